@@ -1,0 +1,156 @@
+/**
+ * What the kernel tells the view, and what the view asks of the kernel.
+ *
+ * The kernel's side is `_notebook/picture.py`. Values travel as text that the kernel has
+ * formatted, because JavaScript's numbers would round what a person is asked to approve.
+ * Times are seconds since 1970.
+ */
+
+export type RunStatus =
+  | 'queued'
+  | 'running'
+  | 'waiting'
+  | 'paused'
+  | 'done'
+  | 'failed'
+  | 'cancelled';
+
+export type StepStatus =
+  | 'planned'
+  | 'waiting'
+  | 'running'
+  | 'done'
+  | 'failed'
+  | 'denied'
+  | 'interrupted'
+  | 'cancelled';
+
+export type RunAction = 'pause' | 'resume' | 'cancel' | 'again';
+
+/** Text that may be cut short. The `expand` command brings the rest. */
+export interface Clip {
+  text: string;
+  omitted: number;
+}
+
+export interface Usage {
+  input_tokens: number;
+  output_tokens: number;
+}
+
+export interface Attempt {
+  number: number;
+  started_at: number;
+  ended_at: number | null;
+  /** `cut off`: the process died, or the call was given up, before it ended. */
+  result: 'running' | 'done' | 'failed' | 'cut off';
+  error: string | null;
+}
+
+export interface Gate {
+  /** What `session.approve()` takes. */
+  code: string;
+  /** The exact arguments as indented JSON, never cut short. */
+  arguments: string;
+  /** Why the call waits. */
+  reason: string;
+  /** Set if the call may repeat an effect. */
+  warning: string | null;
+}
+
+/** One step. */
+export interface Row {
+  /** Unique in a picture: an inherited step can be in two panels. */
+  key: string;
+  panel: string;
+  run: string;
+  id: string;
+  number: number;
+  /** `prompt`, `model` or `tool`. Other kinds must still be drawn. */
+  kind: string;
+  name: string;
+  status: StepStatus;
+  /** Whether an intent is on disk. Without one, the call never started. */
+  intent: boolean;
+  /** Whether an outcome is on disk. */
+  outcome: boolean;
+  /** The step belongs to the session that this one was forked from. */
+  inherited: boolean;
+  /** One short line: the prompt, the reply, or the arguments and result. */
+  summary: string;
+  /** Short remarks, such as "approved with edited arguments". */
+  notes: string[];
+  started_at: number | null;
+  ended_at: number | null;
+  /** When the next attempt is due, during back-off. */
+  retry_at: number | null;
+  /** The running call has given no sign of life for a minute. */
+  silent: boolean;
+  usage: Usage | null;
+  input: Clip | null;
+  /** The result, in the form in which it is edited for a fork. */
+  output: Clip | null;
+  output_format: 'text' | 'json';
+  error: Clip | null;
+  traceback: Clip | null;
+  printed: Clip | null;
+  changes: { document: string; patch: Clip }[];
+  attempts: Attempt[];
+  /** The reply so far, while a model call runs. */
+  streaming: string | null;
+  gate: Gate | null;
+  /** Breaks in the line just after this row, each with its label. */
+  breaks: string[];
+}
+
+export interface RunPicture {
+  id: string;
+  agent: string;
+  model: string;
+  /** The model is the offline one, which must be said on screen. */
+  scripted: boolean;
+  /** The start of the prompt, for a run that has no step yet. */
+  prompt: string;
+  status: RunStatus;
+  reason: string | null;
+  answer: { format: 'markdown' | 'json'; text: string } | null;
+  /** The answer was stored earlier, and cost nothing now. */
+  from_journal: boolean;
+  usage: Usage;
+  actions: RunAction[];
+}
+
+/** A session, or one run of it. A fork made in the view adds a panel. */
+export interface Panel {
+  id: string;
+  session: string;
+  /** Such as "fork of support at step 3". */
+  origin: string | null;
+  notices: { level: 'info' | 'warning'; text: string }[];
+  /** How many steps before the first row are left out. The `earlier` command brings more. */
+  earlier: number;
+  runs: RunPicture[];
+}
+
+/** A snapshot. As an increment, its panels replace the old ones and its rows are upserted. */
+export interface Picture {
+  panels: Panel[];
+  rows: Row[];
+}
+
+export type Command =
+  | { type: 'approve'; panel: string; step: string; arguments: string | null }
+  | { type: 'deny'; panel: string; step: string; reason: string }
+  | { type: 'fork'; panel: string; step: string; output: string | null }
+  | { type: 'expand'; panel: string; step: string }
+  | { type: 'earlier'; panel: string }
+  | { type: RunAction; panel: string; run: string };
+
+/** All that the view needs from whatever hosts it. */
+export interface Host {
+  picture(): Picture;
+  /** Calls `listener` after each change, and returns the way to stop. */
+  subscribe(listener: () => void): () => void;
+  /** Rejects with the kernel's message if the command is refused. Absent with no kernel. */
+  send?: (command: Command) => Promise<void>;
+}
