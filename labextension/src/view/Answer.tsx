@@ -1,0 +1,18 @@
+import { useLayoutEffect, useRef } from 'preact/hooks';
+
+import type { RunPicture } from '../protocol';
+import { renderMarkdown } from './markdown';
+
+export function Answer({ format, text }: NonNullable<RunPicture['answer']>) {
+  return (
+    <div class="da-answer">
+      {format === 'markdown' ? <Markdown text={text} /> : <pre class="da-code">{text}</pre>}
+    </div>
+  );
+}
+
+function Markdown({ text }: { text: string }) {
+  const element = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => element.current?.replaceChildren(renderMarkdown(text)), [text]);
+  return <div class="da-markdown" ref={element} />;
+}

@@ -1,0 +1,50 @@
+import type { ComponentChildren } from 'preact';
+
+import type { Command } from '../protocol';
+import { type Sender, useConnected } from './commands';
+import { useFocusRescue } from './keyboard';
+
+interface Appearance {
+  look?: 'plain' | 'primary' | 'quiet';
+  /** The id of what tells this button from the others of the same name. */
+  describedBy?: string;
+  children: ComponentChildren;
+}
+
+interface ButtonProps extends Appearance {
+  busy?: boolean;
+  onPress: () => void;
+}
+
+/** A button that is of no use without a kernel. While busy it ignores presses, but keeps focus. */
+export function Button({ look = 'plain', describedBy, busy, onPress, children }: ButtonProps) {
+  return (
+    <button
+      ref={useFocusRescue<HTMLButtonElement>()}
+      type="button"
+      class={`da-button da-button-${look}`}
+      disabled={!useConnected()}
+      aria-disabled={busy ? true : undefined}
+      aria-describedby={describedBy}
+      onClick={(event) => {
+        // A quick kernel answers between the halves of a double click. The second half would
+        // then fork again, or approve the next gate that has moved under the pointer.
+        if (!busy && event.detail < 2) onPress();
+      }}
+      onKeyDown={(event) => {
+        if (event.repeat && event.key === 'Enter') event.preventDefault();
+      }}
+    >
+      {children}
+    </button>
+  );
+}
+
+interface CommandButtonProps extends Appearance {
+  sender: Sender;
+  command: Command;
+}
+
+export function CommandButton({ sender, command, ...appearance }: CommandButtonProps) {
+  return <Button {...appearance} busy={sender.busy} onPress={() => sender.send(command)} />;
+}

@@ -1,0 +1,91 @@
+import type { Attempt, Clip, Row } from '../protocol';
+import { CommandButton } from './Button';
+import { useSender } from './commands';
+import { Feedback } from './Feedback';
+import { count, duration } from './format';
+import { ResultEditor } from './ResultEditor';
+
+const INPUT_LABELS: Partial<Record<string, string>> = { prompt: 'Prompt', tool: 'Arguments' };
+
+/** What a row opens to. */
+export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
+  // A prompt is its own result, and once is enough.
+  const echo = row.kind === 'prompt' && row.input?.text === row.output?.text;
+  return (
+    <div class="da-details" hidden={hidden}>
+      <dl>
+        {row.kind === 'model' && row.name !== 'model' && <Fact label="Model" text={row.name} />}
+        {row.inherited && <Fact label="Inherited" text="From the parent session." />}
+        <Field row={row} label={INPUT_LABELS[row.kind] ?? 'Input'} clip={row.input} />
+        <Field row={row} label="Result" clip={echo ? null : row.output} />
+        <Field row={row} label="Printed output" clip={row.printed} />
+        <Field row={row} label="Error" clip={row.error} />
+        <Field row={row} label="Traceback" clip={row.traceback} />
+        {row.changes.map(({ document, patch }) => (
+          <Field key={document} row={row} label={`Changes to ${document}`} clip={patch} />
+        ))}
+        {row.attempts.length > 1 && <Attempts attempts={row.attempts} />}
+      </dl>
+      <ResultEditor row={row} />
+    </div>
+  );
+}
+
+function Fact({ label, text }: { label: string; text: string }) {
+  return (
+    <div>
+      <dt>{label}</dt>
+      <dd>
+        <bdi>{text}</bdi>
+      </dd>
+    </div>
+  );
+}
+
+function Field({ row, label, clip }: { row: Row; label: string; clip: Clip | null }) {
+  const sender = useSender();
+  if (!clip) return null;
+  return (
+    <div>
+      <dt>{label}</dt>
+      <dd>
+        {/* It scrolls when long, and so must be within reach of the keyboard. */}
+        <pre class="da-code" tabIndex={0}>
+          {clip.text}
+        </pre>
+        {clip.omitted > 0 && (
+          <div class="da-controls">
+            <CommandButton
+              sender={sender}
+              command={{ type: 'expand', panel: row.panel, step: row.id }}
+            >
+              Show all
+            </CommandButton>
+            <span class="da-quiet">{count(clip.omitted, 'character')} not shown</span>
+          </div>
+        )}
+        <Feedback sender={sender} />
+      </dd>
+    </div>
+  );
+}
+
+function Attempts({ attempts }: { attempts: Attempt[] }) {
+  return (
+    <div>
+      <dt>Attempts</dt>
+      <dd>
+        <ol class="da-attempts">
+          {attempts.map(({ number, started_at: start, ended_at: end, result, error }) => (
+            <li key={number} value={number}>
+              {result}
+              {end !== null && result !== 'cut off' && ` after ${duration(end - start)}`}
+              {error && ': '}
+              <bdi>{error}</bdi>
+            </li>
+          ))}
+        </ol>
+      </dd>
+    </div>
+  );
+}

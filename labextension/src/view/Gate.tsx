@@ -1,0 +1,74 @@
+import { useState } from 'preact/hooks';
+
+import type { Gate as GatePicture, Row } from '../protocol';
+import { Button, CommandButton } from './Button';
+import { useConnected, useSender } from './commands';
+import { Editor } from './Editor';
+import { escapeInvisible, ExactJson } from './ExactJson';
+import { Feedback } from './Feedback';
+import { useFocusRescue } from './keyboard';
+import { Notice } from './Notice';
+
+/** A call that waits for a person. */
+export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titleId: string }) {
+  const [edited, setEdited] = useState<string | null>(null);
+  const [reason, setReason] = useState('');
+  const connected = useConnected();
+  const sender = useSender();
+  const target = { panel: row.panel, step: row.id };
+
+  return (
+    <div class="da-gate" ref={useFocusRescue<HTMLDivElement>()}>
+      <p class="da-gate-head">
+        <bdi>{gate.reason}</bdi>
+        <span class="da-quiet" title="To approve from Python, pass this to session.approve()">
+          code <code>{gate.code}</code>
+        </span>
+      </p>
+      {gate.warning && <Notice level="warning" text={gate.warning} />}
+      {edited === null ? (
+        <ExactJson json={gate.arguments} />
+      ) : (
+        <Editor label="Arguments" text={edited} readOnly={sender.busy} onEdit={setEdited} />
+      )}
+      <div class="da-controls">
+        <CommandButton
+          look="primary"
+          describedBy={titleId}
+          sender={sender}
+          command={{ type: 'approve', ...target, arguments: edited }}
+        >
+          Approve
+        </CommandButton>
+        <Button
+          busy={sender.busy}
+          onPress={() => setEdited(edited === null ? escapeInvisible(gate.arguments) : null)}
+        >
+          {edited === null ? 'Edit arguments' : 'Discard edits'}
+        </Button>
+        <span class="da-denial">
+          <label>
+            Reason
+            <input
+              type="text"
+              dir="auto"
+              placeholder="optional"
+              value={reason}
+              disabled={!connected}
+              readOnly={sender.busy}
+              onInput={(event) => setReason(event.currentTarget.value)}
+            />
+          </label>
+          <CommandButton
+            describedBy={titleId}
+            sender={sender}
+            command={{ type: 'deny', ...target, reason }}
+          >
+            Deny
+          </CommandButton>
+        </span>
+      </div>
+      <Feedback sender={sender} />
+    </div>
+  );
+}

@@ -1,0 +1,8 @@
+export function Notice({ level, text }: { level: 'info' | 'warning' | 'error'; text: string }) {
+  return (
+    <p class={`da-notice da-notice-${level}`}>
+      {level === 'warning' && <strong>Warning: </strong>}
+      <bdi>{text}</bdi>
+    </p>
+  );
+}

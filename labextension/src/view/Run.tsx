@@ -1,0 +1,54 @@
+import type { Row, RunAction, RunPicture } from '../protocol';
+import { Answer } from './Answer';
+import { CommandButton } from './Button';
+import { useSender } from './commands';
+import { Feedback } from './Feedback';
+import { tokens } from './format';
+import { Notice } from './Notice';
+import { Steps } from './Steps';
+
+const ACTION_LABELS: Record<RunAction, string> = {
+  pause: 'Pause',
+  resume: 'Resume',
+  cancel: 'Cancel',
+  again: 'Run again',
+};
+
+export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows: Row[] }) {
+  const sender = useSender();
+  const spent = run.usage.input_tokens + run.usage.output_tokens > 0;
+  return (
+    <div class="da-run" data-run-status={run.status}>
+      <header class="da-run-head">
+        <span class="da-run-status da-anchor" tabIndex={-1} aria-live="polite" aria-atomic="true">
+          <span class="da-unseen">Run of {run.agent}: </span>
+          <span>{run.status}</span>
+        </span>
+        <span class="da-quiet">
+          <bdi>{run.agent}</bdi> · <bdi>{run.model}</bdi>
+        </span>
+        {run.scripted && <span class="da-badge">scripted model</span>}
+        {run.from_journal && <span class="da-badge">from the journal</span>}
+        <span class="da-controls">
+          {spent && <span class="da-figure">{tokens(run.usage)}</span>}
+          {run.actions.map((type) => (
+            <CommandButton key={type} sender={sender} command={{ type, panel, run: run.id }}>
+              {ACTION_LABELS[type]}
+            </CommandButton>
+          ))}
+        </span>
+      </header>
+      <Feedback sender={sender} />
+      {run.reason && (
+        <Notice level={run.status === 'failed' ? 'error' : 'info'} text={run.reason} />
+      )}
+      {rows.length === 0 && (
+        <p class="da-run-prompt">
+          <bdi>{run.prompt}</bdi>
+        </p>
+      )}
+      <Steps rows={rows} />
+      {run.answer && <Answer {...run.answer} />}
+    </div>
+  );
+}

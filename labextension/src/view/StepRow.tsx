@@ -1,0 +1,85 @@
+import { useState } from 'preact/hooks';
+
+import type { Row } from '../protocol';
+import { CommandButton } from './Button';
+import { useSender } from './commands';
+import { Details } from './Details';
+import { Feedback } from './Feedback';
+import { tokens } from './format';
+import { Gate } from './Gate';
+import { useElementId } from './ids';
+import { Marks } from './Marks';
+import { STANDING_LABELS, standingOf } from './standing';
+import { Timing } from './Timing';
+
+export function StepRow({ row }: { row: Row }) {
+  // Details are built when first opened and then kept, so that closing loses no edit.
+  const [details, setDetails] = useState<'unseen' | 'open' | 'closed'>('unseen');
+  const open = details === 'open';
+  const forking = useSender();
+  const titleId = useElementId();
+  const standing = standingOf(row);
+  const started = row.intent || row.kind === 'prompt';
+
+  return (
+    <li
+      class={`da-row da-is-${standing}${row.inherited ? ' da-inherited' : ''}`}
+      data-step={row.number}
+      data-status={row.status}
+    >
+      <Marks intent={started} standing={standing} />
+      <div class="da-row-head">
+        <button
+          type="button"
+          class="da-toggle da-anchor"
+          aria-expanded={open}
+          onClick={() => setDetails(open ? 'closed' : 'open')}
+        >
+          <span class="da-title" id={titleId}>
+            <span class="da-number">{row.number}</span>{' '}
+            <bdi class="da-name">{row.kind === 'model' ? 'model' : row.name || row.kind}</bdi>
+          </span>{' '}
+          <bdi class="da-summary">{row.summary}</bdi>{' '}
+          <span class="da-figures">
+            {row.usage && <span class="da-figure">{tokens(row.usage)}</span>}{' '}
+            <span class="da-figure da-timing">
+              {started ? <Timing row={row} standing={standing} /> : 'never started'}
+            </span>
+          </span>{' '}
+          <span class="da-standing">{STANDING_LABELS[standing]}</span>
+        </button>
+        <CommandButton
+          look="quiet"
+          describedBy={titleId}
+          sender={forking}
+          command={{ type: 'fork', panel: row.panel, step: row.id, output: null }}
+        >
+          Fork
+        </CommandButton>
+      </div>
+      <Remarks row={row} />
+      <Feedback sender={forking} accepted="The new session is shown below." />
+      {row.streaming && (
+        <p class="da-streaming" dir="auto">
+          {row.streaming}
+        </p>
+      )}
+      {row.gate && <Gate key={row.gate.code} row={row} gate={row.gate} titleId={titleId} />}
+      {details !== 'unseen' && <Details row={row} hidden={!open} />}
+    </li>
+  );
+}
+
+function Remarks({ row }: { row: Row }) {
+  if (!row.silent && row.notes.length === 0) return null;
+  return (
+    <p class="da-remarks">
+      {row.silent && <span class="da-badge da-silent">silent for over a minute</span>}
+      {row.notes.map((note) => (
+        <bdi key={note} class="da-badge">
+          {note}
+        </bdi>
+      ))}
+    </p>
+  );
+}

@@ -1,0 +1,31 @@
+import { useEffect, useState } from 'preact/hooks';
+
+import type { Row } from '../protocol';
+import { duration, wholeSeconds } from './format';
+import type { Standing } from './standing';
+
+/** How long a step took, how long it has been running, or when it will be tried again. */
+export function Timing({ row, standing }: { row: Row; standing: Standing }) {
+  const { started_at: start, ended_at: end, retry_at: due } = row;
+  if (standing === 'retrying' && due !== null) {
+    return (
+      <Ticking text={(now) => (due > now ? `in ${wholeSeconds(Math.ceil(due - now))}` : 'due')} />
+    );
+  }
+  // An interrupted step ends when it is found, which says nothing of how long it ran.
+  if (start === null || row.kind === 'prompt' || standing === 'interrupted') return null;
+  if (standing === 'running') {
+    const since = row.attempts.at(-1)?.started_at ?? start;
+    return <Ticking text={(now) => wholeSeconds(now - since)} />;
+  }
+  return end === null ? null : <>{duration(end - start)}</>;
+}
+
+function Ticking({ text }: { text: (now: number) => string }) {
+  const [, setTicks] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setTicks((ticks) => ticks + 1), 500);
+    return () => clearInterval(timer);
+  }, []);
+  return <>{text(Date.now() / 1000)}</>;
+}

@@ -1,0 +1,29 @@
+/** Numbers as they are read on screen. */
+
+import type { Usage } from '../protocol';
+
+export function count(number: number, noun: string): string {
+  return `${number.toLocaleString('en')} ${noun}${number === 1 ? '' : 's'}`;
+}
+
+export function tokens(usage: Usage): string {
+  const [sent, received] = [usage.input_tokens, usage.output_tokens];
+  return `${sent.toLocaleString('en')} → ${count(received, 'token')}`;
+}
+
+/** A measured time, with fractions of a second where they matter. */
+export function duration(seconds: number): string {
+  const milliseconds = Math.max(0, Math.round(seconds * 1000));
+  if (milliseconds < 1000) return `${milliseconds} ms`;
+  if (milliseconds < 10_000) return `${seconds.toFixed(1)} s`;
+  return wholeSeconds(seconds);
+}
+
+/** A time that ticks. The browser's clock may differ from the kernel's, so it stops at zero. */
+export function wholeSeconds(seconds: number): string {
+  const total = Math.max(0, Math.floor(seconds));
+  const minutes = Math.floor(total / 60);
+  if (minutes === 0) return `${total} s`;
+  if (minutes < 60) return `${minutes} min ${total % 60} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}

@@ -1,0 +1,25 @@
+/** The timeline. It knows nothing of what hosts it beyond `Host`. */
+
+import { render } from 'preact';
+
+import type { Host } from '../protocol';
+import { SendContext } from './commands';
+import { Timeline } from './Timeline';
+
+/** Draws the host's picture in `element` and keeps it current. Returns the way to remove it. */
+export function mount(element: HTMLElement, host: Host): () => void {
+  const draw = () => {
+    render(
+      <SendContext.Provider value={host.send}>
+        <Timeline picture={host.picture()} />
+      </SendContext.Provider>,
+      element,
+    );
+  };
+  draw();
+  const unsubscribe = host.subscribe(draw);
+  return () => {
+    unsubscribe();
+    render(null, element);
+  };
+}

@@ -1,0 +1,46 @@
+/** Keys and focus, in a notebook that has its own ideas about both. */
+
+import { useLayoutEffect, useRef } from 'preact/hooks';
+
+const SUPPRESS_SHORTCUTS = 'data-lm-suppress-shortcuts';
+
+/**
+ * Marking the root is not enough. JupyterLab looks for the mark on its way up from the focused
+ * element, and a notebook's shortcuts match that element itself, before it gets any further.
+ */
+function onFocusIn({ target }: FocusEvent) {
+  if (target instanceof Element) target.setAttribute(SUPPRESS_SHORTCUTS, 'true');
+}
+
+function onKeyDown(event: KeyboardEvent) {
+  const { target } = event;
+  if (!(target instanceof Element)) return;
+  if (event.key === 'Escape' && !event.isComposing) {
+    // Back to the cell, where the notebook's shortcuts work again.
+    target.closest<HTMLElement>('.jp-Cell')?.focus({ preventScroll: true });
+  } else if (event.key === 's' && (event.ctrlKey || event.metaKey)) {
+    // Saving is the one shortcut let through, or the browser would offer to save the page.
+    target.removeAttribute(SUPPRESS_SHORTCUTS);
+    setTimeout(() => target.setAttribute(SUPPRESS_SHORTCUTS, 'true'));
+  }
+}
+
+/** For the root. Without these, "dd" on a focused button would delete the cell. */
+export const notebookKeys = { onFocusIn, onKeyDown };
+
+/**
+ * A ref for an element that may vanish while it holds the focus. The focus then goes to the
+ * `.da-anchor` of the row, run or panel around it, rather than to the top of the page.
+ */
+export function useFocusRescue<Target extends HTMLElement>() {
+  const ref = useRef<Target>(null);
+  useLayoutEffect(() => {
+    const element = ref.current;
+    return () => {
+      if (!element?.matches(':focus-within')) return;
+      const home = element.closest('.da-row, .da-run, .da-panel');
+      home?.querySelector<HTMLElement>('.da-anchor')?.focus({ preventScroll: true });
+    };
+  }, []);
+  return ref;
+}

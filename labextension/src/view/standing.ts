@@ -1,0 +1,25 @@
+/** How a step stands: its status, refined by what its attempts say. */
+
+import type { Row, StepStatus } from '../protocol';
+
+export type Standing = StepStatus | 'retrying' | 'cut-off';
+
+export const STANDING_LABELS: Record<Standing, string> = {
+  planned: 'planned',
+  waiting: 'waiting',
+  running: 'running',
+  retrying: 'retrying',
+  'cut-off': 'cut off',
+  done: 'done',
+  failed: 'failed',
+  denied: 'denied',
+  interrupted: 'may have run',
+  cancelled: 'cancelled',
+};
+
+export function standingOf(row: Row): Standing {
+  if (row.status !== 'running' && row.status !== 'planned') return row.status;
+  if (row.retry_at !== null) return 'retrying';
+  // After a crash the step is still open, but nothing runs until its run goes on.
+  return row.attempts.at(-1)?.result === 'cut off' ? 'cut-off' : row.status;
+}
