@@ -1,0 +1,26 @@
+/** Turns the widget's snapshot and increment into the current picture. */
+
+import type { Picture, Row } from './protocol';
+
+/** A trait's value. It is empty until the kernel has drawn something. */
+export type Frame = Partial<Picture & { base: number }>;
+
+export function currentPicture(snapshot: Frame, increment: Frame, previous?: Picture): Picture {
+  // The two traits can arrive apart, and an increment only fits its own snapshot.
+  const changes = increment.base === snapshot.base ? increment : {};
+  const rows = byKey([...(snapshot.rows ?? []), ...(changes.rows ?? [])]);
+  const before = byKey(previous?.rows ?? []);
+  return {
+    panels: changes.panels ?? snapshot.panels ?? [],
+    rows: [...rows.values()].map((row) => reuse(before.get(row.key), row)),
+  };
+}
+
+function byKey(rows: Row[]): Map<string, Row> {
+  return new Map(rows.map((row) => [row.key, row]));
+}
+
+/** Increments are cumulative, so equal rows keep arriving. The view skips those it has seen. */
+function reuse(old: Row | undefined, row: Row): Row {
+  return old && (old === row || JSON.stringify(old) === JSON.stringify(row)) ? old : row;
+}

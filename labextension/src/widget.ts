@@ -1,0 +1,101 @@
+/** Hosts the view in an anywidget: pictures come as traits, and commands go as messages. */
+
+import { currentPicture, type Frame } from './frames';
+import type { Command, Host } from './protocol';
+import { mount } from './view';
+
+interface Traits {
+  frames: Frame | null;
+  changes: Frame | null;
+  /** The class of the static copy of this timeline, or nothing. */
+  fallback: string;
+}
+
+interface Reply {
+  id: string;
+  error: string | null;
+}
+
+interface Events {
+  'change:frames': () => void;
+  'change:changes': () => void;
+  'change:fallback': () => void;
+  'msg:custom': (reply: Reply) => void;
+}
+
+/** The part of anywidget's model that is used here. */
+interface Model {
+  get<Name extends keyof Traits>(name: Name): Traits[Name];
+  on<Name extends keyof Events>(event: Name, listener: Events[Name]): void;
+  off<Name extends keyof Events>(event: Name, listener: Events[Name]): void;
+  send(message: { id: string; command: Command }): void;
+}
+
+function pictures(model: Model): Pick<Host, 'picture' | 'subscribe'> {
+  let picture = currentPicture({}, {});
+  return {
+    picture() {
+      picture = currentPicture(model.get('frames') ?? {}, model.get('changes') ?? {}, picture);
+      return picture;
+    },
+    subscribe(listener) {
+      model.on('change:frames', listener);
+      model.on('change:changes', listener);
+      return () => {
+        model.off('change:frames', listener);
+        model.off('change:changes', listener);
+      };
+    },
+  };
+}
+
+function send(model: Model, command: Command): Promise<void> {
+  // Replies go to every view and browser tab. `randomUUID` is missing on plain HTTP.
+  const id = crypto.getRandomValues(new Uint32Array(4)).join('-');
+  return new Promise((resolve, reject) => {
+    const onReply = (reply: Reply) => {
+      if (reply.id !== id) return;
+      model.off('msg:custom', onReply);
+      if (reply.error === null) resolve();
+      else reject(new Error(reply.error));
+    };
+    model.on('msg:custom', onReply);
+    try {
+      model.send({ id, command });
+    } catch {
+      // After a restart JupyterLab throws "Cannot send" where other front ends say nothing.
+      // Either way no reply comes, and the view then tells the user what to do.
+    }
+  });
+}
+
+/** The rules live inside the widget, so the static copy comes back when the widget goes. */
+function rulesToHide(fallback: string): string {
+  if (!/^da-static-[0-9a-f]+$/.test(fallback)) return '';
+  // Inside an Output widget, one outer output holds both the copy and the live view.
+  const output = `.jp-OutputArea-child:has(.${fallback}):not(:has(.da-widget))`;
+  return `:is(.${fallback}, ${output}) { display: none !important; }`;
+}
+
+function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
+  const style = document.createElement('style');
+  const container = document.createElement('div');
+  container.className = 'da-widget';
+  el.append(style, container);
+
+  const unmount = mount(container, { ...pictures(model), send: (command) => send(model, command) });
+  const hideFallback = () => {
+    style.textContent = rulesToHide(model.get('fallback'));
+  };
+  hideFallback();
+  model.on('change:fallback', hideFallback);
+
+  return () => {
+    model.off('change:fallback', hideFallback);
+    unmount();
+    style.remove();
+    container.remove();
+  };
+}
+
+export default { render };
