@@ -1,0 +1,76 @@
+"""What `plan` is told about the world, and what it can ask of the runtime."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from .data import Json
+from .events import Event
+from .settings import AgentSpec
+from .state import Step
+
+Fate = Literal["alive", "exited", "died"]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What a tool's schema and policy say about one call."""
+
+    digest: str = ""
+    """Of the checked arguments, so that two spellings of one call are one call."""
+    invalid: str | None = None
+    hold: str | None = None
+    """Why the policy wants a person."""
+
+
+@dataclass(frozen=True, slots=True)
+class Misfit:
+    """Why a reply is not the answer that was asked for."""
+
+    problem: str
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    """All that bears on a run and is not in its session's events."""
+
+    now: float
+    agent: AgentSpec | None
+    """As it is defined now."""
+    fate: Callable[[int], Fate]
+    """What became of the process with this epoch."""
+    in_flight: Callable[[Step], bool]
+    verdict: Callable[[Step], Verdict | None]
+    started_elsewhere: Callable[[Step], str | None]
+    """The related line that has started this step's tool since the two parted."""
+    read_answer: Callable[[str], Json | Misfit]
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """Write an intent, and make the call once that is on disk."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Examine:
+    """Work out the step's `Verdict`, which takes the user's code."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class WakeAt:
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
+class Lacks:
+    """The run waits for code."""
+
+    reason: str
+
+
+Action: TypeAlias = Event | Start | Examine | WakeAt | Lacks
+"""An event is the action of writing it."""

@@ -1,0 +1,195 @@
+"""The journal's index: a fold of the few kinds of event that matter beyond one session.
+
+Opening a journal reads these alone. A session's steps are read when it is needed.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from . import events as e
+from .actions import Fate
+from .state import Line, Run, Step
+
+CATALOG_EVENTS: tuple[type[e.Event], ...] = (
+    e.ProcessStarted,
+    e.ProcessExited,
+    e.RequestTaken,
+    e.EffectBegun,
+    e.AddressAnswered,
+    e.JournalPurged,
+    e.SessionCreated,
+    e.SessionRenamed,
+    e.SessionArchived,
+    e.RunRequested,
+    e.RunPaused,
+    e.RunEnded,
+)
+
+Effects = dict[str, list[e.EffectBegun]]
+
+
+@dataclass(slots=True)
+class SessionEntry:
+    id: str
+    name: str
+    created: e.SessionCreated
+    old_line_of: str | None = None
+    archived: bool = False
+    unfinished: set[str] = field(default_factory=set)
+    """Ids of runs."""
+
+
+@dataclass(slots=True)
+class Request:
+    """Something asked for once, however often its cell is run: a prompt or a fork."""
+
+    id: str
+    digest: str
+    origin: e.Origin
+    request_id: str | None
+    results: list[tuple[str, str]] = field(default_factory=list)
+    """The session and the run, for each time that it was carried out."""
+
+
+@dataclass(slots=True)
+class Process:
+    started: e.ProcessStarted
+    exited: e.ProcessExited | None = None
+    requests: set[str] = field(default_factory=set)
+    prompted: bool = False
+
+
+@dataclass(slots=True)
+class Catalog:
+    sessions: dict[str, SessionEntry] = field(default_factory=dict)
+    names: dict[str, SessionEntry] = field(default_factory=dict)
+    """Sessions that are not archived."""
+    old_lines: dict[str, SessionEntry] = field(default_factory=dict)
+    """By id, the most recently left last."""
+    families: dict[str, list[str]] = field(default_factory=dict)
+    numbers: dict[str, int] = field(default_factory=dict)
+    """For each prefix of made-up names, where to start looking for a free number."""
+    requests: dict[str, Request] = field(default_factory=dict)
+    alike: dict[tuple[str, str], list[Request]] = field(default_factory=dict)
+    """Forks, and prompts with a session of their own, by their owner and digest."""
+    named: dict[tuple[str, str], Request] = field(default_factory=dict)
+    """By owner and `request_id`. The owner is `agent:NAME` or `fork:SESSION`."""
+    family_effects: dict[tuple[str, str], Effects] = field(default_factory=dict)
+    """By tool and family, then by session."""
+    request_effects: dict[tuple[str, str], Effects] = field(default_factory=dict)
+    """By tool and request, then by run."""
+    processes: dict[int, Process] = field(default_factory=dict)
+    answered: set[str] = field(default_factory=set)
+
+    def apply(self, record: e.Record) -> None:
+        match event := record.event:
+            case e.ProcessStarted():
+                self.processes[record.epoch] = Process(event)
+            case e.ProcessExited():
+                self.processes[record.epoch].exited = event
+            case e.RequestTaken() if event.request in self.requests:
+                request = self.requests[event.request]
+                request.origin = event.origin
+                self._note(record, request)
+            case e.EffectBegun():
+                family = self.family_effects.setdefault((event.tool, event.family), {})
+                family.setdefault(event.session, []).append(event)
+                runs = self.request_effects.setdefault((event.tool, event.request), {})
+                runs.setdefault(event.run, []).append(event)
+            case e.AddressAnswered():
+                self.answered.add(event.address)
+            case e.SessionCreated():
+                self._create(record, event)
+            case e.SessionRenamed():
+                entry = self._unlist(record.stream)
+                entry.name, entry.old_line_of = event.name, event.old_line_of
+                self.names[entry.name] = entry
+                if entry.old_line_of:
+                    self.old_lines[entry.id] = entry
+            case e.SessionArchived():
+                self._unlist(record.stream).archived = True
+            case e.RunRequested():
+                new = Request(event.request, event.digest, event.origin, event.request_id)
+                self._request(record, f"agent:{event.agent}", new, event.run, alike=event.alone)
+                self.sessions[record.stream].unfinished.add(event.run)
+            case e.RunPaused():
+                self.sessions[record.stream].unfinished.add(event.run)
+            case e.RunEnded() if not event.resumable:
+                self.sessions[record.stream].unfinished.discard(event.run)
+
+    def _create(self, record: e.Record, event: e.SessionCreated) -> None:
+        entry = SessionEntry(record.stream, event.name, event)
+        self.sessions[entry.id] = self.names[entry.name] = entry
+        self.families.setdefault(event.family, []).append(entry.id)
+        if event.key and event.origin:
+            request = Request(entry.id, event.key, event.origin, event.request_id)
+            self._request(record, f"fork:{event.parent}", request, "", alike=True)
+
+    def _unlist(self, session: str) -> SessionEntry:
+        entry = self.sessions[session]
+        if self.names.get(entry.name) is entry:
+            del self.names[entry.name]
+        self.old_lines.pop(session, None)
+        return entry
+
+    def _request(
+        self, record: e.Record, owner: str, new: Request, run: str, *, alike: bool
+    ) -> None:
+        request = self.requests.setdefault(new.id, new)
+        request.origin = new.origin
+        request.results.append((record.stream, run))
+        if new.request_id is not None:
+            self.named[owner, new.request_id] = request
+        elif alike and request is new:
+            self.alike.setdefault((owner, new.digest), []).append(request)
+        self._note(record, request)
+
+    def _note(self, record: e.Record, request: Request) -> None:
+        process = self.processes[record.epoch]
+        process.requests.add(request.id)
+        process.prompted |= request.id not in self.sessions
+
+    def visible(self, request: Request) -> list[tuple[str, str]]:
+        """A request's results, less those that were archived to start over."""
+        return [result for result in request.results if not self.sessions[result[0]].archived]
+
+    def lineage(self, session: str) -> list[tuple[str, int | None]]:
+        """The streams that make up a session, oldest first, each with the last `seq` it lends."""
+        parts: list[tuple[str, int | None]] = [(session, None)]
+        created, upto = self.sessions[session].created, None
+        while created.parent is not None:
+            upto = created.upto if upto is None else min(upto, created.upto)
+            parts.append((created.parent, upto))
+            created = self.sessions[created.parent].created
+        return parts[::-1]
+
+    def started_elsewhere(self, line: Line, run: Run, step: Step) -> str | None:
+        """Name a related line on which this step's tool was started, out of this line's sight."""
+        for other, effects in self.request_effects.get((step.name, run.request), {}).items():
+            if other != run.id:
+                return f"an earlier run of this request ({self._describe(effects[0])})"
+        family = self.sessions[line.id].created.family
+        for other, effects in self.family_effects.get((step.name, family), {}).items():
+            for effect in effects if other != line.id else ():
+                if effect.step > len(line.steps) or line.step(effect.step).id != effect.step_id:
+                    return f"a related line ({self._describe(effect)})"
+        return None
+
+    def _describe(self, effect: e.EffectBegun) -> str:
+        entry = self.sessions.get(effect.session)
+        where = "an archived session" if entry is None or entry.archived else repr(entry.name)
+        return f"step {effect.step} of {where}"
+
+    def left_behind(self, fate: Callable[[int], Fate]) -> Iterator[str]:
+        """The requests that a new script takes over, if the last one did not finish its work."""
+        for epoch, process in reversed(self.processes.items()):
+            if not process.prompted:
+                continue
+            if process.exited:
+                if process.exited.left_unfinished:
+                    yield from process.requests
+                return
+            if fate(epoch) == "alive":
+                return
+            # It may have been killed before it had taken over all that its forerunner left.
+            yield from process.requests

@@ -1,0 +1,71 @@
+"""JSON data: the one kind of value that a journal holds."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+
+MAX_DEPTH = 64
+"""Nesting past this is not stored as structure: parsers downstream recurse."""
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encode(value: Json, *, indent: int | None = None) -> str:
+    separators = (",", ":") if indent is None else None
+    return json.dumps(
+        value, ensure_ascii=False, allow_nan=False, indent=indent, separators=separators
+    )
+
+
+def decode(text: str) -> Json:
+    """Parse text from a model or a person. Raises ValueError unless it can be stored as it is."""
+    try:
+        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if _depth(value) > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    return value
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text} is not a JSON number")
+    return number
+
+
+def _depth(value: Json) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [v for item in level for v in (item.values() if isinstance(item, dict) else item)]
+    return depth
+
+
+def digest(value: Json) -> str:
+    """A hash that ignores the order of keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def well_formed(text: str) -> str:
+    """Replace halves of surrogate pairs, which UTF-8 and DuckDB cannot hold."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def as_text(value: Json, *, indent: int | None = None) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else encode(value, indent=indent)
+
+
+def shorten(text: str, most: int = 80) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: most * 4].split())
+    return line if len(line) <= most and len(text) <= most * 4 else line[: most - 1] + "…"

@@ -1,0 +1,46 @@
+"""Every error that the package raises. A message says what happened, what is safe, what to do."""
+
+from collections.abc import Iterable
+
+
+class DurableAgentError(Exception):
+    """The base of every error that durable-agent raises."""
+
+
+class InvalidInput(DurableAgentError, ValueError):
+    """An argument, a definition or a decision was refused. Nothing was written."""
+
+
+class NotFound(DurableAgentError, LookupError):
+    """No agent, session or step goes by that name."""
+
+
+class NotFinished(DurableAgentError):
+    """The run has no answer yet."""
+
+
+class RunFailed(DurableAgentError):
+    """The run failed. Once the cause is put right, it can be resumed."""
+
+
+class WaitTimeout(DurableAgentError, TimeoutError):
+    """`wait()` ran out of time. The run goes on."""
+
+
+class DocumentError(DurableAgentError):
+    """A document and its stored data do not fit each other."""
+
+
+class JournalError(DurableAgentError):
+    """The journal cannot be found, opened, read or written."""
+
+
+class JournalBusy(JournalError):
+    """Another process holds the journal."""
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Spell out the names that would have been right."""
+    known = [repr(name) for name in names]
+    more = f" and {len(known) - most} more" if len(known) > most else ""
+    return (", ".join(known[:most]) or "none") + more

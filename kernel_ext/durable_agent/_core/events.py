@@ -1,0 +1,327 @@
+"""Everything that a journal can say. docs/journal.md describes the stored form.
+
+An event that has been released is never changed: add a field with a default, or a new `VERSION`.
+Within a session, events name a step by its number.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from .data import Json
+from .settings import AgentSpec, Frozen, Replay
+
+JOURNAL_STREAM = "journal"
+
+Outcome = Literal["done", "failed", "denied", "interrupted", "cancelled"]
+PauseCause = Literal["user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign"]
+
+EVENT_TYPES: dict[str, type["Event"]] = {}
+
+
+class Event(Frozen):
+    TYPE: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+    VALUE: ClassVar[str | None] = None
+    """The one field that may be large. It is stored apart, and only once if it is large."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
+        EVENT_TYPES[cls.TYPE] = cls
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An event in its place."""
+
+    stream: str
+    seq: int
+    at: float
+    epoch: int
+    """The process that wrote it."""
+    event: Event
+
+
+class Usage(Frozen):
+    """Tokens, as the provider counted them."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+        )
+
+
+class Origin(Frozen):
+    """The cell that made a request. A hint, since editors change ids."""
+
+    cell: str | None = None
+    source: str | None = None
+    """A digest of the cell's source."""
+    ordinal: int = 0
+    """How many `%%agent` prompts the cell had sent before this one."""
+
+
+class Skipped(Event):
+    """Stands in for an event of a later release that is marked as safe to skip."""
+
+    TYPE = "skipped"
+
+
+# The journal's own stream.
+
+
+class ProcessStarted(Event):
+    TYPE = "process.started"
+    pid: int
+    born: float
+    host: str
+    user: str
+    """A keyed hash that tells users apart, and names none."""
+
+
+class ProcessExited(Event):
+    TYPE = "process.exited"
+    left_unfinished: bool
+
+
+class RequestTaken(Event):
+    """A stored request is now another cell's, or another script's."""
+
+    TYPE = "request.taken"
+    request: str
+    origin: Origin
+
+
+class EffectBegun(Event):
+    """An unsafe tool was started. Related lines look here, so they need not load each other."""
+
+    TYPE = "effect.begun"
+    tool: str
+    step: int
+    step_id: str
+    session: str
+    family: str
+    run: str
+    request: str
+
+
+class AddressAnswered(Event):
+    TYPE = "address.answered"
+    address: str
+
+
+class JournalPurged(Event):
+    TYPE = "journal.purged"
+    sessions: list[str]
+
+
+# Sessions.
+
+
+class SessionCreated(Event):
+    """With a parent, the session begins with the parent's events up to `upto`."""
+
+    TYPE = "session.created"
+    name: str
+    cause: Literal["named", "run", "fork", "edit"]
+    family: str
+    """The id of the oldest ancestor."""
+    parent: str | None = None
+    upto: int = 0
+    at_step: int | None = None
+    agent: str | None = None
+    """The agent that goes on with the unfinished run of a fork."""
+    key: str | None = None
+    """A digest of what was asked for, so that a re-run cell gets the same fork."""
+    request_id: str | None = None
+    origin: Origin | None = None
+
+
+class SessionRenamed(Event):
+    TYPE = "session.renamed"
+    name: str
+    old_line_of: str | None = None
+
+
+class SessionArchived(Event):
+    TYPE = "session.archived"
+
+
+# Runs.
+
+
+class RunRequested(Event):
+    TYPE = "run.requested"
+    VALUE = "prompt"
+    run: str
+    request: str
+    """The id of the first run of this request."""
+    agent: str
+    prompt: str
+    digest: str
+    alone: bool = False
+    """The run was given a session of its own."""
+    request_id: str | None = None
+    origin: Origin
+
+
+class RunConfigured(Event):
+    """What the run's next calls are made with."""
+
+    TYPE = "run.configured"
+    VALUE = "agent"
+    run: str
+    agent: AgentSpec
+    constants: dict[str, str]
+    """A short hash of each simple global that the tools only read."""
+
+
+class RunPaused(Event):
+    TYPE = "run.paused"
+    run: str
+    cause: PauseCause
+    reason: str
+
+
+class RunResumed(Event):
+    TYPE = "run.resumed"
+    run: str
+    extra_turns: bool = False
+    """A person let the run go past its limit."""
+
+
+class RunRecovered(Event):
+    """A process took the run over from one that is gone."""
+
+    TYPE = "run.recovered"
+    run: str
+    steps: list[int]
+    """Those that had an intent and no outcome."""
+    died: bool
+    """False if the other process exited in good order."""
+
+
+class RunEnded(Event):
+    TYPE = "run.ended"
+    VALUE = "output"
+    run: str
+    status: Literal["done", "failed", "cancelled"]
+    reason: str | None = None
+    output: Json = None
+    fingerprint: str | None = None
+    """Of the agent that answered."""
+    resumable: bool = False
+    withdrawn: bool = False
+    """The prompt was edited before its turn came."""
+
+
+# Steps.
+
+
+class StepPlanned(Event):
+    TYPE = "step.planned"
+    VALUE = "input"
+    step: int
+    key: str
+    """The same whenever a driver proposes the same step."""
+    kind: str
+    name: str
+    input: Json = None
+    run: str | None = None
+    parent: int | None = None
+    problem: str | None = None
+    """Why the step can never start."""
+
+
+class GateOpened(Event):
+    TYPE = "gate.opened"
+    step: int
+    reason: str
+    warning: str | None = None
+    """How the call may repeat an effect."""
+
+
+class GateApproved(Event):
+    TYPE = "gate.approved"
+    VALUE = "arguments"
+    step: int
+    arguments: dict[str, Json] | None = None
+    """Set if the person edited them."""
+
+
+class StepStarted(Event):
+    """The intent."""
+
+    TYPE = "step.started"
+    step: int
+    attempt: int
+    name: str
+    replay: Replay
+    digest: str
+    """Of the request to a model, or of a tool's checked arguments."""
+    messages: int | None = None
+    """How much of the transcript a model was sent."""
+
+
+class StepPrinted(Event):
+    TYPE = "step.printed"
+    VALUE = "text"
+    step: int
+    text: str
+
+
+class AttemptFailed(Event):
+    """An attempt is over, and the step is not."""
+
+    TYPE = "attempt.failed"
+    step: int
+    error: str
+    traceback: str | None = None
+    retry_at: float | None = None
+    """None if only resuming the run brings another attempt."""
+    cut_off: bool = False
+    """Nobody saw how it ended."""
+    usage: Usage | None = None
+
+
+class StepEnded(Event):
+    """The outcome."""
+
+    TYPE = "step.ended"
+    VALUE = "output"
+    step: int
+    status: Outcome
+    output: Json = None
+    error: str | None = None
+    traceback: str | None = None
+    usage: Usage | None = None
+    shared: dict[str, int] = {}
+    """For each journal document that the step changed, the `seq` of the change."""
+    replaced: bool = False
+    """A person gave this result, in a fork."""
+
+
+class StepOutlived(Event):
+    """A call that had been given up came to an end after all. Its status stays."""
+
+    TYPE = "step.outlived"
+    VALUE = "result"
+    step: int
+    result: str
+
+
+class DocumentChanged(Event):
+    """In a session's stream, or in the stream of a journal document."""
+
+    TYPE = "document.changed"
+    VALUE = "patch"
+    name: str
+    version: int
+    patch: list[dict[str, Json]]
+    """RFC 6902, with `add`, `remove` and `replace` alone."""
+    whole: bool = False
+    """The patch replaces the root, so earlier changes need not be read."""
+    step: int | None = None

@@ -1,0 +1,121 @@
+"""Is this request a new one, one that was made before, or an edit of one?"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from .catalog import Request
+from .data import digest
+from .events import Origin
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One execution of a notebook cell."""
+
+    execution: int
+    id: str | None
+    source: str
+    in_order: bool = False
+    """The front end sends no ids, but runs the notebook from the top."""
+    saved: Mapping[str, str] = field(default_factory=dict)
+    """The sources of the saved notebook's cells, by id."""
+    ordinal: int = 0
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(cell=self.id, source=digest(self.source.strip()), ordinal=self.ordinal)
+
+
+@dataclass(frozen=True)
+class Script:
+    """A program with no cells."""
+
+    origin: Origin = field(default_factory=Origin)
+
+
+@dataclass(frozen=True)
+class Click:
+    """A button or a callback. It never runs twice by accident, so it matches nothing."""
+
+    origin: Origin = field(default_factory=Origin)
+
+
+Asker: TypeAlias = Cell | Script | Click
+
+
+@dataclass
+class Claims:
+    """Who in this process has taken which stored request."""
+
+    taken: dict[str, Asker] = field(default_factory=dict)
+    left_behind: Collection[str] | None = None
+    """What a script may take. Worked out at its first request."""
+
+    def pick(
+        self,
+        asker: Asker,
+        candidates: Sequence[Request],
+        text: str | None = None,
+        stalled: Callable[[Request], bool] = lambda request: False,
+    ) -> Request | None:
+        """Choose among stored requests that ask for the same thing, given earliest first."""
+        if isinstance(asker, Click):
+            return None
+        if isinstance(asker, Script):
+            pool = self.left_behind or ()
+            return next((r for r in candidates if r.id in pool and r.id not in self.taken), None)
+
+        free = [r for r in candidates if self._is_free(r, asker, stalled)]
+        own = (r for r in free if r.id in self.taken or self._made_by(r, asker))
+        others = (r for r in free if asker.in_order or not _is_kept(r, asker, text))
+        return next(own, None) or next(others, None)
+
+    def edited(self, cell: Cell, line: Sequence[Request]) -> Request | None:
+        """The request that a `%%agent` prompt with no match is an edit of, if any."""
+        if cell.in_order:
+            passed = [index for index, r in enumerate(line) if not self._is_free(r, cell)]
+            following = line[passed[-1] + 1 :] if passed else line
+            return following[0] if following else None
+        for request in reversed(line):
+            if self.is_own(request, cell) and request.origin.ordinal == cell.ordinal:
+                return None if self._has_moved(request, cell, line) else request
+        return None
+
+    def is_own(self, request: Request, cell: Cell) -> bool:
+        """Whether an earlier execution of this cell made the request."""
+        return self._is_free(request, cell) and (cell.in_order or self._made_by(request, cell))
+
+    def _is_free(
+        self, request: Request, cell: Cell, stalled: Callable[[Request], bool] = lambda _: False
+    ) -> bool:
+        holder = self.taken.get(request.id)
+        if not isinstance(holder, Cell):
+            return True
+        if holder.execution == cell.execution:
+            return False
+        if cell.id is not None:
+            return holder.id == cell.id
+        # Without ids, the same source is another cell, unless it is plainly a second try.
+        return holder.source == cell.source and stalled(request)
+
+    @staticmethod
+    def _made_by(request: Request, cell: Cell) -> bool:
+        return not cell.in_order and cell.id is not None and request.origin.cell == cell.id
+
+    @staticmethod
+    def _has_moved(request: Request, cell: Cell, line: Sequence[Request]) -> bool:
+        """Ids that are positions shift when a cell is inserted, which must not pass for an edit."""
+        saved = [digest(source.strip()) for source in cell.saved.values()]
+        source = request.origin.source
+        made = sum(other.origin.source == source for other in line)
+        changed = source != cell.origin.source
+        return changed and cell.origin.source in saved and saved.count(source or "") >= made
+
+
+def _is_kept(request: Request, cell: Cell, text: str | None) -> bool:
+    """Whether the cell that made the request is still in the saved notebook, asking the same."""
+    source = cell.saved.get(request.origin.cell or "")
+    if source is None:
+        return False
+    return digest(source.strip()) == request.origin.source or bool(text and text in source)

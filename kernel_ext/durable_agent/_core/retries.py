@@ -1,0 +1,76 @@
+"""What follows a failed attempt: another one later, an outcome, or a failed run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from . import events as e
+from .plan import may_have_run
+from .state import Run, Step
+
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 60.0
+
+Trouble = Literal["fatal", "unreachable", "overloaded", "unavailable", "broken"]
+
+# Retries of a model call: (if the address has never given a reply, if it has).
+# 1,440 tries a minute apart sit out a day's outage. A broken reply may be billed, so it gets few.
+MODEL_RETRIES: dict[Trouble, tuple[int, int]] = {
+    "fatal": (0, 0),  # a wrong key, model or request: waiting cannot help
+    "unreachable": (0, 1440),  # no connection
+    "overloaded": (1440, 1440),  # a rate limit
+    "unavailable": (4, 1440),  # the server's own error
+    "broken": (4, 8),  # cut short, or timed out
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    error: str
+    traceback: str | None = None
+    trouble: Trouble = "broken"
+    retry_after: float | None = None
+    timed_out: bool = False
+    usage: e.Usage | None = None
+
+
+def after_model_failure(
+    run: Run, step: Step, failure: Failure, *, answered: bool, now: float, jitter: float
+) -> list[e.Event]:
+    if step.failures < MODEL_RETRIES[failure.trouble][answered]:
+        return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
+    # The step gets no outcome, so resuming the run sends it again.
+    events: list[e.Event] = [_attempt_failed(step, failure, None)]
+    if not run.paused:
+        events.append(e.RunEnded(run=run.id, status="failed", reason=failure.error, resumable=True))
+    return events
+
+
+def after_tool_failure(
+    step: Step, failure: Failure, *, retries: int, now: float, jitter: float
+) -> list[e.Event]:
+    safe = step.attempts[-1].intent.replay == "safe"
+    if safe and failure.trouble != "fatal" and step.failures < retries:
+        return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
+    if failure.timed_out and not safe:
+        return [may_have_run(step, failure.error)]
+    return [
+        e.StepEnded(
+            step=step.number, status="failed", error=failure.error, traceback=failure.traceback
+        )
+    ]
+
+
+def _delay(step: Step, failure: Failure, jitter: float) -> float:
+    """Doubling delays. `jitter`, from 0 to 1, keeps many runs from coming back at once."""
+    backoff = min(FIRST_DELAY * 2.0 ** min(step.failures, 16), LONGEST_DELAY) * (1 - jitter / 4)
+    return max(backoff, failure.retry_after or 0)
+
+
+def _attempt_failed(step: Step, failure: Failure, retry_at: float | None) -> e.AttemptFailed:
+    return e.AttemptFailed(
+        step=step.number,
+        error=failure.error,
+        traceback=failure.traceback,
+        retry_at=retry_at,
+        usage=failure.usage,
+    )

@@ -1,0 +1,50 @@
+"""An agent as data: what the journal records about it, and all that `plan` knows of it."""
+
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from .data import Json, digest
+
+Replay = Literal["never", "safe"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class ToolSpec(Frozen):
+    name: str
+    description: str
+    parameters: dict[str, Json]
+    replay: Replay
+    retries: int
+    timeout: float | None
+
+
+class ModelSpec(Frozen):
+    provider: str
+    name: str
+    address: str | None = None
+    """Without credentials."""
+    options: dict[str, Json] = {}
+
+
+class AgentSpec(Frozen):
+    name: str
+    model: ModelSpec
+    instructions: str
+    tools: dict[str, ToolSpec]
+    output_schema: dict[str, Json] | None
+    max_turns: int
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the model would be asked something else.
+
+        Where the model is served, and how calls are guarded, do not make an answer stale.
+        """
+        tools = {name: [tool.description, tool.parameters] for name, tool in self.tools.items()}
+        model = [self.model.provider, self.model.name, self.model.options]
+        return digest([model, self.instructions, tools, self.output_schema])

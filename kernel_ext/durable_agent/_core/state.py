@@ -1,0 +1,185 @@
+"""What is known of one session. Only `fold` changes it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .data import Json, digest, encode, shorten
+from .documents import DocumentLog
+from .events import (
+    AttemptFailed,
+    DocumentChanged,
+    GateOpened,
+    Outcome,
+    RunConfigured,
+    RunEnded,
+    RunPaused,
+    RunRecovered,
+    StepEnded,
+    StepStarted,
+    Usage,
+)
+
+RunStatus = Literal["queued", "running", "waiting", "paused", "done", "failed", "cancelled"]
+StepStatus = Literal["planned", "waiting", "running"] | Outcome
+
+
+@dataclass(slots=True)
+class Attempt:
+    intent: StepStarted
+    started_at: float
+    ended_at: float | None = None
+    failure: AttemptFailed | None = None
+
+
+@dataclass(slots=True)
+class Step:
+    id: str
+    number: int
+    key: str
+    kind: str
+    name: str
+    proposed: Json
+    """The input as the driver gave it."""
+    run: str | None
+    parent: int | None
+    problem: str | None
+    planned_seq: int
+    gate: GateOpened | None = None
+    approved: bool = False
+    edited: Json = None
+    attempts: list[Attempt] = field(default_factory=list)
+    failures: int = 0
+    """Failed attempts since the run was last resumed."""
+    printed: list[str] = field(default_factory=list)
+    changes: list[DocumentChanged] = field(default_factory=list)
+    outcome: StepEnded | None = None
+    ended_seq: int | None = None
+    ended_at: float | None = None
+    late_result: str | None = None
+    usage: Usage | None = None
+    inherited: bool = False
+    breaks: list[RunRecovered] = field(default_factory=list)
+
+    @property
+    def input(self) -> Json:
+        return self.proposed if self.edited is None else self.edited
+
+    @property
+    def output(self) -> Json:
+        return self.outcome.output if self.outcome else None
+
+    @property
+    def failure(self) -> AttemptFailed | None:
+        """How the latest attempt failed, if it did."""
+        return self.attempts[-1].failure if self.attempts else None
+
+    @property
+    def error(self) -> str | None:
+        source = self.outcome or self.failure
+        return source.error if source else None
+
+    @property
+    def started_at(self) -> float | None:
+        if self.kind == "prompt":
+            return self.ended_at
+        return self.attempts[0].started_at if self.attempts else None
+
+    @property
+    def status(self) -> StepStatus:
+        if self.outcome:
+            return self.outcome.status
+        if self.gate and not self.approved:
+            return "waiting"
+        if self.attempts and self.failure is None:
+            return "running"
+        if self.failure and self.failure.retry_at is None:
+            return "failed"
+        return "planned"
+
+    @property
+    def code(self) -> str:
+        """Names this call and no other: with the id in it, not even its twin on another line."""
+        return f"{self.number}-{digest([self.id, self.name, self.proposed])[:6]}"
+
+    @property
+    def call(self) -> str:
+        """Such as `refund(order="1042")`."""
+        if not isinstance(self.input, dict):
+            return f"{self.name}({shorten(str(self.input), 60)})"
+        arguments = ", ".join(f"{name}={encode(value)}" for name, value in self.input.items())
+        return f"{self.name}({shorten(arguments, 100)})"
+
+
+@dataclass(slots=True)
+class Run:
+    id: str
+    request: str
+    agent: str
+    prompt: str
+    epoch: int
+    """The last process to work on it."""
+    steps: list[Step] = field(default_factory=list)
+    open: dict[int, Step] = field(default_factory=dict)
+    """Steps without an outcome, by number."""
+    configured: RunConfigured | None = None
+    paused: RunPaused | None = None
+    ended: RunEnded | None = None
+    ended_seq: int = 0
+    failed_seq: int | None = None
+    """Where it last failed."""
+    usage: Usage = field(default_factory=Usage)
+    turns: int = 0
+    turns_granted: int = 0
+    """Where the count for `max_turns` starts."""
+    corrections: int = 0
+    interrupted: list[Step] = field(default_factory=list)
+    deaths: int = 0
+    """Since a call last finished."""
+    deaths_in: dict[str, int] = field(default_factory=dict)
+    """For each tool, since a call of it last finished."""
+    borrowed: bool = False
+    """It came with a fork, and answers no prompt sent to the fork."""
+
+    @property
+    def pending(self) -> list[Step]:
+        return [step for step in self.open.values() if step.status == "waiting"]
+
+    @property
+    def over(self) -> bool:
+        """Nothing more will happen to it. A failed run is not over while it can be resumed."""
+        return self.ended is not None and not self.ended.resumable
+
+    @property
+    def status(self) -> RunStatus:
+        if self.ended:
+            return self.ended.status
+        if self.paused:
+            return "paused"
+        if not self.steps:
+            return "queued"
+        return "waiting" if self.pending else "running"
+
+
+@dataclass(slots=True)
+class Line:
+    """A session's history, with all that it inherits."""
+
+    id: str = ""
+    seq: int = 0
+    steps: list[Step] = field(default_factory=list)
+    runs: dict[str, Run] = field(default_factory=dict)
+    unfinished: dict[str, Run] = field(default_factory=dict)
+    """In the order of their turn."""
+    documents: dict[str, DocumentLog] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def head(self) -> Run | None:
+        """The run whose turn it is."""
+        return next(iter(self.unfinished.values()), None)
+
+    def step(self, number: int) -> Step:
+        return self.steps[number - 1]
+
+    def run_of(self, step: Step) -> Run | None:
+        return self.runs[step.run] if step.run else None
