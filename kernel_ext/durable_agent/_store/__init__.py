@@ -1,0 +1,1 @@
+"""Appends and reads events. Knows nothing of what they mean."""

@@ -1,0 +1,115 @@
+"""File operations that a kill cannot leave half done."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .lock import sidecar
+
+
+def wal_of(database: Path) -> Path:
+    return database.with_name(database.name + ".wal")
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def signature(journal: Path) -> tuple[tuple[int, int, int] | None, ...]:
+    """Changes when anyone writes to the journal, and needs no lock."""
+
+    def of(path: Path) -> tuple[int, int, int] | None:
+        try:
+            stat = path.stat()
+        except OSError:
+            return None
+        return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+    return of(journal), of(wal_of(journal))
+
+
+def put_in_place(draft: Path, journal: Path) -> None:
+    _sync(draft)
+    draft.replace(journal)
+    _sync_folder(journal.parent)
+
+
+@contextmanager
+def safety_copy(journal: Path) -> Iterator[None]:
+    """Keep a copy of the file and its WAL for as long as a checkpoint takes.
+
+    A checkpoint rewrites a live block in place, so a kill inside one can leave a file that will
+    not open. The copy counts from the moment its folder has its name, and no longer.
+    """
+    draft, copy = sidecar(journal, "copying"), _copy_of(journal)
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        _overwrite(journal, draft / "file")
+        _overwrite(wal_of(journal), draft / "wal")
+        _sync_folder(draft)
+    except OSError:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+    draft.rename(copy)
+    _sync_folder(journal.parent)
+    yield
+    _discard(copy, journal)
+
+
+def undo_torn_checkpoint(journal: Path) -> None:
+    """Put back the safety copy of a checkpoint that did not end."""
+    if not journal.exists():
+        return
+    copy = _copy_of(journal)
+    if copy.exists():
+        _overwrite(copy / "file", journal)
+        _overwrite(copy / "wal", wal_of(journal))
+        _discard(copy, journal)
+
+
+def clear_remains(journal: Path) -> None:
+    """Before a deleted journal's name is used again, move what belonged to it out of the way."""
+    prefix = sidecar(journal, "copy-").name
+    for path in journal.parent.iterdir():
+        if path.name.startswith(prefix):
+            shutil.rmtree(path)
+    if wal_of(journal).exists():
+        wal_of(journal).replace(sidecar(journal, "orphaned-wal"))
+
+
+def _copy_of(journal: Path) -> Path:
+    # With the inode in its name, a copy is never restored over a file that has replaced ours.
+    return sidecar(journal, f"copy-{journal.stat().st_ino}")
+
+
+def _discard(copy: Path, journal: Path) -> None:
+    spent = sidecar(journal, "copying")
+    shutil.rmtree(spent, ignore_errors=True)
+    copy.rename(spent)
+    _sync_folder(journal.parent)
+    shutil.rmtree(spent, ignore_errors=True)
+
+
+def _overwrite(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)
+    _sync(target)
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

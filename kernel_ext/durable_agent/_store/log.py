@@ -1,0 +1,181 @@
+"""The one table of events: appending to it, and the few ways of reading it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from .._core.data import encode
+from .._core.errors import InvalidInput, JournalError
+from .._core.events import Record
+from . import files
+from .database import Database
+from .rows import Row, is_known, unseal
+
+# One JSON text carries the whole batch, so that a commit is one statement with one parameter.
+_INSERT = """
+INSERT INTO log
+SELECT r[1]::BIGINT, r[2], r[3]::BIGINT, make_timestamp(r[4]::BIGINT), r[5]::INTEGER, r[6],
+       r[7]::INTEGER, false, r[8], r[9], r[10]
+FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS r)
+"""
+
+_SELECT = """
+SELECT stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash
+FROM log WHERE {} ORDER BY pos
+"""
+
+
+class Log:
+    def __init__(self, path: Path) -> None:
+        self.database = Database(path)
+        self._insert: duckdb.Statement | None = None
+        self._last: tuple[int, int] = (0, 0)
+        """The position and time of the last row that we know."""
+        self._hashes: set[str] = set()
+        self._signature: object = None
+        self.last_epoch = 0
+        """Who wrote the last row."""
+
+    @property
+    def changed(self) -> bool:
+        """Whether somebody else may have written since we let the file go."""
+        return not self.database.attached and self._signature != files.signature(self.database.path)
+
+    def release(self, *, closing: bool = False, keep_lock: bool = False) -> None:
+        in_step = self.database.attached
+        self.database.release(closing=closing)
+        if in_step:
+            self._signature = files.signature(self.database.path)
+        if not keep_lock:
+            self.database.unlock()
+
+    def _forget(self) -> None:
+        self._last, self._hashes, self._signature, self.last_epoch = (0, 0), set(), None, 0
+
+    def note_missing(self) -> None:
+        self._forget()
+        self._signature = files.signature(self.database.path)
+
+    def news(self) -> list[Record] | None:
+        """What others have appended, or None if all must be read anew."""
+        position, micros = self._last
+        known = self._fetch("SELECT epoch_us(written_at) FROM log WHERE pos = ?", [position])
+        if known != [(micros,)]:
+            return None
+        self._survey(position)
+        return self._records("pos > ? AND type <> 'value'", [position])
+
+    def index(self, types: Iterable[str]) -> list[Record]:
+        """Start from nothing, with the events of these types."""
+        self._forget()
+        self._survey(0)
+        return self._records("list_contains(?, type)", [list(types)])
+
+    def stream(self, stream: str, upto: int | None = None) -> list[Record]:
+        last = 2**62 if upto is None else upto
+        return self._records("stream = ? AND seq <= ?", [stream, last])
+
+    def last_seq(self, stream: str) -> int:
+        return self._fetch("SELECT max(seq) FROM log WHERE stream = ?", [stream])[0][0] or 0
+
+    def _survey(self, after: int) -> None:
+        kinds = self._fetch(
+            "SELECT DISTINCT type, version FROM log "
+            "WHERE pos > ? AND NOT skippable AND type <> 'value'",
+            [after],
+        )
+        for kind, version in kinds:
+            if not is_known(kind, version):
+                raise JournalError(
+                    f"{self.database.path} holds an event that this release does not know: "
+                    f"{kind!r}, version {version}. Nothing was written. Upgrade durable-agent."
+                )
+        hashes = self._fetch("SELECT hash FROM log WHERE pos > ? AND type = 'value'", [after])
+        self._hashes.update(found for (found,) in hashes)
+        for position, micros, epoch in self._fetch(
+            "SELECT pos, epoch_us(written_at), epoch FROM log "
+            "WHERE pos > ? ORDER BY pos DESC LIMIT 1",
+            [after],
+        ):
+            self._last, self.last_epoch = (position, micros), epoch
+
+    def _records(self, condition: str, parameters: list[object]) -> list[Record]:
+        rows = [Row(*row) for row in self._fetch(_SELECT.format(condition), parameters)]
+        if wanted := {row.hash for row in rows if row.hash}:
+            query = "SELECT hash, value FROM log WHERE type = 'value' AND hash IN ?"
+            values = dict(self._fetch(query, [list(wanted)]))
+            rows = [row._replace(value=values.get(row.hash)) if row.hash else row for row in rows]
+        return [unseal(row) for row in rows]
+
+    def _fetch(self, query: str, parameters: list[object]) -> list[Any]:
+        with self.database.reporting("read"):
+            return self.database.connection.execute(query, parameters).fetchall()
+
+    def append(self, rows: Sequence[Row]) -> None:
+        """Store all of the rows or none, on disk. If this raises, either may have happened."""
+        self.database.check_in_place()
+        with self.database.reporting("write to"):
+            self._write(rows)
+
+    def _write(self, rows: Sequence[Row]) -> None:
+        batch: list[Row] = []
+        for row in rows:
+            if row.hash and row.hash not in self._hashes:
+                self._hashes.add(row.hash)
+                batch.append(row._replace(stream="", seq=0, type="value", version=1, data="{}"))
+            batch.append(row._replace(value=None) if row.hash else row)
+        numbered = [(position, *row) for position, row in enumerate(batch, self._last[0] + 1)]
+        connection = self.database.connection
+        self._insert = self._insert or connection.extract_statements(_INSERT)[0]
+        connection.execute(self._insert, [encode(numbered)])
+        self._last, self.last_epoch = (numbered[-1][0], rows[-1].micros), rows[-1].epoch
+
+    def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
+        """Rewrite the file without these streams, but for each one's events up to a `seq`.
+
+        `effects` are the sessions whose `effect.begun` events go too.
+        """
+        copy = """
+        INSERT INTO draft.log
+        WITH cut AS (SELECT unnest(?::VARCHAR[]) AS stream, unnest(?::BIGINT[]) AS upto),
+        kept AS (
+            SELECT log.* FROM journal.log LEFT JOIN cut USING (stream)
+            WHERE (upto IS NULL OR seq <= upto OR (upto > 0 AND type = 'session.archived'))
+              AND NOT (type = 'effect.begun' AND list_contains(?::VARCHAR[], data ->> 'session'))
+        )
+        FROM kept WHERE type <> 'value' OR hash IN (SELECT hash FROM kept WHERE type <> 'value')
+        ORDER BY pos
+        """
+        parameters = [list(keep_upto), list(keep_upto.values()), list(effects)]
+        with self.database.reporting("rewrite"):
+            self.database.rewrite(lambda: self.database.connection.execute(copy, parameters))
+
+    def reader(self) -> "Reader":
+        with self.database.reporting("read"):
+            return Reader(self.database.connection.cursor())
+
+
+class Reader:
+    """A connection for one query of a user's, on the user's thread."""
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        self._cursor = cursor
+
+    def query(self, sql: str, parameters: object) -> tuple[list[str], list[tuple[Any, ...]]]:
+        try:
+            statements = self._cursor.extract_statements(sql)
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise InvalidInput(
+                    "journal.sql() is read-only, and takes one SELECT. Nothing was run."
+                )
+            self._cursor.execute("USE journal; BEGIN TRANSACTION READ ONLY")
+            result = self._cursor.execute(statements[0], parameters)
+            return [column[0] for column in result.description], result.fetchall()
+        except duckdb.Error as error:
+            raise InvalidInput(
+                f"{error}\nThe views are sessions, runs, steps, events and documents."
+            ) from None
+        finally:
+            self._cursor.close()
