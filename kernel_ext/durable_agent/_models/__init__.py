@@ -1,0 +1,1 @@
+"""Models: one small interface, the OpenAI client, and the scripted stand-in."""

@@ -1,0 +1,192 @@
+"""Chat Completions as bytes: the request, and a reply put together from its chunks.
+
+The client's own helpers walk the whole transcript on every call, and trip over servers that bend
+the protocol, so both directions are done here.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from .._core.data import Json, decode, encode, well_formed
+from .._core.events import Usage
+from .._core.messages import Call, Message, Reply
+from .interface import Request
+
+
+def request_body(request: Request) -> bytes:
+    agent = request.agent
+    body: dict[str, Json] = {
+        "model": agent.model.name,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    if agent.tools:
+        described = {"name", "description", "parameters"}
+        body["tools"] = [
+            {"type": "function", "function": tool.model_dump(include=described)}
+            for tool in agent.tools.values()
+        ]
+    elif agent.output_schema and agent.output_schema.get("type") == "object":
+        # Only without tools: on local servers a response format rules tool calls out.
+        schema = {"name": "answer", "schema": agent.output_schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    body = {key: value for key, value in (body | agent.model.options).items() if value is not None}
+    if not body.get("stream"):
+        body.pop("stream_options", None)
+
+    provider = provider_of(agent.model.address)
+    system = [encode({"role": "system", "content": request.system})] if request.system else []
+    messages = ",".join([*system, *(_message(message, provider) for message in request.messages)])
+    return well_formed(f'{encode(body)[:-1]},"messages":[{messages}]}}').encode()
+
+
+def provider_of(address: str | None) -> str:
+    """Whose private fields these are. A local server is the same one on any port."""
+    host = re.sub(r"^\w+://|(:\d+)?(/.*)?$", "", address or "")
+    return f"openai-chat@{host}"
+
+
+def _message(message: Message, provider: str) -> str:
+    if provider not in message.rendered:
+        chat, reply = message.as_chat(), message.reply
+        for sent, call in zip(
+            chat.get("tool_calls", ()), reply.calls if reply else (), strict=True
+        ):
+            # A model can make up a name that servers refuse to see in the history.
+            sent["function"]["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
+            if reply and reply.provider == provider:
+                sent.update(call.extra)
+        if reply and reply.provider == provider:
+            chat.update(reply.extra)
+        message.rendered[provider] = encode(chat)
+    text: str = message.rendered[provider]
+    return text
+
+
+def server_events(lines: Iterable[bytes], pending: list[bytes]) -> Iterator[str]:
+    """The data of each whole server-sent event. `pending` carries a part over to the next call."""
+    for line in lines:
+        if line.startswith(b"data:"):
+            pending.append(line[5:].strip())
+        elif line.startswith(b"error:"):
+            pending.append(b'{"error":' + line[6:] + b"}")
+        elif not line.strip() and pending:
+            yield b"\n".join(pending).decode(errors="replace")
+            pending.clear()
+
+
+@dataclass
+class _PartialCall:
+    index: int | None
+    id: str | None = None
+    name: str = ""
+    arguments: str = ""
+    extra: dict[str, Json] = field(default_factory=dict)
+
+    def is_followed_by(self, call_id: str | None, name: str | None) -> bool:
+        """Whether a fragment begins another call, as where a server gives all the same index."""
+        if call_id and self.id and call_id != self.id:
+            return bool(name)
+        return bool(name and self.name) and (name != self.name or _is_whole(self.arguments))
+
+    def finish(self) -> Call:
+        try:
+            arguments = decode(self.arguments) if self.arguments.strip() else {}
+        except ValueError:
+            return Call(name=self.name, id=self.id, raw=self.arguments, extra=self.extra)
+        if arguments is not None and not isinstance(arguments, dict):
+            return Call(name=self.name, id=self.id, raw=self.arguments, extra=self.extra)
+        return Call(name=self.name, id=self.id, arguments=arguments or {}, extra=self.extra)
+
+
+def _is_whole(arguments: str) -> bool:
+    try:
+        json.loads(arguments)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+@dataclass
+class Assembler:
+    on_text: Callable[[str], None]
+    finish: str | None = None
+    usage: Usage | None = None
+    _text: list[str] = field(default_factory=list)
+    _calls: list[_PartialCall] = field(default_factory=list)
+    _extra: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def has_content(self) -> bool:
+        return any(self._text) or bool(self._calls)
+
+    def add(self, chunk: dict[str, Json]) -> None:
+        """Take a chunk of a stream, or a whole completion."""
+        if usage := chunk.get("usage"):
+            self.usage = Usage(
+                input_tokens=usage.get("prompt_tokens") or 0,
+                output_tokens=usage.get("completion_tokens") or 0,
+            )
+        for choice in chunk.get("choices") or ():
+            if not choice.get("index"):
+                self.finish = choice.get("finish_reason") or self.finish
+                self._add_delta(dict(choice.get("delta") or choice.get("message") or {}))
+
+    def _add_delta(self, delta: dict[str, Json]) -> None:
+        content = delta.pop("content", None) or ""
+        if isinstance(content, list):
+            content = "".join(part.get("text", "") for part in content)
+        text = content + (delta.pop("refusal", None) or "")
+        self._text.append(text)
+        self.on_text(text)
+        fragments = delta.pop("tool_calls", None) or ()
+        for position, fragment in enumerate(fragments):
+            self._add_fragment(dict(fragment), apart=position > 0)
+        for ours in ("role", "annotations", "function_call"):
+            delta.pop(ours, None)
+        _merge(self._extra, delta)
+
+    def _add_fragment(self, fragment: dict[str, Json], *, apart: bool) -> None:
+        index, call_id = fragment.pop("index", None), fragment.pop("id", None)
+        function = fragment.pop("function", None) or {}
+        name, arguments = function.get("name"), function.get("arguments")
+        fragment.pop("type", None)
+
+        known = [call for call in self._calls if index is None or call.index == index]
+        known = [call for call in known if call_id and call.id == call_id] or known
+        call = known[-1] if known else None
+        if call is None or call.is_followed_by(call_id, name) or (apart and name and call.name):
+            call = _PartialCall(index)
+            self._calls.append(call)
+        call.id, call.name = call.id or (call_id and str(call_id)) or None, name or call.name
+        if arguments is not None:
+            call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.extra |= {key: value for key, value in fragment.items() if value is not None}
+
+    def reply(self, provider: str) -> Reply:
+        calls = [call.finish() for call in self._calls]
+        if self.finish == "length" and calls and not self._calls[-1].arguments.strip():
+            # Cut off before its arguments began, which must not pass for having none.
+            calls[-1] = calls[-1].model_copy(update={"raw": ""})
+        return Reply(
+            text=well_formed("".join(self._text)),
+            calls=calls,
+            finish=self.finish,
+            provider=provider,
+            extra=self._extra,
+        )
+
+
+def _merge(whole: dict[str, Json], part: dict[str, Json]) -> None:
+    """Fields that we don't know stream as ours do: text and lists add up."""
+    for key, value in part.items():
+        if value is None:
+            continue
+        if isinstance(value, str | list) and type(whole.get(key)) is type(value):
+            whole[key] = whole[key] + value
+        elif isinstance(value, dict) and isinstance(whole.get(key), dict):
+            _merge(whole[key], value)
+        else:
+            whole[key] = value

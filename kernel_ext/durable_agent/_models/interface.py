@@ -1,0 +1,59 @@
+"""What the runtime needs of a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from .._core.data import encode
+from .._core.events import Usage
+from .._core.messages import Message, Reply
+from .._core.retries import Trouble
+from .._core.settings import AgentSpec, ModelSpec
+
+
+@dataclass(frozen=True)
+class Request:
+    """All of it is in the journal, so a request can be rebuilt without being stored."""
+
+    agent: AgentSpec
+    messages: Sequence[Message]
+
+    @property
+    def system(self) -> str:
+        parts = [self.agent.instructions]
+        if self.agent.output_schema is not None:
+            parts.append(
+                "Give your final answer as JSON alone, with no other text. "
+                f"It must fit this JSON schema: {encode(self.agent.output_schema)}"
+            )
+        return "\n\n".join(filter(None, parts))
+
+
+class ModelError(Exception):
+    """One attempt failed. `trouble` decides whether there is another."""
+
+    def __init__(
+        self,
+        message: str,
+        trouble: Trouble,
+        *,
+        retry_after: float | None = None,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.trouble, self.retry_after, self.usage = trouble, retry_after, usage
+
+
+@runtime_checkable
+class Model(Protocol):
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    async def complete(
+        self, request: Request, on_text: Callable[[str], None]
+    ) -> tuple[Reply, Usage | None]:
+        """Make exactly one attempt, so that every attempt is in the journal.
+
+        `on_text` gets each piece of text as it arrives, and "" for any other sign of life.
+        This runs on the runtime's event loop, and must not block it.
+        """

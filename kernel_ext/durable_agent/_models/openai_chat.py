@@ -1,0 +1,275 @@
+"""Any server that speaks OpenAI's Chat Completions, through the official client."""
+
+import contextlib
+import json
+import os
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from .._core.data import Json, decode, encode
+from .._core.errors import InvalidInput
+from .._core.events import Usage
+from .._core.messages import Reply
+from .._core.redaction import MASK, keep_secret
+from .._core.settings import ModelSpec
+from .._threads import on_daemon_thread
+from .chat_wire import Assembler, provider_of, request_body, server_events
+from .http_errors import SET_ADDRESS, SET_KEY, THEN, not_a_completion, refusal
+from .interface import ModelError, Request
+
+OPENAI = "https://api.openai.com/v1"
+CONNECT_TIMEOUT = 10.0
+SILENCE_TIMEOUT = 600.0
+
+_clients: dict[tuple[str, str], Any] = {}
+"""Shared by address and key, so that re-running a cell opens no new pool of connections."""
+
+
+class OpenAIModel:
+    """A model on OpenAI, or on a server like it, such as Ollama, llama.cpp or vLLM.
+
+    Args:
+        name: The model's name on that server.
+        base_url: The server. By default `OPENAI_BASE_URL`, or else OpenAI.
+        api_key: By default `OPENAI_API_KEY`. A local server needs none.
+        client: An `openai.OpenAI` or `openai.AsyncOpenAI` of your own, in place of those two.
+        request_options: Sent with every request, such as `temperature=0`. `timeout` (seconds of
+            silence), `extra_headers`, `extra_query` and `extra_body` mean what they do to `openai`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: Any = None,
+        **request_options: Any,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InvalidInput(f'A model needs a name, such as "gpt-5-mini", not {name!r}.')
+        if client is not None and (base_url or api_key):
+            raise InvalidInput("Pass either client=, or base_url= and api_key=, but not both.")
+        if client is not None and not hasattr(client, "with_options"):
+            raise InvalidInput("client= takes an openai.OpenAI or an openai.AsyncOpenAI.")
+        self.name = name
+        self._base_url = base_url and str(base_url)
+        self._api_key = getattr(api_key, "get_secret_value", lambda: api_key)()
+        self._client = client and client.with_options(max_retries=0)
+        # These three go to the client and not into the journal: they may hold credentials.
+        self._timeout = request_options.pop("timeout", None)
+        self._headers = dict(request_options.pop("extra_headers", None) or {})
+        self._query = dict(request_options.pop("extra_query", None) or {})
+        self._options = _checked(request_options.pop("extra_body", None) or {}, request_options)
+        self._spec: ModelSpec | None = None
+
+    def __repr__(self) -> str:
+        return f"OpenAIModel({self.name!r}, base_url={self.spec.address!r})"
+
+    @property
+    def spec(self) -> ModelSpec:
+        """Follows the environment, so that setting a variable and resuming is enough."""
+        address = _public(self._url())
+        for secret in self._secrets():
+            keep_secret(secret)
+        if self._spec is None or self._spec.address != address:
+            self._spec = ModelSpec(
+                provider="openai", name=self.name, address=address, options=self._options
+            )
+        return self._spec
+
+    def _url(self) -> str:
+        given = self._client.base_url if self._client else self._base_url
+        return str(given or os.environ.get("OPENAI_BASE_URL") or OPENAI).strip()
+
+    def _key(self) -> str:
+        given = self._client.api_key if self._client else self._api_key
+        return str(given or os.environ.get("OPENAI_API_KEY") or "").strip()
+
+    def _secrets(self) -> list[str]:
+        password = self._url().partition("://")[2].rpartition("@")[0].partition(":")[2]
+        given = [
+            str(value).removeprefix("Bearer ")
+            for name, value in (self._headers | self._query).items()
+            if any(word in name.lower() for word in ("auth", "key", "token", "secret"))
+        ]
+        return [secret for secret in (self._key(), password, unquote(password), *given) if secret]
+
+    async def complete(
+        self, request: Request, on_text: Callable[[str], None]
+    ) -> tuple[Reply, Usage | None]:
+        assembler = Assembler(on_text)
+        try:
+            await self._exchange(request, assembler)
+        except ModelError as error:
+            message = str(error)
+            for secret in self._secrets():
+                message = message.replace(secret, MASK) if len(secret) > 3 else message
+            raise ModelError(
+                message, error.trouble, retry_after=error.retry_after, usage=assembler.usage
+            ) from None
+        return assembler.reply(provider_of(request.agent.model.address)), assembler.usage
+
+    async def _exchange(self, request: Request, assembler: Assembler) -> None:
+        model = request.agent.model
+        client = self._client or await self._shared_client(model)
+        import httpx2
+        import openai
+
+        options: dict[str, Any] = {
+            "headers": {"Content-Type": "application/json", **self._headers},
+            "params": self._query,
+        }
+        if self._timeout is not None:
+            options["timeout"] = self._timeout
+
+        def post() -> Any:
+            return client.post(
+                "/chat/completions",
+                cast_to=httpx2.Response,
+                content=request_body(request),
+                options=options,
+                stream=True,
+            )
+
+        try:
+            is_async = isinstance(client, openai.AsyncOpenAI)
+            response = await (post() if is_async else on_daemon_thread(post))
+            async with contextlib.aclosing(_body(response, is_async)) as body:
+                await _read(model, response.headers.get("content-type", ""), body, assembler)
+        except openai.APIStatusError as error:
+            answer = error.response
+            raise refusal(model, answer.status_code, answer.text, answer.headers) from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            detail = f"{type(cause).__name__}: {cause}".rstrip(": ")
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+                raise ModelError(
+                    f"Cannot reach {model.address} ({detail}).\n"
+                    f"Check that the server is running. {SET_ADDRESS}, {THEN}",
+                    "unreachable",
+                ) from None
+            if assembler.finish is None:
+                late = isinstance(cause, httpx2.TimeoutException)
+                what = "timed out" if late else "broke off"
+                raise ModelError(
+                    f"The reply of {model.address} {what} ({detail}).", "broken"
+                ) from None
+
+    async def _shared_client(self, model: ModelSpec) -> Any:
+        url, key = self._url(), self._key()
+        if not _is_address(url):
+            raise ModelError(
+                f"{model.address} is not an http(s) URL. {SET_ADDRESS}, {THEN}", "fatal"
+            )
+        if not key and model.address == OPENAI:
+            raise ModelError(
+                f"There is no key for OpenAI. {SET_KEY} (or, for a local server, OPENAI_BASE_URL "
+                f"or base_url=), {THEN}",
+                "fatal",
+            )
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"The key has characters that no key has. {SET_KEY}, {THEN}", "fatal")
+        if (url, key) not in _clients:
+            _clients.setdefault((url, key), await on_daemon_thread(lambda: _new_client(url, key)))
+        return _clients[url, key]
+
+
+def _new_client(url: str, key: str) -> Any:
+    """Importing `openai` takes about a second, so it waits for the first call."""
+    import httpx2
+    import openai
+
+    return openai.AsyncOpenAI(
+        base_url=url,
+        api_key=key or "none",
+        max_retries=0,
+        timeout=httpx2.Timeout(SILENCE_TIMEOUT, connect=CONNECT_TIMEOUT),
+    )
+
+
+async def _body(response: Any, is_async: bool) -> AsyncGenerator[bytes]:
+    if is_async:
+        try:
+            async for piece in response.aiter_bytes():
+                yield piece
+        finally:
+            await response.aclose()
+    else:
+        pieces = response.iter_bytes()
+        try:
+            while (piece := await on_daemon_thread(lambda: next(pieces, None))) is not None:
+                yield piece
+        finally:
+            response.close()
+
+
+async def _read(
+    model: ModelSpec, content_type: str, body: AsyncGenerator[bytes], assembler: Assembler
+) -> None:
+    """Read a stream, or the whole completion that some servers send in its place."""
+    streamed, done = "event-stream" in content_type, False
+    rest, pending = b"", list[bytes]()
+
+    def take(lines: list[bytes]) -> None:
+        nonlocal done
+        for data in server_events(lines, pending):
+            done = done or data == "[DONE]"
+            if data and not done:
+                _add(model, data, assembler)
+
+    async for piece in body:
+        rest += piece
+        streamed = streamed or rest.lstrip().startswith(b"data:")
+        if streamed:
+            *lines, rest = rest.split(b"\n")
+            take(lines)
+    if streamed:
+        take([rest, b""])
+    elif rest.strip():
+        text = rest.decode(errors="replace")
+        if not text.lstrip().startswith("{") or not _add(model, text, assembler):
+            raise not_a_completion(model, content_type, text)
+        done = True
+    if assembler.finish in (None, "error") and not (
+        done and assembler.has_content and not assembler.finish
+    ):
+        raise ModelError(f"The reply of {model.address} ended before it was finished.", "broken")
+
+
+def _add(model: ModelSpec, data: str, assembler: Assembler) -> bool:
+    """Returns whether the data was a completion, or a chunk of one."""
+    try:
+        chunk = json.loads(data, parse_constant=lambda name: None)
+        if chunk.get("error"):
+            raise refusal(model, None, data, {})
+        assembler.add(chunk)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise ModelError(f"{model.address} sent a garbled reply: {data[:200]}", "broken") from None
+    return bool(chunk.get("choices"))
+
+
+def _checked(extra_body: dict[str, Any], options: dict[str, Any]) -> dict[str, Json]:
+    options = options | extra_body
+    if reserved := sorted(options.keys() & {"model", "messages", "tools"}):
+        raise InvalidInput(f"The agent sets {reserved[0]}= itself. Leave it out of OpenAIModel().")
+    try:
+        checked: dict[str, Json] = decode(encode(options))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"The options of OpenAIModel() must be JSON data: {error}.") from None
+    return checked
+
+
+def _public(url: str) -> str:
+    """The address without the parts that can hold a password or a key."""
+    scheme, mark, rest = url.rpartition("://")
+    return (scheme + mark + rest.rpartition("@")[2]).partition("?")[0].rstrip("/")
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

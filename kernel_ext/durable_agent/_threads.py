@@ -1,0 +1,98 @@
+"""Daemon threads. Unlike those of `ThreadPoolExecutor`, a hung one cannot keep a process alive."""
+
+import asyncio
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 5.0
+
+
+class _Pool:
+    """Gives every job a thread at once, reusing those that are idle."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def run(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+        if not self._idle.acquire(blocking=False):
+            try:
+                threading.Thread(target=self._work, name="durable-agent call", daemon=True).start()
+            except RuntimeError:
+                # No thread can start at exit, or past the system's limit. The job waits its turn.
+                return
+
+    def _work(self) -> None:
+        while True:
+            try:
+                job = self._jobs.get(timeout=IDLE_SECONDS)
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+                continue
+            contextvars.Context().run(job)
+            del job
+            self._idle.release()
+
+
+_pool = _Pool()
+_loops: dict[str, asyncio.AbstractEventLoop] = {}
+_lock = threading.Lock()
+
+
+def _after_fork() -> None:
+    global _pool, _lock
+    _pool, _lock = _Pool(), threading.Lock()
+    _loops.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def spawn(job: Callable[[], None]) -> None:
+    """Run a job that handles its own errors."""
+    _pool.run(job)
+
+
+async def on_daemon_thread(function: Callable[[], T]) -> T:
+    future: Future[T] = Future()
+
+    def job() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                # asyncio cannot carry these two: one would stop its loop, the other hang a task.
+                plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
+                future.set_exception(error if plain else RuntimeError(repr(error)))
+
+    spawn(job)
+    return await asyncio.wrap_future(future)
+
+
+def event_loop(name: str) -> asyncio.AbstractEventLoop:
+    """A loop that runs for ever on a thread of its own, so that clients can stay bound to it."""
+    with _lock:
+        if name not in _loops:
+            loop = asyncio.new_event_loop()
+            title = f"durable-agent {name}"
+            threading.Thread(target=_run_forever, args=[loop], name=title, daemon=True).start()
+            _loops[name] = loop
+        return _loops[name]
+
+
+def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt):
+            continue  # raised by a task that a tool started

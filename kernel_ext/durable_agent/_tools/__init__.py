@@ -1,0 +1,1 @@
+"""Tools: one small interface, and the one that wraps Python functions."""

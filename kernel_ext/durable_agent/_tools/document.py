@@ -1,0 +1,111 @@
+"""Typed state, and its passage to and from stored JSON."""
+
+import json
+from typing import Any, ClassVar, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .._core.data import Json, encode, shorten
+from .._core.documents import DocumentLog
+from .._core.errors import DocumentError, InvalidInput
+from .values import explain
+
+D = TypeVar("D", bound="Document")
+
+
+class Document(BaseModel):
+    """Typed application state, committed together with the step that changed it.
+
+    Subclass it as a pydantic model with a default for every field. The class takes `name=`
+    (the class's name by default), `scope=` ("session" or "journal") and `version=`.
+    """
+
+    # Forbidding extra fields turns a dropped field into an error, rather than into lost data.
+    model_config = ConfigDict(
+        extra="forbid",
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+        ser_json_inf_nan="strings",
+        defer_build=True,
+    )
+
+    __document_name__: ClassVar[str] = "Document"
+    __document_scope__: ClassVar[str] = "session"
+    __document_version__: ClassVar[int] = 1
+
+    def __init_subclass__(
+        cls,
+        *,
+        name: str | None = None,
+        scope: Literal["session", "journal"] | None = None,
+        version: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init_subclass__(**kwargs)
+        if scope not in (None, "session", "journal"):
+            raise InvalidInput(f'{cls.__name__}: scope is "session" or "journal", not {scope!r}.')
+        if not isinstance(version, int) or version < 1:
+            raise InvalidInput(f"{cls.__name__}: version is a whole number from 1 up.")
+        if name is not None and not (isinstance(name, str) and name and name.isprintable()):
+            raise InvalidInput(f"{cls.__name__}: name must be printable text, not {name!r}.")
+        cls.__document_name__ = name or cls.__name__
+        cls.__document_scope__ = scope or cls.__document_scope__
+        cls.__document_version__ = version
+
+    @classmethod
+    def migrate(cls, data: dict[str, Any], from_version: int) -> dict[str, Any]:
+        """Upgrade data that an older `version` stored. Override it when you raise `version`."""
+        return data
+
+
+def is_document(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Document) and kind is not Document
+
+
+def snapshot(log: DocumentLog | None) -> tuple[str, int] | None:
+    """The stored text and its version, which can be loaded on any thread."""
+    return (encode(log.value), log.version) if log and log.changes else None
+
+
+def load(kind: type[D], stored: tuple[str, int] | None) -> D:
+    """A private copy."""
+    name, version = kind.__document_name__, kind.__document_version__
+    if stored is None:
+        try:
+            return kind()
+        except ValidationError as error:
+            raise DocumentError(
+                f"The document {name} cannot start empty ({explain(error)}). "
+                "Give every field a default."
+            ) from None
+    text, stored_version = stored
+    intact = f"The data is intact: see journal.sql('FROM documents'). It is {shorten(text, 200)}"
+    if stored_version > version:
+        raise DocumentError(
+            f"The document {name} is stored at version {stored_version}, but its class is at "
+            f"version {version}. Define the newer class. {intact}"
+        )
+    try:
+        if stored_version < version:
+            migrated: object = kind.migrate(json.loads(text), stored_version)
+            return kind.model_validate(migrated, by_name=True)
+        return kind.model_validate_json(text, by_name=True)
+    except Exception as error:
+        raise DocumentError(
+            f"The stored data of {name} (version {stored_version}) does not fit its class "
+            f"({explain(error)}). Give the class version={stored_version + 1} and a "
+            f"migrate(data, from_version) classmethod that upgrades it. {intact}"
+        ) from error
+
+
+def dump(document: Document) -> Json:
+    """Its value as JSON data, if that would load again."""
+    try:
+        text = document.model_dump_json(round_trip=True, by_alias=False, warnings=False)
+        checked = type(document).model_validate_json(text, by_name=True)
+        return json.loads(checked.model_dump_json(round_trip=True, by_alias=False))
+    except Exception as error:
+        raise DocumentError(
+            f"The changes to {document.__document_name__} do not fit its class "
+            f"({explain(error)}), so they were not stored."
+        ) from error

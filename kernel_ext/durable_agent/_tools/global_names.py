@@ -1,0 +1,64 @@
+"""Which globals a tool depends on. After a restart they may be missing, or not what they were."""
+
+import dis
+import functools
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from types import CodeType, FunctionType
+
+
+@dataclass(frozen=True)
+class Globals:
+    simple: dict[str, object] = field(default_factory=dict)
+    """Numbers, text, paths and tuples of those, that are read."""
+    written: set[str] = field(default_factory=set)
+    missing: list[str] = field(default_factory=list)
+
+
+def globals_used(function: object) -> Globals:
+    """Functions of the same module that this one names are followed too."""
+    if not isinstance(function, FunctionType):
+        return Globals()
+    namespace = function.__globals__
+    read: set[str] = set()
+    written: set[str] = set()
+    queue = [function.__code__]
+    while queue:
+        loads, stores = _names(queue.pop())
+        written |= stores
+        for name in loads - read:
+            read.add(name)
+            value = namespace.get(name)
+            if isinstance(value, FunctionType):
+                helper = inspect.unwrap(value)
+                if getattr(helper, "__globals__", None) is namespace:
+                    queue.append(helper.__code__)
+    needed = sorted(read - written)
+    values = {name: namespace[name] for name in needed if name in namespace}
+    missing = [name for name in needed if name not in values and name not in function.__builtins__]
+    simple = {name: value for name, value in values.items() if _is_simple(value)}
+    return Globals(simple, written, missing)
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    instructions = list(_instructions(code))
+    return (
+        frozenset(i.argval for i in instructions if i.opname == "LOAD_GLOBAL"),
+        frozenset(i.argval for i in instructions if i.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")),
+    )
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _is_simple(value: object) -> bool:
+    if isinstance(value, tuple):
+        return len(value) <= 100 and all(map(_is_simple, value))
+    return value is None or isinstance(value, bool | int | float | str | PurePath)

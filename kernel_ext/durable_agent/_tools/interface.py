@@ -1,0 +1,43 @@
+"""What the runtime needs of a tool, wherever it comes from."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from .._core.data import Json
+from .._core.settings import ToolSpec
+from .context import Context
+from .document import Document
+from .global_names import Globals
+
+
+class BadArguments(Exception):
+    """Worded for the model, which gets it as the call's result."""
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def documents(self) -> tuple[type[Document], ...]:
+        """Those that a call may change."""
+
+    @property
+    def is_async(self) -> bool: ...
+
+    @property
+    def needs_approval(self) -> Any:
+        """A bool, or a predicate given the checked arguments."""
+
+    def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
+        """Convert the arguments and fill in defaults, or raise `BadArguments`."""
+
+    def call(
+        self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
+    ) -> Any:
+        """The result, or an awaitable of it."""
+
+    def globals_used(self) -> Globals: ...
+
+    def latest(self) -> "Tool":
+        """Itself, or what has since been defined under its name."""

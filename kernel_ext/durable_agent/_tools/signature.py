@@ -1,0 +1,146 @@
+"""A function's parameters as a JSON schema, from its type hints and docstring."""
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+
+from .._core.data import Json
+from .._core.errors import InvalidInput
+from .context import Context
+from .document import Document, is_document
+
+
+@dataclass(frozen=True)
+class Signature:
+    description: str
+    schema: dict[str, Json]
+    arguments: type[BaseModel]
+    """Its fields have made-up names and the parameters' as aliases, so any name will do."""
+    documents: dict[str, type[Document]]
+    contexts: list[str]
+    positional: list[str]
+    """Parameters that cannot be passed by name."""
+
+
+class _Plain(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def underlying(function: Callable[..., Any]) -> Any:
+    """The plain function inside decorators, partials, methods and callable objects."""
+    inner: Any = inspect.unwrap(function)
+    if isinstance(inner, functools.partial):
+        return underlying(inner.func)
+    if inspect.isroutine(inner) or isinstance(inner, type):
+        return getattr(inner, "__func__", inner)
+    return underlying(type(inner).__call__)
+
+
+def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, Any]) -> Signature:
+    """`scope` has the local names that hints in quotes may refer to."""
+
+    def refuse(why: str) -> InvalidInput:
+        return InvalidInput(f"The tool {name!r} has no usable schema: {why}")
+
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        raise refuse("its parameters are hidden. Wrap it in a function of your own.") from None
+    source = underlying(function)
+    doc = docstring_parser.parse(inspect.getdoc(source) or "")
+    described = {entry.arg_name: entry.description for entry in doc.params}
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+
+    fields: dict[str, Any] = {}
+    documents: dict[str, type[Document]] = {}
+    contexts: list[str] = []
+    for parameter in parameters.values():
+        label = parameter.name
+        if label in bound:
+            continue
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise refuse(f"a model cannot fill in `{parameter}`. Name each parameter.")
+        try:
+            hint = _hint(parameter, source, scope)
+        except Exception as error:
+            raise refuse(f"the type of {label!r} is unknown ({error}). Define it first.") from None
+        if _bare(hint) is Context:
+            contexts.append(label)
+        elif is_document(_bare(hint)):
+            documents[label] = _bare(hint)
+        else:
+            fields[f"argument_{len(fields)}"] = _field(parameter, hint, described.get(label))
+
+    try:
+        arguments, schema = _model(fields)
+    except PydanticUserError:
+        raise refuse(
+            f"a model can only send JSON, which does not fit {_culprit(fields)}. Use "
+            "types such as str, int, list, dict or a pydantic model, and look objects up inside."
+        ) from None
+    positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
+    description = (doc.description or "").strip()
+    return Signature(description, schema, arguments, documents, contexts, positional)
+
+
+def _hint(parameter: inspect.Parameter, source: Any, scope: Mapping[str, Any]) -> Any:
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    names = getattr(source, "__globals__", {})
+    return typing.get_type_hints(holder, names, dict(scope), include_extras=True)["hint"]
+
+
+def _bare(hint: Any) -> Any:
+    """The type inside `Annotated[...]` and `... | None`."""
+    origin, inner = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return _bare(inner[0])
+    if origin in (typing.Union, types.UnionType) and len(inner) == 2 and type(None) in inner:
+        return _bare(next(kind for kind in inner if kind is not type(None)))
+    return hint
+
+
+def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> Any:
+    notes = typing.get_args(hint)[1:] if typing.get_origin(hint) is Annotated else ()
+    description = next((note for note in notes if isinstance(note, str)), description)
+    extras: list[Any] = [Field(description=description)] if description else []
+    default = parameter.default
+    if isinstance(default, FieldInfo):
+        extras.append(default)
+    elif default is not parameter.empty:
+        extras.append(Field(default=default))
+        if default is None and _bare(hint) is hint and hint is not Any:
+            hint = typing.Optional[hint]  # noqa: UP045
+    return Annotated[(hint, *extras, Field(alias=parameter.name))]
+
+
+def _model(fields: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Json]]:
+    # Small models often send 1042 for "1042", and mean the same.
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+    schema = model.model_json_schema(schema_generator=_Plain)
+    schema.pop("title", None)
+    return model, schema
+
+
+def _culprit(fields: dict[str, Any]) -> str:
+    for key, field in fields.items():
+        try:
+            _model({key: field})
+        except PydanticUserError:
+            kind, *_, alias = typing.get_args(field)
+            return f"`{alias.alias}: {inspect.formatannotation(kind)}`"
+    return "its parameters"

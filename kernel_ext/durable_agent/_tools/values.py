@@ -1,0 +1,129 @@
+"""Any Python value as readable JSON data. This never fails: the tool has already run."""
+
+import base64
+import dataclasses
+import datetime
+import enum
+import math
+import numbers
+from collections import deque
+from collections.abc import Mapping, Set, ValuesView
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, ValidationError
+
+from .._core.data import MAX_DEPTH, Json, as_text, well_formed
+
+LARGEST_INT = 10**4000
+"""Python refuses to print or parse integers of more than 4,300 digits."""
+
+
+def to_data(value: object) -> Json:
+    return _convert(value, [])
+
+
+def _convert(value: object, within: list[int]) -> Json:
+    if value is None or isinstance(value, bool):
+        return value
+    if id(value) in within:
+        return f"<the enclosing {type(value).__name__}>"
+    if len(within) >= MAX_DEPTH:
+        return value if type(value) is str else describe(value)
+    within.append(id(value))
+    try:
+        return _by_kind(value, within)
+    except Exception:
+        return describe(value)
+    finally:
+        within.pop()
+
+
+def _by_kind(value: Any, within: list[int]) -> Json:
+    match value:
+        case enum.Enum():
+            return _convert(value.value, within)
+        case str():
+            return well_formed(str.__str__(value))
+        case numbers.Integral():
+            whole = int(value)
+            return whole if abs(whole) < LARGEST_INT else str(Decimal(whole))
+        case Decimal() | Fraction() | UUID() | PurePath() | datetime.timedelta():
+            return well_formed(str(value))
+        case numbers.Real():
+            real = float(value)
+            return real if math.isfinite(real) else str(Decimal(real))
+        case bytes() | bytearray() | memoryview():
+            try:
+                return bytes(value).decode()
+            except UnicodeDecodeError:
+                return {"bytes": len(bytes(value)), "base64": base64.b64encode(value).decode()}
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case BaseModel():
+            return _convert(value.model_dump(warnings=False), within)
+        case Mapping():
+            return _mapping(value, within)
+        case Set():
+            return sorted((_convert(item, within) for item in value), key=_in_order)
+        case list() | tuple() | deque() | ValuesView():
+            return [_convert(item, within) for item in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        shown = [field.name for field in dataclasses.fields(value) if field.repr]
+        return _mapping({name: getattr(value, name) for name in shown}, within)
+    plain = _from_array_library(value)
+    return describe(value) if plain is value else _convert(plain, within)
+
+
+def _mapping(value: Mapping[Any, Any], within: list[int]) -> Json:
+    data: dict[str, Json] = {}
+    for key, item in value.items():
+        name = as_text(_convert(key, within))
+        while name in data:  # 1 and "1"
+            name += "'"
+        data[name] = _convert(item, within)
+    return data
+
+
+def _in_order(item: Json) -> tuple[int, float, str]:
+    return (0, item, "") if isinstance(item, int | float) else (1, 0, as_text(item))
+
+
+def _from_array_library(value: Any) -> object:
+    """Frames and arrays, whose `repr` leaves rows out. None of these libraries is imported."""
+    library, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    if (library, kind) == ("pandas", "DataFrame"):
+        labelled = type(value.index).__name__ != "RangeIndex"
+        frame = value.reset_index(allow_duplicates=True) if labelled else value
+        return frame.to_dict("records" if frame.columns.is_unique else "split")
+    if (library, kind) == ("pandas", "Series"):
+        return value.to_dict() if value.index.is_unique else list(value.items())
+    if (library, kind) == ("polars", "DataFrame"):
+        return value.to_dicts()
+    if library in ("numpy", "pandas") and hasattr(value, "tolist"):
+        return value.tolist()
+    return value
+
+
+def describe(value: object) -> str:
+    try:
+        return well_formed(repr(value))
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def explain(error: BaseException) -> str:
+    """An exception on one line, without pydantic's links and echoes of the input."""
+    if isinstance(error, ValidationError):
+        return "; ".join(
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+            for fault in error.errors()[:10]
+        )
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
