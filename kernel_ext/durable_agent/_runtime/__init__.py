@@ -1,0 +1,1 @@
+"""Carries out what `plan` asks for: commits, calls, retries and timers."""

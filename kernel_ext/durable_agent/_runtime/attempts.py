@@ -1,0 +1,243 @@
+"""Intent, act, outcome: the one way in which any call is made."""
+
+import copy
+import functools
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .._core import events as e
+from .._core.actions import Verdict
+from .._core.data import as_text, digest
+from .._core.errors import NotFound
+from .._core.retries import Failure, after_model_failure, after_tool_failure
+from .._core.state import Line, Run, Step
+from .._models.interface import Request
+from .._tools.context import Context
+from .._tools.document import Document, load, snapshot
+from . import documents
+from .agents import Definition
+from .calls import Flight, Success
+from .commit_loop import CommitLoop
+from .ledger import Ledger
+
+PRINT_DELAY = 0.05
+"""Printed output is stored in batches, at most this long after it was printed."""
+
+
+class Attempts:
+    def __init__(
+        self,
+        ledger: Ledger,
+        loop: CommitLoop,
+        wake: Callable[[str], None],
+        on_activity: Callable[[str], None],
+    ) -> None:
+        self.flights: dict[str, Flight] = {}
+        """By the id of the step."""
+        self.locks = documents.DocumentLocks()
+        self.echo = True
+        """Whether what tools print also goes where it would have gone."""
+        self._ledger, self._loop = ledger, loop
+        self._wake, self._on_activity = wake, on_activity
+        self._blocked: dict[str, None] = {}
+
+    # Intent.
+
+    def start_model(self, line: Line, run: Run, step: Step, agent: Definition) -> None:
+        transcript = self._ledger.transcript(line)
+        request = Request(agent.spec, transcript.messages[:])
+        sent = digest([agent.spec.fingerprint, transcript.digest])
+        flight = self._begin(line, run, step, agent, sent, len(request.messages))
+        flight.address = agent.spec.model.address
+        self._ledger.after_commit(lambda: flight.call_model(agent.model, request))
+
+    def start_tool(
+        self, line: Line, run: Run, step: Step, agent: Definition, verdict: Verdict
+    ) -> bool:
+        """Returns False, with no intent written, if it must wait for a document."""
+        tool = agent.tools[step.name]
+        keys = {documents.key_of(kind, line.id) for kind in tool.documents}
+        if not self.locks.are_free(keys):
+            self._blocked[line.id] = None
+            return False
+        copies = {
+            kind.__document_name__: load(
+                kind, snapshot(documents.log_of(self._ledger, kind, line.id))
+            )
+            for kind in tool.documents
+        }
+        flight = self._begin(line, run, step, agent, verdict.digest)
+        flight.retries = tool.spec.retries
+        self.locks.join(flight, keys)
+        if tool.spec.replay != "safe":
+            effect = e.EffectBegun(
+                tool=step.name,
+                step=step.number,
+                step_id=step.id,
+                session=line.id,
+                family=self._ledger.entry(line.id).created.family,
+                run=run.id,
+                request=run.request,
+            )
+            self._ledger.write(e.JOURNAL_STREAM, effect)
+        reader = functools.partial(self._read_document, line.id)
+        context = Context(step.id, flight.attempt, flight.given_up, reader)
+        arguments = copy.deepcopy(step.input)
+
+        def launch() -> None:
+            flight.call_tool(tool, arguments, context, copies)
+            if limit := tool.spec.timeout:
+                failure = Failure(f"The call timed out after {limit:g} s.", timed_out=True)
+                self._loop.later(limit, lambda: self._time_out(flight, failure))
+
+        self._ledger.after_commit(launch)
+        return True
+
+    def _begin(
+        self,
+        line: Line,
+        run: Run,
+        step: Step,
+        agent: Definition,
+        sent: str,
+        messages: int | None = None,
+    ) -> Flight:
+        self.configure(line, run, agent)
+        is_model = step.kind == "model"
+        intent = e.StepStarted(
+            step=step.number,
+            attempt=len(step.attempts) + 1,
+            name=agent.spec.model.name if is_model else step.name,
+            replay="safe" if is_model else agent.spec.tools[step.name].replay,
+            digest=sent,
+            messages=messages,
+        )
+        self._ledger.write(line.id, intent)
+        flight = Flight(
+            line.id, step.id, step.number, intent.attempt, self._ended, self._active, echo=self.echo
+        )
+        self.flights[step.id] = flight
+        self._ledger.on_rollback(lambda: self._drop(flight))
+        return flight
+
+    def configure(self, line: Line, run: Run, agent: Definition) -> None:
+        """Record what the run goes on with, if that has changed."""
+        known, constants = run.configured, agent.constants()
+        same = known and (known.agent is agent.spec or known.agent == agent.spec)
+        if not (known and same and known.constants == constants):
+            event = e.RunConfigured(run=run.id, agent=agent.spec, constants=constants)
+            self._ledger.write(line.id, event)
+
+    # Act. These are called from the threads that make the calls.
+
+    def _read_document(self, session: str, kind: type[Document]) -> Any:
+        stored = self._loop.read(lambda: snapshot(documents.log_of(self._ledger, kind, session)))
+        return load(kind, stored)
+
+    def _active(self, flight: Flight, printed: bool) -> None:
+        if printed:
+            store = functools.partial(self._store_printed, flight)
+            self._loop.later(PRINT_DELAY, lambda: self._loop.post(store))
+        else:
+            self._on_activity(flight.session)
+
+    def _ended(self, flight: Flight, result: Success | Failure) -> None:
+        self._loop.post(lambda: self._settle(flight, result))
+
+    def _time_out(self, flight: Flight, failure: Failure) -> None:
+        if self.flights.get(flight.step_id) is flight:
+            self._ended(flight, failure)
+            flight.give_up()
+
+    # Outcome.
+
+    def _store_printed(self, flight: Flight) -> None:
+        if self.flights.get(flight.step_id) is flight and (text := flight.take_printed()):
+            self._ledger.line(flight.session)
+            self._ledger.write(flight.session, e.StepPrinted(step=flight.step, text=text))
+            self._ledger.on_rollback(lambda: flight.put_back(text))
+
+    def _settle(self, flight: Flight, result: Success | Failure) -> None:
+        awaited = self.flights.get(flight.step_id) is flight
+        try:
+            line = self._ledger.line(flight.session)
+        except NotFound:
+            self._drop(flight)
+            raise
+        self.land(flight)
+        self._wake(line.id)
+        step = line.step(flight.step)
+        run = line.run_of(step)
+        if not awaited and step.status == "interrupted":
+            text = as_text(result.output) if isinstance(result, Success) else result.error
+            self._ledger.write(line.id, e.StepOutlived(step=step.number, result=text))
+        # After a commit that raised, the outcome may be there already.
+        if awaited and run and step.status == "running" and len(step.attempts) == flight.attempt:
+            for event in self._outcome(flight, line, run, step, result):
+                self._ledger.write(line.id, event)
+
+    def _outcome(
+        self, flight: Flight, line: Line, run: Run, step: Step, result: Success | Failure
+    ) -> list[e.Event]:
+        answered = flight.address in self._ledger.catalog.answered
+        if isinstance(result, Failure):
+            now, jitter = time.time(), random.random()
+            if step.kind == "model":
+                return after_model_failure(
+                    run, step, result, answered=answered, now=now, jitter=jitter
+                )
+            return after_tool_failure(step, result, retries=flight.retries, now=now, jitter=jitter)
+        if flight.address and not answered:
+            self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=flight.address))
+        shared = {
+            kind.__document_name__: seq
+            for kind, value in result.documents.items()
+            if (seq := documents.store(self._ledger, kind, value, line.id, step.number))
+        }
+        return [
+            e.StepEnded(
+                step=step.number,
+                status="done",
+                output=result.output,
+                usage=result.usage,
+                shared=shared,
+            )
+        ]
+
+    def land(self, flight: Flight) -> None:
+        """Stop counting a call as in flight, because this commit says what became of it."""
+        if self.flights.get(flight.step_id) is not flight:
+            return
+        self._store_printed(flight)
+        keys = self._drop(flight)
+
+        def restore() -> None:
+            self.flights[flight.step_id] = flight
+            self.locks.join(flight, keys)
+
+        self._ledger.on_rollback(restore)
+
+    def give_up(self, step: Step) -> None:
+        if flight := self.flights.get(step.id):
+            self.land(flight)
+            self._ledger.after_commit(flight.give_up)
+
+    def give_up_all(self) -> None:
+        """Their intents stay open, for whoever next takes the runs."""
+        for flight in list(self.flights.values()):
+            self._drop(flight)
+            flight.give_up()
+
+    def _drop(self, flight: Flight) -> list[documents.Key]:
+        self.flights.pop(flight.step_id, None)
+        return self.unlock(flight)
+
+    def unlock(self, holder: object) -> list[documents.Key]:
+        keys = self.locks.leave(holder)
+        if keys:
+            blocked, self._blocked = self._blocked, {}
+            for session in blocked:
+                self._wake(session)
+        return keys

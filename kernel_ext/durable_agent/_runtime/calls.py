@@ -1,0 +1,179 @@
+"""The act between an intent and its outcome. All of it happens off the commit loop."""
+
+import asyncio
+import inspect
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import _threads
+from .._core.data import Json
+from .._core.errors import DocumentError
+from .._core.events import Usage
+from .._core.retries import Failure
+from .._models.interface import Model, ModelError, Request
+from .._tools.context import Context
+from .._tools.document import Document, dump
+from .._tools.interface import Tool
+from .._tools.values import explain, to_data
+from . import capture
+
+MOST_PRINTED = 1_000_000
+SILENCE = 60.0
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+@dataclass(frozen=True, slots=True)
+class Success:
+    output: Json
+    usage: Usage | None = None
+    documents: dict[type[Document], Json] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Flight:
+    """One attempt in progress."""
+
+    session: str
+    step_id: str
+    step: int
+    attempt: int
+    on_end: Callable[["Flight", Success | Failure], None]
+    on_activity: Callable[["Flight", bool], None]
+    """Given True if there is printed output to store."""
+    address: str | None = None
+    retries: int = 0
+    echo: bool = False
+    given_up: threading.Event = field(default_factory=threading.Event)
+    streamed: list[str] = field(default_factory=list)
+    last_sign: float = field(default_factory=time.monotonic)
+    prompts: int = 0
+    """How many runs the tool has started."""
+    _printed: list[str] = field(default_factory=list)
+    _room: int = MOST_PRINTED
+    _printing: threading.Lock = field(default_factory=threading.Lock)
+    _task: Future[None] | None = None
+
+    @property
+    def silent(self) -> bool:
+        return time.monotonic() - self.last_sign > SILENCE
+
+    def give_up(self) -> None:
+        """A task is cancelled. A thread cannot be, so it is left to end by itself."""
+        self.given_up.set()
+        if self._task:
+            self._task.cancel()
+
+    def take_printed(self) -> str:
+        with self._printing:
+            text, self._printed = "".join(self._printed), []
+        return text
+
+    def put_back(self, text: str) -> None:
+        with self._printing:
+            self._printed.insert(0, text)
+
+    def _print(self, text: str) -> bool:
+        self.last_sign = time.monotonic()
+        with self._printing:
+            first = not self._printed
+            if not text or self._room <= 0:
+                return self.echo
+            self._printed.append(text[: self._room])
+            self._room -= len(text)
+            if self._room <= 0:
+                self._printed.append(f"\n[Only the first {MOST_PRINTED:,} characters are kept.]")
+        if first:
+            self.on_activity(self, True)
+        return self.echo
+
+    def _stream(self, text: str) -> None:
+        self.last_sign = time.monotonic()
+        if text:
+            self.streamed.append(text)
+            self.on_activity(self, False)
+
+    def _run_on(self, loop: str, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._task = asyncio.run_coroutine_threadsafe(coroutine, _threads.event_loop(loop))
+
+    def call_model(self, model: Model, request: Request) -> None:
+        async def call() -> None:
+            result: Success | Failure
+            try:
+                reply, usage = await model.complete(request, self._stream)
+                result = Success(reply.to_json(), usage)
+            except ModelError as error:
+                result = Failure(
+                    str(error), None, error.trouble, error.retry_after, usage=error.usage
+                )
+            except Exception as error:
+                result = Failure(f"The model raised {explain(error)}", _trace(error), "fatal")
+            self.on_end(self, result)
+
+        self._run_on("models", call())
+
+    def call_tool(
+        self, tool: Tool, arguments: Json, context: Context, documents: dict[str, Document]
+    ) -> None:
+        def begin() -> Any:
+            current_flight.set(self)
+            capture.sink.set(self._print)
+            return tool.call(arguments, context, documents)
+
+        def end(value: object) -> None:
+            output = to_data(value)
+            try:
+                changed = {type(document): dump(document) for document in documents.values()}
+            except DocumentError as error:
+                self.on_end(self, Failure(f"The tool ran. {error}", trouble="fatal"))
+            else:
+                self.on_end(self, Success(output, documents=changed))
+
+        async def run_async(make: Callable[[], Awaitable[object]]) -> None:
+            current_flight.set(self)
+            capture.sink.set(self._print)
+            try:
+                end(await make())
+            except BaseException as error:
+                if not (self.given_up.is_set() and isinstance(error, asyncio.CancelledError)):
+                    self.on_end(self, _raised(error))
+
+        def run() -> None:
+            try:
+                value = begin()
+                if inspect.isawaitable(value):
+                    self._run_on("tools", run_async(lambda: value))
+                else:
+                    end(value)
+            except BaseException as error:
+                self.on_end(self, _raised(error))
+
+        capture.install()
+        if tool.is_async:
+            # Users' coroutines have a loop of their own, so one that blocks stalls no model.
+            self._run_on("tools", run_async(begin))
+        else:
+            _threads.spawn(run)
+
+
+current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
+
+
+def _raised(error: BaseException) -> Failure:
+    # Exiting, or asking for input, would go the same way next time.
+    hopeless = isinstance(error, SystemExit | KeyboardInterrupt | EOFError)
+    return Failure(explain(error), _trace(error), "fatal" if hopeless else "broken")
+
+
+def _trace(error: BaseException) -> str:
+    """From the first frame of the user's code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))

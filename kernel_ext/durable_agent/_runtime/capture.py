@@ -1,0 +1,60 @@
+"""Routes what a tool prints to its own step, and keeps it from asking for input."""
+
+import builtins
+import functools
+import getpass
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any
+
+sink: ContextVar[Callable[[str], bool] | None] = ContextVar("durable_agent_sink", default=None)
+"""Takes the text of the call in progress, and says whether the real stream should get it too."""
+
+_installing = threading.Lock()
+
+
+class _Router:
+    """Stands in for a stream. Patching `write` would not last: IPython undoes it after a cell."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        take = sink.get()
+        if take is None or not isinstance(text, str) or take(text):
+            self._stream.write(text)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def refuse_in_tools(ask: Callable[..., str]) -> Callable[..., str]:
+    if getattr(ask, "refuses_in_tools", False):
+        return ask
+
+    @functools.wraps(ask)
+    def guarded(*args: Any, **kwargs: Any) -> str:
+        if sink.get() is not None:
+            raise EOFError("A tool cannot ask for input. Make the value one of its parameters.")
+        return ask(*args, **kwargs)
+
+    guarded.refuses_in_tools = True  # type: ignore[attr-defined]
+    return guarded
+
+
+def install() -> None:
+    """Called before each tool, since others replace these too."""
+    with _installing:
+        for name in ("stdout", "stderr"):
+            stream = getattr(sys, name)
+            if stream is not None and not isinstance(stream, _Router):
+                setattr(sys, name, _Router(stream))
+        builtins.input = refuse_in_tools(builtins.input)
+        getpass.getpass = refuse_in_tools(getpass.getpass)

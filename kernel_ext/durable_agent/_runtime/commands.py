@@ -1,0 +1,176 @@
+"""What people do to steps, runs and sessions. Each runs on the commit loop, and checks first."""
+
+import time
+
+from .._core import events as e
+from .._core.data import Json, digest, encode
+from .._core.errors import InvalidInput
+from .._core.plan import close_steps, cut_off
+from .._core.state import Line, Run, Step
+from .._tools.interface import BadArguments
+from .engine import Engine
+from .standing import missing_code
+
+RESTART_WINDOW = 1.0
+"""A shutdown this soon after an interrupt shows that the interrupt was a restart's."""
+
+
+def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] | None) -> None:
+    if step.approved:
+        if arguments is not None and digest(arguments) != digest(step.input):
+            raise InvalidInput(
+                f"Step {step.number} has already been approved, with {encode(step.input)}. "
+                "Nothing was changed. Fork the session to try other arguments."
+            )
+    else:
+        run = _run_at_gate(engine, line, step, "approved")
+        if run.paused and run.paused.cause == "edit":
+            raise InvalidInput(
+                f"Step {step.number} is on an old line, left behind when its prompt was edited. "
+                "Nothing was approved. Resume that line first if you mean to go on with it."
+            )
+        edited = arguments is not None and digest(arguments) != digest(step.proposed)
+        if edited and arguments is not None:
+            _check(engine, line, run, step, arguments)
+        approval = e.GateApproved(step=step.number, arguments=arguments if edited else None)
+        engine.ledger.write(line.id, approval)
+    if step.outcome is None:
+        _go_on(engine, line)
+
+
+def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str, Json]) -> None:
+    agent = engine.scheduler.agent_of(line, run)
+    if agent and (tool := agent._definition().tools.get(step.name)):
+        try:
+            tool.check(arguments)
+        except BadArguments as error:
+            raise InvalidInput(f"{error} Nothing was approved, and the call still waits.") from None
+
+
+def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
+    if step.status == "denied":
+        return
+    # Any call that has not started can be refused: the way past a tool that no longer exists.
+    if step.kind != "tool" or step.outcome or step.attempts:
+        _run_at_gate(engine, line, step, "denied")
+    engine.ledger.write(line.id, e.StepEnded(step=step.number, status="denied", error=reason))
+    _go_on(engine, line)
+
+
+def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
+    run = line.run_of(step)
+    if step.status != "waiting" or run is None:
+        raise InvalidInput(
+            f"Step {step.number} cannot be {verb}: it is {step.status}, not waiting at a gate. "
+            "Nothing was changed. `run.pending` lists the steps that wait."
+        )
+    require_live(engine, line)
+    return run
+
+
+def _go_on(engine: Engine, line: Line) -> None:
+    """After a decision. A run that lacks code is left for when the code is there."""
+    if line.id in engine.scheduler.driven or not (
+        line.head and missing_code(engine, line, line.head)
+    ):
+        engine.scheduler.drive(line.id)
+
+
+def require_live(engine: Engine, line: Line) -> None:
+    entry = engine.ledger.entry(line.id)
+    if entry.archived:
+        raise InvalidInput(
+            f"The session {entry.name!r} is archived, so nothing more happens in it. "
+            "Fork it, or use its name to start over."
+        )
+
+
+def pause(engine: Engine, line: Line, run: Run) -> None:
+    if not run.ended and not (run.paused and run.paused.cause == "user"):
+        reason = "It was paused. resume() goes on with it."
+        engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="user", reason=reason))
+
+
+def stop(engine: Engine, line: Line, run: Run) -> None:
+    """The Stop button, or Ctrl-C. A run that waits for a person has nothing to stop."""
+    if run.status not in ("running", "queued") or engine.scheduler.draining:
+        return
+    reason = "It was stopped. Run its cell again to go on."
+    engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
+    engine.stops[line.id, run.id] = time.monotonic()
+    for step in run.open.values():
+        if step.kind == "model" and step.id in engine.scheduler.attempts.flights:
+            engine.scheduler.attempts.give_up(step)
+            engine.ledger.write(line.id, cut_off(step, "The reply was stopped.", time.time()))
+
+
+def lift_restart_stops(engine: Engine, shutdown_at: float) -> None:
+    for (session, run_id), when in engine.stops.items():
+        if shutdown_at - when < RESTART_WINDOW:
+            _, run = engine.locate(session, run_id)
+            if run.paused and run.paused.cause == "stop":
+                engine.ledger.write(session, e.RunResumed(run=run.id))
+
+
+def resume(engine: Engine, line: Line, run: Run) -> None:
+    if run.over:
+        return
+    require_live(engine, line)
+    # Before the event, since a newer agent takes a run over while it is stuck.
+    agent = engine.scheduler.agent_of(line, run)
+    if run.paused or run.ended:
+        limited = bool(run.paused and run.paused.cause == "limit")
+        raised = agent and agent._definition().spec.max_turns > run.turns - run.turns_granted
+        engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=limited and not raised))
+    engine.scheduler.drive(line.id)
+
+
+def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was cancelled.") -> None:
+    if not run.over:
+        ended = e.RunEnded(run=run.id, status="cancelled", reason=reason)
+        finish(engine, line, run, ended, reason)
+
+
+def finish(engine: Engine, line: Line, run: Run, ended: e.RunEnded, what: str) -> None:
+    for step in run.open.values():
+        engine.scheduler.attempts.give_up(step)
+    for event in [*close_steps(run, what), ended]:
+        engine.ledger.write(line.id, event)
+    engine.scheduler.wake(line.id)
+
+
+def archive(engine: Engine, line: Line) -> None:
+    if engine.ledger.entry(line.id).archived:
+        return
+    for run in list(line.unfinished.values()):
+        if not (run.ended or run.paused):
+            paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
+            engine.ledger.write(line.id, paused)
+    engine.ledger.write(line.id, e.SessionArchived())
+
+
+def resume_by_itself(engine: Engine, session: str) -> None:
+    """Take up a run that an earlier kernel left, if that cannot surprise anyone."""
+    scheduler, line = engine.scheduler, engine.ledger.line(session)
+    engine.ledger.touched.add(session)
+    run = line.head
+    if session in scheduler.driven or run is None or missing_code(engine, line, run):
+        scheduler.wake(session)
+        return
+    source = scheduler.agent_of(line, run)
+    assert source is not None
+    agent, before = source._definition(), run.configured
+    changed: list[str] = []
+    if before:
+        was, now = before.agent.model.address, agent.spec.model.address
+        if was != now:
+            changed.append(f"the model's address was {was} and is now {now}")
+        changed += [
+            f"{name} is not what it was"
+            for name, value in agent.constants().items()
+            if before.constants.get(name, value) != value
+        ]
+    if changed and not (run.paused or run.ended):
+        reason = f"Since it last ran, {' and '.join(changed)}. Resume it if that is right."
+        engine.ledger.write(session, e.RunPaused(run=run.id, cause="changed", reason=reason))
+    scheduler.drive(session)

@@ -1,0 +1,235 @@
+"""All that a process has for one journal file. Every handle on that file shares it."""
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from .._core import events as e
+from .._core.errors import DurableAgentError, JournalError
+from .._core.matching import Claims
+from .._core.state import Line, Run
+from . import identity
+from .commit_loop import CommitLoop, result_of
+from .ledger import Ledger, NotLoaded
+from .scheduler import Scheduler
+
+POLL = 0.25
+GRACE = 10.0
+"""How long approved and running calls get to finish when a journal is closed."""
+
+Listener = Callable[[], None]
+
+
+class Engine:
+    holder = f"the program {Path(sys.argv[0]).name or 'python'}"
+    """How other processes are told who has the file."""
+    grace = GRACE
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.ledger = Ledger(path)
+        self.loop = CommitLoop(self.ledger, self)
+        self.scheduler = Scheduler(path, self.ledger, self.loop, self._on_activity)
+        self.claims = Claims()
+        self.stops: dict[tuple[str, str], float] = {}
+        """When Stop paused each run, by session and run."""
+        self._listeners: dict[str | None, list[Listener]] = {}
+        self._live: dict[str | None, list[Listener]] = {}
+        self._polling = False
+
+    # What the commit loop asks of us.
+
+    @property
+    def needs_file(self) -> bool:
+        # While we hold the file, nobody else can mistake our open intents for a crash.
+        return bool(self.scheduler.attempts.flights or self.scheduler.attempts.locks)
+
+    def on_news(self) -> None:
+        last = self.ledger.catalog.processes.get(self.ledger.log.last_epoch)
+        if last and last.started.user != identity.user_mark(self.ledger.log.database.journal_id):
+            for entry in self.ledger.catalog.sessions.values():
+                if entry.unfinished and not entry.archived:
+                    self._distrust(self.ledger.line(entry.id))
+        self.scheduler.wake_all()
+
+    def _distrust(self, line: Line) -> None:
+        """Another user's runs and approvals must not act with this user's tools and keys."""
+        reason = "Another user last wrote to this journal. Look at the run, then resume it."
+        for run in list(line.unfinished.values()):
+            if not (run.paused and run.paused.cause == "foreign"):
+                self.ledger.write(line.id, e.RunPaused(run=run.id, cause="foreign", reason=reason))
+            for step in run.open.values():
+                if step.gate and step.approved and not step.attempts:
+                    again = {"reason": "Another user had approved this call."}
+                    self.ledger.write(line.id, step.gate.model_copy(update=again))
+
+    def advance(self) -> None:
+        self.scheduler.advance()
+        if self.scheduler.driven:
+            self._keep_polling()
+
+    def on_change(self, streams: set[str] | None) -> None:
+        for key in list(self._listeners) if streams is None else [None, *streams]:
+            for listener in tuple(self._listeners.get(key, ())):
+                listener()
+
+    def _on_activity(self, session: str) -> None:
+        for listener in tuple(self._live.get(session, ())):
+            listener()
+
+    # Watching.
+
+    def watch(self, session: str | None, listener: Listener, *, live: bool = False) -> Listener:
+        """Call `listener`, which must be quick, after each change. Returns the way to stop.
+
+        With `live`, text that streams in counts as a change too.
+        """
+        tables = [self._listeners, *([self._live] if live else [])]
+
+        def stop() -> None:
+            with self.loop.lock:
+                for table in tables:
+                    listeners = table.get(session, [])
+                    if listener in listeners:
+                        listeners.remove(listener)
+                    if not listeners:
+                        table.pop(session, None)
+
+        with self.loop.lock:
+            for table in tables:
+                table.setdefault(session, []).append(listener)
+            self._keep_polling()
+        return stop
+
+    def when(self, session: str | None, ready: Callable[[], bool]) -> Future[None]:
+        """A future for the first committed state that is `ready`. Cancel it to stop looking."""
+        future: Future[None] = Future()
+
+        def check() -> None:
+            try:
+                if not self.ledger.loaded and self.loop.trouble:
+                    raise self.loop.trouble
+                if ready() and not future.done():
+                    future.set_result(None)
+            except NotLoaded:
+                self.loop.post(lambda: self.ledger.line(session) if session else None)
+            except Exception as error:
+                if not future.done():
+                    future.set_exception(error)
+
+        stop = self.watch(session, check)
+        future.add_done_callback(lambda _: stop())
+        with self.loop.lock:
+            if self.ledger.current:
+                check()
+            else:
+                self.loop.post(lambda: self.ledger.touched.add(session or ""))
+        return future
+
+    def wait_for(
+        self, session: str | None, ready: Callable[[], bool], timeout: float | None = None
+    ) -> bool:
+        future = self.when(session, ready)
+        try:
+            result_of(future, timeout)
+        except TimeoutError:
+            return False
+        finally:
+            with self.loop.lock:
+                future.cancel()
+        return True
+
+    def _keep_polling(self) -> None:
+        if not self._polling:
+            self._polling = True
+            self.loop.later(POLL, self._poll)
+
+    def _poll(self) -> None:
+        """Notice what other processes write, such as an approval, without holding the file."""
+        self._polling = False
+        if self._listeners or self.scheduler.driven:
+            self._keep_polling()
+            if not self.ledger.current and not self.loop.has_stalled_work:
+                self.loop.post(lambda: None)
+
+    def reconsider(self) -> None:
+        """Code has been defined, which may be what a run was waiting for."""
+        if self.scheduler.driven:
+            self.loop.post(self.scheduler.wake_all)
+
+    def locate(self, session: str, run: str) -> tuple[Line, Run]:
+        line = self.ledger.line(session)
+        return line, line.runs[run]
+
+    # Leaving.
+
+    def begin_closing(self) -> None:
+        with self.loop.lock:
+            self.scheduler.draining = True
+
+    def close(self, deadline: float | None = None) -> None:
+        """Let calls finish, say that this process left in good order, and let the file go."""
+        self.begin_closing()
+        left = self.grace if deadline is None else deadline - time.monotonic()
+        with contextlib.suppress(DurableAgentError):
+            if self.scheduler.attempts.flights:
+                self.wait_for(None, lambda: not self.scheduler.attempts.flights, left)
+        with self.loop.lock:
+            self.scheduler.stand_down()
+        with contextlib.suppress(JournalError):
+            if self.ledger.epoch is not None:
+                self.loop.call(self._sign_off)
+        self.loop.let_go(closing=True)
+        with self.loop.lock:
+            self.claims, self.ledger.epoch, self._polling = Claims(), None, False
+
+    def _sign_off(self) -> None:
+        catalog = self.ledger.catalog
+        if process := catalog.processes.get(self.ledger.epoch or 0):
+            results = (catalog.requests[request].results[-1] for request in process.requests)
+            left = any(run in catalog.sessions[session].unfinished for session, run in results)
+            self.ledger.write(e.JOURNAL_STREAM, e.ProcessExited(left_unfinished=left))
+
+
+_engines: dict[Path, Engine] = {}
+_engines_lock = threading.Lock()
+
+
+def engine_for(path: Path) -> Engine:
+    """`path` has been resolved."""
+    with _engines_lock:
+        if path not in _engines:
+            _engines[path] = Engine(path)
+        return _engines[path]
+
+
+def engines() -> list[Engine]:
+    with _engines_lock:
+        return list(_engines.values())
+
+
+@atexit.register
+def close_all() -> None:
+    deadline = time.monotonic() + Engine.grace
+    for engine in engines():
+        engine.begin_closing()
+    for engine in engines():
+        engine.close(deadline)
+
+
+def _disown() -> None:
+    """A forked child has none of our threads, and must not close its parent's files."""
+    global _engines, _engines_lock
+    _inherited.append(_engines)
+    _engines, _engines_lock = {}, threading.Lock()
+
+
+_inherited: list[object] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)

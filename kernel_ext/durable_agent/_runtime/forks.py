@@ -1,0 +1,110 @@
+"""A fork is a pointer into its parent's events, and at most two events more."""
+
+from dataclasses import dataclass
+
+from .._core import events as e
+from .._core.catalog import Request
+from .._core.data import Json, digest
+from .._core.errors import InvalidInput
+from .._core.matching import Asker, Cell, Click
+from .._core.state import Line, Step
+from . import lines
+from .agents import AgentSource
+from .engine import Engine
+from .prompts import claim, open_claims
+
+
+@dataclass(frozen=True)
+class Fork:
+    asker: Asker
+    execution: int
+    name: str | None = None
+    replace: bool = False
+    output: Json = None
+    agent: AgentSource | None = None
+    request_id: str | None = None
+
+
+def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
+    """Returns the id of the fork, which is a stored one if this has been asked for before."""
+    open_claims(engine, wanted.asker)
+    spec = wanted.agent._definition().spec if wanted.agent else None
+    swap = spec and [spec.name, spec.fingerprint]
+    key = digest([step.id, wanted.name, wanted.replace, wanted.output, swap])
+    if stored := _stored(engine, parent, key, wanted):
+        claim(engine, wanted.asker, stored)
+        session = stored.id
+    else:
+        session = _create(engine, parent, step, key, wanted)
+        if not isinstance(wanted.asker, Click):
+            engine.claims.taken[session] = wanted.asker
+    if wanted.agent and step.run:
+        engine.scheduler.bind(session, step.run, wanted.agent, wanted.execution, pinned=True)
+    return session
+
+
+def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | None:
+    catalog, owner = engine.ledger.catalog, f"fork:{parent.id}"
+    if wanted.request_id is not None:
+        request = catalog.named.get((owner, wanted.request_id))
+        if request and catalog.visible(request) and request.digest != key:
+            raise InvalidInput(
+                f"request_id {wanted.request_id!r} already names another fork of this session. "
+                "Nothing was written. Give this fork an id of its own."
+            )
+        return request if request and catalog.visible(request) else None
+    alike = [r for r in catalog.alike.get((owner, key), []) if catalog.visible(r)]
+    if wanted.name is None:
+        return engine.claims.pick(wanted.asker, alike)
+    # There can be only one of that name, so whoever asks for it gets it.
+    if alike and catalog.sessions[alike[-1].id].name != wanted.name:
+        _free(engine, wanted)
+        engine.ledger.write(alike[-1].id, e.SessionRenamed(name=wanted.name))
+    return alike[-1] if alike else None
+
+
+def _free(engine: Engine, wanted: Fork) -> None:
+    """An edited cell may reuse the name of the fork that it made before. Nothing else may."""
+    catalog, asker = engine.ledger.catalog, wanted.asker
+    holder = catalog.names.get(wanted.name or "")
+    if holder is None:
+        return
+    request = catalog.requests.get(holder.id)
+    if not (request and isinstance(asker, Cell) and engine.claims.is_own(request, asker)):
+        raise InvalidInput(
+            f"There is already a session named {wanted.name!r}. Nothing was written. "
+            "Choose another name, or archive that session."
+        )
+    lines.retire(engine, holder)
+
+
+def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) -> str:
+    _free(engine, wanted)
+    ledger, entry, run = engine.ledger, engine.ledger.entry(parent.id), parent.run_of(step)
+    upto = step.ended_seq or parent.seq
+    # A fork at an answer, left as it is, has a finished run and not one that is about to finish.
+    answered = run and run.status == "done" and step is run.steps[-1] and not wanted.replace
+    if run and answered:
+        upto = run.ended_seq
+
+    session = lines.new_id()
+    created = e.SessionCreated(
+        name=wanted.name or lines.free_name(engine, f"{entry.name}-fork-"),
+        cause="fork",
+        family=entry.created.family,
+        parent=parent.id,
+        upto=upto,
+        at_step=step.number,
+        agent=wanted.agent.name if wanted.agent else run.agent if run else None,
+        key=key,
+        request_id=wanted.request_id,
+        origin=wanted.asker.origin,
+    )
+    ledger.write(session, created)
+    if wanted.replace:
+        outcome = e.StepEnded(step=step.number, status="done", output=wanted.output, replaced=True)
+        ledger.write(session, outcome)
+    if run and not answered:
+        reason = "A fork starts paused. resume() goes on from here."
+        ledger.write(session, e.RunPaused(run=run.id, cause="fork", reason=reason))
+    return session

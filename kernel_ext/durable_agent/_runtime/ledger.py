@@ -1,0 +1,177 @@
+"""A journal in memory, kept in step with its file.
+
+`write` folds an event in at once, so that an outcome and the next intent can share a commit.
+Nobody outside sees that state before `commit`: the commit loop holds its lock across both.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from .._core import events as e
+from .._core.actions import Fate
+from .._core.catalog import CATALOG_EVENTS, Catalog, SessionEntry
+from .._core.documents import DocumentLog, document_stream
+from .._core.errors import NotFound, listing
+from .._core.fold import apply, fold
+from .._core.messages import Transcript
+from .._core.state import Line
+from .._store.log import Log
+from .._store.rows import Row, seal
+from . import identity
+
+
+class NotLoaded(Exception):
+    """The answer is in the file, which only the commit loop may read."""
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.log = Log(path)
+        self.catalog = Catalog()
+        self.loaded = False
+        self.epoch: int | None = None
+        """Ours, from our first write."""
+        self.owner: int | None = None
+        """The thread that may use the file."""
+        self.touched: set[str] = set()
+        """Streams that have changed since the watchers were told."""
+        self._lines: dict[str, Line] = {}
+        self._transcripts: dict[str, Transcript] = {}
+        self._shared: dict[str, DocumentLog] = {}
+        self._seqs: dict[str, int] = {}
+        self._staged: list[tuple[e.Record, Row]] = []
+        self._after_commit: list[Callable[[], None]] = []
+        self._on_rollback: list[Callable[[], None]] = []
+        self._process: e.ProcessStarted | None = None
+
+    @property
+    def current(self) -> bool:
+        return self.loaded and not self.log.changed
+
+    @property
+    def staged(self) -> int:
+        return len(self._staged)
+
+    def catch_up(self) -> bool:
+        """Take in what others have written. Returns whether there was any."""
+        news = self.log.news() if self.loaded else None
+        if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
+            self.forget()
+            if self.log.database.attached:
+                for record in self.log.index(kind.TYPE for kind in CATALOG_EVENTS):
+                    self.catalog.apply(record)
+            ours = self.catalog.processes.get(self.epoch or 0)
+            if ours is None or ours.started != self._process:
+                self.epoch = None
+            self.loaded = True
+            return True
+        for record in news:
+            self._fold(record)
+        return bool(news)
+
+    def forget(self) -> None:
+        self.catalog, self.loaded = Catalog(), False
+        self._lines, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
+
+    # Reading.
+
+    def entry(self, session: str) -> SessionEntry:
+        if session not in self.catalog.sessions:
+            raise NotFound(
+                f"That session is no longer in {self.log.database.path.name}: it was purged, or "
+                "the file was deleted or replaced. `journal.sessions` lists those that are."
+            )
+        return self.catalog.sessions[session]
+
+    def named(self, name: str) -> SessionEntry:
+        if name not in self.catalog.names:
+            raise NotFound(
+                f"There is no session named {name!r} in {self.log.database.path.name}. "
+                f"Its sessions are: {listing(self.catalog.names)}."
+            )
+        return self.catalog.names[name]
+
+    def line(self, session: str) -> Line:
+        if session not in self._lines:
+            parts = self.catalog.lineage(self.entry(session).id)
+            self._lines[session] = fold(r for part in parts for r in self._stream(*part))
+        return self._lines[session]
+
+    def transcript(self, line: Line) -> Transcript:
+        return self._transcripts.setdefault(line.id, Transcript()).catch_up(line.steps)
+
+    def shared(self, name: str) -> DocumentLog:
+        """A document of the whole journal."""
+        stream = document_stream(name)
+        if stream not in self._shared:
+            log = DocumentLog()
+            for record in self._stream(stream) if self.catalog.processes else ():
+                if isinstance(record.event, e.DocumentChanged):
+                    log.apply(record.seq, record.event)
+            self._shared[stream] = log
+        return self._shared[stream]
+
+    def fate(self, epoch: int) -> Fate:
+        return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
+
+    def _stream(self, stream: str, upto: int | None = None) -> list[e.Record]:
+        if threading.get_ident() != self.owner or not self.log.database.attached:
+            raise NotLoaded
+        staged = [r for r, _ in self._staged if r.stream == stream]
+        return self.log.stream(stream, upto) + [r for r in staged if upto is None or r.seq <= upto]
+
+    # Writing.
+
+    def write(self, stream: str, event: e.Event) -> e.Record:
+        if self.epoch is None:
+            self.epoch = max(self.catalog.processes, default=0) + 1
+            self._process = identity.this_process(self.log.database.journal_id)
+            self.write(e.JOURNAL_STREAM, self._process)
+        # A fork's numbers go on from its parent's, so one order covers all that it can see.
+        last = event.upto if isinstance(event, e.SessionCreated) else self._last_seq(stream)
+        record, row = seal(stream, last + 1, time.time_ns() // 1000, self.epoch, event)
+        self._staged.append((record, row))
+        self._fold(record)
+        if isinstance(event, e.SessionCreated) and event.parent is None:
+            self._lines[stream] = fold([record])
+        return record
+
+    def _last_seq(self, stream: str) -> int:
+        if stream not in self._seqs:
+            self._seqs[stream] = self.log.last_seq(stream)
+        return self._seqs[stream]
+
+    def _fold(self, record: e.Record) -> None:
+        stream, event = record.stream, record.event
+        self._seqs[stream] = record.seq
+        self.touched.add(stream)
+        if isinstance(event, CATALOG_EVENTS):
+            self.catalog.apply(record)
+        if stream in self._lines:
+            apply(self._lines[stream], record)
+        elif stream in self._shared and isinstance(event, e.DocumentChanged):
+            self._shared[stream].apply(record.seq, event)
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        self._after_commit.append(action)
+
+    def on_rollback(self, action: Callable[[], None]) -> None:
+        self._on_rollback.append(action)
+
+    def commit(self) -> list[Callable[[], None]]:
+        """Returns what was waiting for the commit."""
+        if self._staged:
+            self.log.append([row for _, row in self._staged])
+        actions = self._after_commit
+        self._staged, self._after_commit, self._on_rollback = [], [], []
+        return actions
+
+    def rollback(self) -> None:
+        """Forget everything. A commit that raised may have happened, and only the file knows."""
+        for action in reversed(self._on_rollback):
+            action()
+        self._staged, self._after_commit, self._on_rollback = [], [], []
+        self.forget()
+        self.log.database.abandon()

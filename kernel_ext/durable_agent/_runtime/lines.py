@@ -1,0 +1,79 @@
+"""Making, naming and leaving lines of history."""
+
+import itertools
+import secrets
+
+from .._core import events as e
+from .._core.catalog import SessionEntry
+from .._core.data import well_formed
+from .._core.errors import InvalidInput
+from .._core.redaction import redact
+from .._core.state import Line
+from .engine import Engine
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def checked_name(name: object, what: str) -> str:
+    """The name as the journal will hold it."""
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInput(f"{what} must be text that is not empty, not {name!r}.")
+    return redact(well_formed(name))
+
+
+def free_name(engine: Engine, prefix: str) -> str:
+    """The prefix with the next free number."""
+    catalog = engine.ledger.catalog
+    for number in itertools.count(catalog.numbers.get(prefix, 1)):
+        if f"{prefix}{number}" not in catalog.names:
+            catalog.numbers[prefix] = number
+            break
+    return f"{prefix}{number}"
+
+
+def create(engine: Engine, name: str, *, for_run: bool) -> Line:
+    session = new_id()
+    created = e.SessionCreated(name=name, cause="run" if for_run else "named", family=session)
+    engine.ledger.write(session, created)
+    return engine.ledger.line(session)
+
+
+def retire(engine: Engine, entry: SessionEntry) -> None:
+    """Pause a line, and move it aside so that another can have its name."""
+    line, name = engine.ledger.line(entry.id), entry.name
+    old_name = next(
+        label
+        for number in itertools.count(1)
+        if (label := f"{name}~{number}") not in engine.ledger.catalog.names
+    )
+    for run in list(line.unfinished.values()):
+        if not run.ended and (run.paused is None or run.paused.cause == "stop"):
+            reason = "Its line was left when a cell was edited. Edit that back, or resume it."
+            engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
+    engine.ledger.write(line.id, e.SessionRenamed(name=old_name, old_line_of=name))
+
+
+def rewind(engine: Engine, entry: SessionEntry, upto: int) -> Line:
+    """Go on under the same name from an earlier point, keeping the old line."""
+    session, name = new_id(), entry.name
+    retire(engine, entry)
+    created = e.SessionCreated(
+        name=name, cause="edit", family=entry.created.family, parent=entry.id, upto=upto
+    )
+    engine.ledger.write(session, created)
+    return engine.ledger.line(session)
+
+
+def describe_old_line(engine: Engine, old: Line, kept_steps: int) -> tuple[str, bool]:
+    """What was left behind, and whether that includes effects."""
+    calls = [
+        f"{step.call} at step {step.number} ({step.status})"
+        for step in old.steps[kept_steps:]
+        if any(attempt.intent.replay != "safe" for attempt in step.attempts)
+    ]
+    text = f"The old line is kept as {engine.ledger.entry(old.id).name}."
+    if calls:
+        text += f" Its unsafe calls are not undone: {'; '.join(calls)}."
+    return text, bool(calls)

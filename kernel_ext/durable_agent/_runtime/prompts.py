@@ -1,0 +1,308 @@
+"""One request, one run: what a prompt does, given the runs that the journal already has."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from .._core import events as e
+from .._core.catalog import Request, SessionEntry
+from .._core.data import digest, shorten
+from .._core.errors import InvalidInput
+from .._core.matching import Asker, Cell, Script
+from .._core.state import Line, Run
+from . import commands, lines
+from .agents import AgentSource
+from .engine import Engine
+
+
+@dataclass(frozen=True)
+class Prompt:
+    agent: AgentSource
+    text: str
+    asker: Asker
+    execution: int
+    session_name: str | None = None
+    session_id: str | None = None
+    request_id: str | None = None
+    fresh: bool = False
+    rewinds: bool = False
+    """A changed prompt takes the place of the old one, as in `%%agent`."""
+
+    @property
+    def alone(self) -> bool:
+        return self.session_name is None and self.session_id is None
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+
+@dataclass
+class Ticket:
+    """The run that a prompt got, and what its output should say about that."""
+
+    prompt: Prompt
+    session: str = ""
+    run: str = ""
+    from_journal: bool = False
+    stale: bool = False
+    notices: list[Notice] = field(default_factory=list)
+
+
+def submit(engine: Engine, prompt: Prompt) -> Ticket:
+    return _Submission(engine, prompt).submit()
+
+
+def run_again(engine: Engine, prompt: Prompt, session: str, run: str) -> Ticket:
+    """The Run again button. A second click finds the run that the first one made."""
+    line, found = engine.locate(session, run)
+    request = engine.ledger.catalog.requests[found.request]
+    newest = engine.locate(*request.results[-1])
+    fresh = newest[1].id == found.id
+    asked = replace(prompt, fresh=fresh, request_id=request.request_id)
+    submission = _Submission(engine, asked, request.origin)
+    return submission.take(*((line, found) if fresh else newest))
+
+
+def claim(engine: Engine, asker: Asker, request: Request) -> None:
+    """Note that a stored request has been asked for again, and by whom."""
+    if isinstance(asker, Cell | Script):
+        engine.claims.taken[request.id] = asker
+    moved = isinstance(asker, Cell) and asker.id is not None and asker.origin != request.origin
+    if moved or isinstance(asker, Script):
+        origin = asker.origin if moved else request.origin
+        engine.ledger.write(e.JOURNAL_STREAM, e.RequestTaken(request=request.id, origin=origin))
+
+
+def open_claims(engine: Engine, asker: Asker) -> None:
+    if isinstance(asker, Script) and engine.claims.left_behind is None:
+        engine.claims.left_behind = set(engine.ledger.catalog.left_behind(engine.ledger.fate))
+
+
+class _Submission:
+    def __init__(self, engine: Engine, prompt: Prompt, origin: e.Origin | None = None) -> None:
+        self.engine, self.prompt = engine, prompt
+        self.ledger, self.catalog = engine.ledger, engine.ledger.catalog
+        self.origin = origin or prompt.asker.origin
+        self.digest = digest(prompt.text)
+        self.fingerprint = prompt.agent._definition().spec.fingerprint
+        self.ticket = Ticket(prompt)
+
+    def submit(self) -> Ticket:
+        prompt = self.prompt
+        open_claims(self.engine, prompt.asker)
+        line = self._conversation()
+        if prompt.request_id is not None:
+            found = self._by_request_id(prompt.request_id, line)
+        else:
+            found = self._by_text(line) if line else self._alone() if prompt.alone else None
+        if found is None and line and prompt.rewinds and isinstance(prompt.asker, Cell):
+            runs = self._runs(line)
+            requests = [self.catalog.requests[request] for request in runs]
+            if edited := self.engine.claims.edited(prompt.asker, requests):
+                found = self._edit_back(line, runs[edited.id])
+                if found is None:
+                    line = self._rewind(line, runs[edited.id], "The prompt was edited")
+        return self.take(*found) if found else self._new(line)
+
+    # Finding a stored run.
+
+    def _conversation(self) -> Line | None:
+        if self.prompt.session_id is not None:
+            line = self.ledger.line(self.prompt.session_id)
+            commands.require_live(self.engine, line)
+            return line
+        entry = self.catalog.names.get(self.prompt.session_name or "")
+        return self.ledger.line(entry.id) if entry else None
+
+    @staticmethod
+    def _runs(line: Line) -> dict[str, Run]:
+        """The latest run of each request on a line."""
+        return {
+            run.request: run
+            for run in line.runs.values()
+            if not run.borrowed and not (run.ended and run.ended.withdrawn)
+        }
+
+    def _by_request_id(self, request_id: str, line: Line | None) -> tuple[Line, Run] | None:
+        request = self.catalog.named.get((f"agent:{self.prompt.agent.name}", request_id))
+        results = self.catalog.visible(request) if request else []
+        if request is None or not results:
+            return None
+        home, run = self.engine.locate(*results[-1])
+        if request.digest != self.digest:
+            raise InvalidInput(
+                f"request_id {request_id!r} already names a run with another prompt: "
+                f"{shorten(run.prompt)!r}. Nothing was written. Give this prompt an id of its own."
+            )
+        inherited = self._runs(line).get(request.id) if line else None
+        return (line, inherited) if line and inherited else (home, run)
+
+    def _asks_the_same(self, run: Run) -> bool:
+        request = self.catalog.requests[run.request]
+        same = (run.agent, request.digest) == (self.prompt.agent.name, self.digest)
+        return same and request.request_id is None
+
+    def _by_text(self, line: Line) -> tuple[Line, Run] | None:
+        runs = self._runs(line)
+        alike = [self.catalog.requests[r.request] for r in runs.values() if self._asks_the_same(r)]
+        request = self.engine.claims.pick(
+            self.prompt.asker, alike, self.prompt.text, lambda r: _is_stalled(runs[r.id])
+        )
+        return (line, runs[request.id]) if request else None
+
+    def _alone(self) -> tuple[Line, Run] | None:
+        alike = self.catalog.alike.get((f"agent:{self.prompt.agent.name}", self.digest), [])
+        request = self.engine.claims.pick(
+            self.prompt.asker,
+            [request for request in alike if self.catalog.visible(request)],
+            self.prompt.text,
+            lambda r: _is_stalled(self.engine.locate(*self.catalog.visible(r)[-1])[1]),
+        )
+        if request is None:
+            return None
+        *earlier, latest = [self.engine.locate(*r) for r in self.catalog.visible(request)]
+        if self._is_stale(latest[1]):
+            # The agent has been changed back, perhaps, to one that has answered this before.
+            done = (r for r in reversed(earlier) if r[1].status == "done")
+            return next((r for r in done if not self._is_stale(r[1])), latest)
+        return latest
+
+    def _is_stale(self, run: Run) -> bool:
+        return run.ended is not None and run.ended.fingerprint not in (None, self.fingerprint)
+
+    # Edits.
+
+    def _edit_back(self, line: Line, edited: Run) -> tuple[Line, Run] | None:
+        """Return to an old line that had this prompt at this point."""
+        entry = self.ledger.entry(line.id)
+        ids = [run.id for run in self._runs(line).values()]
+        before = ids[: ids.index(edited.id)]
+        for old in reversed(self.catalog.old_lines.values()):
+            if (old.old_line_of, old.created.family) != (entry.name, entry.created.family):
+                continue
+            other = self.ledger.line(old.id)
+            runs = list(self._runs(other).values())
+            if [run.id for run in runs[: len(before)]] == before and len(runs) > len(before):
+                run = runs[len(before)]
+                if self._asks_the_same(run):
+                    self._swap(entry, old)
+                    kept = edited.steps[0].number - 1 if edited.steps else len(line.steps)
+                    self._left(line, other, kept, "The conversation is back on an earlier line.")
+                    return other, run
+        return None
+
+    def _swap(self, current: SessionEntry, old: SessionEntry) -> None:
+        name = current.name
+        lines.retire(self.engine, current)
+        self.ledger.write(old.id, e.SessionRenamed(name=name))
+
+    def _rewind(self, line: Line, run: Run, why: str) -> Line:
+        """Give the conversation as it was just before this run."""
+        runs = list(line.runs.values())
+        later = runs[runs.index(run) :]
+        first = next((other.steps[0] for other in later if other.steps), None)
+        if first is None:
+            # None of these has begun, so there is nothing to keep.
+            reason = "It was withdrawn before its turn, because a prompt was edited."
+            for other in later:
+                ended = e.RunEnded(run=other.id, status="cancelled", reason=reason, withdrawn=True)
+                commands.finish(self.engine, line, other, ended, reason)
+            return line
+        new = lines.rewind(self.engine, self.ledger.entry(line.id), first.planned_seq - 1)
+        self._left(line, new, first.number - 1, f"{why}, so the conversation goes on from here.")
+        return new
+
+    def _left(self, old: Line, new: Line, kept_steps: int, what: str) -> None:
+        text, effects = lines.describe_old_line(self.engine, old, kept_steps)
+        self.ticket.notices.append(Notice(f"{what} {text}", "warning" if effects else "info"))
+        for request in self._runs(old).keys() - self._runs(new).keys():
+            self.engine.claims.taken.pop(request, None)
+
+    # Going on.
+
+    def take(self, line: Line, run: Run) -> Ticket:
+        prompt, request = self.prompt, self.catalog.requests[run.request]
+        passed_by = run.over and run.status == "failed"
+        if passed_by and prompt.rewinds and run.failed_seq:
+            line = self._back_to_failure(line, run, run.failed_seq)
+            run = line.runs[run.id]
+        elif run.over:
+            anew = self._is_stale(run) and prompt.alone and request.request_id is None
+            if prompt.fresh or anew or passed_by:
+                return self._again(line, run, request, changed=anew and not prompt.fresh)
+
+        claim(self.engine, prompt.asker, request)
+        self.ticket.from_journal = run.status == "done"
+        self.ticket.stale = self._is_stale(run)
+        if self.ticket.stale:
+            text = "The agent has changed since it gave this answer. Run again, or pass fresh."
+            self.ticket.notices.append(Notice(text, "warning"))
+        if _is_stalled(run) and not self.ledger.entry(line.id).old_line_of:
+            self.ledger.write(line.id, e.RunResumed(run=run.id))
+        return self._hand_over(line, run)
+
+    def _back_to_failure(self, line: Line, run: Run, seq: int) -> Line:
+        new = lines.rewind(self.engine, self.ledger.entry(line.id), seq)
+        self.ledger.write(new.id, e.RunPaused(run=run.id, cause="edit", reason="It had failed."))
+        self._left(line, new, len(new.steps), "The conversation goes on from where this failed.")
+        return new
+
+    def _again(self, line: Line, run: Run, request: Request, *, changed: bool) -> Ticket:
+        if self.prompt.alone:
+            why = "The agent has changed, so this" if changed else "This"
+            kept = f"{why} is a new run. The old one is kept as {self.ledger.entry(line.id).name}."
+            self.ticket.notices.append(Notice(kept))
+            return self._new(None, request)
+        commands.require_live(self.engine, line)
+        if self.prompt.rewinds:
+            line = self._rewind(line, run, "The prompt is being run again")
+        return self._new(line, request)
+
+    def _new(self, line: Line | None, request: Request | None = None) -> Ticket:
+        prompt = self.prompt
+        if line is None:
+            name = prompt.session_name or lines.free_name(self.engine, f"{prompt.agent.name}-")
+            line = lines.create(self.engine, name, for_run=prompt.alone)
+        self._clear_the_way(line)
+        run = lines.new_id()
+        requested = e.RunRequested(
+            run=run,
+            request=request.id if request else run,
+            agent=prompt.agent.name,
+            prompt=prompt.text,
+            digest=self.digest,
+            alone=prompt.alone,
+            request_id=prompt.request_id,
+            origin=self.origin,
+        )
+        self.ledger.write(line.id, requested)
+        if isinstance(prompt.asker, Cell | Script):
+            self.engine.claims.taken[requested.request] = prompt.asker
+        return self._hand_over(line, line.runs[run])
+
+    def _clear_the_way(self, line: Line) -> None:
+        """A new prompt does not queue behind a run that its user has walked away from."""
+        for run in list(line.unfinished.values()):
+            if run.ended:
+                ended = run.ended.model_copy(update={"resumable": False})
+                commands.finish(self.engine, line, run, ended, "The run had failed.")
+            elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
+                commands.cancel(self.engine, line, run, "A new prompt took the run's place.")
+                text = f"The unfinished run of {shorten(run.prompt, 40)!r} was cancelled first."
+                self.ticket.notices.append(Notice(text))
+
+    def _hand_over(self, line: Line, run: Run) -> Ticket:
+        if not run.over:
+            self.engine.scheduler.bind(line.id, run.id, self.prompt.agent, self.prompt.execution)
+            self.engine.scheduler.drive(line.id)
+        self.ticket.session, self.ticket.run = line.id, run.id
+        return self.ticket
+
+
+def _is_stalled(run: Run) -> bool:
+    """Whether asking for the run again is what makes it go on."""
+    if run.paused:
+        return run.paused.cause in ("stop", "edit")
+    return run.ended is not None and run.ended.resumable

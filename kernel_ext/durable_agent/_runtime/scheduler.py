@@ -1,0 +1,189 @@
+"""Asks `plan` what comes next in each session that this process drives, and does it."""
+
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._core import events as e
+from .._core.actions import Action, Examine, Lacks, Start, Verdict, WakeAt, World
+from .._core.errors import DocumentError, InvalidInput
+from .._core.plan import plan
+from .._core.state import Line, Run, Step
+from .agents import AgentSource, Definition, registry
+from .attempts import Attempts
+from .commit_loop import CommitLoop
+from .ledger import Ledger
+from .verdicts import Verdicts
+
+
+@dataclass(frozen=True)
+class _Binding:
+    agent: AgentSource
+    execution: int
+    order: int
+    pinned: bool
+
+
+class Scheduler:
+    def __init__(
+        self, path: Path, ledger: Ledger, loop: CommitLoop, on_activity: Callable[[str], None]
+    ) -> None:
+        self.driven: set[str] = set()
+        self.lacking: dict[str, str] = {}
+        self.draining = False
+        """The process is leaving, so only calls that a person has approved still start."""
+        self.attempts = Attempts(ledger, loop, self.wake, on_activity)
+        self.verdicts = Verdicts(self._wake_soon)
+        self._path, self._ledger, self._loop = path, ledger, loop
+        self._dirty: dict[str, None] = {}
+        self._alarms: set[tuple[str, float]] = set()
+        self._bindings: dict[str, dict[str, _Binding]] = {}
+
+    def drive(self, session: str) -> None:
+        self.driven.add(session)
+        self.wake(session)
+
+    def wake(self, session: str) -> None:
+        self._dirty[session] = None
+
+    def wake_all(self) -> None:
+        self._dirty |= dict.fromkeys(self.driven)
+
+    def _wake_soon(self, session: str) -> None:
+        self._loop.post(lambda: self.wake(session))
+
+    def stand_down(self) -> None:
+        self.attempts.give_up_all()
+        for session in list(self.driven):
+            self._leave(session)
+        self._alarms.clear()
+        self._bindings.clear()
+        self.draining = False
+
+    # Which code a run uses.
+
+    def bind(
+        self, session: str, run: str, agent: AgentSource, execution: int, *, pinned: bool = False
+    ) -> None:
+        binding = _Binding(agent, execution, registry.clock, pinned)
+        self._bindings.setdefault(session, {})[run] = binding
+
+    def agent_of(self, line: Line, run: Run) -> AgentSource | None:
+        """The object that was given the prompt, until it is plainly superseded.
+
+        Several agents may share a name, to compare instructions. So a newer one takes over only
+        if a later cell defines it, or if the run is stuck and the new one may be the remedy.
+        """
+        latest = registry.find(run.agent, self._path)
+        bound = self._bindings.get(line.id, {}).get(run.id)
+        if bound is None:
+            return latest.agent if latest else None
+        if latest and latest.order > bound.order:
+            stuck = run.status == "failed" or line.id in self.lacking
+            stuck |= bool(run.paused and run.paused.cause in ("limit", "crashes"))
+            if stuck or (latest.execution != bound.execution and not bound.pinned):
+                self.bind(line.id, run.id, latest.agent, latest.execution)
+                return latest.agent
+        return bound.agent
+
+    # Acting.
+
+    def advance(self) -> None:
+        while self._dirty:
+            session = next(iter(self._dirty))
+            del self._dirty[session]
+            if session not in self.driven:
+                continue
+            self._ledger.touched.add(session)
+            if session not in self._ledger.catalog.sessions:
+                self._leave(session)
+                continue
+            line = self._ledger.line(session)
+            while line.head and self._step(line, line.head):
+                pass
+            if line.head is None:
+                self._leave(session)
+
+    def _leave(self, session: str) -> None:
+        self.driven.discard(session)
+        self.lacking.pop(session, None)
+        self.verdicts.forget(session)
+        self._bindings.pop(session, None)
+
+    def _step(self, line: Line, run: Run) -> bool:
+        """Plan once and act on it. Returns whether planning again could bring more."""
+        source = self.agent_of(line, run)
+        self.lacking.pop(line.id, None)
+        try:
+            agent = source._definition() if source else None
+        except InvalidInput as error:
+            self.lacking[line.id] = str(error)
+            return False
+        if not run.open:
+            self.verdicts.forget(line.id)
+        progress = False
+        for action in plan(line, self._world(line, run, agent)):
+            if run.ended is None:
+                progress |= self._perform(action, line, run, agent)
+        return progress
+
+    def _world(self, line: Line, run: Run, agent: Definition | None) -> World:
+        def verdict(step: Step) -> Verdict | None:
+            return self.verdicts.get(line.id, step, agent.tools[step.name]) if agent else None
+
+        return World(
+            now=time.time(),
+            agent=agent.spec if agent else None,
+            fate=self._ledger.fate,
+            in_flight=lambda step: step.id in self.attempts.flights,
+            verdict=verdict,
+            started_elsewhere=functools.partial(self._ledger.catalog.started_elsewhere, line, run),
+            read_answer=agent.read_answer if agent else str,
+        )
+
+    def _perform(self, action: Action, line: Line, run: Run, agent: Definition | None) -> bool:
+        match action:
+            case e.Event():
+                self._ledger.write(line.id, action)
+                return True
+            case Start(step) if agent and (step.approved or not self.draining):
+                return self._start(line, run, step, agent)
+            case Examine(step) if agent:
+                return self.verdicts.examine(line.id, step, agent.tools[step.name])
+            case WakeAt(when):
+                self._set_alarm(line.id, when)
+            case Lacks(reason):
+                self.lacking[line.id] = reason
+        return False
+
+    def _start(self, line: Line, run: Run, step: Step, agent: Definition) -> bool:
+        if step.kind == "model":
+            self.attempts.start_model(line, run, step, agent)
+            return False
+        verdict = self.verdicts.get(line.id, step, agent.tools[step.name])
+        assert verdict is not None, "plan starts no tool without a verdict"
+        try:
+            started = self.attempts.start_tool(line, run, step, agent, verdict)
+        except DocumentError as error:
+            failed = e.RunEnded(run=run.id, status="failed", reason=str(error), resumable=True)
+            self._ledger.write(line.id, failed)
+            return False
+        if started and agent.spec.tools[step.name].replay != "safe":
+            # A gate that is open on a related line now has something to warn of.
+            sessions = self._ledger.catalog.sessions
+            family = sessions[line.id].created.family
+            for other in self._ledger.catalog.families[family]:
+                if other != line.id:
+                    self.wake(other)
+        return False
+
+    def _set_alarm(self, session: str, when: float) -> None:
+        def ring() -> None:
+            self._alarms.discard((session, when))
+            self._wake_soon(session)
+
+        if (session, when) not in self._alarms:
+            self._alarms.add((session, when))
+            self._loop.later(when - time.time(), ring)

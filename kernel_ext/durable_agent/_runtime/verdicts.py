@@ -1,0 +1,78 @@
+"""Asks a tool's schema and approval policy about a call."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _threads
+from .._core.actions import Verdict
+from .._core.data import Json, digest
+from .._core.state import Step
+from .._tools.interface import BadArguments, Tool
+from .._tools.values import explain, to_data
+
+
+@dataclass
+class _Case:
+    tool: Tool
+    arguments: Json
+    verdict: Verdict | None = None
+
+
+class Verdicts:
+    """Nothing here is stored: a gate is, once it opens, and a call let through has its intent."""
+
+    def __init__(self, on_ready: Callable[[str], None]) -> None:
+        self._cases: dict[str, dict[str, _Case]] = {}
+        self._on_ready = on_ready
+
+    def _case(self, session: str, step: Step, tool: Tool) -> _Case | None:
+        case = self._cases.get(session, {}).get(step.id)
+        return case if case and case.tool is tool and case.arguments is step.input else None
+
+    def get(self, session: str, step: Step, tool: Tool) -> Verdict | None:
+        case = self._case(session, step, tool)
+        return case.verdict if case else None
+
+    def outstanding(self, session: str) -> bool:
+        return any(case.verdict is None for case in self._cases.get(session, {}).values())
+
+    def forget(self, session: str) -> None:
+        self._cases.pop(session, None)
+
+    def examine(self, session: str, step: Step, tool: Tool) -> bool:
+        """Returns whether the verdict is in already."""
+        if self._case(session, step, tool):
+            return False
+        case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
+        try:
+            checked = tool.check(step.input)
+        except BadArguments as error:
+            case.verdict = Verdict(invalid=str(error))
+            return True
+        identity, policy = digest(to_data(checked)), tool.needs_approval
+        if callable(policy) and not (step.gate or step.attempts):
+
+            def ask() -> None:
+                case.verdict = Verdict(identity, hold=_ask(policy, checked))
+                self._on_ready(session)
+
+            # A predicate may be slow, or may look things up in the journal.
+            _threads.spawn(ask)
+            return False
+        why = "needs approval" if tool.spec.replay == "safe" else "is not safe to repeat"
+        case.verdict = Verdict(identity, hold=f"{step.name} {why}." if policy is True else None)
+        return True
+
+
+def _ask(predicate: Callable[[dict[str, Any]], object], arguments: dict[str, Any]) -> str | None:
+    try:
+        answer = predicate(arguments)
+        if inspect.iscoroutine(answer):
+            loop = _threads.event_loop("tools")
+            answer = asyncio.run_coroutine_threadsafe(answer, loop).result()
+        return "needs_approval asks for a person for these arguments." if answer else None
+    except BaseException as error:
+        return f"needs_approval raised {explain(error)}, so the call is held."
