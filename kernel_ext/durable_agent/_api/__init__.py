@@ -1,0 +1,1 @@
+"""Agent, Run, Step, Session and Journal: thin handles on the runtime."""

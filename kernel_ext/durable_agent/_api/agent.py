@@ -1,0 +1,232 @@
+"""`Agent`: a model, instructions and tools, known by a name."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from .._core.data import digest, well_formed
+from .._core.errors import InvalidInput
+from .._core.settings import AgentSpec
+from .._models.interface import Model
+from .._models.openai_chat import OpenAIModel
+from .._runtime import commands, prompts
+from .._runtime.agents import Definition, registry
+from .._runtime.calls import current_flight
+from .._runtime.engine import Engine, engines
+from .._runtime.lines import checked_name
+from .._tools.function import FunctionTool
+from .._tools.interface import Tool
+from . import host
+from .journal import Journal
+from .run import Run
+from .session import Session
+
+_SETTINGS = ("model", "instructions", "tools", "output_type", "max_turns")
+
+
+class Agent:
+    """An agent. After a restart, its unfinished runs find it again by its name.
+
+    Args:
+        name: Also the name of the conversation that `%%agent NAME` continues.
+        model: A model, or the name of one, which stands for `OpenAIModel(name)`.
+        instructions: The system prompt.
+        tools: Functions made with `@tool`. A bare function counts as an unsafe tool.
+        output_type: A type that pydantic can check. The answer is text by default.
+        max_turns: A run pauses after this many model calls.
+        journal: A `Journal` or a path. By default, the notebook's own.
+
+    All but `name` and `journal` can be assigned to later, with effect from the next call.
+    """
+
+    model: Model
+    instructions: str
+    tools: tuple[Tool, ...]
+    output_type: Any
+    max_turns: int
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model,
+        instructions: str = "",
+        tools: Iterable[Callable[..., Any]] = (),
+        output_type: Any = None,
+        max_turns: int = 100,
+        journal: Journal | str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._name = checked_name(name, "An agent's name")
+        self._cached: Definition | None = None
+        self._output: TypeAdapter[Any] | None = None
+        self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)
+        given = (model, instructions, tools, output_type, max_turns)
+        for setting, value in zip(_SETTINGS, given, strict=True):
+            vars(self)[setting] = self._checked(setting, value)
+        self._announce()
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def __setattr__(self, setting: str, value: Any) -> None:
+        if setting not in _SETTINGS:
+            return super().__setattr__(setting, value)
+        vars(self)[setting] = self._checked(setting, value)
+        self._cached = None
+        return self._announce()
+
+    def _checked(self, setting: str, value: Any) -> Any:
+        def refuse(expected: str) -> InvalidInput:
+            return InvalidInput(f"The agent {self.name!r}: {setting} {expected}, not {value!r}.")
+
+        match setting:
+            case "model" if isinstance(value, str):
+                return OpenAIModel(value)
+            case "model" if not isinstance(value, Model):
+                raise refuse("is a model's name, an OpenAIModel or a ScriptedModel")
+            case "instructions" if not isinstance(value, str):
+                raise refuse("is text")
+            case "max_turns" if type(value) is not int or value < 1:
+                raise refuse("is a whole number from 1 up")
+            case "tools" if isinstance(value, str) or not isinstance(value, Iterable):
+                raise refuse("is a list of functions")
+            case "tools":
+                return self._as_tools(value)
+            case "output_type":
+                try:
+                    adapter = None if value in (None, str) else TypeAdapter(value)
+                    if adapter:
+                        adapter.json_schema()
+                except PydanticUserError:
+                    raise refuse("is a type that fits in JSON, such as a pydantic model") from None
+                self._output = adapter
+        return value
+
+    def _as_tools(self, functions: Iterable[Any]) -> tuple[Tool, ...]:
+        tools = tuple(f if isinstance(f, FunctionTool) else FunctionTool(f) for f in functions)
+        names = [tool.spec.name for tool in tools]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise InvalidInput(
+                f"The agent {self.name!r} has two tools named {twice!r}. "
+                "Remove one, or rename it with @tool(name=...)."
+            )
+        return tools
+
+    def _announce(self) -> None:
+        path = self._journal.path if isinstance(self._journal, Journal) else self._journal
+        registry.define(self, path, host.current().execution)
+        for engine in engines():
+            engine.reconsider()
+
+    def _definition(self) -> Definition:
+        interactive, known = host.current().interactive, self._cached
+        tools = [tool.latest() if interactive else tool for tool in self.tools]
+        model = self.model.spec
+        if known is None or known.spec.model is not model or list(known.tools.values()) != tools:
+            spec = AgentSpec(
+                name=self.name,
+                model=model,
+                instructions=well_formed(self.instructions),
+                tools={tool.spec.name: tool.spec for tool in tools},
+                output_schema=self._output.json_schema() if self._output else None,
+                max_turns=self.max_turns,
+            )
+            by_name = {tool.spec.name: tool for tool in tools}
+            known = self._cached = Definition(spec, self.model, by_name, self._output)
+        return known
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        session: Session | str | None = None,
+        request_id: str | None = None,
+        fresh: bool = False,
+    ) -> Run:
+        """Send a prompt, and block until its run is done or needs a person.
+
+        A cell that is run again gets the run that it already has. Raises `RunFailed` if the
+        run fails.
+
+        Args:
+            prompt: The user's message.
+            session: The conversation to continue. By default the run gets one of its own.
+            request_id: Names this run in the journal, so that asking twice gives the same one.
+            fresh: Do it again, even if the journal has the answer.
+        """
+        return self.start(prompt, session=session, request_id=request_id, fresh=fresh)._settle()
+
+    def start(
+        self,
+        prompt: str,
+        *,
+        session: Session | str | None = None,
+        request_id: str | None = None,
+        fresh: bool = False,
+    ) -> Run:
+        """The same as `run()`, but returns as soon as the prompt is on disk."""
+        return self._send(prompt, session, request_id, fresh)
+
+    def _send(
+        self,
+        text: str,
+        session: Session | str | None,
+        request_id: str | None,
+        fresh: bool,
+        *,
+        magic: bool = False,
+        rewinds: bool = False,
+    ) -> Run:
+        if not isinstance(text, str) or not text.strip():
+            what = "is empty" if isinstance(text, str) else f"must be text, not {text!r}"
+            raise InvalidInput(f"The prompt {what}. Nothing was written. Say what you want done.")
+        if request_id is None and (flight := current_flight.get()):
+            # A tool that is run again after a crash finds the runs that it had started.
+            flight.prompts += 1
+            request_id = f"{flight.step_id}/{flight.prompts}/{digest(text)[:8]}"
+        here, is_handle = host.current(), isinstance(session, Session)
+        name = None if is_handle or session is None else checked_name(session, "A session's name")
+        prompt = prompts.Prompt(
+            self,
+            well_formed(text),
+            here.asker(magic=magic),
+            here.execution,
+            session_name=name,
+            session_id=session._id if isinstance(session, Session) else None,
+            request_id=None if request_id is None else checked_name(request_id, "request_id"),
+            fresh=fresh,
+            rewinds=rewinds,
+        )
+        self._definition()
+        engine = session._engine if isinstance(session, Session) else self._open()._engine
+        return self._submit(engine, prompt)
+
+    def _submit(self, engine: Engine, prompt: prompts.Prompt) -> Run:
+        tickets: list[prompts.Ticket] = []
+
+        def stop() -> None:
+            for ticket in tickets:
+                commands.stop(engine, *engine.locate(ticket.session, ticket.run))
+
+        try:
+            engine.loop.call(lambda: tickets.append(prompts.submit(engine, prompt)), create=True)
+            run = Run(engine, tickets[0].session, tickets[0].run, self)
+            host.current().show(run, tickets[0])
+        except KeyboardInterrupt:
+            engine.loop.call(stop)  # jobs keep their order, so this comes after the prompt
+            raise
+        return run
+
+    def _open(self) -> Journal:
+        if isinstance(self._journal, Journal):
+            return self._journal
+        path: Path = self._journal or host.current().journal()
+        return Journal._at(path)
+
+    def __repr__(self) -> str:
+        tools = ", ".join(tool.spec.name for tool in self.tools)
+        return f"Agent({self.name!r}, model={self.model!r}, tools=[{tools}])"

@@ -1,0 +1,56 @@
+"""`document()` and `edit()`, which a session and a journal both have."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import TypeVar
+
+from .._core.errors import InvalidInput
+from .._runtime import documents
+from .._runtime.calls import current_flight
+from .._runtime.engine import Engine
+from .._tools.document import Document, dump, is_document, load, snapshot
+
+D = TypeVar("D", bound=Document)
+
+_editing: ContextVar[tuple[object, ...]] = ContextVar("durable_agent_editing", default=())
+
+
+def require_document(kind: object) -> None:
+    if not is_document(kind):
+        raise InvalidInput(f"Expected a subclass of Document, not {kind!r}.")
+
+
+def read(engine: Engine, kind: type[D], session: str | None, upto: int | None = None) -> D:
+    require_document(kind)
+
+    def stored() -> tuple[str, int] | None:
+        log = documents.log_of(engine.ledger, kind, session)
+        return snapshot(log if upto is None else log.as_of(upto))
+
+    return load(kind, engine.loop.read(stored))
+
+
+@contextlib.contextmanager
+def edit(engine: Engine, kind: type[D], session: str | None) -> Iterator[D]:
+    require_document(kind)
+    key, attempts = documents.key_of(kind, session), engine.scheduler.attempts
+    holders = [current_flight.get(), *_editing.get()]
+    if any(key in attempts.locks.keys_of(holder) for holder in holders):
+        raise InvalidInput(
+            f"{kind.__document_name__} is already being changed here, so edit() would wait for "
+            "ever. Change the copy that you have."
+        )
+    place = documents.Edit()
+    token = _editing.set((*_editing.get(), place))
+    try:
+        engine.loop.call(lambda: attempts.locks.join(place, [key]), create=True)
+        while not place.granted.wait(0.25):
+            pass
+        document = read(engine, kind, session)
+        yield document
+        value = dump(document)
+        engine.loop.call(lambda: documents.store(engine.ledger, kind, value, session))
+    finally:
+        _editing.reset(token)
+        engine.loop.post(lambda: attempts.unlock(place))

@@ -1,0 +1,113 @@
+"""All that differs between a script and a kernel."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from .._core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from .._core.matching import Asker
+    from .._runtime.prompts import Ticket
+    from .run import Run
+
+JOURNAL_VARIABLE = "DURABLE_AGENT_JOURNAL"
+DEFAULT_JOURNAL = "durable_agent.duckdb"
+
+
+class Host(Protocol):
+    @property
+    def interactive(self) -> bool:
+        """Code is redefined as it goes, and what tools print is shown in the timeline alone."""
+
+    @property
+    def waits_alone(self) -> bool:
+        """While this thread blocks, no click can arrive."""
+
+    @property
+    def hears_clicks_in_await(self) -> bool: ...
+
+    @property
+    def execution(self) -> int:
+        """Counts the cells that have been run."""
+
+    def journal(self) -> Path:
+        """Where an agent that names no journal writes."""
+
+    def asker(self, *, magic: bool = False) -> "Asker": ...
+
+    def show(self, run: "Run", ticket: "Ticket | None") -> None:
+        """Called when a run is started or resumed, before anything waits for it."""
+
+    def waiting_for(self, run: "Run") -> None: ...
+
+    def display(self, handle: object) -> None:
+        """Show a run or a session that is the value of a cell."""
+
+
+def resolve(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or not str(path).strip() or "\0" in str(path):
+        raise InvalidInput(f"A journal is a Journal or the path of a file, not {path!r}.")
+    if str(path) == ":memory:" or "://" in str(path):
+        raise InvalidInput("A journal is a file on this machine. Give its path.")
+    return Path(path).expanduser().resolve()
+
+
+def journal_from_environment() -> Path | None:
+    named = os.environ.get(JOURNAL_VARIABLE)
+    return resolve(named) if named else None
+
+
+class ScriptHost:
+    interactive = False
+    waits_alone = False
+    hears_clicks_in_await = False
+    execution = 0
+
+    def __init__(self) -> None:
+        self._told = False
+
+    def journal(self) -> Path:
+        return journal_from_environment() or resolve(DEFAULT_JOURNAL)
+
+    def asker(self, *, magic: bool = False) -> "Asker":
+        from .._core.matching import Script
+
+        return Script()
+
+    def show(self, run: "Run", ticket: "Ticket | None") -> None:
+        if ticket is None:
+            return
+        log = logging.getLogger("durable_agent")
+        if ticket.from_journal and ticket.prompt.request_id is None and not self._told:
+            self._told = True
+            log.warning(
+                "The last program to use %s did not finish, so its answers come from the journal.",
+                run._engine.path.name,
+            )
+        for notice in ticket.notices:
+            log.log(logging.WARNING if notice.level == "warning" else logging.INFO, notice.text)
+
+    def waiting_for(self, run: "Run") -> None:
+        pass
+
+    def display(self, handle: object) -> None:
+        print(repr(handle))
+
+
+_make: Callable[[], Host] = ScriptHost
+
+
+@functools.cache
+def current() -> Host:
+    return _make()
+
+
+def install(make: Callable[[], Host]) -> None:
+    """The host is made on first use, so that loading the extension imports little."""
+    global _make
+    _make = make
+    current.cache_clear()

@@ -1,0 +1,140 @@
+"""`Journal`: one DuckDB file of sessions."""
+
+import contextlib
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from weakref import WeakSet
+
+from .._core.catalog import SessionEntry
+from .._core.errors import InvalidInput, RunFailed
+from .._runtime.engine import Engine, engine_for
+from .._runtime.lines import checked_name
+from .._runtime.purge import purge
+from .._store.log import Reader
+from .._tools.document import Document
+from . import documents, host
+from .run import Run
+from .session import Session
+from .table import Table
+
+D = TypeVar("D", bound=Document)
+
+_open: dict[Path, "WeakSet[Journal]"] = {}
+_implicit: dict[Path, "Journal"] = {}
+
+
+class Journal:
+    """Opens a journal, and creates it if need be.
+
+    Args:
+        path: The file. By default, the one that an agent with no `journal=` writes to.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._join(host.current().journal() if path is None else host.resolve(path))
+        self._engine.loop.call(lambda: None, create=True)
+
+    def _join(self, path: Path) -> None:
+        self._engine: Engine = engine_for(path)
+        self._engine.scheduler.attempts.echo = not host.current().interactive
+        _open.setdefault(path, WeakSet()).add(self)
+
+    @classmethod
+    def _at(cls, path: Path) -> "Journal":
+        """For those who name a journal by its path. It creates nothing, and is never closed."""
+        if path not in _implicit:
+            _implicit[path] = cls.__new__(cls)
+            _implicit[path]._join(path)
+        return _implicit[path]
+
+    @property
+    def path(self) -> Path:
+        return self._engine.path
+
+    def _entries(self) -> list[SessionEntry]:
+        return [e for e in self._engine.ledger.catalog.sessions.values() if not e.archived]
+
+    @property
+    def sessions(self) -> list[Session]:
+        """Those that are not archived, oldest first."""
+        return [Session(self._engine, e.id) for e in self._engine.loop.read(self._entries)]
+
+    def session(self, name: str) -> Session:
+        stored = checked_name(name, "A session's name")
+        entry = self._engine.loop.read(lambda: self._engine.ledger.named(stored))
+        return Session(self._engine, entry.id)
+
+    def resume(self) -> list[Run]:
+        """Go on with every unfinished run, side by side, until each has ended or needs a person.
+
+        Old lines of edits, and forks that were never resumed, are left as they are. A run that
+        fails does not raise here: look at each one's `status`.
+        """
+
+        def wanted(entry: SessionEntry) -> bool:
+            run = self._engine.ledger.line(entry.id).head if entry.unfinished else None
+            untouched = run and run.paused and run.paused.cause in ("fork", "edit")
+            return bool(
+                run and not untouched and not (entry.old_line_of and run.status != "running")
+            )
+
+        ids = self._engine.loop.read(lambda: [e.id for e in self._entries() if wanted(e)])
+        runs = [Session(self._engine, session)._go_on() for session in ids]
+        with contextlib.ExitStack() as stack:
+            for run in runs:
+                stack.enter_context(run._stoppable())
+                host.current().show(run, None)
+            for run in runs:
+                with contextlib.suppress(RunFailed):
+                    run._settle()
+        return runs
+
+    def document(self, document: type[D]) -> D:
+        """A copy of a document with `scope="journal"`."""
+        return documents.read(self._engine, document, None)
+
+    def edit(self, document: type[D]) -> AbstractContextManager[D]:
+        """Change such a document in a `with` block. If the block raises, nothing is stored."""
+        return documents.edit(self._engine, document, None)
+
+    def sql(self, query: str, parameters: Any = None) -> Table:
+        """Run one SELECT over `sessions`, `runs`, `steps`, `events` and `documents`."""
+        if not isinstance(query, str):
+            raise InvalidInput(f"A query is SQL text, not {query!r}.")
+        loop, mine = self._engine.loop, object()
+
+        def borrow() -> Reader:
+            loop.readers.add(mine)
+            return self._engine.ledger.log.reader()
+
+        try:
+            return Table(*loop.call(borrow, create=True).query(query, parameters))
+        finally:
+            loop.later(0, lambda: loop.readers.discard(mine))
+
+    def purge(self) -> None:
+        """Erase archived sessions for good, except what a fork still needs."""
+        purge(self._engine)
+
+    def close(self) -> None:
+        """Give approved and running calls a bounded time to finish, and let the file go.
+
+        If something else in this process has the journal open, its runs go on undisturbed.
+        """
+        others = _open.setdefault(self.path, WeakSet())
+        others.discard(self)
+        if others:
+            self._engine.loop.let_go()
+        else:
+            self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Journal({str(self.path)!r})"

@@ -1,0 +1,207 @@
+"""`Run`: the work that one prompt sets off."""
+
+import asyncio
+import contextlib
+import copy
+from collections.abc import Callable, Generator, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .._core import state
+from .._core.data import as_text, encode, shorten
+from .._core.errors import NotFinished, RunFailed, WaitTimeout
+from .._core.events import Usage
+from .._runtime import commands
+from .._runtime.agents import AgentSource
+from .._runtime.engine import Engine
+from .._runtime.standing import Standing, has_settled, standing
+from . import host
+from .step import Step
+
+if TYPE_CHECKING:
+    from .session import Session
+
+T = TypeVar("T")
+
+SIBLING_GRACE = 0.5
+"""At a gate, quick calls beside it get this long to end, so that the run is seen at rest."""
+
+
+class Run:
+    """A handle on a run. It shows what is committed now, not a snapshot."""
+
+    def __init__(
+        self, engine: Engine, session: str, run: str, agent: AgentSource | None = None
+    ) -> None:
+        self._engine, self._session, self._id, self._agent = engine, session, run, agent
+
+    def _read(self, question: Callable[[state.Line, state.Run], T]) -> T:
+        return self._engine.loop.read(lambda: question(*self._locate()))
+
+    def _locate(self) -> tuple[state.Line, state.Run]:
+        return self._engine.locate(self._session, self._id)
+
+    def _command(self, command: Callable[[Engine, state.Line, state.Run], None]) -> None:
+        self._engine.loop.call(lambda: command(self._engine, *self._locate()))
+
+    def _standing(self) -> Standing:
+        return self._read(lambda line, run: standing(self._engine, line, run))
+
+    @property
+    def status(self) -> state.RunStatus:
+        """`queued`, `running`, `waiting`, `paused`, `done`, `failed` or `cancelled`."""
+        return self._standing().status
+
+    @property
+    def reason(self) -> str | None:
+        """Why it waits, is paused, or failed."""
+        return self._standing().reason
+
+    @property
+    def output(self) -> Any:
+        """The answer: text, or an `output_type`. Raises `NotFinished` until the run is done."""
+
+        def answer(line: state.Line, run: state.Run) -> tuple[Any, bool, AgentSource | None]:
+            if run.ended is None or run.ended.status != "done":
+                now = standing(self._engine, line, run)
+                raise NotFinished(f"The run has no answer: it is {now.status}. {now.reason or ''}")
+            typed = bool(run.configured and run.configured.agent.output_schema is not None)
+            agent = self._agent or self._engine.scheduler.agent_of(line, run)
+            return (
+                copy.deepcopy(run.ended.output),
+                typed or not isinstance(run.ended.output, str),
+                agent,
+            )
+
+        data, typed, agent = self._read(answer)
+        if typed and agent and (output_type := agent._definition().output):
+            # If the type has changed since, the stored data is still the answer.
+            with contextlib.suppress(ValueError):
+                return output_type.validate_json(encode(data), by_name=True)
+        return data
+
+    @property
+    def steps(self) -> list[Step]:
+        return self._read(lambda line, run: [Step(self._engine, line.id, s) for s in run.steps])
+
+    @property
+    def pending(self) -> list[Step]:
+        """The steps that wait at a gate."""
+        return self._read(lambda line, run: [Step(self._engine, line.id, s) for s in run.pending])
+
+    @property
+    def usage(self) -> Usage:
+        return self._read(lambda line, run: run.usage)
+
+    @property
+    def session(self) -> "Session":
+        from .session import Session
+
+        return Session(self._engine, self._session)
+
+    def pause(self) -> None:
+        """Start nothing more until `resume()`. Calls in flight finish, and are recorded."""
+        self._command(commands.pause)
+
+    def resume(self) -> "Run":
+        """Go on with a paused, failed or interrupted run. Blocks and returns as `run()` does."""
+        self._command(commands.resume)
+        host.current().show(self, None)
+        return self._settle()
+
+    def cancel(self) -> None:
+        """End the run now, even if a call hangs. An unsafe call in flight is `interrupted`."""
+        self._command(commands.cancel)
+
+    def wait(self, timeout: float | None = None) -> "Run":
+        """Wait to the end, through gates and pauses, and return the run.
+
+        Raises `RunFailed` if it fails, and `TimeoutError` past `timeout` seconds. In a notebook,
+        where no click can arrive while a cell blocks, it raises `NotFinished` rather than wait
+        for a person for ever.
+        """
+        here = host.current()
+        here.waiting_for(self)
+        impatient = timeout is None and here.waits_alone
+        with self._stoppable():
+            if not self._engine.wait_for(self._session, self._until(impatient), timeout):
+                now = self._standing()
+                raise WaitTimeout(
+                    f"The run is still {now.status} after {timeout:g} s. {now.reason or ''}"
+                )
+        return self._at_end()
+
+    def __await__(self) -> Generator[Any, None, "Run"]:
+        return self._wait_async().__await__()
+
+    async def _wait_async(self) -> "Run":
+        here = host.current()
+        here.waiting_for(self)
+        impatient = here.waits_alone and not here.hears_clicks_in_await
+        await asyncio.wrap_future(self._engine.when(self._session, self._until(impatient)))
+        return self._at_end()
+
+    def _until(self, needs_a_person: bool) -> Callable[[], bool]:
+        def ready() -> bool:
+            line, run = self._locate()
+            return has_settled(self._engine, line, run) if needs_a_person else bool(run.ended)
+
+        return ready
+
+    def _at_end(self) -> "Run":
+        now = self._standing()
+        self._raise_if_failed(now)
+        if now.status not in ("done", "cancelled"):
+            raise NotFinished(
+                f"The run is {now.status}, and no click can reach a cell that is waiting. "
+                f"{now.reason} Decide first, then wait."
+            )
+        return self
+
+    def _settle(self) -> "Run":
+        """Block until the run has ended or needs a person."""
+        engine, settled = self._engine, self._until(needs_a_person=True)
+
+        def at_rest() -> bool:
+            flights = engine.scheduler.attempts.flights
+            return not any(step.id in flights for step in self._locate()[1].open.values())
+
+        with self._stoppable():
+            while True:
+                engine.wait_for(self._session, settled)
+                engine.wait_for(self._session, at_rest, SIBLING_GRACE)
+                if engine.loop.read(settled):
+                    break
+        self._raise_if_failed(self._standing())
+        return self
+
+    @staticmethod
+    def _raise_if_failed(now: Standing) -> None:
+        if now.status == "failed":
+            raise RunFailed(now.reason)
+
+    @contextlib.contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._command(commands.stop)
+            raise
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and (other._session, other._id) == (self._session, self._id)
+
+    def __hash__(self) -> int:
+        return hash((self._session, self._id))
+
+    def __repr__(self) -> str:
+        def describe(line: state.Line, run: state.Run) -> str:
+            now, name = standing(self._engine, line, run), self._engine.ledger.entry(line.id).name
+            answer = as_text(run.ended.output) if run.ended and now.status == "done" else None
+            detail = repr(shorten(answer)) if answer is not None else now.reason
+            head = f"Run of {run.agent!r} in {name!r}: {now.status}, {len(run.steps)} steps"
+            return f"<{head}. {detail}>" if detail else f"<{head}>"
+
+        return self._read(describe)
+
+    def _ipython_display_(self) -> None:
+        host.current().display(self)

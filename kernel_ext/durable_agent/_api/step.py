@@ -1,0 +1,112 @@
+"""`Step`: one row of the timeline."""
+
+import copy
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .._core import state
+from .._runtime.engine import Engine
+
+if TYPE_CHECKING:
+    from .session import Session
+
+T = TypeVar("T")
+
+
+class Step:
+    """A prompt, a model call or a tool call. It shows what is committed now, not a snapshot."""
+
+    def __init__(self, engine: Engine, session: str, step: state.Step) -> None:
+        self._engine, self._session = engine, session
+        self._id, self._number, self._kind, self._code = step.id, step.number, step.kind, step.code
+        self._ended = step if step.outcome else None
+
+    def _read(self, question: Callable[[state.Step], T]) -> T:
+        if self._ended:
+            return question(self._ended)
+        ledger = self._engine.ledger
+        return self._engine.loop.read(
+            lambda: question(ledger.line(self._session).step(self._number))
+        )
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def number(self) -> int:
+        """Its place in the session, from 1."""
+        return self._number
+
+    @property
+    def session(self) -> "Session":
+        from .session import Session
+
+        return Session(self._engine, self._session)
+
+    @property
+    def kind(self) -> str:
+        """`prompt`, `model` or `tool`. Later releases will add kinds."""
+        return self._kind
+
+    @property
+    def name(self) -> str:
+        """The tool's or the model's."""
+        return self._read(lambda step: step.name)
+
+    @property
+    def status(self) -> state.StepStatus:
+        return self._read(lambda step: step.status)
+
+    @property
+    def input(self) -> Any:
+        """A prompt's text, or a tool's arguments as they were approved."""
+        return self._read(lambda step: copy.deepcopy(step.input))
+
+    @property
+    def output(self) -> Any:
+        """JSON data. For a model call, a dict with `text` and `calls`."""
+        return self._read(lambda step: copy.deepcopy(step.output))
+
+    @property
+    def error(self) -> str | None:
+        return self._read(lambda step: step.error)
+
+    @property
+    def attempts(self) -> int:
+        """How many intents it has. With none, the call never started."""
+        return self._read(lambda step: len(step.attempts))
+
+    @property
+    def started_at(self) -> datetime | None:
+        return _moment(self._read(lambda step: step.started_at))
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return _moment(self._read(lambda step: step.ended_at))
+
+    @property
+    def code(self) -> str:
+        """What `approve` and `deny` take in place of the step, such as "5-a3f9c2"."""
+        return self._code
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and other._id == self._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def __repr__(self) -> str:
+        def describe(step: state.Step) -> str:
+            what = {"tool": step.call, "prompt": "prompt"}.get(
+                step.kind, f"{step.kind} {step.name}"
+            )
+            code = f", code {step.code}" if step.status == "waiting" else ""
+            return f"<Step {step.number} {what}: {step.status}{code}>"
+
+        return self._read(describe)
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,53 @@
+"""The result of `journal.sql()`."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+from .._core.data import shorten
+from .._core.errors import DurableAgentError
+
+SHOWN = 50
+
+
+class Table(list[tuple[Any, ...]]):
+    """A list of tuples that displays as a table."""
+
+    def __init__(self, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None:
+        super().__init__(rows)
+        self.columns = list(columns)
+
+    def df(self) -> Any:
+        """The same as a pandas data frame."""
+        try:
+            import pandas
+        except ImportError:
+            raise DurableAgentError("df() needs pandas. Install it: pip install pandas") from None
+        return pandas.DataFrame(list(self), columns=self.columns)
+
+    def _cells(self) -> list[list[str]]:
+        return [["" if v is None else shorten(str(v), 60) for v in row] for row in self[:SHOWN]]
+
+    def _more(self) -> str:
+        return f"… and {len(self) - SHOWN:,} more rows" if len(self) > SHOWN else ""
+
+    def __repr__(self) -> str:
+        rows = [self.columns, *self._cells()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * width for width in widths])
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(filter(None, [*lines, self._more()]))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: list[str]) -> str:
+            style = 'style="text-align:left"'
+            return f"<tr>{''.join(f'<{tag} {style}>{escape(c)}</{tag}>' for c in cells)}</tr>"
+
+        body = "".join(row("td", cells) for cells in self._cells())
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{row("th", self.columns)}</thead>'
+            f"<tbody>{body}</tbody></table>{self._more()}"
+        )
