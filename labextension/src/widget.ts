@@ -5,10 +5,10 @@ import type { Command, Host } from './protocol';
 import { mount } from './view';
 
 interface Traits {
-  frames: Frame | null;
-  changes: Frame | null;
+  _frames: Frame | null;
+  _changes: Frame | null;
   /** The class of the static copy of this timeline, or nothing. */
-  fallback: string;
+  _fallback: string;
 }
 
 interface Reply {
@@ -17,9 +17,9 @@ interface Reply {
 }
 
 interface Events {
-  'change:frames': () => void;
-  'change:changes': () => void;
-  'change:fallback': () => void;
+  'change:_frames': () => void;
+  'change:_changes': () => void;
+  'change:_fallback': () => void;
   'msg:custom': (reply: Reply) => void;
 }
 
@@ -35,15 +35,15 @@ function pictures(model: Model): Pick<Host, 'picture' | 'subscribe'> {
   let picture = currentPicture({}, {});
   return {
     picture() {
-      picture = currentPicture(model.get('frames') ?? {}, model.get('changes') ?? {}, picture);
+      picture = currentPicture(model.get('_frames') ?? {}, model.get('_changes') ?? {}, picture);
       return picture;
     },
     subscribe(listener) {
-      model.on('change:frames', listener);
-      model.on('change:changes', listener);
+      model.on('change:_frames', listener);
+      model.on('change:_changes', listener);
       return () => {
-        model.off('change:frames', listener);
-        model.off('change:changes', listener);
+        model.off('change:_frames', listener);
+        model.off('change:_changes', listener);
       };
     },
   };
@@ -85,13 +85,13 @@ function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
 
   const unmount = mount(container, { ...pictures(model), send: (command) => send(model, command) });
   const hideFallback = () => {
-    style.textContent = rulesToHide(model.get('fallback'));
+    style.textContent = rulesToHide(model.get('_fallback'));
   };
   hideFallback();
-  model.on('change:fallback', hideFallback);
+  model.on('change:_fallback', hideFallback);
 
   return () => {
-    model.off('change:fallback', hideFallback);
+    model.off('change:_fallback', hideFallback);
     unmount();
     style.remove();
     container.remove();

@@ -177,7 +177,7 @@ class Session:
             here.execution,
             name=None if name is None else checked_name(name, "A fork's name"),
             replace=output is not UNCHANGED,
-            output=None if output is UNCHANGED else _as_result(kind, output),
+            output=None if output is UNCHANGED else as_result(kind, output),
             agent=agent,
             request_id=None if request_id is None else checked_name(request_id, "request_id"),
         )
@@ -225,7 +225,7 @@ class Session:
         host.current().display(self)
 
 
-def _as_result(kind: str, output: object) -> Json:
+def as_result(kind: str, output: object) -> Json:
     if kind == "prompt":
         return checked_name(output, "A prompt")
     if kind != "model":

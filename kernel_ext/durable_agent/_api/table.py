@@ -13,9 +13,12 @@ SHOWN = 50
 class Table(list[tuple[Any, ...]]):
     """A list of tuples that displays as a table."""
 
-    def __init__(self, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None:
+    def __init__(
+        self, columns: Sequence[str], rows: Iterable[tuple[Any, ...]], most: int | None = SHOWN
+    ) -> None:
         super().__init__(rows)
         self.columns = list(columns)
+        self._most = len(self) if most is None else most
 
     def df(self) -> Any:
         """The same as a pandas data frame."""
@@ -26,10 +29,12 @@ class Table(list[tuple[Any, ...]]):
         return pandas.DataFrame(list(self), columns=self.columns)
 
     def _cells(self) -> list[list[str]]:
-        return [["" if v is None else shorten(str(v), 60) for v in row] for row in self[:SHOWN]]
+        return [
+            ["" if v is None else shorten(str(v), 60) for v in row] for row in self[: self._most]
+        ]
 
     def _more(self) -> str:
-        return f"… and {len(self) - SHOWN:,} more rows" if len(self) > SHOWN else ""
+        return f"… and {len(self) - self._most:,} more rows" if len(self) > self._most else ""
 
     def __repr__(self) -> str:
         rows = [self.columns, *self._cells()]

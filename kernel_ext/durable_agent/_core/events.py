@@ -62,6 +62,10 @@ class Origin(Frozen):
     """A digest of the cell's source."""
     ordinal: int = 0
     """How many `%%agent` prompts the cell had sent before this one."""
+    place: int | None = None
+    """Its position among the saved notebook's code cells."""
+    anchor: str | None = None
+    """The id of the first of those. If that is gone too, all ids were replaced."""
 
 
 class Skipped(Event):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 from .catalog import Request
@@ -22,9 +23,16 @@ class Cell:
     """The sources of the saved notebook's cells, by id."""
     ordinal: int = 0
 
-    @property
+    @cached_property
     def origin(self) -> Origin:
-        return Origin(cell=self.id, source=digest(self.source.strip()), ordinal=self.ordinal)
+        ids = list(self.saved)
+        return Origin(
+            cell=self.id,
+            source=digest(self.source.strip()),
+            ordinal=self.ordinal,
+            place=ids.index(self.id) if self.id in ids else None,
+            anchor=ids[0] if ids else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,12 @@ class Claims:
 
     @staticmethod
     def _made_by(request: Request, cell: Cell) -> bool:
-        return not cell.in_order and cell.id is not None and request.origin.cell == cell.id
+        was, now = request.origin, cell.origin
+        if cell.in_order or cell.id is None:
+            return False
+        # Where an editor has replaced every id, the cell in the same place is the same cell.
+        renumbered = was.cell not in cell.saved and was.anchor not in cell.saved
+        return was.cell == now.cell or (renumbered and was.place == now.place is not None)
 
     @staticmethod
     def _has_moved(request: Request, cell: Cell, line: Sequence[Request]) -> bool:

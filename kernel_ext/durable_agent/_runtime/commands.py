@@ -93,7 +93,7 @@ def pause(engine: Engine, line: Line, run: Run) -> None:
 
 def stop(engine: Engine, line: Line, run: Run) -> None:
     """The Stop button, or Ctrl-C. A run that waits for a person has nothing to stop."""
-    if run.status not in ("running", "queued") or engine.scheduler.draining:
+    if run.status not in ("running", "queued") or engine.leaving:
         return
     reason = "It was stopped. Run its cell again to go on."
     engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
@@ -105,11 +105,17 @@ def stop(engine: Engine, line: Line, run: Run) -> None:
 
 
 def lift_restart_stops(engine: Engine, shutdown_at: float) -> None:
-    for (session, run_id), when in engine.stops.items():
-        if shutdown_at - when < RESTART_WINDOW:
-            _, run = engine.locate(session, run_id)
+    """From any thread. The pause may be in the commit that is being made right now."""
+    with engine.loop.lock:
+        stops = [key for key, when in engine.stops.items() if shutdown_at - when < RESTART_WINDOW]
+
+    def lift() -> None:
+        for line, run in [engine.locate(*key) for key in stops]:
             if run.paused and run.paused.cause == "stop":
-                engine.ledger.write(session, e.RunResumed(run=run.id))
+                engine.ledger.write(line.id, e.RunResumed(run=run.id))
+
+    if stops:
+        engine.loop.call(lift)
 
 
 def resume(engine: Engine, line: Line, run: Run) -> None:
@@ -152,7 +158,6 @@ def archive(engine: Engine, line: Line) -> None:
 def resume_by_itself(engine: Engine, session: str) -> None:
     """Take up a run that an earlier kernel left, if that cannot surprise anyone."""
     scheduler, line = engine.scheduler, engine.ledger.line(session)
-    engine.ledger.touched.add(session)
     run = line.head
     if session in scheduler.driven or run is None or missing_code(engine, line, run):
         scheduler.wake(session)

@@ -30,6 +30,8 @@ class Engine:
     holder = f"the program {Path(sys.argv[0]).name or 'python'}"
     """How other processes are told who has the file."""
     grace = GRACE
+    leaving = False
+    """The process has been asked to shut down."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -78,6 +80,12 @@ class Engine:
         for key in list(self._listeners) if streams is None else [None, *streams]:
             for listener in tuple(self._listeners.get(key, ())):
                 listener()
+
+    def refresh_watchers(self) -> None:
+        """What a run is said to lack can change without any event."""
+        with self.loop.lock:
+            for session in list(self._live):
+                self._on_activity(session or "")
 
     def _on_activity(self, session: str) -> None:
         for listener in tuple(self._live.get(session, ())):

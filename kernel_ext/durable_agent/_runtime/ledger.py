@@ -43,7 +43,7 @@ class Ledger:
         self._seqs: dict[str, int] = {}
         self._staged: list[tuple[e.Record, Row]] = []
         self._after_commit: list[Callable[[], None]] = []
-        self._on_rollback: list[Callable[[], None]] = []
+        self._on_rollback: list[Callable[[], object]] = []
         self._process: e.ProcessStarted | None = None
 
     @property
@@ -157,7 +157,7 @@ class Ledger:
     def after_commit(self, action: Callable[[], None]) -> None:
         self._after_commit.append(action)
 
-    def on_rollback(self, action: Callable[[], None]) -> None:
+    def on_rollback(self, action: Callable[[], object]) -> None:
         self._on_rollback.append(action)
 
     def commit(self) -> list[Callable[[], None]]:

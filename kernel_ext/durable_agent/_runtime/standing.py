@@ -13,6 +13,8 @@ from .engine import Engine
 class Standing:
     status: RunStatus
     reason: str | None = None
+    obstacle: str | None = None
+    """The part of the reason that is not a gate."""
 
 
 def standing(engine: Engine, line: Line, run: Run) -> Standing:
@@ -31,7 +33,7 @@ def standing(engine: Engine, line: Line, run: Run) -> Standing:
     if obstacle := _obstacle(engine, line, run):
         reasons.append(obstacle)
     if reasons:
-        return Standing("waiting", " ".join(reasons))
+        return Standing("waiting", " ".join(reasons), obstacle)
     return Standing(run.status, _delay(engine, run))
 
 

@@ -1,0 +1,1 @@
+"""Magics, cells, finding the journal, and the timeline. The only layer that knows Jupyter."""

@@ -1,0 +1,81 @@
+"""Which cell is running, and which have run."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Execution:
+    number: int
+    source: str
+    cell_id: str | None
+    """As the front end sent it. nbclient, papermill and consoles send none."""
+    repeats: int
+    """How often this source had been run before."""
+    unattended: bool
+    """No person is there: the front end takes no input."""
+    message: str | None
+    prompts: int = 0
+    """How many `%%agent` prompts it has sent."""
+
+
+class Cells:
+    last: Execution
+
+    def __init__(self, shell: Any) -> None:
+        self.kernel = getattr(shell, "kernel", None)
+        self.count = 0
+        self.running: Execution | None = None
+        self.sources: Counter[str] = Counter()
+        self.on_start: Callable[[Execution], None] = lambda execution: None
+        self.on_end: Callable[[bool], None] = lambda stopped: None
+        self._depth = 0
+        shell.events.register("pre_run_cell", self._before)
+        shell.events.register("post_run_cell", self._after)
+
+        # We are loaded in the middle of a cell, and earlier ones may have run.
+        request = self._request()
+        source = request.get("content", {}).get("code", "")
+        for earlier in shell.history_manager.input_hist_raw if shell.history_manager else ():
+            if earlier.strip() and earlier.strip() != source.strip():
+                self.sources[earlier.strip()] += 1
+        self._begin(source, request)
+
+    def _request(self) -> dict[str, Any]:
+        request: dict[str, Any] = self.kernel.get_parent("shell") if self.kernel else {}
+        return request
+
+    def _before(self, info: Any) -> None:
+        request = self._request()
+        # Magics such as %%capture run a cell inside the cell.
+        if self.running and self.running.message == request.get("header", {}).get("msg_id"):
+            self._depth += 1
+        else:
+            self._begin(info.raw_cell or "", request)
+
+    def _begin(self, source: str, request: dict[str, Any]) -> None:
+        cell_id = (request.get("metadata") or {}).get("cellId")
+        self.count, self._depth = self.count + 1, 1
+        self.running = self.last = Execution(
+            self.count,
+            source,
+            str(cell_id) if cell_id else None,
+            self.sources[source.strip()],
+            unattended=not cell_id and not request.get("content", {}).get("allow_stdin", True),
+            message=request.get("header", {}).get("msg_id"),
+        )
+        self.sources[source.strip()] += 1
+        self.on_start(self.running)
+
+    def _after(self, result: Any) -> None:
+        self._depth -= 1
+        if self.running and self._depth <= 0:
+            # Stop reaches a cell that awaits as a cancellation.
+            error = result.error_in_exec if result else KeyboardInterrupt()
+            try:
+                self.on_end(isinstance(error, KeyboardInterrupt | asyncio.CancelledError))
+            finally:
+                self.running = None

@@ -1,0 +1,35 @@
+"""What loading the extension does. Nothing heavy is imported until an agent is defined."""
+
+from typing import TYPE_CHECKING, Any
+
+from .._api import host
+from .cells import Cells
+
+if TYPE_CHECKING:
+    from .host import KernelHost
+
+_followed: list[Any] = []
+
+
+def follow(shell: Any) -> None:
+    """Keep track of this shell's cells, and make it the host. A second call does nothing."""
+    if _followed and _followed[0] is shell:
+        return
+    _followed[:] = [shell]
+    cells = Cells(shell)
+
+    def make() -> "KernelHost":
+        from .host import KernelHost
+
+        return KernelHost(shell, cells)
+
+    host.install(make)
+
+
+def load(shell: Any) -> None:
+    from .magics import AgentMagics, complete
+
+    follow(shell)
+    if "AgentMagics" not in shell.magics_manager.registry:
+        shell.register_magics(AgentMagics)
+        shell.set_hook("complete_command", complete, re_key=r"%%?agent\b")

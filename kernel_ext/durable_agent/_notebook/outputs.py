@@ -1,0 +1,116 @@
+"""Puts timelines under cells, in the form that the front end can show, and keeps them current."""
+
+import secrets
+from typing import Any
+
+from IPython.display import display, update_display
+
+from .._api.session import Session
+from .board import Board
+from .cells import Cells, Execution
+from .painter import painter
+from .picture import Panel
+from .still import as_html, as_plain_text, is_busy
+
+PER_CELL = 5
+"""A loop over tickets shows this many timelines, and then a count."""
+KEPT = 200
+"""Older outputs than this stop following their runs."""
+
+
+class Output:
+    """A still timeline, which is what gets saved, and before it a widget if a person is there.
+
+    They are two outputs, since updating one that held the widget would draw the widget anew.
+    """
+
+    def __init__(self, panel: Panel, execution: Execution) -> None:
+        self.panel, self.cell_id = panel, execution.cell_id
+        self._id = secrets.token_hex(8)
+        self._widget: Any = None
+        self._shown: dict[str, str] = {}
+        self._busy = self._closed = False
+        self.board = self._still = Board(panel, self._changed)
+        with painter.lock:
+            if not execution.unattended:
+                from .widget import Timeline
+
+                session = Session(panel.engine, panel.session)
+                self._widget = Timeline(session, _panel=panel, _fallback=f"da-static-{self._id}")
+                self.board = self._widget._board
+                self._still.panels = self.board.panels
+                display(self._widget)
+            display(self._bundle(), raw=True, display_id=self._id)
+
+    def _changed(self) -> None:
+        painter.request(self.paint, 1.0 if self._busy else 0)
+
+    def _bundle(self) -> dict[str, str]:
+        picture = self._still.draw()
+        self._busy = is_busy(picture)
+        css_class = self._widget._fallback if self._widget else ""
+        self._shown = {
+            "text/plain": as_plain_text(picture),
+            "text/html": as_html(picture, css_class),
+        }
+        return self._shown
+
+    def paint(self) -> None:
+        before = self._shown
+        if not self._closed and self._bundle() != before:
+            update_display(self._shown, raw=True, display_id=self._id)
+
+    def catch_up(self) -> None:
+        if self._busy:
+            painter.request(self.paint)
+
+    def close(self, *, gone: bool) -> None:
+        self._closed = True
+        self._still.close()
+        if self._widget and gone:
+            self._widget.close()
+
+
+class Outputs:
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self._live: list[Output] = []
+        self._in_cell: list[Panel] = []
+        self._left_out = 0
+
+    def show(self, panel: Panel, *, asked: bool = False) -> None:
+        if any((p.session, p.run) == (panel.session, panel.run) for p in self._in_cell):
+            return
+        if len(self._in_cell) >= PER_CELL and not asked:
+            self._left_out += 1
+            return
+        if self._cells.running:
+            self._in_cell.append(panel)
+        if self._cells.kernel:
+            self._live.append(Output(panel, self._cells.last))
+            if len(self._live) > KEPT:
+                self._live.pop(0).close(gone=False)
+
+    def board_of(self, run: str) -> Board | None:
+        return next((o.board for o in reversed(self._live) if o.panel.run == run), None)
+
+    def cell_started(self, execution: Execution) -> None:
+        """The front end has just cleared this cell's outputs."""
+        with painter.lock:
+            for output in [o for o in self._live if o.cell_id and o.cell_id == execution.cell_id]:
+                self._live.remove(output)
+                output.close(gone=True)
+
+    def cell_ended(self) -> None:
+        """nbclient takes no update once the last cell has ended, so none may be left waiting."""
+        panels, self._in_cell = self._in_cell, []
+        with painter.lock:
+            for output in self._live:
+                output.catch_up()
+            painter.flush()
+        for panel in panels if self._cells.kernel is None else ():
+            drawn, rows = panel.draw()
+            print(as_plain_text({"panels": [drawn], "rows": rows}))
+        if self._left_out:
+            print(f"… and {self._left_out} more runs. `%agent` lists all sessions.")
+            self._left_out = 0

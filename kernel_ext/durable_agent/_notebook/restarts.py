@@ -1,0 +1,117 @@
+"""Both ends of a restart: leaving in good order, and taking unfinished runs up again."""
+
+import contextlib
+import inspect
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from .._api.journal import Journal
+from .._core.errors import DurableAgentError, JournalBusy
+from .._runtime import commands
+from .._runtime.agents import registry
+from .._runtime.engine import Engine, close_all, engines
+from .._runtime.standing import missing_code, standing
+from .cells import Cells
+
+IDLE = 0.3
+"""With no new cell for this long, Run All is over and the kernel counts as idle."""
+GRACE = 2.0
+"""Jupyter sends SIGTERM 2.5 seconds after it asks for a shutdown."""
+
+
+def leave_on_shutdown(kernel: Any) -> None:
+    """`atexit` is not enough: any thread of the user's that lingers keeps it from running."""
+    Engine.grace = GRACE
+    shut_down = kernel.control_handlers["shutdown_request"]
+
+    async def leave_first(*request: Any) -> None:
+        now, Engine.leaving = time.monotonic(), True
+        for engine in engines():
+            engine.begin_closing()
+            with contextlib.suppress(DurableAgentError):
+                commands.lift_restart_stops(engine, now)
+        close_all()
+        result = shut_down(*request)
+        if inspect.isawaitable(result):
+            await result
+
+    kernel.control_handlers["shutdown_request"] = leave_first
+
+
+def resume_now(
+    engine: Engine,
+    sessions: Iterable[str] | None = None,
+    allowed: Callable[[], bool] = lambda: True,
+) -> list[str]:
+    """Take up the runs whose code is there. Returns a line about each that now needs noticing."""
+    ledger, scheduler = engine.ledger, engine.scheduler
+
+    def ready() -> list[str]:
+        entries = ledger.catalog.sessions
+        found = []
+        for session in entries if sessions is None else sessions:
+            if session in scheduler.lacking:
+                found.append(session)
+            elif session not in scheduler.driven and ledger.entry(session).unfinished:
+                line = ledger.line(session)
+                if line.head and not (entries[session].archived or line.head.ended):
+                    found += [] if missing_code(engine, line, line.head) else [session]
+        return found
+
+    def resume() -> list[str]:
+        taken = []
+        for session in ready() if allowed() else ():
+            head = ledger.line(session).head
+            if session not in scheduler.driven and head and not head.paused:
+                taken.append(session)
+            commands.resume_by_itself(engine, session)
+        return taken
+
+    def report(session: str) -> str:
+        line, name = ledger.line(session), ledger.entry(session).name
+        now = standing(engine, line, line.head) if line.head else None
+        if now and now.status in ("paused", "waiting"):
+            return f"The unfinished run in {name!r} is {now.status}. {now.reason}"
+        return f"Going on with the unfinished run in {name!r}."
+
+    taken = engine.loop.call(resume) if engine.loop.read(ready) else []
+    return engine.loop.read(lambda: [report(session) for session in taken])
+
+
+class Resumer:
+    def __init__(self, cells: Cells, default_journal: Callable[[], Path]) -> None:
+        self._cells, self._default_journal = cells, default_journal
+
+    def when_idle(self) -> None:
+        if registry.all():
+            self._schedule(self._cells.count, IDLE)
+
+    def _schedule(self, count: int, delay: float) -> None:
+        timer = threading.Timer(delay, self._resume, [count])
+        timer.daemon = True
+        timer.start()
+
+    def _resume(self, count: int) -> None:
+        def idle() -> bool:
+            return self._cells.count == count and not Engine.leaving
+
+        reports: list[str] = []
+        for named in {defined.journal for defined in registry.all()} if idle() else ():
+            try:
+                path = named or self._default_journal()
+                if path.exists():
+                    engine = Journal._at(path)._engine
+                    reports += resume_now(engine, allowed=idle)
+                    engine.refresh_watchers()
+            except JournalBusy:
+                self._schedule(count, 2.0)
+            except DurableAgentError:
+                continue  # the user meets this error, with its remedy, at the next prompt
+        if reports and idle():
+            more = [f"… and {len(reports) - 5} more."] * (len(reports) > 5)
+            print(
+                "\n".join([*reports[:5], *more, "`%agent show NAME` shows a session."]), flush=True
+            )

@@ -1,0 +1,149 @@
+"""The timeline without a widget: text for terminals, HTML for nbconvert and GitHub."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterator
+from html import escape
+
+from markdown_it import MarkdownIt
+
+from .picture import Drawn
+
+_OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
+_CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px"'
+
+
+def is_busy(picture: Drawn) -> bool:
+    return any(run["status"] == "running" for panel in picture["panels"] for run in panel["runs"])
+
+
+def visible(text: str) -> str:
+    """Spell out characters that hide or reorder text, or that would steer a terminal."""
+
+    def spell(found: re.Match[str]) -> str:
+        hidden = unicodedata.category(found[0]) in ("Cc", "Cf", "Zl", "Zp")
+        return found[0].encode("unicode_escape").decode() if hidden else found[0]
+
+    return re.sub(r"[^\n\t -~]", spell, text)
+
+
+def _harmless(text: str) -> str:
+    """For prose, where joiners and direction marks belong and escape sequences do not."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: visible(found[0]), text)
+
+
+def _marks(row: Drawn) -> str:
+    """The intent, then the outcome."""
+    return ("●" if row["intent"] else "○") + _OUTCOME_MARKS.get(row["status"], "○")
+
+
+def _status(row: Drawn) -> str:
+    words: str = "interrupted: may have run" if row["status"] == "interrupted" else row["status"]
+    return words + (f" ({len(row['attempts'])} attempts)" if len(row["attempts"]) > 1 else "")
+
+
+def _cost(row: Drawn) -> str:
+    parts = []
+    if row["attempts"] and row["ended_at"] and row["attempts"][-1]["result"] != "cut off":
+        parts.append(f"{row['ended_at'] - row['attempts'][-1]['started_at']:.2f} s")
+    if row["usage"]:
+        parts.append(f"{row['usage']['input_tokens']}+{row['usage']['output_tokens']} tokens")
+    return ", ".join(parts)
+
+
+def _label(row: Drawn) -> str:
+    label: str = row["name"] if row["kind"] == "tool" else row["kind"]
+    return label
+
+
+def _summary(row: Drawn) -> str:
+    return visible(" ".join([row["summary"], *(f"[{note}]" for note in row["notes"])]))
+
+
+def _heading(panel: Drawn, run: Drawn) -> str:
+    parts = [
+        panel["session"] + (f" ({panel['origin']})" if panel["origin"] else ""),
+        "scripted model" if run["scripted"] else run["model"],
+        run["status"],
+        "from the journal" if run["from_journal"] else "",
+    ]
+    return visible(" · ".join(filter(None, parts)))
+
+
+def _gate(panel: Drawn, gate: Drawn) -> list[str]:
+    session = f"Journal().session({panel['session']!r})"
+    return [
+        visible(" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))),
+        visible(gate["arguments"]),
+        visible(f'To approve: {session}.approve("{gate["code"]}"). To refuse: .deny(...)'),
+    ]
+
+
+def _preamble(panel: Drawn) -> list[str]:
+    lines = [("Warning: " * (n["level"] == "warning")) + n["text"] for n in panel["notices"]]
+    lines += [f"({panel['earlier']} earlier steps are left out.)"] * bool(panel["earlier"])
+    return [
+        *map(visible, lines),
+        *[f"{visible(panel['session'])} has no runs."] * (not panel["runs"]),
+    ]
+
+
+def _rows(picture: Drawn, panel: Drawn, run: Drawn) -> Iterator[Drawn]:
+    return (r for r in picture["rows"] if (r["panel"], r["run"]) == (panel["id"], run["id"]))
+
+
+def as_plain_text(picture: Drawn) -> str:
+    lines: list[str] = []
+    for panel in picture["panels"]:
+        lines += _preamble(panel)
+        for run in panel["runs"]:
+            lines.append(_heading(panel, run))
+            for row in _rows(picture, panel, run):
+                cost = f"  ({cost})" if (cost := _cost(row)) else ""
+                head = f"{row['number']:>3} {_marks(row)} {visible(_label(row)):<10}"
+                lines.append(f"{head} {_status(row):<8} {_summary(row)}{cost}".rstrip())
+                gate = "\n".join(_gate(panel, row["gate"])) if row["gate"] else ""
+                lines += [f"       {text}" for text in gate.splitlines()]
+                lines += [f"    ┄┄ {label} ┄┄" for label in row["breaks"]]
+            lines += [_harmless(run["reason"])] if run["reason"] else []
+            lines += ["", _harmless(run["answer"]["text"]), ""] if run["answer"] else []
+    return "\n".join(lines).rstrip()
+
+
+def as_html(picture: Drawn, css_class: str = "") -> str:
+    """With a `css_class`, this is the copy that a live widget hides."""
+    parts: list[str] = []
+    for panel in picture["panels"]:
+        parts += [f"<p><small>{escape(line)}</small></p>" for line in _preamble(panel)]
+        for run in panel["runs"]:
+            parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
+            rows = "".join(_html_row(panel, r, not css_class) for r in _rows(picture, panel, run))
+            parts.append(f'<table style="margin-left:0"><tbody>{rows}</tbody></table>')
+            parts += [f"<p>{escape(_harmless(run['reason']))}</p>"] if run["reason"] else []
+            if answer := run["answer"]:
+                text = _harmless(answer["text"])
+                is_prose = answer["format"] == "markdown"
+                parts.append(_markdown().render(text) if is_prose else f"<pre>{escape(text)}</pre>")
+    classes = f"da-static {css_class} tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}">{"".join(parts)}</div>'
+
+
+def _html_row(panel: Drawn, row: Drawn, tagged: bool) -> str:
+    cells = [str(row["number"]), _marks(row), visible(_label(row)), _status(row)]
+    cells += [_summary(row), _cost(row)]
+    tags = f' data-step="{row["number"]}" data-status="{row["status"]}"' if tagged else ""
+    html = f"<tr{tags}>{''.join(f'<td {_CELL}>{escape(cell)}</td>' for cell in cells)}</tr>"
+    extras = [f"<i>┄┄ {escape(label)} ┄┄</i>" for label in row["breaks"]]
+    if row["gate"]:
+        gate = escape("\n".join(_gate(panel, row["gate"])))
+        extras.insert(0, f'<pre style="margin:0;white-space:pre-wrap">{gate}</pre>')
+    return html + "".join(f'<tr><td></td><td colspan="5" {_CELL}>{x}</td></tr>' for x in extras)
+
+
+@functools.cache
+def _markdown() -> MarkdownIt:
+    # Raw HTML stays text. An image would be fetched on sight, which can carry data out.
+    markdown = MarkdownIt("js-default", {"html": False}).disable("image")
+    markdown.validateLink = lambda url: bool(re.match(r"https?://|mailto:", url, re.I))  # type: ignore[method-assign]
+    return markdown

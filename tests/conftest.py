@@ -1,0 +1,105 @@
+import os
+import threading
+
+import pytest
+from hypothesis import settings
+
+from durable_agent import Agent, Journal, tool
+from durable_agent._runtime import engine
+from durable_agent._runtime.agents import registry
+from durable_agent.testing import ScriptedModel
+from support.obedient import obedient
+from support.server import Server
+from support.world import World
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    """No test reads or writes the settings, keys or kernels of whoever runs it."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("OPENAI_", "JPY_")) or name == "DURABLE_AGENT_JOURNAL":
+                patch.delenv(name)
+        for name in ("XDG_DATA_HOME", "IPYTHONDIR", "JUPYTER_DATA_DIR"):
+            patch.setenv(name, str(home / name))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def server(tmp_path, tmp_path_factory, monkeypatch):
+    """Every model client is pointed at this, so that no test can reach a real provider."""
+    running = Server()
+    monkeypatch.setenv("OPENAI_BASE_URL", running.url)
+    monkeypatch.setenv("JUPYTER_CONFIG_DIR", str(tmp_path_factory.mktemp("jupyter")))
+    monkeypatch.chdir(tmp_path)
+    yield running
+    running.close()
+    for opened in engine.engines():
+        opened.close(deadline=0)
+    engine._engines.clear()
+    registry._latest.clear()
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return Journal(tmp_path / "test.duckdb")
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("durable_agent._core.retries.FIRST_DELAY", 0.01)
+
+
+class Desk:
+    """An obedient agent in this process, with a tool of each kind."""
+
+    def __init__(self, journal):
+        self.journal, self.effects, self.requests, self._holds = journal, [], [], {}
+
+        def act(effect):
+            self.effects.append(effect)
+            if effect in self._holds:
+                self._holds[effect].wait()
+            return f"did {effect}"
+
+        @tool(replay="safe")
+        def look(item: str) -> str:
+            return act(f"look {item}")
+
+        @tool
+        def pay(item: str) -> str:
+            return act(f"pay {item}")
+
+        @tool(needs_approval=False)
+        def send(item: str) -> str:
+            return act(f"send {item}")
+
+        self.tools = [look, pay, send]
+
+    def hold(self, effect):
+        return self._holds.setdefault(effect, threading.Event())
+
+    def agent(self, *tools, name="support", **options):
+        def model(messages):
+            self.requests.append(messages)
+            return obedient(messages)
+
+        options = {"model": ScriptedModel(model), "journal": self.journal} | options
+        return Agent(name, tools=tools or self.tools, **options)
+
+
+@pytest.fixture
+def desk(journal):
+    made = Desk(journal)
+    yield made
+    for hold in made._holds.values():
+        hold.set()
