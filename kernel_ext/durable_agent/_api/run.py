@@ -137,7 +137,14 @@ class Run:
         here = host.current()
         here.waiting_for(self)
         impatient = here.waits_alone and not here.hears_clicks_in_await
-        await asyncio.wrap_future(self._engine.when(self._session, self._until(impatient)))
+        ended = asyncio.wrap_future(self._engine.when(self._session, self._until(impatient)))
+        try:
+            # In slices, because ipykernel 7 acts on Stop only when its event loop next wakes.
+            while not ended.done():
+                await asyncio.wait([ended], timeout=0.25 if here.waits_alone else None)
+            ended.result()
+        finally:
+            ended.cancel()
         return self._at_end()
 
     def _until(self, needs_a_person: bool) -> Callable[[], bool]:
