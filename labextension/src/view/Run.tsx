@@ -25,7 +25,13 @@ export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows
           <span>{run.status}</span>
         </span>
         <span class="da-quiet">
-          <bdi>{run.agent}</bdi> · <bdi>{run.model}</bdi>
+          <bdi>{run.agent}</bdi>
+          {run.model && !run.scripted && (
+            <>
+              {' · '}
+              <bdi>{run.model}</bdi>
+            </>
+          )}
         </span>
         {run.scripted && <span class="da-badge">scripted model</span>}
         {run.from_journal && <span class="da-badge">from the journal</span>}
