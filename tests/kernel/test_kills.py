@@ -1,10 +1,8 @@
-"""SIGKILL at each kind of moment, with the real client. The server and the disk are the witnesses."""
-
-import subprocess
-import sys
+"""SIGKILL at each kind of moment, with the real client. The server and the disk bear witness."""
 
 import pytest
 
+from support.programs import plain_duckdb
 from support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -18,15 +16,6 @@ def prompt(text):
 
 def come_back(notebook):
     return notebook.start().run_all()["ask"]
-
-
-def plain_duckdb(journal, query):
-    """From a process that has never imported us."""
-    code = (
-        "import duckdb, sys; print(duckdb.connect(sys.argv[1], True).sql(sys.argv[2]).fetchall())"
-    )
-    command = [sys.executable, "-c", code, journal, query]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 
 def test_guarantee_3_model_call_killed_midway_is_sent_again_and_nothing_else_is(
@@ -71,7 +60,7 @@ def test_guarantees_1_3_5_and_10_unsafe_tool_killed_midway_is_not_repeated(noteb
     notebook.kill()
     world.release("pay 5")
     query = "SELECT status, attempts, output FROM steps WHERE name = 'pay'"
-    assert plain_duckdb(notebook.journal, query) == "[('running', 1, None)]"
+    assert plain_duckdb(notebook.journal, query) == [("running", 1, None)]
 
     shown = come_back(notebook)
     assert world.effects == ["pay 5"]

@@ -30,6 +30,8 @@ D = TypeVar("D", bound=Document)
 
 
 class _Unchanged(enum.Enum):
+    """The default of `fork(output=...)`, since None is a result like any other."""
+
     UNCHANGED = enum.auto()
 
     def __repr__(self) -> str:
@@ -37,7 +39,6 @@ class _Unchanged(enum.Enum):
 
 
 UNCHANGED = _Unchanged.UNCHANGED
-"""The default of `fork(output=...)`, since None is a result like any other."""
 
 
 class Session:

@@ -1,0 +1,56 @@
+"""What is pinned here is promised to every later release."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import durable_agent
+from durable_agent import testing
+
+MEMBERS = {
+    "Agent": "name run start",
+    "Run": "cancel output pause pending reason resume session status steps usage wait",
+    "Step": "attempts code ended_at error id input kind name number output session started_at "
+    "status",
+    "Session": "approve archive deny document edit fork messages name parent resume runs steps "
+    "usage",
+    "Journal": "close document edit path purge resume session sessions sql",
+}
+ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"
+OTHERS = "Context Document DurableAgentError OpenAIModel Timeline UNCHANGED tool"
+
+
+def test_exports():
+    assert set(durable_agent.__all__) == {*MEMBERS, *ERRORS.split(), *OTHERS.split()}
+    assert all(inspect.getdoc(getattr(durable_agent, name)) for name in durable_agent.__all__)
+    assert testing.__all__ == ["ScriptedModel", "ToolCall"]
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_members(name):
+    public = [member for member in dir(getattr(durable_agent, name)) if member[0] != "_"]
+    assert public == MEMBERS[name].split()
+
+
+def test_every_error_has_one_base():
+    base = durable_agent.DurableAgentError
+    assert all(issubclass(getattr(durable_agent, name), base) for name in ERRORS.split())
+
+
+def test_loading_the_extension_imports_nothing_heavy_and_twice_is_harmless():
+    code = """
+import sys
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+shell.run_cell("%load_ext durable_agent")
+hooks = len(shell.events.callbacks["pre_run_cell"])
+shell.run_cell("%load_ext durable_agent")
+shell.run_cell("%reload_ext durable_agent")
+assert len(shell.events.callbacks["pre_run_cell"]) == hooks
+assert shell.find_cell_magic("agent")
+print(sorted({"duckdb", "openai", "pydantic", "anywidget", "ipywidgets"} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1:] == ["[]"], done.stderr
