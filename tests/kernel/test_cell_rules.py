@@ -254,7 +254,7 @@ def test_stop_reaches_a_cell_that_awaits(notebook, server):
 
 
 def test_raising_the_limit_lifts_its_pause(any_notebook, world):
-    any_notebook.run("agent", AGENT.replace("tools=", "max_turns=1, tools="))
+    any_notebook.rerun("agent", AGENT.replace("tools=", "max_turns=1, tools="))
     any_notebook.run("a", ask("use look a"))
     any_notebook.rerun("a")
     assert "max_turns is 1" in any_notebook.value("run.reason")
@@ -269,7 +269,8 @@ RUN = "Journal().sessions[0].runs[0]"
 
 
 def test_run_goes_on_by_itself_once_its_code_is_there(any_notebook, server, world):
-    any_notebook.run("tools", any_notebook.cells["tools"].replace('"did " +', "PREFIX +"))
+    any_notebook.rerun("tools", any_notebook.cells["tools"].replace('"did " +', "PREFIX +"))
+    any_notebook.run("agent")
     any_notebook.run("prefix", "PREFIX = 'did '")
     server.queue = [server.hang()]
     any_notebook.send("a", ask("use look a"))
@@ -282,15 +283,16 @@ def test_run_goes_on_by_itself_once_its_code_is_there(any_notebook, server, worl
     assert "PREFIX" in any_notebook.value(f"{RUN}.reason")
     assert (any_notebook.value(f"{RUN}.status"), server.count) == ("waiting", 1)
     last = any_notebook.run("prefix")
-    any_notebook.until(f"{RUN}.status == 'done'")
     any_notebook.shows(last, "Going on with the unfinished run in 'support'")
+    any_notebook.until(f"{RUN}.status == 'done'")
     assert (server.count, world.effects) == (3, ["look a"])
 
 
 @pytest.mark.parametrize("change", ["global", "address"])
 def test_run_asks_first_if_what_it_depends_on_has_changed(any_notebook, server, world, change):
     tools = "LIVE = False\n" + any_notebook.cells["tools"].replace("+ effect", "+ str(LIVE)")
-    any_notebook.run("tools", tools)
+    any_notebook.rerun("tools", tools)
+    any_notebook.run("agent")
     server.queue = [server.hang()]
     any_notebook.send("a", ask("use look a"))
     until(lambda: server.count)

@@ -6,11 +6,12 @@ import secrets
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import quote
 
-import nbformat
 from playwright.sync_api import expect
 
+from support.unattended import write_notebook
 from support.waiting import until
 
 CHROMIUM_FLAGS = [
@@ -33,6 +34,7 @@ class Lab:
     def __init__(self, folder, python=sys.executable):
         self.folder, self._token = folder, secrets.token_hex(16)
         runtime = folder / ".runtime"
+        self.set_user_setting("@jupyterlab/apputils-extension:notification", fetchNews="false")
         self._process = subprocess.Popen(
             [
                 *(python, "-m", "jupyterlab", "--no-browser", "--allow-root"),
@@ -51,10 +53,15 @@ class Lab:
         until(lambda: info.exists() and info.read_text().endswith("}"), what="JupyterLab")
         self._port = json.loads(info.read_text())["port"]
 
+    @staticmethod
+    def set_user_setting(plugin, **values):
+        package, name = plugin.split(":")
+        folder = Path(os.environ["JUPYTER_CONFIG_DIR"], "lab", "user-settings", package)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.jupyterlab-settings").write_text(json.dumps(values))
+
     def write(self, name, *sources):
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(s) for s in sources])
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(notebook, self.folder / name)
+        return write_notebook(self.folder / name, *sources)
 
     def open(self, page, name):
         page.goto(f"http://127.0.0.1:{self._port}/lab/tree/{quote(name)}?token={self._token}")

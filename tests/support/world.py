@@ -38,6 +38,7 @@ def send(item: str) -> str:
 '''
 
 AGENT = 'support = Agent("support", model="test-model", tools=[look, pay, send])\n'
+SET_UP = "%load_ext durable_agent\n" + TOOLS + AGENT
 
 
 class World:

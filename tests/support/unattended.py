@@ -1,0 +1,32 @@
+"""Notebooks run from the top with nobody there, by Jupyter's own commands."""
+
+import os
+import subprocess
+import sys
+
+import nbformat
+
+
+def write_notebook(path, *sources):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(s) for s in sources])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, path)
+    return path
+
+
+def execute(path, python=sys.executable, cwd=None, succeeds=True, **variables):
+    """`jupyter execute --inplace`. Returns the text that each code cell shows, or the errors."""
+    command = [python, "-c", "from nbclient.cli import main; main()", "--inplace", str(path)]
+    done = subprocess.run(
+        command, cwd=cwd or path.parent, env=os.environ | variables, capture_output=True, text=True
+    )
+    assert (done.returncode == 0) == succeeds, done.stderr
+    return shown(path) if succeeds else done.stderr
+
+
+def shown(path, form="text/plain"):
+    return [
+        "\n".join(output.get("text") or output.get("data", {}).get(form, "") for output in outputs)
+        for cell in nbformat.read(path, 4).cells
+        if (outputs := cell.get("outputs")) is not None
+    ]
