@@ -1,0 +1,14 @@
+"""Set up `.venv`, and open JupyterLab on the quickstart. Arguments go to `jupyter lab`."""
+
+import os
+import sys
+
+from environment import PYTHON, prepare, run
+
+prepare("pandas")
+is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+run(
+    *(PYTHON, "-m", "jupyterlab", "--ServerApp.root_dir=.", "notebooks/quickstart.ipynb"),
+    *["--allow-root"] * is_root,
+    *sys.argv[1:],
+)
