@@ -1,5 +1,8 @@
 """Keeps the credentials that we hold out of whatever is stored or shown."""
 
+import json
+import re
+
 MASK = "[redacted]"
 SHORTEST = 12
 
@@ -11,11 +14,15 @@ def keep_secret(secret: str | None) -> None:
     # everywhere would damage ordinary text.
     if not secret or len(secret) < SHORTEST:
         return
+    # The mask goes into JSON text, where a number with a mask in it could not be read again.
+    if re.fullmatch(r"[-+.eE\d]+", secret):
+        return
     if secret.startswith("sk-") or any(character.isdigit() for character in secret):
-        _secrets.add(secret)
+        _secrets.update([secret, json.dumps(secret, ensure_ascii=False)[1:-1]])
 
 
 def redact(text: str) -> str:
-    for secret in tuple(_secrets):
+    # Longest first, or one that begins another would leave the other's end showing.
+    for secret in sorted(_secrets.copy(), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text

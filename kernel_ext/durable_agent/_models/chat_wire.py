@@ -5,6 +5,7 @@ the protocol, so both directions are done here.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -68,13 +69,24 @@ def _message(message: Message, provider: str) -> str:
 def server_events(lines: Iterable[bytes], pending: list[bytes]) -> Iterator[str]:
     """The data of each whole server-sent event. `pending` carries a part over to the next call."""
     for line in lines:
-        if line.startswith(b"data:"):
-            pending.append(line[5:].strip())
-        elif line.startswith(b"error:"):
-            pending.append(b'{"error":' + line[6:] + b"}")
-        elif not line.strip() and pending:
+        kind, _, data = line.strip().partition(b":")
+        # Some servers leave out the blank line between events.
+        if pending and (not line.strip() or (kind == b"data" and _is_whole(b"".join(pending)))):
             yield b"\n".join(pending).decode(errors="replace")
             pending.clear()
+        if kind == b"data":
+            pending.append(data.strip())
+        elif kind == b"error":
+            pending.append(b'{"error":' + data + b"}")
+
+
+def parse_chunk(data: str) -> Json:
+    """NaN and the infinities, which a journal cannot hold, become null."""
+
+    def finite(text: str) -> float | None:
+        return float(text) if math.isfinite(float(text)) else None
+
+    return json.loads(data, parse_float=finite, parse_constant=finite)
 
 
 @dataclass
@@ -84,12 +96,30 @@ class _PartialCall:
     name: str = ""
     arguments: str = ""
     extra: dict[str, Json] = field(default_factory=dict)
+    echoes: "_PartialCall | None" = None
+    """The call before it, if it began by naming that one again and has no id of its own."""
+
+    @property
+    def is_meant(self) -> bool:
+        """A mere echo is not, or an effect that was asked for once would happen twice."""
+        return not self.echoes or self.arguments.strip() not in ("", self.echoes.arguments.strip())
 
     def is_followed_by(self, call_id: str | None, name: str | None) -> bool:
         """Whether a fragment begins another call, as where a server gives all the same index."""
         if call_id and self.id and call_id != self.id:
             return bool(name)
+        if self.id and not call_id and not self.arguments:
+            return False  # more of the name
         return bool(name and self.name) and (name != self.name or _is_whole(self.arguments))
+
+    def extend(self, name: str | None, arguments: Json) -> None:
+        if name and name != self.name:
+            self.name += name
+        if arguments is not None:
+            text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            # Some gateways open with `{}`, and then send the real arguments.
+            opening = self.arguments == "{}" and text.lstrip().startswith("{")
+            self.arguments = text if opening else self.arguments + text
 
     def finish(self) -> Call:
         try:
@@ -101,12 +131,16 @@ class _PartialCall:
         return Call(name=self.name, id=self.id, arguments=arguments or {}, extra=self.extra)
 
 
-def _is_whole(arguments: str) -> bool:
+def _is_whole(text: str | bytes) -> bool:
     try:
-        json.loads(arguments)
+        json.loads(text)
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _count(tokens: Json) -> int:
+    return int(tokens) if isinstance(tokens, int | float) and 0 <= tokens < 2**31 else 0
 
 
 @dataclass
@@ -126,8 +160,8 @@ class Assembler:
         """Take a chunk of a stream, or a whole completion."""
         if usage := chunk.get("usage"):
             self.usage = Usage(
-                input_tokens=usage.get("prompt_tokens") or 0,
-                output_tokens=usage.get("completion_tokens") or 0,
+                input_tokens=_count(usage.get("prompt_tokens")),
+                output_tokens=_count(usage.get("completion_tokens")),
             )
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
@@ -149,7 +183,7 @@ class Assembler:
         _merge(self._extra, delta)
 
     def _add_fragment(self, fragment: dict[str, Json], *, apart: bool) -> None:
-        index, call_id = fragment.pop("index", None), fragment.pop("id", None)
+        index, call_id = fragment.pop("index", None), str(fragment.pop("id", None) or "") or None
         function = fragment.pop("function", None) or {}
         name, arguments = function.get("name"), function.get("arguments")
         fragment.pop("type", None)
@@ -158,16 +192,17 @@ class Assembler:
         known = [call for call in known if call_id and call.id == call_id] or known
         call = known[-1] if known else None
         if call is None or call.is_followed_by(call_id, name) or (apart and name and call.name):
-            call = _PartialCall(index)
+            echo = call is not None and name == call.name and call_id in (None, call.id)
+            call = _PartialCall(index, echoes=call if echo and not apart else None)
             self._calls.append(call)
-        call.id, call.name = call.id or (call_id and str(call_id)) or None, name or call.name
-        if arguments is not None:
-            call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.id = call.id or call_id
+        call.extend(name, arguments)
         call.extra |= {key: value for key, value in fragment.items() if value is not None}
 
     def reply(self, provider: str) -> Reply:
-        calls = [call.finish() for call in self._calls]
-        if self.finish == "length" and calls and not self._calls[-1].arguments.strip():
+        meant = [call for call in self._calls if call.is_meant]
+        calls = [call.finish() for call in meant]
+        if self.finish == "length" and calls and not meant[-1].arguments.strip():
             # Cut off before its arguments began, which must not pass for having none.
             calls[-1] = calls[-1].model_copy(update={"raw": ""})
         return Reply(

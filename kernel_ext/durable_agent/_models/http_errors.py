@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 
 from .._core.data import Json, shorten
+from .._core.redaction import redact
 from .._core.settings import ModelSpec
 from .interface import ModelError
 
@@ -24,7 +25,7 @@ def refusal(
     error = _error_object(body)
     kinds = {str(error.get("code")), str(error.get("type"))}
     status = status or _implied_status(error, kinds)
-    said = shorten(str(error.get("message") or body), 400) or "(nothing)"
+    said = _quote(str(error.get("message") or body), 400) or "(nothing)"
     what = f"{model.address} answered {status}: {said}\n"
 
     if kinds & _OUT_OF_MONEY or status == 402:
@@ -45,9 +46,18 @@ def refusal(
 def not_a_completion(model: ModelSpec, content_type: str, body: str) -> ModelError:
     return ModelError(
         f"{model.address} did not answer with a chat completion, but with "
-        f"{content_type or 'something else'}: {shorten(body, 200)}\n{SET_ADDRESS}, {THEN}",
+        f"{content_type or 'something else'}: {_quote(body, 200)}\n{SET_ADDRESS}, {THEN}",
         "fatal",
     )
+
+
+def garbled(model: ModelSpec, data: str) -> ModelError:
+    return ModelError(f"{model.address} sent a garbled reply: {_quote(data, 200)}", "broken")
+
+
+def _quote(text: str, most: int) -> str:
+    """Servers echo keys, and half a key would no longer be known for one."""
+    return shorten(redact(text), most)
 
 
 def _error_object(body: str) -> dict[str, Json]:

@@ -1,11 +1,12 @@
 """Any server that speaks OpenAI's Chat Completions, through the official client."""
 
+import asyncio
 import contextlib
 import json
 import os
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
@@ -14,13 +15,18 @@ from .._core.messages import Reply
 from .._core.redaction import MASK, keep_secret
 from .._core.settings import ModelSpec
 from .._threads import on_daemon_thread
-from .chat_wire import Assembler, provider_of, request_body, server_events
-from .http_errors import SET_ADDRESS, SET_KEY, THEN, not_a_completion, refusal
+from .chat_wire import Assembler, parse_chunk, provider_of, request_body, server_events
+from .credentials import public_address, secrets_in_address, secrets_in_fields
+from .http_errors import SET_ADDRESS, SET_KEY, THEN, garbled, not_a_completion, refusal
 from .interface import ModelError, Request
 
 OPENAI = "https://api.openai.com/v1"
 CONNECT_TIMEOUT = 10.0
 SILENCE_TIMEOUT = 600.0
+CLOSE_TIMEOUT = 0.25
+"""A stream that ends this soon after `[DONE]` leaves its connection fit for the next call."""
+
+_CLIENT_OPTIONS = {"organization", "project", "default_headers", "default_query", "http_client"}
 
 _clients: dict[tuple[str, str], Any] = {}
 """Shared by address and key, so that re-running a cell opens no new pool of connections."""
@@ -58,7 +64,7 @@ class OpenAIModel:
         self._api_key = getattr(api_key, "get_secret_value", lambda: api_key)()
         self._client = client and client.with_options(max_retries=0)
         # These three go to the client and not into the journal: they may hold credentials.
-        self._timeout = request_options.pop("timeout", None)
+        self._timeout = _checked_timeout(request_options.pop("timeout", None))
         self._headers = dict(request_options.pop("extra_headers", None) or {})
         self._query = dict(request_options.pop("extra_query", None) or {})
         self._options = _checked(request_options.pop("extra_body", None) or {}, request_options)
@@ -70,7 +76,7 @@ class OpenAIModel:
     @property
     def spec(self) -> ModelSpec:
         """Follows the environment, so that setting a variable and resuming is enough."""
-        address = _public(self._url())
+        address = public_address(self._url())
         for secret in self._secrets():
             keep_secret(secret)
         if self._spec is None or self._spec.address != address:
@@ -88,13 +94,11 @@ class OpenAIModel:
         return str(given or os.environ.get("OPENAI_API_KEY") or "").strip()
 
     def _secrets(self) -> list[str]:
-        password = self._url().partition("://")[2].rpartition("@")[0].partition(":")[2]
-        given = [
-            str(value).removeprefix("Bearer ")
-            for name, value in (self._headers | self._query).items()
-            if any(word in name.lower() for word in ("auth", "key", "token", "secret"))
-        ]
-        return [secret for secret in (self._key(), password, unquote(password), *given) if secret]
+        fields = [self._headers, self._query]
+        if self._client:
+            fields += [self._client.default_headers, self._client.default_query]
+        found = [self._key(), *secrets_in_address(self._url())]
+        return [*filter(None, found), *(s for some in fields for s in secrets_in_fields(some))]
 
     async def complete(
         self, request: Request, on_text: Callable[[str], None]
@@ -105,7 +109,9 @@ class OpenAIModel:
         except ModelError as error:
             message = str(error)
             for secret in self._secrets():
-                message = message.replace(secret, MASK) if len(secret) > 3 else message
+                # A stand-in such as "ollama" can be the name of the host too.
+                if len(secret) > 3 and secret not in (request.agent.model.address or ""):
+                    message = message.replace(secret, MASK)
             raise ModelError(
                 message, error.trouble, retry_after=error.retry_after, usage=assembler.usage
             ) from None
@@ -119,18 +125,18 @@ class OpenAIModel:
 
         options: dict[str, Any] = {
             "headers": {"Content-Type": "application/json", **self._headers},
-            "params": self._query,
+            "params": dict(parse_qsl(self._url().partition("?")[2])) | self._query,
         }
         if self._timeout is not None:
             options["timeout"] = self._timeout
 
         def post() -> Any:
+            content = request_body(request)
+            # An Azure client reads the model's name from the body, to find its deployment.
+            is_azure = isinstance(client, openai.AzureOpenAI | openai.AsyncAzureOpenAI)
+            body = {"body": json.loads(content)} if is_azure else {"content": content}
             return client.post(
-                "/chat/completions",
-                cast_to=httpx2.Response,
-                content=request_body(request),
-                options=options,
-                stream=True,
+                "/chat/completions", cast_to=httpx2.Response, options=options, stream=True, **body
             )
 
         try:
@@ -141,24 +147,14 @@ class OpenAIModel:
         except openai.APIStatusError as error:
             answer = error.response
             raise refusal(model, answer.status_code, answer.text, answer.headers) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
-            detail = f"{type(cause).__name__}: {cause}".rstrip(": ")
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-                raise ModelError(
-                    f"Cannot reach {model.address} ({detail}).\n"
-                    f"Check that the server is running. {SET_ADDRESS}, {THEN}",
-                    "unreachable",
-                ) from None
-            if assembler.finish is None:
-                late = isinstance(cause, httpx2.TimeoutException)
-                what = "timed out" if late else "broke off"
-                raise ModelError(
-                    f"The reply of {model.address} {what} ({detail}).", "broken"
-                ) from None
+        except openai.APIConnectionError as error:
+            raise _lost(model, error.__cause__ or error, began=False) from None
+        except httpx2.HTTPError as error:
+            if assembler.finish in (None, "error"):
+                raise _lost(model, error, began=True) from None
 
     async def _shared_client(self, model: ModelSpec) -> Any:
-        url, key = self._url(), self._key()
+        url, key = self._url().partition("?")[0], self._key()
         if not _is_address(url):
             raise ModelError(
                 f"{model.address} is not an http(s) URL. {SET_ADDRESS}, {THEN}", "fatal"
@@ -187,6 +183,26 @@ def _new_client(url: str, key: str) -> Any:
         max_retries=0,
         timeout=httpx2.Timeout(SILENCE_TIMEOUT, connect=CONNECT_TIMEOUT),
     )
+
+
+def _lost(model: ModelSpec, cause: BaseException, *, began: bool) -> ModelError:
+    """What became of a connection. `began` says whether a response had begun."""
+    import httpx2
+
+    detail = f"{type(cause).__name__}: {cause}".rstrip(": ")
+    match cause:
+        case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
+            advice = f"Check that the server is running. {SET_ADDRESS}, {THEN}"
+            return ModelError(f"Cannot reach {model.address} ({detail}).\n{advice}", "unreachable")
+        case httpx2.LocalProtocolError() | httpx2.UnsupportedProtocol():
+            advice = f"Check the address, the key and extra_headers=, {THEN}"
+            return ModelError(f"Cannot send to {model.address} ({detail}).\n{advice}", "fatal")
+        case httpx2.TimeoutException():
+            return ModelError(f"The reply of {model.address} timed out ({detail}).", "broken")
+    if began:
+        return ModelError(f"The reply of {model.address} broke off ({detail}).", "broken")
+    # A tunnel or a container's port does this for as long as the server behind it is down.
+    return ModelError(f"{model.address} hung up without a reply ({detail}).", "unavailable")
 
 
 async def _body(response: Any, is_async: bool) -> AsyncGenerator[bytes]:
@@ -221,10 +237,14 @@ async def _read(
 
     async for piece in body:
         rest += piece
-        streamed = streamed or rest.lstrip().startswith(b"data:")
+        streamed = streamed or rest.lstrip().startswith((b"data:", b"event:", b":"))
         if streamed:
             *lines, rest = rest.split(b"\n")
             take(lines)
+        if done:
+            with contextlib.suppress(Exception):  # the reply is whole, whatever happens now
+                await asyncio.wait_for(anext(body, None), CLOSE_TIMEOUT)
+            break
     if streamed:
         take([rest, b""])
     elif rest.strip():
@@ -241,16 +261,27 @@ async def _read(
 def _add(model: ModelSpec, data: str, assembler: Assembler) -> bool:
     """Returns whether the data was a completion, or a chunk of one."""
     try:
-        chunk = json.loads(data, parse_constant=lambda name: None)
+        chunk = parse_chunk(data)
         if chunk.get("error"):
             raise refusal(model, None, data, {})
         assembler.add(chunk)
     except (ValueError, TypeError, AttributeError, RecursionError):
-        raise ModelError(f"{model.address} sent a garbled reply: {data[:200]}", "broken") from None
+        raise garbled(model, data) from None
     return bool(chunk.get("choices"))
 
 
+def _checked_timeout(timeout: Any) -> Any:
+    is_seconds = isinstance(timeout, int | float) and 0 < timeout < float("inf")
+    if not (timeout is None or is_seconds or type(timeout).__name__ == "Timeout"):
+        raise InvalidInput(f"timeout= is a number of seconds above zero, not {timeout!r}.")
+    return timeout
+
+
 def _checked(extra_body: dict[str, Any], options: dict[str, Any]) -> dict[str, Json]:
+    if "max_retries" in options:
+        raise InvalidInput("Leave max_retries= out: the runtime retries, and journals each try.")
+    if misplaced := sorted(options.keys() & _CLIENT_OPTIONS):
+        raise InvalidInput(f"Give {misplaced[0]}= to openai.OpenAI(), and pass that as client=.")
     options = options | extra_body
     if reserved := sorted(options.keys() & {"model", "messages", "tools"}):
         raise InvalidInput(f"The agent sets {reserved[0]}= itself. Leave it out of OpenAIModel().")
@@ -259,12 +290,6 @@ def _checked(extra_body: dict[str, Any], options: dict[str, Any]) -> dict[str, J
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"The options of OpenAIModel() must be JSON data: {error}.") from None
     return checked
-
-
-def _public(url: str) -> str:
-    """The address without the parts that can hold a password or a key."""
-    scheme, mark, rest = url.rpartition("://")
-    return (scheme + mark + rest.rpartition("@")[2]).partition("?")[0].rstrip("/")
 
 
 def _is_address(url: str) -> bool:
