@@ -9,16 +9,13 @@ from .._core.errors import InvalidInput
 from .._runtime import documents
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine
-from .._tools.document import Document, dump, is_document, load, snapshot
+from .._tools.document import Document, dump, load, require_document, snapshot
 
 D = TypeVar("D", bound=Document)
 
+__all__ = ["edit", "read", "require_document"]
+
 _editing: ContextVar[tuple[object, ...]] = ContextVar("durable_agent_editing", default=())
-
-
-def require_document(kind: object) -> None:
-    if not is_document(kind):
-        raise InvalidInput(f"Expected a subclass of Document, not {kind!r}.")
 
 
 def read(engine: Engine, kind: type[D], session: str | None, upto: int | None = None) -> D:

@@ -1,10 +1,12 @@
 """A document's history: its value is the fold of its patches."""
 
+import itertools
 import json
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import jsonpatch
-from jsonpointer import resolve_pointer
 
 from .data import Json, encode
 from .events import DocumentChanged
@@ -49,7 +51,7 @@ class DocumentLog:
         text = encode(value)
         if version == self.version and text == encode(self.value):
             return None
-        patch = _difference(self.value, text) if version == self.version else None
+        patch = list(_changes(self.value, value, "")) if version == self.version else None
         # Storing it whole once the patches outweigh it bounds the work of reading it in SQL,
         # and keeps storage in proportion to the changes.
         if patch is None or self.patched + len(encode(patch)) > max(len(text), 2000):
@@ -58,22 +60,61 @@ class DocumentLog:
         return DocumentChanged(name=name, version=version, patch=patch, step=step)
 
 
-def _difference(old: Json, new: str) -> list[dict[str, Json]] | None:
-    """A patch that the `documents` view can apply, or None if there is no exact one."""
-    patch: list[dict[str, Json]] = []
-    work = json.loads(encode(old))
-    try:
-        for found in jsonpatch.make_patch(old, json.loads(new)).patch:
-            operations = [found]
-            if found["op"] == "move":
-                moved = json.loads(encode(resolve_pointer(work, found["from"])))
-                operations = [
-                    {"op": "remove", "path": found["from"]},
-                    {"op": "add", "path": found["path"], "value": moved},
-                ]
-            work = jsonpatch.apply_patch(work, json.loads(encode(operations)), in_place=True)
-            patch += operations
-    except Exception:
-        return None
-    # Comparing text also catches what `==` lets by: True for 1, and a new order of keys.
-    return patch if encode(work) == new else None
+def _changes(old: Json, new: Json, path: str) -> Iterator[dict[str, Json]]:
+    """An exact patch, of the three operations that the `documents` view can apply.
+
+    `jsonpatch.make_patch` takes True for 1 and loses the order of keys.
+    """
+    if isinstance(old, dict) and isinstance(new, dict):
+        yield from _dict_changes(old, new, path)
+    elif isinstance(old, list) and isinstance(new, list):
+        yield from _list_changes(old, new, path)
+    elif encode(old) != encode(new):
+        # jsonpatch refuses to replace a key named "-", and adding it comes to the same.
+        yield {"op": "add" if path.endswith("/-") else "replace", "path": path, "value": new}
+
+
+def _dict_changes(
+    old: dict[str, Json], new: dict[str, Json], path: str
+) -> Iterator[dict[str, Json]]:
+    def at(key: str) -> str:
+        return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+
+    # A key can only be added last, so all from the first that is out of order are added anew.
+    remaining = iter(old)
+    kept = set(itertools.takewhile(lambda key: key in remaining, new))
+    yield from ({"op": "remove", "path": at(key)} for key in old if key not in kept)
+    for key, value in new.items():
+        if key in kept:
+            yield from _changes(old[key], value, at(key))
+        else:
+            yield {"op": "add", "path": at(key), "value": value}
+
+
+def _list_changes(old: list[Json], new: list[Json], path: str) -> Iterator[dict[str, Json]]:
+    """One pass, since this holds up commits. The patch is short, though not always shortest."""
+    before, after = [encode(item) for item in old], [encode(item) for item in new]
+    surplus = Counter(before)
+    surplus.subtract(after)
+    i = j = 0
+    while i < len(old) or j < len(new):
+        if before[i : i + 1] == after[j : j + 1]:
+            i, j = i + 1, j + 1
+            continue
+        leaves = i < len(old) and surplus[before[i]] > 0
+        arrives = j < len(new) and surplus[after[j]] < 0
+        if not (leaves or arrives):  # one of the two has moved
+            leaves = before[i + 1 : i + 2] == after[j : j + 1]
+            arrives = not leaves
+        if leaves and arrives:
+            yield from _changes(old[i], new[j], f"{path}/{j}")
+        elif leaves:
+            yield {"op": "remove", "path": f"{path}/{j}"}
+        else:
+            yield {"op": "add", "path": f"{path}/{j}", "value": new[j]}
+        if leaves:
+            surplus[before[i]] -= 1
+            i += 1
+        if arrives:
+            surplus[after[j]] += 1
+            j += 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, TypeVar
 
-from .document import Document
+from .document import Document, require_document
 
 D = TypeVar("D", bound=Document)
 
@@ -27,5 +27,6 @@ class Context:
 
     def read(self, document: type[D]) -> D:
         """A copy of a document as last committed. Changes to the copy are not stored."""
+        require_document(document)
         copy: D = self._read(document)
         return copy

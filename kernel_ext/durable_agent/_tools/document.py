@@ -3,7 +3,8 @@
 import json
 from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic_core import to_json
 
 from .._core.data import Json, encode, shorten
 from .._core.documents import DocumentLog
@@ -62,6 +63,11 @@ def is_document(kind: object) -> bool:
     return isinstance(kind, type) and issubclass(kind, Document) and kind is not Document
 
 
+def require_document(kind: object) -> None:
+    if not is_document(kind):
+        raise InvalidInput(f"Expected a subclass of Document, not {kind!r}.")
+
+
 def snapshot(log: DocumentLog | None) -> tuple[str, int] | None:
     """The stored text and its version, which can be loaded on any thread."""
     return (encode(log.value), log.version) if log and log.changes else None
@@ -87,14 +93,20 @@ def load(kind: type[D], stored: tuple[str, int] | None) -> D:
         )
     try:
         if stored_version < version:
-            migrated: object = kind.migrate(json.loads(text), stored_version)
-            return kind.model_validate(migrated, by_name=True)
+            # Through JSON again, so that bytes and strict fields load as they always do.
+            migrated = kind.migrate(json.loads(text), stored_version)
+            text = to_json(migrated, bytes_mode="base64", inf_nan_mode="strings").decode()
         return kind.model_validate_json(text, by_name=True)
     except Exception as error:
+        remedy = (
+            f"Make {kind.__name__}.migrate(data, from_version), a classmethod, upgrade it."
+            if stored_version < version
+            else f"Give the class version={version + 1} and a migrate(data, from_version) "
+            "classmethod that upgrades it."
+        )
         raise DocumentError(
             f"The stored data of {name} (version {stored_version}) does not fit its class "
-            f"({explain(error)}). Give the class version={stored_version + 1} and a "
-            f"migrate(data, from_version) classmethod that upgrades it. {intact}"
+            f"({explain(error)}). {remedy} {intact}"
         ) from error
 
 
@@ -102,6 +114,8 @@ def dump(document: Document) -> Json:
     """Its value as JSON data, if that would load again."""
     try:
         text = document.model_dump_json(round_trip=True, by_alias=False, warnings=False)
+        if "*" * 10 in text and _holds_secret(document):
+            raise ValueError("a journal keeps no secret values, only their masks")
         checked = type(document).model_validate_json(text, by_name=True)
         return json.loads(checked.model_dump_json(round_trip=True, by_alias=False))
     except Exception as error:
@@ -109,3 +123,14 @@ def dump(document: Document) -> Json:
             f"The changes to {document.__document_name__} do not fit its class "
             f"({explain(error)}), so they were not stored."
         ) from error
+
+
+def _holds_secret(value: object) -> bool:
+    match value:
+        case BaseModel():
+            return _holds_secret(value.model_dump(warnings=False))
+        case dict():
+            return any(map(_holds_secret, value.values()))
+        case list() | tuple() | set() | frozenset():
+            return any(map(_holds_secret, value))
+    return isinstance(value, Secret | SecretStr | SecretBytes)
