@@ -101,6 +101,13 @@ class Flight:
 
     def _run_on(self, loop: str, coroutine: Coroutine[Any, Any, None]) -> None:
         self._task = asyncio.run_coroutine_threadsafe(coroutine, _threads.event_loop(loop))
+        if self.given_up.is_set():  # before there was a task to cancel
+            self._task.cancel()
+
+    def _was_stopped(self, error: BaseException) -> bool:
+        """Whether we ended the call, as opposed to code that cancels or exits by itself."""
+        stopped = self.given_up.is_set() and isinstance(error, asyncio.CancelledError)
+        return stopped or isinstance(error, GeneratorExit)
 
     def call_model(self, model: Model, request: Request) -> None:
         async def call() -> None:
@@ -112,7 +119,9 @@ class Flight:
                 result = Failure(
                     str(error), None, error.trouble, error.retry_after, usage=error.usage
                 )
-            except Exception as error:
+            except BaseException as error:
+                if self._was_stopped(error):
+                    raise
                 result = Failure(f"The model raised {explain(error)}", _trace(error), "fatal")
             self.on_end(self, result)
 
@@ -141,7 +150,7 @@ class Flight:
             try:
                 end(await make())
             except BaseException as error:
-                if not (self.given_up.is_set() and isinstance(error, asyncio.CancelledError)):
+                if not self._was_stopped(error):
                     self.on_end(self, _raised(error))
 
         def run() -> None:
@@ -167,7 +176,7 @@ current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", d
 
 def _raised(error: BaseException) -> Failure:
     # Exiting, or asking for input, would go the same way next time.
-    hopeless = isinstance(error, SystemExit | KeyboardInterrupt | EOFError)
+    hopeless = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused)
     return Failure(explain(error), _trace(error), "fatal" if hopeless else "broken")
 
 

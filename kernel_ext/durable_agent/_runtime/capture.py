@@ -15,6 +15,10 @@ sink: ContextVar[Callable[[str], bool] | None] = ContextVar("durable_agent_sink"
 _installing = threading.Lock()
 
 
+class InputRefused(EOFError):
+    """A tool asked for input, which nobody is there to give."""
+
+
 class _Router:
     """Stands in for a stream. Patching `write` would not last: IPython undoes it after a cell."""
 
@@ -42,7 +46,7 @@ def refuse_in_tools(ask: Callable[..., str]) -> Callable[..., str]:
     @functools.wraps(ask)
     def guarded(*args: Any, **kwargs: Any) -> str:
         if sink.get() is not None:
-            raise EOFError("A tool cannot ask for input. Make the value one of its parameters.")
+            raise InputRefused("A tool cannot ask for input. Make the value one of its parameters.")
         return ask(*args, **kwargs)
 
     guarded.refuses_in_tools = True  # type: ignore[attr-defined]

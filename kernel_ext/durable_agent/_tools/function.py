@@ -17,7 +17,7 @@ from .context import Context
 from .document import Document
 from .global_names import Globals, globals_used
 from .interface import BadArguments
-from .signature import read_signature, underlying
+from .signature import OWN_DEFAULT, named_by, read_signature, underlying
 from .values import explain
 
 P = ParamSpec("P")
@@ -52,7 +52,7 @@ class FunctionTool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function: Callable[..., R] = function
         self._source = underlying(function)
-        name = name or getattr(function, "__name__", None) or self._source.__name__
+        name = name or getattr(function, "__name__", None) or named_by(function).__name__
         _check_options(name, replay, needs_approval, timeout, retries)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"The tool {name!r} is a generator. Make it return its result.")
@@ -73,6 +73,19 @@ class FunctionTool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """In a class, a tool binds as its function would."""
+        if instance is None or not inspect.isfunction(self._function):
+            return self
+        return FunctionTool(
+            self._function.__get__(instance, owner),
+            replay=self.spec.replay,
+            needs_approval=self.needs_approval,
+            timeout=self.spec.timeout,
+            retries=self.spec.retries,
+            name=self.spec.name,
+        )
+
     def __repr__(self) -> str:
         policy = "needs approval" if self.needs_approval else "runs unasked"
         if callable(self.needs_approval):
@@ -88,12 +101,15 @@ class FunctionTool(Generic[P, R]):
             # Validators are the user's code, and may raise anything.
             what = "Invalid arguments" if isinstance(error, ValidationError) else "A check failed"
             raise BadArguments(f"{what} for {self.spec.name}: {explain(error)}.") from None
-        return {f.alias or key: getattr(checked, key) for key, f in model.model_fields.items()}
+        values = {f.alias or key: getattr(checked, key) for key, f in model.model_fields.items()}
+        # These tell one call from another across restarts, which a `repr` of an object could not.
+        return {name: value for name, value in values.items() if value is not OWN_DEFAULT}
 
     def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> Any:
-        values = self.check(arguments) | dict.fromkeys(self._signature.contexts, context)
+        unsent = {k: v for k, v in self._signature.defaults.items() if k not in arguments}
+        values = self.check(arguments) | unsent | dict.fromkeys(self._signature.contexts, context)
         for parameter, kind in self._signature.documents.items():
             values[parameter] = documents[kind.__document_name__]
         positional = [values.pop(name) for name in self._signature.positional]

@@ -4,7 +4,7 @@ import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,11 +12,16 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
 
-from .._core.data import Json
+from .._core.data import Json, encode
 from .._core.errors import InvalidInput
 from .context import Context
 from .document import Document, is_document
+from .values import explain, to_data
+
+OWN_DEFAULT = object()
+"""Stands for a default that JSON cannot hold. The schema leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Signature:
     contexts: list[str]
     positional: list[str]
     """Parameters that cannot be passed by name."""
+    defaults: dict[str, Any]
+    """The function's own objects, which pydantic would copy."""
 
 
 class _Plain(GenerateJsonSchema):
@@ -48,6 +55,15 @@ def underlying(function: Callable[..., Any]) -> Any:
     return underlying(type(inner).__call__)
 
 
+def named_by(function: Callable[..., Any]) -> Any:
+    """What gives a tool its name and docstring: for a callable object, its class."""
+    source = underlying(function)
+    inner: Any = inspect.unwrap(function)
+    if isinstance(inner, functools.partial):
+        return named_by(inner.func)
+    return source if inspect.isroutine(inner) or isinstance(inner, type) else type(inner)
+
+
 def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, Any]) -> Signature:
     """`scope` has the local names that hints in quotes may refer to."""
 
@@ -59,13 +75,16 @@ def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, 
     except (TypeError, ValueError):
         raise refuse("its parameters are hidden. Wrap it in a function of your own.") from None
     source = underlying(function)
-    doc = docstring_parser.parse(inspect.getdoc(source) or "")
+    doc = docstring_parser.parse(
+        inspect.cleandoc(source.__doc__ or "") or inspect.getdoc(named_by(function)) or ""
+    )
     described = {entry.arg_name: entry.description for entry in doc.params}
     bound = function.keywords if isinstance(function, functools.partial) else {}
 
     fields: dict[str, Any] = {}
     documents: dict[str, type[Document]] = {}
     contexts: list[str] = []
+    defaults: dict[str, Any] = {}
     for parameter in parameters.values():
         label = parameter.name
         if label in bound:
@@ -82,17 +101,17 @@ def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, 
             documents[label] = _bare(hint)
         else:
             fields[f"argument_{len(fields)}"] = _field(parameter, hint, described.get(label))
+            default = parameter.default
+            if default is not parameter.empty and not isinstance(default, FieldInfo):
+                defaults[label] = default
 
     try:
         arguments, schema = _model(fields)
-    except PydanticUserError:
-        raise refuse(
-            f"a model can only send JSON, which does not fit {_culprit(fields)}. Use "
-            "types such as str, int, list, dict or a pydantic model, and look objects up inside."
-        ) from None
+    except Exception as error:
+        raise refuse(_misfit(_culprit(fields), error)) from None
     positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
     description = (doc.description or "").strip()
-    return Signature(description, schema, arguments, documents, contexts, positional)
+    return Signature(description, schema, arguments, documents, contexts, positional, defaults)
 
 
 def _hint(parameter: inspect.Parameter, source: Any, scope: Mapping[str, Any]) -> Any:
@@ -121,10 +140,21 @@ def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> 
     if isinstance(default, FieldInfo):
         extras.append(default)
     elif default is not parameter.empty:
-        extras.append(Field(default=default))
+        extras.append(Field(default=default if _fits_schema(default) else OWN_DEFAULT))
         if default is None and _bare(hint) is hint and hint is not Any:
             hint = typing.Optional[hint]  # noqa: UP045
     return Annotated[(hint, *extras, Field(alias=parameter.name))]
+
+
+def _fits_schema(default: object) -> bool:
+    # Pydantic would use an iterator up, and a set's order changes with the process.
+    if isinstance(default, Iterator | Set):
+        return False
+    try:
+        encode(to_jsonable_python(default))
+    except Exception:
+        return False
+    return True
 
 
 def _model(fields: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Json]]:
@@ -133,14 +163,25 @@ def _model(fields: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Json]]:
     model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
     schema = model.model_json_schema(schema_generator=_Plain)
     schema.pop("title", None)
-    return model, schema
+    return model, to_data(schema)
+
+
+def _misfit(culprit: str, error: Exception) -> str:
+    if not isinstance(error, PydanticUserError):
+        return f"pydantic refuses {culprit} ({explain(error)})."
+    if error.code == "typed-dict-version":
+        return f"before Python 3.12, {culprit} needs the TypedDict of typing_extensions."
+    return (
+        f"a model can only send JSON, which does not fit {culprit}. Use types such as "
+        "str, int, list, dict or a pydantic model, and look objects up inside."
+    )
 
 
 def _culprit(fields: dict[str, Any]) -> str:
     for key, field in fields.items():
         try:
             _model({key: field})
-        except PydanticUserError:
+        except Exception:
             kind, *_, alias = typing.get_args(field)
             return f"`{alias.alias}: {inspect.formatannotation(kind)}`"
     return "its parameters"

@@ -36,7 +36,7 @@ def _convert(value: object, within: list[int]) -> Json:
     within.append(id(value))
     try:
         return _by_kind(value, within)
-    except Exception:
+    except (Exception, SystemExit):
         return describe(value)
     finally:
         within.pop()
@@ -94,16 +94,16 @@ def _in_order(item: Json) -> tuple[int, float, str]:
 
 def _from_array_library(value: Any) -> object:
     """Frames and arrays, whose `repr` leaves rows out. None of these libraries is imported."""
-    library, kind = type(value).__module__.partition(".")[0], type(value).__name__
-    if (library, kind) == ("pandas", "DataFrame"):
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
+    if ("pandas", "DataFrame") in kinds:
         labelled = type(value.index).__name__ != "RangeIndex"
         frame = value.reset_index(allow_duplicates=True) if labelled else value
         return frame.to_dict("records" if frame.columns.is_unique else "split")
-    if (library, kind) == ("pandas", "Series"):
+    if ("pandas", "Series") in kinds:
         return value.to_dict() if value.index.is_unique else list(value.items())
-    if (library, kind) == ("polars", "DataFrame"):
+    if ("polars", "DataFrame") in kinds:
         return value.to_dicts()
-    if library in ("numpy", "pandas") and hasattr(value, "tolist"):
+    if any(library in ("numpy", "pandas") for library, _ in kinds) and hasattr(value, "tolist"):
         return value.tolist()
     return value
 
@@ -111,7 +111,7 @@ def _from_array_library(value: Any) -> object:
 def describe(value: object) -> str:
     try:
         return well_formed(repr(value))
-    except Exception:
+    except (Exception, SystemExit):
         return f"<{type(value).__name__}>"
 
 
