@@ -316,3 +316,27 @@ def test_any_series_of_values_reads_back_exactly(journal, values):
             bag.held = value
         assert json.dumps(journal.document(Bag).held) == json.dumps(value)
     assert in_sql(journal, "Bag") == {"held": values[-1]}
+
+
+def test_growing_text_costs_storage_for_what_is_added(journal):
+    for number in range(6):
+        with journal.edit(Bag) as bag:
+            bag.held = bag.held if number else {"-": ["x" * 5000], "a/b": "y" * 50}
+            bag.held["-"][0] += f'line {number} "é" \x00\n'
+            bag.held["a/b"] += "z"
+    assert journal.sql("SELECT sum(length(value)) FROM events")[0][0] < 7000
+    assert in_sql(journal, "Bag")["held"] == journal.document(Bag).held == bag.held
+
+
+def test_waiting_for_a_run_that_needs_a_document_held_here_is_an_error(desk, journal):
+    @tool(needs_approval=False)
+    def fill(item: str, bag: Bag) -> None:
+        bag.held = [bag.held, item]
+
+    with journal.edit(Bag) as bag:
+        bag.held = "first"
+        run = desk.agent(fill).start("use fill second")
+        with pytest.raises(InvalidInput, match="The run needs Bag"):
+            run.wait()
+    run.wait()
+    assert journal.document(Bag).held == ["first", "second"]

@@ -321,3 +321,16 @@ def test_a_key_with_characters_that_json_escapes_is_not_stored(desk, journal):
     look = tool(lambda item: key, name="look", replay="safe")
     desk.agent(look, model=OpenAIModel("small", api_key=key)).run("use look 7")
     assert "of-some-length" not in everything_stored(journal)
+
+
+def test_outage_does_not_use_up_the_retries_for_a_broken_reply(desk, server, monkeypatch):
+    monkeypatch.setattr("durable_agent._core.retries.LONGEST_DELAY", 0.001)
+    server.queue = [*[error(429, "Slow down")] * 9, Stream([delta(content="ha")], done=False)]
+    assert desk.agent(model="test-model").run("hi").steps[1].attempts == 11
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+def test_answer_that_was_cut_off_says_so(desk, server, finish):
+    server.queue = [Stream([delta(finish, content="Half an")])]
+    run = desk.agent(model="test-model").run("hi")
+    assert (run.output, "was cut off" in run.reason) == ("Half an", True)

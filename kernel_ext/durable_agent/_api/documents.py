@@ -13,9 +13,13 @@ from .._tools.document import Document, dump, load, require_document, snapshot
 
 D = TypeVar("D", bound=Document)
 
-__all__ = ["edit", "read", "require_document"]
-
 _editing: ContextVar[tuple[object, ...]] = ContextVar("durable_agent_editing", default=())
+
+
+def held_here(engine: Engine) -> set[documents.Key]:
+    """The documents that the calling code is changing, as a tool or in `edit()`."""
+    holders, locks = [current_flight.get(), *_editing.get()], engine.scheduler.attempts.locks
+    return {key for holder in holders for key in locks.keys_of(holder)}
 
 
 def read(engine: Engine, kind: type[D], session: str | None, upto: int | None = None) -> D:
@@ -32,8 +36,7 @@ def read(engine: Engine, kind: type[D], session: str | None, upto: int | None = 
 def edit(engine: Engine, kind: type[D], session: str | None) -> Iterator[D]:
     require_document(kind)
     key, attempts = documents.key_of(kind, session), engine.scheduler.attempts
-    holders = [current_flight.get(), *_editing.get()]
-    if any(key in attempts.locks.keys_of(holder) for holder in holders):
+    if key in held_here(engine):
         raise InvalidInput(
             f"{kind.__document_name__} is already being changed here, so edit() would wait for "
             "ever. Change the copy that you have."

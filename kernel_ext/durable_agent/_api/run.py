@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import state
 from .._core.data import as_text, encode, shorten
-from .._core.errors import NotFinished, RunFailed, WaitTimeout
+from .._core.errors import InvalidInput, NotFinished, RunFailed, WaitTimeout
 from .._core.events import Usage
 from .._runtime import commands
 from .._runtime.agents import AgentSource
 from .._runtime.engine import Engine
 from .._runtime.standing import Standing, has_settled, standing
 from . import host
+from .documents import held_here
 from .step import Step
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Run:
 
     @property
     def reason(self) -> str | None:
-        """Why it waits, is paused, or failed."""
+        """Why it waits, is paused or failed, or that its answer was cut off."""
         return self._standing().reason
 
     @property
@@ -148,8 +149,15 @@ class Run:
         return self._at_end()
 
     def _until(self, needs_a_person: bool) -> Callable[[], bool]:
+        held = held_here(self._engine)
+
         def ready() -> bool:
             line, run = self._locate()
+            for _, name in held & self._engine.scheduler.attempts.blocked.get(line.id, set()):
+                raise InvalidInput(
+                    f"The run needs {name}, which the code that waits for it is changing. "
+                    "It goes on once that ends. Wait for it outside the tool or the edit() block."
+                )
             return has_settled(self._engine, line, run) if needs_a_person else bool(run.ended)
 
         return ready

@@ -16,7 +16,7 @@ from .._runtime import commands, forks
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name
 from .._runtime.standing import standing
-from .._tools.document import Document
+from .._tools.document import Document, require_document
 from .._tools.values import explain, to_data
 from . import documents, host
 from .run import Run
@@ -187,7 +187,7 @@ class Session:
 
     def document(self, document: type[D], at: Step | int | None = None) -> D:
         """A copy of a document: as it is now, or as it was when step `at` ended."""
-        documents.require_document(document)
+        require_document(document)
         if at is not None and document.__document_scope__ == "journal":
             raise InvalidInput(
                 f"{document.__document_name__} belongs to the whole journal, and nothing rewinds "

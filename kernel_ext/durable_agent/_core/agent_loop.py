@@ -11,6 +11,10 @@ from .settings import AgentSpec
 from .state import Line, Run
 
 MAX_CORRECTIONS = 3
+_CUT_SHORT = {
+    "length": "The answer was cut off at the model's length limit.",
+    "content_filter": "The answer was cut off by the provider's content filter.",
+}
 
 
 def begin(line: Line, run: Run) -> list[e.Event]:
@@ -48,7 +52,12 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
 
     answer = world.read_answer(reply.text)
     if not isinstance(answer, Misfit):
-        return [e.RunEnded(run=run.id, status="done", output=answer, fingerprint=agent.fingerprint)]
+        caveat, fingerprint = _CUT_SHORT.get(reply.finish or ""), agent.fingerprint
+        return [
+            e.RunEnded(
+                run=run.id, status="done", reason=caveat, output=answer, fingerprint=fingerprint
+            )
+        ]
     if run.corrections < MAX_CORRECTIONS:
         correction = (
             f"That answer does not fit the schema: {answer.problem}\n"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import jsonpatch
+from jsonpointer import resolve_pointer
 
 from .data import Json, encode
 from .events import DocumentChanged
@@ -32,16 +33,21 @@ class DocumentLog:
         if change.whole:
             self.value, self.patched = operations[0]["value"], 0
         else:
-            self.value = jsonpatch.apply_patch(self.value, operations, in_place=True)
+            for operation in operations:
+                if operation["op"] == "append":
+                    text = resolve_pointer(self.value, operation["path"]) + operation["value"]
+                    operation = _replace(operation["path"], text)
+                self.value = jsonpatch.apply_patch(self.value, [operation], in_place=True)
             self.patched += len(patch)
         self.version = change.version
         self.changes[seq] = change
 
     def as_of(self, seq: int) -> "DocumentLog":
-        past = DocumentLog()
-        for number, change in self.changes.items():
-            if number <= seq:
-                past.apply(number, change)
+        past, known = DocumentLog(), [number for number in self.changes if number <= seq]
+        start = max((number for number in known if self.changes[number].whole), default=0)
+        for number in known:
+            if number >= start:
+                past.apply(number, self.changes[number])
         return past
 
     def change_to(
@@ -61,7 +67,7 @@ class DocumentLog:
 
 
 def _changes(old: Json, new: Json, path: str) -> Iterator[dict[str, Json]]:
-    """An exact patch, of the three operations that the `documents` view can apply.
+    """An exact patch, of the four operations that the `documents` view can apply.
 
     `jsonpatch.make_patch` takes True for 1 and loses the order of keys.
     """
@@ -69,9 +75,15 @@ def _changes(old: Json, new: Json, path: str) -> Iterator[dict[str, Json]]:
         yield from _dict_changes(old, new, path)
     elif isinstance(old, list) and isinstance(new, list):
         yield from _list_changes(old, new, path)
+    elif isinstance(old, str) and isinstance(new, str) and len(old) > 40 and new.startswith(old):
+        yield from [{"op": "append", "path": path, "value": new[len(old) :]}] * (new != old)
     elif encode(old) != encode(new):
-        # jsonpatch refuses to replace a key named "-", and adding it comes to the same.
-        yield {"op": "add" if path.endswith("/-") else "replace", "path": path, "value": new}
+        yield _replace(path, new)
+
+
+def _replace(path: str, value: Json) -> dict[str, Json]:
+    # jsonpatch refuses to replace a key named "-", and adding it comes to the same.
+    return {"op": "add" if path.endswith("/-") else "replace", "path": path, "value": value}
 
 
 def _dict_changes(

@@ -284,6 +284,8 @@ class AttemptFailed(Event):
     step: int
     error: str
     traceback: str | None = None
+    trouble: str | None = None
+    """Each kind has its own number of retries."""
     retry_at: float | None = None
     """None if only resuming the run brings another attempt."""
     cut_off: bool = False
@@ -325,7 +327,7 @@ class DocumentChanged(Event):
     name: str
     version: int
     patch: list[dict[str, Json]]
-    """RFC 6902, with `add`, `remove` and `replace` alone."""
+    """RFC 6902, with `add`, `remove` and `replace` alone, and our own `append` for text."""
     whole: bool = False
     """The patch replaces the root, so earlier changes need not be read."""
     step: int | None = None

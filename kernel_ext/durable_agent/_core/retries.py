@@ -36,7 +36,9 @@ class Failure:
 def after_model_failure(
     run: Run, step: Step, failure: Failure, *, answered: bool, now: float, jitter: float
 ) -> list[e.Event]:
-    if step.failures < MODEL_RETRIES[failure.trouble][answered]:
+    failed = [a.failure for a in step.attempts if a.failure and not a.failure.cut_off]
+    alike = sum(past.trouble == failure.trouble for past in failed[len(failed) - step.failures :])
+    if alike < MODEL_RETRIES[failure.trouble][answered]:
         return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
     # The step gets no outcome, so resuming the run sends it again.
     events: list[e.Event] = [_attempt_failed(step, failure, None)]
@@ -71,6 +73,7 @@ def _attempt_failed(step: Step, failure: Failure, retry_at: float | None) -> e.A
         step=step.number,
         error=failure.error,
         traceback=failure.traceback,
+        trouble=failure.trouble,
         retry_at=retry_at,
         usage=failure.usage,
     )

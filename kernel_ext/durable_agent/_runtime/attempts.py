@@ -41,7 +41,8 @@ class Attempts:
         """Whether what tools print also goes where it would have gone."""
         self._ledger, self._loop = ledger, loop
         self._wake, self._on_activity = wake, on_activity
-        self._blocked: dict[str, None] = {}
+        self.blocked: dict[str, set[documents.Key]] = {}
+        """By session, the documents that its calls wait for."""
 
     # Intent.
 
@@ -60,7 +61,7 @@ class Attempts:
         tool = agent.tools[step.name]
         keys = {documents.key_of(kind, line.id) for kind in tool.documents}
         if not self.locks.are_free(keys):
-            self._blocked[line.id] = None
+            self.blocked.setdefault(line.id, set()).update(keys)
             return False
         copies = {
             kind.__document_name__: load(
@@ -237,7 +238,7 @@ class Attempts:
     def unlock(self, holder: object) -> list[documents.Key]:
         keys = self.locks.leave(holder)
         if keys:
-            blocked, self._blocked = self._blocked, {}
+            blocked, self.blocked = self.blocked, {}
             for session in blocked:
                 self._wake(session)
         return keys

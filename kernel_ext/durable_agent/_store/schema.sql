@@ -209,7 +209,9 @@ SELECT session, name,
                    ELSE to_json(map_concat(p.node::MAP(VARCHAR, JSON), map([p.label], [child])))
                END
            )[1],
-           coalesce(op -> 'value', 'null'::JSON)
+           CASE WHEN (op ->> 'op') = 'append'
+                THEN to_json(json_extract_string(doc, op ->> 'path') || (op ->> 'value'))
+                ELSE coalesce(op -> 'value', 'null'::JSON) END
        ), 'null'::JSON) AS value,
        updated_at
 FROM patches ORDER BY session, name;
