@@ -8,7 +8,7 @@ from environment import PYTHON, prepare, run
 prepare("pandas")
 is_root = hasattr(os, "geteuid") and os.geteuid() == 0
 run(
-    *(PYTHON, "-m", "jupyterlab", "--ServerApp.root_dir=.", "notebooks/quickstart.ipynb"),
+    *(PYTHON, "-m", "jupyterlab", "--LabApp.default_url=/lab/tree/notebooks/quickstart.ipynb"),
     *["--allow-root"] * is_root,
     *sys.argv[1:],
 )

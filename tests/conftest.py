@@ -41,7 +41,7 @@ def server(tmp_path, tmp_path_factory, monkeypatch):
     for opened in engine.engines():
         opened.close(deadline=0)
     engine._engines.clear()
-    registry._latest.clear()
+    registry.clear()
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ def test_what_a_second_process_writes_is_seen_and_its_approval_is_acted_on(desk,
     run = desk.agent().run("use pay a", session="talk")
     source = f"""
         from durable_agent._runtime.agents import registry
-        registry._latest.clear()  # a process that has no agent
+        registry.clear()  # a process that has no agent
         Journal({str(desk.journal.path)!r}).session('talk').approve({run.pending[0].code!r})
     """
     run_script(source)
@@ -142,6 +142,7 @@ def test_purge_erases_archived_sessions_except_what_a_fork_needs(desk):
     assert agent.run("more", session=fork).output == "heard more"
     with pytest.raises(NotFound, match="purged"):
         _ = gone.steps
+    assert "no longer" in repr(gone)
     desk.journal.close()
     stored = str(plain_duckdb(desk.journal.path, "SELECT data, value FROM log"))
     assert ("kept" in stored, "forgotten" in stored, "discarded" in stored) == (True, False, False)

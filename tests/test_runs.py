@@ -228,3 +228,22 @@ def test_unknown_session_or_step_is_refused_with_the_known_ones(desk):
         with pytest.raises(NotFound, match="Its steps are 1 to 2"):
             session.fork(number)
     assert desk.journal.sql("FROM events") == before
+
+
+def test_raising_the_limit_does_not_revive_an_archived_session(desk):
+    agent = desk.agent(max_turns=1)
+    run = agent.run("use look a\nuse send b")
+    run.session.archive()
+    agent.max_turns = 10
+    agent.run("hello")
+    assert (run.status, desk.effects) == ("paused", ["look a"])
+
+
+def test_resume_reports_the_failure_that_a_queued_prompt_waits_behind(desk):
+    agent = desk.agent(model=ScriptedModel([ToolCall("pay", {"item": "a"})]))
+    first, _ = agent.run("one", session="talk"), agent.start("two", session="talk")
+    assert first.session.resume() == first
+    first.session.approve(first.pending[0])
+    with pytest.raises(RunFailed):
+        first.session.resume()
+    assert desk.journal.resume() == [first]

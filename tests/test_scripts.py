@@ -76,3 +76,16 @@ def test_ctrl_c_pauses_the_run_and_the_next_script_goes_on_with_it(server, world
     assert Journal().sessions[0].runs[0].status == "paused"
     assert run_script("print(support.run('use send a').status)") == ["done"]
     assert (server.count, world.effects) == (2, ["send a"])
+
+
+def test_child_of_multiprocessing_that_ends_does_not_count_as_killed(world):
+    source = """
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+        for _ in range(2):
+            child = context.Process(target=support.run, args=["use send a"])
+            child.start()
+            child.join()
+    """
+    run_script(source)
+    assert world.effects == ["send a"] * 2

@@ -89,7 +89,7 @@ class Journal:
             for run in runs:
                 with contextlib.suppress(RunFailed):
                     run._settle()
-        return runs
+        return [run.session._in_the_way(run) for run in runs]
 
     def document(self, document: type[D]) -> D:
         """A copy of a document with `scope="journal"`."""

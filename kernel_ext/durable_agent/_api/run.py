@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import state
 from .._core.data import as_text, encode, shorten
-from .._core.errors import InvalidInput, NotFinished, RunFailed, WaitTimeout
+from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
 from .._runtime import commands
 from .._runtime.agents import AgentSource
@@ -216,7 +216,10 @@ class Run:
             head = f"Run of {run.agent!r} in {name!r}: {now.status}, {len(run.steps)} steps"
             return f"<{head}. {detail}>" if detail else f"<{head}>"
 
-        return self._read(describe)
+        try:
+            return self._read(describe)
+        except NotFound:
+            return "<Run that is no longer in the journal>"
 
     def _ipython_display_(self) -> None:
         host.current().display(self)

@@ -137,7 +137,12 @@ class Session:
         """Go on with the session's unfinished runs. Blocks and returns as `run()` does."""
         run = self._go_on()
         host.current().show(run, None)
-        return run._settle()
+        return self._in_the_way(run._settle())._settle()
+
+    def _in_the_way(self, run: Run) -> Run:
+        """The run itself, or if it is still queued, the one before it that needs a person."""
+        head = self._read(lambda line: line.head.id if line.head else run._id)
+        return Run(self._engine, self._id, head) if run.status == "queued" else run
 
     def _go_on(self) -> Run:
         def go_on(line: state.Line) -> Run:
@@ -218,7 +223,10 @@ class Session:
         return self._read(status)
 
     def __repr__(self) -> str:
-        steps, runs = self._read(lambda line: (len(line.steps), len(line.runs)))
+        try:
+            steps, runs = self._read(lambda line: (len(line.steps), len(line.runs)))
+        except NotFound:
+            return "<Session that is no longer in the journal>"
         counted = f"{runs} run{'s' * (runs != 1)}, {steps} step{'s' * (steps != 1)}"
         return f"<Session {self.name!r}: {self._status()}, {counted}>"
 

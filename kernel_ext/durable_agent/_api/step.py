@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import state
+from .._core.errors import NotFound
 from .._runtime.engine import Engine
 
 if TYPE_CHECKING:
@@ -105,7 +106,10 @@ class Step:
             code = f", code {step.code}" if step.status == "waiting" else ""
             return f"<Step {step.number} {what}: {step.status}{code}>"
 
-        return self._read(describe)
+        try:
+            return self._read(describe)
+        except NotFound:
+            return "<Step that is no longer in the journal>"
 
 
 def _moment(seconds: float | None) -> datetime | None:

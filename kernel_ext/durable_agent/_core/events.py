@@ -138,6 +138,8 @@ class SessionCreated(Event):
     at_step: int | None = None
     agent: str | None = None
     """The agent that goes on with the unfinished run of a fork."""
+    fingerprint: str | None = None
+    """Of that agent, if it was given for this fork."""
     key: str | None = None
     """A digest of what was asked for, so that a re-run cell gets the same fork."""
     request_id: str | None = None

@@ -174,5 +174,5 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
     for run in line.runs.values():
         run.borrowed |= event.cause == "fork"
     for run in line.unfinished.values():
-        run.agent = event.agent or run.agent
+        run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
         run.usage, run.deaths, run.deaths_in, run.corrections = e.Usage(), 0, {}, 0

@@ -76,8 +76,9 @@ class Claims:
 
         free = [r for r in candidates if self._is_free(r, asker, stalled)]
         own = (r for r in free if r.id in self.taken or self._made_by(r, asker))
-        others = (r for r in free if asker.in_order or not _is_kept(r, asker, text))
-        return next(own, None) or next(others, None)
+        unsure = (r for r in free if asker.in_order and asker.id in (None, r.origin.cell))
+        others = (r for r in free if not _is_kept(r, asker, text))
+        return next(own, None) or next(unsure, None) or next(others, None)
 
     def edited(self, cell: Cell, line: Sequence[Request]) -> Request | None:
         """The request that a `%%agent` prompt with no match is an edit of, if any."""
@@ -128,7 +129,11 @@ class Claims:
 
 def _is_kept(request: Request, cell: Cell, text: str | None) -> bool:
     """Whether the cell that made the request is still in the saved notebook, asking the same."""
-    source = cell.saved.get(request.origin.cell or "")
+    was, sources = request.origin, list(cell.saved.values())
+    source = cell.saved.get(was.cell or "")
+    renumbered = source is None and was.anchor not in cell.saved
+    if renumbered and was.place in range(len(sources)) and was.place != cell.origin.place:
+        source = sources[was.place or 0]
     if source is None:
         return False
     return digest(source.strip()) == request.origin.source or bool(text and text in source)

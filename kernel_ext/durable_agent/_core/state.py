@@ -137,6 +137,8 @@ class Run:
     """Since a call last finished."""
     deaths_in: dict[str, int] = field(default_factory=dict)
     """For each tool, since a call of it last finished."""
+    pinned: str | None = None
+    """The fingerprint of the agent that its fork was given."""
     borrowed: bool = False
     """It came with a fork, and answers no prompt sent to the fork."""
 

@@ -1,10 +1,14 @@
 """Which cell is running, and which have run."""
 
 import asyncio
+import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+_POOLS = ("ThreadPoolExecutor", "asyncio_", "subshell")
+"""Threads that outlive a cell, but work for whichever cell gives them a job."""
 
 
 @dataclass
@@ -18,6 +22,7 @@ class Execution:
     unattended: bool
     """No person is there: the front end takes no input."""
     message: str | None
+    earlier_threads: set[threading.Thread] = field(default_factory=lambda: {*threading.enumerate()})
     prompts: int = 0
     """How many `%%agent` prompts it has sent."""
 
@@ -43,6 +48,13 @@ class Cells:
             if earlier.strip() and earlier.strip() != source.strip():
                 self.sources[earlier.strip()] += 1
         self._begin(source, request)
+
+    @property
+    def calling(self) -> Execution | None:
+        """The cell that the calling code is part of. A thread that an earlier one left is not."""
+        thread, running = threading.current_thread(), self.running
+        lent = thread is threading.main_thread() or thread.name.startswith(_POOLS)
+        return running if running and (lent or thread not in running.earlier_threads) else None
 
     def _request(self) -> dict[str, Any]:
         request: dict[str, Any] = self.kernel.get_parent("shell") if self.kernel else {}

@@ -12,8 +12,9 @@ from .._api.session import Session
 from .._core.errors import DurableAgentError
 from .._core.matching import Asker, Cell, Click
 from .._runtime import capture, commands
+from .._runtime.agents import registry
 from .._runtime.calls import current_flight
-from .._runtime.engine import Engine
+from .._runtime.engine import Engine, engines
 from .._runtime.prompts import Notice, Ticket
 from . import finding, restarts
 from .cells import Cells
@@ -35,6 +36,8 @@ class KernelHost:
         self._runs: dict[Run, None] = {}
         """Those that the running cell has started or waited for."""
         self._resumer = restarts.Resumer(cells, self.journal)
+        self._defined = registry.clock
+        registry.is_kept = self._has_variable_for
         cells.on_start, cells.on_end = self.outputs.cell_started, self._cell_ended
         Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
         if cells.kernel:
@@ -83,7 +86,7 @@ class KernelHost:
             self._default = host.resolve(host.DEFAULT_JOURNAL)
 
     def asker(self, *, magic: bool = False) -> Asker:
-        running = self._cells.running
+        running = self._cells.calling
         if running is None or current_flight.get():
             return Click()
         # An agent with a journal of its own can do without knowing its notebook.
@@ -102,7 +105,7 @@ class KernelHost:
         return Cell(running.number, cell_id, running.source, in_order, saved, ordinal)
 
     def show(self, run: Run, ticket: Ticket | None) -> None:
-        if self._cells.running is None or current_flight.get():
+        if self._cells.calling is None or current_flight.get():
             return
         self._runs[run] = None
         if self.waits_alone:
@@ -121,7 +124,7 @@ class KernelHost:
         return notices
 
     def waiting_for(self, run: Run) -> None:
-        if self._cells.running:
+        if self._cells.calling:
             self._runs[run] = None
         # A kernel that waits will not be idle, and that is all that the run was waiting for.
         restarts.resume_now(run._engine, [run._session])
@@ -132,7 +135,21 @@ class KernelHost:
         panel.notices += self.announce(panel.engine.path)
         self.outputs.show(panel, asked=True)
 
+    def _has_variable_for(self, agent: object) -> bool:
+        for name, value in list(self._shell.user_ns.items()):
+            held = [value]
+            if type(value) in (list, tuple, dict) and len(value) <= 100 and name != "Out":
+                held = list(value.values() if isinstance(value, dict) else value)
+            if not name.startswith("_") and any(item is agent for item in held):
+                return True
+        return False
+
     def _cell_ended(self, stopped: bool) -> None:
+        if self._defined != registry.clock:
+            # Only now has a new agent taken the old one's variable.
+            self._defined = registry.clock
+            for engine in engines():
+                engine.reconsider()
         runs, self._runs = self._runs, {}
         for run in runs if stopped else ():
             with contextlib.suppress(DurableAgentError):

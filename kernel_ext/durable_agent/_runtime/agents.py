@@ -1,6 +1,7 @@
 """The agents that this process has defined. A journal knows them by name alone."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,6 +15,8 @@ from .._models.interface import Model
 from .._tools.interface import Tool
 from .._tools.values import explain, to_data
 from .identity import keyed_hash
+
+MOST_NAMESAKES = 32
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,23 @@ class Defined:
 class Registry:
     def __init__(self) -> None:
         self._latest: dict[tuple[str, Path | None], Defined] = {}
+        self._namesakes: dict[tuple[str, Path | None], list[AgentSource]] = {}
         self.clock = 0
+        self.is_kept: Callable[[AgentSource], bool] | None = None
+        """Whether a notebook still has a variable for an agent. If so, none has replaced it."""
 
     def define(self, agent: AgentSource, journal: Path | None, execution: int) -> None:
         self.clock += 1
         self._latest[agent.name, journal] = Defined(agent, journal, execution, self.clock)
+        others = [a for a in self._namesakes.get((agent.name, journal), []) if a is not agent]
+        self._namesakes[agent.name, journal] = [agent, *others[:MOST_NAMESAKES]]
+
+    def namesakes(self, name: str, journal: Path) -> list[AgentSource]:
+        """Several agents may share a name, to compare instructions."""
+        return [agent for key in (journal, None) for agent in self._namesakes.get((name, key), [])]
+
+    def clear(self) -> None:
+        self._latest, self._namesakes = {}, {}
 
     def all(self) -> list[Defined]:
         return sorted(self._latest.copy().values(), key=lambda defined: defined.order)

@@ -8,7 +8,9 @@ from .._core.errors import InvalidInput
 from .._core.plan import close_steps, cut_off
 from .._core.state import Line, Run, Step
 from .._tools.interface import BadArguments
+from .agents import Definition
 from .engine import Engine
+from .lines import LIFTS_ITSELF
 from .standing import missing_code
 
 RESTART_WINDOW = 1.0
@@ -16,7 +18,7 @@ RESTART_WINDOW = 1.0
 
 
 def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] | None) -> None:
-    if step.approved:
+    if step.approved and step.status != "denied":
         if arguments is not None and digest(arguments) != digest(step.input):
             raise InvalidInput(
                 f"Step {step.number} has already been approved, with {encode(step.input)}. "
@@ -149,7 +151,7 @@ def archive(engine: Engine, line: Line) -> None:
     if engine.ledger.entry(line.id).archived:
         return
     for run in list(line.unfinished.values()):
-        if not (run.ended or run.paused):
+        if not run.ended and (run.paused is None or run.paused.cause in LIFTS_ITSELF):
             paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
             engine.ledger.write(line.id, paused)
     engine.ledger.write(line.id, e.SessionArchived())
@@ -164,9 +166,17 @@ def resume_by_itself(engine: Engine, session: str) -> None:
         return
     source = scheduler.agent_of(line, run)
     assert source is not None
-    agent, before = source._definition(), run.configured
+    if not (run.paused or run.ended) and (changed := what_has_changed(run, source._definition())):
+        reason = f"{changed} Resume it if that is right."
+        engine.ledger.write(session, e.RunPaused(run=run.id, cause="changed", reason=reason))
+    scheduler.drive(session)
+
+
+def what_has_changed(run: Run, agent: Definition) -> str | None:
     changed: list[str] = []
-    if before:
+    if run.pinned not in (None, agent.spec.fingerprint):
+        changed.append("the agent that this fork was given has gone")
+    if before := run.configured:
         was, now = before.agent.model.address, agent.spec.model.address
         if was != now:
             changed.append(f"the model's address was {was} and is now {now}")
@@ -175,7 +185,4 @@ def resume_by_itself(engine: Engine, session: str) -> None:
             for name, value in agent.constants().items()
             if before.constants.get(name, value) != value
         ]
-    if changed and not (run.paused or run.ended):
-        reason = f"Since it last ran, {' and '.join(changed)}. Resume it if that is right."
-        engine.ledger.write(session, e.RunPaused(run=run.id, cause="changed", reason=reason))
-    scheduler.drive(session)
+    return f"Since it last ran, {' and '.join(changed)}." if changed else None

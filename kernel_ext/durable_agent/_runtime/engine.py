@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import multiprocessing.util
 import os
 import sys
 import threading
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
-from .._core.matching import Claims
+from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
 from . import identity
 from .commit_loop import CommitLoop, result_of
@@ -195,7 +196,9 @@ class Engine:
                 self.loop.call(self._sign_off)
         self.loop.let_go(closing=True)
         with self.loop.lock:
-            self.claims, self.ledger.epoch, self._polling = Claims(), None, False
+            # A script that opens the journal again is as a new script. Cells are still the same.
+            by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}
+            self.claims, self.ledger.epoch, self._polling = Claims({**by_cells}), None, False
 
     def _sign_off(self) -> None:
         catalog = self.ledger.catalog
@@ -212,6 +215,8 @@ _engines_lock = threading.Lock()
 def engine_for(path: Path) -> Engine:
     """`path` has been resolved."""
     with _engines_lock:
+        if not _engines and multiprocessing.parent_process():
+            multiprocessing.util.Finalize(None, close_all, exitpriority=0)  # a child skips atexit
         if path not in _engines:
             _engines[path] = Engine(path)
         return _engines[path]

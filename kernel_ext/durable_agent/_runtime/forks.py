@@ -44,16 +44,22 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
 
 
 def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | None:
-    catalog, owner = engine.ledger.catalog, f"fork:{parent.id}"
+    # An edit makes a new line, which keeps the forks of the steps that it keeps.
+    catalog, entry = engine.ledger.catalog, engine.ledger.entry(parent.id)
+    owners = [f"fork:{entry.id}"]
+    while entry.created.cause == "edit" and entry.created.parent:
+        entry = catalog.sessions[entry.created.parent]
+        owners.insert(0, f"fork:{entry.id}")
     if wanted.request_id is not None:
-        request = catalog.named.get((owner, wanted.request_id))
-        if request and catalog.visible(request) and request.digest != key:
+        named = [catalog.named.get((owner, wanted.request_id)) for owner in owners]
+        request = next((r for r in named if r and catalog.visible(r) and r.digest == key), None)
+        if request is None and named[-1] and catalog.visible(named[-1]):
             raise InvalidInput(
                 f"request_id {wanted.request_id!r} already names another fork of this session. "
                 "Nothing was written. Give this fork an id of its own."
             )
-        return request if request and catalog.visible(request) else None
-    alike = [r for r in catalog.alike.get((owner, key), []) if catalog.visible(r)]
+        return request
+    alike = [r for o in owners for r in catalog.alike.get((o, key), []) if catalog.visible(r)]
     if wanted.name is None:
         return engine.claims.pick(wanted.asker, alike)
     # There can be only one of that name, so whoever asks for it gets it.
@@ -96,6 +102,7 @@ def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) ->
         upto=upto,
         at_step=step.number,
         agent=wanted.agent.name if wanted.agent else run.agent if run else None,
+        fingerprint=wanted.agent._definition().spec.fingerprint if wanted.agent else None,
         key=key,
         request_id=wanted.request_id,
         origin=wanted.asker.origin,

@@ -11,6 +11,9 @@ from .._core.redaction import redact
 from .._core.state import Line
 from .engine import Engine
 
+LIFTS_ITSELF = ("stop", "limit")
+"""Pauses that can end with nobody asking, and so cannot hold a line that has been left."""
+
 
 def new_id() -> str:
     return secrets.token_hex(8)
@@ -49,7 +52,7 @@ def retire(engine: Engine, entry: SessionEntry) -> None:
         if (label := f"{name}~{number}") not in engine.ledger.catalog.names
     )
     for run in list(line.unfinished.values()):
-        if not run.ended and (run.paused is None or run.paused.cause == "stop"):
+        if not run.ended and (run.paused is None or run.paused.cause in LIFTS_ITSELF):
             reason = "Its line was left when a cell was edited. Edit that back, or resume it."
             engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
     engine.ledger.write(line.id, e.SessionRenamed(name=old_name, old_line_of=name))

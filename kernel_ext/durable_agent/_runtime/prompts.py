@@ -209,6 +209,9 @@ class _Submission:
             for other in later:
                 ended = e.RunEnded(run=other.id, status="cancelled", reason=reason, withdrawn=True)
                 commands.finish(self.engine, line, other, ended, reason)
+            if len(later) > 1:
+                text = "The prompts queued after this one were withdrawn. Run their cells again."
+                self.ticket.notices.append(Notice(text, "warning"))
             return line
         new = lines.rewind(self.engine, self.ledger.entry(line.id), first.planned_seq - 1)
         self._left(line, new, first.number - 1, f"{why}, so the conversation goes on from here.")
@@ -239,6 +242,9 @@ class _Submission:
         if self.ticket.stale:
             text = "The agent has changed since it gave this answer. Run again, or pass fresh."
             self.ticket.notices.append(Notice(text, "warning"))
+        taken_over = not (run.over or line.id in self.engine.scheduler.driven)
+        if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
+            self.ticket.notices.append(Notice(change, "warning"))
         if _is_stalled(run) and not self.ledger.entry(line.id).old_line_of:
             self.ledger.write(line.id, e.RunResumed(run=run.id))
         return self._hand_over(line, run)

@@ -1,5 +1,6 @@
 """Asks `plan` what comes next in each session that this process drives, and does it."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable
@@ -74,19 +75,33 @@ class Scheduler:
         """The object that was given the prompt, until it is plainly superseded.
 
         Several agents may share a name, to compare instructions. So a newer one takes over only
-        if a later cell defines it, or if the run is stuck and the new one may be the remedy.
+        if a later cell defines it, or if the run is stuck and the new one may be the remedy,
+        and never from one that the notebook still has a variable for.
         """
         latest = registry.find(run.agent, self._path)
         bound = self._bindings.get(line.id, {}).get(run.id)
         if bound is None:
-            return latest.agent if latest else None
-        if latest and latest.order > bound.order:
+            return self._as_before(run) or (latest.agent if latest else None)
+        if latest and latest.order > bound.order and latest.agent is not bound.agent:
+            if registry.is_kept and registry.is_kept(bound.agent):
+                return bound.agent
             stuck = run.status == "failed" or line.id in self.lacking
             stuck |= bool(run.paused and run.paused.cause in ("limit", "crashes"))
             if stuck or (latest.execution != bound.execution and not bound.pinned):
                 self.bind(line.id, run.id, latest.agent, latest.execution)
                 return latest.agent
         return bound.agent
+
+    def _as_before(self, run: Run) -> AgentSource | None:
+        """Of several agents with its name, the one that an earlier process ran it with."""
+        namesakes = registry.namesakes(run.agent, self._path)
+        wanted = run.pinned or (run.configured and run.configured.agent.fingerprint)
+        for agent in namesakes if len(namesakes) > 1 else ():
+            with contextlib.suppress(InvalidInput):
+                current = run.pinned or registry.is_kept is None or registry.is_kept(agent)
+                if current and agent._definition().spec.fingerprint == wanted:
+                    return agent
+        return None
 
     # Acting.
 
