@@ -1,0 +1,49 @@
+"""The kernels that have agents, so that the command line can find the one with a journal."""
+
+import contextlib
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from . import folder
+
+
+@dataclass(frozen=True)
+class Kernel:
+    pid: int
+    born: float
+    connection_file: str
+
+    @property
+    def alive(self) -> bool:
+        try:
+            process = psutil.Process(self.pid)
+            return abs(process.create_time() - self.born) < 0.5 and process.status() != "zombie"
+        except psutil.Error:
+            return False
+
+
+def announce(connection_file: str, journals: Collection[Path]) -> None:
+    folder.update(
+        folder.place("kernels", str(os.getpid())),
+        born=psutil.Process().create_time(),
+        connection_file=connection_file,
+        journals=sorted(map(str, journals)),
+    )
+
+
+def using(journals: Collection[Path]) -> list[Kernel]:
+    """The newest first. Records of kernels that are gone are cleared away."""
+    found = []
+    for path in folder.place("kernels").glob("[0-9]*"):
+        record = folder.load(path) or {}
+        kernel = Kernel(int(path.name), record.get("born", 0), record.get("connection_file", ""))
+        if not kernel.alive:
+            with contextlib.suppress(OSError):
+                path.unlink()
+        elif {*map(str, journals)} & {*record.get("journals", ())}:
+            found.append(kernel)
+    return sorted(found, key=lambda kernel: -kernel.born)

@@ -1,0 +1,47 @@
+"""What the next kernel of a notebook, or the command line, must know before any cell has run."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from .._core.data import digest
+from . import folder
+
+SUFFIX = ".agent.duckdb"
+
+
+def journal_beside(notebook: Path) -> Path:
+    return notebook.with_name(notebook.stem + SUFFIX).resolve()
+
+
+class NotebookRecord:
+    def __init__(self, notebook: Path) -> None:
+        self.notebook = notebook
+        self._path = folder.place("notebooks", digest(os.path.realpath(notebook)))
+
+    def get(self, field: str) -> Any:
+        return (folder.load(self._path) or {}).get(field)
+
+    def set(self, **fields: Any) -> None:
+        folder.update(self._path, **fields)
+
+    @property
+    def journal(self) -> Path:
+        """Its own, unless it has none and the user chose to share another notebook's."""
+        own, shared = journal_beside(self.notebook), self.get("shares")
+        return Path(shared) if shared and not own.exists() and Path(shared).exists() else own
+
+    @property
+    def journals(self) -> list[Path]:
+        """Those that its agents last wrote to, which its cells may have named."""
+        used = [self.journal if path == "" else Path(path) for path in self.get("journals") or ()]
+        return [path for path in used if path.exists()] or [self.journal]
+
+    def note_journals(self, journals: Iterable[Path]) -> None:
+        self.set(journals=["" if path == self.journal else str(path) for path in journals])
+
+    def move(self, notebook: Path) -> None:
+        with contextlib.suppress(OSError):
+            self._path.replace(NotebookRecord(notebook)._path)

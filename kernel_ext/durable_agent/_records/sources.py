@@ -1,0 +1,46 @@
+"""The cell sources that this user has run, by their hashes. The text itself is not kept."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._core.data import digest
+from . import folder
+
+
+@dataclass(frozen=True)
+class Ran:
+    built_agent: bool
+    variables: frozenset[str]
+    """The names of the environment variables that it set."""
+    allowed: bool
+    """The user has said that it may be run again unasked, although it does more than set up."""
+
+
+def _path(source: str) -> Path:
+    name = digest(source.strip())
+    return folder.place("sources", name[:2], name[2:])
+
+
+def look_up(source: str) -> Ran | None:
+    found = folder.load(_path(source))
+    if found is None:
+        return None
+    return Ran("built_agent" in found, frozenset(found.get("variables", ())), "allowed" in found)
+
+
+def note(
+    source: str,
+    *,
+    built_agent: bool = False,
+    variables: Collection[str] = (),
+    allowed: bool = False,
+) -> None:
+    """Adds to what is known: a second run of a cell finds its variables set already."""
+    known = look_up(source) or Ran(False, frozenset(), False)
+    folder.update(
+        _path(source),
+        built_agent=built_agent or known.built_agent,
+        variables=sorted(known.variables.union(variables)),
+        allowed=allowed or known.allowed,
+    )

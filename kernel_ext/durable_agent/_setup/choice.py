@@ -1,0 +1,151 @@
+"""Follows names from the cells that build agents to all the cells that they stand on."""
+
+import ast
+import builtins
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .names import ANY_NAME, ANY_VARIABLE, Names, names_of
+from .syntax import imported, statements
+
+TAG = "durable-setup"
+
+_ALWAYS_USED = re.compile(r"\$(PWD|PYTHONPATH|(AZURE_)?OPENAI_.*|DURABLE_AGENT_.*|(?i:.*_proxy))")
+"""Variables that matter to an agent although no cell reads them."""
+
+
+@dataclass(frozen=True)
+class CodeCell:
+    id: str
+    source: str
+    chosen: bool | None = None
+    """The user's own word on whether it is a set-up cell."""
+    in_use: bool = True
+    """It has been run, or is tagged. A draft counts only where no other cell will do."""
+    built_agent: bool = False
+    variables: frozenset[str] = frozenset()
+    """These two are what it was seen to do when it ran: functions can hide both."""
+
+
+def imports_of(cells: Sequence[CodeCell]) -> dict[str, str]:
+    return {
+        name: meaning
+        for cell in cells
+        for statement in statements(cell.source) or ()
+        for node in ast.walk(statement)
+        for name, meaning in imported(node).items()
+    }
+
+
+def set_up_cells(cells: Sequence[CodeCell]) -> list[CodeCell]:
+    """In the notebook's order."""
+    chosen = _Search(cells).run()
+    return [cell for index, cell in enumerate(cells) if index in chosen]
+
+
+class _Search:
+    def __init__(self, cells: Sequence[CodeCell]) -> None:
+        self.cells, imports = cells, imports_of(cells)
+        self.parts: list[list[Names]] = []
+        for cell in cells:
+            body = statements(cell.source) or ()
+            parts = [names_of(part, imports, displayed=part is body[-1]) for part in body]
+            self.parts.append([*parts, Names(changes={f"${key}" for key in cell.variables})])
+        self._follow_calls()
+        self.chosen: set[int] = set()
+        self._asked: set[tuple[str, int | None]] = set()
+        self._queue: list[tuple[str, int | None]] = []
+
+    def _follow_calls(self) -> None:
+        """A statement does whatever the notebook's functions that it calls do."""
+        every = [part for parts in self.parts for part in parts]
+        functions = {name: p.when_called for p in every if p.when_called for name in p.binds}
+        for part in every:
+            seen, waiting = set[str](), set(part.calls)
+            while waiting := (waiting & functions.keys()) - seen:
+                seen |= waiting
+                for body in [functions[name] for name in waiting]:
+                    part.changes |= body.changes
+                    part.builds_agent |= body.builds_agent
+                    waiting |= body.calls
+
+    def run(self) -> set[int]:
+        everywhere = range(len(self.cells))
+        builders = [
+            i
+            for i in everywhere
+            if self.cells[i].built_agent or any(part.builds_agent for part in self.parts[i])
+        ]
+        loaders = [i for i in everywhere if any(part.loads_us for part in self.parts[i])]
+        for index in self._in_use(builders):
+            evident = [part for part in self.parts[index] if part.builds_agent]
+            for part in evident or self.parts[index]:
+                self._use(part, index)
+                self._queue += [(name, None) for name in part.binds - part.imports.keys()]
+        for index in [*self._in_use(loaders), *(i for i in everywhere if self.cells[i].chosen)]:
+            self._choose(index)
+        if builders:
+            changed = {name for parts in self.parts for part in parts for name in part.changes}
+            used = {"$OPENAI_API_KEY", *filter(_ALWAYS_USED.fullmatch, changed)}
+            self._queue += [(name, None) for name in sorted(used)]
+        while self._queue:
+            wanted = self._queue.pop(0)
+            if wanted not in self._asked:
+                self._asked.add(wanted)
+                self._provide(*wanted)
+        return self.chosen
+
+    def _in_use(self, indexes: list[int]) -> list[int]:
+        allowed = [index for index in indexes if self.cells[index].chosen is not False]
+        return [index for index in allowed if self.cells[index].in_use] or allowed
+
+    def _choose(self, index: int) -> None:
+        """The whole cell will run, so all that it reads must be there."""
+        if index in self.chosen or self.cells[index].chosen is False:
+            return
+        self.chosen.add(index)
+        bound: set[str] = set()
+        for part in self.parts[index]:
+            self._queue += [(name, index) for name in sorted(part.reads - bound)]
+            for earlier in self.parts[index]:
+                if earlier.binds & part.reads & bound:
+                    self._use(earlier, index)
+            bound |= part.binds
+
+    def _use(self, part: Names, index: int) -> None:
+        """Its functions may be called, at any time."""
+        self._choose(index)
+        if part.when_called and index in self.chosen:
+            self._queue += [(name, None) for name in sorted(part.when_called.reads)]
+
+    def _provide(self, name: str, reader: int | None) -> None:
+        """Choose the cells that give a name its value: for that cell, or with none, for a tool."""
+        binders = self._in_use([i for i, _ in enumerate(self.cells) if self._binding(i, name)])
+        first, last = 0, len(self.cells)
+        if not binders and name.isidentifier() and not hasattr(builtins, name):
+            binders = self._in_use([i for i in range(last) if self._binding(i, ANY_NAME)])
+        elif binders and all(name in p.imports for i in binders for p in self._binding(i, name)):
+            # Many cells import the same module, and one is enough.
+            usable = [i for i in binders if reader is None or i <= reader] or binders
+            binders = [next((i for i in usable if i in self.chosen), usable[0])]
+        elif reader is not None and (before := [i for i in binders if i < reader]):
+            first, last = before[-1], min((i for i in binders if i >= reader), default=last)
+            binders = [first]
+        for index in binders:
+            self._choose(index)
+            for part in self._binding(index, name):
+                self._use(part, index)
+        for index in range(first, last):
+            for part in self.parts[index]:
+                if self.cells[index].in_use and _touches(part.changes, name):
+                    self._use(part, index)
+
+    def _binding(self, index: int, name: str) -> list[Names]:
+        return [part for part in self.parts[index] if name in part.binds]
+
+
+def _touches(changes: set[str], name: str) -> bool:
+    if name == ANY_VARIABLE:
+        return any(change.startswith("$") for change in changes)
+    return name in changes or (name.startswith("$") and ANY_VARIABLE in changes)

@@ -1,0 +1,203 @@
+"""What a statement does with the notebook's names.
+
+An environment variable is the name `$KEY`, and `$*` is one whose key is not written out.
+The working folder and the import path count as the variables PWD and PYTHONPATH.
+"""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .syntax import dotted, imported, magic, root
+
+ANY_VARIABLE = "$*"
+ANY_NAME = "*"
+
+_CHANGING = {
+    *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem"),
+    *("popleft", "put", "remove", "reverse", "setdefault", "sort", "update", "fit", "seed"),
+    *("commit", "execute", "executemany", "executescript"),
+}
+_LOOKING = re.compile(
+    r"run|start|resume|wait|pause|cancel|approve|deny|fork|archive|sql|close|head|tail|info|show"
+    r"|describe|plot|hist|debug|warning|error|(to|print|get|read|write|is)(_\w+)?"
+)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass
+class Names:
+    binds: set[str] = field(default_factory=set)
+    imports: dict[str, str] = field(default_factory=dict)
+    changes: set[str] = field(default_factory=set)
+    reads: set[str] = field(default_factory=set)
+    calls: set[str] = field(default_factory=set)
+    builds_agent: bool = False
+    loads_us: bool = False
+    when_called: "Names | None" = None
+    """What the functions that it defines do with globals."""
+
+    def add(self, other: "Names", hidden: Iterable[str] = ()) -> None:
+        """Take in an inner scope, less the names that are its own."""
+        own = set(hidden)
+        self.changes |= other.changes - own
+        self.reads |= other.reads - own
+        self.calls |= other.calls - own
+        self.builds_agent |= other.builds_agent
+
+
+def names_of(statement: ast.stmt, imports: dict[str, str], *, displayed: bool) -> Names:
+    """`displayed`: it is the cell's last statement, whose value is shown and not discarded."""
+    reader = _Reader(imports, statement if displayed else None)
+    reader.visit(statement)
+    return reader.names
+
+
+class _Reader(ast.NodeVisitor):
+    def __init__(self, imports: dict[str, str], displayed: ast.AST | None = None) -> None:
+        self.names, self.declared = Names(), set[str]()
+        self._imports, self._displayed = imports, displayed
+
+    def _inner(self, nodes: Iterable[ast.AST]) -> "_Reader":
+        inner = _Reader(self._imports)
+        for node in nodes:
+            inner.visit(node)
+        return inner
+
+    def _defer(self, names: Names | None, hidden: Iterable[str] = ()) -> None:
+        if names:
+            self.names.when_called = self.names.when_called or Names()
+            self.names.when_called.add(names, hidden)
+
+    def _is_environment(self, node: ast.AST) -> bool:
+        return dotted(node, self._imports) == "os.environ"
+
+    def visit(self, node: ast.AST) -> None:
+        names = self.names
+        match node:
+            case ast.Import() | ast.ImportFrom():
+                names.imports |= imported(node)
+                names.binds |= imported(node).keys()
+            case ast.Name(id=name, ctx=ast.Load()):
+                names.reads |= {name} - names.binds
+            case ast.Name(id=name, ctx=ast.Store()):
+                names.binds.add(name)
+            case ast.Global(names=declared):
+                self.declared.update(declared)
+            case ast.Assign(targets=targets, value=value):
+                for part in (value, *targets):
+                    self.visit(part)
+            case ast.AugAssign(target=ast.Name(id=name), value=value):
+                names.reads.add(name)
+                names.changes.add(name)
+                self.visit(value)
+            case _ if isinstance(node, _FUNCTIONS):
+                self._function(node)
+            case ast.ClassDef():
+                inner = self._inner([*node.decorator_list, *node.bases, *node.keywords, *node.body])
+                names.add(inner.names)
+                names.binds.add(node.name)
+                self._defer(inner.names.when_called)
+            case _ if isinstance(node, _COMPREHENSIONS):
+                inner = self._inner([*node.generators, *ast.iter_child_nodes(node)])
+                names.add(inner.names, inner.names.binds | names.binds)
+                self._defer(inner.names.when_called, inner.names.binds)
+            case _:
+                self._note(node)
+                self.generic_visit(node)
+
+    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
+        body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else [*node.body]
+        inner = self._inner(body)
+        parameters = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+        own = (inner.names.binds | parameters) - inner.declared
+        inner.names.changes |= inner.names.binds & inner.declared
+        inner.names.reads |= inner.declared
+        self.visit(node.args)
+        if not isinstance(node, ast.Lambda):
+            for part in filter(None, [*node.decorator_list, node.returns]):
+                self.visit(part)
+            self.names.binds.add(node.name)
+            if any(self._is_tool(decorator) for decorator in node.decorator_list):
+                # A cell that tries a tool out has its effects, and must not pass for set-up.
+                inner.names.changes, inner.names.calls = set(), set()
+        self._defer(inner.names, own)
+        self._defer(inner.names.when_called, own)
+
+    def _is_tool(self, decorator: ast.expr) -> bool:
+        function = decorator.func if isinstance(decorator, ast.Call) else decorator
+        return dotted(function, self._imports) in ("tool", "durable_agent.tool")
+
+    def _note(self, node: ast.AST) -> None:
+        names = self.names
+        match node:
+            case ast.Subscript(value=value, slice=key, ctx=how) if self._is_environment(value):
+                (names.reads if isinstance(how, ast.Load) else names.changes).add(_variable(key))
+            case ast.Compare(left=key, comparators=[value]) if self._is_environment(value):
+                names.reads.add(_variable(key))
+            case ast.Attribute(ctx=how) | ast.Subscript(ctx=how) if not isinstance(how, ast.Load):
+                names.changes |= {root(node) or ""} - {""}
+            case ast.arg(annotation=ast.Constant(str(hint))):
+                names.reads |= set(re.findall(r"\w+", hint))
+            case ast.Expr(ast.Call(ast.Attribute(value, method))) if node is not self._displayed:
+                # A call whose result is thrown away was made for its effect.
+                name = root(value)
+                if name and name not in self._imports and not _LOOKING.fullmatch(method):
+                    names.changes |= set() if method in _CHANGING else {name}
+            case ast.Call() if magic(node)[0]:
+                self._magic(*magic(node)[:2])
+            case ast.Call():
+                self._call(node)
+
+    def _call(self, call: ast.Call) -> None:
+        names, callee = self.names, dotted(call.func, self._imports)
+        first = call.args[0] if call.args else None
+        if callee in ("Agent", "durable_agent.Agent"):
+            names.builds_agent = True
+        elif callee in ("os.getenv", "os.environ.get"):
+            names.reads.add(_variable(first))
+        elif callee in ("os.putenv", "os.environ.setdefault", "os.environ.pop"):
+            names.changes.add(_variable(first))
+        elif callee == "os.environ.update":
+            keys = first.keys if isinstance(first, ast.Dict) else call.args
+            names.changes |= {*map(_variable, keys), *(f"${k.arg or '*'}" for k in call.keywords)}
+        elif callee.endswith("load_dotenv"):
+            names.changes.add(ANY_VARIABLE)
+        elif callee == "os.chdir":
+            names.changes.add("$PWD")
+        elif callee.startswith("sys.path."):
+            names.changes.add("$PYTHONPATH")
+        elif isinstance(call.func, ast.Name):
+            names.calls.add(call.func.id)
+        elif isinstance(call.func, ast.Attribute) and (name := root(call.func)):
+            method = call.func.attr
+            in_place = any(keyword.arg == "inplace" for keyword in call.keywords)
+            asks = isinstance(first, ast.Constant) and re.match(
+                r"(?i)\s*(select|from|with)\b", str(first.value)
+            )
+            of_module = name in self._imports and isinstance(call.func.value, ast.Name)
+            changing = method == "seed" if of_module else method in _CHANGING
+            if in_place or (changing and not (asks and method == "execute")):
+                names.changes.add(name)
+
+    def _magic(self, name: str, line: str) -> None:
+        names, words = self.names, re.split(r"[\s=]+", line)
+        if name in ("load_ext", "reload_ext"):
+            names.loads_us |= "durable_agent" in words
+        elif name == "agent":
+            names.loads_us |= words[0] == "journal" and len(words) > 1
+        elif name in ("env", "set_env") and len(words) > 1:
+            names.changes.add(f"${words[0]}")
+            names.reads |= set(re.findall(r"[${](\w+)", line))
+        elif name == "dotenv":
+            names.changes.add(ANY_VARIABLE)
+        elif name == "cd":
+            names.changes.add("$PWD")
+        elif name == "run":
+            names.binds.add(ANY_NAME)
+
+
+def _variable(key: ast.AST | None) -> str:
+    return "$" + str(key.value) if isinstance(key, ast.Constant) else ANY_VARIABLE

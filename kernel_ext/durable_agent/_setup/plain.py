@@ -1,0 +1,118 @@
+"""Whether a cell only imports, defines, sets constants and builds agents.
+
+What is not known to be plain is not. This spares the user questions about their own cells; it is
+no defence against anyone else's, which are never run unasked.
+"""
+
+import ast
+import re
+from collections.abc import Sequence
+
+from .choice import CodeCell, imports_of
+from .syntax import describe, dotted, magic, root, statements
+
+_BUILDERS = re.compile(
+    r"""
+    (durable_agent\.(testing\.)?)?(Agent|OpenAIModel|ScriptedModel|ToolCall|Journal|tool)
+    | bool|bytes|dict|enumerate|float|frozenset|int|isinstance|len|list|max|min|object|print|range
+    | repr|round|set|sorted|str|sum|super|tuple|zip|classmethod|property|staticmethod
+    | (collections|dataclasses|datetime|decimal|enum|fractions|functools|itertools|math|operator
+      |pydantic|re|string|textwrap|typing)\.[\w.]+
+    | os\.(chdir|getcwd|getenv|environ\.(get|setdefault|update)|path\.\w+)
+    | sys\.path\.(append|insert) | pathlib\.(Pure)?Path(\.cwd|\.home)? | json\.(dumps|loads)
+    | logging\.(basicConfig|getLogger) | threading\.(Event|Lock|RLock) | warnings\.\w*filter\w*
+    | openai\.(Async)?(Azure)?OpenAI
+    """,
+    re.VERBOSE,
+)
+_METHODS = {
+    *("add", "append", "extend", "get", "items", "keys", "setdefault", "update", "values"),
+    *("endswith", "format", "join", "lower", "split", "splitlines", "startswith", "strip", "upper"),
+    *("absolute", "expanduser", "joinpath", "resolve", "with_name", "with_suffix", "__init__"),
+}
+_MAGICS = {"autoreload", "cd", "config", "env", "load_ext", "matplotlib", "reload_ext", "set_env"}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def more_than_set_up(cells: Sequence[CodeCell]) -> dict[str, str]:
+    """By id, the first line of each cell that does more. The cells are in the order they run."""
+    judge, found = _Judge(imports_of(cells)), {}
+    for cell in cells:
+        body = statements(cell.source)
+        doubts = [describe(s) for s in body or () if not judge.statement(s)]
+        if body is None or doubts:
+            found[cell.id] = doubts[0] if doubts else cell.source.strip().partition("\n")[0]
+    return found
+
+
+class _Judge:
+    def __init__(self, imports: dict[str, str]) -> None:
+        self._imports = imports
+        self._defined: dict[str, ast.stmt] = {}
+        self._foreign: set[str] = set()
+        """Names for what plain code did not make, such as a connection."""
+        self._calling: set[str] = set()
+
+    def statement(self, statement: ast.stmt) -> bool:
+        plain = self._plain(statement)
+        if isinstance(statement, (*_FUNCTIONS, ast.ClassDef)):
+            self._defined[statement.name] = statement
+        else:
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    self._defined.pop(node.id, None)
+                    self._foreign |= set() if plain else {node.id}
+        return plain
+
+    def _plain(self, node: ast.AST) -> bool:
+        inside = list(ast.iter_child_nodes(node))
+        match node:
+            case ast.Await() | ast.With() | ast.AsyncWith() | ast.AsyncFor() | ast.While():
+                return False
+            case ast.Lambda():
+                return True
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                bare = [d for d in node.decorator_list if not isinstance(d, ast.Call)]
+                if not all(map(self._may_call, bare)):
+                    return False
+                if not isinstance(node, ast.ClassDef):
+                    inside = [node.args, *node.decorator_list]
+            case ast.Attribute(ctx=how) | ast.Subscript(ctx=how) if not isinstance(how, ast.Load):
+                if isinstance(how, ast.Del) or root(node) in self._foreign:
+                    return False
+            case ast.Call() if (found := magic(node))[0]:
+                name, line, cell = found
+                return not cell and (name in _MAGICS or (name, line[:7]) == ("agent", "journal"))
+            case ast.Call(func=function) if not self._may_call(function):
+                return False
+        return all(map(self._plain, inside))
+
+    def _may_call(self, function: ast.expr) -> bool:
+        name = root(function)
+        if isinstance(function, ast.Name) and function.id in self._defined:
+            return self._has_plain_body(function.id)
+        if name in self._foreign:
+            return False
+        if _BUILDERS.fullmatch(dotted(function, self._imports)):
+            return True
+        is_method = isinstance(function, ast.Attribute) and function.attr in _METHODS
+        return is_method and name not in self._imports
+
+    def _has_plain_body(self, name: str) -> bool:
+        definition, body = self._defined[name], list[ast.stmt]()
+        if isinstance(definition, _FUNCTIONS):
+            body = definition.body
+        elif isinstance(definition, ast.ClassDef):
+            bases = [base for base in definition.bases if "Document" not in ast.unparse(base)]
+            if not all(map(self._may_call, bases)):
+                return False
+            for method in definition.body:
+                if isinstance(method, _FUNCTIONS) and method.name.endswith(("init", "init__")):
+                    body += method.body
+        if name in self._calling:
+            return True
+        self._calling.add(name)
+        try:
+            return all(map(self._plain, body))
+        finally:
+            self._calling.discard(name)

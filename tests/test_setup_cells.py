@@ -1,0 +1,174 @@
+"""In these notebooks, a cell whose key begins with + is a set-up cell."""
+
+import pytest
+
+from durable_agent._setup.choice import CodeCell, set_up_cells
+from durable_agent._setup.plain import more_than_set_up
+
+LOAD = "%load_ext durable_agent\nfrom durable_agent import Agent, Document, tool"
+AGENT = "support = Agent('support', model='m', tools=[look])"
+
+NOTEBOOKS = {
+    "tools, documents and model": {
+        "+load": LOAD,
+        "+document": "class Case(Document):\n    notes: list[str] = []",
+        "+tool": "@tool\ndef look(case: 'Case'): ...",
+        "other tool": "@tool\ndef unused(): ...",
+        "+name": "name = 'm'",
+        "+agent": "support = Agent('support', model=name, tools=[look])",
+        "prompt": "%%agent support\nhi {{ name }}",
+        "run": "run = support.run('hi')\nsupport.start('x')\nprint(run)",
+        "+setting": "support.instructions = 'Be brief.'",
+    },
+    "globals, transitively, bound before or after": {
+        "+load": LOAD,
+        "+path": "PATH = 'orders.csv'",
+        "+tool": "def helper(): return ORDERS\n@tool\ndef look(item): return helper()[item]",
+        "+agent": AGENT,
+        "+orders": "ORDERS = read(PATH)",
+        "local names": "item = 3",
+        "+change": "ORDERS['7'] = 1",
+        "+method": "ORDERS.update(a=1)",
+        "+in place": "ORDERS.dropna(inplace=True)",
+        "+for its effect": "ORDERS.connect()\nprint('ok')",
+        "looks": "ORDERS.info()\nprint(ORDERS)\nORDERS.mean()",
+        "derived": "total = sum(ORDERS)",
+    },
+    "changes through functions, but not through tools": {
+        "+load": LOAD,
+        "+state": "LOG = []",
+        "+tool": "@tool\ndef look(item): LOG.append(item)",
+        "+agent": AGENT,
+        "+functions": "def wipe():\n    global LOG\n    LOG = []\ndef reset(): wipe()",
+        "+reset": "reset()",
+        "trying the tool": "look('x')",
+    },
+    "only the functions that are used": {
+        "+load": LOAD,
+        "frame": "frame = load()",
+        "+tool": "def plot(): return frame\n@tool\ndef look(): return [n for n in range(3)]",
+        "loop": "for n in range(9): print(n)",
+        "+agent": AGENT,
+    },
+    "environment": {
+        "+load": LOAD + "\nimport os",
+        "+key": "os.environ['OPENAI_API_KEY'] = 'x'",
+        "+magic": "%env SHOP=north",
+        "+dotenv": "from dotenv import load_dotenv\nload_dotenv()",
+        "unused": "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = ''",
+        "+folder": "%cd data",
+        "+journal": "%agent journal other.duckdb",
+        "listing": "%agent",
+        "+tool": "@tool\ndef look(): return os.getenv('SHOP')",
+        "+agent": AGENT,
+    },
+    "one import is enough, and a reused name has one source": {
+        "+load": LOAD + "\nimport json",
+        "earlier": "text = 'unrelated'",
+        "+text": "text = 'Be brief.'",
+        "+tool": "@tool\ndef look(): return json.dumps(1)",
+        "+agent": "support = Agent('support', model='m', instructions=text, tools=[look])",
+        "later": "import json\ntext = json.loads('1')",
+    },
+    "aliases, factories and wrapped cells": {
+        "+import": "import durable_agent as da",
+        "+star": "from shop import *",
+        "+factory": "%%time\ndef make(): return da.Agent('a', model='m', tools=[from_shop])",
+        "+agent": "agents = [make()]",
+        "broken": "def (",
+        "shell": "!ls",
+    },
+}
+
+
+def cells_of(notebook, **options):
+    return [CodeCell(key, source, **options.get(key, {})) for key, source in notebook.items()]
+
+
+def chosen(cells):
+    return [cell.id for cell in set_up_cells(cells)]
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_set_up_cells_are_those_that_the_agents_stand_on(name):
+    assert chosen(cells_of(NOTEBOOKS[name])) == [key for key in NOTEBOOKS[name] if key[0] == "+"]
+
+
+def test_users_choice_holds_and_brings_what_that_cell_needs():
+    notebook = {"a": "A = 1", "b": "B = A", "tool": "def look(): return C", "c": "C = D"}
+    notebook |= {"d": "D = 1", "agent": AGENT}
+    cells = cells_of(notebook, b={"chosen": True}, c={"chosen": False})
+    assert chosen(cells) == ["a", "b", "tool", "agent"]
+
+
+def test_draft_counts_only_where_no_other_cell_will_do():
+    notebook = {"tool": "def look(): ...", "agent": AGENT, "draft": AGENT + "\nlook = None"}
+    assert chosen(cells_of(notebook, draft={"in_use": False})) == ["tool", "agent"]
+    assert chosen(cells_of(notebook, tool={"in_use": False}, draft={"chosen": False})) == [
+        *("tool", "agent")
+    ]
+
+
+def test_what_a_cell_was_seen_to_do_counts_too():
+    notebook = {"import": "import shop", "keys": "shop.log_in()", "agent": "a = shop.make()"}
+    seen = {"keys": {"variables": frozenset({"OPENAI_API_KEY"})}, "agent": {"built_agent": True}}
+    assert chosen(cells_of(notebook)) == []
+    assert chosen(cells_of(notebook, **seen)) == ["import", "keys", "agent"]
+
+
+IMPORTS = """
+import os, re, requests, shelve
+from dataclasses import dataclass
+from pathlib import Path
+from durable_agent import Agent, Document, OpenAIModel, tool
+from durable_agent.testing import ScriptedModel, ToolCall
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "%load_ext durable_agent\n%env A=1\n%agent journal x.duckdb",
+        "LIMIT = 3 * 10\nNAMES = {f'{n}'.upper(): [] for n in range(LIMIT)}\nNAMES['x'] = 1",
+        "os.environ['A'] = os.getenv('B', '')\nOUT = Path('out') / 'a.txt'\nWORD = re.compile('a')",
+        "@tool(replay='safe', needs_approval=lambda a: ask(a))\ndef f(x: int = 1): return open(x)",
+        "class Case(Document):\n    notes: list[str] = []\n    def f(self): wipe()\ncase = Case()",
+        "@dataclass\nclass Row:\n    a: int\nrow = Row(1)",
+        "def make(name):\n    return Agent(name, model=OpenAIModel('m'))\na = make('a')\na",
+        "a = Agent('a', model=ScriptedModel([ToolCall('f'), 'x']))\na.max_turns = 3\nprint(a)",
+        "try:\n    import yaml\nexcept ImportError:\n    yaml = None",
+    ],
+)
+def test_cell_that_only_sets_up_needs_no_permission(source):
+    assert more_than_set_up([CodeCell("imports", IMPORTS), CodeCell("cell", source)]) == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("X = 1\nrows = open('a').read()", "rows = open('a').read()"),
+        ("Path('log').write_text('')", "Path('log').write_text('')"),
+        ("Path('a').replace('b')", "Path('a').replace('b')"),
+        ("page = requests.get(URL)", "page = requests.get(URL)"),
+        ("LOG = []\nLOG.clear()", "LOG.clear()"),
+        ("def reset(): os.remove('a')\nreset()", "reset()"),
+        ("def print(x): os.remove(x)\nprint('a')", "print('a')"),
+        ("class Db:\n    def __init__(self): os.remove('a')\ndb = Db()", "db = Db()"),
+        ("def f(x=os.remove('a')): ...", "def f(x=os.remove('a')):"),
+        ("a = Agent('a', model='m')\na.run('hi')", "a.run('hi')"),
+        ("with open('a') as f: pass", "with open('a') as f:"),
+        ("!rm a", "!rm a"),
+        ("%pip install x", "%pip install x"),
+        ("%%bash\nrm a", "%%bash"),
+        ("%agent archive support", "%agent archive support"),
+        ("def (", "def ("),
+    ],
+)
+def test_cell_that_does_more_is_named_by_its_first_such_line(source, line):
+    cells = [CodeCell("imports", IMPORTS), CodeCell("cell", source)]
+    assert more_than_set_up(cells) == {"cell": line}
+
+
+def test_change_to_what_another_cell_opened_is_more_than_set_up():
+    cells = cells_of({"imports": IMPORTS, "open": "db = shelve.open('a')", "set": "db['n'] = 0"})
+    assert list(more_than_set_up(cells)) == ["open", "set"]
