@@ -203,6 +203,7 @@ class Agent:
         )
         self._definition()
         engine = session._engine if isinstance(session, Session) else self._open()._engine
+        here.before_prompt(engine.path, prompt.text)
         return self._submit(engine, prompt)
 
     def _submit(self, engine: Engine, prompt: prompts.Prompt) -> Run:

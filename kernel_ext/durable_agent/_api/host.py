@@ -21,7 +21,7 @@ DEFAULT_JOURNAL = "durable_agent.duckdb"
 class Host(Protocol):
     @property
     def interactive(self) -> bool:
-        """Code is redefined as it goes, and what tools print is shown in the timeline alone."""
+        """Code is redefined as it goes."""
 
     @property
     def waits_alone(self) -> bool:
@@ -38,6 +38,9 @@ class Host(Protocol):
         """Where an agent that names no journal writes."""
 
     def asker(self, *, magic: bool = False) -> "Asker": ...
+
+    def before_prompt(self, journal: Path, text: str) -> None:
+        """The last chance to refuse, with nothing spent."""
 
     def show(self, run: "Run", ticket: "Ticket | None") -> None:
         """Called when a run is started or resumed, before anything waits for it."""
@@ -77,6 +80,9 @@ class ScriptHost:
         from .._core.matching import Script
 
         return Script()
+
+    def before_prompt(self, journal: Path, text: str) -> None:
+        pass
 
     def show(self, run: "Run", ticket: "Ticket | None") -> None:
         if ticket is None:

@@ -21,8 +21,8 @@ from .table import Table
 
 D = TypeVar("D", bound=Document)
 
-_open: dict[Path, "WeakSet[Journal]"] = {}
-_implicit: dict[Path, "Journal"] = {}
+_open: dict[Engine, "WeakSet[Journal]"] = {}
+_implicit: dict[Engine, "Journal"] = {}
 
 
 class Journal:
@@ -38,16 +38,16 @@ class Journal:
 
     def _join(self, path: Path) -> None:
         self._engine: Engine = engine_for(path)
-        self._engine.scheduler.attempts.echo = not host.current().interactive
-        _open.setdefault(path, WeakSet()).add(self)
+        _open.setdefault(self._engine, WeakSet()).add(self)
 
     @classmethod
     def _at(cls, path: Path) -> "Journal":
         """For those who name a journal by its path. It creates nothing, and is never closed."""
-        if path not in _implicit:
-            _implicit[path] = cls.__new__(cls)
-            _implicit[path]._join(path)
-        return _implicit[path]
+        engine = engine_for(path)
+        if engine not in _implicit:
+            _implicit[engine] = cls.__new__(cls)
+            _implicit[engine]._join(path)
+        return _implicit[engine]
 
     @property
     def path(self) -> Path:
@@ -123,7 +123,7 @@ class Journal:
 
         If something else in this process has the journal open, its runs go on undisturbed.
         """
-        others = _open.setdefault(self.path, WeakSet())
+        others = _open.setdefault(self._engine, WeakSet())
         others.discard(self)
         if others:
             self._engine.loop.let_go()

@@ -80,6 +80,7 @@ class Catalog:
     """By tool and request, then by run."""
     processes: dict[int, Process] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)
+    agents: set[str] = field(default_factory=set)
 
     def apply(self, record: e.Record) -> None:
         match event := record.event:
@@ -109,6 +110,7 @@ class Catalog:
             case e.SessionArchived():
                 self._unlist(record.stream).archived = True
             case e.RunRequested():
+                self.agents.add(event.agent)
                 new = Request(event.request, event.digest, event.origin, event.request_id)
                 self._request(record, f"agent:{event.agent}", new, event.run, alike=event.alone)
                 self.sessions[record.stream].unfinished.add(event.run)
@@ -147,7 +149,7 @@ class Catalog:
     def _note(self, record: e.Record, request: Request) -> None:
         process = self.processes[record.epoch]
         process.requests.add(request.id)
-        process.prompted |= request.id not in self.sessions
+        process.prompted |= request.id not in self.sessions and not request.origin.outside
 
     def visible(self, request: Request) -> list[tuple[str, str]]:
         """A request's results, less those that were archived to start over."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+import unicodedata
 from typing import Any, TypeAlias
 
 Json: TypeAlias = Any
@@ -63,6 +64,16 @@ def well_formed(text: str) -> str:
 def as_text(value: Json, *, indent: int | None = None) -> str:
     """A string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else encode(value, indent=indent)
+
+
+def visible(text: str) -> str:
+    """Spell out characters that hide or reorder text, or that would steer a terminal."""
+
+    def spell(found: re.Match[str]) -> str:
+        hidden = unicodedata.category(found[0]) in ("Cc", "Cf", "Zl", "Zp")
+        return found[0].encode("unicode_escape").decode() if hidden else found[0]
+
+    return re.sub(r"[^\n\t -~]", spell, text)
 
 
 def shorten(text: str, most: int = 80) -> str:

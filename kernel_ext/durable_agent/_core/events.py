@@ -4,8 +4,9 @@ An event that has been released is never changed: add a field with a default, or
 Within a session, events name a step by its number.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
+
+from pydantic import Field
 
 from .data import Json
 from .settings import AgentSpec, Frozen, Replay
@@ -29,8 +30,7 @@ class Event(Frozen):
         EVENT_TYPES[cls.TYPE] = cls
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     """An event in its place."""
 
     stream: str
@@ -66,6 +66,8 @@ class Origin(Frozen):
     """Its position among the saved notebook's code cells."""
     anchor: str | None = None
     """The id of the first of those. If that is gone too, all ids were replaced."""
+    outside: bool = False
+    """It came from the command line, so it is no cell's and no script's."""
 
 
 class Skipped(Event):
@@ -306,7 +308,7 @@ class StepEnded(Event):
     error: str | None = None
     traceback: str | None = None
     usage: Usage | None = None
-    shared: dict[str, int] = {}
+    shared: dict[str, int] = Field(default_factory=dict)
     """For each journal document that the step changed, the `seq` of the change."""
     replaced: bool = False
     """A person gave this result, in a fork."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from . import events as e
 from .documents import DocumentLog
-from .state import Attempt, Line, Run, Step
+from .state import Attempt, Break, Line, Run, Step, Tally
 
 
 def fold(records: Iterable[e.Record]) -> Line:
@@ -16,14 +16,15 @@ def fold(records: Iterable[e.Record]) -> Line:
 
 def apply(line: Line, record: e.Record) -> None:
     """Take in one event, at a cost that does not grow with the session."""
-    line.seq = record.seq
+    before, line.seq, line.at = line.at, record.seq, record.at
     match event := record.event:
         case e.StepPlanned():
             _plan_step(line, event, record)
         case e.StepStarted():
             step = _worked_on(line, event.step, record)
             step.name = event.name
-            step.attempts.append(Attempt(event, record.at))
+            run = line.run_of(step)
+            step.attempts.append(Attempt(event, record.at, run.configured if run else None))
         case e.StepEnded():
             _end_step(line, event, record)
         case e.AttemptFailed():
@@ -38,9 +39,10 @@ def apply(line: Line, record: e.Record) -> None:
         case e.GateOpened():
             step = _worked_on(line, event.step, record)
             step.gate, step.approved, step.edited = event, False, None
+            step.opened_at = step.opened_at or record.at
         case e.GateApproved():
             step = line.step(event.step)
-            step.approved, step.edited = True, event.arguments
+            step.approved, step.approved_at, step.edited = True, record.at, event.arguments
         case e.DocumentChanged():
             line.documents.setdefault(event.name, DocumentLog()).apply(record.seq, event)
             if event.step is not None:
@@ -56,7 +58,7 @@ def apply(line: Line, record: e.Record) -> None:
         case e.RunResumed():
             _resume(line.runs[event.run], event, record)
         case e.RunRecovered():
-            _recover(line, event, record)
+            _recover(line, Break(event, before, record.at), record.epoch)
         case e.RunEnded():
             _end_run(line, event, record)
         case e.SessionCreated():
@@ -101,8 +103,9 @@ def _worked_on(line: Line, number: int, record: e.Record) -> Step:
 
 def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
     step = line.step(event.step)
-    finished = step.status == "running" and event.status in ("done", "failed")
-    if step.status == "running":
+    was_running = step.status == "running"
+    finished = was_running and event.status in ("done", "failed")
+    if was_running:
         step.attempts[-1].ended_at = record.at
     step.outcome, step.ended_seq, step.ended_at = event, record.seq, record.at
     _count(line, step, event.usage)
@@ -123,9 +126,9 @@ def _count(line: Line, step: Step, usage: e.Usage | None) -> None:
     if usage is None:
         return
     step.usage = usage if step.usage is None else step.usage + usage
-    line.usage += usage
+    line.spent.add(usage)
     if run := line.run_of(step):
-        run.usage += usage
+        run.spent.add(usage)
 
 
 def _resume(run: Run, event: e.RunResumed, record: e.Record) -> None:
@@ -140,10 +143,11 @@ def _resume(run: Run, event: e.RunResumed, record: e.Record) -> None:
     run.paused, run.ended, run.epoch = None, None, record.epoch
 
 
-def _recover(line: Line, event: e.RunRecovered, record: e.Record) -> None:
+def _recover(line: Line, outage: Break, epoch: int) -> None:
+    event = outage.recovery
     run = line.runs[event.run]
-    run.epoch = record.epoch
-    run.steps[-1].breaks.append(event)
+    run.epoch = epoch
+    run.steps[-1].breaks.append(outage)
     # Restarting a kernel while its run waits for a person is no crash loop.
     if event.steps or (event.died and run.status == "running"):
         run.deaths += 1
@@ -164,15 +168,16 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
     """Keep what had ended. Plan open calls afresh; drop approvals, queued prompts and usage."""
     line.runs = {run.id: run for run in line.runs.values() if run.steps}
     line.unfinished = {run.id: run for run in line.runs.values() if not run.over}
-    line.usage = e.Usage()
+    line.spent = Tally()
     for step in line.steps:
         step.inherited = step.outcome is not None
         if not step.inherited:
             step.id = _step_id(line, step.number)
             step.gate, step.approved, step.edited, step.usage = None, False, None, None
             step.attempts, step.failures, step.printed, step.breaks = [], 0, [], []
+            step.opened_at = step.approved_at = None
     for run in line.runs.values():
         run.borrowed |= event.cause == "fork"
     for run in line.unfinished.values():
         run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
-        run.usage, run.deaths, run.deaths_in, run.corrections = e.Usage(), 0, {}, 0
+        run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0

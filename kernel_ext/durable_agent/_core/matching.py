@@ -22,6 +22,8 @@ class Cell:
     saved: Mapping[str, str] = field(default_factory=dict)
     """The sources of the saved notebook's cells, by id."""
     ordinal: int = 0
+    setting_up: bool = False
+    """It is being run to bring runs back, and nobody has asked for new ones."""
 
     @cached_property
     def origin(self) -> Origin:
@@ -85,7 +87,7 @@ class Claims:
         if cell.in_order:
             passed = [index for index, r in enumerate(line) if not self._is_free(r, cell)]
             following = line[passed[-1] + 1 :] if passed else line
-            return following[0] if following else None
+            return next((request for request in following if not request.origin.outside), None)
         for request in reversed(line):
             if self.is_own(request, cell) and request.origin.ordinal == cell.ordinal:
                 return None if self._has_moved(request, cell, line) else request

@@ -77,6 +77,8 @@ class Transcript:
 
     messages: list[Message] = field(default_factory=list)
     digest: str = ""
+    trail: list[tuple[int, str]] = field(default_factory=list)
+    """For each message, the step that brought it, and the digest up to there."""
     _taken: int = 0
     _opened: int = 0
     _unanswered: list[str] = field(default_factory=list)
@@ -134,6 +136,7 @@ class Transcript:
         message = Message(role, text, reply, tuple(call_ids), replies, characters)
         self.messages.append(message)
         self.digest = digest([self.digest, message.as_chat()])
+        self.trail.append((self._opened, self.digest))
 
 
 def result_for_model(step: Step) -> str:

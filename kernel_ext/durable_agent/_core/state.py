@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .data import Json, digest, encode, shorten
+from .data import Json, digest, encode, shorten, visible
 from .documents import DocumentLog
 from .events import (
     AttemptFailed,
@@ -24,11 +24,35 @@ StepStatus = Literal["planned", "waiting", "running"] | Outcome
 
 
 @dataclass(slots=True)
+class Tally:
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def add(self, usage: Usage) -> None:
+        self.input_tokens += usage.input_tokens
+        self.output_tokens += usage.output_tokens
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens)
+
+
+@dataclass(slots=True)
 class Attempt:
     intent: StepStarted
     started_at: float
+    configured: RunConfigured | None
     ended_at: float | None = None
     failure: AttemptFailed | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """An outage: from the last that was heard of one process, until another took over."""
+
+    recovery: RunRecovered
+    since: float
+    until: float
 
 
 @dataclass(slots=True)
@@ -45,7 +69,9 @@ class Step:
     problem: str | None
     planned_seq: int
     gate: GateOpened | None = None
+    opened_at: float | None = None
     approved: bool = False
+    approved_at: float | None = None
     edited: Json = None
     attempts: list[Attempt] = field(default_factory=list)
     failures: int = 0
@@ -58,7 +84,7 @@ class Step:
     late_result: str | None = None
     usage: Usage | None = None
     inherited: bool = False
-    breaks: list[RunRecovered] = field(default_factory=list)
+    breaks: list[Break] = field(default_factory=list)
 
     @property
     def input(self) -> Json:
@@ -107,7 +133,7 @@ class Step:
         if not isinstance(self.input, dict):
             return f"{self.name}({shorten(str(self.input), 60)})"
         arguments = ", ".join(f"{name}={encode(value)}" for name, value in self.input.items())
-        return f"{self.name}({shorten(arguments, 100)})"
+        return f"{self.name}({shorten(visible(arguments[:400]), 100)})"
 
 
 @dataclass(slots=True)
@@ -127,7 +153,7 @@ class Run:
     ended_seq: int = 0
     failed_seq: int | None = None
     """Where it last failed."""
-    usage: Usage = field(default_factory=Usage)
+    spent: Tally = field(default_factory=Tally)
     turns: int = 0
     turns_granted: int = 0
     """Where the count for `max_turns` starts."""
@@ -141,6 +167,10 @@ class Run:
     """The fingerprint of the agent that its fork was given."""
     borrowed: bool = False
     """It came with a fork, and answers no prompt sent to the fork."""
+
+    @property
+    def usage(self) -> Usage:
+        return self.spent.usage
 
     @property
     def pending(self) -> list[Step]:
@@ -168,12 +198,18 @@ class Line:
 
     id: str = ""
     seq: int = 0
+    at: float = 0
+    """When its last event was written."""
     steps: list[Step] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)
     unfinished: dict[str, Run] = field(default_factory=dict)
     """In the order of their turn."""
     documents: dict[str, DocumentLog] = field(default_factory=dict)
-    usage: Usage = field(default_factory=Usage)
+    spent: Tally = field(default_factory=Tally)
+
+    @property
+    def usage(self) -> Usage:
+        return self.spent.usage
 
     @property
     def head(self) -> Run | None:

@@ -70,7 +70,7 @@ class ScriptedModel:
     ) -> tuple[Reply, Usage]:
         last = request.messages[-1]
         if self._function:
-            function, messages = self._function, _as_chat(request)
+            function, messages = self._function, as_chat(request)
             answer = await on_daemon_thread(lambda: function(messages))
             reply = to_reply(await answer if inspect.isawaitable(answer) else answer)
         elif last.replies < len(self._replies):
@@ -87,7 +87,7 @@ class ScriptedModel:
         return reply, Usage(input_tokens=read // 4 + 1, output_tokens=written // 4 + 1)
 
 
-def _as_chat(request: Request) -> list[dict[str, Json]]:
+def as_chat(request: Request) -> list[dict[str, Json]]:
     system = [{"role": "system", "content": request.system}] if request.system else []
     return [*system, *map(_chat, request.messages)]
 

@@ -118,7 +118,7 @@ def archive(name: str) -> None:
 def choose_journal(path: str | None = None) -> None:
     here = _host()
     if path is not None:
-        here.chosen_journal = Journal(path).path
+        here.place.chosen = Journal(path).path
     journal = here.journal()
     warnings = [notice.text for notice in here.announce(journal) if notice.level == "warning"]
     print("\n".join([f"Journal: {journal}", *warnings]))

@@ -1,6 +1,6 @@
 """Which cell is running, and which have run."""
 
-import asyncio
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -23,6 +23,8 @@ class Execution:
     """No person is there: the front end takes no input."""
     message: str | None
     earlier_threads: set[threading.Thread] = field(default_factory=lambda: {*threading.enumerate()})
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    setting_up: bool = False
     prompts: int = 0
     """How many `%%agent` prompts it has sent."""
 
@@ -35,8 +37,11 @@ class Cells:
         self.count = 0
         self.running: Execution | None = None
         self.sources: Counter[str] = Counter()
+        self.succeeded: set[str] = set()
+        self.variables: dict[str, set[str]] = {}
+        """By source, the environment variables that it set."""
         self.on_start: Callable[[Execution], None] = lambda execution: None
-        self.on_end: Callable[[bool], None] = lambda stopped: None
+        self.on_end: Callable[[Execution, BaseException | None], None] = lambda *_: None
         self._depth = 0
         shell.events.register("pre_run_cell", self._before)
         shell.events.register("post_run_cell", self._after)
@@ -47,7 +52,11 @@ class Cells:
         for earlier in shell.history_manager.input_hist_raw if shell.history_manager else ():
             if earlier.strip() and earlier.strip() != source.strip():
                 self.sources[earlier.strip()] += 1
-        self._begin(source, request)
+        self.succeeded.update(self.sources)
+        if request.get("content", {}).get("silent"):
+            self.last = Execution(0, "", None, 0, unattended=False, message=None)  # it is no cell
+        else:
+            self._begin(source, request)
 
     @property
     def calling(self) -> Execution | None:
@@ -84,10 +93,14 @@ class Cells:
 
     def _after(self, result: Any) -> None:
         self._depth -= 1
-        if self.running and self._depth <= 0:
-            # Stop reaches a cell that awaits as a cancellation.
-            error = result.error_in_exec if result else KeyboardInterrupt()
+        if (ended := self.running) and self._depth <= 0:
+            error = KeyboardInterrupt() if result is None else None
+            error = error or result.error_before_exec or result.error_in_exec
+            source = ended.source.strip()
+            if changed := {key for key, _ in os.environ.items() - ended.environment.items()}:
+                self.variables[source] = changed
+            self.succeeded |= set() if error else {source}
             try:
-                self.on_end(isinstance(error, KeyboardInterrupt | asyncio.CancelledError))
+                self.on_end(ended, error)
             finally:
                 self.running = None

@@ -26,6 +26,13 @@ def follow(shell: Any) -> None:
     host.install(make)
 
 
+def attach(shell: Any) -> None:
+    """For the extension and the command line, which need the kernel to answer before any cell."""
+    follow(shell)
+    host.current()
+    shell.meta["durable_agent"]["attached"] = True
+
+
 def load(shell: Any) -> None:
     from .magics import AgentMagics, complete
 

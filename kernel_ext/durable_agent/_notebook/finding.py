@@ -21,10 +21,6 @@ _SYNCED = re.compile(
 )
 
 
-def journal_beside(notebook: Path) -> Path:
-    return notebook.with_name(f"{notebook.stem}.agent.duckdb").resolve()
-
-
 def find_notebook(
     folder: Path, sources: Collection[str], *, told: object, unattended: bool, has_ids: bool
 ) -> Path | None:
@@ -37,7 +33,8 @@ def find_notebook(
     # nbclient, started from another notebook or its terminal, passes on that notebook's name.
     if not has_ids and told is None and any(_inherits(parent, name) for parent in parents[:1]):
         named = None
-    if named and not unattended:
+    # The name is stale if the notebook has been renamed since the kernel started.
+    if named and not unattended and (named.exists() or not has_ids):
         return named
 
     # papermill adds a cell of its own.
@@ -47,7 +44,7 @@ def find_notebook(
         fitting = [path for path in dict.fromkeys(candidates) if _holds(path, wanted)]
         if len(fitting) == 1:
             return fitting[0]
-        if fitting:
+        if fitting and not (named and has_ids):
             raise JournalError(
                 "This kernel was not told which notebook it runs, and several hold the cells run "
                 f"so far: {listing(path.name for path in fitting)}. Nothing was written. Name the "

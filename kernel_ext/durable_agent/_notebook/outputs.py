@@ -6,11 +6,13 @@ from typing import Any
 from IPython.display import display, update_display
 
 from .._api.session import Session
-from .board import Board
+from .._views.board import Board
+from .._views.picture import Panel
+from .._views.saved import MIME, VERSION, bounded
+from .._views.still import as_plain_text, as_stills, is_busy
 from .cells import Cells, Execution
+from .page import Page
 from .painter import painter
-from .picture import Panel
-from .still import as_html, as_plain_text, is_busy
 
 PER_CELL = 5
 """A loop over tickets shows this many timelines, and then a count."""
@@ -19,18 +21,26 @@ KEPT = 200
 
 
 class Output:
-    """A still timeline, which is what gets saved, and before it a widget if a person is there.
+    """A timeline under a cell. With our extension, the page keeps it current from then on.
 
-    They are two outputs, since updating one that held the widget would draw the widget anew.
+    Elsewhere we do: there is a still one, which gets saved, and before it a widget if a person is
+    there. They are two outputs, since updating one that held the widget would draw it anew.
     """
 
-    def __init__(self, panel: Panel, execution: Execution) -> None:
+    def __init__(self, panel: Panel, execution: Execution, page: Page) -> None:
         self.panel, self.cell_id = panel, execution.cell_id
         self._id = secrets.token_hex(8)
         self._widget: Any = None
-        self._shown: dict[str, str] = {}
+        self._shown: dict[str, Any] = {}
         self._busy = self._closed = False
-        self.board = self._still = Board(panel, self._changed)
+        self._page = page if page.is_attached and execution.cell_id else None
+        if self._page:
+            self.board = self._still = page.service.boards.add(self._id, [panel])
+            with page.service.lock:
+                bundle, self._busy = self._bundle(), False
+            display(bundle, raw=True)
+            return
+        self.board = self._still = Board([panel], self._changed)
         with painter.lock:
             if not execution.unattended:
                 from .widget import Timeline
@@ -45,14 +55,12 @@ class Output:
     def _changed(self) -> None:
         painter.request(self.paint, 1.0 if self._busy else 0)
 
-    def _bundle(self) -> dict[str, str]:
-        picture = self._still.draw()
+    def _bundle(self) -> dict[str, Any]:
+        picture = bounded(self._still.draw())
         self._busy = is_busy(picture)
-        css_class = self._widget._fallback if self._widget else ""
-        self._shown = {
-            "text/plain": as_plain_text(picture),
-            "text/html": as_html(picture, css_class),
-        }
+        self._shown = {**as_stills(picture, self._widget._fallback if self._widget else "")}
+        if not self._widget:
+            self._shown[MIME] = {"version": VERSION, "id": self._id, **picture}
         return self._shown
 
     def paint(self) -> None:
@@ -66,14 +74,17 @@ class Output:
 
     def close(self, *, gone: bool) -> None:
         self._closed = True
-        self._still.close()
+        if self._page is None:
+            self._still.close()
+        elif gone:
+            self._page.service.boards.remove(self._id)
         if self._widget and gone:
             self._widget.close()
 
 
 class Outputs:
-    def __init__(self, cells: Cells) -> None:
-        self._cells = cells
+    def __init__(self, cells: Cells, page: Page) -> None:
+        self._cells, self._page = cells, page
         self._live: list[Output] = []
         self._in_cell: list[Panel] = []
         self._left_out = 0
@@ -87,7 +98,7 @@ class Outputs:
         if self._cells.running:
             self._in_cell.append(panel)
         if self._cells.kernel:
-            self._live.append(Output(panel, self._cells.last))
+            self._live.append(Output(panel, self._cells.last, self._page))
             if len(self._live) > KEPT:
                 self._live.pop(0).close(gone=False)
 

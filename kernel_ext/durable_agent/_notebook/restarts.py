@@ -5,7 +5,6 @@ import inspect
 import threading
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from .._api.journal import Journal
@@ -15,6 +14,8 @@ from .._runtime.agents import registry
 from .._runtime.engine import Engine, close_all, engines
 from .._runtime.standing import missing_code, standing
 from .cells import Cells
+from .page import Page
+from .place import Place
 
 IDLE = 0.3
 """With no new cell for this long, Run All is over and the kernel counts as idle."""
@@ -82,8 +83,8 @@ def resume_now(
 
 
 class Resumer:
-    def __init__(self, cells: Cells, default_journal: Callable[[], Path]) -> None:
-        self._cells, self._default_journal = cells, default_journal
+    def __init__(self, cells: Cells, place: Place, page: Page) -> None:
+        self._cells, self._place, self._page = cells, place, page
 
     def when_idle(self) -> None:
         if registry.all():
@@ -96,12 +97,14 @@ class Resumer:
 
     def _resume(self, count: int) -> None:
         def idle() -> bool:
-            return self._cells.count == count and not Engine.leaving
+            held = self._page.comeback.holding
+            return self._cells.count == count and not (held or Engine.leaving)
 
         reports: list[str] = []
-        for named in {defined.journal for defined in registry.all()} if idle() else ():
+        if idle() and self._place.written_to():
+            self._place.note_use()
+        for path in self._place.written_to() if idle() else ():
             try:
-                path = named or self._default_journal()
                 if path.exists():
                     engine = Journal._at(path)._engine
                     reports += resume_now(engine, allowed=idle)
@@ -110,7 +113,7 @@ class Resumer:
                 self._schedule(count, 2.0)
             except DurableAgentError:
                 continue  # the user meets this error, with its remedy, at the next prompt
-        if reports and idle():
+        if reports and idle() and not self._page.is_attached:
             more = [f"… and {len(reports) - 5} more."] * (len(reports) > 5)
             print(
                 "\n".join([*reports[:5], *more, "`%agent show NAME` shows a session."]), flush=True

@@ -9,10 +9,11 @@ import traitlets
 from .._api.run import Run
 from .._api.session import Session
 from .._core.errors import DurableAgentError, InvalidInput
-from .board import Board
+from .._views.board import Board
+from .._views.picture import Panel
+from .._views.rows import Drawn
+from .._views.still import as_stills, is_busy
 from .painter import painter
-from .picture import Drawn, Panel
-from .still import as_html, as_plain_text, is_busy
 
 _STATIC = Path(__file__).with_name("static")
 MOST_CHANGES = 20
@@ -37,7 +38,7 @@ class Timeline(anywidget.AnyWidget):
                 f"Timeline takes a Session or a Run, not {session!r}. "
                 "Journal().session(name) gives a session by its name."
             )
-        self._board = Board(panel or Panel.of(session), lambda: painter.request(self._paint))
+        self._board = Board([panel or Panel.of(session)], lambda: painter.request(self._paint))
         self._base_rows: dict[str, Drawn] = {}
         with painter.lock:
             super().__init__(_frames=self._snapshot(self._board.draw(), 1), **kwargs)
@@ -89,6 +90,5 @@ class Timeline(anywidget.AnyWidget):
         if bundle and self._fallback:
             bundle[0]["text/plain"] = ""  # the output that follows this one has it
         elif bundle:
-            picture = self._board.draw()
-            bundle[0].update({"text/plain": as_plain_text(picture), "text/html": as_html(picture)})
+            bundle[0].update(as_stills(self._board.draw()))
         return bundle

@@ -27,6 +27,9 @@ PRINT_DELAY = 0.05
 
 
 class Attempts:
+    echo = True
+    """Whether what tools print also goes where it would have gone."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -37,8 +40,6 @@ class Attempts:
         self.flights: dict[str, Flight] = {}
         """By the id of the step."""
         self.locks = documents.DocumentLocks()
-        self.echo = True
-        """Whether what tools print also goes where it would have gone."""
         self._ledger, self._loop = ledger, loop
         self._wake, self._on_activity = wake, on_activity
         self.blocked: dict[str, set[documents.Key]] = {}

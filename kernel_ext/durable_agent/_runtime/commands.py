@@ -37,7 +37,7 @@ def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] |
         approval = e.GateApproved(step=step.number, arguments=arguments if edited else None)
         engine.ledger.write(line.id, approval)
     if step.outcome is None:
-        _go_on(engine, line)
+        go_on(engine, line)
 
 
 def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str, Json]) -> None:
@@ -56,7 +56,7 @@ def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
     if step.kind != "tool" or step.outcome or step.attempts:
         _run_at_gate(engine, line, step, "denied")
     engine.ledger.write(line.id, e.StepEnded(step=step.number, status="denied", error=reason))
-    _go_on(engine, line)
+    go_on(engine, line)
 
 
 def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
@@ -70,7 +70,7 @@ def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
     return run
 
 
-def _go_on(engine: Engine, line: Line) -> None:
+def go_on(engine: Engine, line: Line) -> None:
     """After a decision. A run that lacks code is left for when the code is there."""
     if line.id in engine.scheduler.driven or not (
         line.head and missing_code(engine, line, line.head)

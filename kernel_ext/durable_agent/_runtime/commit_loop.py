@@ -98,6 +98,21 @@ class CommitLoop:
         self._put(_Job(action, future, alone=True))
         result_of(future)
 
+    def between(self, action: Callable[[], None]) -> None:
+        """Run `action` on the loop between two commits, without taking the file for it."""
+        done: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                action()
+            except Exception as error:
+                done.set_exception(error)
+            else:
+                done.set_result(None)
+
+        self.later(0, run)
+        result_of(done)
+
     @property
     def has_stalled_work(self) -> bool:
         return bool(self._stalled)
@@ -121,20 +136,15 @@ class CommitLoop:
 
     def let_go(self, *, closing: bool = False) -> None:
         """Release the file now if nothing needs it. With `closing`, the thread ends too."""
-        done: Future[None] = Future()
 
         def release() -> None:
-            try:
-                self._release_at, self._closing = 0, closing
-                if closing:
-                    self._timers, self._stalled, self.trouble = [], [], None
-                self._release_if_idle()
-            finally:
-                done.set_result(None)
+            self._release_at, self._closing = 0, closing
+            if closing:
+                self._timers, self._stalled, self.trouble = [], [], None
+            self._release_if_idle()
 
         if self._thread is not None:
-            self.later(0, release)
-            result_of(done)
+            self.between(release)
 
     def _put(self, item: _Job | tuple[float, Callable[[], None]]) -> None:
         with self._starting:

@@ -16,7 +16,7 @@ from .._core.errors import DurableAgentError, JournalError
 from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
 from . import identity
-from .commit_loop import CommitLoop, result_of
+from .commit_loop import PATIENCE, CommitLoop, result_of
 from .ledger import Ledger, NotLoaded
 from .scheduler import Scheduler
 
@@ -35,16 +35,19 @@ class Engine:
     """The process has been asked to shut down."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.ledger = Ledger(path)
         self.loop = CommitLoop(self.ledger, self)
-        self.scheduler = Scheduler(path, self.ledger, self.loop, self._on_activity)
+        self.scheduler = Scheduler(self.ledger, self.loop, self._on_activity)
         self.claims = Claims()
         self.stops: dict[tuple[str, str], float] = {}
         """When Stop paused each run, by session and run."""
         self._listeners: dict[str | None, list[Listener]] = {}
         self._live: dict[str | None, list[Listener]] = {}
         self._polling = False
+
+    @property
+    def path(self) -> Path:
+        return self.ledger.path
 
     # What the commit loop asks of us.
 
@@ -175,6 +178,20 @@ class Engine:
     def locate(self, session: str, run: str) -> tuple[Line, Run]:
         line = self.ledger.line(session)
         return line, line.runs[run]
+
+    def move(self, target: Path) -> None:
+        """Handles, and calls in flight, go on with the journal under its new path."""
+
+        def move() -> None:
+            source = self.path
+            self.ledger.log.database.move(target, self.holder, PATIENCE)
+            self.ledger.forget()
+            with _engines_lock:
+                _engines.pop(source, None)
+                _engines[target] = self
+
+        self.loop.between(move)
+        self.loop.call(lambda: None)
 
     # Leaving.
 

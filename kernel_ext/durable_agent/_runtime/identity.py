@@ -9,12 +9,12 @@ import os
 import secrets
 import socket
 
-import platformdirs
 import psutil
 
 from .._core.actions import Fate
 from .._core.catalog import Process
 from .._core.events import ProcessStarted
+from .._records.folder import place
 
 
 def this_process(journal_id: str) -> ProcessStarted:
@@ -55,7 +55,7 @@ def _host() -> str:
 @functools.cache
 def _user_key() -> bytes:
     """A random key kept in the user's own data folder, or else their name on this machine."""
-    path = platformdirs.user_data_path("durable-agent", appauthor=False) / "user-key"
+    path = place("user-key")
     try:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,9 +4,11 @@
 Nobody outside sees that state before `commit`: the commit loop holds its lock across both.
 """
 
+import contextlib
+import gc
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .._core import events as e
@@ -17,13 +19,28 @@ from .._core.errors import NotFound, listing
 from .._core.fold import apply, fold
 from .._core.messages import Transcript
 from .._core.state import Line
-from .._store.log import Log
+from .._store.log import Log, Totals
 from .._store.rows import Row, seal
 from . import identity
 
 
 class NotLoaded(Exception):
     """The answer is in the file, which only the commit loop may read."""
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A fold makes many objects and no garbage, and looking for some takes a third of its time."""
+    was_enabled, before = gc.isenabled(), gc.get_count()[0]
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_count()[0] - before > 10_000 and not gc.get_freeze_count():
+            gc.freeze()  # these two make them old, unexamined
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 class Ledger:
@@ -41,10 +58,15 @@ class Ledger:
         self._transcripts: dict[str, Transcript] = {}
         self._shared: dict[str, DocumentLog] = {}
         self._seqs: dict[str, int] = {}
+        self._totals: dict[str, Totals] = {}
         self._staged: list[tuple[e.Record, Row]] = []
         self._after_commit: list[Callable[[], None]] = []
         self._on_rollback: list[Callable[[], object]] = []
         self._process: e.ProcessStarted | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.log.database.path
 
     @property
     def current(self) -> bool:
@@ -74,13 +96,14 @@ class Ledger:
     def forget(self) -> None:
         self.catalog, self.loaded = Catalog(), False
         self._lines, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
+        self._totals = {}
 
     # Reading.
 
     def entry(self, session: str) -> SessionEntry:
         if session not in self.catalog.sessions:
             raise NotFound(
-                f"That session is no longer in {self.log.database.path.name}: it was purged, or "
+                f"That session is no longer in {self.path.name}: it was purged, or "
                 "the file was deleted or replaced. `journal.sessions` lists those that are."
             )
         return self.catalog.sessions[session]
@@ -88,7 +111,7 @@ class Ledger:
     def named(self, name: str) -> SessionEntry:
         if name not in self.catalog.names:
             raise NotFound(
-                f"There is no session named {name!r} in {self.log.database.path.name}. "
+                f"There is no session named {name!r} in {self.path.name}. "
                 f"Its sessions are: {listing(self.catalog.names)}."
             )
         return self.catalog.names[name]
@@ -96,8 +119,18 @@ class Ledger:
     def line(self, session: str) -> Line:
         if session not in self._lines:
             parts = self.catalog.lineage(self.entry(session).id)
-            self._lines[session] = fold(r for part in parts for r in self._stream(*part))
+            with _without_collections():
+                self._lines[session] = fold(r for part in parts for r in self._stream(*part))
         return self._lines[session]
+
+    def glance(self, entry: SessionEntry) -> Line | Totals:
+        """The line if it is at hand or unfinished. Listing the others must not read them all."""
+        if entry.unfinished or entry.id in self._lines:
+            return self.line(entry.id)
+        if entry.id not in self._totals:
+            self._require_file()
+            self._totals = dict.fromkeys(self.catalog.sessions, Totals()) | self.log.totals()
+        return self._totals[entry.id]
 
     def transcript(self, line: Line) -> Transcript:
         return self._transcripts.setdefault(line.id, Transcript()).catch_up(line.steps)
@@ -116,9 +149,12 @@ class Ledger:
     def fate(self, epoch: int) -> Fate:
         return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
 
-    def _stream(self, stream: str, upto: int | None = None) -> list[e.Record]:
+    def _require_file(self) -> None:
         if threading.get_ident() != self.owner or not self.log.database.attached:
             raise NotLoaded
+
+    def _stream(self, stream: str, upto: int | None = None) -> list[e.Record]:
+        self._require_file()
         staged = [r for r, _ in self._staged if r.stream == stream]
         return self.log.stream(stream, upto) + [r for r in staged if upto is None or r.seq <= upto]
 
@@ -147,6 +183,7 @@ class Ledger:
         stream, event = record.stream, record.event
         self._seqs[stream] = record.seq
         self.touched.add(stream)
+        self._totals.pop(stream, None)
         if isinstance(event, CATALOG_EVENTS):
             self.catalog.apply(record)
         if stream in self._lines:

@@ -54,15 +54,44 @@ def submit(engine: Engine, prompt: Prompt) -> Ticket:
     return _Submission(engine, prompt).submit()
 
 
-def run_again(engine: Engine, prompt: Prompt, session: str, run: str) -> Ticket:
+def run_again(engine: Engine, prompt: Prompt, line: Line, found: Run) -> Ticket:
     """The Run again button. A second click finds the run that the first one made."""
-    line, found = engine.locate(session, run)
     request = engine.ledger.catalog.requests[found.request]
     newest = engine.locate(*request.results[-1])
     fresh = newest[1].id == found.id
     asked = replace(prompt, fresh=fresh, request_id=request.request_id)
     submission = _Submission(engine, asked, request.origin)
     return submission.take(*((line, found) if fresh else newest))
+
+
+def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[Line, Run]:
+    """A prompt from outside, for an agent that need not be defined here."""
+    entry, run = engine.ledger.catalog.names.get(name), lines.new_id()
+    line = engine.ledger.line(entry.id) if entry else lines.create(engine, name, for_run=False)
+    _clear_the_way(engine, line)
+    origin = e.Origin(outside=True)
+    engine.ledger.write(
+        line.id,
+        e.RunRequested(
+            run=run, request=run, agent=agent, prompt=text, digest=digest(text), origin=origin
+        ),
+    )
+    commands.go_on(engine, line)
+    return line, line.runs[run]
+
+
+def _clear_the_way(engine: Engine, line: Line) -> list[Notice]:
+    """A new prompt does not queue behind a run that its user has walked away from."""
+    notices = []
+    for run in list(line.unfinished.values()):
+        if run.ended:
+            ended = run.ended.model_copy(update={"resumable": False})
+            commands.finish(engine, line, run, ended, "The run had failed.")
+        elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
+            commands.cancel(engine, line, run, "A new prompt took the run's place.")
+            text = f"The unfinished run of {shorten(run.prompt, 40)!r} was cancelled first."
+            notices.append(Notice(text))
+    return notices
 
 
 def claim(engine: Engine, asker: Asker, request: Request) -> None:
@@ -97,6 +126,8 @@ class _Submission:
             found = self._by_request_id(prompt.request_id, line)
         else:
             found = self._by_text(line) if line else self._alone() if prompt.alone else None
+        if isinstance(prompt.asker, Cell) and prompt.asker.setting_up:
+            return self._look_at(found)
         if found is None and line and prompt.rewinds and isinstance(prompt.asker, Cell):
             runs = self._runs(line)
             requests = [self.catalog.requests[request] for request in runs]
@@ -249,6 +280,20 @@ class _Submission:
             self.ledger.write(line.id, e.RunResumed(run=run.id))
         return self._hand_over(line, run)
 
+    def _look_at(self, found: tuple[Line, Run] | None) -> Ticket:
+        """A set-up cell gets its run as it stands, and no pause is lifted for it."""
+        if found is None:
+            raise InvalidInput(
+                f"A set-up cell sent a new prompt, {shorten(self.prompt.text, 40)!r}, and no new "
+                "run starts during set-up. Nothing was sent. Move the prompt to a cell of its own."
+            )
+        line, run = found
+        claim(self.engine, self.prompt.asker, self.catalog.requests[run.request])
+        if not run.over:
+            self.engine.scheduler.bind(line.id, run.id, self.prompt.agent, self.prompt.execution)
+            commands.resume_by_itself(self.engine, line.id)
+        return Ticket(self.prompt, line.id, run.id, from_journal=run.status == "done")
+
     def _back_to_failure(self, line: Line, run: Run, seq: int) -> Line:
         new = lines.rewind(self.engine, self.ledger.entry(line.id), seq)
         self.ledger.write(new.id, e.RunPaused(run=run.id, cause="edit", reason="It had failed."))
@@ -271,7 +316,7 @@ class _Submission:
         if line is None:
             name = prompt.session_name or lines.free_name(self.engine, f"{prompt.agent.name}-")
             line = lines.create(self.engine, name, for_run=prompt.alone)
-        self._clear_the_way(line)
+        self.ticket.notices += _clear_the_way(self.engine, line)
         run = lines.new_id()
         requested = e.RunRequested(
             run=run,
@@ -287,17 +332,6 @@ class _Submission:
         if isinstance(prompt.asker, Cell | Script):
             self.engine.claims.taken[requested.request] = prompt.asker
         return self._hand_over(line, line.runs[run])
-
-    def _clear_the_way(self, line: Line) -> None:
-        """A new prompt does not queue behind a run that its user has walked away from."""
-        for run in list(line.unfinished.values()):
-            if run.ended:
-                ended = run.ended.model_copy(update={"resumable": False})
-                commands.finish(self.engine, line, run, ended, "The run had failed.")
-            elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
-                commands.cancel(self.engine, line, run, "A new prompt took the run's place.")
-                text = f"The unfinished run of {shorten(run.prompt, 40)!r} was cancelled first."
-                self.ticket.notices.append(Notice(text))
 
     def _hand_over(self, line: Line, run: Run) -> Ticket:
         if not run.over:

@@ -5,7 +5,6 @@ import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from .._core import events as e
 from .._core.actions import Action, Examine, Lacks, Start, Verdict, WakeAt, World
@@ -29,7 +28,7 @@ class _Binding:
 
 class Scheduler:
     def __init__(
-        self, path: Path, ledger: Ledger, loop: CommitLoop, on_activity: Callable[[str], None]
+        self, ledger: Ledger, loop: CommitLoop, on_activity: Callable[[str], None]
     ) -> None:
         self.driven: set[str] = set()
         self.lacking: dict[str, str] = {}
@@ -37,7 +36,7 @@ class Scheduler:
         """The process is leaving, so only calls that a person has approved still start."""
         self.attempts = Attempts(ledger, loop, self.wake, on_activity)
         self.verdicts = Verdicts(self._wake_soon)
-        self._path, self._ledger, self._loop = path, ledger, loop
+        self._ledger, self._loop = ledger, loop
         self._dirty: dict[str, None] = {}
         self._alarms: set[tuple[str, float]] = set()
         self._bindings: dict[str, dict[str, _Binding]] = {}
@@ -78,7 +77,7 @@ class Scheduler:
         if a later cell defines it, or if the run is stuck and the new one may be the remedy,
         and never from one that the notebook still has a variable for.
         """
-        latest = registry.find(run.agent, self._path)
+        latest = registry.find(run.agent, self._ledger.path)
         bound = self._bindings.get(line.id, {}).get(run.id)
         if bound is None:
             return self._as_before(run) or (latest.agent if latest else None)
@@ -94,7 +93,7 @@ class Scheduler:
 
     def _as_before(self, run: Run) -> AgentSource | None:
         """Of several agents with its name, the one that an earlier process ran it with."""
-        namesakes = registry.namesakes(run.agent, self._path)
+        namesakes = registry.namesakes(run.agent, self._ledger.path)
         wanted = run.pinned or (run.configured and run.configured.agent.fingerprint)
         for agent in namesakes if len(namesakes) > 1 else ():
             with contextlib.suppress(InvalidInput):

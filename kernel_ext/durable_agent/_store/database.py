@@ -60,6 +60,9 @@ class Database:
 
     def open(self, holder: str, patience: float, *, create: bool) -> bool:
         """Take the file. Returns False if there is none, and none was to be made."""
+        if self._inode and not self.path.parent.exists():
+            # Not the same as a deleted file: results must wait in case the folder was renamed.
+            raise JournalError(f"The folder of {self.path} has gone. Put it back, or restart.")
         if not create and not self.path.exists():
             return False
         deadline = time.monotonic() + patience
@@ -166,6 +169,27 @@ class Database:
         self._attach_journal(time.monotonic())
         self._build(self.journal_id, fill)
         self._attach_journal(time.monotonic())
+
+    def move(self, target: Path, holder: str, patience: float) -> None:
+        """Give the file another path. If it has gone there with its folder, only follow it."""
+        lock = JournalLock(target)
+        if self.path.exists():
+            if not self.attached:
+                self.open(holder, patience, create=False)
+            with self.reporting("move"):
+                lock.acquire(holder, patience)
+                try:
+                    if target.exists():
+                        raise JournalError(f"{target} exists, so {self.path} was left where it is.")
+                    self.checkpoint()
+                    files.move(self.path, target)
+                except BaseException:
+                    lock.release()
+                    raise
+        self.abandon()
+        if self.held:
+            self._lock.release(remove=True)
+        self.path, self._lock = target, lock
 
     def check_in_place(self) -> None:
         """Writes to a file that has been deleted or replaced would vanish."""

@@ -1,5 +1,6 @@
 """File operations that a kill cannot leave half done."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -37,6 +38,19 @@ def put_in_place(draft: Path, journal: Path) -> None:
     _sync(draft)
     draft.replace(journal)
     _sync_folder(journal.parent)
+
+
+def move(journal: Path, target: Path) -> None:
+    """At every moment, one of the two names has the whole journal."""
+    clear_remains(target)
+    try:
+        put_in_place(journal, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        draft = sidecar(target, "draft")
+        put_in_place(Path(shutil.copy(journal, draft)), target)
+        journal.unlink()
 
 
 @contextmanager

@@ -24,6 +24,13 @@ def busy(journal: Path, holder: str) -> JournalBusy:
     )
 
 
+def holder_of(journal: Path) -> int | None:
+    """The id of the process that last said it held the file."""
+    with contextlib.suppress(OSError, ValueError):
+        return int(sidecar(journal, "holder").read_bytes().rpartition(b"(pid ")[2].rstrip(b")"))
+    return None
+
+
 class JournalLock:
     def __init__(self, journal: Path) -> None:
         self._journal = journal

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
-from .._core.data import encode
+from .._core.data import encode, well_formed
 from .._core.errors import InvalidInput, JournalError
-from .._core.events import Record
+from .._core.events import Record, RunRequested
 from . import files
 from .database import Database
 from .rows import Row, is_known, unseal
@@ -25,6 +25,31 @@ _SELECT = """
 SELECT stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash
 FROM log WHERE {} ORDER BY pos
 """
+
+_TOTALS = """
+SELECT stream,
+       coalesce(max((data ->> 'step')::INTEGER), 0),
+       coalesce(sum((data ->> '$.usage.input_tokens')::BIGINT), 0),
+       coalesce(sum((data ->> '$.usage.output_tokens')::BIGINT), 0),
+       coalesce(arg_max(data ->> 'status', seq) FILTER (type = 'run.ended'), 'done')
+FROM log WHERE type IN ('step.ended', 'attempt.failed', 'run.ended') GROUP BY stream
+"""
+
+_SEARCH = """
+SELECT stream, min(step) FROM _events
+WHERE type IN ('step.planned', 'step.ended', 'step.printed')
+  AND contains(lower(concat_ws(' ', value, data ->> 'name', data ->> 'error')), lower(?))
+GROUP BY stream
+"""
+
+
+class Totals(NamedTuple):
+    """Enough of a finished session to list it, without folding it."""
+
+    steps: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    status: str = "done"
 
 
 class Log:
@@ -80,6 +105,13 @@ class Log:
     def last_seq(self, stream: str) -> int:
         return self._fetch("SELECT max(seq) FROM log WHERE stream = ?", [stream])[0][0] or 0
 
+    def totals(self) -> dict[str, Totals]:
+        return {stream: Totals(*figures) for stream, *figures in self._fetch(_TOTALS, [])}
+
+    def search(self, text: str) -> dict[str, int]:
+        """For each stream whose own steps hold the text, the first of them."""
+        return dict(self._fetch(_SEARCH, [encode(well_formed(text))[1:-1]]))
+
     def _survey(self, after: int) -> None:
         kinds = self._fetch(
             "SELECT DISTINCT type, version FROM log "
@@ -102,12 +134,12 @@ class Log:
             self._last, self.last_epoch = (position, micros), epoch
 
     def _records(self, condition: str, parameters: list[object]) -> list[Record]:
-        rows = [Row(*row) for row in self._fetch(_SELECT.format(condition), parameters)]
-        if wanted := {row.hash for row in rows if row.hash}:
+        rows = self._fetch(_SELECT.format(condition), parameters)
+        if wanted := {row[-1] for row in rows} - {None}:
             query = "SELECT hash, value FROM log WHERE type = 'value' AND hash IN ?"
             values = dict(self._fetch(query, [list(wanted)]))
-            rows = [row._replace(value=values.get(row.hash)) if row.hash else row for row in rows]
-        return [unseal(row) for row in rows]
+            rows = [(*row[:-2], values.get(row[-1]), None) if row[-1] else row for row in rows]
+        return list(map(unseal, rows))
 
     def _fetch(self, query: str, parameters: list[object]) -> list[Any]:
         with self.database.reporting("read"):
@@ -155,6 +187,17 @@ class Log:
     def reader(self) -> "Reader":
         with self.database.reporting("read"):
             return Reader(self.database.connection.cursor())
+
+
+def prompts_in(path: Path, holder: str) -> list[RunRequested]:
+    """A look at a journal that is not ours, which writes nothing to it."""
+    log = Log(path)
+    try:
+        found = log.index([RunRequested.TYPE]) if log.database.open(holder, 1, create=False) else []
+    finally:
+        log.database.abandon()
+        log.database.unlock()
+    return [record.event for record in found if isinstance(record.event, RunRequested)]
 
 
 class Reader:

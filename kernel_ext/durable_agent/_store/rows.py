@@ -1,8 +1,10 @@
 """An event as a row of the log, and back."""
 
+import functools
 import hashlib
 import json
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -52,20 +54,33 @@ def is_known(event_type: str, version: int) -> bool:
     return event_type in EVENT_TYPES and version <= EVENT_TYPES[event_type].VERSION
 
 
-def unseal(row: Row) -> Record:
-    """Rows of unknown kinds get here only if they are marked as safe to skip."""
-    event: Event = Skipped()
-    if is_known(row.type, row.version):
-        kind = EVENT_TYPES[row.type]
+@functools.cache
+def _reader(event_type: str, version: int) -> Callable[[str, str | None], Event]:
+    if not is_known(event_type, version):
+        return lambda data, value: Skipped()
+    kind = EVENT_TYPES[event_type]
+    kind.model_rebuild()
+    validate, field = kind.__pydantic_validator__.validate_json, kind.VALUE
+
+    def read(data: str, value: str | None) -> Event:
+        text = data if value is None or field is None else f'{data[:-1]},"{field}":{value}}}'
         try:
-            fields = json.loads(row.data)
-            if kind.VALUE and row.value is not None:
-                fields[kind.VALUE] = json.loads(row.value)
-            event = kind.model_validate(fields)
-        except (ValueError, TypeError) as error:
-            detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            raise JournalError(
-                f"Event {row.seq} of stream {row.stream} ({row.type}) cannot be read: {detail}. "
-                "Nothing was written. Restore the journal from a copy."
-            ) from error
-    return Record(row.stream, row.seq, row.micros / 1e6, row.epoch, event)
+            event: Event = validate(text)
+        except ValidationError:
+            event = kind.model_validate(json.loads(text))  # slower, but it takes deeper nesting
+        return event
+
+    return read
+
+
+def unseal(row: tuple[Any, ...]) -> Record:
+    """Takes the fields of a `Row`. Unknown kinds get here only if marked as safe to skip."""
+    stream, seq, micros, epoch, event_type, version, data, value, _ = row
+    try:
+        return Record(stream, seq, micros / 1e6, epoch, _reader(event_type, version)(data, value))
+    except (ValueError, TypeError) as error:
+        detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise JournalError(
+            f"Event {seq} of stream {stream} ({event_type}) cannot be read: {detail}. "
+            "Nothing was written. Restore the journal from a copy."
+        ) from error

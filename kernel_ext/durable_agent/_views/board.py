@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from .._api import host
 from .._api.run import Run
 from .._api.session import UNCHANGED, Session, as_result
 from .._api.step import Step
@@ -11,18 +12,19 @@ from .._core.data import Json, decode, shorten
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
 from .._core.matching import Click
 from .._runtime import commands, forks, prompts
-from .picture import ROWS, Drawn, Panel, editable
+from .picture import ROWS, Asked, Panel
+from .rows import Drawn, editable
 
 _RUN_COMMANDS = {"pause": commands.pause, "resume": commands.resume, "cancel": commands.cancel}
 
 
 class Board:
-    def __init__(self, panel: Panel, on_change: Callable[[], None]) -> None:
-        self.panels = [panel]
+    def __init__(self, panels: list[Panel], on_change: Callable[[], None]) -> None:
+        self.panels = panels
         self.on_new_run: Callable[[Run], None] = lambda run: None
         self._on_change = on_change
         self._watching: dict[str, Callable[[], None]] = {}
-        self._last: Drawn = {"panels": [], "rows": []}
+        self._last: Drawn = {"panels": [], "rows": [], "specs": []}
 
     def draw(self) -> Drawn:
         """If the journal is out of reach just now, the last picture stands."""
@@ -30,7 +32,8 @@ class Board:
             self._watch()
             drawn = [panel.draw() for panel in self.panels]
             rows = [row for _, some in drawn for row in some]
-            self._last = {"panels": [panel for panel, _ in drawn], "rows": rows}
+            specs = [panel.spec for panel in self.panels]
+            self._last = {"panels": [panel for panel, _ in drawn], "rows": rows, "specs": specs}
             self._watch()
         return self._last
 
@@ -62,10 +65,10 @@ class Board:
                 self._fork(panel, session, _step(session, step), text)
             case {"type": "expand", "step": step}:
                 panel.expanded.add(step)
-            case {"type": "earlier"}:
+            case {"type": "earlier" | "later"}:
                 panel.most_rows += 2 * ROWS
-            case {"type": "again"} if panel.ticket:
-                self._again(panel, panel.ticket)
+            case {"type": "again"} if panel.asked and panel.run:
+                self._again(panel, panel.asked, panel.run)
             case {"type": action, "run": run} if action in _RUN_COMMANDS:
                 Run(panel.engine, panel.session, run)._command(_RUN_COMMANDS[action])
             case _:
@@ -85,14 +88,22 @@ class Board:
         )
         self.panels.append(Panel(panel.engine, made, step._read(lambda stored: stored.run)))
 
-    def _again(self, panel: Panel, old: prompts.Ticket) -> None:
-        engine = panel.engine
-        new = engine.loop.call(
-            lambda: prompts.run_again(engine, old.prompt, panel.session, old.run)
-        )
-        self.panels[self.panels.index(panel)] = Panel(
-            engine, new.session, new.run, new.notices, new
-        )
+    def _again(self, panel: Panel, asked: Asked, run_id: str) -> None:
+        engine, execution = panel.engine, host.current().execution
+
+        def again() -> prompts.Ticket:
+            line, run = engine.locate(panel.session, run_id)
+            agent = asked.agent or engine.scheduler.agent_of(line, run)
+            if agent is None:
+                raise NotFound(f"The agent {run.agent!r} is not defined yet. Run its cell first.")
+            session = None if asked.alone else line.id
+            prompt = prompts.Prompt(
+                agent, run.prompt, Click(), execution, session_id=session, rewinds=asked.rewinds
+            )
+            return prompts.run_again(engine, prompt, line, run)
+
+        new = engine.loop.call(again)
+        self.panels[self.panels.index(panel)] = Panel.for_ticket(engine, new)
         self.on_new_run(Run(engine, new.session, new.run, new.prompt.agent))
 
 

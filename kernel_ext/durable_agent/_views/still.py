@@ -2,13 +2,13 @@
 
 import functools
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import escape
 
 from markdown_it import MarkdownIt
 
-from .picture import Drawn
+from .._core.data import visible
+from .rows import Drawn
 
 _OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
 _CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px"'
@@ -18,17 +18,7 @@ def is_busy(picture: Drawn) -> bool:
     return any(run["status"] == "running" for panel in picture["panels"] for run in panel["runs"])
 
 
-def visible(text: str) -> str:
-    """Spell out characters that hide or reorder text, or that would steer a terminal."""
-
-    def spell(found: re.Match[str]) -> str:
-        hidden = unicodedata.category(found[0]) in ("Cc", "Cf", "Zl", "Zp")
-        return found[0].encode("unicode_escape").decode() if hidden else found[0]
-
-    return re.sub(r"[^\n\t -~]", spell, text)
-
-
-def _harmless(text: str) -> str:
+def harmless(text: str) -> str:
     """For prose, where joiners and direction marks belong and escape sequences do not."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: visible(found[0]), text)
 
@@ -40,7 +30,9 @@ def _marks(row: Drawn) -> str:
 
 def _status(row: Drawn) -> str:
     words: str = "interrupted: may have run" if row["status"] == "interrupted" else row["status"]
-    return words + (f" ({len(row['attempts'])} attempts)" if len(row["attempts"]) > 1 else "")
+    return words + (
+        f" ({row['attempts'][-1]['number']} attempts)" if len(row["attempts"]) > 1 else ""
+    )
 
 
 def _cost(row: Drawn) -> str:
@@ -71,12 +63,15 @@ def _heading(panel: Drawn, run: Drawn) -> str:
     return visible(" · ".join(filter(None, parts)))
 
 
-def _gate(panel: Drawn, gate: Drawn) -> list[str]:
-    session = f"Journal().session({panel['session']!r})"
+def _from_python(session: str, code: str) -> str:
+    return f'Journal().session({session!r}).approve("{code}"). To refuse: .deny(...)'
+
+
+def _gate(panel: Drawn, gate: Drawn, how: Callable[[str, str], str] = _from_python) -> list[str]:
     return [
         visible(" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))),
         visible(gate["arguments"]),
-        visible(f'To approve: {session}.approve("{gate["code"]}"). To refuse: .deny(...)'),
+        visible(f"To approve: {how(panel['session'], gate['code'])}"),
     ]
 
 
@@ -93,21 +88,28 @@ def _rows(picture: Drawn, panel: Drawn, run: Drawn) -> Iterator[Drawn]:
     return (r for r in picture["rows"] if (r["panel"], r["run"]) == (panel["id"], run["id"]))
 
 
-def as_plain_text(picture: Drawn) -> str:
+def row_as_text(panel: Drawn, row: Drawn, how: Callable[[str, str], str]) -> list[str]:
+    """`how` gives the way to approve, from a session's name and a gate's code."""
+    cost = f"  ({cost})" if (cost := _cost(row)) else ""
+    head = f"{row['number']:>3} {_marks(row)} {visible(_label(row)):<10}"
+    gate = "\n".join(_gate(panel, row["gate"], how)) if row["gate"] else ""
+    return [
+        f"{head} {_status(row):<8} {_summary(row)}{cost}".rstrip(),
+        *(f"       {text}" for text in gate.splitlines()),
+        *(f"    ┄┄ {label} ┄┄" for label in row["breaks"]),
+    ]
+
+
+def as_plain_text(picture: Drawn, how: Callable[[str, str], str] = _from_python) -> str:
     lines: list[str] = []
     for panel in picture["panels"]:
         lines += _preamble(panel)
         for run in panel["runs"]:
             lines.append(_heading(panel, run))
             for row in _rows(picture, panel, run):
-                cost = f"  ({cost})" if (cost := _cost(row)) else ""
-                head = f"{row['number']:>3} {_marks(row)} {visible(_label(row)):<10}"
-                lines.append(f"{head} {_status(row):<8} {_summary(row)}{cost}".rstrip())
-                gate = "\n".join(_gate(panel, row["gate"])) if row["gate"] else ""
-                lines += [f"       {text}" for text in gate.splitlines()]
-                lines += [f"    ┄┄ {label} ┄┄" for label in row["breaks"]]
-            lines += [_harmless(run["reason"])] if run["reason"] else []
-            lines += ["", _harmless(run["answer"]["text"]), ""] if run["answer"] else []
+                lines += row_as_text(panel, row, how)
+            lines += [harmless(run["reason"])] if run["reason"] else []
+            lines += ["", harmless(run["answer"]["text"]), ""] if run["answer"] else []
     return "\n".join(lines).rstrip()
 
 
@@ -120,13 +122,17 @@ def as_html(picture: Drawn, css_class: str = "") -> str:
             parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
             rows = "".join(_html_row(panel, r, not css_class) for r in _rows(picture, panel, run))
             parts.append(f'<table style="margin-left:0"><tbody>{rows}</tbody></table>')
-            parts += [f"<p>{escape(_harmless(run['reason']))}</p>"] if run["reason"] else []
+            parts += [f"<p>{escape(harmless(run['reason']))}</p>"] if run["reason"] else []
             if answer := run["answer"]:
-                text = _harmless(answer["text"])
+                text = harmless(answer["text"])
                 is_prose = answer["format"] == "markdown"
                 parts.append(_markdown().render(text) if is_prose else f"<pre>{escape(text)}</pre>")
     classes = f"da-static {css_class} tex2jax_ignore mathjax_ignore"
     return f'<div class="{classes}">{"".join(parts)}</div>'
+
+
+def as_stills(picture: Drawn, css_class: str = "") -> dict[str, str]:
+    return {"text/plain": as_plain_text(picture), "text/html": as_html(picture, css_class)}
 
 
 def _html_row(panel: Drawn, row: Drawn, tagged: bool) -> str:

@@ -1,0 +1,134 @@
+"""Which notebook this kernel has, and which journals, as the notebook is renamed and moved."""
+
+import contextlib
+import threading
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from .._api import host
+from .._core.errors import DurableAgentError
+from .._records import kernels
+from .._records.notebooks import NotebookRecord, journal_beside
+from .._runtime.agents import registry
+from .._runtime.engine import Engine, engine_for
+from . import finding
+from .cells import Cells
+
+
+class Place:
+    def __init__(self, shell: Any, cells: Cells) -> None:
+        self.chosen: Path | None = None
+        """Set by `%agent journal PATH`."""
+        self._shell, self._cells = shell, cells
+        self._notebook: Path | None = None
+        self._default: Path | None = None
+        self._root: Path | None = None
+        self._used: dict[Path, None] = {}
+        """The journals that prompts have gone to."""
+        self._remembered: list[Path] = []
+        self._lock = threading.RLock()
+        if told := shell.meta.get("durable_agent"):
+            self.tell(told["root"], told["path"])
+
+    @property
+    def notebook(self) -> Path | None:
+        # An agent with a journal of its own can do without knowing its notebook.
+        with contextlib.suppress(DurableAgentError):
+            self._find()
+        return self._notebook
+
+    @property
+    def is_found(self) -> bool:
+        """Until it is, more cells may run that tell this notebook from others."""
+        return self._default is not None
+
+    @property
+    def folder(self) -> Path:
+        return self._notebook.parent if self._notebook else Path(self._shell.starting_dir)
+
+    @property
+    def record(self) -> NotebookRecord | None:
+        return NotebookRecord(notebook) if (notebook := self.notebook) else None
+
+    def journal(self) -> Path:
+        """Where an agent that names no journal writes."""
+        return self.chosen or host.journal_from_environment() or self._find()
+
+    def _find(self) -> Path:
+        """Once, so that `%cd` does not move the journal."""
+        with self._lock:
+            if self._default is None and self._cells.kernel:
+                self.settle(
+                    finding.find_notebook(
+                        Path(self._shell.starting_dir),
+                        list(self._cells.sources),
+                        told=self._shell.user_ns.get("__vsc_ipynb_file__"),
+                        unattended=self._cells.last.unattended,
+                        has_ids=bool(self._cells.last.cell_id),
+                    )
+                )
+            self._default = self._default or host.resolve(host.DEFAULT_JOURNAL)
+            return self._default
+
+    def settle(self, notebook: Path | None) -> None:
+        if notebook is not None:
+            record = NotebookRecord(notebook)
+            self._notebook, self._default = notebook, record.journal
+            self._remembered = record.journals
+            Engine.holder = f"the kernel of {notebook.name}"
+
+    def tell(self, root: str, path: str) -> None:
+        """The page knows its notebook's path better than a kernel that started earlier can."""
+        with self._lock:
+            if self._used or not path.endswith(".ipynb"):
+                return  # after Save As, a kernel keeps the runs that it has
+            parts, start = PurePosixPath(path).parts, Path(self._shell.starting_dir)
+            # Not every server says where its root is, and a remote kernel sees other paths.
+            roots = [self._root, Path(root).expanduser() if root else None]
+            roots += [start, *start.parents][len(parts) - 1 : len(parts)]
+            for candidate in filter(None, roots):
+                if candidate.joinpath(*parts).is_file():
+                    self._root = candidate
+                    self.settle(candidate.joinpath(*parts))
+                    return
+
+    def renamed(self, root: str, old: str, new: str) -> None:
+        with self._lock:
+            folder = self._root or Path(root).expanduser()
+            before, after = folder / old, folder / new
+            was, now = journal_beside(before), journal_beside(after)
+            if was != now and (was.exists() or not before.parent.exists()):
+                self.move_journal(was, now)
+            NotebookRecord(before).move(after)
+            self.settle(after)
+            self.note_use()
+
+    def move_journal(self, source: Path, target: Path) -> None:
+        with self._lock:
+            engine_for(source).move(target)
+            self._used = {target if path == source else path: None for path in self._used}
+
+    def written_to(self) -> list[Path]:
+        """The journals of the agents that are defined here."""
+        found = []
+        for named in dict.fromkeys(defined.journal for defined in registry.all()):
+            with contextlib.suppress(DurableAgentError):
+                found.append(named or self.journal())
+        return list(dict.fromkeys([*found, *self._used]))
+
+    def journals(self) -> list[Path]:
+        """Those, and the ones that the notebook used before a restart."""
+        return list(dict.fromkeys([*self.written_to(), self.journal(), *self._remembered]))
+
+    def note_use(self, journal: Path | None = None) -> None:
+        """Let the next kernel, and the command line, know where the notebook's agents write."""
+        if journal in self._used or self._cells.kernel is None:
+            return
+        with self._lock:
+            self._used |= {journal: None} if journal else {}
+            if not (journals := self.written_to()):
+                return
+            if record := self.record:
+                record.note_journals(journals)
+            if connection := getattr(self._cells.kernel.parent, "abs_connection_file", None):
+                kernels.announce(connection, journals)

@@ -1,0 +1,145 @@
+"""What the inspector shows of one session. Each runs under the read lock."""
+
+import bisect
+import json
+
+from .._core.data import digest, encode
+from .._core.errors import NotFound
+from .._core.state import Line, Step
+from .._models.chat_wire import request_body
+from .._models.interface import Request
+from .._models.scripted import as_chat
+from .._runtime.engine import Engine
+from .overview import status_of
+from .picture import origin_of
+from .rows import CLIP, Drawn, clipped, describe_break, draw_attempt, summary_of
+
+LONG_CLIP = 50_000
+
+
+def waterfall(engine: Engine, line: Line, start: int, count: int) -> Drawn:
+    entry = engine.ledger.entry(line.id)
+    return {
+        "name": entry.name,
+        "origin": origin_of(engine, entry),
+        "status": status_of(engine, line),
+        "usage": line.usage.model_dump(),
+        "total": len(line.steps),
+        "rows": [_bar(engine, line, step) for step in line.steps[start : start + count]],
+    }
+
+
+def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
+    def span(start: float, end: float | None, kind: str, label: str) -> Drawn:
+        return {"start": start, "end": end, "kind": kind, "label": label}
+
+    orphan = step.status == "running" and step.id not in engine.scheduler.attempts.flights
+    spans = [span(b.since, b.until, "outage", describe_break(b)) for b in step.breaks]
+    if step.opened_at:
+        decided = step.approved_at if step.approved else step.ended_at
+        spans.append(span(step.opened_at, decided, "gate", "At the gate"))
+    if step.kind == "prompt" and step.ended_at:
+        spans.append(span(step.ended_at, step.ended_at, "done", "Sent"))
+    for attempt in step.attempts:
+        result, end = draw_attempt(step, attempt, orphan)["result"], attempt.ended_at
+        if result == "cut off":
+            end = _last_heard(line, step, attempt.started_at, end)
+        label = f"Attempt {attempt.intent.attempt}: {result}"
+        spans.append(span(attempt.started_at, end, result, label))
+    return {
+        "key": str(step.number),
+        "number": step.number,
+        "kind": step.kind,
+        "name": step.name,
+        "status": step.status,
+        "intent": bool(step.attempts) or step.kind == "prompt",
+        "summary": summary_of(step)[:80],
+        "spans": spans,
+    }
+
+
+def _last_heard(line: Line, step: Step, started: float, ended: float | None) -> float:
+    """A call that died with its process is closed only when that is found, long afterwards."""
+    run = line.run_of(step)
+    for other in run.steps[step.number - run.steps[0].number :] if run else ():
+        for outage in other.breaks:
+            if step.number in outage.recovery.steps and outage.until > started:
+                return max(outage.since, started)
+        if other.kind == "model" and other is not step:
+            break
+    return ended or max(line.at, started)
+
+
+def _step(line: Line, number: int) -> Step:
+    if not 1 <= number <= len(line.steps):
+        raise NotFound(f"The session has no step {number}.")
+    return line.step(number)
+
+
+def moment(engine: Engine, line: Line, number: int, messages: int, whole: bool) -> Drawn:
+    """The end of the transcript, and the documents, as they were when a step ended."""
+    step, transcript = _step(line, number), engine.ledger.transcript(line)
+    end = bisect.bisect_right(transcript.trail, number, key=lambda mark: mark[0])
+    start, most = max(end - messages, 0), None if whole else CLIP
+    rows = [
+        {
+            "key": str(index),
+            "number": index,
+            "step": transcript.trail[index][0],
+            "role": message.role,
+            "text": clipped(message.text, most),
+            "calls": [
+                f"{call.name}({encode(call.arguments)[:most]})"
+                for call in (message.reply.calls if message.reply else ())
+            ],
+        }
+        for index, message in enumerate(transcript.messages[start:end], start)
+    ]
+    documents = [] if messages else _documents(engine, line, step, None if whole else LONG_CLIP)
+    return {"earlier": start, "rows": rows, "documents": documents}
+
+
+def _documents(engine: Engine, line: Line, step: Step, most: int | None) -> list[Drawn]:
+    changed = {change.name for change in step.changes}
+    changed |= step.outcome.shared.keys() if step.outcome else set()
+    shared: dict[str, int] = {}
+    for earlier in line.steps[: step.number]:
+        shared |= earlier.outcome.shared if earlier.outcome else {}
+    upto = step.ended_seq or line.seq
+    logs = [(name, "session", log.as_of(upto)) for name, log in line.documents.items()]
+    logs += [(n, "journal", engine.ledger.shared(n).as_of(seq)) for n, seq in shared.items()]
+    return [
+        {
+            "name": name,
+            "scope": scope,
+            "value": clipped(encode(log.value, indent=2), most),
+            "changed": name in changed,
+        }
+        for name, scope, log in logs
+        if log.changes
+    ]
+
+
+def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple[Request, Drawn]:
+    """What an attempt was made with. Attempt 0 is the last."""
+    step = _step(line, number)
+    made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
+    if made is None or made.configured is None or not made.intent.messages:
+        why = "has not been sent yet" if step.kind == "model" else "is not a model call"
+        raise NotFound(f"Step {number} {why}, so it has no request.")
+    agent, count = made.configured.agent, made.intent.messages
+    transcript = engine.ledger.transcript(line)
+    facts = {
+        "attempts": len(step.attempts),
+        "address": agent.model.address,
+        "verified": digest([agent.fingerprint, transcript.trail[count - 1][1]])
+        == made.intent.digest,
+    }
+    return Request(agent, transcript.messages[:count]), facts
+
+
+def request_text(request: Request, whole: bool) -> Drawn:
+    """This can be megabytes, so it needs no lock."""
+    scripted = request.agent.model.provider == "scripted"
+    body = {"messages": as_chat(request)} if scripted else json.loads(request_body(request))
+    return clipped(encode(body, indent=2), None if whole else LONG_CLIP)

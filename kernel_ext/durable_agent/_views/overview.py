@@ -1,0 +1,80 @@
+"""All of a journal's sessions at a glance, and all of its gates. Each runs under the read lock."""
+
+from .._core.catalog import Catalog, SessionEntry
+from .._core.state import Line, Run
+from .._runtime.engine import Engine
+from .._runtime.standing import standing
+from .picture import origin_of
+from .rows import Drawn, draw_row
+
+
+def status_of(engine: Engine, line: Line) -> str:
+    run = line.head or next(reversed(line.runs.values()), None)
+    return standing(engine, line, run).status if run else "empty"
+
+
+def sessions(engine: Engine) -> list[Drawn]:
+    catalog, rows = engine.ledger.catalog, []
+    for order, entry in enumerate(catalog.sessions.values()):
+        if entry.archived:
+            continue
+        seen = engine.ledger.glance(entry)
+        if isinstance(seen, Line):
+            status, steps, usage = status_of(engine, seen), len(seen.steps), seen.usage.model_dump()
+        else:
+            status, steps = seen.status, max(seen.steps, entry.created.at_step or 0)
+            usage = {"input_tokens": seen.input_tokens, "output_tokens": seen.output_tokens}
+        parent = catalog.sessions.get(entry.created.parent or "")
+        rows.append(
+            {
+                "key": entry.id,
+                "name": entry.name,
+                "parent": parent.name if parent else None,
+                "under": _listed_under(catalog, entry),
+                "origin": origin_of(engine, entry),
+                "status": status,
+                "steps": steps,
+                "usage": usage,
+                "order": order,
+            }
+        )
+    return rows
+
+
+def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
+    """An edit's new line descends from its old one, but is listed in its place, above it."""
+
+    def current(line: SessionEntry) -> SessionEntry:
+        heir = catalog.names.get(line.old_line_of or "")
+        return heir if heir and heir.created.family == line.created.family else line
+
+    if current(entry) is not entry:
+        return current(entry).id
+    created = entry.created
+    while created.parent:
+        parent = catalog.sessions[created.parent]
+        if created.cause == "fork" and not parent.archived and current(parent) is not entry:
+            return parent.id
+        created = parent.created
+    return None
+
+
+def unfinished(engine: Engine) -> list[tuple[Line, Run]]:
+    """Each session's first such run. Old lines, and forks never resumed, wait for nothing."""
+    found = []
+    for entry in engine.ledger.catalog.sessions.values():
+        line = engine.ledger.line(entry.id) if entry.unfinished and not entry.archived else None
+        run = line.head if line else None
+        if line and run and not (run.paused and run.paused.cause in ("fork", "edit")):
+            found += [] if entry.old_line_of and (run.paused or run.ended) else [(line, run)]
+    return found
+
+
+def gates(engine: Engine, most: int) -> tuple[list[Drawn], int]:
+    """The first few, and how many more there are."""
+    waiting = [(line, step) for line, run in unfinished(engine) for step in run.pending]
+    rows = [
+        draw_row(engine, line, step, line.id) | {"session": engine.ledger.entry(line.id).name}
+        for line, step in waiting[:most]
+    ]
+    return rows, len(waiting) - len(rows)
