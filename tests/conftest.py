@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from durable_agent import Agent, Journal, tool
-from durable_agent._runtime import engine
+from durable_agent._runtime import engine, identity
 from durable_agent._runtime.agents import registry
 from durable_agent.testing import ScriptedModel
 from support.obedient import obedient
@@ -24,9 +24,16 @@ def own_home(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("OPENAI_", "JPY_")) or name == "DURABLE_AGENT_JOURNAL":
                 patch.delenv(name)
-        for name in ("XDG_DATA_HOME", "IPYTHONDIR", "JUPYTER_DATA_DIR"):
+        for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
             patch.setenv(name, str(home / name))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_records(tmp_path_factory, monkeypatch):
+    """A cell that one test has run is new to the next."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+    identity._user_key.cache_clear()
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,94 @@
+"""Prints what changes in sessions, a line at a time."""
+
+import json
+import shlex
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from .._core.data import visible
+from .._views.rows import Drawn
+from .._views.still import harmless, row_as_text
+
+Call = Callable[..., Any]
+
+DONE, WAITING, FAILED = 0, 3, 4
+POLL = 0.2
+
+
+def how_to_approve(target: str) -> Callable[[str, str], str]:
+    def command(session: str, code: str) -> str:
+        guard = ["--"] * (target.startswith("-") or session.startswith("-"))
+        return shlex.join(["durable-agent", "approve", *guard, target, session, code])
+
+    return command
+
+
+def exit_status(unfinished: Iterable[Drawn]) -> int:
+    statuses = {session["status"] for session in unfinished}
+    return FAILED if "failed" in statuses else WAITING if statuses else DONE
+
+
+class Follower:
+    def __init__(self, target: str, only: str | None = None, as_json: bool = False) -> None:
+        self._how, self._only, self._as_json = how_to_approve(target), only, as_json
+        self._listed: dict[str, Drawn] | None = None
+        self._next: dict[str, int] = {}
+        """By the session's id, its first step that may still change."""
+        self._printed: dict[tuple[str, object], object] = {}
+
+    def begin(self, call: Call, from_step: int | None = None) -> None:
+        """What has finished before now is not printed, unless `from_step` says so."""
+        if self._listed is not None:
+            return
+        sessions = call("overview")["rows"]
+        starts = {session["name"]: session["from_step"] for session in call("unfinished")}
+        self._listed = {}
+        for session in sessions:
+            start = from_step or starts.get(session["name"])
+            self._next[session["key"]] = start or session["steps"] + 1
+            self._listed |= {} if start else {session["key"]: session}
+
+    def catch_up(self, call: Call) -> list[Drawn]:
+        """Returns the unfinished sessions, as they were before what was printed."""
+        self.begin(call)
+        assert self._listed is not None
+        unfinished = [s for s in call("unfinished") if self._only in (None, s["name"])]
+        open_names = {session["name"] for session in unfinished}
+        for session in call("overview")["rows"]:
+            key, name = session["key"], session["name"]
+            changed = name in open_names or self._listed.get(key) != session
+            if changed and self._only in (None, name):
+                self._listed[key] = session
+                self._print(key, call("timeline", name=name, first=self._next.get(key, 1)))
+        return unfinished
+
+    def _print(self, key: str, picture: Drawn) -> None:
+        [panel], rows = picture["panels"], picture["rows"]
+        for run in panel["runs"]:
+            for row in (row for row in rows if row["run"] == run["id"]):
+                state = (row["status"], len(row["attempts"]), len(row["breaks"]))
+                if self._is_news(key, row["number"], state) and row["status"] != "planned":
+                    facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
+                    facts |= {"step": row["number"], "code": row["gate"] and row["gate"]["code"]}
+                    self._say(panel, facts, row_as_text(panel, row, self._how))
+            if self._is_news(key, run["id"], run["status"]) and run["status"] != "running":
+                answer = run["answer"]["text"] if run["answer"] else None
+                facts = {"run": run["id"], "status": run["status"], "reason": run["reason"]}
+                text = " ".join(filter(None, [f"{run['status']}:", run["reason"], answer]))
+                lines = harmless(text).removesuffix(":").splitlines()
+                self._say(panel, facts | {"answer": answer}, lines)
+        # The last row stays, so that its run's end is seen.
+        unsettled = [row["number"] for row in rows if not row["outcome"] or row is rows[-1]]
+        self._next[key] = min(unsettled, default=self._next.get(key, 1))
+
+    def _is_news(self, session: str, what: object, state: object) -> bool:
+        known, self._printed[session, what] = self._printed.get((session, what)), state
+        return known != state
+
+    def _say(self, panel: Drawn, facts: Drawn, lines: list[str]) -> None:
+        if self._as_json:
+            click.echo(json.dumps({"session": panel["session"], **facts}))
+        else:
+            click.echo("\n".join(f"{visible(panel['session'])}  {line}" for line in lines))

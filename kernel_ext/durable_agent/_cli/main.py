@@ -1,0 +1,186 @@
+"""The commands and their arguments."""
+
+import contextlib
+import json
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from .._api.table import Table
+from .._core.data import decode, visible
+from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
+from .._views.rows import Drawn
+from .._views.still import as_plain_text, harmless
+from .connection import Connection, KernelGone
+from .follower import POLL, Follower, exit_status, how_to_approve
+from .target import Target
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except DurableAgentError as error:
+            raise click.ClickException(harmless(str(error))) from None
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _connect(context: click.Context, parameter: object, typed: str) -> Connection:
+    return context.with_resource(contextlib.closing(Connection(Target(typed))))
+
+
+def _target(name: str = "TARGET") -> Callable[[Any], Any]:
+    return click.argument("connection", metavar=name, callback=_connect)
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="durable-agent")
+def main() -> None:
+    """Look at, steer and resume agents without a browser.
+
+    TARGET is a notebook or a journal. If a kernel has the journal, commands go through it.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+
+
+@main.command()
+@_target()
+@_json
+def sessions(connection: Connection, as_json: bool) -> None:
+    """List the sessions."""
+    columns = ["name", "status", "steps", "input_tokens", "output_tokens", "parent"]
+    rows = [row | row["usage"] | {"id": row["key"]} for row in connection.call("overview")["rows"]]
+    if as_json:
+        click.echo(json.dumps([{c: row[c] for c in [*columns, "id"]} for row in rows], indent=2))
+    elif rows:
+        cells = [tuple(visible(str("" if r[c] is None else r[c])) for c in columns) for r in rows]
+        click.echo(repr(Table(columns, cells, most=None)))
+    else:
+        click.echo("No sessions yet.")
+
+
+@main.command()
+@_target()
+@click.argument("session")
+@_json
+def show(connection: Connection, session: str, as_json: bool) -> None:
+    """Show a session's timeline."""
+    if as_json:
+        click.echo(json.dumps(connection.call("export", name=session), indent=2))
+    else:
+        how = how_to_approve(connection.target.typed)
+        click.echo(as_plain_text(connection.call("timeline", name=session), how))
+
+
+@main.command()
+@_target()
+@click.argument("session", required=False)
+@_json
+def watch(connection: Connection, session: str | None, as_json: bool) -> None:
+    """Print steps as they change, until Ctrl-C."""
+    follower = Follower(connection.target.typed, session, as_json)
+    with contextlib.suppress(KeyboardInterrupt):
+        with contextlib.suppress(JournalBusy):
+            if session is not None:
+                connection.call("timeline", name=session, first=sys.maxsize)
+        while True:
+            # Kernels come and go, and a script holds the file for as long as it makes calls.
+            with contextlib.suppress(KernelGone, JournalBusy):
+                follower.begin(connection.call, 1 if session else None)
+                follower.catch_up(connection.call)
+            time.sleep(POLL)
+
+
+@main.command()
+@_target()
+@click.argument("session")
+@click.argument("prompt")
+@click.option("--agent", help="The agent to ask. By default, the session's last.")
+@click.option("--wait", is_flag=True, help="Follow the run, and exit as `resume` does.")
+def send(connection: Connection, session: str, prompt: str, agent: str | None, wait: bool) -> None:
+    """Add a prompt to a session. With - for PROMPT, it is read from standard input."""
+    text = sys.stdin.read().removeprefix("\ufeff").strip() if prompt == "-" else prompt
+    sent = connection.call("send", name=session, text=text, agent=agent)
+    _report(connection, f"Sent to {session}.", sent)
+    follower = Follower(connection.target.typed, session)
+    while wait:
+        follower.begin(connection.call, sent["from_step"])
+        unfinished = follower.catch_up(connection.call)
+        if all(state["at_rest"] for state in unfinished):
+            sys.exit(exit_status(unfinished))
+        time.sleep(POLL)
+
+
+@main.command()
+@_target()
+@click.argument("session")
+@click.argument("code")
+@click.option("--arguments", metavar="JSON", help="Make the call with these instead.")
+def approve(connection: Connection, session: str, code: str, arguments: str | None) -> None:
+    """Let a call through its gate. `show` prints its CODE."""
+    try:
+        edited = None if arguments is None else decode(arguments)
+    except ValueError as error:
+        raise InvalidInput(f"--arguments is not JSON: {error}. Nothing was approved.") from None
+    if arguments is not None and not isinstance(edited, dict):
+        raise InvalidInput("--arguments is a JSON object, in { }. Nothing was approved.")
+    done = connection.call("approve", name=session, code=code, arguments=edited)
+    _report(connection, f"Approved step {done['step']}, {done['call']}.", done)
+
+
+@main.command()
+@_target()
+@click.argument("session")
+@click.argument("code")
+@click.option("--reason", default="", help="What the model is told.")
+def deny(connection: Connection, session: str, code: str, reason: str) -> None:
+    """Refuse a call that waits at a gate."""
+    done = connection.call("deny", name=session, code=code, reason=reason)
+    _report(connection, f"Denied step {done['step']}, {done['call']}.", done)
+
+
+def _report(connection: Connection, what: str, outlook: Drawn) -> None:
+    notebook = connection.target.typed if connection.target.notebook else "NOTEBOOK"
+    if outlook["held"]:
+        what += f" The run is paused: {outlook['held']}"
+    elif not outlook["goes_on"]:
+        what += f" No kernel has its agent. `durable-agent resume {notebook}` goes on with it."
+    click.echo(visible(what))
+
+
+@main.command()
+@_target("NOTEBOOK")
+@click.option("--serve", is_flag=True, help="Stay up for approvals, prompts and timers.")
+@click.option("--paused", is_flag=True, help="Resume paused runs too.")
+@click.option("--kernel", metavar="NAME", help="Use this kernel, and not the notebook's own.")
+def resume(connection: Connection, serve: bool, paused: bool, kernel: str | None) -> None:
+    """Run the set-up cells, and drive unfinished runs until they end or wait.
+
+    The kernel is restarted if it dies. The notebook's file is not changed.
+
+    \b
+    Exit status:
+      0  every run is done
+      3  a run waits for a person, or is paused
+      4  a run has failed
+      1  an error, such as a set-up cell that fails
+    """
+    from .resume import resume
+
+    # Either way of ending it shuts the kernel down in good order.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(resume(connection, serve=serve, paused=paused, kernel_name=kernel))
+    except KeyboardInterrupt:
+        sys.exit(0 if serve else 130)

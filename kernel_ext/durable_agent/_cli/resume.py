@@ -1,0 +1,163 @@
+"""Brings a notebook's runs back with no browser: its set-up cells, in a kernel of our own."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import nbformat
+import psutil
+from jupyter_client.kernelspec import NoSuchKernel
+from jupyter_core.utils import run_sync
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
+from .._records.kernels import Kernel
+from .._records.notebooks import NotebookRecord
+from .._setup.choice import TAG
+from .._views.still import harmless
+from .connection import Connection, KernelGone, KernelLine
+from .follower import DONE, POLL, Follower, exit_status
+
+MOST_RESTARTS = 10
+"""In a minute. A run that keeps killing its kernel pauses long before that."""
+
+_GREETING = """
+from IPython import get_ipython
+get_ipython().meta["durable_agent"] = {place!r}
+from durable_agent._notebook.extension import attach
+attach(get_ipython())
+"""
+
+
+def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: str | None) -> int:
+    path = connection.target.notebook
+    connection.target.journals()
+    if path is None:
+        raise InvalidInput("resume needs the notebook, since a journal holds no code.")
+    notebook = _read(path)
+    # A cell may name a journal that we cannot know of until it has run.
+    names_one = any(
+        word in cell.source
+        for cell in notebook.cells
+        for word in ("journal", "JOURNAL", "Journal(")
+    )
+    if not (serve or names_one or connection.call("unfinished")):
+        click.echo("No run is unfinished.")
+        return DONE
+
+    follower, first, deaths = Follower(connection.target.typed), True, list[float]()
+    while True:
+        try:
+            with _kernel(connection, path, notebook, kernel_name, follower) as line:
+                line.call("go_on", failed=first, paused=first and paused)
+                first = False
+                return _follow(line, follower, serve)
+        except KernelGone:
+            deaths = [*(t for t in deaths if time.monotonic() - t < 60), time.monotonic()]
+            if len(deaths) > MOST_RESTARTS:
+                raise KernelGone("The kernel keeps dying. Open the notebook to see why.") from None
+            click.echo("The kernel died. Starting another.", err=True)
+
+
+def _follow(line: KernelLine, follower: Follower, serve: bool) -> int:
+    while True:
+        with contextlib.suppress(JournalBusy):
+            unfinished = follower.catch_up(line.call)
+            if not serve and all(session["at_rest"] for session in unfinished):
+                if any(session["status"] == "paused" for session in unfinished):
+                    click.echo("Paused runs stay paused. --paused resumes them too.", err=True)
+                return exit_status(unfinished)
+        time.sleep(POLL)
+
+
+def _read(path: Path) -> Any:
+    try:
+        text = path.read_text("utf-8-sig")
+        return nbformat.reads(text, 4)
+    except Exception as error:
+        raise InvalidInput(f"{path.name} cannot be read as a notebook: {error}") from None
+
+
+def _report(index: int, cell: Any) -> dict[str, Any]:
+    """As the extension reads a cell: a tag that it did not give, or took away, is the user's."""
+    tagged = TAG in cell.metadata.get("tags", ())
+    decider = (cell.metadata.get("durable_agent") or {}).get("setup")
+    by_user = decider == "user" or tagged != (decider == "auto")
+    chosen = tagged if by_user else None
+    return {"id": str(index), "source": cell.source, "tagged": tagged, "chosen": chosen}
+
+
+@contextlib.contextmanager
+def _kernel(
+    connection: Connection, path: Path, notebook: Any, kernel_name: str | None, follower: Follower
+) -> Iterator[KernelLine]:
+    """The kernel that has the notebook's agents, started and set up if there is none."""
+    if running := connection.line():
+        click.echo(f"Going through the running kernel (pid {running.kernel.pid}).", err=True)
+        follower.begin(running.call)
+        yield running
+        return
+    name = kernel_name or notebook.metadata.get("kernelspec", {}).get("name") or "python3"
+    client = NotebookClient(
+        notebook,
+        kernel_name=name,
+        timeout=None,
+        force_raise_errors=True,
+        resources={"metadata": {"path": str(path.parent)}},
+        extra_arguments=["--Application.log_level=ERROR"],
+    )
+    try:
+        with client.setup_kernel(env=os.environ | {"JPY_SESSION_NAME": str(path)}):
+            line = _attach(client, path)
+            with contextlib.closing(line):
+                _set_up(client, path, line, follower)
+                yield line
+    except NoSuchKernel:
+        raise InvalidInput(
+            f"There is no kernel named {name!r}. Choose one with --kernel."
+        ) from None
+
+
+def _attach(client: Any, path: Path) -> KernelLine:
+    code = _GREETING.format(place={"root": str(path.parent), "path": path.name})
+    reply = run_sync(client.kc.execute_interactive)(
+        f"exec({code!r}, {{}})",
+        silent=True,
+        user_expressions={"pid": "__import__('os').getpid()"},
+        output_hook=lambda message: None,
+    )["content"]
+    if reply["status"] != "ok":
+        raise DurableAgentError(
+            f"The notebook's kernel cannot load durable-agent ({reply.get('evalue')}). "
+            "Install it there, or choose another kernel with --kernel."
+        )
+    pid = int(reply["user_expressions"]["pid"]["data"]["text/plain"])
+    return KernelLine(Kernel(pid, psutil.Process(pid).create_time(), client.km.connection_file))
+
+
+def _set_up(client: Any, path: Path, line: KernelLine, follower: Follower) -> None:
+    cells = client.nb.cells
+    reports = [_report(i, cell) for i, cell in enumerate(cells) if cell.cell_type == "code"]
+    indexes = [int(cell) for cell in line.call("begin", cells=reports, asked=True, shown=False)]
+    if not indexes:
+        raise InvalidInput(f"No cell of the notebook sets an agent up. Tag those that do {TAG}.")
+    follower.begin(line.call)
+    click.echo(f"Running the set-up cells: {', '.join(str(i + 1) for i in indexes)}.", err=True)
+    client.reset_execution_trackers()
+    for index in indexes:
+        try:
+            client.execute_cell(cells[index], index)
+        except CellExecutionError as error:
+            why = harmless(f"failed with {error.ename}: {error.evalue}")
+        except DeadKernelError:
+            if NotebookRecord(path).get("setting_up") is None:
+                raise KernelGone("It died in a run that a set-up cell waited for.") from None
+            why = "killed the kernel"
+        else:
+            continue
+        raise DurableAgentError(f"Set-up stopped at cell {index + 1}, which {why}.")

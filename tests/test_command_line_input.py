@@ -1,0 +1,80 @@
+"""The command line with no kernel: what it prints, and what it refuses."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from durable_agent._cli.main import main
+from support.unattended import write_notebook
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def test_json_is_whole_and_text_cannot_steer_the_terminal(desk):
+    name, item = "\x1b[2Jodd", "\x1b]0;x\x07\u202e" + "y" * 3000
+    run = desk.agent().run(f"use pay {item}", session=name)
+    run.session.fork(1, name="fork")
+    for text in (cli("sessions", "test.duckdb"), cli("show", "test.duckdb", name)):
+        assert "odd" in text
+        assert not {*text} & {"\x1b", "\x07", "\u202e"}
+
+    listed = json.loads(cli("sessions", "test.duckdb", "--json"))
+    assert [(s["name"], s["status"], s["parent"]) for s in listed] == [
+        (name, "waiting", None),
+        ("fork", "paused", name),
+    ]
+    step = json.loads(cli("show", "test.duckdb", name, "--json"))["steps"][2]
+    assert (step["input"], step["code"]) == ({"item": item}, run.pending[0].code)
+
+
+def test_finished_sessions_are_listed_the_same_without_being_read(desk, tmp_path):
+    run = desk.agent().run("use look a")
+    run.session.fork(4)
+    desk.agent().run("use pay a").cancel()
+    expected = cli("sessions", "test.duckdb", "--json")
+    desk.journal.close()
+    desk.journal.path.rename(tmp_path / "copy.duckdb")
+    assert cli("sessions", "copy.duckdb", "--json") == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("sessions nothing.ipynb", "There is no file nothing.ipynb"),
+        ("sessions notes.txt", "not a durable-agent journal"),
+        ("show test.duckdb tlak", "The sessions are: 'talk'"),
+        ("watch test.duckdb tlak", "no session named 'tlak'"),
+        ("approve test.duckdb talk 3", "A number alone"),
+        ("deny test.duckdb talk 3-000000", "No call in 'talk' has the code"),
+        ("approve test.duckdb talk CODE --arguments {", "--arguments is not JSON"),
+        ("approve test.duckdb talk CODE --arguments null", "a JSON object"),
+        ("send test.duckdb tlak hi", "name its agent with --agent"),
+        ("send test.duckdb talk hi --agent suport", "The agents are: 'support'"),
+        ("send test.duckdb talk \t", "The prompt is empty"),
+        ("resume test.duckdb", "needs the notebook"),
+        ("resume broken.ipynb", "cannot be read as a notebook"),
+        ("resume empty.ipynb --serve --kernel nothing", "no kernel named 'nothing'"),
+    ],
+)
+def test_bad_input_names_its_cause_and_changes_nothing(
+    desk, tmp_path, arguments, words, monkeypatch
+):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    code = desk.agent().run("use pay a", session="talk").pending[0].code
+    (tmp_path / "notes.txt").write_text("notes")
+    (tmp_path / "broken.ipynb").write_text("{")
+    write_notebook(tmp_path / "empty.ipynb")
+    before = desk.journal.sql("FROM events")
+    assert words in cli(*arguments.replace("CODE", code).split(" "), status=1)
+    assert desk.journal.sql("FROM events") == before
+
+
+def test_notebook_with_no_journal_has_no_sessions_and_gets_no_file(tmp_path):
+    write_notebook(tmp_path / "new.ipynb", "1")
+    assert cli("sessions", "new.ipynb") == "No sessions yet.\n"
+    assert [path.name for path in tmp_path.iterdir()] == ["new.ipynb"]
