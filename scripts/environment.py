@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
+PREBUILT = ROOT / "labextension" / "prebuilt"
 
 
 def run(*command: str, cwd: Path = ROOT) -> None:
@@ -30,7 +31,9 @@ def prepare(extra: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("durable-agent needs Python 3.11 or later. Run this command with one.")
     stamp = VENV / f"installed-{extra}"
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    # Even an editable install copies the extension. Its package.json names the build by a hash.
+    inputs = [ROOT / "pyproject.toml", PREBUILT / "package.json"]
+    wanted = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
     run(sys.executable, "-m", "venv", str(VENV))

@@ -8,9 +8,9 @@ import os
 import shutil
 import sys
 
-from environment import PROGRAMS, PYTHON, ROOT, prepare, run
+from environment import PREBUILT, PROGRAMS, PYTHON, ROOT, prepare, run
 
-BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_notebook" / "static"]
+BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_notebook" / "static", PREBUILT]
 
 
 def check_python() -> None:

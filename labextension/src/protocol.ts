@@ -1,7 +1,7 @@
 /**
  * What the kernel tells the view, and what the view asks of the kernel.
  *
- * The kernel's side is `_notebook/picture.py`. Values travel as text that the kernel has
+ * The kernel's side is `_views/picture.py`. Values travel as text that the kernel has
  * formatted, because JavaScript's numbers would round what a person is asked to approve.
  * Times are seconds since 1970.
  */
@@ -129,6 +129,8 @@ export interface Panel {
   notices: { level: 'info' | 'warning'; text: string }[];
   /** How many steps before the first row are left out. The `earlier` command brings more. */
   earlier: number;
+  /** The same after the last row, for the `later` command. */
+  later: number;
   runs: RunPicture[];
 }
 
@@ -143,7 +145,7 @@ export type Command =
   | { type: 'deny'; panel: string; step: string; reason: string }
   | { type: 'fork'; panel: string; step: string; output: string | null }
   | { type: 'expand'; panel: string; step: string }
-  | { type: 'earlier'; panel: string }
+  | { type: 'earlier' | 'later'; panel: string }
   | { type: RunAction; panel: string; run: string };
 
 /** All that the view needs from whatever hosts it. */
@@ -153,4 +155,6 @@ export interface Host {
   subscribe(listener: () => void): () => void;
   /** Rejects with the kernel's message if the command is refused. Absent with no kernel. */
   send?: (command: Command) => Promise<void>;
+  /** Why `send` is absent, if there is more to say than that there is no kernel. */
+  offline?: string;
 }

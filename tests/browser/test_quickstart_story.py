@@ -1,4 +1,4 @@
-"""The quickstart, followed as it is written. With SCREENSHOT=PATH it makes the README's picture."""
+"""The quickstart, followed as it is written. With SCREENSHOTS=docs it makes their pictures."""
 
 import os
 import shutil
@@ -12,7 +12,8 @@ from support.lab import button, row
 
 pytestmark = pytest.mark.slow
 
-QUICKSTART = Path(__file__).parents[2] / "notebooks" / "quickstart.ipynb"
+ROOT = Path(__file__).parents[2]
+QUICKSTART = ROOT / "notebooks" / "quickstart.ipynb"
 TOOLS, AGENT, PROMPT, KILL = 1, 3, 5, 7
 
 
@@ -25,11 +26,9 @@ def test_kill_go_on_approve_and_fork(lab, page, tmp_path):
     expect(output.locator(".da-timeline")).to_contain_text("quickstart.agent.duckdb")
 
     button(notebook.run(KILL), "Kill the kernel").click()
-    notebook.recover_from_death()
-    output = notebook.run(TOOLS, AGENT, PROMPT)
     expect(output.locator(".da-break")).to_contain_text("The kernel died")
-    if path := os.environ.get("SCREENSHOT"):
-        output.screenshot(path=path)
+    if folder := os.environ.get("SCREENSHOTS"):
+        output.screenshot(path=ROOT / folder / "timeline.png")
 
     button(output, "Approve").click()
     expect(output.locator(".da-answer strong")).to_have_text("refunded")
@@ -45,6 +44,15 @@ def test_kill_go_on_approve_and_fork(lab, page, tmp_path):
     fork = output.locator('[data-session="support-fork-1"]')
     button(fork, "Resume").click()
     expect(fork.locator(".da-answer")).to_contain_text("no refund")
+
+    page.set_viewport_size({"width": 1400, "height": 620})
+    page.locator(".da-status").click()
+    inspector = notebook.inspect("support")
+    row(inspector.get_by_role("listbox"), 5).click()
+    expect(inspector.get_by_role("tabpanel")).to_contain_text("Changes to Case")
+    if folder:
+        expect(page.locator(".Toastify__toast")).to_have_count(0)
+        page.screenshot(path=ROOT / folder / "inspector.png")
 
     with Journal(tmp_path / "quickstart.agent.duckdb") as journal:
         calls = journal.sql("SELECT session, name, attempts FROM steps WHERE NOT inherited")

@@ -10,10 +10,14 @@ from support.world import SET_UP
 pytestmark = pytest.mark.slow
 
 
-def test_approve_deny_and_fork(lab, page, server, world):
+@pytest.mark.parametrize("host", ["extension", "widget"])
+def test_approve_deny_and_fork(lab, page, server, world, host):
+    if host == "widget":
+        lab.disable_our_extension()
     lab.write("desk.ipynb", SET_UP, "%%agent support\nuse pay a use pay b use pay c")
     output = lab.open(page, "desk.ipynb").run(0, 1)
     expect(button(output, "Approve")).to_have_count(3)
+    expect(output.locator(".da-widget")).to_have_count(int(host == "widget"))
 
     button(row(output, 3), "Approve").click()
     expect(row(output, 3)).to_have_attribute("data-status", "done")
@@ -67,9 +71,8 @@ def test_gate_works_from_the_keyboard_and_the_view_follows_the_theme(lab, page, 
     notebook = lab.open(page, "desk.ipynb")
     output = notebook.run(0, 1)
     expect(output.locator(".da-timeline")).to_have_css("background-color", "rgb(255, 255, 255)")
-    notebook.command("apputils:change-theme", theme="JupyterLab Dark")
+    notebook.use_theme("Dark")
     expect(output.locator(".da-timeline")).to_have_css("background-color", "rgb(17, 17, 17)")
-    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
 
     row(output, 3).locator(".da-toggle").focus()
     for key in ("d", "d", "Tab", "Tab", "Enter"):  # "dd" would delete the cell

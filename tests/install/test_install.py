@@ -1,6 +1,7 @@
 """What a user gets: a clean environment, outside the checkout, with no Node."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -49,14 +50,17 @@ def test_quickstart_runs_from_a_wheel_and_from_a_git_url(source, tmp_path):
     [wheel] = (tmp_path / "dist").glob("*.whl")
     run(sys.executable, "-m", "venv", tmp_path / "env")
     python, path = tmp_path / "env" / "bin" / "python", path_without_node(tmp_path)
+    user = os.environ | {"PATH": path}
     pip = [python, "-m", "pip", "--disable-pip-version-check"]
 
     for number, requirement in enumerate([wheel, f"git+{source.as_uri()}"]):
-        run(*pip, "install", "--no-compile", requirement, env=os.environ | {"PATH": path})
+        run(*pip, "install", "--no-compile", requirement, env=user)
         code = "import durable_agent; print(*durable_agent.__path__)"
         package = Path(run(python, "-c", code).strip())
         assert package.is_relative_to(tmp_path / "env")
         assert (package / "py.typed").exists()
+        listed = run(python.with_name("jupyter"), "labextension", "list", env=user)
+        assert re.search(r"durable-agent v[\d.]+ \S*enabled\S* \S*OK", listed)
 
         notebook = tmp_path / f"user {number}" / "quickstart.ipynb"
         notebook.parent.mkdir()
@@ -66,4 +70,5 @@ def test_quickstart_runs_from_a_wheel_and_from_a_git_url(source, tmp_path):
         assert "I have **refunded** it.\nrefunded=['2077']" in texts[5]
         assert "no refund" in texts[6]
         assert notebook.with_name("quickstart.agent.duckdb").exists()
+        assert "support-1" in run(python.with_name("durable-agent"), "sessions", notebook)
         run(*pip, "uninstall", "--yes", "durable-agent")

@@ -1,6 +1,7 @@
 import type { Attempt, Clip, Row } from '../protocol';
 import { CommandButton } from './Button';
 import { useSender } from './commands';
+import { escapeInvisible } from './ExactJson';
 import { Feedback } from './Feedback';
 import { count, duration } from './format';
 import { ResultEditor } from './ResultEditor';
@@ -11,12 +12,16 @@ const INPUT_LABELS: Partial<Record<string, string>> = { prompt: 'Prompt', tool: 
 export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
   // A prompt is its own result, and once is enough.
   const echo = row.kind === 'prompt' && row.input?.text === row.output?.text;
+  const input =
+    row.kind === 'tool' && row.input
+      ? { ...row.input, text: escapeInvisible(row.input.text) }
+      : row.input;
   return (
     <div class="da-details" hidden={hidden}>
       <dl>
         {row.kind === 'model' && row.name !== 'model' && <Fact label="Model" text={row.name} />}
         {row.inherited && <Fact label="Inherited" text="From the parent session." />}
-        <Field row={row} label={INPUT_LABELS[row.kind] ?? 'Input'} clip={row.input} />
+        <Field row={row} label={INPUT_LABELS[row.kind] ?? 'Input'} clip={input} />
         <Field row={row} label="Result" clip={echo ? null : row.output} />
         <Field row={row} label="Printed output" clip={row.printed} />
         <Field row={row} label="Error" clip={row.error} />

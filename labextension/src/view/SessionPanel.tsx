@@ -25,25 +25,27 @@ export function SessionPanel({ panel, rows }: { panel: Panel; rows: Row[] }) {
       {panel.notices.map(({ level, text }) => (
         <Notice key={text} level={level} text={text} />
       ))}
-      {panel.earlier > 0 && <Earlier panel={panel} />}
+      <More panel={panel} type="earlier" />
       <Steps rows={outsideRuns} />
       {panel.runs.map((run) => (
         <Run key={run.id} panel={panel.id} run={run} rows={rowsOfRun.get(run.id) ?? []} />
       ))}
-      {panel.runs.length + rows.length === 0 && <p class="da-quiet">No steps yet.</p>}
+      <More panel={panel} type="later" />
+      {panel.runs.length + rows.length === 0 && <p class="da-quiet">No steps here.</p>}
     </section>
   );
 }
 
-function Earlier({ panel }: { panel: Panel }) {
+function More({ panel, type }: { panel: Panel; type: 'earlier' | 'later' }) {
   const sender = useSender();
+  if (!panel[type]) return null;
   return (
     <div class="da-earlier">
       <div class="da-controls">
-        <CommandButton sender={sender} command={{ type: 'earlier', panel: panel.id }}>
-          Show earlier steps
+        <CommandButton sender={sender} command={{ type, panel: panel.id }}>
+          Show {type} steps
         </CommandButton>
-        <span class="da-quiet">{count(panel.earlier, 'step')} not shown</span>
+        <span class="da-quiet">{count(panel[type], 'step')} not shown</span>
       </div>
       <Feedback sender={sender} />
     </div>

@@ -1,4 +1,5 @@
-import { useState } from 'preact/hooks';
+import { createContext } from 'preact';
+import { useContext, useState } from 'preact/hooks';
 
 import type { Row } from '../protocol';
 import { CommandButton } from './Button';
@@ -12,13 +13,21 @@ import { Marks } from './Marks';
 import { STANDING_LABELS, standingOf } from './standing';
 import { Timing } from './Timing';
 
+/** In a comparison, the numbers of the steps that are not the same on the other side. */
+export const Differing = createContext<ReadonlySet<number> | null>(null);
+
+/** Whether rows begin open. */
+export const OpenRows = createContext(false);
+
 export function StepRow({ row }: { row: Row }) {
+  const initial = useContext(OpenRows) ? 'open' : 'unseen';
   // Details are built when first opened and then kept, so that closing loses no edit.
-  const [details, setDetails] = useState<'unseen' | 'open' | 'closed'>('unseen');
+  const [details, setDetails] = useState<'unseen' | 'open' | 'closed'>(initial);
   const open = details === 'open';
   const forking = useSender();
   const titleId = useElementId();
   const standing = standingOf(row);
+  const differs = useContext(Differing)?.has(row.number);
   const started = row.intent || row.kind === 'prompt';
 
   return (
@@ -39,7 +48,10 @@ export function StepRow({ row }: { row: Row }) {
             <span class="da-number">{row.number}</span>{' '}
             <bdi class="da-name">{row.kind === 'model' ? 'model' : row.name || row.kind}</bdi>
           </span>{' '}
-          <bdi class="da-summary">{row.summary}</bdi>{' '}
+          <bdi class="da-summary">
+            {differs && <strong class="da-differs">differs </strong>}
+            {row.summary}
+          </bdi>{' '}
           <span class="da-figures">
             {row.usage && <span class="da-figure">{tokens(row.usage)}</span>}{' '}
             <span class="da-figure da-timing">

@@ -4,12 +4,20 @@ import { notebookKeys } from './keyboard';
 import { Legend } from './Legend';
 import { SessionPanel } from './SessionPanel';
 
-export function Timeline({ picture }: { picture: Picture }) {
+/** For any root. The last two stop MathJax 3 and 2 from reading "$5 or $6" as a formula. */
+export const VIEW = 'da-view mathjax_ignore tex2jax_ignore';
+
+interface Props {
+  picture: Picture;
+  offline?: string;
+  legend?: boolean;
+}
+
+export function Timeline({ picture, offline = 'No kernel is connected', legend = true }: Props) {
   const connected = useConnected();
-  // The last two classes stop MathJax 3 and 2 from reading "$5 or $6" as a formula.
   return (
-    <div class="da-timeline mathjax_ignore tex2jax_ignore" {...notebookKeys}>
-      {!connected && <p class="da-notice">No kernel is connected, so the controls are disabled.</p>}
+    <div class={`${VIEW} da-timeline${connected ? '' : ' da-offline'}`} {...notebookKeys}>
+      {!connected && <p class="da-notice">{offline}, so the controls are disabled.</p>}
       {picture.panels.map((panel) => (
         <SessionPanel
           key={panel.id}
@@ -17,7 +25,7 @@ export function Timeline({ picture }: { picture: Picture }) {
           rows={picture.rows.filter((row) => row.panel === panel.id)}
         />
       ))}
-      {picture.rows.length > 0 && <Legend />}
+      {legend && picture.rows.length > 0 && <Legend />}
     </div>
   );
 }

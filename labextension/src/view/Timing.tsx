@@ -1,6 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 
 import type { Row } from '../protocol';
+import { useConnected } from './commands';
 import { duration, wholeSeconds } from './format';
 import type { Standing } from './standing';
 
@@ -23,9 +24,10 @@ export function Timing({ row, standing }: { row: Row; standing: Standing }) {
 
 function Ticking({ text }: { text: (now: number) => string }) {
   const [, setTicks] = useState(0);
+  const connected = useConnected();
   useEffect(() => {
     const timer = setInterval(() => setTicks((ticks) => ticks + 1), 500);
     return () => clearInterval(timer);
   }, []);
-  return <>{text(Date.now() / 1000)}</>;
+  return connected ? <>{text(Date.now() / 1000)}</> : null;
 }

@@ -11,7 +11,7 @@ export function mount(element: HTMLElement, host: Host): () => void {
   const draw = () => {
     render(
       <SendContext.Provider value={host.send}>
-        <Timeline picture={host.picture()} />
+        <Timeline picture={host.picture()} offline={host.offline} />
       </SendContext.Provider>,
       element,
     );

@@ -1,8 +1,8 @@
 import js from '@eslint/js';
-import { defineConfig } from 'eslint/config';
+import { defineConfig, globalIgnores } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
-export default defineConfig(js.configs.recommended, {
+export default defineConfig(globalIgnores(['lib', 'prebuilt']), js.configs.recommended, {
   files: ['src/**/*.{ts,tsx}'],
   extends: [typescript.configs.strictTypeChecked, typescript.configs.stylisticTypeChecked],
   languageOptions: {

@@ -1,0 +1,51 @@
+/** Hosts the view on a link: a timeline that any kernel of the notebook can draw. */
+
+import type { Command, Host, Picture } from '../protocol';
+import { Feed } from './feed';
+import type { Link } from './link';
+import type { BoardPicture } from './shapes';
+
+const WITHOUT_KERNEL: Record<Link['state'], string> = {
+  unknown: 'No kernel is connected',
+  asking: 'The kernel has not answered yet',
+  absent: 'This kernel does not have durable-agent',
+  live: 'The kernel has not answered yet',
+};
+
+export class Board implements Host {
+  readonly feed: Feed<BoardPicture>;
+
+  /** `known` is shown, with its controls disabled, until a kernel answers. */
+  constructor(
+    private readonly link: Link,
+    private readonly id: string,
+    public known: BoardPicture,
+  ) {
+    this.feed = new Feed(link, 'board', () => this.address);
+  }
+
+  get address() {
+    return { board: this.id, specs: (this.feed.value ?? this.known).specs };
+  }
+
+  picture(): Picture {
+    return this.feed.value ?? this.known;
+  }
+
+  subscribe(listener: () => void): () => void {
+    return this.feed.subscribe(listener);
+  }
+
+  get send(): Host['send'] {
+    return this.feed.current ? this.deliver : undefined;
+  }
+
+  get offline(): string {
+    return this.feed.refusal?.replace(/\.$/, '') ?? WITHOUT_KERNEL[this.link.state];
+  }
+
+  private readonly deliver = async (command: Command) => {
+    await this.link.call('command', { ...this.address, command });
+    await this.feed.refresh();
+  };
+}

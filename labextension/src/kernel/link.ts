@@ -1,0 +1,153 @@
+/** A notebook's line to whichever kernel it has now, through restarts, deaths and refreshes. */
+
+import type { ISessionContext } from '@jupyterlab/apputils';
+import type { Kernel, KernelMessage } from '@jupyterlab/services';
+
+import { Listeners } from './listeners';
+import { type Params, request, serverRoot } from './request';
+import { MIME } from './shapes';
+
+/** Null stands for everything: the link has come or gone. */
+export type Change = { boards: string[]; journal: boolean } | null;
+
+const GONE = ['restarting', 'autorestarting', 'terminating', 'dead'];
+const STARTING_MS = 6000;
+const HELLO_MS = 10_000;
+
+/** Runs none of the notebook's code, and leaves no name behind in it. */
+function greeting(place: Params): string {
+  const code = `
+from IPython import get_ipython
+from json import loads
+get_ipython().meta["durable_agent"] = loads(${JSON.stringify(JSON.stringify(place))})
+try:
+    from durable_agent._notebook.extension import attach
+except ImportError:
+    pass
+else:
+    attach(get_ipython())
+`;
+  return `exec(${JSON.stringify(code)}, {})`;
+}
+
+export class Link {
+  readonly changes = new Listeners<Change>();
+  /** `absent`: the kernel does not have the package. */
+  state: 'unknown' | 'asking' | 'absent' | 'live' = 'unknown';
+  /** The last kernel died, rather than being restarted. */
+  afterDeath = false;
+  private process: string | null = null;
+  private generation = 0;
+
+  /** `isOurs` says whether the notebook has anything to do with us. If not, its kernel is let be. */
+  constructor(
+    private readonly context: ISessionContext,
+    private readonly path: () => string,
+    private readonly isOurs: () => boolean,
+  ) {
+    context.kernelChanged.connect(() => {
+      this.reset();
+      this.connect();
+    });
+    context.statusChanged.connect((_, status) => {
+      if (status === 'autorestarting') this.afterDeath = true;
+      if (GONE.includes(status)) this.reset();
+      else this.connect();
+    });
+    context.connectionStatusChanged.connect((_, status) => {
+      if (status === 'connected') this.connect();
+      else this.reset();
+    });
+    context.iopubMessage.connect((_, message) => this.hear(message));
+  }
+
+  get live(): boolean {
+    return this.state === 'live';
+  }
+
+  private get kernel(): Kernel.IKernelConnection | null {
+    const kernel = this.context.session?.kernel;
+    return kernel?.connectionStatus === 'connected' && !GONE.includes(kernel.status) ? kernel : null;
+  }
+
+  private get place(): Params {
+    return { root: serverRoot(), path: this.path() };
+  }
+
+  call<Answer>(method: string, params: Params = {}): Promise<Answer> {
+    const { kernel } = this;
+    if (!kernel || !this.live) return Promise.reject(new Error('No kernel is connected.'));
+    return request(kernel, method, params);
+  }
+
+  /** With `again`, even a kernel that lacked the package is asked: a cell may have installed it. */
+  connect(again = false): void {
+    const { kernel, generation } = this;
+    const due = this.state === 'unknown' || (again && this.state === 'absent');
+    if (!kernel || !due || !this.isOurs()) return;
+    this.state = 'asking';
+    const future = kernel.requestExecute({
+      code: greeting(this.place),
+      silent: true,
+      store_history: false,
+      stop_on_error: false,
+      user_expressions: { attached: 'get_ipython().meta["durable_agent"]["attached"]' },
+    });
+    // Behind a long cell the greeting waits its turn, but a kernel that knows us answers at once.
+    // One that does not logs an error, so a kernel that is only slow to start gets longer.
+    const busy = [kernel.status, this.context.session?.model.kernel?.execution_state];
+    const queued = setTimeout(() => void this.hello(), busy.includes('busy') ? 500 : STARTING_MS);
+    future.onIOPub = () => clearTimeout(queued);
+    future.done.then(
+      ({ content }) => {
+        if (generation !== this.generation || this.live) return;
+        const answers = (content.status === 'ok' ? content.user_expressions : {}) as {
+          attached?: { status: string };
+        };
+        if (answers.attached?.status === 'ok') void this.hello();
+        else this.enter(content.status.startsWith('abort') ? 'unknown' : 'absent');
+      },
+      () => clearTimeout(queued),
+    );
+  }
+
+  /** Tells the kernel where its notebook is. A new kernel's stray reply also shows a restart. */
+  async hello(): Promise<void> {
+    const { kernel, generation } = this;
+    if (!kernel) return;
+    try {
+      await request(kernel, 'hello', this.place, HELLO_MS);
+    } catch {
+      return;
+    }
+    if (generation === this.generation && !this.live) this.enter('live');
+  }
+
+  private enter(state: Link['state']): void {
+    this.state = state;
+    this.changes.emit(null);
+  }
+
+  private reset(): void {
+    this.generation += 1;
+    this.process = null;
+    if (this.state !== 'unknown') this.enter('unknown');
+  }
+
+  private hear({ header, content, parent_header: parent }: KernelMessage.IMessage): void {
+    const type: string = header.msg_type;
+    // Status signals miss a restart by another client, but every process signs its messages anew.
+    // The server's own have no parent.
+    if (type === 'status' && 'msg_id' in parent) {
+      if (this.process !== null && this.process !== header.session) this.reset();
+      this.process = header.session;
+      this.connect();
+    }
+    const { data } = content as { data?: object };
+    if (type === 'durable_agent_change' && this.live) {
+      this.changes.emit(content as Change);
+    } else if (type === 'display_data' && data && MIME in data && !this.live) {
+      void this.hello();
+    }
+  }
+}

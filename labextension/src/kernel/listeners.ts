@@ -1,0 +1,17 @@
+export class Listeners<News = void> {
+  private readonly all = new Set<(news: News) => void>();
+
+  get size(): number {
+    return this.all.size;
+  }
+
+  /** Returns the way to stop. */
+  add(listener: (news: News) => void): () => void {
+    this.all.add(listener);
+    return () => this.all.delete(listener);
+  }
+
+  emit(news: News): void {
+    for (const listener of [...this.all]) listener(news);
+  }
+}

@@ -1,0 +1,143 @@
+/** Runs the set-up cells after a restart. The kernel decides whether it may; this carries it out. */
+
+import { Dialog, Notification } from '@jupyterlab/apputils';
+import { type Cell, CodeCell } from '@jupyterlab/cells';
+import type { NotebookPanel } from '@jupyterlab/notebook';
+
+import type { Link } from '../kernel/link';
+import { Listeners } from '../kernel/listeners';
+import type { Plan } from '../kernel/shapes';
+import { count } from '../view/format';
+import type { Settings } from './settings';
+import { report, retag } from './tags';
+
+const SETTLE_MS = 400;
+
+export class Comeback {
+  plan: Plan | null = null;
+  /** The cells as the plan saw them. Consent is given to these, and not to later edits. */
+  cells: ReturnType<typeof report>[] = [];
+  starting = false;
+  dismissed = false;
+  refusal: string | null = null;
+  private readonly listeners = new Listeners();
+  private timer: number | undefined;
+  /** A notebook that has only been opened is not changed. */
+  private mayTag = false;
+
+  constructor(
+    private readonly panel: NotebookPanel,
+    private readonly link: Link,
+    private readonly settings: Settings,
+  ) {
+    link.changes.add((change) => {
+      if (change === null) this.update({ plan: null, dismissed: false, refusal: null });
+      if (change === null || (change.journal && this.plan?.todo.length)) this.reviewSoon();
+    });
+  }
+
+  subscribe(listener: () => void): () => void {
+    return this.listeners.add(listener);
+  }
+
+  update(fields: Partial<Comeback>): void {
+    Object.assign(this, fields);
+    this.listeners.emit();
+  }
+
+  widgetOf(id: string): Cell | undefined {
+    return this.panel.content.widgets.find((cell) => cell.model.id === id);
+  }
+
+  numberOf(id: string): number {
+    return this.panel.content.widgets.findIndex((cell) => cell.model.id === id) + 1;
+  }
+
+  reveal(id: string): void {
+    const { content } = this.panel;
+    content.activeCellIndex = this.numberOf(id) - 1;
+    void content.scrollToItem(content.activeCellIndex, 'center').catch(() => null);
+  }
+
+  cellRan(): void {
+    this.mayTag = true;
+    this.reviewSoon();
+  }
+
+  reviewSoon(): void {
+    this.timer ??= window.setTimeout(() => {
+      this.timer = undefined;
+      // If the kernel has gone, the next one is asked in its turn.
+      this.review().catch(() => null);
+    }, SETTLE_MS);
+  }
+
+  async review(): Promise<void> {
+    const models = [...(this.panel.model?.cells ?? [])].filter((cell) => cell.type === 'code');
+    const cells = models.map(report);
+    const plan = await this.link.call<Plan>('plan', { cells });
+    for (const cell of this.mayTag ? models : []) retag(cell, plan.setup.includes(cell.id));
+    this.update({ plan, cells });
+    if (this.link.afterDeath && plan.unfinished) this.replaceDeathDialog();
+    this.link.afterDeath = false;
+    if (plan.unasked && this.settings.autoResume) await this.start(false);
+  }
+
+  /** `asked`: the user has clicked Resume. */
+  async start(asked: boolean): Promise<void> {
+    const runs = this.plan?.runs ?? 0;
+    if (this.starting) return;
+    this.update({ starting: true, refusal: null });
+    try {
+      const ids = await this.link.call<string[]>('begin', { cells: this.cells, asked });
+      const done = await this.run(ids);
+      if (done && !asked) this.announce(ids.length, runs);
+    } catch (error) {
+      if (this.link.live && error instanceof Error) this.refusal = error.message;
+    }
+    this.update({ starting: false });
+    this.reviewSoon();
+  }
+
+  /** All at once, as Run All does: no other cell gets in between, and an error aborts the rest. */
+  private async run(ids: string[]): Promise<boolean> {
+    const cells = ids.map((id) => {
+      const [cell, planned] = [this.widgetOf(id), this.cells.find((seen) => seen.id === id)];
+      if (cell instanceof CodeCell && cell.model.sharedModel.getSource() === planned?.source) {
+        return cell;
+      }
+      throw new Error('A set-up cell has just changed, so nothing was run.');
+    });
+    if (cells.length === 0) return false;
+    this.mayTag = true;
+    const { sessionContext } = this.panel;
+    const replies = await Promise.all(cells.map((cell) => CodeCell.execute(cell, sessionContext)));
+    return replies.every((reply) => reply?.content.status === 'ok');
+  }
+
+  /** It would hide the run coming back, and has only an OK button. */
+  private replaceDeathDialog(): void {
+    Notification.warning(`The kernel of ${this.panel.title.label} died.`, { autoClose: 5000 });
+    Dialog.tracker.forEach((dialog) => {
+      const isNotice = dialog.node.querySelectorAll('.jp-Dialog-footer button').length === 1;
+      const names = dialog.node.textContent.includes(this.panel.sessionContext.path);
+      if (isNotice && names) dialog.reject();
+    });
+  }
+
+  private announce(cells: number, runs: number): void {
+    Notification.info(
+      `Ran ${count(cells, 'set-up cell')} for ${count(runs, 'unfinished run')}.`,
+      { autoClose: 5000 },
+    );
+  }
+
+  async answerOffer(accept: boolean): Promise<void> {
+    try {
+      await this.link.call('answer_offer', { journal: this.plan?.offer?.journal, accept });
+      this.link.changes.emit(null);
+    } catch (error) {
+      this.update({ refusal: error instanceof Error ? error.message : null });
+    }
+  }
+}

@@ -1,0 +1,89 @@
+/** The command palette's entries. Each acts on the current notebook. */
+
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { InputDialog, Notification } from '@jupyterlab/apputils';
+
+import type { Companion } from './companion';
+import { isTagged, setTagged } from './tags';
+
+export interface Workbench {
+  current(): Companion | undefined;
+  showPanel(): void;
+  inspect(companion: Companion, session: string, view?: { compare?: boolean }): void;
+}
+
+/** Returns the commands' ids. */
+export function addCommands({ commands }: JupyterFrontEnd, bench: Workbench): string[] {
+  const ids: string[] = [];
+  const activeCell = () => bench.current()?.panel.content.activeCell?.model;
+
+  function add(name: string, label: string, execute: () => unknown, more: object = {}) {
+    const id = `durable-agent:${name}`;
+    ids.push(id);
+    commands.addCommand(id, { label, execute, ...more });
+  }
+
+  function addForKernel(name: string, label: string, act: (of: Companion) => Promise<unknown>) {
+    const execute = async () => {
+      const companion = bench.current();
+      try {
+        if (companion) await act(companion);
+      } catch (error) {
+        Notification.error(error instanceof Error ? error.message : String(error));
+      }
+    };
+    add(name, label, execute, { isEnabled: () => bench.current()?.link.live ?? false });
+  }
+
+  function addForSession(name: string, label: string, act: (of: Companion, id: string) => unknown) {
+    addForKernel(name, `${label}…`, async (companion) => {
+      const sessions = companion.overview.value?.rows.toSorted((a, b) => b.order - a.order) ?? [];
+      if (sessions.length === 0) throw new Error('This notebook has no sessions yet.');
+      const items = sessions.map((session) => session.name);
+      const { value } = await InputDialog.getItem({ title: label, label: 'Session', items });
+      const chosen = sessions.find((session) => session.name === value);
+      if (chosen) await act(companion, chosen.key);
+    });
+  }
+
+  add('show-sessions', 'Show Agent Sessions', () => bench.showPanel());
+  add('show-approvals', 'Review Pending Approvals', () => bench.showPanel());
+  addForSession('inspect', 'Inspect Agent Session', (of, id) => bench.inspect(of, id));
+  addForSession('compare', 'Compare Agent Sessions', (of, id) =>
+    bench.inspect(of, id, { compare: true }),
+  );
+  for (const [action, verb] of Object.entries({
+    pause: 'Pause',
+    resume: 'Resume',
+    cancel: 'Cancel',
+    archive: 'Archive',
+  })) {
+    addForSession(action, `${verb} Agent Session`, ({ link }, session) =>
+      link.call('act', { session, action }),
+    );
+  }
+  addForKernel('pause-all', 'Pause All Agent Runs', ({ link }) =>
+    link.call('act', { session: null, action: 'pause' }),
+  );
+  addForKernel('run-setup', 'Run Agent Set-up Cells', async ({ comeback }) => {
+    await comeback.review();
+    const { unknown = [], more = {}, runs } = comeback.plan ?? {};
+    // Cells that need consent are shown first, in the banner.
+    if (runs && unknown.length + Object.keys(more).length) comeback.update({ dismissed: false });
+    else await comeback.start(true);
+  });
+  add(
+    'toggle-setup',
+    'Agent Set-up Cell',
+    () => {
+      const cell = activeCell();
+      if (cell) setTagged(cell, !isTagged(cell), 'user');
+    },
+    {
+      isVisible: () => bench.current()?.isOurs ?? false,
+      isEnabled: () => activeCell()?.type === 'code',
+      isToggled: () => [activeCell()].some((cell) => cell && isTagged(cell)),
+    },
+  );
+  return ids;
+}

@@ -1,0 +1,130 @@
+/** All that the extension has for one open notebook. */
+
+import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
+import { h } from 'preact';
+
+import { Feed } from '../kernel/feed';
+import { Link } from '../kernel/link';
+import type { Inbox, Overview } from '../kernel/shapes';
+import { Banner } from './Banner';
+import { Comeback } from './comeback';
+import { Outputs, rendererFactory } from './outputs';
+import { PreactWidget } from './preact-widget';
+import type { Settings } from './settings';
+import { drawBadge, isTagged, noteChoice } from './tags';
+
+const MENTION = /durable_agent|^%%agent\b/m;
+const SUMMARY_PAUSE_MS = 300;
+const HEARTBEAT_MS = 5000;
+
+export class Companion {
+  readonly link: Link;
+  readonly comeback: Comeback;
+  readonly overview: Feed<Overview>;
+  readonly inbox: Feed<Inbox>;
+  private readonly outputs: Outputs;
+  private readonly banner: PreactWidget;
+  private scanning: number | undefined;
+
+  constructor(
+    readonly panel: NotebookPanel,
+    settings: Settings,
+  ) {
+    const path = () => panel.context.localPath;
+    const link = (this.link = new Link(panel.sessionContext, path, () => this.isOurs));
+    this.outputs = new Outputs(panel, link);
+    this.comeback = new Comeback(panel, link, settings);
+    this.overview = new Feed(link, 'overview', () => ({}), SUMMARY_PAUSE_MS);
+    this.inbox = new Feed(link, 'inbox', () => ({}), SUMMARY_PAUSE_MS);
+    this.banner = new PreactWidget('da-banner-holder', () =>
+      h(Banner, { comeback: this.comeback, automatic: settings.autoResume }),
+    );
+    panel.content.rendermime.addFactory(rendererFactory(this.outputs));
+    this.placeBanner();
+
+    NotebookActions.executionScheduled.connect(this.beforeCell, this);
+    NotebookActions.executed.connect(this.afterCell, this);
+    panel.context.model.contentChanged.connect(() => this.scanSoon());
+    panel.context.pathChanged.connect(() => {
+      if (link.live || link.state === 'asking') void link.hello().then(() => this.comeback.reviewSoon());
+    });
+    link.changes.add((change) => {
+      if (change === null) this.scanSoon();
+    });
+    void panel.context.ready.then(() => {
+      this.scan();
+      link.connect();
+    });
+    // A restart through the server's API makes no sound until somebody speaks to the kernel.
+    const heartbeat = setInterval(() => {
+      const { running = 0, waiting = 0 } = this.overview.value ?? {};
+      if (link.live && running + waiting > 0) void link.hello();
+    }, HEARTBEAT_MS);
+    panel.disposed.connect(() => {
+      clearInterval(heartbeat);
+      NotebookActions.executionScheduled.disconnect(this.beforeCell, this);
+      NotebookActions.executed.disconnect(this.afterCell, this);
+    });
+  }
+
+  get isOurs(): boolean {
+    const language = this.panel.model?.getMetadata('kernelspec') as { language?: string } | undefined;
+    if ((language?.language ?? 'python') !== 'python') return false;
+    return (
+      this.outputs.any ||
+      [...(this.panel.model?.cells ?? [])].some(
+        (cell) =>
+          cell.type === 'code' && (isTagged(cell) || MENTION.test(cell.sharedModel.getSource())),
+      )
+    );
+  }
+
+  settingsChanged(): void {
+    this.banner.draw();
+    this.comeback.reviewSoon();
+  }
+
+  /** The greeting goes ahead of the cell, so that its very first output is one of ours. */
+  private readonly beforeCell = (_: unknown, { notebook }: { notebook: unknown }) => {
+    if (notebook === this.panel.content) this.link.connect();
+  };
+
+  private readonly afterCell = (_: unknown, { notebook }: { notebook: unknown }) => {
+    if (notebook !== this.panel.content) return;
+    this.link.connect(true);
+    this.comeback.cellRan();
+  };
+
+  private scanSoon(): void {
+    this.scanning ??= window.setTimeout(() => this.scan(), 100);
+  }
+
+  private scan(): void {
+    this.scanning = undefined;
+    if (this.panel.isDisposed) return;
+    this.outputs.scan();
+    for (const cell of this.panel.content.widgets) {
+      if (cell.model.type === 'code') noteChoice(cell.model);
+      drawBadge(cell);
+    }
+    if (this.comeback.plan?.runs) this.comeback.reviewSoon();
+  }
+
+  /** The header is laid out by its children's least heights, which it does not measure itself. */
+  private placeBanner(): void {
+    const { banner } = this;
+    const { contentHeader } = this.panel;
+    contentHeader.addWidget(banner);
+    const sizes = new ResizeObserver(() => fit());
+    const fit = () => {
+      const content = banner.node.firstElementChild;
+      banner.node.style.minHeight = `${Math.ceil(content?.getBoundingClientRect().height ?? 0)}px`;
+      contentHeader.fit();
+    };
+    new MutationObserver(() => {
+      sizes.disconnect();
+      if (banner.node.firstElementChild) sizes.observe(banner.node.firstElementChild);
+      fit();
+    }).observe(banner.node, { childList: true });
+  }
+}

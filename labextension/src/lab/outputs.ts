@@ -1,0 +1,133 @@
+/** A notebook's timeline outputs: brings them alive, and keeps what is saved of them current. */
+
+import type { ICodeCellModel } from '@jupyterlab/cells';
+import type { NotebookPanel } from '@jupyterlab/notebook';
+import type { IOutputModel, IRenderMime } from '@jupyterlab/rendermime';
+import { JSONExt, type ReadonlyPartialJSONObject as Json } from '@lumino/coreutils';
+import { Widget } from '@lumino/widgets';
+
+import { Board } from '../kernel/board';
+import { Feed } from '../kernel/feed';
+import type { Link } from '../kernel/link';
+import { type BoardPicture, MIME } from '../kernel/shapes';
+import { mount } from '../view';
+
+type Saved = BoardPicture & { version: number; id: string };
+
+const SAVING_PAUSE_MS = 250;
+
+/** A notebook is anybody's file, so this may be anything. */
+function savedIn({ data }: IRenderMime.IMimeModel): Saved | null {
+  const saved = data[MIME] as Partial<Saved> | null | undefined;
+  const whole = [saved?.specs, saved?.panels, saved?.rows].every(Array.isArray);
+  return whole && saved?.version === 1 && typeof saved.id === 'string' ? (saved as Saved) : null;
+}
+
+export class Outputs {
+  private readonly boards = new Map<string, Board>();
+  private readonly keepers = new Map<IOutputModel, () => void>();
+  private readonly others = new WeakSet<IOutputModel>();
+
+  constructor(
+    private readonly panel: NotebookPanel,
+    private readonly link: Link,
+  ) {}
+
+  get any(): boolean {
+    return this.keepers.size > 0;
+  }
+
+  boardFor(saved: Saved): Board {
+    const board = this.boards.get(saved.id) ?? new Board(this.link, saved.id, saved);
+    this.boards.set(saved.id, board);
+    board.known = saved;
+    return board;
+  }
+
+  /** Goes by the models, since a cell that is out of sight may have no renderer. */
+  scan(): void {
+    const present = new Set<IOutputModel>();
+    for (const cell of this.panel.model?.cells ?? []) {
+      const { outputs } = cell as Partial<ICodeCellModel>;
+      for (let index = 0; outputs && index < outputs.length; index++) {
+        present.add(outputs.get(index));
+      }
+    }
+    for (const [output, stop] of this.keepers) {
+      if (present.delete(output)) continue;
+      stop();
+      this.keepers.delete(output);
+    }
+    for (const output of present) {
+      const saved = this.others.has(output) ? null : savedIn(output);
+      if (saved) this.keepers.set(output, this.keep(output, saved));
+      else this.others.add(output);
+    }
+  }
+
+  private keep(output: IOutputModel, { version, id, ...first }: Saved): () => void {
+    const board = this.boardFor({ version, id, ...first });
+    const params = () => ({ ...board.address, saved: true });
+    const feed = new Feed<BoardPicture>(this.link, 'board', params, SAVING_PAUSE_MS);
+    const stop = feed.subscribe(() => {
+      if (!feed.value || !feed.current) return;
+      const { still, ...picture } = feed.value;
+      const rows = picture.rows.toSorted((a, b) => a.number - b.number);
+      const before = output.data;
+      const data = { ...before, ...still, [MIME]: { version, id, ...picture, rows } };
+      if (JSONExt.deepEqual(data as unknown as Json, before)) return;
+      output.setData({ data: data as unknown as Json });
+      if (this.panel.model) this.panel.model.dirty = true;
+    });
+    return () => {
+      stop();
+      if (!board.feed.watched) this.boards.delete(id);
+    };
+  }
+}
+
+class Renderer extends Widget implements IRenderMime.IRenderer {
+  private shown: string | null = null;
+  private unmount: (() => void) | null = null;
+
+  constructor(private readonly outputs: Outputs | null) {
+    super();
+    this.addClass('da-output');
+  }
+
+  renderModel(model: IRenderMime.IMimeModel): Promise<void> {
+    const saved = savedIn(model);
+    const board = saved && this.outputs?.boardFor(saved);
+    if (board && saved.id === this.shown) return Promise.resolve();
+    this.unmount?.();
+    this.node.replaceChildren();
+    [this.shown, this.unmount] = [saved?.id ?? null, null];
+    const element = this.node.appendChild(document.createElement('div'));
+    try {
+      if (!saved) throw new Error('A later release wrote this, or it is damaged.');
+      this.unmount = mount(element, board ?? { picture: () => saved, subscribe: () => () => null });
+    } catch {
+      const text = document.createElement('pre');
+      const plain = model.data['text/plain'];
+      text.textContent = typeof plain === 'string' ? plain : 'This timeline cannot be shown.';
+      this.node.replaceChildren(text);
+    }
+    return Promise.resolve();
+  }
+
+  dispose(): void {
+    this.unmount?.();
+    this.unmount = null;
+    super.dispose();
+  }
+}
+
+/** Safe in a notebook that is not trusted: all that it draws is text, or sanitised. */
+export function rendererFactory(outputs: Outputs | null): IRenderMime.IRendererFactory {
+  return {
+    safe: true,
+    mimeTypes: [MIME],
+    defaultRank: 0,
+    createRenderer: () => new Renderer(outputs),
+  };
+}

@@ -1,0 +1,63 @@
+/** A journal follows its notebook. If a kernel may have the file, that kernel moves it. */
+
+import { Notification } from '@jupyterlab/apputils';
+import type { Contents, Kernel, ServiceManager } from '@jupyterlab/services';
+
+import { Refusal, request, serverRoot } from '../kernel/request';
+
+const PATIENCE_MS = 8000;
+
+const journalOf = (notebook: string) => notebook.replace(/\.ipynb$/, '.agent.duckdb');
+
+export function followRenames(services: ServiceManager.IManager): void {
+  services.contents.fileChanged.connect((_, { type, oldValue, newValue }) => {
+    const [from, to] = [oldValue?.path, newValue?.path];
+    if (type !== 'rename' || !from || !to) return;
+    follow(services, from, to).catch((error: unknown) => {
+      const why = error instanceof Error ? error.message : String(error);
+      Notification.error(`The journal of ${from} was not moved: ${why}`, { autoClose: false });
+    });
+  });
+}
+
+async function follow(services: ServiceManager.IManager, from: string, to: string) {
+  const { contents, sessions } = services;
+  const isNotebook = from.endsWith('.ipynb') && to.endsWith('.ipynb');
+  let moved = false;
+  // A session has the old path or the new one, depending on whether it has heard yet.
+  for (const { path, kernel } of [...sessions.running()]) {
+    const known = [from, to].find((place) => path === place || path.startsWith(`${place}/`));
+    if (known === undefined || !kernel || !path.endsWith('.ipynb')) continue;
+    const rest = path.slice(known.length);
+    const journal = journalOf(isNotebook ? from : to + rest);
+    if (await exists(contents, journal)) moved = await ask(services, kernel, from + rest, to + rest);
+  }
+  if (moved || !isNotebook || !(await exists(contents, journalOf(from)))) return;
+  if (await exists(contents, journalOf(to))) throw new Error(`${journalOf(to)} exists.`);
+  // The log goes first. Alone it does no harm, and a journal without it would lack commits.
+  for (const suffix of ['.wal', '']) {
+    const file = journalOf(from) + suffix;
+    if (await exists(contents, file)) await contents.rename(file, journalOf(to) + suffix);
+  }
+}
+
+/** Returns false if the kernel does not know us. */
+async function ask(services: ServiceManager.IManager, model: Kernel.IModel, from: string, to: string) {
+  const kernel = services.kernels.connectTo({ model, handleComms: false });
+  try {
+    await request(kernel, 'renamed', { root: serverRoot(), old: from, new: to }, PATIENCE_MS);
+    return true;
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    return false;
+  } finally {
+    kernel.dispose();
+  }
+}
+
+function exists(contents: Contents.IManager, path: string): Promise<boolean> {
+  return contents.get(path, { content: false }).then(
+    () => true,
+    () => false,
+  );
+}
