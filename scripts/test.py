@@ -7,6 +7,7 @@ Other arguments go to pytest.
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from environment import PREBUILT, PROGRAMS, PYTHON, ROOT, prepare, run
 
@@ -25,30 +26,46 @@ def built_files() -> dict[str, bytes]:
     return {str(path.relative_to(ROOT)): path.read_bytes() for path in files}
 
 
-def check_front_end() -> None:
-    npm = shutil.which("npm")
-    if npm is None:
+def npm(*arguments: str) -> None:
+    run(shutil.which("npm") or "", "--no-update-notifier", *arguments, cwd=ROOT / "labextension")
+
+
+def lint_front_end() -> None:
+    if shutil.which("npm"):
+        npm("ci", "--no-audit", "--no-fund")
+        npm("run", "check")
+
+
+def check_build() -> None:
+    if shutil.which("npm") is None:
         if os.environ.get("CI"):
             sys.exit("Node is missing, and CI must check the TypeScript. Install Node 20 or later.")
         print("Node is missing, so the TypeScript is not checked. The tests use its built form.")
         return
     before = built_files()
-    for arguments in (["ci", "--no-audit", "--no-fund"], ["run", "check"], ["run", "build"]):
-        run(npm, "--no-update-notifier", *arguments, cwd=ROOT / "labextension")
+    npm("run", "build")
     if stale := sorted({name for name, _ in before.items() ^ built_files().items()}):
         sys.exit(f"The build was stale, and has been made anew. Commit it: {', '.join(stale)}")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def main(arguments: list[str]) -> None:
-    prepare("dev")
     if "--quick" in arguments:
+        prepare("dev")
         arguments = ["-m", "not slow", *(word for word in arguments if word != "--quick")]
     else:
+        front_end = ThreadPoolExecutor().submit(lint_front_end)
+        prepare("dev")
         check_python()
-        check_front_end()
+        front_end.result()
+        check_build()
         if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
             run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
-    run(PYTHON, "-m", "pytest", "-n", "auto", "--dist", "worksteal", *arguments)
+    workers = str(min(usable_cores() + 1, 8))  # one more, since tests often wait
+    run(PYTHON, "-m", "pytest", "-n", workers, "--dist", "worksteal", *arguments)
 
 
 main(sys.argv[1:])

@@ -10,6 +10,7 @@ from durable_agent._runtime.agents import registry
 from durable_agent.testing import ScriptedModel
 from support.obedient import obedient
 from support.server import Server
+from support.warm import warm_kernels
 from support.world import World
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -20,7 +21,7 @@ settings.load_profile("seeded")
 def own_home(tmp_path_factory):
     """No test reads or writes the settings, keys or kernels of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warm_kernels():
         for name in list(os.environ):
             if name.startswith(("OPENAI_", "JPY_")) or name == "DURABLE_AGENT_JOURNAL":
                 patch.delenv(name)

@@ -5,12 +5,12 @@ import os
 import re
 import shlex
 import signal
-import subprocess
 import sys
 
 import pytest
 
 from durable_agent._records import kernels
+from support import warm
 from support.server import error
 from support.unattended import execute, write_notebook
 from support.waiting import until
@@ -22,7 +22,7 @@ COMMAND = [sys.executable, "-c", "from durable_agent._cli.main import main; main
 
 
 def cli(*arguments, status=0, **options):
-    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, **options)
+    done = warm.run([*COMMAND, *arguments], **options)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done.stdout + done.stderr
@@ -40,7 +40,7 @@ def background(tmp_path):
     def start(*arguments):
         log = tmp_path / f"printed-{len(started)}"
         with log.open("w") as file:
-            process = subprocess.Popen([*COMMAND, *arguments], stdout=file, stderr=file)
+            process = warm.Warm([*COMMAND, *arguments], stdout=file, stderr=file)
         process.printed = log.read_text
         started.append(process)
         return process

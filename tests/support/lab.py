@@ -14,8 +14,10 @@ from urllib.parse import quote
 import psutil
 from playwright.sync_api import expect
 
+from durable_agent._records import kernels
 from support.unattended import write_notebook
 from support.waiting import until
+from support.warm import Warm
 
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -56,7 +58,7 @@ class Lab:
 
     def start(self):
         runtime = self._config / "runtime"
-        self._process = subprocess.Popen(
+        self._process = Warm(
             [
                 *(sys.executable, "-m", "jupyterlab" if self.app == "lab" else "notebook"),
                 *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={self._port}"),
@@ -88,15 +90,10 @@ class Lab:
         page.goto(f"http://127.0.0.1:{self._port}/{route}/{quote(name)}?token={self._token}")
         return OpenNotebook(page, kernel)
 
-    @property
-    def kernels(self):
-        children = psutil.Process(self._process.pid).children()
-        return [child.pid for child in children if child.status() != "zombie"]
-
     def kill_kernel(self):
-        [pid] = self.kernels
-        os.kill(pid, signal.SIGKILL)
-        until(lambda: self.kernels not in ([], [pid]), what="a new kernel")
+        """The one that has the folder's agents."""
+        [kernel] = until(lambda: kernels.using(list(self.folder.glob("*.duckdb"))))
+        os.kill(kernel.pid, signal.SIGKILL)
 
     def close(self):
         process, self._process = self._process, None

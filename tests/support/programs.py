@@ -6,13 +6,14 @@ import subprocess
 import sys
 import textwrap
 
+from support.warm import Warm
 from support.world import AGENT, TOOLS
 
 
 def start_script(source, **variables):
     """With the tools and the agent of `support.world` defined."""
     program = TOOLS + AGENT + textwrap.dedent(source)
-    return subprocess.Popen(
+    return (subprocess.Popen if "LD_PRELOAD" in variables else Warm)(
         [sys.executable, "-c", program],
         env=os.environ | variables,
         stdin=subprocess.PIPE,

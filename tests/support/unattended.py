@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import nbformat
+
+from support import warm
 
 
 def write_notebook(path, *sources):
@@ -14,12 +17,20 @@ def write_notebook(path, *sources):
     return path
 
 
-def execute(path, python=sys.executable, cwd=None, succeeds=True, **variables):
-    """`jupyter execute --inplace`. Returns the text that each code cell shows, or the errors."""
-    command = [python, "-c", "from nbclient.cli import main; main()", "--inplace", str(path)]
-    done = subprocess.run(
-        command, cwd=cwd or path.parent, env=os.environ | variables, capture_output=True, text=True
-    )
+def execute(path, python=None, cwd=None, succeeds=True, **variables):
+    """`jupyter execute --inplace`. Returns the text that each code cell shows, or the errors.
+
+    With `python`, it and its kernel start afresh, as parent and child.
+    """
+    command = [
+        python or sys.executable,
+        "-c",
+        "from nbclient.cli import main; main()",
+        "--inplace",
+        str(path),
+    ]
+    run = partial(subprocess.run, capture_output=True, text=True) if python else warm.run
+    done = run(command, cwd=cwd or path.parent, env=os.environ | variables)
     assert (done.returncode == 0) == succeeds, done.stderr
     return shown(path) if succeeds else done.stderr
 
