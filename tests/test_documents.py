@@ -209,13 +209,13 @@ def test_a_change_that_does_not_fit_is_not_stored_and_not_retried(desk):
     assert (desk.effects, run.session.document(Case)) == (["a"], Case())
 
 
-def test_a_secret_is_refused_rather_than_stored_as_stars(journal):
+def test_a_secret_is_masked(journal):
     class Logins(Document, scope="journal"):
         passwords: list[SecretStr] = []
 
-    with pytest.raises(DocumentError, match="secret"), journal.edit(Logins) as logins:
+    with journal.edit(Logins) as logins:
         logins.passwords.append(SecretStr("hunter2"))
-    assert journal.document(Logins) == Logins()
+    assert in_sql(journal, "Logins") == {"passwords": ["**********"]}
 
 
 def test_a_field_needs_a_default(session):

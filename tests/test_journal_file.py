@@ -73,7 +73,7 @@ def test_unknown_event_is_refused_by_name_unless_it_is_safe_to_skip(desk, tmp_pa
     alter(
         later,
         "INSERT INTO log SELECT pos + 100, stream, seq + 1, written_at, epoch, 'mood.changed', 1, "
-        f"{skippable}, '{{}}', NULL, NULL FROM log WHERE type = 'run.ended'",
+        f"{skippable}, '{{}}', NULL, NULL, 0 FROM log WHERE type = 'run.ended'",
     )
     if skippable:
         assert desk.agent(journal=later).run("more", session="talk").steps[0].number == 3

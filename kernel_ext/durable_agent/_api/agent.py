@@ -16,7 +16,7 @@ from .._runtime import commands, prompts
 from .._runtime.agents import Definition, registry
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine, engines
-from .._runtime.lines import checked_name
+from .._runtime.lines import checked_name, checked_prompt
 from .._tools.function import FunctionTool
 from .._tools.interface import Tool
 from . import host
@@ -181,9 +181,7 @@ class Agent:
         magic: bool = False,
         rewinds: bool = False,
     ) -> Run:
-        if not isinstance(text, str) or not text.strip():
-            what = "is empty" if isinstance(text, str) else f"must be text, not {text!r}"
-            raise InvalidInput(f"The prompt {what}. Nothing was written. Say what you want done.")
+        text = checked_prompt(text)
         if request_id is None and (flight := current_flight.get()):
             # A tool that is run again after a crash finds the runs that it had started.
             flight.prompts += 1
@@ -192,7 +190,7 @@ class Agent:
         name = None if is_handle or session is None else checked_name(session, "A session's name")
         prompt = prompts.Prompt(
             self,
-            well_formed(text),
+            text,
             here.asker(magic=magic),
             here.execution,
             session_name=name,

@@ -1,6 +1,7 @@
 """`Journal`: one DuckDB file of sessions."""
 
 import contextlib
+import logging
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -30,15 +31,31 @@ class Journal:
 
     Args:
         path: The file. By default, the one that an agent with no `journal=` writes to.
+        accept: Go on with a journal that holds less than it did, as after a rollback. Its
+            unfinished runs are paused.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, accept: bool = False) -> None:
         self._join(host.current().journal() if path is None else host.resolve(path))
-        self._engine.loop.call(lambda: None, create=True)
+        loop, database = self._engine.loop, self._engine.ledger.log.database
+        database.accepting = accept
+        try:
+            loop.call(lambda: None, create=True, reads=not accept)
+        finally:
+            database.accepting = False
+        if database.notice:
+            logging.getLogger("durable_agent").warning(database.notice)
+            database.notice = None
 
     def _join(self, path: Path) -> None:
-        self._engine: Engine = engine_for(path)
-        _open.setdefault(self._engine, WeakSet()).add(self)
+        self._joined = engine_for(path)
+        _open.setdefault(self._joined, WeakSet()).add(self)
+
+    @property
+    def _engine(self) -> Engine:
+        if self._joined.loop.is_shut:  # this is a forked child
+            self._join(self._joined.path)
+        return self._joined
 
     @classmethod
     def _at(cls, path: Path) -> "Journal":
@@ -110,7 +127,7 @@ class Journal:
             return self._engine.ledger.log.reader()
 
         try:
-            return Table(*loop.call(borrow, create=True).query(query, parameters))
+            return Table(*loop.call(borrow, create=True, reads=True).query(query, parameters))
         finally:
             loop.later(0, lambda: loop.readers.discard(mine))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._core import state
+from .._core import limits, state
 from .._core.data import Json, as_text, decode, encode
 from .._core.errors import InvalidInput, NotFound
 from .._core.events import Usage
@@ -89,7 +89,12 @@ class Session:
         """
         if arguments is not None and not isinstance(arguments, Mapping):
             raise InvalidInput(f"arguments is a dict of the tool's arguments, not {arguments!r}.")
-        edited = None if arguments is None else to_data(arguments)
+        try:
+            edited = None if arguments is None else decode(encode([to_data(arguments)]))[0]
+            if isinstance(edited, str):
+                raise ValueError("they are too large")
+        except ValueError as error:
+            raise InvalidInput(f"Those arguments cannot be approved: {error}.") from None
         self._call(
             lambda line: commands.approve(self._engine, line, self._gated(line, step), edited)
         )
@@ -236,7 +241,7 @@ class Session:
 
 def as_result(kind: str, output: object) -> Json:
     if kind == "prompt":
-        return checked_name(output, "A prompt")
+        return checked_name(output, "A prompt", limits.PROMPT)
     if kind != "model":
         return to_data(output)
     parts = output if isinstance(output, list | tuple) else [output]

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from .._api.host import resolve
 from .._api.table import Table
 from .._core.data import decode, visible
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
@@ -157,6 +158,22 @@ def _report(connection: Connection, what: str, outlook: Drawn) -> None:
     elif not outlook["goes_on"]:
         what += f" No kernel has its agent. `durable-agent resume {notebook}` goes on with it."
     click.echo(visible(what))
+
+
+@main.command()
+@_target()
+@click.option("--salvage", metavar="OUT", help="Write what is readable to this new file.")
+@click.option("--accept", is_flag=True, help="Go on with a journal that was rolled back.")
+def check(connection: Connection, salvage: str | None, accept: bool) -> None:
+    """Verify a journal's checksums and guarantees. The exit status is 1 if it is not sound."""
+    from .check import check
+
+    journals = connection.target.journals()
+    if salvage is not None and (accept or len(journals) > 1):
+        raise click.UsageError("--salvage takes one journal, and no --accept.")
+    out = None if salvage is None else resolve(salvage)
+    sound = [check(journal, salvage=out, accept=accept) for journal in journals]
+    sys.exit(0 if all(sound) or out else 1)
 
 
 @main.command()

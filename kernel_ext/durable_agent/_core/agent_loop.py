@@ -4,6 +4,7 @@ A driver only proposes steps. `plan` decides whether and when they run.
 """
 
 from . import events as e
+from . import limits
 from .actions import Misfit, World
 from .errors import listing
 from .messages import Call, Reply
@@ -98,4 +99,6 @@ def _problem(call: Call, reply: Reply, known: list[str]) -> str | None:
     if call.raw is None:
         return None
     fault = "cut off at the length limit" if reply.finish == "length" else "not a JSON object"
+    if len(call.raw) > limits.ARGUMENTS or call.raw.count("[") + call.raw.count("{") > limits.DEPTH:
+        fault += f" of at most {limits.ARGUMENTS:,} characters and {limits.DEPTH} levels"
     return f"The arguments were {fault}, so the tool did not run. Send the call again."

@@ -7,10 +7,9 @@ import re
 import unicodedata
 from typing import Any, TypeAlias
 
-Json: TypeAlias = Any
+from . import limits
 
-MAX_DEPTH = 64
-"""Nesting past this is not stored as structure: parsers downstream recurse."""
+Json: TypeAlias = Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -24,12 +23,14 @@ def encode(value: Json, *, indent: int | None = None) -> str:
 
 def decode(text: str) -> Json:
     """Parse text from a model or a person. Raises ValueError unless it can be stored as it is."""
+    if len(text) > limits.ARGUMENTS:
+        raise ValueError(f"it is longer than {limits.ARGUMENTS:,} characters")
     try:
         value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if _depth(value) > MAX_DEPTH:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if depth_of(value) > limits.DEPTH:
+        raise ValueError(f"it is nested more than {limits.DEPTH} levels deep")
     return value
 
 
@@ -40,7 +41,7 @@ def _finite(text: str) -> float:
     return number
 
 
-def _depth(value: Json) -> int:
+def depth_of(value: Json) -> int:
     depth, level = 0, [value]
     while level := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
@@ -74,6 +75,14 @@ def visible(text: str) -> str:
         return found[0].encode("unicode_escape").decode() if hidden else found[0]
 
     return re.sub(r"[^\n\t -~]", spell, text)
+
+
+def both_ends(text: str, most: int, where: str) -> str:
+    """A long text without its middle. `where` says where the rest is."""
+    if len(text) <= most:
+        return text
+    head, tail = most - most // 5, most // 5
+    return f"{text[:head]}\n[{len(text) - most:,} characters are left out. {where}]\n{text[-tail:]}"
 
 
 def shorten(text: str, most: int = 80) -> str:

@@ -39,6 +39,10 @@ class JournalBusy(JournalError):
     """Another process holds the journal."""
 
 
+class JournalDamaged(JournalError):
+    """The journal is damaged, or holds less than it did. It has not been changed."""
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Spell out the names that would have been right."""
     known = [repr(name) for name in names]

@@ -14,7 +14,9 @@ from .settings import AgentSpec, Frozen, Replay
 JOURNAL_STREAM = "journal"
 
 Outcome = Literal["done", "failed", "denied", "interrupted", "cancelled"]
-PauseCause = Literal["user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign"]
+PauseCause = Literal[
+    "user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign", "restored"
+]
 
 EVENT_TYPES: dict[str, type["Event"]] = {}
 
@@ -122,6 +124,12 @@ class AddressAnswered(Event):
 class JournalPurged(Event):
     TYPE = "journal.purged"
     sessions: list[str]
+
+
+class JournalAccepted(Event):
+    """The user chose to go on with a history that may lack its end."""
+
+    TYPE = "journal.accepted"
 
 
 # Sessions.

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .data import Json, as_text, digest, encode
+from . import limits
+from .data import Json, as_text, both_ends, digest, encode
 from .settings import Frozen
 from .state import Step
 
@@ -154,6 +155,7 @@ def result_for_model(step: Step) -> str:
             text = f"Cancelled: {step.error}"
         case _:
             text = f"Error: {step.error}"
+    text = both_ends(text, limits.RESULT_FOR_MODEL, "The whole result is stored, but is too long.")
     if step.edited is not None and step.attempts:
         return f"A person changed the arguments to {encode(step.edited)}. The result:\n{text}"
     return text

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 MASK = "[redacted]"
 SHORTEST = 12
 
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}@")
 _secrets: set[str] = set()
 
 
@@ -19,6 +21,18 @@ def keep_secret(secret: str | None) -> None:
         return
     if secret.startswith("sk-") or any(character.isdigit() for character in secret):
         _secrets.update([secret, json.dumps(secret, ensure_ascii=False)[1:-1]])
+
+
+def keep_keys_of(environment: Mapping[str, str]) -> None:
+    """Tools print these by accident, whichever model is in use."""
+    for name, value in environment.items():
+        if name.endswith("API_KEY"):
+            keep_secret(value.strip())
+
+
+def without_passwords(text: str) -> str:
+    """For errors, which quote the URLs that failed. Results are data, and are left whole."""
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", redact(text))
 
 
 def redact(text: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from .._core import limits
 from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
 from .._core.events import Usage
@@ -235,10 +236,17 @@ async def _read(
             if data and not done:
                 _add(model, data, assembler)
 
+    received = 0
     async for piece in body:
         rest += piece
+        if (received := received + len(piece)) > limits.REPLY:
+            raise ModelError(
+                f"The reply of {model.address} went past {limits.REPLY:,} bytes, and was given "
+                f"up. Set max_tokens=, {THEN}",
+                "fatal",
+            )
         streamed = streamed or rest.lstrip().startswith((b"data:", b"event:", b":"))
-        if streamed:
+        if streamed and b"\n" in rest[-len(piece) :]:
             *lines, rest = rest.split(b"\n")
             take(lines)
         if done:

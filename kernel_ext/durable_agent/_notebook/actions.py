@@ -124,6 +124,13 @@ def choose_journal(path: str | None = None) -> None:
     print("\n".join([f"Journal: {journal}", *warnings]))
 
 
+def accept() -> None:
+    for path in _host().place.journals():
+        if path.exists():
+            Journal(path, accept=True)
+            print(f"{path.name} is in use as it is. If it lacked its end, its runs are paused.")
+
+
 def agent_names() -> list[str]:
     return sorted({defined.agent.name for defined in registry.all()})
 

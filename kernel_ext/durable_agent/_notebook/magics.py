@@ -14,7 +14,7 @@ from .._core.errors import DurableAgentError, InvalidInput
 _PROMPT_USAGE = (
     "%%agent NAME [--session S] [--fresh] [--append] [--background] [--raw] [--to VARIABLE]"
 )
-_LINE_USAGE = "%agent [show S | resume [S] | archive S | journal [PATH]]"
+_LINE_USAGE = "%agent [show S | resume [S] | archive S | journal [PATH] | accept]"
 _SWITCHES = ("--fresh", "--append", "--background", "--raw")
 
 
@@ -86,6 +86,7 @@ class AgentMagics(Magics):
           %agent resume [S]      Go on with the unfinished runs of S, or of every session.
           %agent archive S       Hide S and free its name, to start over.
           %agent journal [PATH]  Say which journal is in use, or use PATH from now on.
+          %agent accept          Go on with a journal that was rolled back, with its runs paused.
 
         To send a prompt, see `%%agent?`.
         """
@@ -103,6 +104,8 @@ class AgentMagics(Magics):
                     actions.archive(name)
                 case ["journal", *paths] if len(paths) <= 1:
                     actions.choose_journal(*paths)
+                case ["accept"]:
+                    actions.accept()
                 case _:
                     raise InvalidInput(
                         f"Usage: {_LINE_USAGE}. Quote a name that has spaces. To send a prompt, "
@@ -117,7 +120,7 @@ def complete(shell: Any, event: Any) -> list[str] | None:
     words = typed if event.text_until_cursor[-1:].isspace() else typed[:-1]
     match words:
         case ["%agent"]:
-            return ["show", "resume", "archive", "journal"]
+            return ["show", "resume", "archive", "journal", "accept"]
         case ["%agent", "show" | "resume" | "archive"] | ["%%agent", *_, "--session"]:
             return actions.session_names()
         case ["%%agent"]:

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import _threads
-from .._core.data import Json
+from .._core import limits
+from .._core.data import Json, both_ends
 from .._core.errors import DocumentError
 from .._core.events import Usage
+from .._core.redaction import without_passwords
 from .._core.retries import Failure
 from .._models.interface import Model, ModelError, Request
 from .._tools.context import Context
@@ -24,7 +26,6 @@ from .._tools.interface import Tool
 from .._tools.values import explain, to_data
 from . import capture
 
-MOST_PRINTED = 1_000_000
 SILENCE = 60.0
 _PACKAGE = str(Path(__file__).parent.parent)
 
@@ -56,7 +57,7 @@ class Flight:
     prompts: int = 0
     """How many runs the tool has started."""
     _printed: list[str] = field(default_factory=list)
-    _room: int = MOST_PRINTED
+    _room: int = limits.PRINTED
     _printing: threading.Lock = field(default_factory=threading.Lock)
     _task: Future[None] | None = None
 
@@ -88,7 +89,7 @@ class Flight:
             self._printed.append(text[: self._room])
             self._room -= len(text)
             if self._room <= 0:
-                self._printed.append(f"\n[Only the first {MOST_PRINTED:,} characters are kept.]")
+                self._printed.append(f"\n[Only the first {limits.PRINTED:,} characters are kept.]")
         if first:
             self.on_activity(self, True)
         return self.echo
@@ -185,4 +186,5 @@ def _trace(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    return both_ends(without_passwords(text), limits.ERROR, "They were not stored.")

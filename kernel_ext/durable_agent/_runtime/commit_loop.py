@@ -36,6 +36,9 @@ class Work(Protocol):
     @property
     def needs_file(self) -> bool: ...
 
+    @property
+    def has_runs(self) -> bool: ...
+
     def on_news(self) -> None:
         """Another process has written, or the state has been read anew."""
 
@@ -53,6 +56,8 @@ class _Job:
     create: bool = False
     alone: bool = False
     """It replaces the file, so it comes between commits, and all is read anew afterwards."""
+    reads: bool = False
+    """It writes nothing, so it need not share the fate of commits that are failing."""
 
 
 def result_of(future: Future[T], timeout: float | None = None) -> T:
@@ -68,8 +73,8 @@ class CommitLoop:
         self.lock = threading.RLock()
         self.trouble: JournalError | None = None
         """Why work in the background cannot be stored just now."""
-        self.readers: set[object] = set()
-        """Users' queries in progress."""
+        self._failures = 0
+        self._shut: JournalError | None = None
         self._ledger, self._work = ledger, work
         self._inbox: queue.SimpleQueue[_Job | tuple[float, Callable[[], None]]] = (
             queue.SimpleQueue()
@@ -85,12 +90,29 @@ class CommitLoop:
 
     # For any thread.
 
-    def call(self, action: Callable[[], T], *, create: bool = False) -> T:
+    @property
+    def readers(self) -> set[object]:
+        return self._ledger.log.database.readers
+
+    @property
+    def outage(self) -> JournalError | None:
+        """Trouble that trying again has not cured."""
+        return self.trouble if self._failures > 1 else None
+
+    @property
+    def is_shut(self) -> bool:
+        return self._shut is not None
+
+    def shut(self, why: JournalError) -> None:
+        """From now on, nothing is done, and whoever would wait gets this error."""
+        self._shut, self._timers, self._stalled = why, [], []
+
+    def call(self, action: Callable[[], T], *, create: bool = False, reads: bool = False) -> T:
         """Run `action` on the loop, and return once what it wrote is on disk."""
         if threading.current_thread() is self._thread:
             raise InvalidInput("Validators and migrations cannot use the journal that runs them.")
         future: Future[T] = Future()
-        self._put(_Job(action, future, create))
+        self._put(_Job(action, future, create, reads=reads))
         return result_of(future)
 
     def alone(self, action: Callable[[], None]) -> None:
@@ -110,6 +132,8 @@ class CommitLoop:
             else:
                 done.set_result(None)
 
+        if self._shut:
+            raise self._shut
         self.later(0, run)
         result_of(done)
 
@@ -119,13 +143,15 @@ class CommitLoop:
 
     def read(self, question: Callable[[], T]) -> T:
         """Look at committed state, going to the file only if memory cannot answer."""
+        if self._shut:
+            raise self._shut
         with self.lock:
             if self._ledger.current or threading.current_thread() is self._thread:
                 try:
                     return question()
                 except NotLoaded:
                     pass
-        return self.call(question)
+        return self.call(question, reads=True)
 
     def post(self, action: Callable[[], object]) -> None:
         self._put(_Job(action))
@@ -140,13 +166,17 @@ class CommitLoop:
         def release() -> None:
             self._release_at, self._closing = 0, closing
             if closing:
-                self._timers, self._stalled, self.trouble = [], [], None
+                self._timers, self._stalled, self.trouble, self._failures = [], [], None, 0
             self._release_if_idle()
 
-        if self._thread is not None:
+        if self._thread is not None and not self._shut:
             self.between(release)
 
     def _put(self, item: _Job | tuple[float, Callable[[], None]]) -> None:
+        if self._shut:
+            if isinstance(item, _Job) and item.future:
+                item.future.set_exception(self._shut)
+            return
         with self._starting:
             self._inbox.put(item)
             if self._thread is None:
@@ -161,8 +191,8 @@ class CommitLoop:
         while True:
             try:
                 jobs = self._gather()
-                for alone, batch in itertools.groupby(jobs, lambda job: job.alone):
-                    self._turn(list(batch), alone)
+                for _, batch in itertools.groupby(jobs, self._company):
+                    self._turn(list(batch))
                 while self._timers and self._timers[0][0] <= time.monotonic():
                     with self.lock:
                         heapq.heappop(self._timers)[2]()
@@ -171,9 +201,19 @@ class CommitLoop:
                 log.exception("Unexpected error in the commit loop")
             with self._starting:
                 idle = not (self._timers or self._stalled or self._ledger.log.database.held)
-                if self._closing and idle and self._inbox.empty():
+                if self._shut or (self._closing and idle and self._inbox.empty()):
+                    self._refuse_the_rest()
                     self._thread, self._closing, self._ledger.owner = None, False, None
                     return
+
+    def _company(self, job: _Job) -> object:
+        """Jobs that agree in this can share a commit."""
+        return job.alone, job.reads and self.trouble is not None
+
+    def _refuse_the_rest(self) -> None:
+        while self._shut and not self._inbox.empty():
+            if isinstance(item := self._inbox.get(), _Job) and item.future:
+                item.future.set_exception(self._shut)
 
     def _gather(self) -> list[_Job]:
         due = [self._timers[0][0]] if self._timers else []
@@ -190,13 +230,15 @@ class CommitLoop:
                 item = self._inbox.get_nowait()
         except queue.Empty:
             pass
-        if self._stalled and (jobs or time.monotonic() >= self._retry_at):
+        writes = any(not job.reads for job in jobs)
+        if self._stalled and (writes or time.monotonic() >= self._retry_at):
             jobs, self._stalled = self._stalled + jobs, []
         return jobs
 
-    def _turn(self, jobs: list[_Job], alone: bool) -> None:
+    def _turn(self, jobs: list[_Job]) -> None:
         ledger, database = self._ledger, self._ledger.log.database
-        fresh = not database.attached
+        fresh, alone = not database.attached, jobs[0].alone
+        only_looking = bool(self._stalled and self.trouble) and all(job.reads for job in jobs)
         try:
             if fresh:
                 patience = PATIENCE if any(job.future for job in jobs) else 0
@@ -212,7 +254,8 @@ class CommitLoop:
                 if alone:
                     ledger.forget()
                     everything = self._catch_up()
-                self._work.advance()
+                if not only_looking:
+                    self._work.advance()
                 if ledger.staged:
                     self._release_at = time.monotonic() + LINGER
                 elif fresh:
@@ -220,16 +263,29 @@ class CommitLoop:
                 waiting = ledger.commit()
             except Exception as error:
                 ledger.rollback()
+                self._read_again()
                 self._fail(jobs, _as_journal_error(error))
                 return
-            everything |= self.trouble is not None
-            self.trouble, touched, ledger.touched = None, ledger.touched, set()
+            if self.trouble and not only_looking:
+                everything, self.trouble, self._failures = True, None, 0
+            touched, ledger.touched = ledger.touched, set()
             for action in [*waiting, *results]:
                 try:
                     action()
                 except Exception:
                     log.exception("Unexpected error after a commit")
             self._work.on_change(None if everything else touched)
+
+    def _read_again(self) -> None:
+        """After a failed commit, so that runs can still be looked at while the disk is full."""
+        try:
+            self._ledger.log.database.open(self._work.holder, 0, create=False)
+            self._catch_up()
+            if not self._ledger.staged:
+                return
+        except JournalError:
+            pass
+        self._ledger.rollback()
 
     def _catch_up(self) -> bool:
         if not self._ledger.log.database.attached:
@@ -260,9 +316,11 @@ class CommitLoop:
             if job.future:
                 job.future.set_exception(error)
         self._stalled += [job for job in jobs if job.future is None]
+        if self._work.has_runs and not self._stalled:
+            self._stalled.append(_Job(lambda: None))  # they may have been about to write
         self._retry_at = time.monotonic() + RETRY
         if not isinstance(error, JournalBusy):
-            self.trouble = error
+            self.trouble, self._failures = error, self._failures + 1
             self._work.on_change(None)
 
     @property
@@ -276,7 +334,7 @@ class CommitLoop:
                 self._ledger.log.release(closing=self._closing)
         elif self._closing and not database.held:
             with self.lock:
-                database.abandon()
+                database.release(closing=True)
         elif database.attached and not self.readers and database.overdue:
             with self.lock:
                 self._ledger.log.release(keep_lock=True)  # the next turn attaches again

@@ -15,7 +15,7 @@ from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
 from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
-from . import identity
+from . import distrust
 from .commit_loop import PATIENCE, CommitLoop, result_of
 from .ledger import Ledger, NotLoaded
 from .scheduler import Scheduler
@@ -56,24 +56,13 @@ class Engine:
         # While we hold the file, nobody else can mistake our open intents for a crash.
         return bool(self.scheduler.attempts.flights or self.scheduler.attempts.locks)
 
-    def on_news(self) -> None:
-        last = self.ledger.catalog.processes.get(self.ledger.log.last_epoch)
-        if last and last.started.user != identity.user_mark(self.ledger.log.database.journal_id):
-            for entry in self.ledger.catalog.sessions.values():
-                if entry.unfinished and not entry.archived:
-                    self._distrust(self.ledger.line(entry.id))
-        self.scheduler.wake_all()
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.scheduler.driven)
 
-    def _distrust(self, line: Line) -> None:
-        """Another user's runs and approvals must not act with this user's tools and keys."""
-        reason = "Another user last wrote to this journal. Look at the run, then resume it."
-        for run in list(line.unfinished.values()):
-            if not (run.paused and run.paused.cause == "foreign"):
-                self.ledger.write(line.id, e.RunPaused(run=run.id, cause="foreign", reason=reason))
-            for step in run.open.values():
-                if step.gate and step.approved and not step.attempts:
-                    again = {"reason": "Another user had approved this call."}
-                    self.ledger.write(line.id, step.gate.model_copy(update=again))
+    def on_news(self) -> None:
+        distrust.pause_if_in_doubt(self.ledger)
+        self.scheduler.wake_all()
 
     def advance(self) -> None:
         self.scheduler.advance()
@@ -125,8 +114,10 @@ class Engine:
 
         def check() -> None:
             try:
-                if not self.ledger.loaded and self.loop.trouble:
-                    raise self.loop.trouble
+                if not self.ledger.loaded:
+                    if self.loop.trouble:
+                        raise self.loop.trouble
+                    raise NotLoaded
                 if ready() and not future.done():
                     future.set_result(None)
             except NotLoaded:
@@ -195,6 +186,21 @@ class Engine:
 
     # Leaving.
 
+    def abandon(self) -> None:
+        """Leave the journal as a kill would, with nothing said and no checkpoint. For tests."""
+
+        def abandon() -> None:
+            self.scheduler.stand_down()
+            self.ledger.log.database.abandon()
+            self.ledger.log.database.unlock()
+            self._listeners.clear()
+            self.loop.shut(JournalError(f"The process that had {self.path} is dead."))
+
+        self.loop.between(abandon)
+        with _engines_lock:
+            if _engines.get(self.path) is self:
+                del _engines[self.path]
+
     def begin_closing(self) -> None:
         with self.loop.lock:
             self.scheduler.draining = True
@@ -256,6 +262,14 @@ def close_all() -> None:
 def _disown() -> None:
     """A forked child has none of our threads, and must not close its parent's files."""
     global _engines, _engines_lock
+    for engine in _engines.values():
+        engine.loop.shut(
+            JournalError(
+                f"This handle on {engine.path} belongs to the process that forked this one. "
+                "Nothing was written. Open the journal again here."
+            )
+        )
+        engine.loop.lock = threading.RLock()
     _inherited.append(_engines)
     _engines, _engines_lock = {}, threading.Lock()
 

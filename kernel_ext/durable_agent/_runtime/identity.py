@@ -27,6 +27,8 @@ def fate_of(process: Process) -> Fate:
     if process.exited:
         return "exited"
     started = process.started
+    if started.pid == os.getpid():
+        return "died"  # whatever wrote under that epoch here has been abandoned
     with contextlib.suppress(psutil.Error):
         # Ids are reused, so the time of birth must agree too.
         if started.host == _host() and abs(_born(started.pid) - started.born) < 0.5:

@@ -21,6 +21,7 @@ from .._core.messages import Transcript
 from .._core.state import Line
 from .._store.log import Log, Totals
 from .._store.rows import Row, seal
+from .._store.verdict import damaged
 from . import identity
 
 
@@ -78,7 +79,7 @@ class Ledger:
 
     def catch_up(self) -> bool:
         """Take in what others have written. Returns whether there was any."""
-        news = self.log.news() if self.loaded else None
+        news = self.log.news() if self.loaded and not self.log.database.accepted else None
         if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
             self.forget()
             if self.log.database.attached:
@@ -118,10 +119,17 @@ class Ledger:
 
     def line(self, session: str) -> Line:
         if session not in self._lines:
-            parts = self.catalog.lineage(self.entry(session).id)
             with _without_collections():
-                self._lines[session] = fold(r for part in parts for r in self._stream(*part))
+                self._lines[session] = fold(self.history(session))
         return self._lines[session]
+
+    def history(self, session: str) -> list[e.Record]:
+        """With all that it inherits."""
+        entry = self.entry(session)
+        records = [r for part in self.catalog.lineage(session) for r in self._stream(*part)]
+        if records[-1].seq != len(records) and not entry.archived:
+            raise damaged(self.path, f"some events of the session {entry.name!r} are missing")
+        return records
 
     def glance(self, entry: SessionEntry) -> Line | Totals:
         """The line if it is at hand or unfinished. Listing the others must not read them all."""

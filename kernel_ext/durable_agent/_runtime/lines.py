@@ -4,8 +4,9 @@ import itertools
 import secrets
 
 from .._core import events as e
+from .._core import limits
 from .._core.catalog import SessionEntry
-from .._core.data import well_formed
+from .._core.data import shorten, well_formed
 from .._core.errors import InvalidInput
 from .._core.redaction import redact
 from .._core.state import Line
@@ -19,11 +20,25 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
-def checked_name(name: object, what: str) -> str:
+def checked_name(name: object, what: str, most: int = limits.NAME) -> str:
     """The name as the journal will hold it."""
     if not isinstance(name, str) or not name.strip():
         raise InvalidInput(f"{what} must be text that is not empty, not {name!r}.")
+    if len(name) > most:
+        raise InvalidInput(f"{what} has {len(name):,} characters, and the limit is {most:,}.")
     return redact(well_formed(name))
+
+
+def checked_prompt(text: object) -> str:
+    if not isinstance(text, str) or not text.strip():
+        what = "is empty" if isinstance(text, str) else f"must be text, not {shorten(repr(text))}"
+        raise InvalidInput(f"The prompt {what}. Nothing was written. Say what you want done.")
+    if len(text) > limits.PROMPT:
+        raise InvalidInput(
+            f"The prompt has {len(text):,} characters, and the limit is {limits.PROMPT:,}. "
+            "Nothing was written. Let a tool read the data in parts."
+        )
+    return well_formed(text)
 
 
 def free_name(engine: Engine, prefix: str) -> str:

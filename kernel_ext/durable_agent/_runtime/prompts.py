@@ -117,6 +117,10 @@ class _Submission:
         self.digest = digest(prompt.text)
         self.fingerprint = prompt.agent._definition().spec.fingerprint
         self.ticket = Ticket(prompt)
+        database = self.ledger.log.database
+        if database.notice:
+            self.ticket.notices.append(Notice(database.notice, "warning"))
+            database.notice = None
 
     def submit(self) -> Ticket:
         prompt = self.prompt

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from .._core import events as e
 from .._core.actions import Action, Examine, Lacks, Start, Verdict, WakeAt, World
 from .._core.errors import DocumentError, InvalidInput
 from .._core.plan import plan
+from .._core.redaction import keep_keys_of
 from .._core.state import Line, Run, Step
 from .agents import AgentSource, Definition, registry
 from .attempts import Attempts
@@ -42,6 +44,7 @@ class Scheduler:
         self._bindings: dict[str, dict[str, _Binding]] = {}
 
     def drive(self, session: str) -> None:
+        keep_keys_of(os.environ)
         self.driven.add(session)
         self.wake(session)
 

@@ -22,6 +22,8 @@ def standing(engine: Engine, line: Line, run: Run) -> Standing:
         return Standing(run.ended.status, run.ended.reason)
     if run.paused:
         return Standing("paused", run.paused.reason)
+    if (outage := engine.loop.outage) and line.id in engine.scheduler.driven:
+        return Standing("paused", f"{outage} The run goes on by itself once that is put right.")
     if line.head is not None and line.head is not run:
         ahead = standing(engine, line, line.head).status
         return Standing("queued", f"An earlier run of this session comes first; it is {ahead}.")
@@ -76,7 +78,7 @@ def _delay(engine: Engine, run: Run) -> str | None:
 
 def has_settled(engine: Engine, line: Line, run: Run) -> bool:
     """Whether the run has ended, or cannot end without a person."""
-    if run.ended or run.paused:
+    if run.ended or run.paused or engine.loop.outage:
         return True
     if line.head is not None and line.head is not run:
         return has_settled(engine, line, line.head)

@@ -1,50 +1,68 @@
-"""The DuckDB file itself: creating it, telling it from other files, holding it, letting it go."""
+"""The DuckDB file itself: creating it, holding it, checkpointing it, and letting it go."""
 
 import contextlib
 import os
 import re
 import secrets
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import duckdb
 
-from .._core.errors import JournalBusy, JournalError
-from . import files
-from .lock import JournalLock, busy, sidecar
+from .._core.errors import JournalBusy, JournalDamaged, JournalError
+from . import files, instance, marks, verdict
+from .guard import Guard
+from .lock import JournalLock, sidecar
+from .marks import Mark
 
-FORMAT = 1
 SMALL_FILE = 64 * 2**20
 """Up to this size a journal is checkpointed whenever it is released."""
 LARGE_WAL = 64 * 2**20
 
 
-class NotAJournal(JournalError):
-    pass
+class CannotWrite(JournalError):
+    """Waiting may help, as when the disk is full."""
 
 
 class Database:
-    """Attaches the file to a kept in-memory instance, which is far cheaper than connecting."""
-
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.journal_id = ""
         self.attached = False
-        self._lock = JournalLock(path)
+        self.readers: set[object] = set()
+        """Users' queries in progress."""
+        self.accepting = False
+        """The user knows that the history is shorter than it was."""
+        self.accepted = False
+        self.is_scratch = False
+        """It will be thrown away, so nobody will copy it or roll it back."""
+        self.notice: str | None = None
+        self._head = Mark("", 0, 0, 0, "")
+        self._lock, self._guard = JournalLock(path), Guard()
         self._instance: duckdb.DuckDBPyConnection | None = None
-        self._inode = 0
+        self._signature: files.Signature | None = None
+        """As we last left the files."""
+        self._announced = False
+        self._spoilt = False
+        self._refusal: tuple[object, JournalDamaged] | None = None
+
+    @property
+    def journal_id(self) -> str:
+        return self._head.journal
 
     @property
     def held(self) -> bool:
         return self._lock.held
 
     @property
+    def is_as_we_left_it(self) -> bool:
+        return self.attached and files.signature(self.path) == self._signature
+
+    @property
     def connection(self) -> duckdb.DuckDBPyConnection:
         if self._instance is None:
-            self._instance = _new_instance()
+            self._instance = instance.new_instance()
         return self._instance
 
     @contextlib.contextmanager
@@ -52,123 +70,181 @@ class Database:
         try:
             yield
         except (duckdb.Error, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else str(error).splitlines()[0]
-            raise JournalError(
+            cause = instance.cause_of(error)
+            if re.search(r"Corrupt|checksum", cause):
+                self._spoilt = True
+                raise verdict.damaged(self.path, cause) from error
+            raise CannotWrite(
                 f"Cannot {doing} the journal {self.path}: {cause}. What it holds is unchanged. "
-                "Check that the folder can be written to and that the disk has room."
+                "Check that the disk has room and that the folder can be written to."
             ) from error
+
+    # Opening.
 
     def open(self, holder: str, patience: float, *, create: bool) -> bool:
         """Take the file. Returns False if there is none, and none was to be made."""
-        if self._inode and not self.path.parent.exists():
+        if self.journal_id and not self.path.parent.exists():
             # Not the same as a deleted file: results must wait in case the folder was renamed.
             raise JournalError(f"The folder of {self.path} has gone. Put it back, or restart.")
         if not create and not self.path.exists():
             return False
+        if self._refusal and self._refusal[0] == self._state() and not self.accepting:
+            raise JournalDamaged(*self._refusal[1].args)
         deadline = time.monotonic() + patience
         with self.reporting("open"):
             if not self.held:
-                self._check_place()
+                _check_place(self.path)
                 self._lock.acquire(holder, patience)
             try:
                 self._attach_journal(deadline)
             except BaseException as error:
                 self.abandon()
-                self._lock.release(remove=isinstance(error, NotAJournal))
+                self._lock.release(remove=isinstance(error, verdict.NotAJournal))
+                if isinstance(error, JournalDamaged):
+                    self._refusal = (self._state(), error)
                 raise
         return True
 
-    def _check_place(self) -> None:
-        folder, fix = self.path.parent, "Nothing was written. Choose another path for the journal."
-        if self.path.is_dir():
-            raise JournalError(f"{self.path} is a folder, not a journal file. {fix}")
-        if not folder.is_dir():
-            raise JournalError(f"The folder {folder} does not exist. {fix[:-1]}, or create it.")
-        for place in (folder, self.path):
-            if place.exists() and not os.access(place, os.W_OK):
-                raise JournalError(f"{place} cannot be written to. {fix}")
+    def _state(self) -> object:
+        return files.signature(self.path), marks.beside(self.path)
 
     def _attach_journal(self, deadline: float) -> None:
         if not self.path.exists():
-            files.clear_remains(self.path)
-            self._build(secrets.token_hex(8), lambda: None)
+            self._start_afresh()
         files.undo_torn_checkpoint(self.path)
         while True:
             try:
-                # Read-only first: opening somebody's own database to write could change it.
-                self._attach(self.path, "journal", "READ_ONLY")
-                self._identify()
-                self._detach("journal")
-                self._attach(self.path, "journal")
-                break
+                if self._signature != files.signature(self.path) or self._spoilt:
+                    self._examine()
+                return self._attach()
             except JournalBusy:
+                self.abandon()
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
-        self.attached, self._inode = True, self.path.stat().st_ino
 
-    def _identify(self) -> None:
-        try:
-            found = self.connection.execute("SELECT format, journal FROM durable_agent").fetchone()
-        except (duckdb.CatalogException, duckdb.BinderException):
-            found = None
-        if found is None:
-            raise self._not_ours("is a DuckDB database, but not a durable-agent journal")
-        if found[0] > FORMAT:
-            raise JournalError(
-                f"{self.path} has format {found[0]}, which is newer than this release's "
-                f"format {FORMAT}. Nothing was written. Upgrade durable-agent."
+    def _start_afresh(self) -> None:
+        if (mark := marks.beside(self.path)) and mark.pos:
+            self.notice = (
+                f"{self.path.name} has been deleted or moved, so this is a new journal. "
+                "It knows nothing of the calls that were made before."
             )
-        self.journal_id = found[1]
+        files.clear_remains(self.path)
+        marks.erase(self.path)
+        self._head = Mark(secrets.token_hex(8), 0, 0, 0, "")
+        self._build(lambda: None)
+        self._signature, self._spoilt = files.signature(self.path), False
 
-    def _not_ours(self, what: str) -> NotAJournal:
-        return NotAJournal(
-            f"{self.path} {what}. It was not changed. Give the journal a path of its own."
-        )
-
-    def _attach(self, path: Path, alias: str, *options: str) -> None:
-        literal = str(path).replace("'", "''")
-        settings = ", ".join(["TYPE duckdb", *options])
+    def _examine(self) -> None:
+        """Read-only, since opening a damaged file, or somebody's own, to write could change it."""
+        path, mark = self.path, marks.beside(self.path)
         try:
-            self.connection.execute(f"ATTACH '{literal}' AS {alias} ({settings}); USE {alias}")
-        except duckdb.Error as error:
-            text = str(error)
-            if "not a valid DuckDB database" in text:
-                raise self._not_ours("is not a durable-agent journal") from None
-            if "already attached" in text:
-                raise busy(path, "a duckdb connection of this process; close it") from None
-            if found := re.search(r"(?:held|open) in\s+(.+?) \(PID (\d+)\)", text):
-                raise busy(path, f"{found[1]} (pid {found[2]})") from None
-            if "Could not set lock" in text:
-                raise busy(path, "another program") from None
+            instance.attach(self.connection, path, "journal", "READ_ONLY")
+            head = verdict.identify(self.connection, path)
+            if self._spoilt or mark is None or mark.file != marks.file_stamp(path):
+                verdict.scan(self.connection)
+            missing = verdict.what_is_missing(
+                self.connection, path, head, mark, marks.remembered(path)
+            )
+            instance.detach(self.connection, "journal")
+        except verdict.NotAJournal:
+            if mark and mark.pos:
+                raise verdict.damaged(
+                    path, "it was a journal, and no longer reads as one"
+                ) from None
             raise
+        except duckdb.Error as error:
+            if instance.is_the_systems(error):
+                raise
+            if self.accepting and "WAL" in str(error) and files.wal_of(path).exists():
+                # Such as the WAL of a later version, which git left behind.
+                self.abandon()
+                files.set_wal_aside(path)
+                self._examine()
+                self.accepted = True
+                return
+            advise = verdict.shorter if "WAL" in str(error) else verdict.damaged
+            prefix = "does not fit its .wal file: " if advise is verdict.shorter else ""
+            raise advise(path, prefix + instance.cause_of(error)) from error
+        if missing and not self.accepting:
+            raise verdict.shorter(path, missing)
+        self._head, self._spoilt, self.accepted = head, False, bool(missing)
 
-    def _detach(self, alias: str) -> None:
-        self.connection.execute(f"USE memory; DETACH {alias}")
+    def _attach(self) -> None:
+        instance.attach(self.connection, self.path, "journal")
+        self._guard.take(self.path)
+        self.attached, self._signature = True, files.signature(self.path)
+        self._announced = files.size_of(files.wal_of(self.path)) > 0
+        self._head = self._head._replace(file=marks.file_stamp(self.path))
 
-    def _build(self, journal_id: str, fill: Callable[[], object]) -> None:
+    def _detach(self) -> None:
+        self.attached = False
+        instance.detach(self.connection, "journal")
+        self._guard.drop()
+
+    # Writing.
+
+    def before_write(self) -> None:
+        # Writes to a file that has been deleted or replaced would vanish.
+        if not self.is_as_we_left_it:
+            raise JournalError(
+                f"{self.path} or its .wal file was deleted or changed while it was in use. "
+                "Nothing more was written to it."
+            )
+        if not (self._announced or self.readers or self.is_scratch):
+            self._announce_wal()
+
+    def _announce_wal(self) -> None:
+        """The file says that a WAL follows, and the WAL unsays it. So a copy without it shows."""
+        if not self.accepted:
+            marks.write(self.path, self._head)
+        self.connection.execute("UPDATE durable_agent SET awaits_wal = true")
+        self._checkpoint()
+        self._attach()
+        self.connection.execute("UPDATE durable_agent SET awaits_wal = false")
+        self._announced = True
+
+    def after_write(self, pos: int, micros: int) -> None:
+        self._head = self._head._replace(pos=pos, micros=micros)
+        self._signature = files.signature(self.path)
+        marks.write(self.path, self._head, remember=self.accepted)
+        self.accepted = False
+
+    @property
+    def overdue(self) -> bool:
+        return files.size_of(files.wal_of(self.path)) > LARGE_WAL
+
+    def _checkpoint(self) -> None:
+        """Fold the WAL into the file, which is left detached."""
+        self._detach()
+        if files.size_of(files.wal_of(self.path)):
+            with files.safety_copy(self.path):
+                self._attach()
+                self.connection.execute("CHECKPOINT journal")
+                self._detach()
+            self._signature = files.signature(self.path)
+            self._head = self._head._replace(file=marks.file_stamp(self.path))
+            if not self.accepted:
+                marks.write(self.path, self._head, remember=True)
+
+    def _build(self, fill: Callable[[], object]) -> None:
         """Make a whole file aside, so that the journal's name never leads to half of one."""
         draft = sidecar(self.path, "draft")
-        for stale in (draft, files.wal_of(draft)):
-            stale.unlink(missing_ok=True)
-        self._attach(draft, "draft", "STORAGE_VERSION 'v1.4.0'", "BLOCK_SIZE 65536")
-        self.connection.execute(Path(__file__).with_name("schema.sql").read_text("utf-8"))
-        self.connection.execute("INSERT INTO durable_agent VALUES (?, ?)", [FORMAT, journal_id])
-        fill()
-        self.connection.execute("CHECKPOINT draft")
-        self._detach("draft")
+        build(self.connection, draft, self.journal_id, fill)
         if self.attached:
-            self._detach("journal")
-            self.attached = False
+            self._detach()
             shutil.copymode(self.path, draft)
         files.put_in_place(draft, self.path)
 
     def rewrite(self, fill: Callable[[], object]) -> None:
         """Replace the file by one that `fill` copies rows into. Deleted rows would linger."""
-        self.checkpoint()
+        self.before_write()
+        self._checkpoint()
+        self._attach()
+        marks.write(self.path, Mark(self.journal_id, 0, 0, 0, ""), remember=True)
+        self._build(fill)
         self._attach_journal(time.monotonic())
-        self._build(self.journal_id, fill)
-        self._attach_journal(time.monotonic())
+        marks.write(self.path, self._head, remember=True)
 
     def move(self, target: Path, holder: str, patience: float) -> None:
         """Give the file another path. If it has gone there with its folder, only follow it."""
@@ -181,53 +257,40 @@ class Database:
                 try:
                     if target.exists():
                         raise JournalError(f"{target} exists, so {self.path} was left where it is.")
-                    self.checkpoint()
+                    self._checkpoint()
+                    marks.erase(target)
                     files.move(self.path, target)
                 except BaseException:
                     lock.release()
                     raise
+            marks.erase(self.path)
+            marks.write(target, self._head, remember=True)
         self.abandon()
         if self.held:
             self._lock.release(remove=True)
         self.path, self._lock = target, lock
 
-    def check_in_place(self) -> None:
-        """Writes to a file that has been deleted or replaced would vanish."""
-        if (files.signature(self.path)[0] or (None,))[0] != self._inode:
-            raise JournalError(
-                f"{self.path} was deleted or replaced while it was in use. "
-                "Nothing more was written to the old file."
-            )
-
-    @property
-    def overdue(self) -> bool:
-        return files.size_of(files.wal_of(self.path)) > LARGE_WAL
-
-    def checkpoint(self) -> None:
-        """Fold the WAL into the file, which is left detached."""
-        self.check_in_place()
-        self._detach("journal")
-        self.attached = False
-        if files.size_of(files.wal_of(self.path)):
-            with files.safety_copy(self.path):
-                self._attach(self.path, "journal")
-                self.connection.execute("CHECKPOINT journal")
-                self._detach("journal")
+    # Letting go.
 
     def release(self, *, closing: bool = False) -> None:
         """Let other programs have the file. A failed checkpoint loses nothing: the WAL stays."""
+        due = closing or files.size_of(self.path) < SMALL_FILE or self.overdue
         try:
-            if self.attached and (closing or files.size_of(self.path) < SMALL_FILE or self.overdue):
-                self.checkpoint()
+            if self.attached and (self._spoilt or self.accepted or not self.is_as_we_left_it):
+                self.abandon()
+            elif self.attached and self.is_scratch:
+                self._detach()
+            elif self.attached and due:
+                self._checkpoint()
             elif self.attached:
-                self._detach("journal")
-                self.attached = False
+                self._detach()
+                marks.write(self.path, self._head, remember=True)
         except (duckdb.Error, OSError, JournalError):
             self.abandon()
             with contextlib.suppress(OSError):
                 files.undo_torn_checkpoint(self.path)
         if closing:
-            self.abandon()
+            self._close_instance()
 
     def unlock(self) -> None:
         if self.held:
@@ -235,25 +298,39 @@ class Database:
 
     def abandon(self) -> None:
         """Drop DuckDB's state, which an error may have spoilt, and keep the lock."""
-        instance, self._instance, self.attached = self._instance, None, False
-        if instance is not None:
-            with contextlib.suppress(duckdb.Error):
-                instance.close()
+        self._signature = None
+        self._close_instance()
+
+    def _close_instance(self) -> None:
+        kept, self._instance, self.attached = self._instance, None, False
+        if kept is not None:
+            instance.close(kept)
+        self._guard.drop()
 
 
-def _new_instance() -> duckdb.DuckDBPyConnection:
-    instance = duckdb.connect(
-        ":memory:",
-        config={
-            "threads": 1,
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            # Checkpoints happen only under a safety copy.
-            "checkpoint_threshold": "1TB",
-        },
+def build(
+    connection: duckdb.DuckDBPyConnection, draft: Path, journal_id: str, fill: Callable[[], object]
+) -> None:
+    for stale in (draft, files.wal_of(draft)):
+        stale.unlink(missing_ok=True)
+    instance.attach(connection, draft, "draft", "STORAGE_VERSION 'v1.4.0'", "BLOCK_SIZE 65536")
+    schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+    connection.execute(f"BEGIN; {schema}")
+    connection.execute(
+        "INSERT INTO durable_agent VALUES (?, ?, false)", [verdict.FORMAT, journal_id]
     )
-    instance.execute("PRAGMA disable_checkpoint_on_shutdown")
-    if sys.platform == "darwin":
-        instance.execute("SET fsync_mode = 'FULL'")
-    return instance
+    connection.execute("COMMIT")
+    fill()
+    connection.execute("CHECKPOINT draft")
+    instance.detach(connection, "draft")
+
+
+def _check_place(path: Path) -> None:
+    folder, fix = path.parent, "Nothing was written. Choose another path for the journal."
+    if path.is_dir():
+        raise JournalError(f"{path} is a folder, not a journal file. {fix}")
+    if not folder.is_dir():
+        raise JournalError(f"The folder {folder} does not exist. {fix[:-1]}, or create it.")
+    for place in (folder, path):
+        if place.exists() and not os.access(place, os.W_OK):
+            raise JournalError(f"{place} cannot be written to. {fix}")

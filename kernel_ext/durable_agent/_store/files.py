@@ -9,6 +9,8 @@ from pathlib import Path
 
 from .lock import sidecar
 
+Signature = tuple[tuple[int, int, int] | None, ...]
+
 
 def wal_of(database: Path) -> Path:
     return database.with_name(database.name + ".wal")
@@ -21,7 +23,7 @@ def size_of(path: Path) -> int:
         return 0
 
 
-def signature(journal: Path) -> tuple[tuple[int, int, int] | None, ...]:
+def signature(journal: Path) -> Signature:
     """Changes when anyone writes to the journal, and needs no lock."""
 
     def of(path: Path) -> tuple[int, int, int] | None:
@@ -93,8 +95,20 @@ def clear_remains(journal: Path) -> None:
     for path in journal.parent.iterdir():
         if path.name.startswith(prefix):
             shutil.rmtree(path)
+    set_wal_aside(journal)
+
+
+def set_wal_aside(journal: Path) -> None:
     if wal_of(journal).exists():
         wal_of(journal).replace(sidecar(journal, "orphaned-wal"))
+
+
+def copy_as_it_would_open(journal: Path, target: Path) -> None:
+    safe = _copy_of(journal)
+    file, wal = (safe / "file", safe / "wal") if safe.exists() else (journal, wal_of(journal))
+    shutil.copyfile(file, target)
+    if wal.exists():
+        shutil.copyfile(wal, wal_of(target))
 
 
 def _copy_of(journal: Path) -> Path:

@@ -11,13 +11,13 @@ from .._core.errors import InvalidInput, JournalError
 from .._core.events import Record, RunRequested
 from . import files
 from .database import Database
-from .rows import Row, is_known, unseal
+from .rows import Row, checksum, is_known, unseal
 
 # One JSON text carries the whole batch, so that a commit is one statement with one parameter.
-_INSERT = """
+INSERT = """
 INSERT INTO log
 SELECT r[1]::BIGINT, r[2], r[3]::BIGINT, make_timestamp(r[4]::BIGINT), r[5]::INTEGER, r[6],
-       r[7]::INTEGER, false, r[8], r[9], r[10]
+       r[7]::INTEGER, false, r[8], r[9], r[10], r[11]::UINTEGER
 FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS r)
 """
 
@@ -69,7 +69,7 @@ class Log:
         return not self.database.attached and self._signature != files.signature(self.database.path)
 
     def release(self, *, closing: bool = False, keep_lock: bool = False) -> None:
-        in_step = self.database.attached
+        in_step = self.database.is_as_we_left_it
         self.database.release(closing=closing)
         if in_step:
             self._signature = files.signature(self.database.path)
@@ -147,9 +147,10 @@ class Log:
 
     def append(self, rows: Sequence[Row]) -> None:
         """Store all of the rows or none, on disk. If this raises, either may have happened."""
-        self.database.check_in_place()
         with self.database.reporting("write to"):
+            self.database.before_write()
             self._write(rows)
+            self.database.after_write(*self._last)
 
     def _write(self, rows: Sequence[Row]) -> None:
         batch: list[Row] = []
@@ -158,9 +159,9 @@ class Log:
                 self._hashes.add(row.hash)
                 batch.append(row._replace(stream="", seq=0, type="value", version=1, data="{}"))
             batch.append(row._replace(value=None) if row.hash else row)
-        numbered = [(position, *row) for position, row in enumerate(batch, self._last[0] + 1)]
+        numbered = [(n, *row, checksum(n, row)) for n, row in enumerate(batch, self._last[0] + 1)]
         connection = self.database.connection
-        self._insert = self._insert or connection.extract_statements(_INSERT)[0]
+        self._insert = self._insert or connection.extract_statements(INSERT)[0]
         connection.execute(self._insert, [encode(numbered)])
         self._last, self.last_epoch = (numbered[-1][0], rows[-1].micros), rows[-1].epoch
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -44,6 +45,11 @@ def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[
     if (stored_data, stored_value) != (data, value):
         return unseal(row), row
     return Record(stream, seq, micros / 1e6, epoch, event), row
+
+
+def checksum(pos: int, row: Row) -> int:
+    """DuckDB checks whole blocks. This tells which rows of a bad block are still good."""
+    return zlib.crc32("\n".join(map(str, (pos, *row))).encode(errors="replace"))
 
 
 def _storable(text: str) -> str:

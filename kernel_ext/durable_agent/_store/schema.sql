@@ -2,7 +2,11 @@
 -- Those whose names begin with an underscore are private. tests/test_sql.py holds the views
 -- to the fold.
 
-CREATE TABLE durable_agent (format INTEGER NOT NULL, journal VARCHAR NOT NULL);
+CREATE TABLE durable_agent (
+    format INTEGER NOT NULL,
+    journal VARCHAR NOT NULL,
+    awaits_wal BOOLEAN NOT NULL
+);
 
 CREATE TABLE log (
     pos BIGINT NOT NULL,
@@ -15,7 +19,8 @@ CREATE TABLE log (
     skippable BOOLEAN NOT NULL DEFAULT false,
     data VARCHAR NOT NULL,
     value VARCHAR,
-    hash VARCHAR
+    hash VARCHAR,
+    checksum UINTEGER NOT NULL
 );
 
 CREATE VIEW _events AS

@@ -3,9 +3,10 @@
 import json
 from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
+from .._core import limits
 from .._core.data import Json, encode, shorten
 from .._core.documents import DocumentLog
 from .._core.errors import DocumentError, InvalidInput
@@ -114,8 +115,8 @@ def dump(document: Document) -> Json:
     """Its value as JSON data, if that would load again."""
     try:
         text = document.model_dump_json(round_trip=True, by_alias=False, warnings=False)
-        if "*" * 10 in text and _holds_secret(document):
-            raise ValueError("a journal keeps no secret values, only their masks")
+        if len(text) > limits.DOCUMENT:
+            raise ValueError(f"a document holds at most {limits.DOCUMENT:,} characters")
         checked = type(document).model_validate_json(text, by_name=True)
         return json.loads(checked.model_dump_json(round_trip=True, by_alias=False))
     except Exception as error:
@@ -123,14 +124,3 @@ def dump(document: Document) -> Json:
             f"The changes to {document.__document_name__} do not fit its class "
             f"({explain(error)}), so they were not stored."
         ) from error
-
-
-def _holds_secret(value: object) -> bool:
-    match value:
-        case BaseModel():
-            return _holds_secret(value.model_dump(warnings=False))
-        case dict():
-            return any(map(_holds_secret, value.values()))
-        case list() | tuple() | set() | frozenset():
-            return any(map(_holds_secret, value))
-    return isinstance(value, Secret | SecretStr | SecretBytes)

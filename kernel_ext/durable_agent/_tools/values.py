@@ -6,6 +6,7 @@ import datetime
 import enum
 import math
 import numbers
+import reprlib
 from collections import deque
 from collections.abc import Mapping, Set, ValuesView
 from decimal import Decimal
@@ -16,33 +17,61 @@ from uuid import UUID
 
 from pydantic import BaseModel, ValidationError
 
-from .._core.data import MAX_DEPTH, Json, as_text, well_formed
+from .._core import limits
+from .._core.data import Json, as_text, both_ends, well_formed
+from .._core.redaction import without_passwords
 
 LARGEST_INT = 10**4000
 """Python refuses to print or parse integers of more than 4,300 digits."""
 
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 3, 200, 200
+
+
+class _TooLarge(BaseException):
+    """Not an Exception, which would be taken for one value's trouble with being converted."""
+
+
+@dataclasses.dataclass
+class _Walk:
+    enclosing: list[int] = dataclasses.field(default_factory=list)
+    values: int = 0
+    characters: int = 0
+
 
 def to_data(value: object) -> Json:
-    return _convert(value, [])
+    try:
+        return _convert(value, _Walk())
+    except _TooLarge:
+        start = well_formed(value[: limits.ERROR]) if isinstance(value, str) else _BRIEF.repr(value)
+        return (
+            f"[The result has more than {limits.RESULT:,} characters or {limits.VALUES:,} values, "
+            f"so only its start is stored.]\n{well_formed(start)[: limits.ERROR]}"
+        )
 
 
-def _convert(value: object, within: list[int]) -> Json:
+def _convert(value: object, within: _Walk) -> Json:
+    within.values += 1
+    within.characters += len(value) if isinstance(value, str | bytes | bytearray) else 0
+    if within.values > limits.VALUES or within.characters > limits.RESULT:
+        raise _TooLarge
     if value is None or isinstance(value, bool):
         return value
-    if id(value) in within:
+    if id(value) in within.enclosing:
         return f"<the enclosing {type(value).__name__}>"
-    if len(within) >= MAX_DEPTH:
-        return value if type(value) is str else describe(value)
-    within.append(id(value))
+    if len(within.enclosing) >= limits.DEPTH:
+        plain = type(value) in (str, int, float)
+        return _by_kind(value, within) if plain else well_formed(_BRIEF.repr(value))
+    within.enclosing.append(id(value))
     try:
         return _by_kind(value, within)
     except (Exception, SystemExit):
         return describe(value)
     finally:
-        within.pop()
+        within.enclosing.pop()
 
 
-def _by_kind(value: Any, within: list[int]) -> Json:
+def _by_kind(value: Any, within: _Walk) -> Json:
     match value:
         case enum.Enum():
             return _convert(value.value, within)
@@ -78,7 +107,7 @@ def _by_kind(value: Any, within: list[int]) -> Json:
     return describe(value) if plain is value else _convert(plain, within)
 
 
-def _mapping(value: Mapping[Any, Any], within: list[int]) -> Json:
+def _mapping(value: Mapping[Any, Any], within: _Walk) -> Json:
     data: dict[str, Json] = {}
     for key, item in value.items():
         name = as_text(_convert(key, within))
@@ -110,7 +139,7 @@ def _from_array_library(value: Any) -> object:
 
 def describe(value: object) -> str:
     try:
-        return well_formed(repr(value))
+        return both_ends(well_formed(repr(value)), limits.RESULT, "They were not stored.")
     except (Exception, SystemExit):
         return f"<{type(value).__name__}>"
 
@@ -126,4 +155,5 @@ def explain(error: BaseException) -> str:
         text = str(error)
     except Exception:
         text = ""
+    text = both_ends(without_passwords(text), limits.ERROR, "They were not stored.")
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -31,7 +31,8 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
     output, output_format = editable(step)
     changes = [*step.changes]
     for name, seq in step.outcome.shared.items() if step.outcome else ():
-        changes.append(engine.ledger.shared(name).changes[seq])
+        # A salvaged journal may lack it.
+        changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
     return {
         "key": f"{panel}:{step.number}",

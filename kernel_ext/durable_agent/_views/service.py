@@ -160,7 +160,9 @@ class Service:
     def search(self, text: str) -> list[Drawn]:
         def search(engine: Engine) -> dict[str, int]:
             log = engine.ledger.log
-            return engine.loop.call(lambda: log.search(text) if log.database.attached else {})
+            return engine.loop.call(
+                lambda: log.search(text) if log.database.attached else {}, reads=True
+            )
 
         found = [search(engine_for(path)) for path in self._journals()]
         return [{"session": session, "step": n} for hits in found for session, n in hits.items()]

@@ -2,13 +2,12 @@
 
 from datetime import UTC, datetime
 
-from .._core.data import well_formed
-from .._core.errors import InvalidInput, NotFound, listing
+from .._core.errors import NotFound, listing
 from .._core.state import Line, Run, Step
 from .._runtime import prompts
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
-from .._runtime.lines import checked_name
+from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.standing import has_settled, standing
 from . import overview
 from .rows import Drawn
@@ -93,8 +92,7 @@ def _outlook(engine: Engine, line: Line) -> Drawn:
 
 def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
     catalog, name = engine.ledger.catalog, checked_name(name, "A session's name")
-    if not text.strip():
-        raise InvalidInput("The prompt is empty. Nothing was written. Say what you want done.")
+    text = checked_prompt(text)
     known = {*catalog.agents, *(defined.agent.name for defined in registry.all())}
     line = engine.ledger.line(catalog.names[name].id) if name in catalog.names else None
     if agent is None and line and line.runs:
@@ -111,5 +109,5 @@ def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
             f"The agents are: {listing(sorted(known))}."
         )
     first = len(line.steps) + 1 if line else 1
-    line, _ = prompts.enqueue(engine, name, agent, well_formed(text))
+    line, _ = prompts.enqueue(engine, name, agent, text)
     return {"from_step": first, **_outlook(engine, line)}

@@ -11,6 +11,9 @@ from .._core.data import visible
 from .rows import Drawn
 
 _OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
+How = Callable[[str, str], str] | None
+"""Gives the way to approve, from a session's name and a gate's code, if there is a way."""
+
 _CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px"'
 
 
@@ -67,11 +70,11 @@ def _from_python(session: str, code: str) -> str:
     return f'Journal().session({session!r}).approve("{code}"). To refuse: .deny(...)'
 
 
-def _gate(panel: Drawn, gate: Drawn, how: Callable[[str, str], str] = _from_python) -> list[str]:
+def _gate(panel: Drawn, gate: Drawn, how: How = _from_python) -> list[str]:
     return [
         visible(" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))),
         visible(gate["arguments"]),
-        visible(f"To approve: {how(panel['session'], gate['code'])}"),
+        *([visible(f"To approve: {how(panel['session'], gate['code'])}")] if how else []),
     ]
 
 
@@ -88,8 +91,7 @@ def _rows(picture: Drawn, panel: Drawn, run: Drawn) -> Iterator[Drawn]:
     return (r for r in picture["rows"] if (r["panel"], r["run"]) == (panel["id"], run["id"]))
 
 
-def row_as_text(panel: Drawn, row: Drawn, how: Callable[[str, str], str]) -> list[str]:
-    """`how` gives the way to approve, from a session's name and a gate's code."""
+def row_as_text(panel: Drawn, row: Drawn, how: How) -> list[str]:
     cost = f"  ({cost})" if (cost := _cost(row)) else ""
     head = f"{row['number']:>3} {_marks(row)} {visible(_label(row)):<10}"
     gate = "\n".join(_gate(panel, row["gate"], how)) if row["gate"] else ""
@@ -100,7 +102,7 @@ def row_as_text(panel: Drawn, row: Drawn, how: Callable[[str, str], str]) -> lis
     ]
 
 
-def as_plain_text(picture: Drawn, how: Callable[[str, str], str] = _from_python) -> str:
+def as_plain_text(picture: Drawn, how: How = _from_python) -> str:
     lines: list[str] = []
     for panel in picture["panels"]:
         lines += _preamble(panel)
@@ -113,14 +115,16 @@ def as_plain_text(picture: Drawn, how: Callable[[str, str], str] = _from_python)
     return "\n".join(lines).rstrip()
 
 
-def as_html(picture: Drawn, css_class: str = "") -> str:
+def as_html(picture: Drawn, css_class: str = "", how: How = _from_python) -> str:
     """With a `css_class`, this is the copy that a live widget hides."""
     parts: list[str] = []
     for panel in picture["panels"]:
         parts += [f"<p><small>{escape(line)}</small></p>" for line in _preamble(panel)]
         for run in panel["runs"]:
             parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
-            rows = "".join(_html_row(panel, r, not css_class) for r in _rows(picture, panel, run))
+            rows = "".join(
+                _html_row(panel, r, not css_class, how) for r in _rows(picture, panel, run)
+            )
             parts.append(f'<table style="margin-left:0"><tbody>{rows}</tbody></table>')
             parts += [f"<p>{escape(harmless(run['reason']))}</p>"] if run["reason"] else []
             if answer := run["answer"]:
@@ -135,14 +139,14 @@ def as_stills(picture: Drawn, css_class: str = "") -> dict[str, str]:
     return {"text/plain": as_plain_text(picture), "text/html": as_html(picture, css_class)}
 
 
-def _html_row(panel: Drawn, row: Drawn, tagged: bool) -> str:
+def _html_row(panel: Drawn, row: Drawn, tagged: bool, how: How) -> str:
     cells = [str(row["number"]), _marks(row), visible(_label(row)), _status(row)]
     cells += [_summary(row), _cost(row)]
     tags = f' data-step="{row["number"]}" data-status="{row["status"]}"' if tagged else ""
     html = f"<tr{tags}>{''.join(f'<td {_CELL}>{escape(cell)}</td>' for cell in cells)}</tr>"
     extras = [f"<i>┄┄ {escape(label)} ┄┄</i>" for label in row["breaks"]]
     if row["gate"]:
-        gate = escape("\n".join(_gate(panel, row["gate"])))
+        gate = escape("\n".join(_gate(panel, row["gate"], how)))
         extras.insert(0, f'<pre style="margin:0;white-space:pre-wrap">{gate}</pre>')
     return html + "".join(f'<tr><td></td><td colspan="5" {_CELL}>{x}</td></tr>' for x in extras)
 

@@ -1,0 +1,72 @@
+"""Holds a session's events to the guarantees, without asking the fold or the plan."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from . import events as e
+
+
+@dataclass
+class _Seen:
+    kind: str
+    intents: list[e.StepStarted] = field(default_factory=list)
+    in_flight: bool = False
+    held: bool = False
+    ended: bool = False
+
+
+def audit(records: Sequence[e.Record]) -> list[str]:
+    """`records` are a session's whole history, with what it inherits."""
+    steps: dict[int, _Seen] = {}
+    problems: list[str] = []
+    for index, record in enumerate(records):
+        if record.seq != index + 1:
+            return [*problems, f"Events {index + 1} to {record.seq - 1} are missing."]
+        problems += _judge(record.event, steps)
+        if isinstance(event := record.event, e.DocumentChanged) and event.step is not None:
+            rest = (records[i].event for i in range(index + 1, len(records)))
+            outcome = next((x for x in rest if not isinstance(x, e.DocumentChanged)), None)
+            belongs = isinstance(outcome, e.StepEnded) and outcome.step == event.step
+            if not (belongs and getattr(outcome, "status", None) == "done"):
+                problems.append(
+                    f"Guarantee 5: step {event.step} changed {event.name} without succeeding."
+                )
+    return problems
+
+
+def _judge(event: e.Event, steps: dict[int, _Seen]) -> Iterator[str]:
+    if isinstance(event, e.SessionCreated):
+        steps |= {number: _Seen(seen.kind) for number, seen in steps.items() if not seen.ended}
+    if isinstance(event, e.StepPlanned):
+        if event.step != len(steps) + 1:
+            yield f"Step {event.step} is planned out of turn."
+        steps[event.step] = _Seen(event.kind)
+    number = getattr(event, "step", None)
+    if number is None:
+        return
+    if number not in steps:
+        yield f"Step {number} was never planned."
+        return
+    seen = steps[number]
+    match event:
+        case e.GateOpened() | e.GateApproved():
+            seen.held = isinstance(event, e.GateOpened)
+        case e.AttemptFailed():
+            seen.in_flight = False
+        case e.StepStarted():
+            if seen.ended:
+                yield f"Guarantee 2: step {number} was started after its outcome."
+            if seen.intents and {seen.intents[-1].replay, event.replay} != {"safe"}:
+                yield f"Guarantee 3: step {number} is not safe, and was started again."
+            if seen.held:
+                yield f"Guarantee 4: step {number} was started while it waited at its gate."
+            seen.intents.append(event)
+            seen.in_flight = True
+        case e.StepEnded() if not event.replaced:
+            if seen.ended:
+                yield f"Guarantee 2: step {number} has two outcomes."
+            if event.status == "done" and seen.kind != "prompt" and not seen.in_flight:
+                yield f"Guarantee 1: step {number} has a result and no intent."
+            seen.ended = True
+        case e.StepEnded():
+            seen.ended = True

@@ -1,0 +1,40 @@
+"""Runs and approvals that must not act by themselves, because of where the journal has been."""
+
+from .._core import events as e
+from . import identity
+from .ledger import Ledger
+
+
+def pause_if_in_doubt(ledger: Ledger) -> None:
+    database = ledger.log.database
+    last = ledger.catalog.processes.get(ledger.log.last_epoch)
+    if database.accepted:
+        ledger.write(e.JOURNAL_STREAM, e.JournalAccepted())
+        _pause_all(
+            ledger,
+            "restored",
+            "The journal lacks its end, so this run may have got further than it shows, and made "
+            "its next calls already. Check, then resume it.",
+            "The journal lacks its end, so this call may have been made already.",
+        )
+    elif last and last.started.user != identity.user_mark(database.journal_id):
+        # Another user's runs and approvals must not act with this user's tools and keys.
+        _pause_all(
+            ledger,
+            "foreign",
+            "Another user last wrote to this journal. Look at the run, then resume it.",
+            "Another user had approved this call.",
+        )
+
+
+def _pause_all(ledger: Ledger, cause: e.PauseCause, for_runs: str, for_gates: str) -> None:
+    for entry in ledger.catalog.sessions.values():
+        if entry.archived or not entry.unfinished:
+            continue
+        line = ledger.line(entry.id)
+        for run in list(line.unfinished.values()):
+            if not (run.paused and run.paused.cause == cause):
+                ledger.write(line.id, e.RunPaused(run=run.id, cause=cause, reason=for_runs))
+            for step in run.open.values():
+                if step.gate and not step.attempts and (step.approved or cause == "restored"):
+                    ledger.write(line.id, step.gate.model_copy(update={"reason": for_gates}))

@@ -1,0 +1,88 @@
+"""Whether an attached file is a journal, and all of the journal that was there before."""
+
+import shlex
+from pathlib import Path
+
+import duckdb
+
+from .._core.errors import JournalDamaged, JournalError
+from .marks import Mark
+
+FORMAT = 1
+
+
+class NotAJournal(JournalError):
+    pass
+
+
+def not_ours(path: Path, what: str) -> NotAJournal:
+    return NotAJournal(f"{path} {what}. It was not changed. Give the journal a path of its own.")
+
+
+def damaged(path: Path, cause: str) -> JournalDamaged:
+    return JournalDamaged(
+        f"{path} is damaged: {cause.rstrip('.')}. It was not changed. Restore it from a copy, or "
+        f"save what is readable: `durable-agent check {shlex.quote(str(path))} --salvage OUT`."
+    )
+
+
+def shorter(path: Path, what: str) -> JournalDamaged:
+    return JournalDamaged(
+        f"{path} {what}. It was not changed. Calls that it does not show may have been made. "
+        "Restore the whole journal, or accept this one, with its runs paused: `%agent accept`, "
+        f"Journal(path, accept=True) or `durable-agent check {shlex.quote(str(path))} --accept`."
+    )
+
+
+def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
+    """Returns how far the journal has got."""
+    try:
+        found = connection.execute("SELECT format, journal FROM durable_agent").fetchone()
+    except (duckdb.CatalogException, duckdb.BinderException):
+        found = None
+    if found is None:
+        raise not_ours(path, "is a DuckDB database, but not a durable-agent journal")
+    if found[0] > FORMAT:
+        raise JournalError(
+            f"{path} has format {found[0]}, which is newer than this release's "
+            f"format {FORMAT}. Nothing was written. Upgrade durable-agent."
+        )
+    [(pos, micros, rows)] = connection.execute(
+        "SELECT max(pos), epoch_us(arg_max(written_at, pos)), count(*) FROM log"
+    ).fetchall()
+    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "")
+
+
+def scan(connection: duckdb.DuckDBPyConnection) -> None:
+    """DuckDB checks a block when it reads it, so read them all before writing to any."""
+    connection.execute("SELECT max(hash(COLUMNS(*))) FROM log").fetchall()
+
+
+def what_is_missing(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    head: Mark,
+    beside: Mark | None,
+    remembered: Mark | None,
+) -> str | None:
+    if beside and beside.pos and beside.journal != head.journal:
+        return "has been replaced by another journal"
+    known = [mark for mark in (beside, remembered) if mark and mark.journal == head.journal]
+    for mark in known:
+        if head.pos < mark.pos:
+            return (
+                f"ends at event {head.pos:,}, but had reached {mark.pos:,}: it was rolled back or "
+                "cut short, or its .wal file was lost or damaged"
+            )
+        if mark.pos and mark[:4] != head[:4]:
+            [(micros, rows)] = connection.execute(
+                "SELECT epoch_us(arg_max(written_at, pos)), count(*) FROM log WHERE pos <= ?",
+                [mark.pos],
+            ).fetchall()
+            if (micros, rows) != (mark.micros, mark.pos - mark.gaps):
+                return "has lost events, or been replaced by a copy that went another way"
+    [(awaits_wal,)] = connection.execute("SELECT awaits_wal FROM durable_agent").fetchall()
+    # With a mark beside it that agrees, this is a kill just before the WAL was begun.
+    if awaits_wal and beside not in known:
+        return f"was copied without {path.name}.wal, which holds its latest commits"
+    return None

@@ -1,0 +1,62 @@
+"""What any release has stored opens, whole, in this one."""
+
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from durable_agent import Journal
+from durable_agent._core.events import EVENT_TYPES
+from durable_agent._runtime.checkup import check
+from durable_agent._store.verdict import FORMAT
+from support.samples import COLUMNS, seen_through_the_api
+
+
+def sample(number, kind):
+    return gzip.decompress(Path(__file__).with_name(f"{number}.{kind}.gz").read_bytes())
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_sample_reads_the_same_and_its_waiting_run_goes_on(number, desk, tmp_path):
+    path = tmp_path / "sample.duckdb"
+    path.write_bytes(sample(number, "duckdb"))
+    assert check(path).problems == []
+    journal = Journal(path)
+    assert seen_through_the_api(journal) == json.loads(sample(number, "json"))
+
+    desk.agent(journal=journal)
+    waiting = journal.session("crashed").resume()
+    waiting.session.approve(waiting.pending[0])
+    assert waiting.session.runs[-1].wait().output == "heard queued"
+    assert desk.effects == ["pay g"]
+
+
+def test_samples_hold_every_kind_of_event(tmp_path):
+    kinds = {"skipped"}  # it is never stored
+    for number in range(1, FORMAT + 1):
+        (path := tmp_path / f"{number}.duckdb").write_bytes(sample(number, "duckdb"))
+        kinds |= {kind for (kind,) in Journal(path).sql("SELECT DISTINCT type FROM events")}
+    assert kinds == EVENT_TYPES.keys()
+
+
+@pytest.mark.slow
+def test_duckdb_1_4_reads_every_view_of_an_idle_journal(desk, tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
+    subprocess.run([*pip, "--no-compile", "--target=old", "duckdb==1.4.*"], check=True)
+    (tmp_path / "sample.duckdb").write_bytes(sample(FORMAT, "duckdb"))
+    desk.agent().run("use look a")
+    code = (
+        "import sys; sys.path.insert(0, 'old'); import duckdb; assert duckdb.__version__ < '1.5'\n"
+        "file = duckdb.connect(sys.argv[1], True)\n"
+        "print([file.sql(query).fetchall() for query in sys.argv[2:]])"
+    )
+    queries = [f"SELECT {columns} FROM {view}" for view, columns in COLUMNS.items()]
+    for journal in (desk.journal, Journal("sample.duckdb")):
+        expected = [list(journal.sql(query)) for query in queries]
+        journal.close()
+        command = [sys.executable, "-c", code, journal.path, *queries]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.stdout.strip() == str(expected), done.stderr

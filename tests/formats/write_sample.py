@@ -1,0 +1,85 @@
+"""Writes a journal with every kind of event, and what the API shows of it, for later releases.
+
+    python tests/formats/write_sample.py
+
+Run it once for each new format. A sample that has been released is never written again.
+"""
+
+import gzip
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from durable_agent import Journal
+from durable_agent._store.verdict import FORMAT
+from support.programs import run_script
+from support.samples import seen_through_the_api
+from support.server import Server, error
+
+FIRST = """
+    from pydantic import BaseModel
+    from durable_agent.testing import ScriptedModel
+
+    class Stock(Document, scope="journal"):
+        notes: str = "Opened on a rainy day in the north, with nothing in it."
+
+    class Verdict(BaseModel):
+        late: bool
+
+    @tool(needs_approval=False, timeout=0.1)
+    def stall(item: str):
+        time.sleep(0.3)
+        return "late"
+
+    journal = Journal()
+    support.tools = [look, pay, send, stall]
+    run = support.run("use look a\\nuse pay b use pay c use pay d", session="talk")
+    first, second, third = run.pending
+    run.session.approve(first)
+    run.session.approve(second, {"item": "edited"})
+    run.session.deny(third, "too dear")
+    run.wait().session.fork(3, name="what-if", output={"é": [1, None]}).resume()
+    support.run("use stall x\\n" + "long " * 1000, session="talk")
+    while not journal.sql("FROM events WHERE type = 'step.outlived'"):
+        time.sleep(0.05)
+    for note in ("One.", "Two."):
+        with journal.edit(Stock) as stock:
+            stock.notes += note
+    Agent("judge", model=ScriptedModel(['{"late": true}']), output_type=Verdict).run("Late?")
+    support.run("use pay e").cancel()
+    support.run("gone", session="gone").session.archive()
+    journal.purge()
+    support.run("hidden", session="hidden").session.archive()
+    # As an edit of its cell would.
+    from durable_agent._runtime import lines
+    engine, old = journal._engine, support.run("before the edit", session="edited").session
+    engine.loop.call(lambda: lines.rewind(engine, engine.ledger.entry(old._id), 1))
+    support.run("after the edit", session="edited")
+    journal.close()
+    Path("die send f").touch()
+    support.run("use send f\\nuse pay g", session="crashed")
+"""
+SECOND = """
+    support.run("use send f\\nuse pay g", session="crashed")
+    support.start("queued", session="crashed")
+"""
+
+here = Path(__file__).resolve().parent
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    server = Server()
+    server.queue = [error(429, "Slow down")]
+    os.environ |= {"OPENAI_BASE_URL": server.url, "XDG_DATA_HOME": folder}
+    run_script(FIRST, -9)
+    run_script(SECOND)
+    earlier = Path("durable_agent.duckdb").read_bytes()
+    run_script("support.run('rolled back')")
+    Path("durable_agent.duckdb").write_bytes(earlier)
+    with Journal(accept=True) as journal:
+        seen = seen_through_the_api(journal)
+    (here / f"{FORMAT}.duckdb.gz").write_bytes(gzip.compress(journal.path.read_bytes(), mtime=0))
+    (here / f"{FORMAT}.json.gz").write_bytes(gzip.compress(json.dumps(seen).encode(), mtime=0))
+    server.close()

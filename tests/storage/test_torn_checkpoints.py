@@ -1,0 +1,63 @@
+"""A kill at every write and sync from opening a journal to closing it, checkpoints included."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.programs import run_script
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+# Each life is a fork, which saves importing everything again.
+DRIVER = """
+    import ctypes, itertools, shutil, traceback
+    from durable_agent.testing import ScriptedModel
+
+    def life(act, fuse=0):
+        if (child := os.fork()) == 0:
+            try:
+                ctypes.CDLL(None).light_fuse(fuse, (2, 5, 0)[fuse % 3])
+                with Journal("work/j.duckdb") as journal:
+                    act(journal)
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    def prompt(journal):
+        text = os.urandom(1500).hex()
+        Agent("a", model=ScriptedModel(["ok"]), journal=journal).run(text)
+        with open("work/acknowledged", "a") as file:
+            print(text, file=file)
+
+    def verify(journal):
+        stored = {text for (text,) in journal.sql("SELECT prompt FROM runs WHERE status = 'done'")}
+        assert stored >= set(Path("work/acknowledged").read_text().split())
+
+    os.mkdir("work")
+    Path("work/acknowledged").touch()
+    for _ in range(HISTORY):
+        assert life(prompt) == 0
+    for fuse in itertools.count(1):
+        status = life(prompt, fuse)
+        if status == 0:
+            break
+        # The recovery is killed too, somewhere.
+        assert status == -9 and life(verify, fuse % 7 + 1) in (0, -9) and life(verify) == 0, fuse
+        if not HISTORY:
+            shutil.rmtree("work")
+            os.mkdir("work")
+            Path("work/acknowledged").touch()
+    print(fuse - 1)
+"""
+
+
+@pytest.mark.parametrize("history", [0, 3], ids=["new journal", "old journal"])
+def test_journal_opens_by_itself_with_every_acknowledged_commit(tmp_path, history):
+    trap, source = tmp_path / "trap.so", Path(__file__).with_name("trap.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", trap, source], check=True)
+    [kills] = run_script(DRIVER.replace("HISTORY", str(history)), LD_PRELOAD=str(trap))
+    print(f"{kills} kills")
+    assert int(kills) > 20
