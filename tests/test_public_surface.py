@@ -19,13 +19,14 @@ MEMBERS = {
     "Journal": "close document edit path purge resume session sessions sql",
 }
 ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"
+ERRORS += " JournalDamaged"
 OTHERS = "Context Document DurableAgentError OpenAIModel Timeline UNCHANGED tool"
 
 
 def test_exports():
     assert set(durable_agent.__all__) == {*MEMBERS, *ERRORS.split(), *OTHERS.split()}
     assert all(inspect.getdoc(getattr(durable_agent, name)) for name in durable_agent.__all__)
-    assert testing.__all__ == ["ScriptedModel", "ToolCall"]
+    assert testing.__all__ == ["ScriptedModel", "ToolCall", "crash_test"]
 
 
 @pytest.mark.parametrize("name", MEMBERS)

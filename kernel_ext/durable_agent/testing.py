@@ -1,5 +1,6 @@
-"""An offline model, for tests, lessons and trying things out."""
+"""An offline model, and a test of what a crash at any point would do to an agent."""
 
+from ._crashes.crash_test import crash_test
 from ._models.scripted import ScriptedModel, ToolCall
 
-__all__ = ["ScriptedModel", "ToolCall"]
+__all__ = ["ScriptedModel", "ToolCall", "crash_test"]
