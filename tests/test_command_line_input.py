@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from durable_agent._cli.main import main
+from durable_agent._runtime.agents import registry
 from support.unattended import write_notebook
 
 
@@ -53,6 +54,7 @@ def test_finished_sessions_are_listed_the_same_without_being_read(desk, tmp_path
         ("deny test.duckdb talk 3-000000", "No call in 'talk' has the code"),
         ("approve test.duckdb talk CODE --arguments {", "--arguments is not JSON"),
         ("approve test.duckdb talk CODE --arguments null", "a JSON object"),
+        ('approve test.duckdb talk CODE --arguments {"itme":1}', "pay takes 'item', not 'itme'"),
         ("send test.duckdb tlak hi", "name its agent with --agent"),
         ("send test.duckdb talk hi --agent suport", "The agents are: 'support'"),
         ("send test.duckdb talk \t", "The prompt is empty"),
@@ -69,6 +71,8 @@ def test_bad_input_names_its_cause_and_changes_nothing(
     (tmp_path / "notes.txt").write_text("notes")
     (tmp_path / "broken.ipynb").write_text("{")
     write_notebook(tmp_path / "empty.ipynb")
+    desk.journal.close()
+    registry.clear()
     before = desk.journal.sql("FROM events")
     assert words in cli(*arguments.replace("CODE", code).split(" "), status=1)
     assert desk.journal.sql("FROM events") == before

@@ -43,6 +43,17 @@ NOTEBOOKS = {
         "+reset": "reset()",
         "trying the tool": "look('x')",
     },
+    "filling an object": {
+        "+load": LOAD,
+        "+index": "index = Index()",
+        "+last line": "index.load({'a': 1})",
+        "+result is kept": "ids = index.add_texts(['b'])",
+        "+function": "def fill(target): target['c'] = 3",
+        "+argument": "fill(index)",
+        "sorted": "index.sort_values('a')",
+        "+tool": "@tool\ndef look(): return index",
+        "+agent": AGENT,
+    },
     "only the functions that are used": {
         "+load": LOAD,
         "frame": "frame = load()",
@@ -109,6 +120,13 @@ def test_draft_counts_only_where_no_other_cell_will_do():
     ]
 
 
+def test_value_that_was_given_last_counts_wherever_its_cell_stands():
+    notebook = {"test": "DB = {'n': 1}", "tool": "def look(): return DB", "agent": AGENT}
+    notebook |= {"live": "DB = {'n': 2}"}
+    assert chosen(cells_of(notebook, test={"ran_at": 2}, live={"ran_at": 1})) == [*notebook][:3]
+    assert chosen(cells_of(notebook, test={"ran_at": 1}, live={"ran_at": 2})) == [*notebook]
+
+
 def test_what_a_cell_was_seen_to_do_counts_too():
     notebook = {"import": "import shop", "keys": "shop.log_in()", "agent": "a = shop.make()"}
     seen = {"keys": {"variables": frozenset({"OPENAI_API_KEY"})}, "agent": {"built_agent": True}}
@@ -157,6 +175,10 @@ def test_cell_that_only_sets_up_needs_no_permission(source):
         ("def f(x=os.remove('a')): ...", "def f(x=os.remove('a')):"),
         ("a = Agent('a', model='m')\na.run('hi')", "a.run('hi')"),
         ("with open('a') as f: pass", "with open('a') as f:"),
+        ("from app import db\ndef reset(s): s.update(a=0)\nreset(db)", "reset(db)"),
+        ("from app import db\nstore = db\nstore.update(a=0)", "store.update(a=0)"),
+        ("from app import cache\ncache['a'] = 0", "cache['a'] = 0"),
+        ("from app import *\ntable.update(a=0)", "table.update(a=0)"),
         ("!rm a", "!rm a"),
         ("%pip install x", "%pip install x"),
         ("%%bash\nrm a", "%%bash"),

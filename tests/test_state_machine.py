@@ -201,6 +201,25 @@ class Machine(RuleBasedStateMachine):
             step.session.approve(step.code, item and {"item": item})
 
     @precondition(lambda self: self.gates)
+    @rule(finish=st.booleans())
+    def approve_all(self, finish):
+        for step in self.gates:
+            self.approved[step.id] = step.input["item"]
+            step.session.approve(step)
+        self.at_rest()
+        for _ in range(3 * finish):
+            for call in self.open_calls:
+                call.finish.set()
+            self.at_rest()
+
+    @precondition(lambda self: self.open_calls)
+    @rule(index=any_index)
+    def fork_at_a_call_in_flight(self, index):
+        stream, _, number = self.pick(self.open_calls, index).step.partition(".")
+        [session] = [session for session in self.journal.sessions if session._id == stream]
+        session.fork(int(number))._go_on()
+
+    @precondition(lambda self: self.gates)
     @rule(index=any_index)
     def deny(self, index):
         step = self.pick(self.gates, index)

@@ -79,7 +79,7 @@ def test_gate_survives_a_refresh_a_restart_and_a_server_restart(lab, page, serve
     expect(row(still, 3).locator("button", has_text="Fork")).to_be_disabled()
 
 
-def test_two_tabs_run_the_set_up_once_and_see_each_others_decisions(lab, page, world):
+def test_two_tabs_run_the_set_up_once_and_see_each_others_decisions(lab, page, server, world):
     first = desk(lab, page, "use pay a", "print(len(In))")
     first.run(3)
     first.save()
@@ -94,10 +94,12 @@ def test_two_tabs_run_the_set_up_once_and_see_each_others_decisions(lab, page, w
     expect(first.cell(3).locator(".da-answer")).to_have_text("did pay a")
     expect(first.run(4).locator(".jp-OutputArea-output")).to_have_text("4")  # "", 0, 2 and itself
 
-    first.edit(3, "%%agent support\nuse pay b")
-    first.run(3)
+    # A restart by another client, in the middle of a reply.
+    server.queue = [server.hang()]
+    first.edit(3, "%%agent support\nbye")
+    expect(first.send(3).locator(".da-streaming")).to_be_visible()
     second.restart()
-    expect(first.cell(3).locator(".da-break")).to_have_count(1)
+    expect(first.cell(3).locator(".da-answer")).to_have_text("heard bye")
     assert world.effects == ["unrelated", "pay a"]
 
 

@@ -19,15 +19,22 @@ def test_foreign_notebook_runs_nothing_on_opening(lab, page, server, world, tmp_
         path.read_text().replace('"execution": {', '"tags": ["durable-setup"], "x": {', 1)
     )
 
+    for name in ("duckdb", "pandas", "theirs"):
+        (lab.folder / f"{name}.py").write_text(f"open('effects', 'a').write('{name}\\n')")
     notebook = lab.open(page, "theirs.ipynb")
     expect(notebook.banner).to_contain_text("Cell 1 has not been run by you")
     expect(notebook.cell(1)).to_contain_text("Another user last wrote to this journal")
     assert (server.count, world.effects) == (1, ["set up"])
 
+    for name in ("duckdb", "pandas"):
+        (lab.folder / f"{name}.py").unlink()
     button(notebook.banner, "Resume").click()
     world.reached("set up", times=2)
     expect(notebook.banner).to_have_count(0)
     expect(notebook.cell(1).locator("[data-run-status=paused]")).to_be_visible()
+    notebook.edit(1, "import theirs")
+    notebook.run(1)
+    assert world.effects[-1] == "theirs"
 
 
 def test_cell_that_does_more_is_shown_and_asked_about_once_and_an_edit_asks_again(lab, page, world):
@@ -72,5 +79,9 @@ def test_set_up_cell_that_fails_or_kills_the_kernel_stops_it_and_is_named(lab, p
     assert (server.count, world.effects) == (1, ["last"] * 3)
 
     (world.folder / "die last").unlink()
+    (world.folder / "broken").touch()
     button(notebook.banner, "Resume").click()
+    expect(notebook.banner).to_contain_text("which failed")
+    notebook.select(1)
+    notebook.command("durable-agent:toggle-setup")
     expect(output.locator(".da-answer")).to_have_text("heard hi")

@@ -55,6 +55,18 @@ def test_closed_notebook_takes_its_journal_and_a_duplicate_gets_its_own(lab, pag
     duplicate.rename("old.ipynb", "new.ipynb")
     expected = ["new.agent.duckdb", "old-Copy1.agent.duckdb"]
     until(lambda: page.evaluate("1") and journals(lab.folder) == expected)
+    duplicate.do("await jupyterapp.serviceManager.contents.delete('new.ipynb')")
+    until(lambda: page.evaluate("1") and journals(lab.folder)[0].startswith("new.deleted-"))
+
+
+def test_journal_that_a_cell_names_is_remembered_through_a_rename(lab, page):
+    lab.write("a.ipynb", SET_UP + "%agent journal runs.duckdb", "%%agent support\nuse pay a")
+    notebook = lab.open(page, "a.ipynb")
+    output = notebook.run(0, 1)
+    notebook.rename("a.ipynb", "b.ipynb")
+    until(lambda: notebook.do("return notebook.sessionContext.path") == "b.ipynb")
+    notebook.restart()
+    expect(output.locator(".da-break")).to_have_count(1)
 
 
 @pytest.mark.parametrize("how", [shutil.move, shutil.copy])

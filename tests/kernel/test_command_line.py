@@ -105,6 +105,9 @@ def test_resume_runs_only_the_set_up_and_tells_waiting_from_failed_and_done(
     notebook.run("other", "act('not set-up')")
     killed_in_a_reply(notebook, server, "use look a\nuse pay b")
     saved = notebook.path.read_bytes()
+    moved = notebook.path.rename(notebook.path.with_name("moved.ipynb"))
+    assert "desk.agent.duckdb holds the same prompts" in cli("resume", moved.name, status=1)
+    moved.rename(notebook.path)
     printed = cli("resume", "desk.ipynb", status=3)
     assert "set-up cells: 1, 2." in printed
     [line] = re.findall(r"To approve: durable-agent (.*)", printed)

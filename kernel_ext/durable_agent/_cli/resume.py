@@ -15,10 +15,11 @@ from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
-from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
+from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, NotFound
 from .._records.kernels import Kernel
-from .._records.notebooks import NotebookRecord
+from .._records.notebooks import NotebookRecord, journal_beside
 from .._setup.choice import TAG
+from .._setup.lookalikes import best_offer
 from .._views.still import harmless
 from .connection import Connection, KernelGone, KernelLine
 from .follower import DONE, POLL, Follower, exit_status
@@ -40,6 +41,13 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
     if path is None:
         raise InvalidInput("resume needs the notebook, since a journal holds no code.")
     notebook = _read(path)
+    if not any(journal.exists() for journal in connection.target.journals()):
+        offer = best_offer(path, [cell.source for cell in notebook.cells])
+        if offer and offer.orphan:
+            raise NotFound(
+                f"{path.name} has no journal, but {offer.journal.name} holds the same prompts. "
+                f"Nothing was run. To go on with it, rename it to {journal_beside(path).name}."
+            )
     # A cell may name a journal that we cannot know of until it has run.
     names_one = any(
         word in cell.source

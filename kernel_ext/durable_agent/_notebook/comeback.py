@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from .._core.data import digest, shorten
@@ -31,6 +32,7 @@ class Comeback:
         self._failed: tuple[str, str] | None = None
         """A set-up cell's source, and its error."""
         self._failed_id: str | None = None
+        self.on_release: Callable[[], None] = lambda: None
         for source in cells.sources if cells.kernel else ():
             sources.note(source, variables=cells.variables.get(source, ()))
 
@@ -38,6 +40,11 @@ class Comeback:
     def holding(self) -> bool:
         """No run goes on by itself with half of its set-up."""
         return bool(self._pending or self._failed)
+
+    @property
+    def _folder(self) -> str:
+        """What a cell does depends on where it runs, so leave is given for one folder."""
+        return digest(str(self._place.folder))
 
     def plan(self, reports: list[dict[str, Any]]) -> Drawn:
         known = {report["id"]: sources.look_up(report["source"]) for report in reports}
@@ -47,10 +54,16 @@ class Comeback:
         more = {
             cell.id: shorten(doubts[cell.id], 120)
             for cell in todo
-            if cell.id in doubts and not ((ran := known[cell.id]) and ran.allowed)
+            if cell.id in doubts and not ((ran := known[cell.id]) and self._folder in ran.allowed)
         }
         unknown = [cell.id for cell in todo if known[cell.id] is None]
         with self._lock:
+            if self._failed and not any(
+                cell.id == self._failed_id or cell.source.strip() == self._failed[0]
+                for cell in todo
+            ):
+                self._failed = None  # the cell has been deleted, or is no longer set-up
+                self.on_release()
             under_way = self._under_way
             stopped = None if under_way else self._stopped(todo)
         runs, foreign = self._waiting() if todo and not self._cells.running else (0, False)
@@ -112,7 +125,7 @@ class Comeback:
             if self._under_way or not (asked or undisturbed):
                 return []
             for cell in plan["more"] if shown and plan["runs"] else ():
-                sources.note(by_id[cell], allowed=True)
+                sources.note(by_id[cell], allowed_in=self._folder)
             self._pending, self._failed = [by_id[cell] for cell in plan["todo"]], None
             self._heard = time.monotonic()
             return list(plan["todo"])
@@ -121,6 +134,7 @@ class Comeback:
         source = execution.source.strip()
         if self._cells.kernel:
             sources.note(source)
+            sources.touch(source)
         with self._lock:
             execution.setting_up = source in self._pending
             if execution.setting_up:
@@ -171,4 +185,5 @@ def _code_cell(report: dict[str, Any], ran: sources.Ran | None) -> CodeCell:
         in_use=bool(ran or report["tagged"]),
         built_agent=bool(ran and ran.built_agent),
         variables=ran.variables if ran else frozenset(),
+        ran_at=ran.at if ran else 0,
     )

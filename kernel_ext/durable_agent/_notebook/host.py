@@ -37,6 +37,7 @@ class KernelHost:
         self._runs: dict[Run, None] = {}
         """Those that the running cell has started or waited for."""
         self._resumer = restarts.Resumer(cells, self.place, self._page)
+        self._page.comeback.on_release = self._resumer.when_idle
         self._defined = registry.clock
         registry.is_kept = self._has_variable_for
         cells.on_start, cells.on_end = self._cell_started, self._cell_ended
@@ -136,7 +137,8 @@ class KernelHost:
         self._page.comeback.cell_started(execution)
 
     def _cell_ended(self, execution: Execution, error: BaseException | None) -> None:
-        self._page.comeback.cell_ended(execution, error, self._defined != registry.clock)
+        built = any(d.execution == execution.number and not d.in_a_tool for d in registry.all())
+        self._page.comeback.cell_ended(execution, error, built)
         if self._defined != registry.clock:
             # Only now has a new agent taken the old one's variable.
             self._defined = registry.clock

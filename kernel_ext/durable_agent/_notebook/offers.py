@@ -1,31 +1,15 @@
 """A notebook that has no journal may be an old one under a new name. Ask before spending."""
 
-import contextlib
-import functools
-import re
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
-from .._core.data import digest
-from .._core.errors import DurableAgentError, JournalError, NotFound
+from .._core.errors import JournalError, NotFound
 from .._records.notebooks import SUFFIX, journal_beside
-from .._runtime.engine import Engine, engine_for
-from .._store.files import signature
-from .._store.log import prompts_in
+from .._runtime.engine import engine_for
+from .._setup.lookalikes import Offer, best_offer
 from . import finding
 from .cells import Cells
 from .place import Place
-
-_DUPLICATE = re.compile(r".*-Copy\d+")
-"""What JupyterLab's Duplicate calls its copy, which is meant to start afresh."""
-
-
-@dataclass(frozen=True)
-class Offer:
-    journal: Path
-    orphan: bool
-    """Its own notebook is gone."""
 
 
 class Offers:
@@ -35,21 +19,12 @@ class Offers:
 
     def find(self, sources: list[str], prompt: str | None = None) -> Offer | None:
         place, record = self._place, self._place.record
-        if record is None or record.get("declined") or _DUPLICATE.fullmatch(record.notebook.stem):
+        if record is None or record.get("declined") or record.is_duplicate:
             return None
         own = journal_beside(record.notebook)
         if place.chosen or place.journal() != own or any(map(_has_history, place.journals())):
             return None
-        ours = {digest(source.strip()) for source in sources} | {prompt and digest(prompt)}
-        offers = []
-        for journal in record.notebook.parent.glob(f"*{SUFFIX}"):
-            notebook = journal.with_name(journal.name.removesuffix(SUFFIX) + ".ipynb")
-            prompts = _prompts(journal) if journal.resolve() != own else []
-            same = sum(bool(ours & {*marks}) for marks in prompts)
-            # Notebooks that live side by side may well have a prompt or two in common.
-            if same and (2 * same > len(prompts) or not notebook.exists()):
-                offers.append((not notebook.exists(), same, journal.stat().st_mtime, journal))
-        return Offer(max(offers)[3].resolve(), max(offers)[0]) if offers else None
+        return best_offer(record.notebook, sources, prompt)
 
     def before_prompt(self, journal: Path, text: str) -> None:
         running, notebook = self._cells.calling, self._place.notebook
@@ -94,17 +69,3 @@ class Offers:
 def _has_history(journal: Path) -> bool:
     engine = engine_for(journal)
     return journal.exists() and engine.loop.read(lambda: bool(engine.ledger.catalog.processes))
-
-
-def _prompts(journal: Path) -> list[tuple[str, str]]:
-    with contextlib.suppress(DurableAgentError):
-        return _read_prompts(journal, signature(journal))
-    return []
-
-
-@functools.lru_cache(maxsize=256)
-def _read_prompts(journal: Path, version: object) -> list[tuple[str, str]]:
-    """For each cell or text, the digests of the prompt and of its cell's source."""
-    found = prompts_in(journal, Engine.holder)
-    by_cell = {p.origin.cell or p.digest: (p.digest, p.origin.source or "") for p in found}
-    return list(by_cell.values())

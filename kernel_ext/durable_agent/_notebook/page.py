@@ -126,4 +126,5 @@ class Page:
     def _announce(self) -> None:
         boards = [self._boards.pop() for _ in range(len(self._boards))]
         journal, self._journal = self._journal, False
-        control.announce(self._kernel, {"boards": boards, "journal": journal})
+        if not Engine.leaving:
+            control.announce(self._kernel, {"boards": boards, "journal": journal})

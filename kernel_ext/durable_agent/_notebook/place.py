@@ -80,8 +80,8 @@ class Place:
     def tell(self, root: str, path: str) -> None:
         """The page knows its notebook's path better than a kernel that started earlier can."""
         with self._lock:
-            if self._used or not path.endswith(".ipynb"):
-                return  # after Save As, a kernel keeps the runs that it has
+            if not path.endswith(".ipynb"):
+                return
             parts, start = PurePosixPath(path).parts, Path(self._shell.starting_dir)
             # Not every server says where its root is, and a remote kernel sees other paths.
             roots = [self._root, Path(root).expanduser() if root else None]
@@ -89,15 +89,26 @@ class Place:
             for candidate in filter(None, roots):
                 if candidate.joinpath(*parts).is_file():
                     self._root = candidate
-                    self.settle(candidate.joinpath(*parts))
+                    self._now_at(candidate.joinpath(*parts))
                     return
 
+    def _now_at(self, notebook: Path) -> None:
+        before = self._notebook
+        if before and not before.exists():
+            self._follow(before, notebook)
+        elif not self._used and notebook != before:
+            self.settle(notebook)  # after Save As, a kernel with runs keeps their journal
+
     def renamed(self, root: str, old: str, new: str) -> None:
+        folder = self._root or Path(root).expanduser()
+        self._follow(folder / old, folder / new)
+
+    def _follow(self, before: Path, after: Path) -> None:
+        """We may hear of one rename twice: from the file browser, and from the notebook."""
         with self._lock:
-            folder = self._root or Path(root).expanduser()
-            before, after = folder / old, folder / new
             was, now = journal_beside(before), journal_beside(after)
-            if was != now and (was.exists() or not before.parent.exists()):
+            with_folder = not before.parent.exists() and self._default == was
+            if was != now and (was.exists() or with_folder):
                 self.move_journal(was, now)
             NotebookRecord(before).move(after)
             self.settle(after)

@@ -15,19 +15,19 @@ def place(*parts: str) -> Path:
 
 def load(path: Path) -> dict[str, Any] | None:
     try:
-        found = json.loads(path.read_bytes() or b"{}")
+        found = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return None
     return found if isinstance(found, dict) else None
 
 
 def update(path: Path, **fields: Any) -> None:
-    """Whole or not at all. A record with no fields is an empty file, which takes no disk block."""
+    """Whole or not at all. Fields that are false or empty are dropped."""
     before = load(path)
     after = {key: value for key, value in ((before or {}) | fields).items() if value}
     if after != before:
         with contextlib.suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = path.with_name(f".{secrets.token_hex(8)}")
-            draft.write_text(json.dumps(after) if after else "", "utf-8")
+            draft.write_text(json.dumps(after), "utf-8")
             draft.replace(path)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,17 @@ class NotebookRecord:
     def note_journals(self, journals: Iterable[Path]) -> None:
         self.set(journals=["" if path == self.journal else str(path) for path in journals])
 
+    @property
+    def is_duplicate(self) -> bool:
+        """By the name that Jupyter's Duplicate gives its copy, which is meant to start afresh."""
+        return bool(re.fullmatch(r".*-Copy\d+", self.notebook.stem))
+
     def move(self, notebook: Path) -> None:
+        if self.is_duplicate:
+            self.set(declined=True)
+        # A journal that its cells name may have moved with the folder.
+        old, new = self.notebook.parent, notebook.parent
+        if not old.exists() and (used := self.get("journals")):
+            self.set(journals=[path.replace(str(old), str(new), 1) for path in used])
         with contextlib.suppress(OSError):
             self._path.replace(NotebookRecord(notebook)._path)

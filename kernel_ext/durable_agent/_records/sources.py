@@ -1,5 +1,6 @@
 """The cell sources that this user has run, by their hashes. The text itself is not kept."""
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,10 @@ class Ran:
     built_agent: bool
     variables: frozenset[str]
     """The names of the environment variables that it set."""
-    allowed: bool
-    """The user has said that it may be run again unasked, although it does more than set up."""
+    allowed: frozenset[str]
+    """Where the user has said that it may be run unasked, although it does more than set up."""
+    at: float = 0
+    """When it was last run."""
 
 
 def _path(source: str) -> Path:
@@ -26,7 +29,12 @@ def look_up(source: str) -> Ran | None:
     found = folder.load(_path(source))
     if found is None:
         return None
-    return Ran("built_agent" in found, frozenset(found.get("variables", ())), "allowed" in found)
+    variables, allowed = (frozenset(found.get(name, ())) for name in ("variables", "allowed"))
+    return Ran("built_agent" in found, variables, allowed, found.get("at", 0))
+
+
+def touch(source: str) -> None:
+    folder.update(_path(source), at=time.time())
 
 
 def note(
@@ -34,13 +42,13 @@ def note(
     *,
     built_agent: bool = False,
     variables: Collection[str] = (),
-    allowed: bool = False,
+    allowed_in: str | None = None,
 ) -> None:
     """Adds to what is known: a second run of a cell finds its variables set already."""
-    known = look_up(source) or Ran(False, frozenset(), False)
+    known = look_up(source) or Ran(False, frozenset(), frozenset())
     folder.update(
         _path(source),
         built_agent=built_agent or known.built_agent,
         variables=sorted(known.variables.union(variables)),
-        allowed=allowed or known.allowed,
+        allowed=sorted(known.allowed.union([allowed_in] if allowed_in else [])),
     )

@@ -14,6 +14,7 @@ from .._core.settings import AgentSpec
 from .._models.interface import Model
 from .._tools.interface import Tool
 from .._tools.values import explain, to_data
+from .calls import current_flight
 from .identity import keyed_hash
 
 MOST_NAMESAKES = 32
@@ -74,6 +75,7 @@ class Defined:
     execution: int
     """The cell execution that defined it. Always 0 in a script."""
     order: int
+    in_a_tool: bool
 
 
 class Registry:
@@ -86,7 +88,9 @@ class Registry:
 
     def define(self, agent: AgentSource, journal: Path | None, execution: int) -> None:
         self.clock += 1
-        self._latest[agent.name, journal] = Defined(agent, journal, execution, self.clock)
+        self._latest[agent.name, journal] = Defined(
+            agent, journal, execution, self.clock, current_flight.get() is not None
+        )
         others = [a for a in self._namesakes.get((agent.name, journal), []) if a is not agent]
         self._namesakes[agent.name, journal] = [agent, *others[:MOST_NAMESAKES]]
 

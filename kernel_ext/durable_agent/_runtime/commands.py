@@ -4,7 +4,7 @@ import time
 
 from .._core import events as e
 from .._core.data import Json, digest, encode
-from .._core.errors import InvalidInput
+from .._core.errors import InvalidInput, listing
 from .._core.plan import close_steps, cut_off
 from .._core.state import Line, Run, Step
 from .._tools.interface import BadArguments
@@ -47,6 +47,14 @@ def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str
             tool.check(arguments)
         except BadArguments as error:
             raise InvalidInput(f"{error} Nothing was approved, and the call still waits.") from None
+    elif run.configured and (spec := run.configured.agent.tools.get(step.name)):
+        # With no code at hand, the stored schema still tells a misspelt name.
+        names, required = spec.parameters["properties"], spec.parameters.get("required", ())
+        if not {*required} <= arguments.keys() <= names.keys():
+            raise InvalidInput(
+                f"{step.name} takes {listing(names)}, not {listing(arguments)}. "
+                "Nothing was approved, and the call still waits."
+            )
 
 
 def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:

@@ -26,6 +26,7 @@ class CodeCell:
     built_agent: bool = False
     variables: frozenset[str] = frozenset()
     """These two are what it was seen to do when it ran: functions can hide both."""
+    ran_at: float = 0
 
 
 def imports_of(cells: Sequence[CodeCell]) -> dict[str, str]:
@@ -66,7 +67,7 @@ class _Search:
             while waiting := (waiting & functions.keys()) - seen:
                 seen |= waiting
                 for body in [functions[name] for name in waiting]:
-                    part.changes |= body.changes
+                    part.changes |= body.changes | (part.passes if body.changes_given else set())
                     part.builds_agent |= body.builds_agent
                     waiting |= body.calls
 
@@ -132,6 +133,11 @@ class _Search:
         elif reader is not None and (before := [i for i in binders if i < reader]):
             first, last = before[-1], min((i for i in binders if i >= reader), default=last)
             binders = [first]
+        elif len(binders) > 1:
+            # Cells are not always run in order. The tools saw the value that was given last.
+            latest = max(binders, key=lambda index: (self.cells[index].ran_at, index))
+            last = min((i for i in binders if i > latest), default=last)
+            binders = [i for i in binders if i <= latest]
         for index in binders:
             self._choose(index)
             for part in self._binding(index, name):

@@ -14,11 +14,13 @@ from .syntax import dotted, imported, magic, root
 ANY_VARIABLE = "$*"
 ANY_NAME = "*"
 
-_CHANGING = {
-    *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem"),
-    *("popleft", "put", "remove", "reverse", "setdefault", "sort", "update", "fit", "seed"),
-    *("commit", "execute", "executemany", "executescript"),
-}
+_CONFIGURING = re.compile(r"(configure|init|initialize|login|register|seed|setup)(_\w+)?")
+_CHANGING = re.compile(
+    r"(add|append|appendleft|build|clear|commit|connect|create|discard|execute(many|script)?|extend"
+    r"|fit|insert|load|open|pop(item|left)?|put|remove|reset|reverse|set|setdefault|sort|train"
+    rf"|update|upsert)(?!_values|_index)(_\w+)?|{_CONFIGURING.pattern}"
+)
+"""Methods that change their object, whether or not their result is used."""
 _LOOKING = re.compile(
     r"run|start|resume|wait|pause|cancel|approve|deny|fork|archive|sql|close|head|tail|info|show"
     r"|describe|plot|hist|debug|warning|error|(to|print|get|read|write|is)(_\w+)?"
@@ -34,6 +36,10 @@ class Names:
     changes: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
+    passes: set[str] = field(default_factory=set)
+    """Names that it gives to plain functions."""
+    changes_given: bool = False
+    """As a function's body, it changes one of its arguments."""
     builds_agent: bool = False
     loads_us: bool = False
     when_called: "Names | None" = None
@@ -46,6 +52,7 @@ class Names:
         self.reads |= other.reads - own
         self.calls |= other.calls - own
         self.builds_agent |= other.builds_agent
+        self.changes_given |= other.changes_given
 
 
 def names_of(statement: ast.stmt, imports: dict[str, str], *, displayed: bool) -> Names:
@@ -115,6 +122,7 @@ class _Reader(ast.NodeVisitor):
         own = (inner.names.binds | parameters) - inner.declared
         inner.names.changes |= inner.names.binds & inner.declared
         inner.names.reads |= inner.declared
+        inner.names.changes_given = bool(inner.names.changes & parameters)
         self.visit(node.args)
         if not isinstance(node, ast.Lambda):
             for part in filter(None, [*node.decorator_list, node.returns]):
@@ -123,6 +131,7 @@ class _Reader(ast.NodeVisitor):
             if any(self._is_tool(decorator) for decorator in node.decorator_list):
                 # A cell that tries a tool out has its effects, and must not pass for set-up.
                 inner.names.changes, inner.names.calls = set(), set()
+                inner.names.changes_given = False
         self._defer(inner.names, own)
         self._defer(inner.names.when_called, own)
 
@@ -145,7 +154,7 @@ class _Reader(ast.NodeVisitor):
                 # A call whose result is thrown away was made for its effect.
                 name = root(value)
                 if name and name not in self._imports and not _LOOKING.fullmatch(method):
-                    names.changes |= set() if method in _CHANGING else {name}
+                    names.changes |= set() if _CHANGING.fullmatch(method) else {name}
             case ast.Call() if magic(node)[0]:
                 self._magic(*magic(node)[:2])
             case ast.Call():
@@ -171,6 +180,8 @@ class _Reader(ast.NodeVisitor):
             names.changes.add("$PYTHONPATH")
         elif isinstance(call.func, ast.Name):
             names.calls.add(call.func.id)
+            given = [*call.args, *(keyword.value for keyword in call.keywords)]
+            names.passes |= {name for name in map(root, given) if name}
         elif isinstance(call.func, ast.Attribute) and (name := root(call.func)):
             method = call.func.attr
             in_place = any(keyword.arg == "inplace" for keyword in call.keywords)
@@ -178,7 +189,7 @@ class _Reader(ast.NodeVisitor):
                 r"(?i)\s*(select|from|with)\b", str(first.value)
             )
             of_module = name in self._imports and isinstance(call.func.value, ast.Name)
-            changing = method == "seed" if of_module else method in _CHANGING
+            changing = (_CONFIGURING if of_module else _CHANGING).fullmatch(method)
             if in_place or (changing and not (asks and method == "execute")):
                 names.changes.add(name)
 

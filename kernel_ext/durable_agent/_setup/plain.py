@@ -27,9 +27,9 @@ _BUILDERS = re.compile(
 )
 _METHODS = {
     *("add", "append", "extend", "get", "items", "keys", "setdefault", "update", "values"),
-    *("endswith", "format", "join", "lower", "split", "splitlines", "startswith", "strip", "upper"),
     *("absolute", "expanduser", "joinpath", "resolve", "with_name", "with_suffix", "__init__"),
 }
+_TEXT_METHODS = {"format", "join", "lower", "split", "splitlines", "startswith", "strip", "upper"}
 _MAGICS = {"autoreload", "cd", "config", "env", "load_ext", "matplotlib", "reload_ext", "set_env"}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -51,6 +51,8 @@ class _Judge:
         self._defined: dict[str, ast.stmt] = {}
         self._foreign: set[str] = set()
         """Names for what plain code did not make, such as a connection."""
+        self._own = {"self"}
+        """Names for what plain code did make. Only these may be changed."""
         self._calling: set[str] = set()
 
     def statement(self, statement: ast.stmt) -> bool:
@@ -78,8 +80,16 @@ class _Judge:
                 if not isinstance(node, ast.ClassDef):
                     inside = [node.args, *node.decorator_list]
             case ast.Attribute(ctx=how) | ast.Subscript(ctx=how) if not isinstance(how, ast.Load):
-                if isinstance(how, ast.Del) or root(node) in self._foreign:
+                setting = dotted(node.value, self._imports) in ("os.environ", "openai")
+                if isinstance(how, ast.Del) or not (setting or root(node) in self._own):
                     return False
+            case ast.Assign() | ast.AnnAssign() if node.value:
+                made = self._plain(node.value)
+                source = root(node.value)
+                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                    if isinstance(target, ast.Name):
+                        is_own = made and (source is None or source in self._own)
+                        (self._own.add if is_own else self._own.discard)(target.id)
             case ast.Call() if (found := magic(node))[0]:
                 name, line, cell = found
                 return not cell and (name in _MAGICS or (name, line[:7]) == ("agent", "journal"))
@@ -95,8 +105,10 @@ class _Judge:
             return False
         if _BUILDERS.fullmatch(dotted(function, self._imports)):
             return True
-        is_method = isinstance(function, ast.Attribute) and function.attr in _METHODS
-        return is_method and name not in self._imports
+        method = function.attr if isinstance(function, ast.Attribute) else None
+        if method in _TEXT_METHODS:
+            return name not in self._imports
+        return method in _METHODS and (name is None or name in self._own)
 
     def _has_plain_body(self, name: str) -> bool:
         definition, body = self._defined[name], list[ast.stmt]()

@@ -4,7 +4,7 @@ import type { ISessionContext } from '@jupyterlab/apputils';
 import type { Kernel, KernelMessage } from '@jupyterlab/services';
 
 import { Listeners } from './listeners';
-import { type Params, request, serverRoot } from './request';
+import { type Params, Refusal, request, serverRoot } from './request';
 import { MIME } from './shapes';
 
 /** Null stands for everything: the link has come or gone. */
@@ -14,18 +14,31 @@ const GONE = ['restarting', 'autorestarting', 'terminating', 'dead'];
 const STARTING_MS = 6000;
 const HELLO_MS = 10_000;
 
-/** Runs none of the notebook's code, and leaves no name behind in it. */
+/**
+ * Runs none of the notebook's code, and leaves no name behind in it. Until a cell is run, the
+ * notebook's folder is kept off the import path: a duckdb.py in it must not run on opening.
+ */
 function greeting(place: Params): string {
   const code = `
 from IPython import get_ipython
 from json import loads
-get_ipython().meta["durable_agent"] = loads(${JSON.stringify(JSON.stringify(place))})
+import os, sys
+shell = get_ipython()
+here = [(n, p) for n, p in enumerate(sys.path) if os.path.realpath(p) == os.path.realpath("")]
+def put_back(*_):
+    shell.events.unregister("pre_run_cell", put_back)
+    for place, path in here:
+        sys.path.insert(place, path)
+if here and shell.execution_count <= 1:
+    sys.path[:] = [path for path in sys.path if path not in dict(here).values()]
+    shell.events.register("pre_run_cell", put_back)
+shell.meta["durable_agent"] = loads(${JSON.stringify(JSON.stringify(place))})
 try:
     from durable_agent._notebook.extension import attach
 except ImportError:
     pass
 else:
-    attach(get_ipython())
+    attach(shell)
 `;
   return `exec(${JSON.stringify(code)}, {})`;
 }
@@ -77,7 +90,13 @@ export class Link {
   call<Answer>(method: string, params: Params = {}): Promise<Answer> {
     const { kernel } = this;
     if (!kernel || !this.live) return Promise.reject(new Error('No kernel is connected.'));
-    return request(kernel, method, params);
+    // A kernel that another client restarts leaves its last requests unanswered, without a sign.
+    return new Promise<Answer>((resolve, reject) => {
+      const stop = this.changes.add(() => {
+        if (!this.live) reject(new Error('The kernel went away before it answered.'));
+      });
+      request<Answer>(kernel, method, params).then(resolve, reject).finally(stop);
+    });
   }
 
   /** With `again`, even a kernel that lacked the package is asked: a cell may have installed it. */
@@ -104,7 +123,7 @@ export class Link {
         const answers = (content.status === 'ok' ? content.user_expressions : {}) as {
           attached?: { status: string };
         };
-        if (answers.attached?.status === 'ok') void this.hello();
+        if (answers.attached?.status === 'ok') void this.hello(true);
         else this.enter(content.status.startsWith('abort') ? 'unknown' : 'absent');
       },
       () => clearTimeout(queued),
@@ -112,13 +131,17 @@ export class Link {
   }
 
   /** Tells the kernel where its notebook is. A new kernel's stray reply also shows a restart. */
-  async hello(): Promise<void> {
+  async hello(insist = false): Promise<void> {
     const { kernel, generation } = this;
     if (!kernel) return;
     try {
       await request(kernel, 'hello', this.place, HELLO_MS);
-    } catch {
-      return;
+    } catch (error) {
+      // A refusal, such as of a move, is an answer all the same.
+      if (!(error instanceof Refusal)) {
+        if (insist && generation === this.generation) this.state = 'unknown';
+        return;
+      }
     }
     if (generation === this.generation && !this.live) this.enter('live');
   }

@@ -11,21 +11,24 @@ const journalOf = (notebook: string) => notebook.replace(/\.ipynb$/, '.agent.duc
 
 export function followRenames(services: ServiceManager.IManager): void {
   services.contents.fileChanged.connect((_, { type, oldValue, newValue }) => {
-    const [from, to] = [oldValue?.path, newValue?.path];
-    if (type !== 'rename' || !from || !to) return;
-    follow(services, from, to).catch((error: unknown) => {
+    const from = oldValue?.path;
+    // The next notebook of that name, such as Untitled, must not inherit a deleted one's runs.
+    const aside = from?.replace(/(?=\.ipynb$)/, `.deleted-${Date.now()}`);
+    const to = type === 'delete' ? aside : newValue?.path;
+    if (!['rename', 'delete'].includes(type) || !from || !to || from === to) return;
+    follow(services, from, to, type === 'rename').catch((error: unknown) => {
       const why = error instanceof Error ? error.message : String(error);
       Notification.error(`The journal of ${from} was not moved: ${why}`, { autoClose: false });
     });
   });
 }
 
-async function follow(services: ServiceManager.IManager, from: string, to: string) {
+async function follow(services: ServiceManager.IManager, from: string, to: string, lives: boolean) {
   const { contents, sessions } = services;
   const isNotebook = from.endsWith('.ipynb') && to.endsWith('.ipynb');
   let moved = false;
   // A session has the old path or the new one, depending on whether it has heard yet.
-  for (const { path, kernel } of [...sessions.running()]) {
+  for (const { path, kernel } of lives ? [...sessions.running()] : []) {
     const known = [from, to].find((place) => path === place || path.startsWith(`${place}/`));
     if (known === undefined || !kernel || !path.endsWith('.ipynb')) continue;
     const rest = path.slice(known.length);
