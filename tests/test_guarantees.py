@@ -111,7 +111,9 @@ def test_guarantee_4_three_gates_have_their_own_numbers_and_decisions(desk):
 
 def test_guarantee_4_approval_counts_once_beside_a_slow_sibling(desk):
     slow = desk.hold("look slow")
-    run = desk.agent().run("use look slow use pay a")
+    agent = desk.agent()
+    run = agent.start("use look slow use pay a", request_id="r")
+    assert agent.run("use look slow use pay a", request_id="r") == run
     [gate] = run.pending
     threads = [threading.Thread(target=run.session.approve, args=[gate]) for _ in range(8)]
     for thread in threads:

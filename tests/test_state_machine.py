@@ -32,10 +32,10 @@ from support.obedient import obedient
 from support.waiting import until
 
 PROMPTS = [
-    "use look a use pay b",
+    "use look a use pay b use pay c",
     "use pay a use pay b use send c",
     "use send a\nuse send a",
-    "use look a use send b\nuse pay c",
+    "use send b\nuse send b use pay c use look a",
     "use pay bad\nuse look a",
 ]
 any_index = st.integers(0, 30)

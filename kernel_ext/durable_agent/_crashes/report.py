@@ -90,10 +90,10 @@ class CrashReport:
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        rows = [f'<tr><th style="{_CELL}">No crash</th>{_cell(self.clean, True, span=2)}</tr>']
+        rows = [f'<tr><th style="{_CELL}">no crash</th>{_cell(self.clean, True, span=2)}</tr>']
         for index in range(0, len(self.points), 2):
             pair = self.points[index : index + 2]
-            title = f"{'Storing' if pair[0].kind == 'commit' else 'Calling'} {pair[0].what}"
+            title = pair[0].name.removeprefix("before ")
             cells = "".join(_cell(point, index < MOST_TIMELINES) for point in pair)
             rows.append(f'<tr><th style="{_CELL}">{escape(visible(title))}</th>{cells}</tr>')
         heads = "".join(f'<th style="{_CELL}">{h}</th>' for h in ("Killed", "Before", "After"))
