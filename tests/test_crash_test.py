@@ -8,6 +8,9 @@ import pytest
 from durable_agent import Agent, Context, Document, InvalidInput, RunFailed, tool
 from durable_agent.testing import ScriptedModel, ToolCall, crash_test
 from support.server import error
+from support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 class Case(Document):
@@ -134,3 +137,31 @@ def test_example_in_the_docs_runs():
     names = {}
     exec(page.split("```")[1].removeprefix("python"), names)
     assert not names["report"].ok
+
+
+def test_check_that_returns_any_false_value_fails(desk):
+    assert "returned 0" in repr(crash_test(desk.agent(), "hi", check=lambda run: 0))
+
+
+def test_call_that_timed_out_does_not_reach_into_the_next_trial(desk):
+    @tool(needs_approval=False, timeout=0.02)
+    def stall(item: str, context: Context):
+        until(lambda: context.cancelled, pause=0.1)
+        desk.effects.append(item)
+
+    assert crash_test(desk.agent(stall), "use stall a", **at_most_once(desk.effects)).ok
+
+
+def test_agent_that_a_tool_calls_stays_out_of_the_users_journal(desk):
+    @tool(replay="safe")
+    def ask(item: str) -> str:
+        return desk.agent(name="inner").run(item).output
+
+    assert crash_test(desk.agent(ask), "use ask a", check=lambda run: run.output == "heard a").ok
+    assert desk.journal.sessions == []
+
+
+def test_outage_after_the_clean_run_ends_the_test(desk, server, quick_retries):
+    server.queue = [None, None, *[error(503, "Down")] * 9]
+    with pytest.raises(RunFailed, match="Down"):
+        crash_test(desk.agent(model="test-model"), "use send a")

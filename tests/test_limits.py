@@ -8,6 +8,8 @@ from durable_agent._core import limits
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.server import Stream, delta, fragment
 
+pytestmark = pytest.mark.slow
+
 
 def result_of(desk, act):
     @tool(needs_approval=False)
@@ -43,7 +45,10 @@ def doubling():
     return value
 
 
-@pytest.mark.parametrize("act", [doubling, lambda: "y" * 5000, lambda: ["z" * 100] * 100])
+@pytest.mark.parametrize(
+    "act",
+    [doubling, lambda: "y" * 5000, lambda: [object()] * 400, lambda: [10**5000, "x"]],
+)
 def test_result_past_the_limit_still_gives_the_call_its_outcome(desk, monkeypatch, act):
     monkeypatch.setattr(limits, "RESULT", 4000)
     monkeypatch.setattr(limits, "VALUES", 5000)

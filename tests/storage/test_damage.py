@@ -7,11 +7,13 @@ import duckdb
 import pytest
 from click.testing import CliRunner
 
-from durable_agent import Journal, JournalDamaged, JournalError
+from durable_agent import InvalidInput, Journal, JournalDamaged, JournalError
 from durable_agent._cli.main import main
 from durable_agent._runtime import engine
-from durable_agent._store.files import wal_of
+from durable_agent._store.files import safety_copy, wal_of
 from support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -107,9 +109,11 @@ def test_file_that_is_swapped_while_a_call_runs_gets_no_more_writes(desk, elsewh
 def test_copy_without_its_wal_is_noticed_anywhere(desk, kill, elsewhere):
     desk.agent().run("one")
     desk.journal.close()
+    old_mark = elsewhere(desk.journal.path.with_name(".test.duckdb.mark"))
     desk.agent().run("two")
     path = kill()
     refused(elsewhere(path), r"was copied without test\.duckdb\.wal")
+    refused(elsewhere(path, old_mark), "was copied without")
     assert len(Journal(elsewhere(path, wal_of(path))).sessions) == 2
     assert len(Journal(elsewhere(path), accept=True).sessions) == 1
 
@@ -215,8 +219,10 @@ def test_rows_deleted_with_sql_are_noticed(desk, elsewhere):
 
 def test_check_finds_a_broken_guarantee_and_passes_a_purged_journal(desk):
     root = desk.agent().run("use send a", session="root").session
-    root.fork(3)
+    between = root.fork(3)
+    between.fork(2)
     root.archive()
+    between.archive()
     desk.journal.purge()
     run = desk.agent().run("use send b", session="talk")
     desk.journal.close()
@@ -227,3 +233,37 @@ def test_check_finds_a_broken_guarantee_and_passes_a_purged_journal(desk):
     opened.loop.call(lambda: opened.ledger.write(run._session, intent))
     desk.journal.close()
     assert "'talk': Guarantee 2: step 3 was started after" in check(desk.journal.path, status=1)
+
+
+def test_safety_copy_goes_with_its_folder_and_never_overwrites_another_journal(
+    desk, kill, tmp_path
+):
+    with Journal("other.duckdb") as other:
+        desk.agent(journal=other).run("hi", session="other")
+    desk.agent().run("hi", session="ours")
+    path = kill()
+    with pytest.raises(KeyboardInterrupt), safety_copy(path):
+        flip(path, 20_000)
+        raise KeyboardInterrupt
+    copy = shutil.copytree(tmp_path, tmp_path / "quota WAL", ignore=lambda *_: ["quota WAL"])
+    assert [session.name for session in Journal(copy / path.name).sessions] == ["ours"]
+
+    shutil.copyfile(other.path, path)
+    refused(path, "accept")
+    assert [session.name for session in Journal(path, accept=True).sessions] == ["other"]
+
+
+def test_purge_elsewhere_is_no_loss_and_purge_spares_a_users_tables(desk, elsewhere):
+    desk.agent().run("kept")
+    desk.agent().run("gone").session.archive()
+    desk.journal.close()
+    with Journal(elsewhere(desk.journal.path)) as away:
+        away.purge()
+    shutil.copy(away.path, desk.journal.path)
+    desk.journal.sessions[0].archive()
+    desk.journal.close()
+
+    with duckdb.connect(desk.journal.path) as connection:
+        connection.execute("CREATE TABLE mine AS SELECT 1")
+    with pytest.raises(InvalidInput, match="your own 'mine'"):
+        desk.journal.purge()

@@ -14,8 +14,8 @@ from .._models.interface import Model
 from .._models.openai_chat import OpenAIModel
 from .._runtime import commands, prompts
 from .._runtime.agents import Definition, registry
-from .._runtime.calls import current_flight
-from .._runtime.engine import Engine, engines
+from .._runtime.calls import current_flight, scratch_journal
+from .._runtime.engine import Engine, engine_for, engines
 from .._runtime.lines import checked_name, checked_prompt
 from .._tools.function import FunctionTool
 from .._tools.interface import Tool
@@ -200,8 +200,9 @@ class Agent:
             rewinds=rewinds,
         )
         self._definition()
-        engine = session._engine if isinstance(session, Session) else self._open()._engine
-        here.before_prompt(engine.path, prompt.text)
+        engine = session._engine if isinstance(session, Session) else self._open()
+        if not engine.ledger.log.database.is_scratch:
+            here.before_prompt(engine.path, prompt.text)
         return self._submit(engine, prompt)
 
     def _submit(self, engine: Engine, prompt: prompts.Prompt) -> Run:
@@ -220,11 +221,15 @@ class Agent:
             raise
         return run
 
-    def _open(self) -> Journal:
+    def _open(self) -> Engine:
+        if scratch := scratch_journal.get():
+            engine = engine_for(scratch)
+            engine.ledger.log.database.is_scratch = True
+            return engine
         if isinstance(self._journal, Journal):
-            return self._journal
+            return self._journal._engine
         path: Path = self._journal or host.current().journal()
-        return Journal._at(path)
+        return Journal._at(path)._engine
 
     def __repr__(self) -> str:
         tools = ", ".join(tool.spec.name for tool in self.tools)

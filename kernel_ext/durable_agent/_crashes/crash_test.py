@@ -47,6 +47,7 @@ def crash_test(
             raise InvalidInput(f"{name}= takes a plain function, not {given!r}.")
     text, definition = checked_prompt(prompt), agent._definition()
     replies: Replies = {}
+    left_running: list[bool] = []
 
     def attempt(fatal: tuple[str, Moment] | None) -> tuple[Trial, CrashPoint]:
         if setup:
@@ -54,8 +55,9 @@ def crash_test(
         with tempfile.TemporaryDirectory() as folder:
             trial = Trial(definition, Path(folder, "crash-test.duckdb"), replies, fatal)
             with trial.run(text, auto_approve) as run:
-                if fatal is None and run.status == "failed":
+                if run.status == "failed" and (fatal is None or trial.model_errors):
                     raise RunFailed(run.reason)
+                left_running.append(trial.left_running)
                 return trial, _judge(trial, run, fatal, check)
 
     first, clean = attempt(None)
@@ -64,6 +66,10 @@ def crash_test(
     notes = []
     if clean.status == "waiting" and not auto_approve:
         notes.append("The run stops at a gate. With auto_approve=True, the rest is tested too.")
+    if clean.status == "paused":
+        notes.append("The run pauses before its answer, as at max_turns, so the rest is untested.")
+    if any(left_running):
+        notes.append("A tool outlived its trial, and may have disturbed the next.")
     if check is None:
         notes.append("With no check=, a tool that is wrongly marked safe cannot be caught.")
     if missed := sum(not point.reached for point in points):
@@ -109,8 +115,12 @@ def _judge(
 def _complaint(check: Callable[[Run], object] | None, run: Run) -> str | None:
     try:
         verdict = check(run) if check else None
+        if inspect.iscoroutine(verdict):
+            verdict.close()
+            return "The check returned a coroutine, which was not run. Make it a plain function."
+        passed = verdict is None or bool(verdict)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # pytest.fail() raises no Exception
         return f"The check raised {explain(error).rstrip('.')}."
-    return "The check returned False." if verdict is False else None
+    return None if passed else f"The check returned {verdict!r}."

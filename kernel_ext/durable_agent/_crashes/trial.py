@@ -17,18 +17,19 @@ from .._core.errors import JournalError
 from .._core.events import Usage
 from .._core.matching import Click
 from .._core.messages import Reply
-from .._models.interface import Model, Request
+from .._models.interface import Model, ModelError, Request
 from .._runtime import prompts
 from .._runtime.agents import Definition
-from .._runtime.calls import current_flight
-from .._runtime.engine import Engine
+from .._runtime.calls import current_flight, scratch_journal
+from .._runtime.engine import Engine, engine_for
 from .._runtime.standing import has_settled
 from .._store.rows import Row
 from .._tools.context import Context
 from .._tools.document import Document
 from .._tools.interface import Tool
 
-SIBLING_PATIENCE = 10.0
+PATIENCE = 10.0
+MODEL_TRIES = 4
 DENIAL = "It may have run already, so it is not made again."
 
 Replies = dict[str, tuple[Reply, Usage | None]]
@@ -72,7 +73,9 @@ class Trial:
         self.moments: list[Moment] = []
         self.calls = Counter[int]()
         """How often each step's tool was really called."""
-        self.died = False
+        self.died = self.left_running = False
+        self.model_errors: list[ModelError] = []
+        self.inner_journal = path.with_name("inner.duckdb")
         self._path, self._fatal = path, fatal
         self._counts = Counter[object]()
         self._dead = False
@@ -148,14 +151,21 @@ class Trial:
             engine.scheduler.attempts.echo = False
             try:
                 if run := self._drive(engine, prompt, auto_approve):
+                    self._let_calls_end()  # one that timed out would reach into the next trial
+                if run and not self._dead:
                     yield run
                     return
             finally:
                 engine.abandon()
+                if not self._dead:
+                    engine_for(self.inner_journal).abandon()
             # A thread cannot be killed. Had the kill come a moment later, it would have ended.
-            with self._changed:
-                self._changed.wait_for(lambda: not self._busy, SIBLING_PATIENCE)
-                self._dead = False
+            self._let_calls_end()
+            self._dead = False
+
+    def _let_calls_end(self) -> None:
+        with self._changed:
+            self.left_running |= not self._changed.wait_for(lambda: not self._busy, PATIENCE)
 
     def _drive(self, engine: Engine, text: str, auto_approve: bool) -> Run | None:
         prompt = prompts.Prompt(self, text, Click(), 0, session_name=self.name, request_id="trial")
@@ -202,6 +212,7 @@ class _Watched:
     ) -> Any:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._trial.calling(self.spec.name, is_tool=True))
+            scratch_journal.set(self._trial.inner_journal)
             result = self._tool.call(arguments, context, documents)
             return _within(stack.pop_all(), result) if inspect.isawaitable(result) else result
 
@@ -223,5 +234,12 @@ class _Remembering:
         key = digest([message.as_chat() for message in request.messages])
         with self._trial.calling("model", is_tool=False):
             if key not in self._replies:
-                self._replies[key] = await self._model.complete(request, on_text)
+                try:
+                    self._replies[key] = await self._model.complete(request, on_text)
+                except ModelError as error:
+                    # A run would sit out a day's outage. A test must not.
+                    self._trial.model_errors.append(error)
+                    if len(self._trial.model_errors) < MODEL_TRIES:
+                        raise
+                    raise ModelError(str(error), "fatal") from None
             return self._replies[key]

@@ -11,7 +11,7 @@ from .._core import events as e
 from .._core.actions import Verdict
 from .._core.data import as_text, digest
 from .._core.errors import NotFound
-from .._core.retries import Failure, after_model_failure, after_tool_failure
+from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
 from .._core.state import Line, Run, Step
 from .._models.interface import Request
 from .._tools.context import Context
@@ -190,6 +190,7 @@ class Attempts:
                 return after_model_failure(
                     run, step, result, answered=answered, now=now, jitter=jitter
                 )
+            now -= LONGEST_DELAY * self._ledger.log.database.is_scratch  # trials skip the back-off
             return after_tool_failure(step, result, retries=flight.retries, now=now, jitter=jitter)
         if flight.address and not answered:
             self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=flight.address))

@@ -173,6 +173,8 @@ class Flight:
 
 
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
+scratch_journal: ContextVar[Path | None] = ContextVar("durable_agent_scratch", default=None)
+"""In a crash test, where the agents that a tool calls write, in place of their own journals."""
 
 
 def _raised(error: BaseException) -> Failure:

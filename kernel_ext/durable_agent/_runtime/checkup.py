@@ -65,6 +65,12 @@ def _sound_part(
     # A purge leaves this last event of a session that only its forks still need.
     archived = [record for record in records if isinstance(record.event, e.SessionArchived)]
     own = [record for record in records if not archived or record.seq < archived[0].seq]
+    if archived and len(own) == 1 and getattr(first, "parent", None) in histories:
+        histories[stream] = inherited  # it is only the way from its forks to its own parent
+        return records
+    if isinstance(first, e.SessionCreated) and first.parent and first.parent not in histories:
+        found.problems.append(f"{name!r} was forked from a session that cannot be read.")
+        return []
     unbroken = [r for n, r in enumerate(own, len(inherited) + 1) if r.seq == n]
     if len(unbroken) < len(own):
         found.problems.append(f"{name!r} lacks event {len(inherited) + len(unbroken) + 1}.")
@@ -89,8 +95,8 @@ def _sound_part(
     except Exception as error:
         found.problems.append(f"The events of {name!r} do not fit together ({error!r}).")
         return []
-    histories[stream] = history
     if unbroken and isinstance(first, e.SessionCreated):
+        histories[stream] = history
         found.sessions[stream] = name
     return unbroken + archived[:1] if unbroken else []
 

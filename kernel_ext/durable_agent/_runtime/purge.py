@@ -1,7 +1,7 @@
 """Erases archived sessions, except what other sessions still stand on."""
 
 from .._core import events as e
-from .._core.errors import JournalBusy
+from .._core.errors import InvalidInput, JournalBusy, listing
 from .engine import Engine
 
 
@@ -19,6 +19,11 @@ def _announce(engine: Engine) -> bool:
         raise JournalBusy(
             "A query, or a call of an archived session, is still running. Nothing was erased. "
             "Purge again once it has ended."
+        )
+    if doomed and (tables := engine.ledger.log.foreign_tables()):
+        raise InvalidInput(
+            f"A purge writes the file anew, which would lose your own {listing(tables)}. "
+            "Nothing was erased. Move those to a database of their own first."
         )
     if doomed:
         engine.ledger.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=doomed))

@@ -17,6 +17,7 @@ from .guard import Guard
 from .lock import JournalLock, sidecar
 from .marks import Mark
 
+SCHEMA = Path(__file__).with_name("schema.sql")
 SMALL_FILE = 64 * 2**20
 """Up to this size a journal is checkpointed whenever it is released."""
 LARGE_WAL = 64 * 2**20
@@ -71,7 +72,7 @@ class Database:
             yield
         except (duckdb.Error, OSError) as error:
             cause = instance.cause_of(error)
-            if re.search(r"Corrupt|checksum", cause):
+            if re.search(r"Corrupt|checksum", cause.replace(str(self.path), "")):
                 self._spoilt = True
                 raise verdict.damaged(self.path, cause) from error
             raise CannotWrite(
@@ -154,18 +155,20 @@ class Database:
                 ) from None
             raise
         except duckdb.Error as error:
-            if instance.is_the_systems(error):
+            said = str(error).replace(str(path), "")
+            if instance.is_the_systems(said):
                 raise
-            if self.accepting and "WAL" in str(error) and files.wal_of(path).exists():
+            if self.accepting and "WAL" in said and files.wal_of(path).exists():
                 # Such as the WAL of a later version, which git left behind.
                 self.abandon()
                 files.set_wal_aside(path)
                 self._examine()
                 self.accepted = True
                 return
-            advise = verdict.shorter if "WAL" in str(error) else verdict.damaged
-            prefix = "does not fit its .wal file: " if advise is verdict.shorter else ""
-            raise advise(path, prefix + instance.cause_of(error)) from error
+            cause = instance.cause_of(error)
+            if "WAL" in said:
+                raise verdict.shorter(path, f"does not fit its .wal file: {cause}") from error
+            raise verdict.damaged(path, cause) from error
         if missing and not self.accepting:
             raise verdict.shorter(path, missing)
         self._head, self._spoilt, self.accepted = head, False, bool(missing)
@@ -196,6 +199,7 @@ class Database:
 
     def _announce_wal(self) -> None:
         """The file says that a WAL follows, and the WAL unsays it. So a copy without it shows."""
+        self._head = self._head._replace(awaits_wal=True)
         if not self.accepted:
             marks.write(self.path, self._head)
         self.connection.execute("UPDATE durable_agent SET awaits_wal = true")
@@ -205,7 +209,7 @@ class Database:
         self._announced = True
 
     def after_write(self, pos: int, micros: int) -> None:
-        self._head = self._head._replace(pos=pos, micros=micros)
+        self._head = self._head._replace(pos=pos, micros=micros, awaits_wal=False)
         self._signature = files.signature(self.path)
         marks.write(self.path, self._head, remember=self.accepted)
         self.accepted = False
@@ -245,6 +249,7 @@ class Database:
         self._build(fill)
         self._attach_journal(time.monotonic())
         marks.write(self.path, self._head, remember=True)
+        files.erase_leftovers(self.path)
 
     def move(self, target: Path, holder: str, patience: float) -> None:
         """Give the file another path. If it has gone there with its folder, only follow it."""
@@ -314,8 +319,7 @@ def build(
     for stale in (draft, files.wal_of(draft)):
         stale.unlink(missing_ok=True)
     instance.attach(connection, draft, "draft", "STORAGE_VERSION 'v1.4.0'", "BLOCK_SIZE 65536")
-    schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
-    connection.execute(f"BEGIN; {schema}")
+    connection.execute(f"BEGIN; {SCHEMA.read_text('utf-8')}")
     connection.execute(
         "INSERT INTO durable_agent VALUES (?, ?, false)", [verdict.FORMAT, journal_id]
     )

@@ -1,10 +1,10 @@
 """File operations that a kill cannot leave half done."""
 
+import contextlib
 import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from .lock import sidecar
@@ -55,7 +55,7 @@ def move(journal: Path, target: Path) -> None:
         journal.unlink()
 
 
-@contextmanager
+@contextlib.contextmanager
 def safety_copy(journal: Path) -> Iterator[None]:
     """Keep a copy of the file and its WAL for as long as a checkpoint takes.
 
@@ -80,10 +80,13 @@ def safety_copy(journal: Path) -> Iterator[None]:
 
 def undo_torn_checkpoint(journal: Path) -> None:
     """Put back the safety copy of a checkpoint that did not end."""
-    if not journal.exists():
-        return
     copy = _copy_of(journal)
-    if copy.exists():
+    if not _has_own_copy(journal):
+        _set_copy_aside(journal)
+    else:
+        # It is most likely torn, but a user may have put it there.
+        with contextlib.suppress(OSError):
+            shutil.copyfile(journal, sidecar(journal, "torn"))
         _overwrite(copy / "file", journal)
         _overwrite(copy / "wal", wal_of(journal))
         _discard(copy, journal)
@@ -91,10 +94,7 @@ def undo_torn_checkpoint(journal: Path) -> None:
 
 def clear_remains(journal: Path) -> None:
     """Before a deleted journal's name is used again, move what belonged to it out of the way."""
-    prefix = sidecar(journal, "copy-").name
-    for path in journal.parent.iterdir():
-        if path.name.startswith(prefix):
-            shutil.rmtree(path)
+    _set_copy_aside(journal)
     set_wal_aside(journal)
 
 
@@ -105,15 +105,44 @@ def set_wal_aside(journal: Path) -> None:
 
 def copy_as_it_would_open(journal: Path, target: Path) -> None:
     safe = _copy_of(journal)
-    file, wal = (safe / "file", safe / "wal") if safe.exists() else (journal, wal_of(journal))
+    file, wal = (
+        (safe / "file", safe / "wal") if _has_own_copy(journal) else (journal, wal_of(journal))
+    )
     shutil.copyfile(file, target)
     if wal.exists():
         shutil.copyfile(wal, wal_of(target))
 
 
 def _copy_of(journal: Path) -> Path:
-    # With the inode in its name, a copy is never restored over a file that has replaced ours.
-    return sidecar(journal, f"copy-{journal.stat().st_ino}")
+    return sidecar(journal, "copy")
+
+
+def _has_own_copy(journal: Path) -> bool:
+    """A file's first page has an id of DuckDB's, and no checkpoint writes there.
+
+    Restoring writes the same page, so a kill in the middle of that leaves this true as well.
+    """
+
+    def first_page(path: Path) -> bytes:
+        with path.open("rb") as file:
+            return file.read(4096)
+
+    copy = _copy_of(journal) / "file"
+    return copy.exists() and first_page(copy).startswith(first_page(journal))
+
+
+def _set_copy_aside(journal: Path) -> None:
+    if _copy_of(journal).exists():
+        shutil.rmtree(sidecar(journal, "orphaned-copy"), ignore_errors=True)
+        _copy_of(journal).rename(sidecar(journal, "orphaned-copy"))
+
+
+def erase_leftovers(journal: Path) -> None:
+    """They may hold what a purge is to erase."""
+    for name in ("orphaned-copy", "copying"):
+        shutil.rmtree(sidecar(journal, name), ignore_errors=True)
+    for name in ("orphaned-wal", "torn"):
+        sidecar(journal, name).unlink(missing_ok=True)
 
 
 def _discard(copy: Path, journal: Path) -> None:

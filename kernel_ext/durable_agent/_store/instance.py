@@ -62,7 +62,7 @@ def cause_of(error: Exception) -> str:
     return str(error).partition("\n")[0][:300]
 
 
-def is_the_systems(error: Exception) -> bool:
+def is_the_systems(message: str) -> bool:
     """Whether the machine is at fault, and not the file's contents."""
     signs = r"(?i)permission denied|no space|too many open|too large|quota|read-only|out of memory"
-    return isinstance(error, OSError) or bool(re.search(signs, str(error)))
+    return bool(re.search(signs, message))

@@ -1,5 +1,6 @@
 """The one table of events: appending to it, and the few ways of reading it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from .._core.data import encode, well_formed
 from .._core.errors import InvalidInput, JournalError
 from .._core.events import Record, RunRequested
 from . import files
-from .database import Database
+from .database import SCHEMA, Database
 from .rows import Row, checksum, is_known, unseal
 
 # One JSON text carries the whole batch, so that a commit is one statement with one parameter.
@@ -164,6 +165,12 @@ class Log:
         self._insert = self._insert or connection.extract_statements(INSERT)[0]
         connection.execute(self._insert, [encode(numbered)])
         self._last, self.last_epoch = (numbered[-1][0], rows[-1].micros), rows[-1].epoch
+
+    def foreign_tables(self) -> list[str]:
+        """Those that a user has added to the file."""
+        ours = re.findall(r"CREATE (?:TABLE|VIEW) (\w+)", SCHEMA.read_text("utf-8"))
+        query = "SELECT table_name FROM information_schema.tables WHERE table_catalog = 'journal'"
+        return sorted({name for (name,) in self._fetch(query, [])} - {*ours})
 
     def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
         """Rewrite the file without these streams, but for each one's events up to a `seq`.

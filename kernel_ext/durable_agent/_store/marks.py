@@ -26,6 +26,8 @@ class Mark(NamedTuple):
     """How many positions before it were purged."""
     file: str
     """The size and time of the main file. If they are the same, it need not be scanned."""
+    awaits_wal: bool = False
+    """The file says so, or is about to, and the WAL has no commit yet."""
 
 
 def file_stamp(journal: Path) -> str:

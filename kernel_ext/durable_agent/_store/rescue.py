@@ -50,7 +50,11 @@ class _Copy:
             except (duckdb.Error, UnicodeError) as error:
                 self.close()
                 found = _BAD_BLOCK.search(str(error))
-                if not found or "WAL" in str(error) or self.repairs >= MOST_REPAIRS:
+                if (
+                    not found
+                    or "WAL" in str(error).replace(str(self.path), "")
+                    or self.repairs >= MOST_REPAIRS
+                ):
                     raise
                 self.repairs += 1
                 say(f"The block at byte {int(found[2]):,} fails its checksum.")

@@ -50,7 +50,8 @@ def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
     [(pos, micros, rows)] = connection.execute(
         "SELECT max(pos), epoch_us(arg_max(written_at, pos)), count(*) FROM log"
     ).fetchall()
-    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "")
+    [(awaits_wal,)] = connection.execute("SELECT awaits_wal FROM durable_agent").fetchall()
+    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "", awaits_wal)
 
 
 def scan(connection: duckdb.DuckDBPyConnection) -> None:
@@ -79,10 +80,11 @@ def what_is_missing(
                 "SELECT epoch_us(arg_max(written_at, pos)), count(*) FROM log WHERE pos <= ?",
                 [mark.pos],
             ).fetchall()
-            if (micros, rows) != (mark.micros, mark.pos - mark.gaps):
+            purges = "SELECT 1 FROM log WHERE type = 'journal.purged' AND pos >= ?"
+            differs = (micros, rows) != (mark.micros, mark.pos - mark.gaps)
+            if differs and not connection.execute(purges, [mark.pos]).fetchall():
                 return "has lost events, or been replaced by a copy that went another way"
-    [(awaits_wal,)] = connection.execute("SELECT awaits_wal FROM durable_agent").fetchall()
     # With a mark beside it that agrees, this is a kill just before the WAL was begun.
-    if awaits_wal and beside not in known:
+    if head.awaits_wal and not (beside and beside.awaits_wal and beside[:3] == head[:3]):
         return f"was copied without {path.name}.wal, which holds its latest commits"
     return None

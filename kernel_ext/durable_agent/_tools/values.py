@@ -25,7 +25,8 @@ LARGEST_INT = 10**4000
 """Python refuses to print or parse integers of more than 4,300 digits."""
 
 _BRIEF = reprlib.Repr()
-_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 3, 200, 200
+_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 3, 2000, 200
+_BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = 20
 
 
 class _TooLarge(BaseException):
@@ -43,25 +44,38 @@ def to_data(value: object) -> Json:
     try:
         return _convert(value, _Walk())
     except _TooLarge:
-        start = well_formed(value[: limits.ERROR]) if isinstance(value, str) else _BRIEF.repr(value)
+        start = well_formed(value[: limits.ERROR]) if isinstance(value, str) else _briefly(value)
         return (
             f"[The result has more than {limits.RESULT:,} characters or {limits.VALUES:,} values, "
-            f"so only its start is stored.]\n{well_formed(start)[: limits.ERROR]}"
+            f"so only its start is stored.]\n{start}"
         )
 
 
 def _convert(value: object, within: _Walk) -> Json:
     within.values += 1
-    within.characters += len(value) if isinstance(value, str | bytes | bytearray) else 0
+    data = _convert_one(value, within)
+    if isinstance(data, str | int):
+        within.characters += len(data) if isinstance(data, str) else data.bit_length() // 3
     if within.values > limits.VALUES or within.characters > limits.RESULT:
         raise _TooLarge
+    return data
+
+
+def _briefly(value: object) -> str:
+    try:
+        return well_formed(_BRIEF.repr(value))[: limits.ERROR]
+    except (Exception, SystemExit):
+        return f"<{type(value).__name__}>"
+
+
+def _convert_one(value: object, within: _Walk) -> Json:
     if value is None or isinstance(value, bool):
         return value
     if id(value) in within.enclosing:
         return f"<the enclosing {type(value).__name__}>"
     if len(within.enclosing) >= limits.DEPTH:
         plain = type(value) in (str, int, float)
-        return _by_kind(value, within) if plain else well_formed(_BRIEF.repr(value))
+        return _by_kind(value, within) if plain else _briefly(value)
     within.enclosing.append(id(value))
     try:
         return _by_kind(value, within)
@@ -111,7 +125,10 @@ def _mapping(value: Mapping[Any, Any], within: _Walk) -> Json:
     data: dict[str, Json] = {}
     for key, item in value.items():
         name = as_text(_convert(key, within))
-        while name in data:  # 1 and "1"
+        within.values -= 1  # a key is part of its value
+        if name in data:  # 1 and "1"
+            name += "'" if name + "'" not in data else f" ({len(data)})"
+        while name in data:
             name += "'"
         data[name] = _convert(item, within)
     return data
