@@ -1,6 +1,6 @@
 """Set up `.venv`, and run the checks and the tests.
 
-With --quick, only the tests that start no kernel, browser or environment.
+With --quick, only the tests that are not marked slow.
 Other arguments go to pytest.
 """
 

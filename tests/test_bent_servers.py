@@ -8,6 +8,8 @@ from durable_agent import Journal, OpenAIModel, RunFailed, tool
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.server import Raw, Stream, delta, fragment
 
+pytestmark = pytest.mark.slow
+
 ONE, TWO = '{"x":1}', '{"x":2}'
 END = delta("tool_calls")
 

@@ -9,6 +9,8 @@ from durable_agent._cli.main import main
 from durable_agent._runtime.agents import registry
 from support.unattended import write_notebook
 
+pytestmark = pytest.mark.slow
+
 
 def cli(*arguments, status=0):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)

@@ -176,6 +176,7 @@ def test_guarantee_7_parents_open_gate_warns_once_its_fork_has_made_the_call(des
     assert desk.effects == ["pay x"]
 
 
+@pytest.mark.slow
 def test_guarantee_8_run_waits_for_its_agent_and_then_for_its_tool(desk, world):
     run_script("support.run('use pay 1')", DURABLE_AGENT_JOURNAL=str(desk.journal.path))
     [run] = desk.journal.sessions[0].runs
@@ -190,6 +191,7 @@ def test_guarantee_8_run_waits_for_its_agent_and_then_for_its_tool(desk, world):
     assert (desk.effects, world.effects) == (["pay 1"], [])
 
 
+@pytest.mark.slow
 def test_guarantee_10_plain_duckdb_reads_json_and_no_credential_is_in_the_file(
     journal, monkeypatch
 ):
@@ -210,6 +212,7 @@ def test_guarantee_10_plain_duckdb_reads_json_and_no_credential_is_in_the_file(
     assert plain_duckdb(journal.path, query) == [(True,)]
 
 
+@pytest.mark.slow
 def test_guarantee_10_looking_at_a_journal_runs_nothing(desk, world):
     world.die_in("look a")
     run_script("support.run('use look a')", -9, DURABLE_AGENT_JOURNAL=str(desk.journal.path))
@@ -221,6 +224,7 @@ def test_guarantee_10_looking_at_a_journal_runs_nothing(desk, world):
     assert (desk.effects, desk.requests) == ([], [])
 
 
+@pytest.mark.slow
 def test_guarantee_10_another_users_runs_are_paused_and_their_approvals_ask_again(desk, tmp_path):
     source = """
         run = support.run('use pay 1')

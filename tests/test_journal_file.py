@@ -10,6 +10,8 @@ from durable_agent import Journal, JournalBusy, JournalError, NotFound
 from support.programs import plain_duckdb, run_script, start_script
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}

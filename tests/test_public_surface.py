@@ -40,6 +40,7 @@ def test_every_error_has_one_base():
     assert all(issubclass(getattr(durable_agent, name), base) for name in ERRORS.split())
 
 
+@pytest.mark.slow
 def test_loading_the_extension_imports_nothing_heavy_and_twice_is_harmless():
     code = """
 import sys

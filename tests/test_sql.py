@@ -46,6 +46,7 @@ def as_stored(value):
     return None if value is None else json.loads(value)
 
 
+@pytest.mark.slow
 @settings(max_examples=20, **SHARES_FIXTURES)
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 60)), min_size=6, max_size=14))
 def test_steps_runs_and_sessions_agree_with_the_api(desk, monkeypatch, moves):
@@ -91,6 +92,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60, **SHARES_FIXTURES)
 @given(st.lists(st.tuples(keys, values), min_size=1, max_size=4), st.booleans())
 def test_documents_view_gives_the_current_value(journal, changes, clear):

@@ -34,7 +34,7 @@ def test_foreign_notebook_runs_nothing_on_opening(lab, page, server, world, tmp_
     expect(notebook.cell(1).locator("[data-run-status=paused]")).to_be_visible()
     notebook.edit(1, "import theirs")
     notebook.run(1)
-    assert world.effects[-1] == "theirs"
+    world.reached("theirs")
 
 
 def test_cell_that_does_more_is_shown_and_asked_about_once_and_an_edit_asks_again(lab, page, world):

@@ -19,6 +19,7 @@ def sample(number, kind):
     return gzip.decompress(Path(__file__).with_name(f"{number}.{kind}.gz").read_bytes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_sample_reads_the_same_and_its_waiting_run_goes_on(number, desk, tmp_path):
     path = tmp_path / "sample.duckdb"

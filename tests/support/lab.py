@@ -146,7 +146,10 @@ class OpenNotebook:
     def run(self, *indexes):
         for index in indexes:
             self.send(index)
-            self.page.wait_for_function(f"{self.PANEL}.content.activeCell.model.executionCount > 0")
+            cell = f"{self.PANEL}.content.activeCell.model"
+            self.page.wait_for_function(
+                f"{cell}.executionCount > 0 && {cell}.executionState === 'idle'"
+            )
         return self.cell(indexes[-1])
 
     def edit(self, index, source):

@@ -74,7 +74,9 @@ def _address():
         listener = _running.enter_context(
             socket.create_server(f"{folder}/s", family=socket.AF_UNIX)
         )
-        command = [sys.executable, "-P", __file__, str(listener.fileno())]
+        # Not as a script, which would put this folder, with its notebook.py, on the import path.
+        code = f"import runpy, sys; del sys.path[0]; runpy.run_path({__file__!r}, None, '__main__')"
+        command = [sys.executable, "-c", code, str(listener.fileno())]
         _running.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
         )
