@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from durable_agent import InvalidInput, Journal, JournalDamaged, JournalError
 from durable_agent._cli.main import main
 from durable_agent._runtime import engine
+from durable_agent._store import marks
 from durable_agent._store.files import safety_copy, wal_of
 from support.waiting import until
 
@@ -267,3 +268,19 @@ def test_purge_elsewhere_is_no_loss_and_purge_spares_a_users_tables(desk, elsewh
         connection.execute("CREATE TABLE mine AS SELECT 1")
     with pytest.raises(InvalidInput, match="your own 'mine'"):
         desk.journal.purge()
+
+
+def test_kill_while_the_wal_is_being_announced_leaves_no_false_alarm(desk, kill, elsewhere):
+    desk.agent().run("one")
+    desk.journal.close()
+    opened = engine.engine_for(desk.journal.path)
+    database = opened.ledger.log.database
+
+    def begin_to_announce():
+        marks.write(database.path, database._head._replace(awaits_wal=True))
+        database.connection.execute("UPDATE durable_agent SET awaits_wal = true")
+
+    opened.loop.call(begin_to_announce)
+    with Journal(kill()) as journal:
+        desk.agent(journal=journal).run("two")
+    assert len(Journal(elsewhere(journal.path)).sessions) == 2

@@ -44,8 +44,9 @@ DRIVER = """
         status = life(prompt, fuse)
         if status == 0:
             break
-        # The recovery is killed too, somewhere.
-        assert status == -9 and life(verify, fuse % 7 + 1) in (0, -9) and life(verify) == 0, fuse
+        # The recovery is killed too, somewhere. The next one writes, and the last must open.
+        assert status == -9 and life(prompt, fuse % 7 + 1) == -9, fuse
+        assert life(prompt) == life(verify) == 0, fuse
         if not HISTORY:
             shutil.rmtree("work")
             os.mkdir("work")

@@ -177,7 +177,8 @@ class Database:
         instance.attach(self.connection, self.path, "journal")
         self._guard.take(self.path)
         self.attached, self._signature = True, files.signature(self.path)
-        self._announced = files.size_of(files.wal_of(self.path)) > 0
+        # A kill in the middle of an announcement leaves a WAL that has not unsaid it.
+        self._announced = files.size_of(files.wal_of(self.path)) > 0 and not self._head.awaits_wal
         self._head = self._head._replace(file=marks.file_stamp(self.path))
 
     def _detach(self) -> None:
@@ -206,10 +207,10 @@ class Database:
         self._checkpoint()
         self._attach()
         self.connection.execute("UPDATE durable_agent SET awaits_wal = false")
-        self._announced = True
+        self._announced, self._head = True, self._head._replace(awaits_wal=False)
 
     def after_write(self, pos: int, micros: int) -> None:
-        self._head = self._head._replace(pos=pos, micros=micros, awaits_wal=False)
+        self._head = self._head._replace(pos=pos, micros=micros)
         self._signature = files.signature(self.path)
         marks.write(self.path, self._head, remember=self.accepted)
         self.accepted = False
