@@ -55,7 +55,8 @@ def usable_cores() -> int:
 def main(arguments: list[str]) -> None:
     if "--quick" in arguments:
         prepare("dev")
-        arguments = ["-m", "not slow", *(word for word in arguments if word != "--quick")]
+        ignored = [f"--ignore=tests/{name}" for name in ("browser", "kernel", "storage")]
+        arguments = ["-m", "not slow", *ignored, *(word for word in arguments if word != "--quick")]
     else:
         front_end = ThreadPoolExecutor().submit(lint_front_end)
         prepare("dev")

@@ -11,6 +11,8 @@ from durable_agent import InvalidInput, OpenAIModel, RunFailed, tool
 from support.server import Raw, Server, Stream, delta, error
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-test-4f9a1c77e2b04d5e8a36"
 
 

@@ -19,6 +19,8 @@ from pydantic import BaseModel
 from durable_agent import InvalidInput, Journal, RunFailed, tool
 from durable_agent.testing import ScriptedModel, ToolCall
 
+pytestmark = pytest.mark.slow
+
 TEXT = "nul \x00, emoji 👩‍👩‍👧, \u202bשבת سلم\u202c, \u2028 and \\u0000"
 
 
