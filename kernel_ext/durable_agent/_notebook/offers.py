@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from .._core.errors import JournalError, NotFound
-from .._records.notebooks import SUFFIX, journal_beside
+from .._records.notebooks import journal_beside, notebook_beside
 from .._runtime.engine import engine_for
 from .._setup.lookalikes import Offer, best_offer
 from . import finding
@@ -57,7 +57,7 @@ class Offers:
             raise NotFound(f"{name} has gone, or this notebook has a journal by now.")
         engine_for(own).loop.let_go()
         own.unlink(missing_ok=True)
-        if other.with_name(name.removesuffix(SUFFIX) + ".ipynb").exists():
+        if notebook_beside(other.with_name(name)).exists():
             # A copy of the file would let each notebook make a waiting call, unknown to the other.
             record.set(shares=str(other))
         else:

@@ -17,6 +17,10 @@ def journal_beside(notebook: Path) -> Path:
     return notebook.with_name(notebook.stem + SUFFIX).resolve()
 
 
+def notebook_beside(journal: Path) -> Path:
+    return journal.with_name(journal.name.removesuffix(SUFFIX) + ".ipynb")
+
+
 class NotebookRecord:
     def __init__(self, notebook: Path) -> None:
         self.notebook = notebook

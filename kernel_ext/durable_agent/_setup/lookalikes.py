@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._core.data import digest
 from .._core.errors import DurableAgentError
-from .._records.notebooks import SUFFIX, journal_beside
+from .._records.notebooks import SUFFIX, journal_beside, notebook_beside
 from .._runtime.engine import Engine
 from .._store.files import signature
 from .._store.log import prompts_in
@@ -25,7 +25,7 @@ def best_offer(notebook: Path, sources: Iterable[str], prompt: str | None = None
     ours = {digest(source.strip()) for source in sources} | {prompt and digest(prompt)}
     offers = []
     for journal in notebook.parent.glob(f"*{SUFFIX}"):
-        owner = journal.with_name(journal.name.removesuffix(SUFFIX) + ".ipynb")
+        owner = notebook_beside(journal)
         prompts = _prompts(journal) if journal.resolve() != journal_beside(notebook) else []
         same = sum(bool(ours & {*marks}) for marks in prompts)
         # Notebooks that live side by side may well have a prompt or two in common.
