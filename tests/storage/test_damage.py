@@ -10,7 +10,6 @@ from click.testing import CliRunner
 from durable_agent import InvalidInput, Journal, JournalDamaged, JournalError
 from durable_agent._cli.main import main
 from durable_agent._runtime import engine
-from durable_agent._store import marks
 from durable_agent._store.files import safety_copy, wal_of
 from support.waiting import until
 
@@ -89,6 +88,8 @@ def test_file_that_is_swapped_while_a_call_runs_gets_no_more_writes(desk, elsewh
     desk.agent().run("one")
     desk.journal.close()
     older, slow = elsewhere(desk.journal.path), desk.hold("send a")
+    desk.agent().run("two")
+    desk.journal.close()
     run = desk.agent().start("use send a\nuse send b")
     until(lambda: desk.effects)
     match how:
@@ -270,17 +271,13 @@ def test_purge_elsewhere_is_no_loss_and_purge_spares_a_users_tables(desk, elsewh
         desk.journal.purge()
 
 
-def test_kill_while_the_wal_is_being_announced_leaves_no_false_alarm(desk, kill, elsewhere):
+def test_kill_before_the_first_commit_of_a_wal_leaves_no_false_alarm(desk, kill, elsewhere):
     desk.agent().run("one")
     desk.journal.close()
     opened = engine.engine_for(desk.journal.path)
-    database = opened.ledger.log.database
-
-    def begin_to_announce():
-        marks.write(database.path, database._head._replace(awaits_wal=True))
-        database.connection.execute("UPDATE durable_agent SET awaits_wal = true")
-
-    opened.loop.call(begin_to_announce)
-    with Journal(kill()) as journal:
+    opened.loop.call(opened.ledger.log.database.before_write)
+    path = kill()
+    assert len(Journal(elsewhere(path)).sessions) == 1
+    with Journal(path) as journal:
         desk.agent(journal=journal).run("two")
-    assert len(Journal(elsewhere(journal.path)).sessions) == 2
+    assert path.stat().st_size % 4096 == 0

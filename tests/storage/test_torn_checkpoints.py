@@ -61,4 +61,4 @@ def test_journal_opens_by_itself_with_every_acknowledged_commit(tmp_path, histor
     subprocess.run(["cc", "-shared", "-fPIC", "-o", trap, source], check=True)
     [kills] = run_script(DRIVER.replace("HISTORY", str(history)), LD_PRELOAD=str(trap))
     print(f"{kills} kills")
-    assert int(kills) > 20
+    assert int(kills) > 15

@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 
 from .._core.errors import JournalBusy, JournalDamaged, JournalError
-from . import files, instance, marks, verdict
+from . import files, instance, marks, trailer, verdict
 from .guard import Guard
 from .lock import JournalLock, sidecar
 from .marks import Mark
@@ -21,10 +21,10 @@ SCHEMA = Path(__file__).with_name("schema.sql")
 SMALL_FILE = 64 * 2**20
 """Up to this size a journal is checkpointed whenever it is released."""
 LARGE_WAL = 64 * 2**20
-
-
-class CannotWrite(JournalError):
-    """Waiting may help, as when the disk is full."""
+MANY_COMMITS = 1024
+"""Opening replays the WAL commit by commit, so it is folded in after this many."""
+BYTES_A_COMMIT = 8192
+"""But a checkpoint copies the file, so a large one waits for a commit for each so many bytes."""
 
 
 class Database:
@@ -44,7 +44,11 @@ class Database:
         self._instance: duckdb.DuckDBPyConnection | None = None
         self._signature: files.Signature | None = None
         """As we last left the files."""
+        self.prepared: set[str] = set()
+        """Statements that have been prepared since the file was attached."""
         self._announced = False
+        self._commits = 0
+        """Of ours, since the last checkpoint."""
         self._spoilt = False
         self._refusal: tuple[object, JournalDamaged] | None = None
 
@@ -75,7 +79,7 @@ class Database:
             if re.search(r"Corrupt|checksum", cause.replace(str(self.path), "")):
                 self._spoilt = True
                 raise verdict.damaged(self.path, cause) from error
-            raise CannotWrite(
+            raise JournalError(
                 f"Cannot {doing} the journal {self.path}: {cause}. What it holds is unchanged. "
                 "Check that the disk has room and that the folder can be written to."
             ) from error
@@ -117,6 +121,7 @@ class Database:
             try:
                 if self._signature != files.signature(self.path) or self._spoilt:
                     self._examine()
+                self._announced = False
                 return self._attach()
             except JournalBusy:
                 self.abandon()
@@ -140,12 +145,13 @@ class Database:
         """Read-only, since opening a damaged file, or somebody's own, to write could change it."""
         path, mark = self.path, marks.beside(self.path)
         try:
+            noted = trailer.read(path)
             instance.attach(self.connection, path, "journal", "READ_ONLY")
             head = verdict.identify(self.connection, path)
             if self._spoilt or mark is None or mark.file != marks.file_stamp(path):
                 verdict.scan(self.connection)
             missing = verdict.what_is_missing(
-                self.connection, path, head, mark, marks.remembered(path)
+                self.connection, path, head, mark, marks.remembered(path), noted
             )
             instance.detach(self.connection, "journal")
         except verdict.NotAJournal:
@@ -177,8 +183,7 @@ class Database:
         instance.attach(self.connection, self.path, "journal")
         self._guard.take(self.path)
         self.attached, self._signature = True, files.signature(self.path)
-        # A kill in the middle of an announcement leaves a WAL that has not unsaid it.
-        self._announced = files.size_of(files.wal_of(self.path)) > 0 and not self._head.awaits_wal
+        self.prepared = set()
         self._head = self._head._replace(file=marks.file_stamp(self.path))
 
     def _detach(self) -> None:
@@ -195,38 +200,51 @@ class Database:
                 f"{self.path} or its .wal file was deleted or changed while it was in use. "
                 "Nothing more was written to it."
             )
-        if not (self._announced or self.readers or self.is_scratch):
-            self._announce_wal()
+        if self._must_announce:
+            # If there is no room for the trailer, find out before the commit and not after it.
+            self._on_the_file(lambda: trailer.reserve(self.path))
 
-    def _announce_wal(self) -> None:
-        """The file says that a WAL follows, and the WAL unsays it. So a copy without it shows."""
-        self._head = self._head._replace(awaits_wal=True)
-        if not self.accepted:
-            marks.write(self.path, self._head)
-        self.connection.execute("UPDATE durable_agent SET awaits_wal = true")
-        self._checkpoint()
-        self._attach()
-        self.connection.execute("UPDATE durable_agent SET awaits_wal = false")
-        self._announced, self._head = True, self._head._replace(awaits_wal=False)
+    @property
+    def _must_announce(self) -> bool:
+        return not (self._announced or self.is_scratch or (self.readers and not self._guard.held))
+
+    def _on_the_file(self, change: Callable[[], None]) -> None:
+        must_let_go = not self._guard.held
+        if must_let_go:
+            self._detach()
+        change()
+        if must_let_go:
+            self._attach()
+        self._signature = files.signature(self.path)
+        self._head = self._head._replace(file=marks.file_stamp(self.path))
 
     def after_write(self, pos: int, micros: int) -> None:
-        self._head = self._head._replace(pos=pos, micros=micros)
+        if self._must_announce:
+            self._on_the_file(lambda: trailer.write(self.path, pos))
+            self._announced = True
+        self._commits += 1
+        self._head = Mark(self._head.journal, pos, micros, self._head.gaps, self._head.file)
         self._signature = files.signature(self.path)
         marks.write(self.path, self._head, remember=self.accepted)
         self.accepted = False
 
     @property
     def overdue(self) -> bool:
-        return files.size_of(files.wal_of(self.path)) > LARGE_WAL
+        file, wal = (part[1] if part else 0 for part in self._signature or (None, None))
+        return wal > LARGE_WAL or self._commits > max(MANY_COMMITS, file // BYTES_A_COMMIT)
 
     def _checkpoint(self) -> None:
         """Fold the WAL into the file, which is left detached."""
-        self._detach()
-        if files.size_of(files.wal_of(self.path)):
+        self._commits, has_wal = 0, files.size_of(files.wal_of(self.path)) > 0
+        if not (has_wal and self._guard.held):
+            self._detach()
+        if has_wal:
             with files.safety_copy(self.path):
-                self._attach()
+                if not self.attached:
+                    self._attach()
                 self.connection.execute("CHECKPOINT journal")
                 self._detach()
+                trailer.erase(self.path)
             self._signature = files.signature(self.path)
             self._head = self._head._replace(file=marks.file_stamp(self.path))
             if not self.accepted:
@@ -321,9 +339,7 @@ def build(
         stale.unlink(missing_ok=True)
     instance.attach(connection, draft, "draft", "STORAGE_VERSION 'v1.4.0'", "BLOCK_SIZE 65536")
     connection.execute(f"BEGIN; {SCHEMA.read_text('utf-8')}")
-    connection.execute(
-        "INSERT INTO durable_agent VALUES (?, ?, false)", [verdict.FORMAT, journal_id]
-    )
+    connection.execute("INSERT INTO durable_agent VALUES (?, ?)", [verdict.FORMAT, journal_id])
     connection.execute("COMMIT")
     fill()
     connection.execute("CHECKPOINT draft")

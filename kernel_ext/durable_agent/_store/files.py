@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from .lock import sidecar
 Signature = tuple[tuple[int, int, int] | None, ...]
 
 
+@functools.lru_cache(maxsize=64)
 def wal_of(database: Path) -> Path:
     return database.with_name(database.name + ".wal")
 

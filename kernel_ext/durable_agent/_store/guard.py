@@ -18,6 +18,8 @@ _descriptors: set[int] = set()
 class Guard:
     def __init__(self) -> None:
         self._descriptor: int | None = None
+        self.held = False
+        """If so, this process can open the attached file, and not lose the lock."""
 
     def take(self, path: Path) -> None:
         if sys.platform != "linux":
@@ -30,6 +32,7 @@ class Guard:
         try:
             fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
             fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, whole_file)
+            self.held = True
         except BlockingIOError:
             self.drop()
             raise busy(path, "another program") from None
@@ -39,7 +42,7 @@ class Guard:
                 fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def drop(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
+        descriptor, self._descriptor, self.held = self._descriptor, None, False
         if descriptor in _descriptors:
             _descriptors.remove(descriptor)
             os.close(descriptor)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._core.data import encode
 from .._core.errors import JournalError
-from . import files, instance, marks
+from . import files, instance, marks, trailer
 from .database import build
 from .lock import JournalLock, sidecar
 from .log import INSERT
@@ -84,12 +84,12 @@ def write_new(path: Path, journal_id: str, rows: list[Row]) -> None:
         for start in range(0, len(rows), 2048):
             batch = enumerate(rows[start : start + 2048], start + 1)
             connection.execute(INSERT, [encode([(n, *row, checksum(n, row)) for n, row in batch])])
-        connection.execute("UPDATE durable_agent SET awaits_wal = true")
 
     try:
         build(connection, draft, journal_id, fill)
     finally:
         instance.close(connection)
+    trailer.write(draft, len(rows) + 1)
     files.clear_remains(path)
     marks.erase(path)
     files.put_in_place(draft, path)

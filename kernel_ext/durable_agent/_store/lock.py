@@ -5,6 +5,7 @@ closes the file, after which a second writer would lose commits without a sign.
 """
 
 import contextlib
+import functools
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 from .._core.errors import JournalBusy
 
 
+@functools.lru_cache(maxsize=256)
 def sidecar(journal: Path, suffix: str) -> Path:
     return journal.with_name(f".{journal.name}.{suffix}")
 

@@ -26,8 +26,6 @@ class Mark(NamedTuple):
     """How many positions before it were purged."""
     file: str
     """The size and time of the main file. If they are the same, it need not be scanned."""
-    awaits_wal: bool = False
-    """The file says so, or is about to, and the WAL has no commit yet."""
 
 
 def file_stamp(journal: Path) -> str:
@@ -50,8 +48,8 @@ def remembered(journal: Path) -> Mark | None:
 
 def _read(path: Path) -> Mark | None:
     try:
-        return Mark(*json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+        return Mark(*json.loads(path.read_bytes())[: len(Mark._fields)])
+    except (OSError, ValueError, TypeError, KeyError):
         return None
 
 

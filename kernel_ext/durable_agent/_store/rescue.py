@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from .._core.errors import JournalError
-from . import files, instance, marks, verdict
+from . import files, instance, marks, trailer, verdict
 
 T = TypeVar("T")
 
@@ -102,12 +102,15 @@ class _Copy:
 
 
 def main(path: Path, known: list[marks.Mark | None]) -> None:
-    copy = _Copy(path)
+    copy, noted = _Copy(path), trailer.read(path)
+    beside, remembered = known
     try:
         if not copy.opens() and files.size_of(files.wal_of(path)):
             copy.shorten_wal()
         head = copy.ask(lambda connection: verdict.identify(connection, path))
-        missing = copy.ask(lambda c: verdict.what_is_missing(c, path, head, *known))
+        missing = copy.ask(
+            lambda c: verdict.what_is_missing(c, path, head, beside, remembered, noted)
+        )
         [(last,)] = copy.ask(lambda c: c.execute("SELECT max(rowid) FROM log").fetchall())
     except (duckdb.Error, JournalError, UnicodeError) as error:
         return say(f"It cannot be opened: {instance.cause_of(error)}")

@@ -4,8 +4,7 @@
 
 CREATE TABLE durable_agent (
     format INTEGER NOT NULL,
-    journal VARCHAR NOT NULL,
-    awaits_wal BOOLEAN NOT NULL
+    journal VARCHAR NOT NULL
 );
 
 CREATE TABLE log (

@@ -50,8 +50,7 @@ def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
     [(pos, micros, rows)] = connection.execute(
         "SELECT max(pos), epoch_us(arg_max(written_at, pos)), count(*) FROM log"
     ).fetchall()
-    [(awaits_wal,)] = connection.execute("SELECT awaits_wal FROM durable_agent").fetchall()
-    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "", awaits_wal)
+    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "")
 
 
 def scan(connection: duckdb.DuckDBPyConnection) -> None:
@@ -65,7 +64,9 @@ def what_is_missing(
     head: Mark,
     beside: Mark | None,
     remembered: Mark | None,
+    noted: int,
 ) -> str | None:
+    """`noted` is the position in the file's trailer."""
     if beside and beside.pos and beside.journal != head.journal:
         return "has been replaced by another journal"
     known = [mark for mark in (beside, remembered) if mark and mark.journal == head.journal]
@@ -84,7 +85,6 @@ def what_is_missing(
             differs = (micros, rows) != (mark.micros, mark.pos - mark.gaps)
             if differs and not connection.execute(purges, [mark.pos]).fetchall():
                 return "has lost events, or been replaced by a copy that went another way"
-    # With a mark beside it that agrees, this is a kill just before the WAL was begun.
-    if head.awaits_wal and not (beside and beside.awaits_wal and beside[:3] == head[:3]):
+    if head.pos < noted:
         return f"was copied without {path.name}.wal, which holds its latest commits"
     return None
