@@ -19,11 +19,19 @@ class _Pool:
 
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._idle: queue.SimpleQueue[None] = queue.SimpleQueue()
+        """A token for each idle thread. `threading.Semaphore` is ten times as slow."""
+
+    def _claim_idle(self) -> bool:
+        try:
+            self._idle.get_nowait()
+        except queue.Empty:
+            return False
+        return True
 
     def run(self, job: Callable[[], None]) -> None:
         self._jobs.put(job)
-        if not self._idle.acquire(blocking=False):
+        if not self._claim_idle():
             try:
                 threading.Thread(target=self._work, name="durable-agent call", daemon=True).start()
             except RuntimeError:
@@ -35,12 +43,12 @@ class _Pool:
             try:
                 job = self._jobs.get(timeout=IDLE_SECONDS)
             except queue.Empty:
-                if self._idle.acquire(blocking=False):
+                if self._claim_idle():
                     return
                 continue
             contextvars.Context().run(job)
             del job
-            self._idle.release()
+            self._idle.put(None)
 
 
 _pool = _Pool()

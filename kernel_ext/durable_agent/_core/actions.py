@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from .data import Json
 from .events import Event
@@ -30,8 +30,7 @@ class Misfit:
     problem: str
 
 
-@dataclass(frozen=True, slots=True)
-class World:
+class World(NamedTuple):
     """All that bears on a run and is not in its session's events."""
 
     now: float

@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 
 from . import events as e
 from .actions import Fate
-from .state import Line, Run, Step
 
 CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.ProcessStarted,
     e.ProcessExited,
     e.RequestTaken,
-    e.EffectBegun,
     e.AddressAnswered,
     e.JournalPurged,
     e.SessionCreated,
@@ -24,8 +22,6 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.RunPaused,
     e.RunEnded,
 )
-
-Effects = dict[str, list[e.EffectBegun]]
 
 
 @dataclass(slots=True)
@@ -74,10 +70,7 @@ class Catalog:
     """Forks, and prompts with a session of their own, by their owner and digest."""
     named: dict[tuple[str, str], Request] = field(default_factory=dict)
     """By owner and `request_id`. The owner is `agent:NAME` or `fork:SESSION`."""
-    family_effects: dict[tuple[str, str], Effects] = field(default_factory=dict)
-    """By tool and family, then by session."""
-    request_effects: dict[tuple[str, str], Effects] = field(default_factory=dict)
-    """By tool and request, then by run."""
+    purged: bool = False
     processes: dict[int, Process] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)
     agents: set[str] = field(default_factory=set)
@@ -92,11 +85,8 @@ class Catalog:
                 request = self.requests[event.request]
                 request.origin = event.origin
                 self._note(record, request)
-            case e.EffectBegun():
-                family = self.family_effects.setdefault((event.tool, event.family), {})
-                family.setdefault(event.session, []).append(event)
-                runs = self.request_effects.setdefault((event.tool, event.request), {})
-                runs.setdefault(event.run, []).append(event)
+            case e.JournalPurged():
+                self.purged = True
             case e.AddressAnswered():
                 self.answered.add(event.address)
             case e.SessionCreated():
@@ -165,22 +155,9 @@ class Catalog:
             created = self.sessions[created.parent].created
         return parts[::-1]
 
-    def started_elsewhere(self, line: Line, run: Run, step: Step) -> str | None:
-        """Name a related line on which this step's tool was started, out of this line's sight."""
-        for other, effects in self.request_effects.get((step.name, run.request), {}).items():
-            if other != run.id:
-                return f"an earlier run of this request ({self._describe(effects[0])})"
-        family = self.sessions[line.id].created.family
-        for other, effects in self.family_effects.get((step.name, family), {}).items():
-            for effect in effects if other != line.id else ():
-                if effect.step > len(line.steps) or line.step(effect.step).id != effect.step_id:
-                    return f"a related line ({self._describe(effect)})"
-        return None
-
-    def _describe(self, effect: e.EffectBegun) -> str:
-        entry = self.sessions.get(effect.session)
-        where = "an archived session" if entry is None or entry.archived else repr(entry.name)
-        return f"step {effect.step} of {where}"
+    def may_have_relatives(self, session: str, request: str) -> bool:
+        family = self.families[self.sessions[session].created.family]
+        return self.purged or len(family) > 1 or len(self.requests[request].results) > 1
 
     def left_behind(self, fate: Callable[[int], Fate]) -> Iterator[str]:
         """The requests that a new script takes over, if the last one did not finish its work."""

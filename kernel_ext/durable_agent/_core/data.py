@@ -12,13 +12,14 @@ from . import limits
 Json: TypeAlias = Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def encode(value: Json, *, indent: int | None = None) -> str:
-    separators = (",", ":") if indent is None else None
-    return json.dumps(
-        value, ensure_ascii=False, allow_nan=False, indent=indent, separators=separators
-    )
+    if indent is None:
+        return _compact(value)
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
 
 
 def decode(text: str) -> Json:
@@ -51,8 +52,7 @@ def depth_of(value: Json) -> int:
 
 def digest(value: Json) -> str:
     """A hash that ignores the order of keys."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()[:32]
 
 
 def well_formed(text: str) -> str:

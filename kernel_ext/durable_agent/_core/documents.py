@@ -105,6 +105,10 @@ def _dict_changes(
 
 def _list_changes(old: list[Json], new: list[Json], path: str) -> Iterator[dict[str, Json]]:
     """One pass, since this holds up commits. The patch is short, though not always shortest."""
+    if encode(new[: len(old)]) == encode(old):  # it has only grown, as most do
+        for j in range(len(old), len(new)):
+            yield {"op": "add", "path": f"{path}/{j}", "value": new[j]}
+        return
     before, after = [encode(item) for item in old], [encode(item) for item in new]
     surplus = Counter(before)
     surplus.subtract(after)

@@ -4,9 +4,10 @@ An event that has been released is never changed: add a field with a default, or
 Within a session, events name a step by its number.
 """
 
-from typing import ClassVar, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NamedTuple, TypeVar, cast, dataclass_transform
 
-from pydantic import Field
+from pydantic.dataclasses import dataclass as checked_dataclass
 
 from .data import Json
 from .settings import AgentSpec, Frozen, Replay
@@ -21,15 +22,23 @@ PauseCause = Literal[
 EVENT_TYPES: dict[str, type["Event"]] = {}
 
 
-class Event(Frozen):
+@dataclass(frozen=True, slots=True)
+class Event:
     TYPE: ClassVar[str]
     VERSION: ClassVar[int] = 1
     VALUE: ClassVar[str | None] = None
     """The one field that may be large. It is stored apart, and only once if it is large."""
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
-        EVENT_TYPES[cls.TYPE] = cls
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def event(kind: type[E]) -> type[E]:
+    """A dataclass that pydantic checks. As a model it would be three objects, not one."""
+    checked = cast(type[E], checked_dataclass(kind, frozen=True, slots=True, kw_only=True))
+    EVENT_TYPES[checked.TYPE] = checked
+    return checked
 
 
 class Record(NamedTuple):
@@ -43,7 +52,8 @@ class Record(NamedTuple):
     event: Event
 
 
-class Usage(Frozen):
+@checked_dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
     """Tokens, as the provider counted them."""
 
     input_tokens: int = 0
@@ -72,6 +82,7 @@ class Origin(Frozen):
     """It came from the command line, so it is no cell's and no script's."""
 
 
+@event
 class Skipped(Event):
     """Stands in for an event of a later release that is marked as safe to skip."""
 
@@ -81,6 +92,7 @@ class Skipped(Event):
 # The journal's own stream.
 
 
+@event
 class ProcessStarted(Event):
     TYPE = "process.started"
     pid: int
@@ -90,11 +102,13 @@ class ProcessStarted(Event):
     """A keyed hash that tells users apart, and names none."""
 
 
+@event
 class ProcessExited(Event):
     TYPE = "process.exited"
     left_unfinished: bool
 
 
+@event
 class RequestTaken(Event):
     """A stored request is now another cell's, or another script's."""
 
@@ -103,6 +117,7 @@ class RequestTaken(Event):
     origin: Origin
 
 
+@event
 class EffectBegun(Event):
     """An unsafe tool was started. Related lines look here, so they need not load each other."""
 
@@ -116,16 +131,19 @@ class EffectBegun(Event):
     request: str
 
 
+@event
 class AddressAnswered(Event):
     TYPE = "address.answered"
     address: str
 
 
+@event
 class JournalPurged(Event):
     TYPE = "journal.purged"
     sessions: list[str]
 
 
+@event
 class JournalAccepted(Event):
     """The user chose to go on with a history that may lack its end."""
 
@@ -135,6 +153,7 @@ class JournalAccepted(Event):
 # Sessions.
 
 
+@event
 class SessionCreated(Event):
     """With a parent, the session begins with the parent's events up to `upto`."""
 
@@ -156,12 +175,14 @@ class SessionCreated(Event):
     origin: Origin | None = None
 
 
+@event
 class SessionRenamed(Event):
     TYPE = "session.renamed"
     name: str
     old_line_of: str | None = None
 
 
+@event
 class SessionArchived(Event):
     TYPE = "session.archived"
 
@@ -169,6 +190,7 @@ class SessionArchived(Event):
 # Runs.
 
 
+@event
 class RunRequested(Event):
     TYPE = "run.requested"
     VALUE = "prompt"
@@ -184,6 +206,7 @@ class RunRequested(Event):
     origin: Origin
 
 
+@event
 class RunConfigured(Event):
     """What the run's next calls are made with."""
 
@@ -195,6 +218,7 @@ class RunConfigured(Event):
     """A short hash of each simple global that the tools only read."""
 
 
+@event
 class RunPaused(Event):
     TYPE = "run.paused"
     run: str
@@ -202,6 +226,7 @@ class RunPaused(Event):
     reason: str
 
 
+@event
 class RunResumed(Event):
     TYPE = "run.resumed"
     run: str
@@ -209,6 +234,7 @@ class RunResumed(Event):
     """A person let the run go past its limit."""
 
 
+@event
 class RunRecovered(Event):
     """A process took the run over from one that is gone."""
 
@@ -220,6 +246,7 @@ class RunRecovered(Event):
     """False if the other process exited in good order."""
 
 
+@event
 class RunEnded(Event):
     TYPE = "run.ended"
     VALUE = "output"
@@ -237,6 +264,7 @@ class RunEnded(Event):
 # Steps.
 
 
+@event
 class StepPlanned(Event):
     TYPE = "step.planned"
     VALUE = "input"
@@ -252,6 +280,7 @@ class StepPlanned(Event):
     """Why the step can never start."""
 
 
+@event
 class GateOpened(Event):
     TYPE = "gate.opened"
     step: int
@@ -260,6 +289,7 @@ class GateOpened(Event):
     """How the call may repeat an effect."""
 
 
+@event
 class GateApproved(Event):
     TYPE = "gate.approved"
     VALUE = "arguments"
@@ -268,6 +298,7 @@ class GateApproved(Event):
     """Set if the person edited them."""
 
 
+@event
 class StepStarted(Event):
     """The intent."""
 
@@ -282,6 +313,7 @@ class StepStarted(Event):
     """How much of the transcript a model was sent."""
 
 
+@event
 class StepPrinted(Event):
     TYPE = "step.printed"
     VALUE = "text"
@@ -289,6 +321,7 @@ class StepPrinted(Event):
     text: str
 
 
+@event
 class AttemptFailed(Event):
     """An attempt is over, and the step is not."""
 
@@ -305,6 +338,7 @@ class AttemptFailed(Event):
     usage: Usage | None = None
 
 
+@event
 class StepEnded(Event):
     """The outcome."""
 
@@ -316,12 +350,13 @@ class StepEnded(Event):
     error: str | None = None
     traceback: str | None = None
     usage: Usage | None = None
-    shared: dict[str, int] = Field(default_factory=dict)
+    shared: dict[str, int] = field(default_factory=dict)
     """For each journal document that the step changed, the `seq` of the change."""
     replaced: bool = False
     """A person gave this result, in a fork."""
 
 
+@event
 class StepOutlived(Event):
     """A call that had been given up came to an end after all. Its status stays."""
 
@@ -331,6 +366,7 @@ class StepOutlived(Event):
     result: str
 
 
+@event
 class DocumentChanged(Event):
     """In a session's stream, or in the stream of a journal document."""
 

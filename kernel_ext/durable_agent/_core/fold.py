@@ -33,7 +33,7 @@ def apply(line: Line, record: e.Record) -> None:
             step.failures += not event.cut_off
             _count(line, step, event.usage)
         case e.StepPrinted():
-            line.step(event.step).printed.append(event.text)
+            line.step(event.step).printed += (event.text,)
         case e.StepOutlived():
             line.step(event.step).late_result = event.result
         case e.GateOpened():
@@ -46,7 +46,7 @@ def apply(line: Line, record: e.Record) -> None:
         case e.DocumentChanged():
             line.documents.setdefault(event.name, DocumentLog()).apply(record.seq, event)
             if event.step is not None:
-                line.step(event.step).changes.append(event)
+                line.step(event.step).changes += (event,)
         case e.RunRequested():
             run = Run(event.run, event.request, event.agent, event.prompt, record.epoch)
             line.runs[run.id] = line.unfinished[run.id] = run
@@ -68,17 +68,18 @@ def apply(line: Line, record: e.Record) -> None:
 
 
 def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
+    number = event.step
     step = Step(
-        id=_step_id(line, event.step),
-        number=event.step,
-        key=event.key,
-        kind=event.kind,
-        name=event.name,
-        proposed=event.input,
-        run=event.run,
-        parent=event.parent,
-        problem=event.problem,
-        planned_seq=record.seq,
+        _step_id(line, number),
+        number,
+        event.key,
+        event.kind,
+        event.name,
+        event.input,
+        event.run,
+        event.parent,
+        event.problem,
+        record.seq,
     )
     line.steps.append(step)
     if run := line.run_of(step):
@@ -147,7 +148,7 @@ def _recover(line: Line, outage: Break, epoch: int) -> None:
     event = outage.recovery
     run = line.runs[event.run]
     run.epoch = epoch
-    run.steps[-1].breaks.append(outage)
+    run.steps[-1].breaks += (outage,)
     # Restarting a kernel while its run waits for a person is no crash loop.
     if event.steps or (event.died and run.status == "running"):
         run.deaths += 1
@@ -174,7 +175,7 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
         if not step.inherited:
             step.id = _step_id(line, step.number)
             step.gate, step.approved, step.edited, step.usage = None, False, None, None
-            step.attempts, step.failures, step.printed, step.breaks = [], 0, [], []
+            step.attempts, step.failures, step.printed, step.breaks = [], 0, (), ()
             step.opened_at = step.approved_at = None
     for run in line.runs.values():
         run.borrowed |= event.cause == "fork"

@@ -1,161 +1,107 @@
-"""The model's context, derived from steps in terms that belong to no provider."""
+"""What a model is sent and what it answers, in terms that belong to no provider."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Any, TypeVar, overload
 
-from . import limits
-from .data import Json, as_text, both_ends, digest, encode
+from pydantic import Field
+
+from .data import Json
 from .settings import Frozen
-from .state import Step
 
-PRINTED_FOR_MODEL = 4000
+T = TypeVar("T")
 
 
 class Call(Frozen):
     """A tool call as a model asked for it."""
 
     name: str
-    arguments: dict[str, Json] = {}
+    arguments: dict[str, Json] = Field(default_factory=dict)
     id: str | None = None
     """The provider's. It goes back to the provider, and nothing is keyed by it."""
     raw: str | None = None
     """The text of arguments that were not a JSON object."""
-    extra: dict[str, Json] = {}
+    extra: dict[str, Json] = Field(default_factory=dict)
 
 
 class Reply(Frozen):
     """The output of a model step."""
 
     text: str = ""
-    calls: list[Call] = []
+    calls: list[Call] = Field(default_factory=list)
     finish: str | None = None
     provider: str | None = None
-    extra: dict[str, Json] = {}
+    extra: dict[str, Json] = Field(default_factory=dict)
     """Fields we don't know. They go back to `provider`, and to no other."""
 
     def to_json(self) -> Json:
         return {"text": self.text, "calls": [], **self.model_dump(exclude_defaults=True)}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Message:
     role: str
     """`user`, `assistant` or `tool`."""
     text: str
-    reply: Reply | None = None
-    call_ids: tuple[str, ...] = ()
+    step: int = 0
+    """The step that brought it."""
+    output: Json = None
+    """For a reply, the step's output."""
+    call_ids: Sequence[str] = ()
     """One for each call of a reply, or the one that a result answers."""
+    calls: Sequence[tuple[str, str]] = ()
+    """The name of each call, and its arguments as JSON."""
     replies: int = 0
     characters: int = 0
     """Totals for the transcript up to and with this message."""
 
+    @property
+    def reply(self) -> Reply | None:
+        return None if self.output is None else Reply.model_validate(self.output)
+
     def as_chat(self) -> dict[str, Json]:
         """In the shape of Chat Completions, which is the one that users know."""
-        chat: dict[str, Json] = {"role": self.role, "content": self.text}
         if self.role == "tool":
-            chat["tool_call_id"] = self.call_ids[0]
-        elif self.reply and self.reply.calls:
+            return {"role": "tool", "content": self.text, "tool_call_id": self.call_ids[0]}
+        chat: dict[str, Json] = {"role": self.role, "content": self.text}
+        if self.calls:
             chat["tool_calls"] = [
-                {
-                    "id": call_id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": encode(call.arguments)},
-                }
-                for call_id, call in zip(self.call_ids, self.reply.calls, strict=True)
+                {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
+                for call_id, (name, text) in zip(self.call_ids, self.calls, strict=True)
             ]
         return chat
 
-    @cached_property
-    def rendered(self) -> dict[str, Json]:
-        """Where each model adapter keeps its own form of this message, made once."""
-        return {}
 
+@dataclass(frozen=True, slots=True)
+class Messages(Sequence[Message]):
+    """The start of a list that only grows. It copies nothing, and any thread may read it."""
 
-@dataclass
-class Transcript:
-    """Messages so far. It only grows, so a turn costs the same however long the session is."""
+    whole: list[Message]
+    length: int
+    forms: dict[str, list[Any]] = field(default_factory=dict)
+    """Each adapter's own form of the messages, shared by all views of the list."""
 
-    messages: list[Message] = field(default_factory=list)
-    digest: str = ""
-    trail: list[tuple[int, str]] = field(default_factory=list)
-    """For each message, the step that brought it, and the digest up to there."""
-    _taken: int = 0
-    _opened: int = 0
-    _unanswered: list[str] = field(default_factory=list)
-    _ids: set[str] = field(default_factory=set)
+    def __len__(self) -> int:
+        return self.length
 
-    def catch_up(self, steps: list[Step]) -> "Transcript":
-        # Steps are taken in order, so results reach the model in call order.
-        while self._taken < len(steps):
-            step = steps[self._taken]
-            if self._opened < step.number:
-                self._opened = step.number
-                self._open(step)
-            if step.outcome is None:
-                break
-            self._taken += 1
-            self._close(step)
-        return self
+    def __iter__(self) -> Iterator[Message]:
+        return itertools.islice(self.whole, self.length)
 
-    def _open(self, step: Step) -> None:
-        if step.kind == "tool":
-            return
-        # A fork can go another way before the calls of a reply have become steps.
-        while self._unanswered:
-            self._answer("Not run: the conversation went on without this call.")
-        if step.kind == "model" and step.proposed:
-            self._add("user", step.proposed["correction"])
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
 
-    def _close(self, step: Step) -> None:
-        if step.kind == "prompt":
-            self._add("user", step.output)
-        elif step.kind == "tool":
-            self._answer(result_for_model(step))
-        elif step.kind == "model" and step.status == "done":
-            reply = Reply.model_validate(step.output)
-            self._unanswered = [
-                self._unique(call.id, f"call_{step.number}_{index}")
-                for index, call in enumerate(reply.calls)
-            ]
-            self._add("assistant", reply.text, reply, self._unanswered)
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
 
-    def _unique(self, given: str | None, ours: str) -> str:
-        """Some servers give every call the same id, and others refuse a history like that."""
-        chosen = given if given and given not in self._ids else ours
-        self._ids.add(chosen)
-        return chosen
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        places = range(self.length)[index]
+        return self.whole[places] if isinstance(places, int) else [self.whole[n] for n in places]
 
-    def _answer(self, text: str) -> None:
-        self._add("tool", text, call_ids=[self._unanswered.pop(0)])
-
-    def _add(
-        self, role: str, text: str, reply: Reply | None = None, call_ids: Sequence[str] = ()
-    ) -> None:
-        last = self.messages[-1] if self.messages else Message("user", "")
-        replies, characters = last.replies + (reply is not None), last.characters + len(text)
-        message = Message(role, text, reply, tuple(call_ids), replies, characters)
-        self.messages.append(message)
-        self.digest = digest([self.digest, message.as_chat()])
-        self.trail.append((self._opened, self.digest))
-
-
-def result_for_model(step: Step) -> str:
-    match step.status:
-        case "done":
-            text = as_text(step.output)
-        case "denied":
-            text = "Denied: a person refused this call, so it did not run."
-            text += f" Their reason: {step.error}" if step.error else ""
-        case "interrupted":
-            text = f"Interrupted: {step.error} Check before you call it again."
-            if printed := "".join(step.printed):
-                text += f"\nIt had printed:\n{printed[-PRINTED_FOR_MODEL:]}"
-        case "cancelled":
-            text = f"Cancelled: {step.error}"
-        case _:
-            text = f"Error: {step.error}"
-    text = both_ends(text, limits.RESULT_FOR_MODEL, "The whole result is stored, but is too long.")
-    if step.edited is not None and step.attempts:
-        return f"A person changed the arguments to {encode(step.edited)}. The result:\n{text}"
-    return text
+    def rendered(self, key: str, render: Callable[[Message], T]) -> list[T]:
+        """A new list of them all in some form. Each is rendered once for each `key`."""
+        forms: list[T] = self.forms.setdefault(key, [])
+        if (known := len(forms)) < self.length:
+            # By slice, so that it does no harm if another thread has just done the same.
+            forms[known : self.length] = [render(m) for m in self.whole[known : self.length]]
+        return forms[: self.length]

@@ -36,6 +36,8 @@ def without_passwords(text: str) -> str:
 
 
 def redact(text: str) -> str:
+    if not _secrets:
+        return text
     # Longest first, or one that begins another would leave the other's end showing.
     for secret in sorted(_secrets.copy(), key=len, reverse=True):
         text = text.replace(secret, MASK)

@@ -11,7 +11,7 @@ Replay = Literal["never", "safe"]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
 
 class ToolSpec(Frozen):

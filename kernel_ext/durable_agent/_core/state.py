@@ -76,15 +76,15 @@ class Step:
     attempts: list[Attempt] = field(default_factory=list)
     failures: int = 0
     """Failed attempts since the run was last resumed."""
-    printed: list[str] = field(default_factory=list)
-    changes: list[DocumentChanged] = field(default_factory=list)
+    printed: tuple[str, ...] = ()
+    changes: tuple[DocumentChanged, ...] = ()
     outcome: StepEnded | None = None
     ended_seq: int | None = None
     ended_at: float | None = None
     late_result: str | None = None
     usage: Usage | None = None
     inherited: bool = False
-    breaks: list[Break] = field(default_factory=list)
+    breaks: tuple[Break, ...] = ()
 
     @property
     def input(self) -> Json:

@@ -17,7 +17,7 @@ from .._core.errors import JournalError
 from .._core.events import Usage
 from .._core.matching import Click
 from .._core.messages import Reply
-from .._models.interface import Model, ModelError, Request
+from .._models.interface import Model, ModelError, Request, complete
 from .._runtime import prompts
 from .._runtime.agents import Definition
 from .._runtime.calls import current_flight, scratch_journal
@@ -235,7 +235,7 @@ class _Remembering:
         with self._trial.calling("model", is_tool=False):
             if key not in self._replies:
                 try:
-                    self._replies[key] = await self._model.complete(request, on_text)
+                    self._replies[key] = await complete(self._model, request, on_text)
                 except ModelError as error:
                     # A run would sit out a day's outage. A test must not.
                     self._trial.model_errors.append(error)

@@ -39,8 +39,12 @@ def request_body(request: Request) -> bytes:
 
     provider = provider_of(agent.model.address)
     system = [encode({"role": "system", "content": request.system})] if request.system else []
-    messages = ",".join([*system, *(_message(message, provider) for message in request.messages)])
-    return well_formed(f'{encode(body)[:-1]},"messages":[{messages}]}}').encode()
+    parts = request.messages.rendered(provider, lambda message: _message(message, provider))
+    # One join, since this is the only copy of the whole transcript that a turn makes.
+    opening = f'{encode(body)[:-1]},"messages":[{"".join(system)}'
+    parts[0] = well_formed(opening).encode() + (parts[0] if system else parts[0][1:])
+    parts.append(b"]}")
+    return b"".join(parts)
 
 
 def provider_of(address: str | None) -> str:
@@ -49,21 +53,17 @@ def provider_of(address: str | None) -> str:
     return f"openai-chat@{host}"
 
 
-def _message(message: Message, provider: str) -> str:
-    if provider not in message.rendered:
-        chat, reply = message.as_chat(), message.reply
-        for sent, call in zip(
-            chat.get("tool_calls", ()), reply.calls if reply else (), strict=True
-        ):
-            # A model can make up a name that servers refuse to see in the history.
-            sent["function"]["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
-            if reply and reply.provider == provider:
-                sent.update(call.extra)
+def _message(message: Message, provider: str) -> bytes:
+    """With the comma before it."""
+    chat, reply = message.as_chat(), message.reply
+    for sent, call in zip(chat.get("tool_calls", ()), reply.calls if reply else (), strict=True):
+        # A model can make up a name that servers refuse to see in the history.
+        sent["function"]["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
         if reply and reply.provider == provider:
-            chat.update(reply.extra)
-        message.rendered[provider] = encode(chat)
-    text: str = message.rendered[provider]
-    return text
+            sent.update(call.extra)
+    if reply and reply.provider == provider:
+        chat.update(reply.extra)
+    return well_formed(f",{encode(chat)}").encode()
 
 
 def server_events(lines: Iterable[bytes], pending: list[bytes]) -> Iterator[str]:

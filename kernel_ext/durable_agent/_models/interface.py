@@ -1,14 +1,19 @@
 """What the runtime needs of a model."""
 
-from collections.abc import Callable, Sequence
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from .._core.data import encode
 from .._core.events import Usage
-from .._core.messages import Message, Reply
+from .._core.messages import Messages, Reply
 from .._core.retries import Trouble
 from .._core.settings import AgentSpec, ModelSpec
+from .._threads import on_daemon_thread
+
+Completion: TypeAlias = tuple[Reply, Usage | None]
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class Request:
     """All of it is in the journal, so a request can be rebuilt without being stored."""
 
     agent: AgentSpec
-    messages: Sequence[Message]
+    messages: Messages
 
     @property
     def system(self) -> str:
@@ -49,11 +54,20 @@ class Model(Protocol):
     @property
     def spec(self) -> ModelSpec: ...
 
-    async def complete(
+    def complete(
         self, request: Request, on_text: Callable[[str], None]
-    ) -> tuple[Reply, Usage | None]:
+    ) -> Completion | Awaitable[Completion]:
         """Make exactly one attempt, so that every attempt is in the journal.
 
         `on_text` gets each piece of text as it arrives, and "" for any other sign of life.
-        This runs on the runtime's event loop, and must not block it.
+        An `async def` runs on the runtime's event loop, and must not block it. A plain one gets
+        a thread.
         """
+
+
+async def complete(model: Model, request: Request, on_text: Callable[[str], None]) -> Completion:
+    """For a model that wraps another, of either kind."""
+    begin = functools.partial(model.complete, request, on_text)
+    is_async = inspect.iscoroutinefunction(model.complete)
+    completion = begin() if is_async else await on_daemon_thread(begin)
+    return await completion if inspect.isawaitable(completion) else completion

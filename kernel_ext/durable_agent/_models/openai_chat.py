@@ -70,6 +70,7 @@ class OpenAIModel:
         self._query = dict(request_options.pop("extra_query", None) or {})
         self._options = _checked(request_options.pop("extra_body", None) or {}, request_options)
         self._spec: ModelSpec | None = None
+        self._source = ("", "")
 
     def __repr__(self) -> str:
         return f"OpenAIModel({self.name!r}, base_url={self.spec.address!r})"
@@ -77,7 +78,10 @@ class OpenAIModel:
     @property
     def spec(self) -> ModelSpec:
         """Follows the environment, so that setting a variable and resuming is enough."""
-        address = public_address(self._url())
+        source = (self._url(), self._key())
+        if self._spec is not None and source == self._source:
+            return self._spec
+        self._source, address = source, public_address(self._url())
         for secret in self._secrets():
             keep_secret(secret)
         if self._spec is None or self._spec.address != address:

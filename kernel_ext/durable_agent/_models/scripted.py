@@ -1,7 +1,7 @@
 """The offline model."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -10,8 +10,7 @@ from .._core.errors import InvalidInput
 from .._core.events import Usage
 from .._core.messages import Call, Message, Reply
 from .._core.settings import ModelSpec
-from .._threads import on_daemon_thread
-from .interface import ModelError, Request
+from .interface import Completion, ModelError, Request
 
 
 @dataclass(frozen=True)
@@ -65,34 +64,67 @@ class ScriptedModel:
     def __repr__(self) -> str:
         return f"ScriptedModel({self._function or f'<{len(self._replies)} replies>'})"
 
-    async def complete(
+    def complete(
         self, request: Request, on_text: Callable[[str], None]
-    ) -> tuple[Reply, Usage]:
+    ) -> Completion | Awaitable[Completion]:
         last = request.messages[-1]
+
+        def give(reply: Reply) -> Completion:
+            on_text(reply.text)
+            written = len(reply.text) + sum(len(c.name + encode(c.arguments)) for c in reply.calls)
+            read = len(request.system) + last.characters
+            return reply, Usage(input_tokens=read // 4 + 1, output_tokens=written // 4 + 1)
+
+        async def give_later(answer: Awaitable[object]) -> Completion:
+            return give(to_reply(await answer))
+
         if self._function:
-            function, messages = self._function, as_chat(request)
-            answer = await on_daemon_thread(lambda: function(messages))
-            reply = to_reply(await answer if inspect.isawaitable(answer) else answer)
-        elif last.replies < len(self._replies):
-            reply = self._replies[last.replies]
-        else:
+            answer = self._function(as_chat(request))
+            return give_later(answer) if inspect.isawaitable(answer) else give(to_reply(answer))
+        if last.replies >= len(self._replies):
             raise ModelError(
                 f"The script has {len(self._replies)} replies, and this session needs reply "
                 f"{last.replies + 1}. Add to the script, then resume the run.",
                 "fatal",
             )
-        on_text(reply.text)
-        written = len(reply.text) + sum(len(c.name + encode(c.arguments)) for c in reply.calls)
-        read = len(request.system) + last.characters
-        return reply, Usage(input_tokens=read // 4 + 1, output_tokens=written // 4 + 1)
+        return give(self._replies[last.replies])
 
 
 def as_chat(request: Request) -> list[dict[str, Json]]:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    return [*system, *map(_chat, request.messages)]
+    forms = request.messages.forms
+
+    def render(message: Message) -> dict[str, Json]:
+        lent = _Lent(message.as_chat())
+        lent.forms = forms
+        return lent
+
+    messages = request.messages.rendered("scripted", render)
+    if system := request.system:
+        messages.insert(0, {"role": "system", "content": system})
+    return messages
 
 
-def _chat(message: Message) -> dict[str, Json]:
-    if "scripted" not in message.rendered:
-        message.rendered["scripted"] = message.as_chat()
-    return dict(message.rendered["scripted"])
+def _spoiling(change: Callable[..., Any]) -> Any:
+    def method(self: "_Lent", *args: Any, **kwargs: Any) -> Any:
+        self.forms.pop("scripted", None)
+        return change(self, *args, **kwargs)
+
+    return method
+
+
+class _Lent(dict[str, Json]):
+    """A message that every call of a script is given, since copying them all would grow costly.
+
+    If a script changes one, the next call gets new ones.
+    """
+
+    __slots__ = ("forms",)
+    forms: dict[str, list[Any]]
+
+    __setitem__, __delitem__ = _spoiling(dict.__setitem__), _spoiling(dict.__delitem__)
+    __ior__, update, clear = _spoiling(dict.__ior__), _spoiling(dict.update), _spoiling(dict.clear)
+    pop, popitem = _spoiling(dict.pop), _spoiling(dict.popitem)
+    setdefault = _spoiling(dict.setdefault)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Json]]]:
+        return dict, (dict(self),)

@@ -5,7 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 
+from .._runtime.engine import engines
+
 FRAME = 0.08
+TOO_FAST = 3
+"""Commits in a frame that nobody can follow. Drawing them all would only slow the run down."""
+MOST_SKIPPED = 24
 
 Paint = Callable[[], None]
 
@@ -49,7 +54,15 @@ class Painter:
                 while (wait := min(self._due.values(), default=1e12) - time.monotonic()) > 0:
                     self._changed.wait(min(wait, 3600))
             self.flush()
-            time.sleep(FRAME)
+            for _ in range(1 + MOST_SKIPPED):
+                before = _commits()
+                time.sleep(FRAME)
+                if _commits() - before < TOO_FAST:
+                    break
+
+
+def _commits() -> int:
+    return sum(engine.ledger.commits for engine in engines())
 
 
 painter = Painter()

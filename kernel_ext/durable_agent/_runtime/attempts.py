@@ -1,6 +1,5 @@
 """Intent, act, outcome: the one way in which any call is made."""
 
-import copy
 import functools
 import random
 import time
@@ -49,7 +48,7 @@ class Attempts:
 
     def start_model(self, line: Line, run: Run, step: Step, agent: Definition) -> None:
         transcript = self._ledger.transcript(line)
-        request = Request(agent.spec, transcript.messages[:])
+        request = Request(agent.spec, transcript.view())
         sent = digest([agent.spec.fingerprint, transcript.digest])
         flight = self._begin(line, run, step, agent, sent, len(request.messages))
         flight.address = agent.spec.model.address
@@ -86,7 +85,7 @@ class Attempts:
             self._ledger.write(e.JOURNAL_STREAM, effect)
         reader = functools.partial(self._read_document, line.id)
         context = Context(step.id, flight.attempt, flight.given_up, reader)
-        arguments = copy.deepcopy(step.input)
+        arguments = step.input
 
         def launch() -> None:
             flight.call_tool(tool, arguments, context, copies)

@@ -19,7 +19,7 @@ from .._core.errors import DocumentError
 from .._core.events import Usage
 from .._core.redaction import without_passwords
 from .._core.retries import Failure
-from .._models.interface import Model, ModelError, Request
+from .._models.interface import Completion, Model, ModelError, Request
 from .._tools.context import Context
 from .._tools.document import Document, dump
 from .._tools.interface import Tool
@@ -111,22 +111,11 @@ class Flight:
         return stopped or isinstance(error, GeneratorExit)
 
     def call_model(self, model: Model, request: Request) -> None:
-        async def call() -> None:
-            result: Success | Failure
-            try:
-                reply, usage = await model.complete(request, self._stream)
-                result = Success(reply.to_json(), usage)
-            except ModelError as error:
-                result = Failure(
-                    str(error), None, error.trouble, error.retry_after, usage=error.usage
-                )
-            except BaseException as error:
-                if self._was_stopped(error):
-                    raise
-                result = Failure(f"The model raised {explain(error)}", _trace(error), "fatal")
-            self.on_end(self, result)
+        def end(completion: Completion) -> Success:
+            return Success(completion[0].to_json(), completion[1])
 
-        self._run_on("models", call())
+        is_async = inspect.iscoroutinefunction(model.complete)
+        self._call("models", is_async, lambda: model.complete(request, self._stream), end, _refused)
 
     def call_tool(
         self, tool: Tool, arguments: Json, context: Context, documents: dict[str, Document]
@@ -136,38 +125,47 @@ class Flight:
             capture.sink.set(self._print)
             return tool.call(arguments, context, documents)
 
-        def end(value: object) -> None:
+        def end(value: object) -> Success | Failure:
             output = to_data(value)
             try:
                 changed = {type(document): dump(document) for document in documents.values()}
             except DocumentError as error:
-                self.on_end(self, Failure(f"The tool ran. {error}", trouble="fatal"))
-            else:
-                self.on_end(self, Success(output, documents=changed))
+                return Failure(f"The tool ran. {error}", trouble="fatal")
+            return Success(output, documents=changed)
 
+        capture.install()
+        # Users' coroutines have a loop of their own, so one that blocks stalls no model.
+        self._call("tools", tool.is_async, begin, end, _raised)
+
+    def _call(
+        self,
+        loop: str,
+        is_async: bool,
+        begin: Callable[[], Any],
+        end: Callable[[Any], Success | Failure],
+        failure: Callable[[BaseException], Failure],
+    ) -> None:
         async def run_async(make: Callable[[], Awaitable[object]]) -> None:
-            current_flight.set(self)
-            capture.sink.set(self._print)
             try:
-                end(await make())
+                result = end(await make())
             except BaseException as error:
-                if not self._was_stopped(error):
-                    self.on_end(self, _raised(error))
+                if self._was_stopped(error):
+                    return
+                result = failure(error)
+            self.on_end(self, result)
 
         def run() -> None:
             try:
                 value = begin()
                 if inspect.isawaitable(value):
-                    self._run_on("tools", run_async(lambda: value))
-                else:
-                    end(value)
+                    return self._run_on(loop, run_async(lambda: value))  # in this context
+                result = end(value)
             except BaseException as error:
-                self.on_end(self, _raised(error))
+                result = failure(error)
+            return self.on_end(self, result)
 
-        capture.install()
-        if tool.is_async:
-            # Users' coroutines have a loop of their own, so one that blocks stalls no model.
-            self._run_on("tools", run_async(begin))
+        if is_async:
+            self._run_on(loop, run_async(begin))
         else:
             _threads.spawn(run)
 
@@ -175,6 +173,12 @@ class Flight:
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
 scratch_journal: ContextVar[Path | None] = ContextVar("durable_agent_scratch", default=None)
 """In a crash test, where the agents that a tool calls write, in place of their own journals."""
+
+
+def _refused(error: BaseException) -> Failure:
+    if isinstance(error, ModelError):
+        return Failure(str(error), None, error.trouble, error.retry_after, usage=error.usage)
+    return Failure(f"The model raised {explain(error)}", _trace(error), "fatal")
 
 
 def _raised(error: BaseException) -> Failure:

@@ -200,11 +200,15 @@ class CommitLoop:
             except Exception:
                 log.exception("Unexpected error in the commit loop")
             with self._starting:
-                idle = not (self._timers or self._stalled or self._ledger.log.database.held)
-                if self._shut or (self._closing and idle and self._inbox.empty()):
+                if self._shut or (self._closing and self._idle):
                     self._refuse_the_rest()
                     self._thread, self._closing, self._ledger.owner = None, False, None
                     return
+
+    @property
+    def _idle(self) -> bool:
+        busy = self._timers or self._stalled or self._ledger.log.database.held
+        return not busy and self._inbox.empty()
 
     def _company(self, job: _Job) -> object:
         """Jobs that agree in this can share a commit."""
@@ -325,7 +329,7 @@ class CommitLoop:
 
     @property
     def _may_release(self) -> bool:
-        return self._ledger.log.database.held and not (self.readers or self._work.needs_file)
+        return not (self._work.needs_file or self.readers) and self._ledger.log.database.held
 
     def _release_if_idle(self) -> None:
         database = self._ledger.log.database

@@ -1,5 +1,7 @@
 """Runs and approvals that must not act by themselves, because of where the journal has been."""
 
+from dataclasses import replace
+
 from .._core import events as e
 from . import identity
 from .ledger import Ledger
@@ -37,4 +39,4 @@ def _pause_all(ledger: Ledger, cause: e.PauseCause, for_runs: str, for_gates: st
                 ledger.write(line.id, e.RunPaused(run=run.id, cause=cause, reason=for_runs))
             for step in run.open.values():
                 if step.gate and not step.attempts and (step.approved or cause == "restored"):
-                    ledger.write(line.id, step.gate.model_copy(update={"reason": for_gates}))
+                    ledger.write(line.id, replace(step.gate, reason=for_gates))

@@ -66,6 +66,7 @@ class Engine:
 
     def advance(self) -> None:
         self.scheduler.advance()
+        self.ledger.shed(self._listeners)
         if self.scheduler.driven:
             self._keep_polling()
 

@@ -4,25 +4,33 @@
 Nobody outside sees that state before `commit`: the commit loop holds its lock across both.
 """
 
+import bisect
 import contextlib
 import gc
+import operator
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
 from .._core import events as e
 from .._core.actions import Fate
 from .._core.catalog import CATALOG_EVENTS, Catalog, SessionEntry
 from .._core.documents import DocumentLog, document_stream
+from .._core.effects import Effects
 from .._core.errors import NotFound, listing
 from .._core.fold import apply, fold
-from .._core.messages import Transcript
-from .._core.state import Line
+from .._core.state import Line, Run, Step
+from .._core.transcript import Transcript
 from .._store.log import Log, Totals
 from .._store.rows import Row, seal
 from .._store.verdict import damaged
 from . import identity
+
+KEPT_EVENTS = 200_000
+"""In memory, of sessions that nothing is using. Each takes about 1.5 KB, and its large value."""
+
+_seq_of = operator.attrgetter("seq")
 
 
 class NotLoaded(Exception):
@@ -49,15 +57,22 @@ class Ledger:
         self.log = Log(path)
         self.catalog = Catalog()
         self.loaded = False
+        self.commits = 0
         self.epoch: int | None = None
         """Ours, from our first write."""
         self.owner: int | None = None
         """The thread that may use the file."""
         self.touched: set[str] = set()
         """Streams that have changed since the watchers were told."""
+        self._streams: dict[str, list[e.Record]] = {}
+        """Whole, with what is staged, in the order in which they were read."""
+        self._kept = 0
+        """How many events those have."""
+        self._shed_at = 0
         self._lines: dict[str, Line] = {}
         self._transcripts: dict[str, Transcript] = {}
         self._shared: dict[str, DocumentLog] = {}
+        self._effects: Effects | None = None
         self._seqs: dict[str, int] = {}
         self._totals: dict[str, Totals] = {}
         self._staged: list[tuple[e.Record, Row]] = []
@@ -83,8 +98,9 @@ class Ledger:
         if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
             self.forget()
             if self.log.database.attached:
-                for record in self.log.index(kind.TYPE for kind in CATALOG_EVENTS):
-                    self.catalog.apply(record)
+                with _without_collections():
+                    for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
+                        self.catalog.apply(record)
             ours = self.catalog.processes.get(self.epoch or 0)
             if ours is None or ours.started != self._process:
                 self.epoch = None
@@ -97,7 +113,7 @@ class Ledger:
     def forget(self) -> None:
         self.catalog, self.loaded = Catalog(), False
         self._lines, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
-        self._totals = {}
+        self._totals, self._streams, self._kept, self._effects = {}, {}, 0, None
 
     # Reading.
 
@@ -126,7 +142,11 @@ class Ledger:
     def history(self, session: str) -> list[e.Record]:
         """With all that it inherits."""
         entry = self.entry(session)
-        records = [r for part in self.catalog.lineage(session) for r in self._stream(*part)]
+        lineage, records = self.catalog.lineage(session), []
+        self._read([stream for stream, _ in lineage])
+        for stream, upto in lineage:
+            own = self._streams[stream]
+            records += own if upto is None else own[: bisect.bisect(own, upto, key=_seq_of)]
         if records[-1].seq != len(records) and not entry.archived:
             raise damaged(self.path, f"some events of the session {entry.name!r} are missing")
         return records
@@ -141,18 +161,34 @@ class Ledger:
         return self._totals[entry.id]
 
     def transcript(self, line: Line) -> Transcript:
-        return self._transcripts.setdefault(line.id, Transcript()).catch_up(line.steps)
+        if line.id not in self._transcripts:
+            with _without_collections():
+                self._transcripts[line.id] = Transcript().catch_up(line.steps)
+        return self._transcripts[line.id].catch_up(line.steps)
 
     def shared(self, name: str) -> DocumentLog:
         """A document of the whole journal."""
         stream = document_stream(name)
         if stream not in self._shared:
             log = DocumentLog()
-            for record in self._stream(stream) if self.catalog.processes else ():
+            self._read([stream] if self.catalog.processes else [])
+            for record in self._streams.get(stream, ()):
                 if isinstance(record.event, e.DocumentChanged):
                     log.apply(record.seq, record.event)
             self._shared[stream] = log
         return self._shared[stream]
+
+    def started_elsewhere(self, line: Line, run: Run, step: Step) -> str | None:
+        """Every unsafe call leaves an effect, so they are read only once a line needs them."""
+        if not self.catalog.may_have_relatives(line.id, run.request):
+            return None
+        if self._effects is None:
+            self._require_file()
+            stored, self._effects = self.log.of_types([e.EffectBegun.TYPE]), Effects()
+            for record in stored + [record for record, _ in self._staged]:
+                if isinstance(record.event, e.EffectBegun):
+                    self._effects.add(record.event)
+        return self._effects.started_elsewhere(self.catalog, line, run, step)
 
     def fate(self, epoch: int) -> Fate:
         return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
@@ -161,10 +197,30 @@ class Ledger:
         if threading.get_ident() != self.owner or not self.log.database.attached:
             raise NotLoaded
 
-    def _stream(self, stream: str, upto: int | None = None) -> list[e.Record]:
+    def _read(self, streams: list[str]) -> None:
+        found: dict[str, list[e.Record]] = {s: [] for s in streams if s not in self._streams}
+        if not found:
+            return
         self._require_file()
-        staged = [r for r, _ in self._staged if r.stream == stream]
-        return self.log.stream(stream, upto) + [r for r in staged if upto is None or r.seq <= upto]
+        staged = [record for record, _ in self._staged if record.stream in found]
+        for record in self.log.streams(list(found)) + staged:
+            found[record.stream].append(record)
+        self._streams |= found
+        self._kept += sum(map(len, found.values()))
+        self._seqs |= {stream: records[-1].seq for stream, records in found.items() if records}
+
+    def shed(self, in_use: Container[str | None]) -> None:
+        """Past a limit, forget the finished sessions that were read first. The file has them."""
+        if self._kept <= max(self._shed_at, KEPT_EVENTS):
+            return
+        for stream in list(self._streams):
+            entry = self.catalog.sessions.get(stream)
+            idle = entry and not (entry.unfinished or stream in in_use or stream in self.touched)
+            if idle and self._kept > KEPT_EVENTS // 2:
+                self._kept -= len(self._streams.pop(stream))
+                self._lines.pop(stream, None)
+                self._transcripts.pop(stream, None)
+        self._shed_at = self._kept + KEPT_EVENTS // 2
 
     # Writing.
 
@@ -177,9 +233,9 @@ class Ledger:
         last = event.upto if isinstance(event, e.SessionCreated) else self._last_seq(stream)
         record, row = seal(stream, last + 1, time.time_ns() // 1000, self.epoch, event)
         self._staged.append((record, row))
+        if isinstance(event, e.SessionCreated):
+            self._streams[stream] = []
         self._fold(record)
-        if isinstance(event, e.SessionCreated) and event.parent is None:
-            self._lines[stream] = fold([record])
         return record
 
     def _last_seq(self, stream: str) -> int:
@@ -192,8 +248,13 @@ class Ledger:
         self._seqs[stream] = record.seq
         self.touched.add(stream)
         self._totals.pop(stream, None)
-        if isinstance(event, CATALOG_EVENTS):
+        if type(event) in CATALOG_EVENTS:
             self.catalog.apply(record)
+        elif self._effects and isinstance(event, e.EffectBegun):
+            self._effects.add(event)
+        if stream in self._streams:
+            self._streams[stream].append(record)
+            self._kept += 1
         if stream in self._lines:
             apply(self._lines[stream], record)
         elif stream in self._shared and isinstance(event, e.DocumentChanged):
@@ -209,6 +270,7 @@ class Ledger:
         """Returns what was waiting for the commit."""
         if self._staged:
             self.log.append([row for _, row in self._staged])
+            self.commits += 1
         actions = self._after_commit
         self._staged, self._after_commit, self._on_rollback = [], [], []
         return actions

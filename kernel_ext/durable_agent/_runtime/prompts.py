@@ -85,7 +85,7 @@ def _clear_the_way(engine: Engine, line: Line) -> list[Notice]:
     notices = []
     for run in list(line.unfinished.values()):
         if run.ended:
-            ended = run.ended.model_copy(update={"resumable": False})
+            ended = replace(run.ended, resumable=False)
             commands.finish(engine, line, run, ended, "The run had failed.")
         elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
             commands.cancel(engine, line, run, "A new prompt took the run's place.")

@@ -156,7 +156,7 @@ class Scheduler:
             fate=self._ledger.fate,
             in_flight=lambda step: step.id in self.attempts.flights,
             verdict=verdict,
-            started_elsewhere=functools.partial(self._ledger.catalog.started_elsewhere, line, run),
+            started_elsewhere=functools.partial(self._ledger.started_elsewhere, line, run),
             read_answer=agent.read_answer if agent else str,
         )
 

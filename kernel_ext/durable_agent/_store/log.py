@@ -1,30 +1,38 @@
 """The one table of events: appending to it, and the few ways of reading it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
+from pydantic_core import to_json
 
 from .._core.data import encode, well_formed
 from .._core.errors import InvalidInput, JournalError
 from .._core.events import Record, RunRequested
 from . import files
 from .database import SCHEMA, Database
-from .rows import Row, checksum, is_known, unseal
+from .rows import Row, checksum, is_known, unseal_all
 
 # One JSON text carries the whole batch, so that a commit is one statement with one parameter.
 INSERT = """
 INSERT INTO log
 SELECT r[1]::BIGINT, r[2], r[3]::BIGINT, make_timestamp(r[4]::BIGINT), r[5]::INTEGER, r[6],
        r[7]::INTEGER, false, r[8], r[9], r[10], r[11]::UINTEGER
-FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS r)
+FROM (SELECT unnest(from_json($1::VARCHAR, '[["VARCHAR"]]')) AS r)
 """
+
+LARGE_BATCH = 2**20
+"""Characters, past which a parameter is quicker than a literal."""
 
 _SELECT = """
 SELECT stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash
 FROM log WHERE {} ORDER BY pos
+"""
+
+_VALUES = """
+SELECT hash, value FROM log WHERE type = 'value' AND pos BETWEEN ? AND ? AND pos IN ?
 """
 
 _TOTALS = """
@@ -53,13 +61,18 @@ class Totals(NamedTuple):
     status: str = "done"
 
 
+def _places(values: Sequence[object]) -> str:
+    """Unlike a list as one parameter, these let DuckDB filter as it scans."""
+    return ", ".join("?" * len(values))
+
+
 class Log:
     def __init__(self, path: Path) -> None:
         self.database = Database(path)
-        self._insert: duckdb.Statement | None = None
         self._last: tuple[int, int] = (0, 0)
         """The position and time of the last row that we know."""
-        self._hashes: set[str] = set()
+        self._values: dict[str, int] = {}
+        """The position of each value that is stored by hash."""
         self._signature: object = None
         self.last_epoch = 0
         """Who wrote the last row."""
@@ -78,7 +91,7 @@ class Log:
             self.database.unlock()
 
     def _forget(self) -> None:
-        self._last, self._hashes, self._signature, self.last_epoch = (0, 0), set(), None, 0
+        self._last, self._values, self._signature, self.last_epoch = (0, 0), {}, None, 0
 
     def note_missing(self) -> None:
         self._forget()
@@ -93,15 +106,17 @@ class Log:
         self._survey(position)
         return self._records("pos > ? AND type <> 'value'", [position])
 
-    def index(self, types: Iterable[str]) -> list[Record]:
+    def index(self, types: Sequence[str]) -> list[Record]:
         """Start from nothing, with the events of these types."""
         self._forget()
         self._survey(0)
-        return self._records("list_contains(?, type)", [list(types)])
+        return self.of_types(types)
 
-    def stream(self, stream: str, upto: int | None = None) -> list[Record]:
-        last = 2**62 if upto is None else upto
-        return self._records("stream = ? AND seq <= ?", [stream, last])
+    def of_types(self, types: Sequence[str]) -> list[Record]:
+        return self._records(f"type IN ({_places(types)})", [*types])
+
+    def streams(self, streams: Sequence[str]) -> list[Record]:
+        return self._records(f"stream IN ({_places(streams)})", [*streams])
 
     def last_seq(self, stream: str) -> int:
         return self._fetch("SELECT max(seq) FROM log WHERE stream = ?", [stream])[0][0] or 0
@@ -125,8 +140,8 @@ class Log:
                     f"{self.database.path} holds an event that this release does not know: "
                     f"{kind!r}, version {version}. Nothing was written. Upgrade durable-agent."
                 )
-        hashes = self._fetch("SELECT hash FROM log WHERE pos > ? AND type = 'value'", [after])
-        self._hashes.update(found for (found,) in hashes)
+        values = "SELECT hash, pos FROM log WHERE pos > ? AND type = 'value'"
+        self._values.update(self._fetch(values, [after]))
         for position, micros, epoch in self._fetch(
             "SELECT pos, epoch_us(written_at), epoch FROM log "
             "WHERE pos > ? ORDER BY pos DESC LIMIT 1",
@@ -137,10 +152,11 @@ class Log:
     def _records(self, condition: str, parameters: list[object]) -> list[Record]:
         rows = self._fetch(_SELECT.format(condition), parameters)
         if wanted := {row[-1] for row in rows} - {None}:
-            query = "SELECT hash, value FROM log WHERE type = 'value' AND hash IN ?"
-            values = dict(self._fetch(query, [list(wanted)]))
+            # By position, since a filter on the hash alone would read the values of every row.
+            places = sorted(self._values[found] for found in wanted if found in self._values)
+            values = dict(self._fetch(_VALUES, [places[0], places[-1], places])) if places else {}
             rows = [(*row[:-2], values.get(row[-1]), None) if row[-1] else row for row in rows]
-        return list(map(unseal, rows))
+        return unseal_all(rows)
 
     def _fetch(self, query: str, parameters: list[object]) -> list[Any]:
         with self.database.reporting("read"):
@@ -156,15 +172,26 @@ class Log:
     def _write(self, rows: Sequence[Row]) -> None:
         batch: list[Row] = []
         for row in rows:
-            if row.hash and row.hash not in self._hashes:
-                self._hashes.add(row.hash)
+            if row.hash and row.hash not in self._values:
+                self._values[row.hash] = self._last[0] + len(batch) + 1
                 batch.append(row._replace(stream="", seq=0, type="value", version=1, data="{}"))
             batch.append(row._replace(value=None) if row.hash else row)
         numbered = [(n, *row, checksum(n, row)) for n, row in enumerate(batch, self._last[0] + 1)]
-        connection = self.database.connection
-        self._insert = self._insert or connection.extract_statements(INSERT)[0]
-        connection.execute(self._insert, [encode(numbered)])
+        self._insert(to_json(numbered).decode())
         self._last, self.last_epoch = (numbered[-1][0], rows[-1].micros), rows[-1].epoch
+
+    def _insert(self, batch: str) -> None:
+        """DuckDB plans a statement anew whenever it is given parameters: half of a small commit."""
+        connection = self.database.connection
+        if len(batch) > LARGE_BATCH:
+            connection.execute(INSERT, [batch])
+            return
+        if "append" not in self.database.prepared:
+            connection.execute(f"PREPARE append AS {INSERT}")
+            self.database.prepared.add("append")
+        # In JSON a quote can be spelt as an escape, so nothing in the literal can end it.
+        quoteless = batch.replace("'", "\\u0027")
+        connection.execute(f"EXECUTE append('{quoteless}')")
 
     def foreign_tables(self) -> list[str]:
         """Those that a user has added to the file."""

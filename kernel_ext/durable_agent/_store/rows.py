@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from .._core.data import encode, well_formed
 from .._core.errors import JournalError
@@ -30,9 +30,14 @@ class Row(NamedTuple):
     hash: str | None = None
 
 
+@functools.cache
+def _pydantic(event_type: str) -> TypeAdapter[Event]:
+    return TypeAdapter(EVENT_TYPES[event_type])
+
+
 def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[Record, Row]:
     """Give an event its place. The record is exactly what reading the row back will give."""
-    fields = event.model_dump(exclude_defaults=True)
+    fields = _pydantic(event.TYPE).serializer.to_python(event, exclude_defaults=True)
     value = encode(fields.pop(event.VALUE)) if event.VALUE in fields else None
     data = encode(fields)
     stored_data, stored_value = _storable(data), value and _storable(value)
@@ -64,19 +69,29 @@ def is_known(event_type: str, version: int) -> bool:
 def _reader(event_type: str, version: int) -> Callable[[str, str | None], Event]:
     if not is_known(event_type, version):
         return lambda data, value: Skipped()
-    kind = EVENT_TYPES[event_type]
-    kind.model_rebuild()
-    validate, field = kind.__pydantic_validator__.validate_json, kind.VALUE
+    validate, field = _pydantic(event_type).validator.validate_json, EVENT_TYPES[event_type].VALUE
 
     def read(data: str, value: str | None) -> Event:
         text = data if value is None or field is None else f'{data[:-1]},"{field}":{value}}}'
         try:
             event: Event = validate(text)
         except ValidationError:
-            event = kind.model_validate(json.loads(text))  # slower, but it takes deeper nesting
+            # Slower, but it takes deeper nesting.
+            event = _pydantic(event_type).validate_python(json.loads(text))
         return event
 
     return read
+
+
+def unseal_all(rows: list[tuple[Any, ...]]) -> list[Record]:
+    """The same as `unseal` for each, in two thirds of the time."""
+    try:
+        return [
+            tuple.__new__(Record, (stream, seq, at / 1e6, epoch, _reader(kind, v)(data, value)))
+            for stream, seq, at, epoch, kind, v, data, value, _ in rows
+        ]
+    except (ValueError, TypeError):
+        return list(map(unseal, rows))
 
 
 def unseal(row: tuple[Any, ...]) -> Record:

@@ -35,7 +35,7 @@ class Tool(Protocol):
     def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> Any:
-        """The result, or an awaitable of it."""
+        """The result, or an awaitable of it. `arguments` are the journal's, and are left alone."""
 
     def globals_used(self) -> Globals: ...
 

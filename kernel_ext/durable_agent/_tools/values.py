@@ -71,6 +71,10 @@ def _briefly(value: object) -> str:
 def _convert_one(value: object, within: _Walk) -> Json:
     if value is None or isinstance(value, bool):
         return value
+    if type(value) is str:
+        return well_formed(value)
+    if type(value) is int and abs(value) < LARGEST_INT:
+        return value
     if id(value) in within.enclosing:
         return f"<the enclosing {type(value).__name__}>"
     if len(within.enclosing) >= limits.DEPTH:
@@ -87,6 +91,8 @@ def _convert_one(value: object, within: _Walk) -> Json:
 
 def _by_kind(value: Any, within: _Walk) -> Json:
     match value:
+        case dict() if type(value) is dict:
+            return _mapping(value, within)
         case enum.Enum():
             return _convert(value.value, within)
         case str():

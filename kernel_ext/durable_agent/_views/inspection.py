@@ -2,10 +2,12 @@
 
 import bisect
 import json
+from dataclasses import asdict
 
 from .._core.data import digest, encode
 from .._core.errors import NotFound
 from .._core.state import Line, Step
+from .._core.transcript import digest_of
 from .._models.chat_wire import request_body
 from .._models.interface import Request
 from .._models.scripted import as_chat
@@ -23,7 +25,7 @@ def waterfall(engine: Engine, line: Line, start: int, count: int) -> Drawn:
         "name": entry.name,
         "origin": origin_of(engine, entry),
         "status": status_of(engine, line),
-        "usage": line.usage.model_dump(),
+        "usage": asdict(line.usage),
         "total": len(line.steps),
         "rows": [_bar(engine, line, step) for step in line.steps[start : start + count]],
     }
@@ -79,19 +81,16 @@ def _step(line: Line, number: int) -> Step:
 def moment(engine: Engine, line: Line, number: int, messages: int, whole: bool) -> Drawn:
     """The end of the transcript, and the documents, as they were when a step ended."""
     step, transcript = _step(line, number), engine.ledger.transcript(line)
-    end = bisect.bisect_right(transcript.trail, number, key=lambda mark: mark[0])
+    end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
     start, most = max(end - messages, 0), None if whole else CLIP
     rows = [
         {
             "key": str(index),
             "number": index,
-            "step": transcript.trail[index][0],
+            "step": message.step,
             "role": message.role,
             "text": clipped(message.text, most),
-            "calls": [
-                f"{call.name}({encode(call.arguments)[:most]})"
-                for call in (message.reply.calls if message.reply else ())
-            ],
+            "calls": [f"{name}({arguments[:most]})" for name, arguments in message.calls],
         }
         for index, message in enumerate(transcript.messages[start:end], start)
     ]
@@ -128,14 +127,13 @@ def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple
         why = "has not been sent yet" if step.kind == "model" else "is not a model call"
         raise NotFound(f"Step {number} {why}, so it has no request.")
     agent, count = made.configured.agent, made.intent.messages
-    transcript = engine.ledger.transcript(line)
+    messages = engine.ledger.transcript(line).view(count)
     facts = {
         "attempts": len(step.attempts),
         "address": agent.model.address,
-        "verified": digest([agent.fingerprint, transcript.trail[count - 1][1]])
-        == made.intent.digest,
+        "verified": digest([agent.fingerprint, digest_of(messages)]) == made.intent.digest,
     }
-    return Request(agent, transcript.messages[:count]), facts
+    return Request(agent, messages), facts
 
 
 def request_text(request: Request, whole: bool) -> Drawn:

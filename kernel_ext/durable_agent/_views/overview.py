@@ -1,5 +1,7 @@
 """All of a journal's sessions at a glance, and all of its gates. Each runs under the read lock."""
 
+from dataclasses import asdict
+
 from .._core.catalog import Catalog, SessionEntry
 from .._core.state import Line, Run
 from .._runtime.engine import Engine
@@ -20,7 +22,7 @@ def sessions(engine: Engine) -> list[Drawn]:
             continue
         seen = engine.ledger.glance(entry)
         if isinstance(seen, Line):
-            status, steps, usage = status_of(engine, seen), len(seen.steps), seen.usage.model_dump()
+            status, steps, usage = status_of(engine, seen), len(seen.steps), asdict(seen.usage)
         else:
             status, steps = seen.status, max(seen.steps, entry.created.at_step or 0)
             usage = {"input_tokens": seen.input_tokens, "output_tokens": seen.output_tokens}

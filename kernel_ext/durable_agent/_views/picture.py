@@ -1,7 +1,7 @@
 """A session, or part of one, as the view draws it."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from .._api.run import Run as RunHandle
 from .._api.session import Session
@@ -15,6 +15,9 @@ from .._runtime.standing import standing
 from .rows import Drawn, draw_row
 
 ROWS = 100
+RUSH = 50
+"""If a running run has made this many steps since the last picture, only a few are drawn."""
+ROWS_IN_A_RUSH = 8
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Panel:
     only: bool = False
     most_rows: int = ROWS
     expanded: set[str] = field(default_factory=set)
+    _seen: int | None = None
     _ended_rows: dict[tuple[object, ...], Drawn] = field(default_factory=dict)
 
     @classmethod
@@ -118,7 +122,11 @@ class Panel:
             return start, min(start + (1 if self.only else self.most_rows), len(steps))
         # No gate is left out, however many calls one reply made.
         gates = [step.number for step in (line.head.pending if line.head else ())]
-        count = max(self.most_rows, steps[-1].number - gates[0] + 1 if steps and gates else 0)
+        seen, self._seen = self._seen, len(steps)
+        running = line.head is not None and line.head.status == "running"
+        rush = running and seen is not None and len(steps) - seen > RUSH
+        most = ROWS_IN_A_RUSH if rush else self.most_rows
+        count = max(most, steps[-1].number - gates[0] + 1 if steps and gates else 0)
         return max(len(steps) - count, 0), len(steps)
 
     def _follow_conversation(self) -> None:
@@ -157,7 +165,7 @@ class Panel:
             "reason": now.obstacle if now.status == "waiting" else now.reason,
             "answer": answer,
             "from_journal": bool(self.asked and self.asked.from_journal),
-            "usage": run.usage.model_dump(),
+            "usage": asdict(run.usage),
             "actions": [] if self.engine.ledger.entry(line.id).archived else actions,
         }
 

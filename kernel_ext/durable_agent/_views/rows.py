@@ -1,5 +1,6 @@
 """A step as the view draws it. labextension/src/protocol.ts gives the shapes."""
 
+from dataclasses import asdict
 from typing import Any
 
 from .._core.data import Json, as_text, encode, shorten, well_formed
@@ -52,7 +53,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "ended_at": step.attempts[-1].ended_at if step.attempts else step.ended_at,
         "retry_at": step.failure.retry_at if retrying and step.failure else None,
         "silent": bool(flight and flight.silent),
-        "usage": step.usage.model_dump() if isinstance(step.usage, Usage) else None,
+        "usage": asdict(step.usage) if isinstance(step.usage, Usage) else None,
         "input": clip(_input(step)),
         "output": clip(output),
         "output_format": output_format,

@@ -1,5 +1,6 @@
 """What the command line reads of a session, and its prompts. Each runs under the journal's lock."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from .._core.errors import NotFound, listing
@@ -22,7 +23,7 @@ def export(engine: Engine, line: Line) -> Drawn:
         "id": entry.id,
         "parent": engine.ledger.entry(parent).name if parent else None,
         "status": overview.status_of(engine, line),
-        **line.usage.model_dump(),
+        **asdict(line.usage),
         "runs": [_run(engine, line, run) for run in line.runs.values()],
         "steps": [_step(step) for step in line.steps],
         "documents": {name: log.as_of(line.seq).value for name, log in line.documents.items()},

@@ -1,0 +1,41 @@
+"""Where each unsafe tool has been started, which related lines must know: guarantee 7."""
+
+from dataclasses import dataclass, field
+
+from .catalog import Catalog
+from .events import EffectBegun
+from .state import Line, Run, Step
+
+Grouped = dict[tuple[str, str], dict[str, list[EffectBegun]]]
+
+
+@dataclass(slots=True)
+class Effects:
+    of_families: Grouped = field(default_factory=dict)
+    """By tool and family, then by session."""
+    of_requests: Grouped = field(default_factory=dict)
+    """By tool and request, then by run."""
+
+    def add(self, effect: EffectBegun) -> None:
+        family = self.of_families.setdefault((effect.tool, effect.family), {})
+        family.setdefault(effect.session, []).append(effect)
+        runs = self.of_requests.setdefault((effect.tool, effect.request), {})
+        runs.setdefault(effect.run, []).append(effect)
+
+    def started_elsewhere(self, catalog: Catalog, line: Line, run: Run, step: Step) -> str | None:
+        """Name a related line on which this step's tool was started, out of this line's sight."""
+        for other, effects in self.of_requests.get((step.name, run.request), {}).items():
+            if other != run.id:
+                return f"an earlier run of this request ({_describe(catalog, effects[0])})"
+        family = catalog.sessions[line.id].created.family
+        for other, effects in self.of_families.get((step.name, family), {}).items():
+            for effect in effects if other != line.id else ():
+                if effect.step > len(line.steps) or line.step(effect.step).id != effect.step_id:
+                    return f"a related line ({_describe(catalog, effect)})"
+        return None
+
+
+def _describe(catalog: Catalog, effect: EffectBegun) -> str:
+    entry = catalog.sessions.get(effect.session)
+    where = "an archived session" if entry is None or entry.archived else repr(entry.name)
+    return f"step {effect.step} of {where}"
