@@ -58,11 +58,14 @@ def main(arguments: list[str]) -> None:
         ignored = [f"--ignore=tests/{name}" for name in ("browser", "kernel", "storage")]
         arguments = ["-m", "not slow", *ignored, *(word for word in arguments if word != "--quick")]
     else:
-        front_end = ThreadPoolExecutor().submit(lint_front_end)
+        beside = ThreadPoolExecutor()
+        front_end = beside.submit(lint_front_end)
         prepare("dev")
+        peers = beside.submit(run, PYTHON, "-m", "benchmarks.bench")
         check_python()
         front_end.result()
         check_build()
+        peers.result()
         if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
             run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
     workers = str(min(usable_cores() + 1, 8))  # one more, since tests often wait

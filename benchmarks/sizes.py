@@ -1,0 +1,35 @@
+"""How large each workload is."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rounds: int = 5
+    peers: tuple[str, ...] = ("dbos-wal", "langgraph-delta", "dbos", "langgraph")
+    drops_slow_peers: bool = True
+    turns: int = 1000
+    long: int = 10_000
+    window: int = 300
+    """Turns that are timed in a session that is already long, and in one that is not."""
+    sessions: int = 100
+    short: int = 20
+    depth: int = 100
+    events: int = 1_000_000
+    filler: int = 100
+    """Turns in each session of a large journal."""
+
+
+TINY = Sizes(
+    1,
+    ("dbos-wal", "langgraph-delta"),
+    False,
+    turns=10,
+    long=200,
+    window=5,
+    sessions=2,
+    short=3,
+    depth=3,
+    events=3000,
+    filler=5,
+)
