@@ -8,7 +8,7 @@ import math
 import numbers
 import reprlib
 from collections import deque
-from collections.abc import Mapping, Set, ValuesView
+from collections.abc import Callable, Mapping, Set, ValuesView
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
@@ -20,6 +20,7 @@ from pydantic import BaseModel, ValidationError
 from .._core import limits
 from .._core.data import Json, as_text, both_ends, well_formed
 from .._core.redaction import without_passwords
+from . import frames, images
 
 LARGEST_INT = 10**4000
 """Python refuses to print or parse integers of more than 4,300 digits."""
@@ -29,20 +30,32 @@ _BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 3, 2000, 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = 20
 
 
+@dataclasses.dataclass(frozen=True)
+class Presentation:
+    """A value as it is shown. A built-in tool may return one, whose text is then its output."""
+
+    text: str | None
+    """What the model reads in place of the JSON."""
+    items: list[dict[str, Json]]
+    """Tables and images."""
+
+
 class _TooLarge(BaseException):
     """Not an Exception, which would be taken for one value's trouble with being converted."""
 
 
 @dataclasses.dataclass
 class _Walk:
+    replace: Callable[[object], str | None] | None = None
     enclosing: list[int] = dataclasses.field(default_factory=list)
     values: int = 0
     characters: int = 0
 
 
-def to_data(value: object) -> Json:
+def to_data(value: object, replace: Callable[[object], str | None] | None = None) -> Json:
+    """`replace` may give a text to stand for the value, or for one inside it."""
     try:
-        return _convert(value, _Walk())
+        return _convert(value, _Walk(replace))
     except _TooLarge:
         start = well_formed(value[: limits.ERROR]) if isinstance(value, str) else _briefly(value)
         return (
@@ -90,9 +103,13 @@ def _convert_one(value: object, within: _Walk) -> Json:
 
 
 def _by_kind(value: Any, within: _Walk) -> Json:
+    if within.replace and (text := within.replace(value)) is not None:
+        return text
     match value:
         case dict() if type(value) is dict:
             return _mapping(value, within)
+        case Presentation():
+            return _convert(value.text, within)
         case enum.Enum():
             return _convert(value.value, within)
         case str():
@@ -105,6 +122,8 @@ def _by_kind(value: Any, within: _Walk) -> Json:
         case numbers.Real():
             real = float(value)
             return real if math.isfinite(real) else str(Decimal(real))
+        case _ if images.is_image(value):
+            return images.placeholder(value)
         case bytes() | bytearray() | memoryview():
             try:
                 return bytes(value).decode()
@@ -147,6 +166,8 @@ def _in_order(item: Json) -> tuple[int, float, str]:
 def _from_array_library(value: Any) -> object:
     """Frames and arrays, whose `repr` leaves rows out. None of these libraries is imported."""
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
+    if frames.is_frame(value) and math.prod(value.shape) > limits.VALUES:
+        raise _TooLarge  # now, and not after making an object of every cell
     if ("pandas", "DataFrame") in kinds:
         labelled = type(value.index).__name__ != "RangeIndex"
         frame = value.reset_index(allow_duplicates=True) if labelled else value
@@ -155,6 +176,8 @@ def _from_array_library(value: Any) -> object:
         return value.to_dict() if value.index.is_unique else list(value.items())
     if ("polars", "DataFrame") in kinds:
         return value.to_dicts()
+    if ("polars", "Series") in kinds:
+        return value.to_list()
     if any(library in ("numpy", "pandas") for library, _ in kinds) and hasattr(value, "tolist"):
         return value.tolist()
     return value

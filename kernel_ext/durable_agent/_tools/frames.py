@@ -1,0 +1,158 @@
+"""Data frames as tables: compact text for the model, and cells for the person."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._core.data import Json, well_formed
+from .libraries import is_a
+
+ROWS = 50
+COLUMNS = 30
+CELL = 200
+"""Characters in a cell that the person sees."""
+TEXT = 8_000
+"""Characters in a table that the model reads."""
+
+_LAYOUTS = [(ROWS, 2_000), (ROWS, CELL), (25, CELL), (25, 60), (10, 60), (5, 30)]
+"""Rows, and characters in a cell. The model gets the first that fits."""
+_TAIL = 10
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """As much of a table as is ever shown."""
+
+    title: str
+    columns: list[str]
+    types: list[str]
+    head: list[list[str]]
+    tail: list[list[str]]
+    """The last rows, if they are known. They may be in `head` too."""
+    total_rows: int
+    total_columns: int
+
+    def item(self) -> dict[str, Json]:
+        return {
+            "type": "table",
+            "columns": [_cut(name, CELL) for name in self.columns],
+            "rows": [[_cut(cell, CELL) for cell in row] for row in self.head],
+            "total_rows": self.total_rows,
+            "total_columns": self.total_columns,
+        }
+
+    def text(self) -> str:
+        for rows, width in _LAYOUTS:
+            if len(text := self._laid_out(rows, width)) <= TEXT:
+                break
+        return text
+
+    def _laid_out(self, most: int, width: int) -> str:
+        head, tail = self.head[:most], []
+        if self.total_rows > most and self.tail:
+            head, tail = head[: most - most // 5], self.tail[-(most // 5) :]
+
+        def line(cells: Sequence[str]) -> str:
+            return " | ".join(_on_one_line(_cut(cell, width)) for cell in cells)
+
+        named = zip(self.columns, self.types, strict=True)
+        lines = [
+            self.title,
+            " | ".join(_on_one_line(f"{_cut(n, 80)} ({_cut(kind, 40)})") for n, kind in named),
+            *map(line, head),
+        ]
+        if rows := self.total_rows - len(head) - len(tail):
+            lines.append(f"[{count(rows, 'row')} left out]")
+        lines += map(line, tail)
+        if columns := self.total_columns - len(self.columns):
+            lines.append(f"[{count(columns, 'more column')} left out]")
+        if any(len(cell) > width for row in head + tail for cell in row):
+            lines.append(f"[Cells are cut to {width:,} characters]")
+        return "\n".join(lines)
+
+
+def is_frame(value: object) -> bool:
+    return is_a(value, "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series")
+
+
+def shape(frame: Any) -> str:
+    return " × ".join(map(count, frame.shape, ("row", "column")))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def excerpt(frame: Any) -> Excerpt:
+    library = "pandas" if is_a(frame, "pandas.DataFrame", "pandas.Series") else "Polars"
+    series = len(frame.shape) == 1
+    title = f"{library} {'Series' if series else 'DataFrame'}, {shape(frame)}"
+    if series:
+        frame = frame.to_frame("value" if frame.name in (None, "") else frame.name)
+    read = _pandas_columns if library == "pandas" else _polars_columns
+    head, labels = read(frame, slice(ROWS))
+    tail, _ = read(frame, slice(max(len(frame) - _TAIL, 0), None))
+    return Excerpt(
+        title,
+        [name for name, _, _ in head],
+        [kind for _, kind, _ in head],
+        cells(list(zip(*(values for _, _, values in head), strict=True))),
+        cells(list(zip(*(values for _, _, values in tail), strict=True))),
+        len(frame),
+        frame.shape[1] + labels,
+    )
+
+
+_Column = tuple[str, str, list[Any]]
+"""A name, a type and values."""
+
+
+def _pandas_columns(frame: Any, rows: slice) -> tuple[list[_Column], int]:
+    """Also how many columns the index adds. It often holds the labels, as after `groupby`."""
+    index = frame.index
+    plain = is_a(index, "pandas.RangeIndex") and (index.start, index.step) == (0, 1)
+    levels = 0 if plain and index.name is None else index.nlevels
+    part = frame.iloc[rows, :COLUMNS]
+    found = [
+        ("index" if name is None else name, part.index.get_level_values(level))
+        for level, name in enumerate(index.names[:levels])
+    ]
+    found += part.items()
+    return [(_label(name), str(c.dtype), c.tolist()) for name, c in found[:COLUMNS]], levels
+
+
+def _polars_columns(frame: Any, rows: slice) -> tuple[list[_Column], int]:
+    columns = frame.get_columns()[:COLUMNS]
+    return [(_label(c.name), str(c.dtype), c[rows].to_list()) for c in columns], 0
+
+
+def _label(name: object) -> str:
+    parts = name if isinstance(name, tuple) else (name,)
+    return " ".join(filter(None, map(cell, parts)))
+
+
+def cells(rows: Sequence[Sequence[object]]) -> list[list[str]]:
+    return [[cell(value) for value in row] for row in rows]
+
+
+def cell(value: object) -> str:
+    match value:
+        case None:
+            return "null"
+        case float() if value != value:
+            return "NaN"
+        case float():
+            return repr(round(float(value), 6)) if abs(value) >= 1 else f"{value:.6g}"
+        case datetime.datetime():
+            return str(value).removesuffix(" 00:00:00")
+    # One over the widest layout, so that the cut is noticed.
+    return well_formed(str(value)[: _LAYOUTS[0][1] + 1])
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _on_one_line(text: str) -> str:
+    return text.replace("|", "\\|").replace("\r", "\\r").replace("\n", "\\n")

@@ -1,0 +1,18 @@
+"""Knows the types of optional libraries by name, so that none of them is imported."""
+
+import functools
+
+
+@functools.lru_cache(maxsize=512)
+def _lineage(kind: type) -> frozenset[str]:
+    return frozenset(
+        f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__
+    )
+
+
+def is_a(value: object, *names: str) -> bool:
+    """`names` are a top-level package and a class, as in "pandas.DataFrame"."""
+    try:
+        return not _lineage(type(value)).isdisjoint(names)
+    except TypeError:  # a metaclass has made the class unhashable
+        return False

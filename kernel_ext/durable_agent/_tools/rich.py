@@ -1,0 +1,170 @@
+"""Frames and images, in results and prompts: text for the model, and items for the person."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._core import limits
+from .._core.data import Json, as_text, shorten, well_formed
+from .._core.errors import InvalidInput
+from . import frames, images
+from .values import Presentation, describe, explain, to_data
+
+__all__ = ["Gallery", "Presentation", "is_rich", "present", "prompt_parts"]
+
+ITEMS = 20
+"""Tables and images in one result or prompt."""
+
+_PLAIN = frozenset([str, int, float, bool, type(None)])
+
+
+def present(value: object) -> Presentation | None:
+    """None for a value with no frame or image in it. This never fails: the tool has already run."""
+    if type(value) in _PLAIN:
+        return None
+    try:
+        if isinstance(value, Presentation):
+            return value
+        if not is_rich(value):
+            return None
+        gallery = Gallery()
+        return Presentation(gallery.add(value), gallery.items)
+    except (Exception, SystemExit):
+        return None
+
+
+def is_rich(value: object) -> bool:
+    """Whether it is a frame or an image, or holds one."""
+    waiting, seen = [value], set()
+    while waiting and len(seen) < limits.VALUES:
+        one = waiting.pop()
+        if id(one) in seen:
+            continue
+        seen.add(id(one))
+        if type(one) not in (dict, list) and _is_item(one):
+            return True
+        waiting += [inner for inner in _contents(one) if type(inner) not in _PLAIN]
+    return False
+
+
+def _is_item(value: object) -> bool:
+    return frames.is_frame(value) or images.is_image(value) or images.may_draw_itself(value)
+
+
+def _contents(value: object) -> Sequence[object]:
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list | tuple):
+        return value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, f.name, None) for f in dataclasses.fields(value) if f.repr]
+    return ()
+
+
+class _Refused(BaseException):
+    """Not an Exception, which `to_data` would take for one value's trouble, and go on."""
+
+
+@dataclass
+class Gallery:
+    """Gathers the items of one result or prompt, and gives the text that stands for each."""
+
+    strict: bool = False
+    """Refuse what cannot be shown, rather than leave a note in its place."""
+    items: list[dict[str, Json]] = field(default_factory=list)
+    _marks: dict[int, tuple[object, str]] = field(default_factory=dict)
+    """By id, with the image itself so that the id stays its own."""
+
+    def add(self, value: object) -> str:
+        tables: list[str] = []
+
+        def replace(inner: object) -> str | None:
+            if not _is_item(inner):
+                return None
+            text = self._add_item(inner)
+            if inner is value or not frames.is_frame(inner):
+                return text
+            # Inside JSON, a table would lose its lines.
+            tables.append(f"[table {len(tables) + 1}] {text}")
+            return f"[table {len(tables)}]"
+
+        try:
+            data = to_data(value, replace)
+        except _Refused as refusal:
+            raise InvalidInput(f"{refusal}. Nothing was sent.") from None
+        return "\n\n".join([as_text(data), *tables])
+
+    def has(self, image: object) -> bool:
+        return id(images.whole(image)) in self._marks
+
+    def forget(self, image: object) -> None:
+        """It may be drawn on further, and is then another picture."""
+        self._marks.pop(id(images.whole(image)), None)
+
+    def _add_item(self, value: object) -> str:
+        try:
+            if self.has(value):  # as in `return figure, axes`
+                return self._marks[id(images.whole(value))][1]
+            if len(self.items) >= ITEMS:
+                raise images.NoImage(f"there is room for {ITEMS} tables and images. Give fewer")
+            return self._add_frame(value) if frames.is_frame(value) else self._add_image(value)
+        except Exception as error:
+            if not frames.is_frame(value) and not images.is_image(value):
+                return describe(value)  # it only might have drawn itself
+            why = str(error) if isinstance(error, images.NoImage) else explain(error)
+            if self.strict:
+                raise _Refused(f"The {type(value).__name__} cannot be attached: {why}") from None
+            return f"[The {type(value).__name__} is left out: {why}.]"
+
+    def _add_frame(self, frame: object) -> str:
+        table = frames.excerpt(frame)
+        self.items.append(table.item())
+        return table.text()
+
+    def _add_image(self, image: object) -> str:
+        self.items.append(images.image_item(image))
+        mark = f"[image {sum(item['type'] == 'image' for item in self.items)}]"
+        # A `repr` with an address in it would differ in the next process.
+        if not images.is_image(image) and " at 0x" not in (said := describe(image)):
+            mark += f" {shorten(said, 2_000)}"
+        self._marks[id(images.whole(image))] = images.whole(image), mark
+        return mark
+
+
+def prompt_parts(parts: Sequence[object]) -> tuple[str, list[dict[str, Json]]]:
+    """The text and the items of a prompt such as `["What is this?", figure]`."""
+    gallery, texts = Gallery(strict=True), []
+    for number, part in enumerate(parts, 1):
+        if isinstance(part, str):
+            texts.append(well_formed(part))
+        elif isinstance(part, Presentation):
+            texts.append(well_formed(part.text or ""))
+            gallery.items += part.items
+        elif isinstance(part, os.PathLike):
+            texts.append(gallery.add(_read_image(Path(part))))
+        elif is_rich(part):
+            texts.append(gallery.add(part))
+        else:
+            raise InvalidInput(
+                f"Part {number} of the prompt is {shorten(describe(part))}. A part is text, a data "
+                "frame, a figure, an image or the Path of one. Nothing was sent. "
+                "To send it as text, wrap it in str()."
+            )
+    return "\n\n".join(filter(None, texts)), gallery.items
+
+
+def _read_image(path: Path) -> bytes:
+    try:
+        path = path.expanduser()
+        if not path.is_file():
+            raise images.NoImage("there is no such file. Check the path")
+        with path.open("rb") as file:
+            data = file.read(images.BYTES)
+        if images.media_type(data) is None:
+            raise images.NoImage("it is not PNG, JPEG, GIF or WebP. For text, use .read_text()")
+        images.require_small(path.stat().st_size)
+    except (OSError, images.NoImage) as error:
+        raise InvalidInput(f"{path} cannot be attached: {error}. Nothing was sent.") from None
+    return data
