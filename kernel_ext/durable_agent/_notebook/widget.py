@@ -57,7 +57,8 @@ class Timeline(anywidget.AnyWidget):
         gone = {*self._base_rows, *(row["key"] for row in sent)} - {
             r["key"] for r in picture["rows"]
         }
-        if gone or len(changed) > MOST_CHANGES:
+        # Changes are cumulative, so an image among them would be sent again with every token.
+        if gone or len(changed) > MOST_CHANGES or any("shown" in row for row in changed):
             self._frames = self._snapshot(picture, base + 1)
         else:
             self._changes = {"base": base, "panels": picture["panels"], "rows": changed}

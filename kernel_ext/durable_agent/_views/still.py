@@ -2,13 +2,18 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from datetime import UTC, datetime
 from html import escape
 
 from markdown_it import MarkdownIt
 
 from .._core.data import visible
+from . import shown
+from .figures import cost_in_words, counted, dollars
+from .listings import text_of
 from .rows import Drawn
+from .sections import sections
 
 _OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
 How = Callable[[str, str], str] | None
@@ -44,6 +49,7 @@ def _cost(row: Drawn) -> str:
         parts.append(f"{row['ended_at'] - row['attempts'][-1]['started_at']:.2f} s")
     if row["usage"]:
         parts.append(f"{row['usage']['input_tokens']}+{row['usage']['output_tokens']} tokens")
+        parts += [dollars(cost)] if (cost := row["usage"].get("cost")) else []
     return ", ".join(parts)
 
 
@@ -62,6 +68,8 @@ def _heading(panel: Drawn, run: Drawn) -> str:
         "scripted model" if run["scripted"] else run["model"],
         run["status"],
         "from the journal" if run["from_journal"] else "",
+        cost_in_words(run["usage"].get("cost", 0)),
+        *(budget["text"] for budget in run.get("budgets", ())),
     ]
     return visible(" · ".join(filter(None, parts)))
 
@@ -70,12 +78,40 @@ def _from_python(session: str, code: str) -> str:
     return f'Journal().session({session!r}).approve("{code}"). To refuse: .deny(...)'
 
 
-def _gate(panel: Drawn, gate: Drawn, how: How = _from_python) -> list[str]:
-    return [
-        visible(" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))),
-        visible(gate["arguments"]),
-        *([visible(f"To approve: {how(panel['session'], gate['code'])}")] if how else []),
-    ]
+def _gate(session: str, gate: Drawn, how: How) -> list[str]:
+    lines = [" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))]
+    if "preview" in gate:
+        # The margin keeps a line of it from passing for one of ours.
+        lines += [f"│ {line}" for line in text_of(gate["preview"]).removesuffix("\n").split("\n")]
+    lines.append(gate["arguments"])
+    if "deadline" in gate:
+        when = datetime.fromtimestamp(gate["deadline"], UTC)
+        lines.append(f"Denied unless it is approved by {when:%Y-%m-%d %H:%M:%S} UTC.")
+    lines += [f"To approve: {how(session, gate['code'])}"] if how else []
+    return [*map(visible, lines)]
+
+
+def _under(panel: Drawn, row: Drawn, how: How) -> str:
+    """The text that goes under a row."""
+    lines = [visible(f"The model was told: {text}") for text in row.get("told", ())]
+    lines += _gate(panel["session"], row["gate"], how) if row["gate"] else []
+    if child := row.get("child"):
+        usage = child["usage"]
+        facts = [f"Subagent {child['session']}", child["status"], counted(child["steps"], "step")]
+        facts += [f"{usage['input_tokens']}+{usage['output_tokens']} tokens"]
+        facts += [cost_in_words(usage["cost"]), child["reason"]]
+        lines.append(visible(" · ".join(filter(None, facts))))
+        for step in child["gates"]:
+            lines.append(visible(f"Step {step['number']} of {step['session']}, {step['name']}"))
+            lines += _gate(step["session"], step["gate"], how)
+    return "\n".join(lines)
+
+
+def _breaks(row: Drawn) -> list[str]:
+    labels = [*row["breaks"]]
+    if "saved" in row:
+        labels[-1] += f". {row['saved']}"
+    return [f"┄┄ {label} ┄┄" for label in labels]
 
 
 def _preamble(panel: Drawn) -> list[str]:
@@ -87,18 +123,22 @@ def _preamble(panel: Drawn) -> list[str]:
     ]
 
 
-def _rows(picture: Drawn, panel: Drawn, run: Drawn) -> Iterator[Drawn]:
-    return (r for r in picture["rows"] if (r["panel"], r["run"]) == (panel["id"], run["id"]))
+def _postscript(panel: Drawn) -> list[str]:
+    lines = [f"Queued {item['kind']}: {item['text']}" for item in panel.get("queued", ())]
+    if tools := panel.get("allowed"):
+        lines.append(f"Always allowed in this session: {', '.join(tools)}")
+    return [*map(visible, lines)]
 
 
 def row_as_text(panel: Drawn, row: Drawn, how: How) -> list[str]:
     cost = f"  ({cost})" if (cost := _cost(row)) else ""
     head = f"{row['number']:>3} {_marks(row)} {visible(_label(row)):<10}"
-    gate = "\n".join(_gate(panel, row["gate"], how)) if row["gate"] else ""
+    under = _under(panel, row, how).splitlines()
+    under += [line for item in row.get("shown", ()) for line in shown.as_lines(item)]
     return [
         f"{head} {_status(row):<8} {_summary(row)}{cost}".rstrip(),
-        *(f"       {text}" for text in gate.splitlines()),
-        *(f"    ┄┄ {label} ┄┄" for label in row["breaks"]),
+        *(f"       {text}" for text in under),
+        *(f"    {label}" for label in _breaks(row)),
     ]
 
 
@@ -106,31 +146,35 @@ def as_plain_text(picture: Drawn, how: How = _from_python) -> str:
     lines: list[str] = []
     for panel in picture["panels"]:
         lines += _preamble(panel)
-        for run in panel["runs"]:
-            lines.append(_heading(panel, run))
-            for row in _rows(picture, panel, run):
-                lines += row_as_text(panel, row, how)
-            lines += [harmless(run["reason"])] if run["reason"] else []
-            lines += ["", harmless(run["answer"]["text"]), ""] if run["answer"] else []
+        for section in sections(panel, picture["rows"]):
+            if run := section.run:
+                lines.append(_heading(panel, run))
+                lines += [line for row in section.rows for line in row_as_text(panel, row, how)]
+                lines += [harmless(run["reason"])] if run["reason"] else []
+                lines += ["", harmless(run["answer"]["text"]), ""] if run["answer"] else []
+            lines += [line for row in section.after for line in row_as_text(panel, row, how)]
+        lines += _postscript(panel)
     return "\n".join(lines).rstrip()
 
 
 def as_html(picture: Drawn, css_class: str = "", how: How = _from_python) -> str:
     """With a `css_class`, this is the copy that a live widget hides."""
+
+    def table(panel: Drawn, rows: list[Drawn]) -> str:
+        body = "".join(_html_row(panel, row, not css_class, how) for row in rows)
+        return body and f'<table style="margin-left:0"><tbody>{body}</tbody></table>'
+
     parts: list[str] = []
     for panel in picture["panels"]:
         parts += [f"<p><small>{escape(line)}</small></p>" for line in _preamble(panel)]
-        for run in panel["runs"]:
-            parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
-            rows = "".join(
-                _html_row(panel, r, not css_class, how) for r in _rows(picture, panel, run)
-            )
-            parts.append(f'<table style="margin-left:0"><tbody>{rows}</tbody></table>')
-            parts += [f"<p>{escape(harmless(run['reason']))}</p>"] if run["reason"] else []
-            if answer := run["answer"]:
-                text = harmless(answer["text"])
-                is_prose = answer["format"] == "markdown"
-                parts.append(_markdown().render(text) if is_prose else f"<pre>{escape(text)}</pre>")
+        for section in sections(panel, picture["rows"]):
+            if run := section.run:
+                parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
+                parts.append(table(panel, section.rows))
+                parts += [f"<p>{escape(harmless(run['reason']))}</p>"] if run["reason"] else []
+                parts += [_html_answer(run["answer"])] if run["answer"] else []
+            parts.append(table(panel, section.after))
+        parts += [f"<p><small>{escape(line)}</small></p>" for line in _postscript(panel)]
     classes = f"da-static {css_class} tex2jax_ignore mathjax_ignore"
     return f'<div class="{classes}">{"".join(parts)}</div>'
 
@@ -139,15 +183,21 @@ def as_stills(picture: Drawn, css_class: str = "") -> dict[str, str]:
     return {"text/plain": as_plain_text(picture), "text/html": as_html(picture, css_class)}
 
 
+def _html_answer(answer: Drawn) -> str:
+    text = harmless(answer["text"])
+    is_prose = answer["format"] == "markdown"
+    return str(_markdown().render(text)) if is_prose else f"<pre>{escape(text)}</pre>"
+
+
 def _html_row(panel: Drawn, row: Drawn, tagged: bool, how: How) -> str:
     cells = [str(row["number"]), _marks(row), visible(_label(row)), _status(row)]
     cells += [_summary(row), _cost(row)]
     tags = f' data-step="{row["number"]}" data-status="{row["status"]}"' if tagged else ""
     html = f"<tr{tags}>{''.join(f'<td {_CELL}>{escape(cell)}</td>' for cell in cells)}</tr>"
-    extras = [f"<i>┄┄ {escape(label)} ┄┄</i>" for label in row["breaks"]]
-    if row["gate"]:
-        gate = escape("\n".join(_gate(panel, row["gate"], how)))
-        extras.insert(0, f'<pre style="margin:0;white-space:pre-wrap">{gate}</pre>')
+    extras = [*map(shown.as_html, row.get("shown", ()))]
+    extras += [f"<i>{escape(label)}</i>" for label in _breaks(row)]
+    if under := _under(panel, row, how):
+        extras.insert(0, f'<pre style="margin:0;white-space:pre-wrap">{escape(under)}</pre>')
     return html + "".join(f'<tr><td></td><td colspan="5" {_CELL}>{x}</td></tr>' for x in extras)
 
 

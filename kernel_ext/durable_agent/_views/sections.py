@@ -1,0 +1,26 @@
+"""Which rows go under which run. labextension/src/view/sections.ts does the same for the view."""
+
+from dataclasses import dataclass, field
+
+from .rows import Drawn
+
+
+@dataclass
+class Section:
+    run: Drawn | None
+    """None for what comes before any run."""
+    rows: list[Drawn] = field(default_factory=list)
+    after: list[Drawn] = field(default_factory=list)
+    """Steps of no run, such as a reset, that follow this one's answer."""
+
+
+def sections(panel: Drawn, rows: list[Drawn]) -> list[Section]:
+    current = start = Section(None)
+    by_run = {run["id"]: Section(run) for run in panel["runs"]}
+    for row in (row for row in rows if row["panel"] == panel["id"]):
+        if own := by_run.get(row["run"]):
+            own.rows += [*own.after, row]
+            own.after, current = [], own
+        else:
+            current.after.append(row)
+    return [start, *by_run.values()]
