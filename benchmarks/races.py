@@ -114,14 +114,19 @@ def _reopen_and_fork(
 
     with bench.file(closed["ours"]) as deep:
         bench.own("deepen", path=deep, turns=sizes.turns, depth=sizes.depth)
+        subjects = list(closed)
         for _ in range(sizes.rounds):
-            for subject in closed:
+            for subject in subjects:
                 figures = on_copy("reopen", subject, closed[subject])
                 reopen[subject].append(figures["ms"])
                 warm[subject].append(figures["fork_ms"])
                 after_kill[subject].append(on_copy("reopen", subject, killed[subject])["ms"])
                 cold[subject].append(on_copy("fork", subject, closed[subject])["ms"])
             cold["deep"].append(on_copy("fork", "ours", deep)["ms"])
+            if sizes.drops_slow_peers:
+                quickest = min(reopen[name][0] + cold[name][0] for name in closed if name in PEERS)
+                limit = CUT_OFF * quickest
+                subjects = [s for s in subjects if s == "ours" or reopen[s][0] + cold[s][0] < limit]
         sizes_of_forks = [event_bytes(closed["ours"]), event_bytes(deep)]
 
     results.samples |= {"reopen": reopen, "after a kill": after_kill, "fork": cold, "warm": warm}

@@ -35,7 +35,7 @@ def timeline(bench: Bench, sizes: Sizes, results: Results) -> None:
             page = launch_chromium(playwright).new_page(viewport={"width": 1400, "height": 900})
             page.set_default_timeout(600_000)
             notebook = lab.open(page, "bench.ipynb")
-            for number in range(2 * sizes.rounds if sizes.rounds > 1 else 1):
+            for number in range(sizes.rounds):
                 with bench.file() as path:
                     alone = bench.trial("run", "ours", path=path, turns=sizes.turns)
                 times["alone"].append(alone["ms_a_turn"])

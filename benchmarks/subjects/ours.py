@@ -1,6 +1,7 @@
 """durable-agent, through its public API and with nothing switched off."""
 
 import asyncio
+import importlib
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,8 @@ class Ours:
 
         self.model: Any = ScriptedModel(script)
         if workload.address:
-            import openai  # noqa: F401  (no subject is timed while it imports)
+            for name in ("openai", "genai_prices"):  # no subject is timed while it imports
+                importlib.import_module(name)
 
             self.model = Clocked("script", base_url=workload.address, api_key="none")
             self.model.workload = workload
