@@ -10,13 +10,13 @@ import durable_agent
 from durable_agent import testing
 
 MEMBERS = {
-    "Agent": "name run start",
-    "Run": "cancel output pause pending reason resume session status steps usage wait",
-    "Step": "attempts code ended_at error id input kind name number output session started_at "
-    "status",
-    "Session": "approve archive deny document edit fork messages name parent resume runs steps "
-    "usage",
-    "Journal": "close document edit path purge resume session sessions sql",
+    "Agent": "as_tool name run start",
+    "Run": "cancel output pause pending reason resume session status steps stream usage wait",
+    "Step": "attempts child code ended_at error id input kind name number output session "
+    "started_at status",
+    "Session": "allow allowed approve approve_all archive compact deny document edit events fork "
+    "messages name parent queued reset resume revoke runs search steer steps usage",
+    "Journal": "close document edit path purge resume search session sessions sql",
 }
 ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"
 ERRORS += " JournalDamaged"

@@ -1,7 +1,8 @@
 """`Agent`: a model, instructions and tools, known by a name."""
 
+import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,23 @@ from .._runtime.agents import Definition, registry
 from .._runtime.calls import current_flight, scratch_journal
 from .._runtime.engine import Engine, engine_for, engines
 from .._runtime.lines import checked_name, checked_prompt
-from .._tools.function import FunctionTool
+from .._tools.function import FunctionTool, Policy
 from .._tools.interface import Tool
+from .._tools.rich import prompt_parts
 from . import host
 from .journal import Journal
 from .run import Run
 from .session import Session
+from .subagent import Subagent
 
-_SETTINGS = ("model", "instructions", "tools", "output_type", "max_turns")
+_LIMITS = ("max_turns", "context_window", "token_budget", "cost_budget", "approval_timeout")
+_SETTINGS = ("model", "instructions", "tools", "output_type", *_LIMITS)
+
+Prompt = str | Sequence[object]
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
 
 
 class Agent:
@@ -38,6 +48,11 @@ class Agent:
         output_type: A type that pydantic can check. The answer is text by default.
         max_turns: A run pauses after this many model calls.
         journal: A `Journal` or a path. By default, the notebook's own.
+        context_window: The model's, in tokens. Before it fills, the start of the conversation
+            is summarised in the background.
+        token_budget: A run pauses once it and its subagents have used this many tokens.
+        cost_budget: The same, in US dollars. It pauses too if a price is unknown.
+        approval_timeout: Seconds after which a gate that nobody has decided denies its call.
 
     All but `name` and `journal` can be assigned to later, with effect from the next call.
     """
@@ -47,6 +62,10 @@ class Agent:
     tools: tuple[Tool, ...]
     output_type: Any
     max_turns: int
+    context_window: int | None
+    token_budget: int | None
+    cost_budget: float | None
+    approval_timeout: float | None
 
     def __init__(
         self,
@@ -58,12 +77,17 @@ class Agent:
         output_type: Any = None,
         max_turns: int = 100,
         journal: Journal | str | os.PathLike[str] | None = None,
+        context_window: int | None = None,
+        token_budget: int | None = None,
+        cost_budget: float | None = None,
+        approval_timeout: float | None = None,
     ) -> None:
         self._name = checked_name(name, "An agent's name")
         self._cached: Definition | None = None
         self._output: TypeAdapter[Any] | None = None
         self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)
-        given = (model, instructions, tools, output_type, max_turns)
+        limits = (max_turns, context_window, token_budget, cost_budget, approval_timeout)
+        given = (model, instructions, tools, output_type, *limits)
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
         self._announce()
@@ -92,6 +116,18 @@ class Agent:
                 raise refuse("is text")
             case "max_turns" if type(value) is not int or value < 1:
                 raise refuse("is a whole number from 1 up")
+            case "context_window" | "token_budget" | "cost_budget" | "approval_timeout" if (
+                value is None
+            ):
+                pass
+            case "context_window" if type(value) is not int or value < 256:
+                raise refuse("is a whole number of tokens from 256 up, or None")
+            case "token_budget" if type(value) is not int or value < 1:
+                raise refuse("is a whole number of tokens from 1 up, or None")
+            case "cost_budget" if not _is_amount(value):
+                raise refuse("is a number of US dollars above zero, or None")
+            case "approval_timeout" if not _is_amount(value):
+                raise refuse("is a number of seconds above zero, or None")
             case "tools" if isinstance(value, str) or not isinstance(value, Iterable):
                 raise refuse("is a list of functions")
             case "tools":
@@ -107,6 +143,9 @@ class Agent:
         return value
 
     def _as_tools(self, functions: Iterable[Any]) -> tuple[Tool, ...]:
+        functions = list(functions)
+        if agent := next((f for f in functions if isinstance(f, Agent)), None):
+            raise InvalidInput(f"To give {agent.name!r} tasks, put its .as_tool() in tools=.")
         tools = tuple(f if isinstance(f, FunctionTool) else FunctionTool(f) for f in functions)
         names = [tool.spec.name for tool in tools]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -133,15 +172,28 @@ class Agent:
                 instructions=well_formed(self.instructions),
                 tools={tool.spec.name: tool.spec for tool in tools},
                 output_schema=self._output.json_schema() if self._output else None,
-                max_turns=self.max_turns,
+                **{limit: getattr(self, limit) for limit in _LIMITS},
             )
             by_name = {tool.spec.name: tool for tool in tools}
             known = self._cached = Definition(spec, self.model, by_name, self._output)
         return known
 
+    def as_tool(
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        needs_approval: Policy = False,
+    ) -> FunctionTool[..., Any]:
+        """This agent as a tool for another. Each call runs in a child session of the caller's.
+
+        The child's gates show on the caller's run, and its usage adds to that run's.
+        """
+        return Subagent(self, name, description, needs_approval)
+
     def run(
         self,
-        prompt: str,
+        prompt: Prompt,
         *,
         session: Session | str | None = None,
         request_id: str | None = None,
@@ -153,7 +205,7 @@ class Agent:
         run fails.
 
         Args:
-            prompt: The user's message.
+            prompt: The user's message: text, or a list of text, images and data frames.
             session: The conversation to continue. By default the run gets one of its own.
             request_id: Names this run in the journal, so that asking twice gives the same one.
             fresh: Do it again, even if the journal has the answer.
@@ -162,7 +214,7 @@ class Agent:
 
     def start(
         self,
-        prompt: str,
+        prompt: Prompt,
         *,
         session: Session | str | None = None,
         request_id: str | None = None,
@@ -173,7 +225,7 @@ class Agent:
 
     def _send(
         self,
-        text: str,
+        given: Prompt,
         session: Session | str | None,
         request_id: str | None,
         fresh: bool,
@@ -181,6 +233,7 @@ class Agent:
         magic: bool = False,
         rewinds: bool = False,
     ) -> Run:
+        text, items = prompt_parts(given) if isinstance(given, list | tuple) else (given, [])
         text = checked_prompt(text)
         if request_id is None and (flight := current_flight.get()):
             # A tool that is run again after a crash finds the runs that it had started.
@@ -198,6 +251,7 @@ class Agent:
             request_id=None if request_id is None else checked_name(request_id, "request_id"),
             fresh=fresh,
             rewinds=rewinds,
+            items=items,
         )
         self._definition()
         engine = session._engine if isinstance(session, Session) else self._open()

@@ -10,14 +10,16 @@ from weakref import WeakSet
 
 from .._core.catalog import SessionEntry
 from .._core.errors import InvalidInput, RunFailed
+from .._runtime import children
 from .._runtime.engine import Engine, engine_for
 from .._runtime.lines import checked_name
 from .._runtime.purge import purge
 from .._store.log import Reader
 from .._tools.document import Document
-from . import documents, host
+from . import documents, host, search
 from .run import Run
 from .session import Session
+from .step import Step
 from .table import Table
 
 D = TypeVar("D", bound=Document)
@@ -95,7 +97,7 @@ class Journal:
             untouched = run and run.paused and run.paused.cause in ("fork", "edit")
             return bool(
                 run and not untouched and not (entry.old_line_of and run.status != "running")
-            )
+            ) and not any(children.owners(self._engine.ledger, self._engine.ledger.line(entry.id)))
 
         ids = self._engine.loop.read(lambda: [e.id for e in self._entries() if wanted(e)])
         runs = [Session(self._engine, session)._go_on() for session in ids]
@@ -107,6 +109,11 @@ class Journal:
                 with contextlib.suppress(RunFailed):
                     run._settle()
         return [run.session._in_the_way(run) for run in runs]
+
+    def search(self, text: str) -> list[Step]:
+        """The steps that hold the text, in any case, in all sessions that are not archived."""
+        found = search.in_journal(self._engine, search.checked_text(text))
+        return [Step(self._engine, session, step) for session, step in found]
 
     def document(self, document: type[D]) -> D:
         """A copy of a document with `scope="journal"`."""

@@ -1,6 +1,5 @@
 """`Run`: the work that one prompt sets off."""
 
-import asyncio
 import contextlib
 import copy
 from collections.abc import Callable, Generator, Iterator
@@ -10,11 +9,11 @@ from .._core import state
 from .._core.data import as_text, encode, shorten
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
-from .._runtime import commands
+from .._runtime import children, commands
 from .._runtime.agents import AgentSource
 from .._runtime.engine import Engine
 from .._runtime.standing import Standing, has_settled, standing
-from . import host
+from . import host, streams
 from .documents import held_here
 from .step import Step
 
@@ -86,12 +85,26 @@ class Run:
 
     @property
     def pending(self) -> list[Step]:
-        """The steps that wait at a gate."""
-        return self._read(lambda line, run: [Step(self._engine, line.id, s) for s in run.pending])
+        """The steps that wait at a gate, its subagents' too."""
+
+        def gates(line: state.Line, run: state.Run) -> list[Step]:
+            found = children.pending(self._engine.ledger, line, run)
+            return [Step(self._engine, home.id, step) for home, step in found]
+
+        return self._read(gates)
 
     @property
     def usage(self) -> Usage:
-        return self._read(lambda line, run: run.usage)
+        """Over every attempt, with its summaries and its subagents."""
+        return self._read(lambda line, run: children.usage_of(self._engine.ledger, run))
+
+    def stream(self) -> streams.Text:
+        """The text of its replies from the start, and then as it arrives: `for` or `async for`.
+
+        It ends when `run()` would return, and raises `RunFailed` as that does.
+        """
+        host.current().waiting_for(self)
+        return streams.Text(self._engine, self._session, self._id)
 
     @property
     def session(self) -> "Session":
@@ -138,14 +151,7 @@ class Run:
         here = host.current()
         here.waiting_for(self)
         impatient = here.waits_alone and not here.hears_clicks_in_await
-        ended = asyncio.wrap_future(self._engine.when(self._session, self._until(impatient)))
-        try:
-            # In slices, because ipykernel 7 acts on Stop only when its event loop next wakes.
-            while not ended.done():
-                await asyncio.wait([ended], timeout=0.25 if here.waits_alone else None)
-            ended.result()
-        finally:
-            ended.cancel()
+        await streams.wait_for(self._engine, self._session, self._until(impatient))
         return self._at_end()
 
     def _until(self, needs_a_person: bool) -> Callable[[], bool]:
@@ -153,7 +159,12 @@ class Run:
 
         def ready() -> bool:
             line, run = self._locate()
-            for _, name in held & self._engine.scheduler.attempts.blocked.get(line.id, set()):
+            below = children.descendants(self._engine.ledger, run) if held else ()
+            blocked, lines = (
+                self._engine.scheduler.attempts.blocked,
+                [line, *(c.line for c in below)],
+            )
+            for _, name in held & {key for each in lines for key in blocked.get(each.id, ())}:
                 raise InvalidInput(
                     f"The run needs {name}, which the code that waits for it is changing. "
                     "It goes on once that ends. Wait for it outside the tool or the edit() block."

@@ -1,24 +1,24 @@
 """`Session`: one named line of history."""
 
 import enum
-import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from .._core import limits, state
-from .._core.data import Json, as_text, decode, encode
-from .._core.errors import InvalidInput, NotFound
+from .._core import state
+from .._core.data import as_text, decode, encode
+from .._core.errors import InvalidInput, NotFound, RunFailed
 from .._core.events import Usage
-from .._core.messages import Reply
-from .._models.scripted import ToolCall, to_reply
-from .._runtime import commands, forks
+from .._runtime import allowances, children, commands, forks, interjections
 from .._runtime.engine import Engine
-from .._runtime.lines import checked_name
+from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.standing import standing
 from .._tools.document import Document, require_document
-from .._tools.values import explain, to_data
-from . import documents, host
+from .._tools.function import FunctionTool
+from .._tools.values import to_data
+from . import documents, finding, host, search, streams
+from .queued import Queued
+from .replacements import as_result
 from .run import Run
 from .step import Step
 
@@ -75,12 +75,14 @@ class Session:
     def messages(self) -> list[dict[str, Any]]:
         """The conversation as the model sees it, in the shape of Chat Completions."""
         ledger = self._engine.ledger
-        return self._read(lambda line: [m.as_chat() for m in ledger.transcript(line).messages])
+        context = self._read(lambda line: ledger.transcript(line).context(line.context))
+        return [message.as_chat() for message in context]
 
     @property
     def usage(self) -> Usage:
-        """What this session has spent itself. A fork counts from zero."""
-        return self._read(lambda line: line.usage)
+        """What this session has spent, with its subagents. A fork counts from zero."""
+        ledger = self._engine.ledger
+        return self._read(lambda line: line.usage + children.in_progress(ledger, line.head))
 
     def approve(self, step: Step | str, arguments: Mapping[str, Any] | None = None) -> None:
         """Let a call through its gate, with other arguments if given. Returns at once.
@@ -95,48 +97,97 @@ class Session:
                 raise ValueError("they are too large")
         except ValueError as error:
             raise InvalidInput(f"Those arguments cannot be approved: {error}.") from None
-        self._call(
-            lambda line: commands.approve(self._engine, line, self._gated(line, step), edited)
-        )
+        self._call(lambda line: commands.approve(self._engine, *self._gated(line, step), edited))
 
     def deny(self, step: Step | str, reason: str = "") -> None:
         """Refuse a call. The model is told, with the reason. Returns at once."""
         text = as_text(to_data(reason or ""))
-        self._call(lambda line: commands.deny(self._engine, line, self._gated(line, step), text))
+        self._call(lambda line: commands.deny(self._engine, *self._gated(line, step), text))
 
-    def _gated(self, line: state.Line, step: object) -> state.Step:
-        if isinstance(step, Step):
-            return self._find(line, step)
-        code = re.fullmatch(r"(\d{1,9})-[0-9a-f]+", step.strip()) if isinstance(step, str) else None
-        if code is None:
-            raise InvalidInput(
-                f'Pass a Step, or the code that its gate shows, such as "5-a3f9c2", not {step!r}. '
-                "A number alone could decide a call that nobody has seen. Nothing was changed."
-            )
-        number = int(code[1])
-        if not 1 <= number <= len(line.steps) or line.step(number).code != code[0]:
-            raise InvalidInput(
-                f"No call in {self._engine.ledger.entry(line.id).name!r} has the code {code[0]!r}. "
-                "Nothing was changed. If the prompt was edited, look at the new gate and use its "
-                "code."
-            )
-        return line.step(number)
+    def _gated(self, line: state.Line, step: object) -> tuple[state.Line, state.Step]:
+        return finding.gated(self._engine.ledger, line, step)
 
     def _find(self, line: state.Line, at: object) -> state.Step:
-        name = self._engine.ledger.entry(line.id).name
-        number = at.number if isinstance(at, Step) else at
-        if isinstance(number, bool) or not hasattr(number, "__index__"):
-            raise InvalidInput(f"Pass a Step or its number, not {at!r}.")
-        number = number.__index__()
-        step = line.step(number) if 1 <= number <= len(line.steps) else None
-        if isinstance(at, Step) and (step is None or step.id != at.id):
-            raise NotFound(
-                f"That step {number} belongs to another session, not to {name!r}. "
-                "Nothing was changed. Use `step.session`, or a step of this session."
-            )
-        if step is None:
-            raise NotFound(f"{name!r} has no step {number}. Its steps are 1 to {len(line.steps)}.")
+        return finding.find(self._engine.ledger, line, at)
+
+    def approve_all(self) -> list[Step]:
+        """Approve every call that waits now, but for those whose gate warns. Returns them."""
+
+        def approve(line: state.Line) -> list[Step]:
+            approved = allowances.approve_all(self._engine, line)
+            return [Step(self._engine, home.id, step) for home, step in approved]
+
+        return self._call(approve)
+
+    def allow(self, tool: str | Callable[..., Any]) -> None:
+        """Always approve this tool here and in subagents, unless a call may repeat an effect.
+
+        No fork inherits this, nor does the new line of an edit.
+        """
+        name = _name_of(tool)
+        self._call(lambda line: allowances.allow(self._engine, line, name))
+
+    def revoke(self, tool: str | Callable[..., Any]) -> None:
+        """Undo `allow`, for every call that has not started."""
+        name = _name_of(tool)
+        self._call(lambda line: allowances.revoke(self._engine, line, name))
+
+    @property
+    def allowed(self) -> list[str]:
+        """The names of the tools that are always allowed."""
+        return self._read(self._engine.ledger.allowed)
+
+    def steer(self, text: str, *, request_id: str | None = None) -> Run:
+        """Tell the unfinished run something, at its next turn. Returns that run at once.
+
+        If there is none, the text is sent as a prompt to the session's last agent.
+        """
+        wish = _wish("steer", checked_prompt(text), request_id)
+        run = self._call(lambda line: interjections.steer(self._engine, line, wish).id)
+        return Run(self._engine, self._id, run)
+
+    def reset(self, note: str, *, request_id: str | None = None) -> None:
+        """Start a fresh context from a note: now, or at the next turn of an unfinished run.
+
+        The steps, the documents and the usage all stay.
+        """
+        wish = _wish("reset", checked_prompt(note), request_id)
+        self._call(lambda line: interjections.reset(self._engine, line, wish))
+
+    def compact(self, *, request_id: str | None = None) -> Step | None:
+        """Summarise the context now, and wait for that. None if there is nothing to summarise.
+
+        Raises `RunFailed` if the model gives no summary. The context is then as it was.
+        """
+        engine, wish = self._engine, _wish("compact", "", request_id)
+        number = self._call(lambda line: interjections.compact(engine, line, wish))
+        if number is None:
+            return None
+        step = self._read(lambda line: Step(engine, line.id, line.step(number)))
+        engine.wait_for(self._id, lambda: bool(engine.ledger.line(self._id).step(number).outcome))
+        if step.status == "failed":
+            raise RunFailed(f"The summary failed, so the context is as it was. {step.error}")
         return step
+
+    @property
+    def queued(self) -> list[Queued]:
+        """The prompts, steering messages and resets that wait their turn."""
+        waiting = self._read(interjections.queued)
+        return [Queued(kind, text, key, self._engine, self._id) for key, kind, text in waiting]
+
+    def search(self, text: str) -> list[Step]:
+        """The steps that hold the text, in any case, even before a summary or a reset."""
+        found = search.matching(search.steps_of(self._engine, self._id), search.checked_text(text))
+        return [Step(self._engine, self._id, step) for step in found]
+
+    def events(self, after: int = 0, follow: bool = False) -> streams.Events:
+        """Committed events in order, with those it inherits: `for` or `async for`.
+
+        Args:
+            after: The `seq` of the last event that has been seen.
+            follow: Do not end with the last one, but wait for more.
+        """
+        return streams.Events(self._engine, self._id, after, follow)
 
     def resume(self) -> Run:
         """Go on with the session's unfinished runs. Blocks and returns as `run()` does."""
@@ -222,7 +273,7 @@ class Session:
 
     def _status(self) -> str:
         def status(line: state.Line) -> str:
-            run = line.head or next(reversed(line.runs.values()), None)
+            run = line.latest
             return standing(self._engine, line, run).status if run else "empty"
 
         return self._read(status)
@@ -239,18 +290,13 @@ class Session:
         host.current().display(self)
 
 
-def as_result(kind: str, output: object) -> Json:
-    if kind == "prompt":
-        return checked_name(output, "A prompt", limits.PROMPT)
-    if kind != "model":
-        return to_data(output)
-    parts = output if isinstance(output, list | tuple) else [output]
-    if all(isinstance(part, str | ToolCall) for part in parts):
-        return to_reply(output).to_json()
-    data = to_data(output)
-    if not (isinstance(data, dict) and data.keys() <= Reply.model_fields.keys() and data):
-        return Reply(text=encode(data)).to_json()  # a typed answer
-    try:
-        return Reply.model_validate(decode(encode(data))).to_json()
-    except ValueError as error:
-        raise InvalidInput(f"That is not a model's reply: {explain(error)}.") from None
+def _name_of(tool: object) -> str:
+    name = tool.spec.name if isinstance(tool, FunctionTool) else getattr(tool, "__name__", tool)
+    return checked_name(name, "A tool's name")
+
+
+def _wish(
+    kind: Literal["steer", "reset", "compact"], text: str, request_id: str | None
+) -> interjections.Wish:
+    named = None if request_id is None else checked_name(request_id, "request_id")
+    return interjections.Wish(kind, text, host.current().asker(), named)

@@ -48,7 +48,7 @@ class Step:
 
     @property
     def kind(self) -> str:
-        """`prompt`, `model` or `tool`. Later releases will add kinds."""
+        """`prompt`, `model`, `tool`, `steer`, `reset` or `summary`. Releases may add kinds."""
         return self._kind
 
     @property
@@ -73,6 +73,14 @@ class Step:
     @property
     def error(self) -> str | None:
         return self._read(lambda step: step.error)
+
+    @property
+    def child(self) -> "Session | None":
+        """The session of the subagent that it called."""
+        from .session import Session
+
+        child = self._read(lambda step: step.child)
+        return Session(self._engine, child) if child else None
 
     @property
     def attempts(self) -> int:
@@ -100,9 +108,8 @@ class Step:
 
     def __repr__(self) -> str:
         def describe(step: state.Step) -> str:
-            what = {"tool": step.call, "prompt": "prompt"}.get(
-                step.kind, f"{step.kind} {step.name}"
-            )
+            plain = step.kind if step.kind == step.name else f"{step.kind} {step.name}"
+            what = step.call if step.kind == "tool" else plain
             code = f", code {step.code}" if step.status == "waiting" else ""
             return f"<Step {step.number} {what}: {step.status}{code}>"
 

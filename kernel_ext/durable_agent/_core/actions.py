@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from .data import Json
 from .events import Event
 from .settings import AgentSpec
-from .state import Step
+from .state import Run, Step
+from .transcript import Transcript
+from .usage import Usage
 
 Fate = Literal["alive", "exited", "died"]
 
@@ -21,6 +23,9 @@ class Verdict:
     invalid: str | None = None
     hold: str | None = None
     """Why the policy wants a person."""
+    broken: bool = False
+    """The policy raised."""
+    preview: dict[str, Json] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +48,15 @@ class World(NamedTuple):
     started_elsewhere: Callable[[Step], str | None]
     """The related line that has started this step's tool since the two parted."""
     read_answer: Callable[[str], Json | Misfit]
+    transcript: Callable[[], Transcript]
+    is_here: Callable[[int], bool]
+    """Whether an epoch is this very process's."""
+    is_allowed: Callable[[str], bool]
+    """Whether a tool is always allowed, here or in a session that this one works for."""
+    spent: Callable[[], Usage]
+    """By the run, with its subagents."""
+    child: Callable[[Step], tuple[Run | None, Usage]]
+    """The run of the subagent that a step called, and what that has spent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +74,18 @@ class Examine:
 
 
 @dataclass(frozen=True, slots=True)
+class Follow:
+    """Keep the step's subagent going."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """The call waits for a summary."""
+
+
+@dataclass(frozen=True, slots=True)
 class WakeAt:
     time: float
 
@@ -71,5 +97,5 @@ class Lacks:
     reason: str
 
 
-Action: TypeAlias = Event | Start | Examine | WakeAt | Lacks
+Action: TypeAlias = Event | Start | Examine | Follow | Hold | WakeAt | Lacks
 """An event is the action of writing it."""

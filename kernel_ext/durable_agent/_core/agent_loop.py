@@ -3,13 +3,15 @@
 A driver only proposes steps. `plan` decides whether and when they run.
 """
 
+from collections.abc import Iterable
+
+from . import budgets, limits
 from . import events as e
-from . import limits
 from .actions import Misfit, World
 from .errors import listing
 from .messages import Call, Reply
 from .settings import AgentSpec
-from .state import Line, Run
+from .state import Line, Run, Step
 
 MAX_CORRECTIONS = 3
 _CUT_SHORT = {
@@ -19,20 +21,49 @@ _CUT_SHORT = {
 
 
 def begin(line: Line, run: Run) -> list[e.Event]:
-    number = len(line.steps) + 1
+    planned, ended = said(len(line.steps) + 1, "prompt", "prompt", run.prompt, run.id)
+    shown = [e.StepShown(step=planned.step, items=run.attached)] if run.attached else []
+    return [planned, *shown, ended]
+
+
+def said(
+    number: int, kind: str, key: str, text: str, run: str | None
+) -> tuple[e.StepPlanned, e.StepEnded]:
+    return (
+        e.StepPlanned(step=number, key=key, kind=kind, name=kind, input=text, run=run),
+        e.StepEnded(step=number, status="done", output=text),
+    )
+
+
+def _deliver(line: Line, steers: Iterable[e.RunSteered], run: str | None) -> list[e.Event]:
     return [
-        e.StepPlanned(
-            step=number, key="prompt", kind="prompt", name="prompt", input=run.prompt, run=run.id
-        ),
-        e.StepEnded(step=number, status="done", output=run.prompt),
+        event
+        for number, steer in enumerate(steers, len(line.steps) + 1)
+        for event in said(number, steer.kind, steer.id, steer.text, run)
     ]
+
+
+def leftovers(line: Line, run: Run) -> list[e.Event]:
+    """A reset that the run did not get to still holds for the session."""
+    return _deliver(line, [steer for steer in run.steers.values() if steer.kind == "reset"], None)
+
+
+def before_call(line: Line, run: Run, step: Step, world: World) -> e.Event | None:
+    """What a model call that is not in flight must take in first."""
+    if run.steers:
+        error = "A message came before it was answered, so the model is asked anew."
+        return e.StepEnded(step=step.number, status="cancelled", error=error)
+    if gone := [epoch for epoch in line.volatile if not world.is_here(epoch)]:
+        text = " ".join(dict.fromkeys(line.volatile[epoch] for epoch in gone))
+        return e.StepNoted(step=step.number, text=text, epochs=gone)
+    return None
 
 
 def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Event]:
     """What follows, now that every step of the run has ended."""
-    last = run.steps[-1]
+    last = run.last
     if last.kind != "model" or last.status != "done":
-        return [_ask_model(line, run, agent)]
+        return _deliver(line, run.steers.values(), run.id) or [_ask_model(line, run, agent, world)]
 
     reply = Reply.model_validate(last.output)
     if reply.calls:
@@ -51,20 +82,21 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
             for index, call in enumerate(reply.calls)
         ]
 
+    if any(steer.kind == "steer" for steer in run.steers.values()):
+        return _deliver(line, run.steers.values(), run.id)
     answer = world.read_answer(reply.text)
     if not isinstance(answer, Misfit):
         caveat, fingerprint = _CUT_SHORT.get(reply.finish or ""), agent.fingerprint
-        return [
-            e.RunEnded(
-                run=run.id, status="done", reason=caveat, output=answer, fingerprint=fingerprint
-            )
-        ]
+        ended = e.RunEnded(
+            run=run.id, status="done", reason=caveat, output=answer, fingerprint=fingerprint
+        )
+        return [ended, *leftovers(line, run)]
     if run.corrections < MAX_CORRECTIONS:
         correction = (
             f"That answer does not fit the schema: {answer.problem}\n"
             "Reply again with the corrected JSON alone."
         )
-        return [_ask_model(line, run, agent, correction)]
+        return [_ask_model(line, run, agent, world, correction)]
     reason = (
         f"The model's answer still did not fit output_type after {MAX_CORRECTIONS} corrections: "
         f"{answer.problem} Change the type, the instructions or the model, then resume the run."
@@ -72,16 +104,10 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
     return [e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True)]
 
 
-def at_limit(run: Run, agent: AgentSpec) -> bool:
-    return run.turns - run.turns_granted >= agent.max_turns
-
-
-def _ask_model(line: Line, run: Run, agent: AgentSpec, correction: str | None = None) -> e.Event:
-    if at_limit(run, agent):
-        reason = (
-            f"It has made {run.turns} model calls, and max_turns is {agent.max_turns}. "
-            "Raise max_turns, or resume the run to allow as many again."
-        )
+def _ask_model(
+    line: Line, run: Run, agent: AgentSpec, world: World, correction: str | None = None
+) -> e.Event:
+    if reason := budgets.limit_reached(run, agent, world.spent):
         return e.RunPaused(run=run.id, cause="limit", reason=reason)
     return e.StepPlanned(
         step=len(line.steps) + 1,

@@ -18,6 +18,7 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.SessionCreated,
     e.SessionRenamed,
     e.SessionArchived,
+    e.RequestMade,
     e.RunRequested,
     e.RunPaused,
     e.RunEnded,
@@ -104,6 +105,9 @@ class Catalog:
                 new = Request(event.request, event.digest, event.origin, event.request_id)
                 self._request(record, f"agent:{event.agent}", new, event.run, alike=event.alone)
                 self.sessions[record.stream].unfinished.add(event.run)
+            case e.RequestMade():
+                new = Request(event.request, event.digest, event.origin, None)
+                self._request(record, event.kind, new, event.run or "", alike=False)
             case e.RunPaused():
                 self.sessions[record.stream].unfinished.add(event.run)
             case e.RunEnded() if not event.resumable:
@@ -154,6 +158,12 @@ class Catalog:
             parts.append((created.parent, upto))
             created = self.sessions[created.parent].created
         return parts[::-1]
+
+    def owners(self, session: str) -> Iterator[str]:
+        """The session that called this subagent, the one that called that, and so on."""
+        entry = self.sessions.get(session)
+        while entry and (entry := self.sessions.get(entry.created.owner or "")):
+            yield entry.id
 
     def may_have_relatives(self, session: str, request: str) -> bool:
         family = self.families[self.sessions[session].created.family]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from .catalog import Catalog
 from .events import EffectBegun
-from .state import Line, Run, Step
+from .state import Line, Run
 
 Grouped = dict[tuple[str, str], dict[str, list[EffectBegun]]]
 
@@ -22,13 +22,13 @@ class Effects:
         runs = self.of_requests.setdefault((effect.tool, effect.request), {})
         runs.setdefault(effect.run, []).append(effect)
 
-    def started_elsewhere(self, catalog: Catalog, line: Line, run: Run, step: Step) -> str | None:
-        """Name a related line on which this step's tool was started, out of this line's sight."""
-        for other, effects in self.of_requests.get((step.name, run.request), {}).items():
+    def started_elsewhere(self, catalog: Catalog, line: Line, run: Run, tool: str) -> str | None:
+        """Name a related line on which the tool was started, out of this line's sight."""
+        for other, effects in self.of_requests.get((tool, run.request), {}).items():
             if other != run.id:
                 return f"an earlier run of this request ({_describe(catalog, effects[0])})"
         family = catalog.sessions[line.id].created.family
-        for other, effects in self.of_families.get((step.name, family), {}).items():
+        for other, effects in self.of_families.get((tool, family), {}).items():
             for effect in effects if other != line.id else ():
                 if effect.step > len(line.steps) or line.step(effect.step).id != effect.step_id:
                     return f"a related line ({_describe(catalog, effect)})"

@@ -4,13 +4,16 @@ An event that has been released is never changed: add a field with a default, or
 Within a session, events name a step by its number.
 """
 
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple, TypeVar, cast, dataclass_transform
-
-from pydantic.dataclasses import dataclass as checked_dataclass
+from dataclasses import field
+from typing import Literal
 
 from .data import Json
+from .event import EVENT_TYPES as EVENT_TYPES
+from .event import Event as Event
+from .event import Record as Record
+from .event import event
 from .settings import AgentSpec, Frozen, Replay
+from .usage import Usage as Usage
 
 JOURNAL_STREAM = "journal"
 
@@ -18,52 +21,6 @@ Outcome = Literal["done", "failed", "denied", "interrupted", "cancelled"]
 PauseCause = Literal[
     "user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign", "restored"
 ]
-
-EVENT_TYPES: dict[str, type["Event"]] = {}
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    TYPE: ClassVar[str]
-    VERSION: ClassVar[int] = 1
-    VALUE: ClassVar[str | None] = None
-    """The one field that may be large. It is stored apart, and only once if it is large."""
-
-
-E = TypeVar("E", bound=Event)
-
-
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-def event(kind: type[E]) -> type[E]:
-    """A dataclass that pydantic checks. As a model it would be three objects, not one."""
-    checked = cast(type[E], checked_dataclass(kind, frozen=True, slots=True, kw_only=True))
-    EVENT_TYPES[checked.TYPE] = checked
-    return checked
-
-
-class Record(NamedTuple):
-    """An event in its place."""
-
-    stream: str
-    seq: int
-    at: float
-    epoch: int
-    """The process that wrote it."""
-    event: Event
-
-
-@checked_dataclass(frozen=True, slots=True, kw_only=True)
-class Usage:
-    """Tokens, as the provider counted them."""
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-        )
 
 
 class Origin(Frozen):
@@ -159,7 +116,7 @@ class SessionCreated(Event):
 
     TYPE = "session.created"
     name: str
-    cause: Literal["named", "run", "fork", "edit"]
+    cause: Literal["named", "run", "fork", "edit", "child"]
     family: str
     """The id of the oldest ancestor."""
     parent: str | None = None
@@ -173,6 +130,9 @@ class SessionCreated(Event):
     """A digest of what was asked for, so that a re-run cell gets the same fork."""
     request_id: str | None = None
     origin: Origin | None = None
+    owner: str | None = None
+    owner_step: int | None = None
+    """For a subagent's session, the session and the step that called it."""
 
 
 @event
@@ -185,6 +145,27 @@ class SessionRenamed(Event):
 @event
 class SessionArchived(Event):
     TYPE = "session.archived"
+
+
+@event
+class RequestMade(Event):
+    """A steer, a reset or a summary was asked for, which a re-run cell must not repeat."""
+
+    TYPE = "request.made"
+    request: str
+    kind: str
+    digest: str
+    origin: Origin
+    request_id: str | None = None
+    run: str | None = None
+    summary: int | None = None
+
+
+@event
+class ToolAllowed(Event):
+    TYPE = "tool.allowed"
+    tool: str
+    allowed: bool
 
 
 # Runs.
@@ -204,6 +185,35 @@ class RunRequested(Event):
     """The run was given a session of its own."""
     request_id: str | None = None
     origin: Origin
+
+
+@event
+class RunAttached(Event):
+    """The images and tables of its prompt."""
+
+    TYPE = "run.attached"
+    VALUE = "items"
+    run: str
+    items: list[dict[str, Json]]
+
+
+@event
+class RunSteered(Event):
+    """A message, or a fresh start, that waits for the run's next turn."""
+
+    TYPE = "run.steered"
+    VALUE = "text"
+    run: str
+    id: str
+    kind: Literal["steer", "reset"]
+    text: str
+
+
+@event
+class SteerWithdrawn(Event):
+    TYPE = "steer.withdrawn"
+    run: str
+    id: str
 
 
 @event
@@ -232,6 +242,8 @@ class RunResumed(Event):
     run: str
     extra_turns: bool = False
     """A person let the run go past its limit."""
+    granted: Usage | None = None
+    """A person let it go past its budget, which now counts from this."""
 
 
 @event
@@ -283,10 +295,16 @@ class StepPlanned(Event):
 @event
 class GateOpened(Event):
     TYPE = "gate.opened"
+    VALUE = "preview"
     step: int
     reason: str
     warning: str | None = None
     """How the call may repeat an effect."""
+    broken: bool = False
+    """The policy raised, or the journal is in doubt. Only a decision about this call will do."""
+    deadline: float | None = None
+    preview: dict[str, Json] | None = None
+    """The code or the diff."""
 
 
 @event
@@ -296,6 +314,8 @@ class GateApproved(Event):
     step: int
     arguments: dict[str, Json] | None = None
     """Set if the person edited them."""
+    standing: bool = False
+    """The tool is always allowed in this session."""
 
 
 @event
@@ -310,7 +330,46 @@ class StepStarted(Event):
     digest: str
     """Of the request to a model, or of a tool's checked arguments."""
     messages: int | None = None
-    """How much of the transcript a model was sent."""
+    """How long the transcript was when a model was asked."""
+    context: int = 0
+    """The summary or reset that stood for its start."""
+    size: int | None = None
+    """About how many characters the model was sent."""
+    child: str | None = None
+    """A subagent's session."""
+
+
+@event
+class ReplyStreamed(Event):
+    """The next part of a reply that is still arriving."""
+
+    TYPE = "reply.streamed"
+    VALUE = "text"
+    step: int
+    text: str
+
+
+@event
+class StepNoted(Event):
+    """The model is told this before its next attempt."""
+
+    TYPE = "step.noted"
+    step: int
+    text: str
+    epochs: list[int]
+    """The processes whose loss it reports."""
+
+
+@event
+class StepShown(Event):
+    """The images and tables of a result or a prompt."""
+
+    TYPE = "step.shown"
+    VALUE = "items"
+    step: int
+    items: list[dict[str, Json]]
+    text: str | None = None
+    """What the model reads in place of the result."""
 
 
 @event
@@ -350,6 +409,8 @@ class StepEnded(Event):
     error: str | None = None
     traceback: str | None = None
     usage: Usage | None = None
+    delegated: Usage | None = None
+    """What a subagent spent, which its own session's events hold as `usage`."""
     shared: dict[str, int] = field(default_factory=dict)
     """For each journal document that the step changed, the `seq` of the change."""
     replaced: bool = False

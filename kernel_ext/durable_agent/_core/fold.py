@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from . import events as e
 from .documents import DocumentLog
-from .state import Attempt, Break, Line, Run, Step, Tally
+from .state import Attempt, Break, Line, Run, Step
+from .usage import NOTHING, Tally, Usage
 
 
 def fold(records: Iterable[e.Record]) -> Line:
@@ -21,10 +22,7 @@ def apply(line: Line, record: e.Record) -> None:
         case e.StepPlanned():
             _plan_step(line, event, record)
         case e.StepStarted():
-            step = _worked_on(line, event.step, record)
-            step.name = event.name
-            run = line.run_of(step)
-            step.attempts.append(Attempt(event, record.at, run.configured if run else None))
+            _start_step(line, event, record)
         case e.StepEnded():
             _end_step(line, event, record)
         case e.AttemptFailed():
@@ -32,17 +30,38 @@ def apply(line: Line, record: e.Record) -> None:
             step.attempts[-1].failure, step.attempts[-1].ended_at = event, record.at
             step.failures += not event.cut_off
             _count(line, step, event.usage)
+            if event.trouble == "overflow":
+                _note_overflow(line, step.attempts[-1].intent)
+        case e.ReplyStreamed():
+            line.step(event.step).attempts[-1].partial += event.text
+        case e.StepShown():
+            line.step(event.step).shown = event
+        case e.StepNoted():
+            line.step(event.step).notes += (event.text,)
+            line.volatile = {n: text for n, text in line.volatile.items() if n not in event.epochs}
         case e.StepPrinted():
             line.step(event.step).printed += (event.text,)
         case e.StepOutlived():
             line.step(event.step).late_result = event.result
         case e.GateOpened():
             step = _worked_on(line, event.step, record)
-            step.gate, step.approved, step.edited = event, False, None
+            step.gate, step.approved, step.allowed, step.edited = event, False, False, None
             step.opened_at = step.opened_at or record.at
         case e.GateApproved():
             step = line.step(event.step)
             step.approved, step.approved_at, step.edited = True, record.at, event.arguments
+            step.allowed = event.standing
+        case e.ToolAllowed():
+            line.allowed.pop(event.tool, None)
+            line.allowed |= {event.tool: record.epoch} if event.allowed else {}
+        case e.RequestMade():
+            line.asked[event.request] = event
+        case e.RunSteered():
+            line.runs[event.run].steers[event.id] = event
+        case e.SteerWithdrawn():
+            line.runs[event.run].steers.pop(event.id, None)
+        case e.RunAttached():
+            line.runs[event.run].attached = event.items
         case e.DocumentChanged():
             line.documents.setdefault(event.name, DocumentLog()).apply(record.seq, event)
             if event.step is not None:
@@ -56,9 +75,9 @@ def apply(line: Line, record: e.Record) -> None:
             run = line.runs[event.run]
             run.paused, run.ended = event, None
         case e.RunResumed():
-            _resume(line.runs[event.run], event, record)
+            _resume(line, event, record)
         case e.RunRecovered():
-            _recover(line, Break(event, before, record.at), record.epoch)
+            _recover(line, event, before, record)
         case e.RunEnded():
             _end_run(line, event, record)
         case e.SessionCreated():
@@ -82,13 +101,30 @@ def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
         record.seq,
     )
     line.steps.append(step)
-    if run := line.run_of(step):
+    run = line.run_of(step)
+    if run:
         run.steps.append(step)
+    if step.kind == "summary":
+        line.summary = step
+    elif run:
         run.open[step.number] = step
         run.epoch = record.epoch
         if step.kind == "model":
             run.turns += 1
             run.corrections += step.proposed is not None
+        elif run.steers:
+            run.steers.pop(step.key, None)
+
+
+def _start_step(line: Line, event: e.StepStarted, record: e.Record) -> None:
+    step = _worked_on(line, event.step, record)
+    run = line.run_of(step) or line.latest
+    configured = run.configured if run else None
+    step.name = event.name
+    step.attempts.append(Attempt(event, record.at, configured))
+    tool = configured.agent.tools.get(step.name) if configured and step.kind == "tool" else None
+    if tool and tool.lost_on_restart:
+        line.volatile[record.epoch] = tool.lost_on_restart
 
 
 def _step_id(line: Line, number: int) -> str:
@@ -97,7 +133,7 @@ def _step_id(line: Line, number: int) -> str:
 
 def _worked_on(line: Line, number: int, record: e.Record) -> Step:
     step = line.step(number)
-    if run := line.run_of(step):
+    if step.kind != "summary" and (run := line.run_of(step)):
         run.epoch = record.epoch
     return step
 
@@ -109,9 +145,16 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
     if was_running:
         step.attempts[-1].ended_at = record.at
     step.outcome, step.ended_seq, step.ended_at = event, record.seq, record.at
-    _count(line, step, event.usage)
     if event.replaced:
         step.id, step.inherited, step.usage = _step_id(line, step.number), False, None
+        line.inherited = min(line.inherited, step.number - 1)
+        step.shown = step.shown if step.kind == "prompt" else None
+    elif step.kind in ("model", "summary") and event.status == "done":
+        _count_reply(line, step, event.usage)
+    else:
+        _count(line, step, event.usage or event.delegated)
+    if step.kind in ("summary", "reset"):
+        _shift_context(line, step)
     if run := line.run_of(step):
         run.open.pop(step.number, None)
         if step.kind == "prompt":
@@ -119,38 +162,72 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
         if event.status == "interrupted":
             run.interrupted.append(step)
         if finished:
+            run.calls += 1
             run.deaths = 0
             run.deaths_in.pop(step.name, None)
 
 
-def _count(line: Line, step: Step, usage: e.Usage | None) -> None:
+def _shift_context(line: Line, step: Step) -> None:
+    if step is line.summary:
+        line.summary = None
+    if step.status == "done":
+        line.context, line.failed_summary = step, None
+    elif step.status == "failed" and not (step.failure and step.failure.trouble == "overflow"):
+        line.failed_summary = step
+
+
+def _note_overflow(line: Line, intent: e.StepStarted) -> None:
+    known = line.overflow
+    if known is None or known.name != intent.name or (intent.size or 0) < (known.size or 0):
+        line.overflow = intent
+
+
+def _count_reply(line: Line, step: Step, usage: Usage | None) -> None:
+    size = step.attempts[-1].intent.size or 0
+    if line.overflow and size >= (line.overflow.size or 0):
+        line.overflow = None  # the window has grown
     if usage is None:
+        _spend(line, step, Usage())  # at a price that nobody knows
         return
-    step.usage = usage if step.usage is None else step.usage + usage
+    _count(line, step, usage)
+    if size and usage.input_tokens and step.kind == "model":
+        line.characters_a_token = min(max(size / usage.input_tokens, 0.3), 5)
+
+
+def _count(line: Line, step: Step, usage: Usage | None) -> None:
+    if usage is not None:
+        step.usage = usage if step.usage is None else step.usage + usage
+        _spend(line, step, usage)
+
+
+def _spend(line: Line, step: Step, usage: Usage) -> None:
     line.spent.add(usage)
     if run := line.run_of(step):
         run.spent.add(usage)
 
 
-def _resume(run: Run, event: e.RunResumed, record: e.Record) -> None:
+def _resume(line: Line, event: e.RunResumed, record: e.Record) -> None:
+    run = line.runs[event.run]
+    run.granted = event.granted or run.granted
     if run.paused and run.paused.cause == "crashes":
         run.deaths, run.deaths_in = 0, {}
     if event.extra_turns:
         run.turns_granted = run.turns
     if run.ended:
-        run.corrections = 0
+        run.corrections, line.failed_summary, line.overflow = 0, None, None
     for step in run.open.values():
         step.failures = 0
     run.paused, run.ended, run.epoch = None, None, record.epoch
 
 
-def _recover(line: Line, outage: Break, epoch: int) -> None:
-    event = outage.recovery
+def _recover(line: Line, event: e.RunRecovered, since: float, record: e.Record) -> None:
     run = line.runs[event.run]
-    run.epoch = epoch
-    run.steps[-1].breaks += (outage,)
-    # Restarting a kernel while its run waits for a person is no crash loop.
-    if event.steps or (event.died and run.status == "running"):
+    run.epoch = record.epoch
+    run.steps[-1].breaks += (Break(event, since, record.at, run.usage, run.calls),)
+    # Restarting a kernel while its run waits for a person is no crash loop. A subagent counts its
+    # own deaths, since it is where the progress is made.
+    working = run.status == "running" and not any(step.child for step in run.open.values())
+    if event.steps or (event.died and working):
         run.deaths += 1
     for tool in {step.name for step in map(line.step, event.steps) if step.kind == "tool"}:
         run.deaths_in[tool] = run.deaths_in.get(tool, 0) + 1
@@ -163,22 +240,26 @@ def _end_run(line: Line, event: e.RunEnded, record: e.Record) -> None:
         run.failed_seq = record.seq
     else:
         line.unfinished.pop(run.id, None)
+        run.steers.clear()
 
 
 def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
     """Keep what had ended. Plan open calls afresh; drop approvals, queued prompts and usage."""
     line.runs = {run.id: run for run in line.runs.values() if run.steps}
     line.unfinished = {run.id: run for run in line.runs.values() if not run.over}
-    line.spent = Tally()
-    for step in line.steps:
+    line.spent, line.allowed = Tally(), {}
+    line.asked = line.asked if event.cause == "edit" else {}
+    for step in line.steps[line.inherited :]:
         step.inherited = step.outcome is not None
+        line.inherited += step.inherited and step.number == line.inherited + 1
         if not step.inherited:
             step.id = _step_id(line, step.number)
             step.gate, step.approved, step.edited, step.usage = None, False, None, None
             step.attempts, step.failures, step.printed, step.breaks = [], 0, (), ()
-            step.opened_at = step.approved_at = None
+            step.opened_at, step.approved_at, step.allowed = None, None, False
     for run in line.runs.values():
         run.borrowed |= event.cause == "fork"
     for run in line.unfinished.values():
         run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
         run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0
+        run.steers, run.granted, run.calls = {}, NOTHING, 0

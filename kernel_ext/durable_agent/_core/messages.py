@@ -54,7 +54,9 @@ class Message:
     """The name of each call, and its arguments as JSON."""
     replies: int = 0
     characters: int = 0
-    """Totals for the transcript up to and with this message."""
+    size: int = 0
+    """Totals for the transcript up to and with this message. `size` counts calls and images too."""
+    images: Sequence[dict[str, Json]] = ()
 
     @property
     def reply(self) -> Reply | None:
@@ -65,12 +67,24 @@ class Message:
         if self.role == "tool":
             return {"role": "tool", "content": self.text, "tool_call_id": self.call_ids[0]}
         chat: dict[str, Json] = {"role": self.role, "content": self.text}
+        if self.images:
+            urls = [f"data:{image['media_type']};base64,{image['data']}" for image in self.images]
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            chat["content"] = [{"type": "text", "text": self.text}, *pictures]
         if self.calls:
             chat["tool_calls"] = [
                 {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
                 for call_id, (name, text) in zip(self.call_ids, self.calls, strict=True)
             ]
         return chat
+
+
+def size_of(message: Message) -> int:
+    """With allowances for what a provider puts around a message and a call, and for an image."""
+    size = 16 + len(message.text) + 3000 * len(message.images)
+    for name, arguments in message.calls:
+        size += 40 + len(name) + len(arguments)
+    return size
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +95,16 @@ class Messages(Sequence[Message]):
     length: int
     forms: dict[str, list[Any]] = field(default_factory=dict)
     """Each adapter's own form of the messages, shared by all views of the list."""
+
+    @property
+    def size(self) -> int:
+        first = self.whole[0]
+        return self.whole[self.length - 1].size - first.size + size_of(first)
+
+    @property
+    def characters(self) -> int:
+        first = self.whole[0]
+        return self.whole[self.length - 1].characters - first.characters + len(first.text)
 
     def __len__(self) -> int:
         return self.length

@@ -1,21 +1,33 @@
-"""actions = plan(state). The guarantees about gates and recovery are decided here.
+"""actions = plan(state). The guarantees about recovery are decided here, and gates in `gates`.
 
 There is no separate path for resuming: after a crash the same questions get other answers.
 """
 
-from . import agent_loop
+from . import agent_loop, budgets, compaction
 from . import events as e
-from .actions import Action, Examine, Lacks, Start, Verdict, WakeAt, World
+from .actions import Action, Examine, Follow, Lacks, Start, WakeAt, World
+from .gates import gate
 from .settings import AgentSpec, ToolSpec
 from .state import Line, Run, Step
 
 MAX_DEATHS = 3
+MAX_DEPTH = 16
+"""Of subagents within subagents."""
+
+_DIED = "The process ended during this call."
 
 
-def plan(line: Line, world: World) -> list[Action]:
+def plan(line: Line, world: World, *, only_summary: bool = False) -> list[Action]:
     """What to do next in a session. The runtime does it, and asks again."""
-    run = line.head
-    if run is None or run.ended:
+    actions = _for_run(line, line.head, world) if line.head and not only_summary else []
+    # An event may pause the run, so its summary is looked at once that has been taken in.
+    if line.summary and not any(isinstance(action, e.Event) for action in actions):
+        actions += filter(None, [_for_summary(line, line.summary, world)])
+    return actions
+
+
+def _for_run(line: Line, run: Run, world: World) -> list[Action]:
+    if run.ended:
         return []
     if not run.steps:
         return [] if run.paused else [*agent_loop.begin(line, run)]
@@ -24,7 +36,8 @@ def plan(line: Line, world: World) -> list[Action]:
 
     agent = world.agent
     if run.paused:
-        raised = run.paused.cause == "limit" and agent and not agent_loop.at_limit(run, agent)
+        limited = run.paused.cause == "limit"
+        raised = limited and agent and not budgets.limit_reached(run, agent, world.spent)
         return [e.RunResumed(run=run.id)] if raised else []
     if reason := _crash_loop(run):
         return [e.RunPaused(run=run.id, cause="crashes", reason=reason)]
@@ -32,24 +45,28 @@ def plan(line: Line, world: World) -> list[Action]:
         return [Lacks(f"The agent {run.agent!r} is not defined here yet.")]
     if not run.open:
         return [*agent_loop.propose(line, run, agent, world)]
-    return [action for step in run.open.values() if (action := _next(run, step, agent, world))]
+    steps = run.open.values()
+    return [action for step in steps if (action := _next(line, run, step, agent, world))]
 
 
 def _take_over(run: Run, world: World) -> list[e.Event]:
     """Mark where another process left off, and close the attempts that it left open."""
-    orphans = [s for s in run.open.values() if s.status == "running" and not world.in_flight(s)]
+    orphans = [step for step in run.open.values() if _is_orphan(step, world)]
     fate = world.fate(run.epoch)
     if not orphans and (fate == "alive" or run.paused or world.agent is None):
         return []
     numbers = [step.number for step in orphans]
     events: list[e.Event] = [e.RunRecovered(run=run.id, steps=numbers, died=fate != "exited")]
-    what = "The process ended during this call."
     for step in orphans:
         if step.attempts[-1].intent.replay == "safe":
-            events.append(cut_off(step, what, world.now))
+            events.append(cut_off(step, _DIED, world.now))
         else:
-            events.append(may_have_run(step, what))
+            events.append(may_have_run(step, _DIED))
     return events
+
+
+def _is_orphan(step: Step, world: World) -> bool:
+    return step.status == "running" and not (world.in_flight(step) or step.child)
 
 
 def _crash_loop(run: Run) -> str | None:
@@ -67,15 +84,20 @@ def _crash_loop(run: Run) -> str | None:
     return None
 
 
-def _next(run: Run, step: Step, agent: AgentSpec, world: World) -> Action | None:
+def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> Action | None:
     if step.status == "running":
-        return None
+        return _follow(run, step, agent, world) if step.child else None
     if step.problem:
         return e.StepEnded(step=step.number, status="failed", error=step.problem)
     if step.failure and (step.failure.retry_at or 0) > world.now:
         return WakeAt(step.failure.retry_at or 0)
     if step.kind == "model":
-        return Start(step)
+        return (
+            agent_loop.before_call(line, run, step, world)
+            or _pause_if_spent(run, agent, world)
+            or compaction.before_call(line, run, step, agent, world)
+            or Start(step)
+        )
 
     tool = agent.tools.get(step.name)
     if tool is None:
@@ -87,7 +109,12 @@ def _next(run: Run, step: Step, agent: AgentSpec, world: World) -> Action | None
         return _repeat(step, step.failure, tool)
     if verdict.invalid:
         return e.StepEnded(step=step.number, status="failed", error=verdict.invalid)
-    return _gate(step, verdict, _repeat_warning(run, step, tool, verdict, world))
+    return gate(run, step, agent, verdict, world)
+
+
+def _pause_if_spent(run: Run, agent: AgentSpec, world: World) -> e.RunPaused | None:
+    reason = budgets.over_budget(run, agent, world.spent)
+    return e.RunPaused(run=run.id, cause="limit", reason=reason) if reason else None
 
 
 def _repeat(step: Step, failure: e.AttemptFailed, tool: ToolSpec) -> Action:
@@ -102,27 +129,39 @@ def _repeat(step: Step, failure: e.AttemptFailed, tool: ToolSpec) -> Action:
     )
 
 
-def _gate(step: Step, verdict: Verdict, warning: str | None) -> Action | None:
-    """Let a call through, or hold it for a person."""
-    reason = verdict.hold or (step.gate.reason if step.gate else "It may repeat an effect.")
-    # An approval that was given without the warning does not cover the repeat.
-    unwarned = warning and not (step.gate and step.gate.warning)
-    if unwarned or (verdict.hold and step.gate is None):
-        return e.GateOpened(step=step.number, reason=reason, warning=warning)
-    return None if step.status == "waiting" else Start(step)
+def _follow(run: Run, step: Step, agent: AgentSpec, world: World) -> Action:
+    """A subagent's step ends when its child's run does. No thread waits for that."""
+    child, spent = world.child(step)
+    if child is None:
+        return may_have_run(step, "The subagent's session has been erased.")
+    if child.ended is None:
+        return _pause_if_spent(run, agent, world) or Follow(step)
+    if child.ended.resumable:
+        reason = f"The subagent {child.agent!r} failed: {child.ended.reason}"
+        return e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True)
+    if child.ended.status == "done":
+        output = child.ended.output
+        return e.StepEnded(step=step.number, status="done", output=output, delegated=spent)
+    error = f"The subagent did not finish, and what it had done stays done. {child.ended.reason}"
+    return e.StepEnded(step=step.number, status=child.ended.status, error=error, delegated=spent)
 
 
-def _repeat_warning(
-    run: Run, step: Step, tool: ToolSpec, verdict: Verdict, world: World
-) -> str | None:
-    if tool.replay == "safe":
-        return None
-    for earlier in run.interrupted:
-        if earlier.name == step.name and earlier.attempts[-1].intent.digest == verdict.digest:
-            return f"The same call was interrupted at step {earlier.number}, and may have run."
-    if where := world.started_elsewhere(step):
-        return f"{step.name} has already been started in {where}, so this may repeat its effect."
-    return None
+def _for_summary(line: Line, step: Step, world: World) -> Action | None:
+    if step.status == "running":
+        return cut_off(step, _DIED, world.now) if _is_orphan(step, world) else None
+    if compaction.is_stale(line, step):
+        return dropped(step)
+    run = line.head
+    if not step.proposed.get("asked") and (run is None or run.paused or run.ended):
+        return None  # nothing is spent on a session that may never go on
+    if step.failure and (step.failure.retry_at or 0) > world.now:
+        return WakeAt(step.failure.retry_at or 0)
+    return Start(step)
+
+
+def dropped(summary: Step, usage: e.Usage | None = None) -> e.StepEnded:
+    error = "It was dropped, because the context had been reset meanwhile."
+    return e.StepEnded(step=summary.number, status="cancelled", error=error, usage=usage)
 
 
 def may_have_run(step: Step, what: str) -> e.StepEnded:

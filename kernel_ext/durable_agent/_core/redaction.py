@@ -35,6 +35,15 @@ def without_passwords(text: str) -> str:
     return _URL_PASSWORD.sub(rf"\1{MASK}@", redact(text))
 
 
+def settled(text: str) -> int:
+    """How much of a text that is still arriving can be stored: not half a secret or a character."""
+    held = int("\ud800" <= text[-1:] <= "\udbff")
+    for secret in _secrets.copy():
+        longest = min(len(secret) - 1, len(text))
+        held = next((n for n in range(longest, held, -1) if text.endswith(secret[:n])), held)
+    return len(text) - held
+
+
 def redact(text: str) -> str:
     if not _secrets:
         return text

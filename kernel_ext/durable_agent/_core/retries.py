@@ -10,12 +10,13 @@ from .state import Run, Step
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 60.0
 
-Trouble = Literal["fatal", "unreachable", "overloaded", "unavailable", "broken"]
+Trouble = Literal["fatal", "overflow", "unreachable", "overloaded", "unavailable", "broken"]
 
 # Retries of a model call: (if the address has never given a reply, if it has).
 # 1,440 tries a minute apart sit out a day's outage. A broken reply may be billed, so it gets few.
 MODEL_RETRIES: dict[Trouble, tuple[int, int]] = {
     "fatal": (0, 0),  # a wrong key, model or request: waiting cannot help
+    "overflow": (0, 0),  # too long: it is sent again only once it has been made shorter
     "unreachable": (0, 1440),  # no connection
     "overloaded": (1440, 1440),  # a rate limit
     "unavailable": (4, 1440),  # the server's own error
@@ -34,12 +35,17 @@ class Failure:
 
 
 def after_model_failure(
-    run: Run, step: Step, failure: Failure, *, answered: bool, now: float, jitter: float
+    run: Run | None, step: Step, failure: Failure, *, answered: bool, now: float, jitter: float
 ) -> list[e.Event]:
     failed = [a.failure for a in step.attempts if a.failure and not a.failure.cut_off]
     alike = sum(past.trouble == failure.trouble for past in failed[len(failed) - step.failures :])
     if alike < MODEL_RETRIES[failure.trouble][answered]:
         return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
+    if run is None or step.kind == "summary":
+        ended = e.StepEnded(step=step.number, status="failed", error=failure.error)
+        return [_attempt_failed(step, failure, None), ended]
+    if failure.trouble == "overflow":
+        return [_attempt_failed(step, failure, now)]  # `compaction` decides what comes first
     # The step gets no outcome, so resuming the run sends it again.
     events: list[e.Event] = [_attempt_failed(step, failure, None)]
     if not run.paused:

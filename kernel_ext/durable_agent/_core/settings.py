@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from .data import Json, digest
+from .data import Json, digest, encode
 
 Replay = Literal["never", "safe"]
 
@@ -21,6 +21,8 @@ class ToolSpec(Frozen):
     replay: Replay
     retries: int
     timeout: float | None
+    lost_on_restart: str | None = None
+    """What the model is told once the process that ran the tool has gone."""
 
 
 class ModelSpec(Frozen):
@@ -38,6 +40,16 @@ class AgentSpec(Frozen):
     tools: dict[str, ToolSpec]
     output_schema: dict[str, Json] | None
     max_turns: int
+    context_window: int | None = None
+    token_budget: int | None = None
+    cost_budget: float | None = None
+    approval_timeout: float | None = None
+
+    @cached_property
+    def size(self) -> int:
+        """About how many characters of every request are not the conversation."""
+        tools = [[tool.name, tool.description, tool.parameters] for tool in self.tools.values()]
+        return len(encode([self.instructions, self.output_schema, tools])) + 60 * len(tools)
 
     @cached_property
     def fingerprint(self) -> str:

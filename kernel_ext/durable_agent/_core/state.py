@@ -10,31 +10,25 @@ from .events import (
     DocumentChanged,
     GateOpened,
     Outcome,
+    RequestMade,
     RunConfigured,
     RunEnded,
     RunPaused,
     RunRecovered,
+    RunSteered,
     StepEnded,
+    StepShown,
     StepStarted,
-    Usage,
 )
+from .usage import NOTHING, Tally, Usage
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "done", "failed", "cancelled"]
 StepStatus = Literal["planned", "waiting", "running"] | Outcome
 
 
-@dataclass(slots=True)
-class Tally:
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-    def add(self, usage: Usage) -> None:
-        self.input_tokens += usage.input_tokens
-        self.output_tokens += usage.output_tokens
-
-    @property
-    def usage(self) -> Usage:
-        return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens)
+EXPIRED = "Nobody approved it before its deadline."
+SAID = ("prompt", "steer", "reset")
+"""The kinds of step that are a person's words, and make no call."""
 
 
 @dataclass(slots=True)
@@ -44,6 +38,8 @@ class Attempt:
     configured: RunConfigured | None
     ended_at: float | None = None
     failure: AttemptFailed | None = None
+    partial: str = ""
+    """As much of a reply as was stored while it arrived."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +49,9 @@ class Break:
     recovery: RunRecovered
     since: float
     until: float
+    saved: Usage = NOTHING
+    calls: int = 0
+    """What the run had spent, and its finished calls: starting again would repeat both."""
 
 
 @dataclass(slots=True)
@@ -72,12 +71,16 @@ class Step:
     opened_at: float | None = None
     approved: bool = False
     approved_at: float | None = None
+    allowed: bool = False
+    """It was approved because its tool is always allowed."""
     edited: Json = None
     attempts: list[Attempt] = field(default_factory=list)
     failures: int = 0
     """Failed attempts since the run was last resumed."""
     printed: tuple[str, ...] = ()
     changes: tuple[DocumentChanged, ...] = ()
+    notes: tuple[str, ...] = ()
+    shown: StepShown | None = None
     outcome: StepEnded | None = None
     ended_seq: int | None = None
     ended_at: float | None = None
@@ -95,6 +98,11 @@ class Step:
         return self.outcome.output if self.outcome else None
 
     @property
+    def child(self) -> str | None:
+        """The session of the subagent that it called."""
+        return self.attempts[-1].intent.child if self.attempts else None
+
+    @property
     def failure(self) -> AttemptFailed | None:
         """How the latest attempt failed, if it did."""
         return self.attempts[-1].failure if self.attempts else None
@@ -106,7 +114,7 @@ class Step:
 
     @property
     def started_at(self) -> float | None:
-        if self.kind == "prompt":
+        if self.kind in SAID:
             return self.ended_at
         return self.attempts[0].started_at if self.attempts else None
 
@@ -146,7 +154,10 @@ class Run:
     """The last process to work on it."""
     steps: list[Step] = field(default_factory=list)
     open: dict[int, Step] = field(default_factory=dict)
-    """Steps without an outcome, by number."""
+    """Steps without an outcome, by number. A summary is not among them: nothing waits for it."""
+    steers: dict[str, RunSteered] = field(default_factory=dict)
+    """What waits for its next turn, by id."""
+    attached: list[dict[str, Json]] | None = None
     configured: RunConfigured | None = None
     paused: RunPaused | None = None
     ended: RunEnded | None = None
@@ -154,6 +165,10 @@ class Run:
     failed_seq: int | None = None
     """Where it last failed."""
     spent: Tally = field(default_factory=Tally)
+    granted: Usage = NOTHING
+    """Where its budgets start."""
+    calls: int = 0
+    """That have finished."""
     turns: int = 0
     turns_granted: int = 0
     """Where the count for `max_turns` starts."""
@@ -171,6 +186,11 @@ class Run:
     @property
     def usage(self) -> Usage:
         return self.spent.usage
+
+    @property
+    def last(self) -> Step:
+        """Its latest step, but for summaries."""
+        return next(step for step in reversed(self.steps) if step.kind != "summary")
 
     @property
     def pending(self) -> list[Step]:
@@ -201,15 +221,39 @@ class Line:
     at: float = 0
     """When its last event was written."""
     steps: list[Step] = field(default_factory=list)
+    inherited: int = 0
+    """So many of the first steps are, which the next parting need not look at again."""
     runs: dict[str, Run] = field(default_factory=dict)
     unfinished: dict[str, Run] = field(default_factory=dict)
     """In the order of their turn."""
     documents: dict[str, DocumentLog] = field(default_factory=dict)
+    asked: dict[str, RequestMade] = field(default_factory=dict)
+    allowed: dict[str, int] = field(default_factory=dict)
+    """The tools that are always allowed, each with the process that said so."""
+    volatile: dict[int, str] = field(default_factory=dict)
+    """By process, what the model is to be told once that has gone."""
+    context: Step | None = None
+    """The summary or the reset that the model's context begins with."""
+    summary: Step | None = None
+    """The one that is being made."""
+    failed_summary: Step | None = None
+    overflow: StepStarted | None = None
+    """The smallest request that the model has found too long."""
+    characters_a_token: float = 3
     spent: Tally = field(default_factory=Tally)
 
     @property
     def usage(self) -> Usage:
         return self.spent.usage
+
+    @property
+    def context_number(self) -> int:
+        return self.context.number if self.context else 0
+
+    @property
+    def latest(self) -> Run | None:
+        """The run whose turn it is, or else the last."""
+        return self.head or next(reversed(self.runs.values()), None)
 
     @property
     def head(self) -> Run | None:

@@ -1,49 +1,105 @@
 """The model's context, derived from a line's steps."""
 
+import bisect
 import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import limits
 from .data import Json, as_text, both_ends, encode
-from .messages import Message, Messages
-from .state import Step
+from .messages import Message, Messages, size_of
+from .state import EXPIRED, SAID, Step
 
 PRINTED_FOR_MODEL = 4000
 
 
 class Transcript:
-    """Messages so far. It only grows, so a turn costs the same however long the session is."""
+    """Messages so far. It only grows, so a turn costs the same however long the session is.
+
+    The model's context is all of it, or its end after a summary or from a reset.
+    """
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self._forms: dict[str, list[Any]] = {}
         self._hash = hashlib.sha256()
-        self._taken = self._opened = self._replies = self._characters = 0
+        self._taken = self._opened = self._noted = self._replies = self._characters = self._size = 0
         self._unanswered: list[str] = []
+        self._images: list[dict[str, Json]] = []
         self._ids: set[str] = set()
+        self._resets: dict[int, int] = {}
+        """By step, the place of its note."""
+        self._prompts: list[int] = []
+        self._context: tuple[Step | None, list[Message], dict[str, list[Any]]] = (None, [], {})
 
     @property
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def view(self, length: int | None = None) -> Messages:
-        return Messages(self.messages, length or len(self.messages), self._forms)
+    @property
+    def is_answered(self) -> bool:
+        """Whether every call has its result."""
+        return not self._unanswered
+
+    def size(self, start: int, end: int) -> int:
+        before, after = (self.messages[n - 1].size if n else 0 for n in (start, end))
+        return after - before
+
+    def start_of(self, context: Step | None) -> int:
+        """The first message that a context has word for word."""
+        if context is None:
+            return 0
+        return (
+            context.proposed["upto"] if context.kind == "summary" else self._resets[context.number]
+        )
+
+    def context(self, context: Step | None) -> Messages:
+        """What the model is sent now. `context` is the summary or the reset in force."""
+        if self._context[0] is not context:
+            self._context = (context, self._opening(context), {})
+        _, messages, forms = self._context
+        verbatim = len(messages) - bool(context and context.kind == "summary")
+        messages += self.messages[self.start_of(context) + verbatim :]
+        return Messages(messages, len(messages), forms)
+
+    def earlier_context(self, context: Step | None, length: int) -> Messages:
+        """What it was sent when the transcript was this long."""
+        messages = self._opening(context) + self.messages[self.start_of(context) : length]
+        return Messages(messages, len(messages))
+
+    def _opening(self, summary: Step | None) -> list[Message]:
+        if summary is None or summary.kind != "summary":
+            return []
+        upto, most = summary.proposed["upto"], summary.proposed["most"]
+        text = "A summary of the conversation so far:\n"
+        text += both_ends(as_text(summary.output), most, "The summary was too long.")
+        # However poor the summary, the model keeps the task that it is in the middle of.
+        earlier = bisect.bisect_left(self._prompts, upto)
+        if earlier and self._prompts[earlier : earlier + 1] != [upto]:
+            prompt = self.messages[self._prompts[earlier - 1]].text
+            text += f"\n\nThe latest request in it was:\n{both_ends(prompt, most // 2, '')}"
+        last = self.messages[upto - 1]
+        totals = last.replies, last.characters, last.size
+        return [Message("user", text, summary.number, None, (), (), *totals)]
 
     def catch_up(self, steps: list[Step]) -> "Transcript":
         # Steps are taken in order, so results reach the model in call order.
         for step in steps[self._taken :]:
-            if self._opened < step.number:
-                self._opened = step.number
-                if step.kind != "tool":
+            if step.kind != "summary":
+                if self._opened < step.number:
                     self._open(step)
-            if step.outcome is None:
-                break
+                while self._noted < len(step.notes):
+                    self._add("user", step.notes[self._noted])
+                    self._noted += 1
+                if step.outcome is None:
+                    break
+                self._close(step)
             self._taken += 1
-            self._close(step)
         return self
 
     def _open(self, step: Step) -> None:
+        self._opened, self._noted = step.number, 0
+        if step.kind == "tool":
+            return
         # A fork can go another way before the calls of a reply have become steps.
         while self._unanswered:
             self._answer("Not run: the conversation went on without this call.")
@@ -51,10 +107,16 @@ class Transcript:
             self._add("user", step.proposed["correction"])
 
     def _close(self, step: Step) -> None:
+        images = [i for i in step.shown.items if i["type"] == "image"] if step.shown else ()
         if step.kind == "tool":
+            self._images += images
             self._answer(result_for_model(step))
-        elif step.kind == "prompt":
-            self._add("user", step.output)
+        elif step.kind in SAID:
+            if step.kind == "reset":
+                self._resets[step.number] = len(self.messages)
+            if step.kind != "steer":
+                self._prompts.append(len(self.messages))
+            self._add("user", step.output, images=images)
         elif step.kind == "model" and step.status == "done":
             reply, calls = step.output, []
             for index, call in enumerate(reply["calls"]):
@@ -71,6 +133,10 @@ class Transcript:
 
     def _answer(self, text: str) -> None:
         self._add("tool", text, None, (self._unanswered.pop(0),))
+        if self._images and not self._unanswered:
+            # A result can hold only text, and nothing may come between two results.
+            images, self._images = self._images, []
+            self._add("user", "These are the images of the results above.", images=images)
 
     def _add(
         self,
@@ -79,11 +145,14 @@ class Transcript:
         output: Json = None,
         call_ids: Sequence[str] = (),
         calls: Sequence[tuple[str, str]] = (),
+        images: Sequence[dict[str, Json]] = (),
     ) -> None:
         self._characters += len(text)
         message = Message(
             role, text, self._opened, output, call_ids, calls, self._replies, self._characters
         )
+        message.images = images
+        self._size = message.size = self._size + size_of(message)
         self.messages.append(message)
         self._hash.update(_for_hashing(message))
 
@@ -97,13 +166,17 @@ def _for_hashing(message: Message) -> bytes:
     parts = [message.role, str(len(message.text)), message.text, *message.call_ids]
     for call in message.calls:
         parts += call
+    for image in message.images:
+        parts.append(image["data"])
     return "\0".join(parts).encode() + b"\xff"
 
 
 def result_for_model(step: Step) -> str:
     match step.status:
         case "done":
-            text = as_text(step.output)
+            text = (step.shown and step.shown.text) or as_text(step.output)
+        case "denied" if step.gate and step.gate.deadline and step.error == EXPIRED:
+            text = f"Denied: {step.error} It did not run."
         case "denied":
             text = "Denied: a person refused this call, so it did not run."
             text += f" Their reason: {step.error}" if step.error else ""

@@ -201,7 +201,8 @@ class _Watched:
     def __init__(self, tool: Tool, trial: Trial) -> None:
         self._tool, self._trial = tool, trial
         self.spec, self.documents, self.is_async = tool.spec, tool.documents, tool.is_async
-        self.needs_approval = tool.needs_approval
+        self.needs_approval, self.preview = tool.needs_approval, tool.preview
+        self.delegate = tool.delegate
         self.check, self.globals_used = tool.check, tool.globals_used
 
     def latest(self) -> "_Watched":

@@ -16,7 +16,7 @@ from .._core.messages import Call, Message, Reply
 from .interface import Request
 
 
-def request_body(request: Request) -> bytes:
+def request_body(request: Request, *, images: bool = True) -> bytes:
     agent = request.agent
     body: dict[str, Json] = {
         "model": agent.model.name,
@@ -39,7 +39,9 @@ def request_body(request: Request) -> bytes:
 
     provider = provider_of(agent.model.address)
     system = [encode({"role": "system", "content": request.system})] if request.system else []
-    parts = request.messages.rendered(provider, lambda message: _message(message, provider))
+    parts = request.messages.rendered(
+        f"{provider} {images}", lambda message: _message(message, provider, images)
+    )
     # One join, since this is the only copy of the whole transcript that a turn makes.
     opening = f'{encode(body)[:-1]},"messages":[{"".join(system)}'
     parts[0] = well_formed(opening).encode() + (parts[0] if system else parts[0][1:])
@@ -53,9 +55,13 @@ def provider_of(address: str | None) -> str:
     return f"openai-chat@{host}"
 
 
-def _message(message: Message, provider: str) -> bytes:
+def _message(message: Message, provider: str, images: bool) -> bytes:
     """With the comma before it."""
     chat, reply = message.as_chat(), message.reply
+    if message.images and not images:
+        chat["content"] = (
+            f"{message.text}\n[An image is left out, since you cannot be sent images.]"
+        )
     for sent, call in zip(chat.get("tool_calls", ()), reply.calls if reply else (), strict=True):
         # A model can make up a name that servers refuse to see in the history.
         sent["function"]["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
@@ -148,6 +154,8 @@ class Assembler:
     on_text: Callable[[str], None]
     finish: str | None = None
     usage: Usage | None = None
+    cached: int = 0
+    """How many of the input tokens the provider had cached."""
     _text: list[str] = field(default_factory=list)
     _calls: list[_PartialCall] = field(default_factory=list)
     _extra: dict[str, Json] = field(default_factory=dict)
@@ -163,6 +171,8 @@ class Assembler:
                 input_tokens=_count(usage.get("prompt_tokens")),
                 output_tokens=_count(usage.get("completion_tokens")),
             )
+            details = usage.get("prompt_tokens_details")
+            self.cached = _count(details.get("cached_tokens")) if isinstance(details, dict) else 0
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
                 self.finish = choice.get("finish_reason") or self.finish

@@ -2,6 +2,7 @@
 
 import email.utils
 import json
+import re
 import time
 from collections.abc import Mapping
 
@@ -16,6 +17,10 @@ THEN = "then run the cell again or call resume()."
 
 _OUT_OF_MONEY = {"insufficient_quota", "billing_hard_limit_reached", "billing_not_active"}
 _PASSING = {"server_error", "overloaded_error", "api_error", "unavailable_error", "timeout"}
+_TOO_LONG = re.compile(
+    r"(?i)context[ _](length|size|window)|(prompt|input) (is )?too long|too many (input )?tokens"
+    r"|input token count|maximum (prompt|model) length|request (entity )?too large"
+)
 
 
 def refusal(
@@ -30,6 +35,9 @@ def refusal(
 
     if kinds & _OUT_OF_MONEY or status == 402:
         return ModelError(f"{what}The account is out of quota. Add credit, {THEN}", "fatal")
+    # A limit on tokens a minute can read alike, but waiting does help with that.
+    if status == 413 or (status != 429 and _TOO_LONG.search(" ".join([said, *kinds]))):
+        return ModelError(what.strip(), "overflow")
     if status == 429:
         return ModelError(what.strip(), "overloaded", retry_after=_retry_after(headers))
     if status in (408, 409) or (status >= 500 and status != 501):

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from .._core.data import encode
 from .._core.events import Usage
@@ -22,6 +22,7 @@ class Request:
 
     agent: AgentSpec
     messages: Messages
+    purpose: Literal["turn", "summary"] = "turn"
 
     @property
     def system(self) -> str:

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, Callable
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -16,6 +18,7 @@ from .._core.messages import Reply
 from .._core.redaction import MASK, keep_secret
 from .._core.settings import ModelSpec
 from .._threads import on_daemon_thread
+from . import prices
 from .chat_wire import Assembler, parse_chunk, provider_of, request_body, server_events
 from .credentials import public_address, secrets_in_address, secrets_in_fields
 from .http_errors import SET_ADDRESS, SET_KEY, THEN, garbled, not_a_completion, refusal
@@ -71,6 +74,7 @@ class OpenAIModel:
         self._options = _checked(request_options.pop("extra_body", None) or {}, request_options)
         self._spec: ModelSpec | None = None
         self._source = ("", "")
+        self._takes_images = True
 
     def __repr__(self) -> str:
         return f"OpenAIModel({self.name!r}, base_url={self.spec.address!r})"
@@ -81,6 +85,7 @@ class OpenAIModel:
         source = (self._url(), self._key())
         if self._spec is not None and source == self._source:
             return self._spec
+        self._takes_images = True
         self._source, address = source, public_address(self._url())
         for secret in self._secrets():
             keep_secret(secret)
@@ -109,6 +114,15 @@ class OpenAIModel:
         self, request: Request, on_text: Callable[[str], None]
     ) -> tuple[Reply, Usage | None]:
         assembler = Assembler(on_text)
+        if not prices.library.cache_info().currsize:
+            await on_daemon_thread(prices.library)
+
+        def spent() -> Usage | None:
+            if (usage := assembler.usage) is None:
+                return None
+            tokens = usage.input_tokens, usage.output_tokens, assembler.cached
+            return replace(usage, cost=prices.cost_of(request.agent.model, *tokens))
+
         try:
             await self._exchange(request, assembler)
         except ModelError as error:
@@ -117,10 +131,23 @@ class OpenAIModel:
                 # A stand-in such as "ollama" can be the name of the host too.
                 if len(secret) > 3 and secret not in (request.agent.model.address or ""):
                     message = message.replace(secret, MASK)
+            trouble = error.trouble
+            if self._refuses_images(request, error):
+                self._takes_images, trouble = False, "broken"
+                message = f"{message.splitlines()[0]}\nIt is sent again without its images."
             raise ModelError(
-                message, error.trouble, retry_after=error.retry_after, usage=assembler.usage
+                message, trouble, retry_after=error.retry_after, usage=spent()
             ) from None
-        return assembler.reply(provider_of(request.agent.model.address)), assembler.usage
+        return assembler.reply(provider_of(request.agent.model.address)), spent()
+
+    def _refuses_images(self, request: Request, error: ModelError) -> bool:
+        """Or one plot in the history would stop a model that reads only text for good."""
+        return (
+            self._takes_images
+            and error.trouble in ("fatal", "unavailable")
+            and bool(re.search(r"(?i)image|multi-?modal|vision", str(error)))
+            and any(message.images for message in request.messages)
+        )
 
     async def _exchange(self, request: Request, assembler: Assembler) -> None:
         model = request.agent.model
@@ -136,7 +163,7 @@ class OpenAIModel:
             options["timeout"] = self._timeout
 
         def post() -> Any:
-            content = request_body(request)
+            content = request_body(request, images=self._takes_images)
             # An Azure client reads the model's name from the body, to find its deployment.
             is_azure = isinstance(client, openai.AzureOpenAI | openai.AsyncAzureOpenAI)
             body = {"body": json.loads(content)} if is_azure else {"content": content}

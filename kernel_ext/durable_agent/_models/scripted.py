@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from .._core.data import Json, decode, digest, encode
+from .._core.data import Json, both_ends, decode, digest, encode
 from .._core.errors import InvalidInput
 from .._core.events import Usage
 from .._core.messages import Call, Message, Reply
@@ -49,7 +49,8 @@ class ScriptedModel:
             Completions) to a reply. A reply is a string, a `ToolCall`, or a list of those. From
             a list, the reply is chosen by how many the session has had, so it survives restarts.
 
-    Its token counts are made up: one for every four characters.
+    Its token counts are made up: one for every four characters. They cost nothing. A function
+    is asked for summaries too; for a list, a summary is the two ends of what it stands for.
     """
 
     def __init__(self, script: Sequence[Scripted] | Callable[[list[dict[str, Any]]], Any]) -> None:
@@ -70,10 +71,12 @@ class ScriptedModel:
         last = request.messages[-1]
 
         def give(reply: Reply) -> Completion:
+            if request.purpose == "summary" and not reply.text:
+                reply = Reply(text=both_ends(last.text, 400, "A scripted model cannot summarise."))
             on_text(reply.text)
             written = len(reply.text) + sum(len(c.name + encode(c.arguments)) for c in reply.calls)
-            read = len(request.system) + last.characters
-            return reply, Usage(input_tokens=read // 4 + 1, output_tokens=written // 4 + 1)
+            read = len(request.system) + request.messages.characters
+            return reply, Usage(input_tokens=read // 4 + 1, output_tokens=written // 4 + 1, cost=0)
 
         async def give_later(answer: Awaitable[object]) -> Completion:
             return give(to_reply(await answer))
@@ -81,6 +84,8 @@ class ScriptedModel:
         if self._function:
             answer = self._function(as_chat(request))
             return give_later(answer) if inspect.isawaitable(answer) else give(to_reply(answer))
+        if request.purpose == "summary":
+            return give(Reply())
         if last.replies >= len(self._replies):
             raise ModelError(
                 f"The script has {len(self._replies)} replies, and this session needs reply "

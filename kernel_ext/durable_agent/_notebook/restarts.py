@@ -9,7 +9,7 @@ from typing import Any
 
 from .._api.journal import Journal
 from .._core.errors import DurableAgentError, JournalBusy
-from .._runtime import commands
+from .._runtime import children, commands
 from .._runtime.agents import registry
 from .._runtime.engine import Engine, close_all, engines
 from .._runtime.standing import missing_code, standing
@@ -56,8 +56,10 @@ def resume_now(
         for session in entries if sessions is None else sessions:
             if session in scheduler.lacking:
                 found.append(session)
-            elif session not in scheduler.driven and ledger.entry(session).unfinished:
+            elif not scheduler.runs(session) and ledger.entry(session).unfinished:
                 line = ledger.line(session)
+                if any(children.owners(ledger, line)):
+                    continue  # it goes on with its owner
                 if line.head and not (entries[session].archived or line.head.ended):
                     found += [] if missing_code(engine, line, line.head) else [session]
         return found

@@ -6,23 +6,39 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .._core import compaction
 from .._core import events as e
 from .._core.actions import Verdict
 from .._core.data import as_text, digest
 from .._core.errors import NotFound
+from .._core.plan import dropped
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
+from .._core.settings import Replay
 from .._core.state import Line, Run, Step
 from .._models.interface import Request
 from .._tools.context import Context
 from .._tools.document import Document, load, snapshot
-from . import documents
+from . import children, documents
 from .agents import Definition
 from .calls import Flight, Success
 from .commit_loop import CommitLoop
 from .ledger import Ledger
 
-PRINT_DELAY = 0.05
-"""Printed output is stored in batches, at most this long after it was printed."""
+BATCH = 0.1
+"""Printed output and partial replies are stored at most this long after they came."""
+
+
+def intent_of(
+    step: Step, replay: Replay, verdict: Verdict, child: str | None = None
+) -> e.StepStarted:
+    return e.StepStarted(
+        step=step.number,
+        attempt=len(step.attempts) + 1,
+        name=step.name,
+        replay=replay,
+        digest=verdict.digest,
+        child=child,
+    )
 
 
 class Attempts:
@@ -48,9 +64,23 @@ class Attempts:
 
     def start_model(self, line: Line, run: Run, step: Step, agent: Definition) -> None:
         transcript = self._ledger.transcript(line)
-        request = Request(agent.spec, transcript.view())
-        sent = digest([agent.spec.fingerprint, transcript.digest])
-        flight = self._begin(line, run, step, agent, sent, len(request.messages))
+        if step.kind == "summary":
+            spec = compaction.summariser(agent.spec, step)
+            request = Request(spec, compaction.record_for(line, transcript, step), "summary")
+        else:
+            request = Request(agent.spec, transcript.context(line.context))
+            self.configure(line, run, agent)
+        intent = e.StepStarted(
+            step=step.number,
+            attempt=len(step.attempts) + 1,
+            name=agent.spec.model.name,
+            replay="safe",
+            digest=digest([request.agent.fingerprint, transcript.digest]),
+            messages=len(transcript.messages),
+            context=line.context_number,
+            size=request.agent.size + request.messages.size,
+        )
+        flight = self._begin(line, step, intent)
         flight.address = agent.spec.model.address
         self._ledger.after_commit(lambda: flight.call_model(agent.model, request))
 
@@ -69,20 +99,12 @@ class Attempts:
             )
             for kind in tool.documents
         }
-        flight = self._begin(line, run, step, agent, verdict.digest)
+        self.configure(line, run, agent)
+        flight = self._begin(line, step, intent_of(step, tool.spec.replay, verdict))
         flight.retries = tool.spec.retries
         self.locks.join(flight, keys)
         if tool.spec.replay != "safe":
-            effect = e.EffectBegun(
-                tool=step.name,
-                step=step.number,
-                step_id=step.id,
-                session=line.id,
-                family=self._ledger.entry(line.id).created.family,
-                run=run.id,
-                request=run.request,
-            )
-            self._ledger.write(e.JOURNAL_STREAM, effect)
+            children.note_effect(self._ledger, line, run, step)
         reader = functools.partial(self._read_document, line.id)
         context = Context(step.id, flight.attempt, flight.given_up, reader)
         arguments = step.input
@@ -96,29 +118,10 @@ class Attempts:
         self._ledger.after_commit(launch)
         return True
 
-    def _begin(
-        self,
-        line: Line,
-        run: Run,
-        step: Step,
-        agent: Definition,
-        sent: str,
-        messages: int | None = None,
-    ) -> Flight:
-        self.configure(line, run, agent)
-        is_model = step.kind == "model"
-        intent = e.StepStarted(
-            step=step.number,
-            attempt=len(step.attempts) + 1,
-            name=agent.spec.model.name if is_model else step.name,
-            replay="safe" if is_model else agent.spec.tools[step.name].replay,
-            digest=sent,
-            messages=messages,
-        )
+    def _begin(self, line: Line, step: Step, intent: e.StepStarted) -> Flight:
         self._ledger.write(line.id, intent)
-        flight = Flight(
-            line.id, step.id, step.number, intent.attempt, self._ended, self._active, echo=self.echo
-        )
+        flight = Flight(line.id, step.id, step.number, intent.attempt, self._ended, self._active)
+        flight.journal, flight.echo = self._ledger.path, self.echo
         self.flights[step.id] = flight
         self._ledger.on_rollback(lambda: self._drop(flight))
         return flight
@@ -137,12 +140,14 @@ class Attempts:
         stored = self._loop.read(lambda: snapshot(documents.log_of(self._ledger, kind, session)))
         return load(kind, stored)
 
-    def _active(self, flight: Flight, printed: bool) -> None:
-        if printed:
-            store = functools.partial(self._store_printed, flight)
-            self._loop.later(PRINT_DELAY, lambda: self._loop.post(store))
-        else:
-            self._on_activity(flight.session)
+    def _active(self, flight: Flight, to_store: bool) -> None:
+        def store() -> None:
+            if self.flights.get(flight.step_id) is flight:  # most have ended by now
+                self._loop.post(lambda: self._store_text(flight))
+
+        if to_store:
+            self._loop.later(BATCH, store)
+        self._on_activity(flight.session)
 
     def _ended(self, flight: Flight, result: Success | Failure) -> None:
         self._loop.post(lambda: self._settle(flight, result))
@@ -154,11 +159,17 @@ class Attempts:
 
     # Outcome.
 
-    def _store_printed(self, flight: Flight) -> None:
-        if self.flights.get(flight.step_id) is flight and (text := flight.take_printed()):
+    def _store_text(self, flight: Flight, *, last: bool = False, reply: bool = True) -> None:
+        if self.flights.get(flight.step_id) is not flight:
+            return
+        if printed := flight.take_printed(last=last):
+            self._ledger.on_rollback(lambda: flight.put_back(printed))
             self._ledger.line(flight.session)
-            self._ledger.write(flight.session, e.StepPrinted(step=flight.step, text=text))
-            self._ledger.on_rollback(lambda: flight.put_back(text))
+            self._ledger.write(flight.session, e.StepPrinted(step=flight.step, text=printed))
+        if reply and (streamed := flight.take_streamed()):
+            self._ledger.on_rollback(lambda: flight.put_back_streamed(streamed))
+            self._ledger.line(flight.session)
+            self._ledger.write(flight.session, e.ReplyStreamed(step=flight.step, text=streamed))
 
     def _settle(self, flight: Flight, result: Success | Failure) -> None:
         awaited = self.flights.get(flight.step_id) is flight
@@ -167,7 +178,7 @@ class Attempts:
         except NotFound:
             self._drop(flight)
             raise
-        self.land(flight)
+        self.land(flight, whole=isinstance(result, Success))
         self._wake(line.id)
         step = line.step(flight.step)
         run = line.run_of(step)
@@ -175,17 +186,23 @@ class Attempts:
             text = as_text(result.output) if isinstance(result, Success) else result.error
             self._ledger.write(line.id, e.StepOutlived(step=step.number, result=text))
         # After a commit that raised, the outcome may be there already.
-        if awaited and run and step.status == "running" and len(step.attempts) == flight.attempt:
+        if awaited and step.status == "running" and len(step.attempts) == flight.attempt:
             for event in self._outcome(flight, line, run, step, result):
                 self._ledger.write(line.id, event)
 
     def _outcome(
-        self, flight: Flight, line: Line, run: Run, step: Step, result: Success | Failure
+        self, flight: Flight, line: Line, run: Run | None, step: Step, result: Success | Failure
     ) -> list[e.Event]:
         answered = flight.address in self._ledger.catalog.answered
+        if step.kind == "summary" and isinstance(result, Success):
+            if compaction.is_stale(line, step):
+                return [dropped(step, result.usage)]
+            text, usage = result.output["text"].strip(), result.usage
+            empty = Failure("The model's summary was empty.", trouble="fatal", usage=usage)
+            result = Success(text, usage) if text else empty
         if isinstance(result, Failure):
             now, jitter = time.time(), random.random()
-            if step.kind == "model":
+            if step.kind != "tool":
                 return after_model_failure(
                     run, step, result, answered=answered, now=now, jitter=jitter
                 )
@@ -193,6 +210,10 @@ class Attempts:
             return after_tool_failure(step, result, retries=flight.retries, now=now, jitter=jitter)
         if flight.address and not answered:
             self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=flight.address))
+        if shown := result.shown:
+            self._ledger.write(
+                line.id, e.StepShown(step=step.number, items=shown.items, text=shown.text)
+            )
         shared = {
             kind.__document_name__: seq
             for kind, value in result.documents.items()
@@ -208,11 +229,14 @@ class Attempts:
             )
         ]
 
-    def land(self, flight: Flight) -> None:
-        """Stop counting a call as in flight, because this commit says what became of it."""
+    def land(self, flight: Flight, *, whole: bool = False) -> None:
+        """Stop counting a call as in flight, because this commit says what became of it.
+
+        With `whole`, its outcome holds the whole reply.
+        """
         if self.flights.get(flight.step_id) is not flight:
             return
-        self._store_printed(flight)
+        self._store_text(flight, last=True, reply=not whole)
         keys = self._drop(flight)
 
         def restore() -> None:

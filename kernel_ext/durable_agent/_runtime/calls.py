@@ -17,12 +17,13 @@ from .._core import limits
 from .._core.data import Json, both_ends
 from .._core.errors import DocumentError
 from .._core.events import Usage
-from .._core.redaction import without_passwords
+from .._core.redaction import settled, without_passwords
 from .._core.retries import Failure
 from .._models.interface import Completion, Model, ModelError, Request
 from .._tools.context import Context
 from .._tools.document import Document, dump
 from .._tools.interface import Tool
+from .._tools.rich import Presentation, present
 from .._tools.values import explain, to_data
 from . import capture
 
@@ -35,6 +36,7 @@ class Success:
     output: Json
     usage: Usage | None = None
     documents: dict[type[Document], Json] = field(default_factory=dict)
+    shown: Presentation | None = None
 
 
 @dataclass(eq=False)
@@ -47,7 +49,8 @@ class Flight:
     attempt: int
     on_end: Callable[["Flight", Success | Failure], None]
     on_activity: Callable[["Flight", bool], None]
-    """Given True if there is printed output to store."""
+    """Given True if there is text to store, and none was waiting."""
+    journal: Path | None = None
     address: str | None = None
     retries: int = 0
     echo: bool = False
@@ -57,6 +60,10 @@ class Flight:
     prompts: int = 0
     """How many runs the tool has started."""
     _printed: list[str] = field(default_factory=list)
+    _held: str = ""
+    """Printed text that may be the start of a secret."""
+    _reply_stored: int = 0
+    _reply_waits: bool = False
     _room: int = limits.PRINTED
     _printing: threading.Lock = field(default_factory=threading.Lock)
     _task: Future[None] | None = None
@@ -71,14 +78,25 @@ class Flight:
         if self._task:
             self._task.cancel()
 
-    def take_printed(self) -> str:
+    def take_printed(self, *, last: bool) -> str:
         with self._printing:
-            text, self._printed = "".join(self._printed), []
-        return text
+            text, self._printed = self._held + "".join(self._printed), []
+            end = len(text) if last else settled(text)
+            self._held = text[end:]
+        return text[:end]
 
     def put_back(self, text: str) -> None:
         with self._printing:
-            self._printed.insert(0, text)
+            self._held = text + self._held
+
+    def take_streamed(self) -> str:
+        self._reply_waits = False
+        text, start = "".join(self.streamed), self._reply_stored
+        self._reply_stored = max(settled(text), start)
+        return text[start : self._reply_stored]
+
+    def put_back_streamed(self, text: str) -> None:
+        self._reply_stored -= len(text)
 
     def _print(self, text: str) -> bool:
         self.last_sign = time.monotonic()
@@ -98,7 +116,8 @@ class Flight:
         self.last_sign = time.monotonic()
         if text:
             self.streamed.append(text)
-            self.on_activity(self, False)
+            first, self._reply_waits = not self._reply_waits, True
+            self.on_activity(self, first)
 
     def _run_on(self, loop: str, coroutine: Coroutine[Any, Any, None]) -> None:
         self._task = asyncio.run_coroutine_threadsafe(coroutine, _threads.event_loop(loop))
@@ -131,7 +150,7 @@ class Flight:
                 changed = {type(document): dump(document) for document in documents.values()}
             except DocumentError as error:
                 return Failure(f"The tool ran. {error}", trouble="fatal")
-            return Success(output, documents=changed)
+            return Success(output, None, changed, present(value))
 
         capture.install()
         # Users' coroutines have a loop of their own, so one that blocks stalls no model.

@@ -1,13 +1,17 @@
 """What people do to steps, runs and sessions. Each runs on the commit loop, and checks first."""
 
 import time
+from dataclasses import replace
 
+from .._core import agent_loop, budgets
 from .._core import events as e
 from .._core.data import Json, digest, encode
 from .._core.errors import InvalidInput, listing
+from .._core.gates import has_expired
 from .._core.plan import close_steps, cut_off
 from .._core.state import Line, Run, Step
 from .._tools.interface import BadArguments
+from . import children
 from .agents import Definition
 from .engine import Engine
 from .lines import LIFTS_ITSELF
@@ -25,12 +29,7 @@ def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] |
                 "Nothing was changed. Fork the session to try other arguments."
             )
     else:
-        run = _run_at_gate(engine, line, step, "approved")
-        if run.paused and run.paused.cause == "edit":
-            raise InvalidInput(
-                f"Step {step.number} is on an old line, left behind when its prompt was edited. "
-                "Nothing was approved. Resume that line first if you mean to go on with it."
-            )
+        run = require_open_gate(engine, line, step)
         edited = arguments is not None and digest(arguments) != digest(step.proposed)
         if edited and arguments is not None:
             _check(engine, line, run, step, arguments)
@@ -38,6 +37,22 @@ def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] |
         engine.ledger.write(line.id, approval)
     if step.outcome is None:
         go_on(engine, line)
+
+
+def require_open_gate(engine: Engine, line: Line, step: Step) -> Run:
+    run = _run_at_gate(engine, line, step, "approved")
+    runs = [run, *(owner.run for owner in children.owners(engine.ledger, line))]
+    if any(each.paused and each.paused.cause == "edit" for each in runs):
+        raise InvalidInput(
+            f"Step {step.number} is on an old line, left behind when its prompt was edited. "
+            "Nothing was approved. Resume that line first if you mean to go on with it."
+        )
+    if has_expired(step, time.time()):
+        raise InvalidInput(
+            f"The deadline of step {step.number} has passed, so it counts as denied. Nothing was "
+            "approved. Resume the run, and ask for the call again."
+        )
+    return run
 
 
 def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str, Json]) -> None:
@@ -80,10 +95,11 @@ def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
 
 def go_on(engine: Engine, line: Line) -> None:
     """After a decision. A run that lacks code is left for when the code is there."""
-    if line.id in engine.scheduler.driven or not (
-        line.head and missing_code(engine, line, line.head)
-    ):
-        engine.scheduler.drive(line.id)
+    for each in [line, *(owner.line for owner in children.owners(engine.ledger, line))]:
+        if engine.scheduler.runs(each.id) or not (
+            each.head and missing_code(engine, each, each.head)
+        ):
+            engine.scheduler.drive(each.id)
 
 
 def require_live(engine: Engine, line: Line) -> None:
@@ -132,12 +148,25 @@ def resume(engine: Engine, line: Line, run: Run) -> None:
     if run.over:
         return
     require_live(engine, line)
+    ledger = engine.ledger
+    # A subagent and the runs that it works for go on together.
+    for place in [*children.descendants(ledger, run), *children.owners(ledger, line)]:
+        _lift(engine, place.line, place.run)
+    _lift(engine, line, run)
+
+
+def _lift(engine: Engine, line: Line, run: Run) -> None:
     # Before the event, since a newer agent takes a run over while it is stuck.
-    agent = engine.scheduler.agent_of(line, run)
-    if run.paused or run.ended:
-        limited = bool(run.paused and run.paused.cause == "limit")
-        raised = agent and agent._definition().spec.max_turns > run.turns - run.turns_granted
-        engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=limited and not raised))
+    source = engine.scheduler.agent_of(line, run)
+    if (run.paused or run.ended) and not run.over:
+        turns, granted = False, None
+        if run.paused and run.paused.cause == "limit":
+            known = run.configured and run.configured.agent
+            agent = source._definition().spec if source else known
+            spent = children.usage_of(engine.ledger, run)
+            turns = not agent or budgets.out_of_turns(run, agent)
+            granted = spent if agent and budgets.over_budget(run, agent, lambda: spent) else None
+        engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=turns, granted=granted))
     engine.scheduler.drive(line.id)
 
 
@@ -145,13 +174,25 @@ def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was canc
     if not run.over:
         ended = e.RunEnded(run=run.id, status="cancelled", reason=reason)
         finish(engine, line, run, ended, reason)
+        if engine.ledger.entry(line.id).created.owner:
+            go_on(engine, line)
 
 
 def finish(engine: Engine, line: Line, run: Run, ended: e.RunEnded, what: str) -> None:
+    """From the leaves upward, so that no subagent outlives the step that called it."""
+    ledger, spent = engine.ledger, {}
+    for child in children.children(ledger, run):
+        if not child.run.over:
+            why = "The run that it worked for has ended."
+            cancelled = e.RunEnded(run=child.run.id, status="cancelled", reason=why)
+            finish(engine, child.line, child.run, cancelled, why)
+        spent[child.step.number] = child.run.usage
     for step in run.open.values():
         engine.scheduler.attempts.give_up(step)
-    for event in [*close_steps(run, what), ended]:
-        engine.ledger.write(line.id, event)
+    for event in [*close_steps(run, what), ended, *agent_loop.leftovers(line, run)]:
+        if isinstance(event, e.StepEnded) and event.step in spent:
+            event = replace(event, delegated=spent[event.step])
+        ledger.write(line.id, event)
     engine.scheduler.wake(line.id)
 
 
@@ -163,18 +204,27 @@ def archive(engine: Engine, line: Line) -> None:
             paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
             engine.ledger.write(line.id, paused)
     engine.ledger.write(line.id, e.SessionArchived())
+    for step in line.steps:
+        child = children.child_of(engine.ledger, step)
+        if child and engine.ledger.entry(child.line.id).created.owner == line.id:
+            archive(engine, child.line)
 
 
 def resume_by_itself(engine: Engine, session: str) -> None:
     """Take up a run that an earlier kernel left, if that cannot surprise anyone."""
     scheduler, line = engine.scheduler, engine.ledger.line(session)
     run = line.head
-    if session in scheduler.driven or run is None or missing_code(engine, line, run):
+    has_owner = any(children.owners(engine.ledger, line))  # it goes on when that does
+    if scheduler.runs(session) or run is None or has_owner or missing_code(engine, line, run):
         scheduler.wake(session)
         return
     source = scheduler.agent_of(line, run)
     assert source is not None
-    if not (run.paused or run.ended) and (changed := what_has_changed(run, source._definition())):
+    changed = what_has_changed(run, source._definition())
+    for child in children.descendants(engine.ledger, run):
+        if subagent := scheduler.agent_of(child.line, child.run):
+            changed = changed or what_has_changed(child.run, subagent._definition())
+    if changed and not (run.paused or run.ended):
         reason = f"{changed} Resume it if that is right."
         engine.ledger.write(session, e.RunPaused(run=run.id, cause="changed", reason=reason))
     scheduler.drive(session)

@@ -4,6 +4,7 @@ Each turn takes every job that is waiting, lets the scheduler act on the result,
 So sessions share commits, and an interrupt in the user's thread can never land inside one.
 """
 
+import contextlib
 import heapq
 import itertools
 import logging
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, JournalError
+from . import collector
 from .ledger import Ledger, NotLoaded
 
 T = TypeVar("T")
@@ -25,6 +27,7 @@ PATIENCE = 3.0
 LINGER = 0.4
 """How long the file is kept after a commit, in case another follows."""
 RETRY = 0.5
+CROWD = 16
 
 log = logging.getLogger("durable_agent")
 
@@ -191,8 +194,9 @@ class CommitLoop:
         while True:
             try:
                 jobs = self._gather()
-                for _, batch in itertools.groupby(jobs, self._company):
-                    self._turn(list(batch))
+                with collector.paused() if len(jobs) > CROWD else contextlib.nullcontext():
+                    for _, batch in itertools.groupby(jobs, self._company):
+                        self._turn(list(batch))
                 while self._timers and self._timers[0][0] <= time.monotonic():
                     with self.lock:
                         heapq.heappop(self._timers)[2]()

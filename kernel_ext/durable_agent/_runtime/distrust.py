@@ -34,9 +34,11 @@ def _pause_all(ledger: Ledger, cause: e.PauseCause, for_runs: str, for_gates: st
         if entry.archived or not entry.unfinished:
             continue
         line = ledger.line(entry.id)
+        for tool in list(line.allowed):
+            ledger.write(line.id, e.ToolAllowed(tool=tool, allowed=False))
         for run in list(line.unfinished.values()):
             if not (run.paused and run.paused.cause == cause):
                 ledger.write(line.id, e.RunPaused(run=run.id, cause=cause, reason=for_runs))
             for step in run.open.values():
                 if step.gate and not step.attempts and (step.approved or cause == "restored"):
-                    ledger.write(line.id, replace(step.gate, reason=for_gates))
+                    ledger.write(line.id, replace(step.gate, reason=for_gates, broken=True))

@@ -82,8 +82,9 @@ class Engine:
                 self._on_activity(session or "")
 
     def _on_activity(self, session: str) -> None:
-        for listener in tuple(self._live.get(session, ())):
-            listener()
+        for key in (session, *self.ledger.catalog.owners(session)):
+            for listener in tuple(self._live.get(key, ())):
+                listener()
 
     # Watching.
 
@@ -113,6 +114,11 @@ class Engine:
         """A future for the first committed state that is `ready`. Cancel it to stop looking."""
         future: Future[None] = Future()
 
+        def load() -> None:
+            self.ledger.touched.add(session or "")  # so that it is checked where it can read
+            if session:
+                self.ledger.line(session)
+
         def check() -> None:
             try:
                 if not self.ledger.loaded:
@@ -122,7 +128,7 @@ class Engine:
                 if ready() and not future.done():
                     future.set_result(None)
             except NotLoaded:
-                self.loop.post(lambda: self.ledger.line(session) if session else None)
+                self.loop.post(load)
             except Exception as error:
                 if not future.done():
                     future.set_exception(error)

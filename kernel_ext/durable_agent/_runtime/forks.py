@@ -38,8 +38,8 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
         session = _create(engine, parent, step, key, wanted)
         if not isinstance(wanted.asker, Click):
             engine.claims.taken[session] = wanted.asker
-    if wanted.agent and step.run:
-        engine.scheduler.bind(session, step.run, wanted.agent, wanted.execution, pinned=True)
+    if wanted.agent and (head := engine.ledger.line(session).head):
+        engine.scheduler.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
     return session
 
 
@@ -88,8 +88,9 @@ def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) ->
     _free(engine, wanted)
     ledger, entry, run = engine.ledger, engine.ledger.entry(parent.id), parent.run_of(step)
     upto = step.ended_seq or parent.seq
+    run = None if step.kind == "summary" else run  # it may have ended beside a later run
     # A fork at an answer, left as it is, has a finished run and not one that is about to finish.
-    answered = run and run.status == "done" and step is run.steps[-1] and not wanted.replace
+    answered = run and run.status == "done" and step is run.last and not wanted.replace
     if run and answered:
         upto = run.ended_seq
 
@@ -111,7 +112,7 @@ def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) ->
     if wanted.replace:
         outcome = e.StepEnded(step=step.number, status="done", output=wanted.output, replaced=True)
         ledger.write(session, outcome)
-    if run and not answered:
+    if head := ledger.line(session).head:
         reason = "A fork starts paused. resume() goes on from here."
-        ledger.write(session, e.RunPaused(run=run.id, cause="fork", reason=reason))
+        ledger.write(session, e.RunPaused(run=head.id, cause="fork", reason=reason))
     return session

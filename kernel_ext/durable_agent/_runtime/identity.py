@@ -23,6 +23,11 @@ def this_process(journal_id: str) -> ProcessStarted:
     )
 
 
+def is_this(started: ProcessStarted) -> bool:
+    here = (started.pid, started.host) == (os.getpid(), _host())
+    return here and abs(_born(started.pid) - started.born) < 0.5
+
+
 def fate_of(process: Process) -> Fate:
     if process.exited:
         return "exited"

@@ -5,12 +5,10 @@ Nobody outside sees that state before `commit`: the commit loop holds its lock a
 """
 
 import bisect
-import contextlib
-import gc
 import operator
 import threading
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from .._core import events as e
@@ -20,12 +18,12 @@ from .._core.documents import DocumentLog, document_stream
 from .._core.effects import Effects
 from .._core.errors import NotFound, listing
 from .._core.fold import apply, fold
-from .._core.state import Line, Run, Step
+from .._core.state import Line, Run
 from .._core.transcript import Transcript
 from .._store.log import Log, Totals
 from .._store.rows import Row, seal
 from .._store.verdict import damaged
-from . import identity
+from . import collector, identity
 
 KEPT_EVENTS = 200_000
 """In memory, of sessions that nothing is using. Each takes about 1.5 KB, and its large value."""
@@ -35,21 +33,6 @@ _seq_of = operator.attrgetter("seq")
 
 class NotLoaded(Exception):
     """The answer is in the file, which only the commit loop may read."""
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """A fold makes many objects and no garbage, and looking for some takes a third of its time."""
-    was_enabled, before = gc.isenabled(), gc.get_count()[0]
-    gc.disable()
-    try:
-        yield
-    finally:
-        if gc.get_count()[0] - before > 10_000 and not gc.get_freeze_count():
-            gc.freeze()  # these two make them old, unexamined
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()
 
 
 class Ledger:
@@ -98,7 +81,7 @@ class Ledger:
         if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
             self.forget()
             if self.log.database.attached:
-                with _without_collections():
+                with collector.paused(promote=True):
                     for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
                         self.catalog.apply(record)
             ours = self.catalog.processes.get(self.epoch or 0)
@@ -135,7 +118,7 @@ class Ledger:
 
     def line(self, session: str) -> Line:
         if session not in self._lines:
-            with _without_collections():
+            with collector.paused(promote=True):
                 self._lines[session] = fold(self.history(session))
         return self._lines[session]
 
@@ -151,6 +134,14 @@ class Ledger:
             raise damaged(self.path, f"some events of the session {entry.name!r} are missing")
         return records
 
+    def between(self, session: str, after: int, upto: int) -> list[e.Record]:
+        """A part of its history. The end of that costs no more in a long session."""
+        inherited = self.entry(session).created.upto
+        if after < inherited:
+            return self.history(session)[after:upto]
+        self._read([session])
+        return self._streams[session][after - inherited : upto - inherited]
+
     def glance(self, entry: SessionEntry) -> Line | Totals:
         """The line if it is at hand or unfinished. Listing the others must not read them all."""
         if entry.unfinished or entry.id in self._lines:
@@ -162,7 +153,7 @@ class Ledger:
 
     def transcript(self, line: Line) -> Transcript:
         if line.id not in self._transcripts:
-            with _without_collections():
+            with collector.paused(promote=True):
                 self._transcripts[line.id] = Transcript().catch_up(line.steps)
         return self._transcripts[line.id].catch_up(line.steps)
 
@@ -178,7 +169,7 @@ class Ledger:
             self._shared[stream] = log
         return self._shared[stream]
 
-    def started_elsewhere(self, line: Line, run: Run, step: Step) -> str | None:
+    def started_elsewhere(self, line: Line, run: Run, tool: str) -> str | None:
         """Every unsafe call leaves an effect, so they are read only once a line needs them."""
         if not self.catalog.may_have_relatives(line.id, run.request):
             return None
@@ -188,7 +179,16 @@ class Ledger:
             for record in stored + [record for record, _ in self._staged]:
                 if isinstance(record.event, e.EffectBegun):
                     self._effects.add(record.event)
-        return self._effects.started_elsewhere(self.catalog, line, run, step)
+        return self._effects.started_elsewhere(self.catalog, line, run, tool)
+
+    def allowed(self, line: Line) -> list[str]:
+        """The tools that are always allowed. What another user allowed does not count."""
+        user, processes = identity.user_mark(self.log.database.journal_id), self.catalog.processes
+        return [tool for tool, by in line.allowed.items() if processes[by].started.user == user]
+
+    def is_here(self, epoch: int) -> bool:
+        """A process has a new epoch each time that it opens the journal."""
+        return epoch == self.epoch or identity.is_this(self.catalog.processes[epoch].started)
 
     def fate(self, epoch: int) -> Fate:
         return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
@@ -247,6 +247,7 @@ class Ledger:
         stream, event = record.stream, record.event
         self._seqs[stream] = record.seq
         self.touched.add(stream)
+        self.touched.update(self.catalog.owners(stream))
         self._totals.pop(stream, None)
         if type(event) in CATALOG_EVENTS:
             self.catalog.apply(record)

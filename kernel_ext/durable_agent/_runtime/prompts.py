@@ -1,15 +1,16 @@
 """One request, one run: what a prompt does, given the runs that the journal already has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .._core import events as e
 from .._core.catalog import Request, SessionEntry
-from .._core.data import digest, shorten
+from .._core.data import Json, digest, shorten
 from .._core.errors import InvalidInput
 from .._core.matching import Asker, Cell, Script
 from .._core.state import Line, Run
-from . import commands, lines
+from . import children, commands, lines
 from .agents import AgentSource
 from .engine import Engine
 
@@ -26,6 +27,8 @@ class Prompt:
     fresh: bool = False
     rewinds: bool = False
     """A changed prompt takes the place of the old one, as in `%%agent`."""
+    items: Sequence[dict[str, Json]] = ()
+    """Its images and tables."""
 
     @property
     def alone(self) -> bool:
@@ -59,7 +62,7 @@ def run_again(engine: Engine, prompt: Prompt, line: Line, found: Run) -> Ticket:
     request = engine.ledger.catalog.requests[found.request]
     newest = engine.locate(*request.results[-1])
     fresh = newest[1].id == found.id
-    asked = replace(prompt, fresh=fresh, request_id=request.request_id)
+    asked = replace(prompt, fresh=fresh, request_id=request.request_id, items=found.attached or ())
     submission = _Submission(engine, asked, request.origin)
     return submission.take(*((line, found) if fresh else newest))
 
@@ -114,7 +117,7 @@ class _Submission:
         self.engine, self.prompt = engine, prompt
         self.ledger, self.catalog = engine.ledger, engine.ledger.catalog
         self.origin = origin or prompt.asker.origin
-        self.digest = digest(prompt.text)
+        self.digest = digest([prompt.text, prompt.items] if prompt.items else prompt.text)
         self.fingerprint = prompt.agent._definition().spec.fingerprint
         self.ticket = Ticket(prompt)
         database = self.ledger.log.database
@@ -277,10 +280,13 @@ class _Submission:
         if self.ticket.stale:
             text = "The agent has changed since it gave this answer. Run again, or pass fresh."
             self.ticket.notices.append(Notice(text, "warning"))
-        taken_over = not (run.over or line.id in self.engine.scheduler.driven)
+        taken_over = not (run.over or self.engine.scheduler.runs(line.id))
         if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
             self.ticket.notices.append(Notice(change, "warning"))
         if _is_stalled(run) and not self.ledger.entry(line.id).old_line_of:
+            for child in children.descendants(self.ledger, run):
+                if _is_stalled(child.run):
+                    self.ledger.write(child.line.id, e.RunResumed(run=child.run.id))
             self.ledger.write(line.id, e.RunResumed(run=run.id))
         return self._hand_over(line, run)
 
@@ -333,6 +339,8 @@ class _Submission:
             origin=self.origin,
         )
         self.ledger.write(line.id, requested)
+        if prompt.items:
+            self.ledger.write(line.id, e.RunAttached(run=run, items=[*prompt.items]))
         if isinstance(prompt.asker, Cell | Script):
             self.engine.claims.taken[requested.request] = prompt.asker
         return self._hand_over(line, line.runs[run])

@@ -3,18 +3,22 @@
 import contextlib
 import functools
 import os
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .._core import budgets
 from .._core import events as e
-from .._core.actions import Action, Examine, Lacks, Start, Verdict, WakeAt, World
+from .._core.actions import Action, Examine, Follow, Lacks, Start, Verdict, WakeAt, World
 from .._core.errors import DocumentError, InvalidInput
-from .._core.plan import plan
+from .._core.plan import MAX_DEPTH, plan
 from .._core.redaction import keep_keys_of
 from .._core.state import Line, Run, Step
+from .._core.usage import NOTHING, Usage
+from . import children
 from .agents import AgentSource, Definition, registry
-from .attempts import Attempts
+from .attempts import Attempts, intent_of
 from .commit_loop import CommitLoop
 from .ledger import Ledger
 from .verdicts import Verdicts
@@ -39,6 +43,7 @@ class Scheduler:
         self.attempts = Attempts(ledger, loop, self.wake, on_activity)
         self.verdicts = Verdicts(self._wake_soon)
         self._ledger, self._loop = ledger, loop
+        self._only_summary: set[str] = set()
         self._dirty: dict[str, None] = {}
         self._alarms: set[tuple[str, float]] = set()
         self._bindings: dict[str, dict[str, _Binding]] = {}
@@ -46,7 +51,19 @@ class Scheduler:
     def drive(self, session: str) -> None:
         keep_keys_of(os.environ)
         self.driven.add(session)
+        self._only_summary.discard(session)
         self.wake(session)
+
+    def summarise(self, session: str) -> None:
+        """Make the session's summary, without taking up a run that nobody has resumed."""
+        if session not in self.driven:
+            self.drive(session)
+            self._only_summary.add(session)
+        self.wake(session)
+
+    def runs(self, session: str) -> bool:
+        """Whether this process is running the session's runs."""
+        return session in self.driven and session not in self._only_summary
 
     def wake(self, session: str) -> None:
         self._dirty[session] = None
@@ -118,13 +135,16 @@ class Scheduler:
                 self._leave(session)
                 continue
             line = self._ledger.line(session)
-            while line.head and self._step(line, line.head):
+            while (line.head or line.summary) and line.latest and self._step(line, line.latest):
                 pass
-            if line.head is None:
+            if line.head is None or line.head.ended:
+                self.wake(self._ledger.entry(session).created.owner or "")
+            if line.summary is None and (line.head is None or session in self._only_summary):
                 self._leave(session)
 
     def _leave(self, session: str) -> None:
         self.driven.discard(session)
+        self._only_summary.discard(session)
         self.lacking.pop(session, None)
         self.verdicts.forget(session)
         self._bindings.pop(session, None)
@@ -133,6 +153,8 @@ class Scheduler:
         """Plan once and act on it. Returns whether planning again could bring more."""
         source = self.agent_of(line, run)
         self.lacking.pop(line.id, None)
+        if self._is_held(line):
+            return False
         try:
             agent = source._definition() if source else None
         except InvalidInput as error:
@@ -141,23 +163,52 @@ class Scheduler:
         if not run.open:
             self.verdicts.forget(line.id)
         progress = False
-        for action in plan(line, self._world(line, run, agent)):
-            if run.ended is None:
+        world, before = self._world(line, run, agent), (run.ended, run.paused)
+        for action in plan(line, world, only_summary=line.id in self._only_summary):
+            # Once the run has stopped, nothing more may start or stop it again.
+            if (run.ended, run.paused) == before or isinstance(action, e.StepPlanned | e.StepEnded):
                 progress |= self._perform(action, line, run, agent)
         return progress
+
+    def _is_held(self, line: Line) -> bool:
+        """A subagent starts nothing while a run that it works for is paused, or out of budget."""
+        for owner in children.owners(self._ledger, line):
+            if owner.run.paused or owner.run.ended:
+                return True
+            source = self.agent_of(owner.line, owner.run)
+            spent = functools.partial(children.usage_of, self._ledger, owner.run)
+            with contextlib.suppress(InvalidInput):
+                if source and budgets.over_budget(owner.run, source._definition().spec, spent):
+                    self.wake(owner.line.id)
+                    return True
+        return False
 
     def _world(self, line: Line, run: Run, agent: Definition | None) -> World:
         def verdict(step: Step) -> Verdict | None:
             return self.verdicts.get(line.id, step, agent.tools[step.name]) if agent else None
 
+        def is_allowed(tool: str) -> bool:
+            lines = [line, *(owner.line for owner in children.owners(ledger, line))]
+            return any(tool in each.allowed and tool in ledger.allowed(each) for each in lines)
+
+        def child(step: Step) -> tuple[Run | None, Usage]:
+            found = children.child_of(ledger, step)
+            return (found.run, children.usage_of(ledger, found.run)) if found else (None, NOTHING)
+
+        ledger = self._ledger
         return World(
             now=time.time(),
             agent=agent.spec if agent else None,
             fate=self._ledger.fate,
             in_flight=lambda step: step.id in self.attempts.flights,
             verdict=verdict,
-            started_elsewhere=functools.partial(self._ledger.started_elsewhere, line, run),
+            started_elsewhere=lambda step: children.started_elsewhere(ledger, line, run, step),
             read_answer=agent.read_answer if agent else str,
+            transcript=lambda: ledger.transcript(line),
+            is_here=ledger.is_here,
+            is_allowed=is_allowed,
+            spent=lambda: children.usage_of(ledger, run),
+            child=child,
         )
 
     def _perform(self, action: Action, line: Line, run: Run, agent: Definition | None) -> bool:
@@ -169,6 +220,8 @@ class Scheduler:
                 return self._start(line, run, step, agent)
             case Examine(step) if agent:
                 return self.verdicts.examine(line.id, step, agent.tools[step.name])
+            case Follow(step) if agent:
+                self._follow(step, agent)
             case WakeAt(when):
                 self._set_alarm(line.id, when)
             case Lacks(reason):
@@ -176,11 +229,14 @@ class Scheduler:
         return False
 
     def _start(self, line: Line, run: Run, step: Step, agent: Definition) -> bool:
-        if step.kind == "model":
+        if step.kind != "tool":
             self.attempts.start_model(line, run, step, agent)
             return False
         verdict = self.verdicts.get(line.id, step, agent.tools[step.name])
         assert verdict is not None, "plan starts no tool without a verdict"
+        if delegate := agent.tools[step.name].delegate:
+            self._delegate(line, run, step, agent, verdict, delegate)
+            return True
         try:
             started = self.attempts.start_tool(line, run, step, agent, verdict)
         except DocumentError as error:
@@ -195,6 +251,30 @@ class Scheduler:
                 if other != line.id:
                     self.wake(other)
         return False
+
+    def _delegate(
+        self, line: Line, run: Run, step: Step, agent: Definition, verdict: Verdict, to: AgentSource
+    ) -> None:
+        """The intent and the child share a commit, so after a crash there is one child, or none."""
+        ledger = self._ledger
+        if len([*children.owners(ledger, line)]) >= MAX_DEPTH:
+            error = f"Subagents go at most {MAX_DEPTH} deep. Do the task yourself."
+            ledger.write(line.id, e.StepEnded(step=step.number, status="failed", error=error))
+            return
+        session, child_run = secrets.token_hex(8), secrets.token_hex(8)
+        self.attempts.configure(line, run, agent)
+        ledger.write(line.id, intent_of(step, "safe", verdict, session))
+        children.create(ledger, session, child_run, line, step, to.name)
+
+    def _follow(self, step: Step, agent: Definition) -> None:
+        if child := children.child_of(self._ledger, step):
+            tool = agent.tools.get(step.name)
+            if delegate := tool and tool.delegate:
+                self.bind(child.line.id, child.run.id, delegate, 0, pinned=True)
+            if self.runs(child.line.id):
+                self.wake(child.line.id)
+            else:
+                self.drive(child.line.id)
 
     def _set_alarm(self, session: str, when: float) -> None:
         def ring() -> None:

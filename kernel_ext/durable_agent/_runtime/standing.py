@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .._core.errors import InvalidInput
 from .._core.state import Line, Run, RunStatus
+from . import children
 from .calls import SILENCE
 from .engine import Engine
 
@@ -22,6 +23,10 @@ def standing(engine: Engine, line: Line, run: Run) -> Standing:
         return Standing(run.ended.status, run.ended.reason)
     if run.paused:
         return Standing("paused", run.paused.reason)
+    for owner in children.owners(engine.ledger, line):
+        if owner.run.paused or owner.run.ended:
+            name = engine.ledger.entry(owner.line.id).name
+            return Standing("paused", f"It works for {name!r}, which is {owner.run.status}.")
     if (outage := engine.loop.outage) and line.id in engine.scheduler.driven:
         return Standing("paused", f"{outage} The run goes on by itself once that is put right.")
     if line.head is not None and line.head is not run:
@@ -32,19 +37,30 @@ def standing(engine: Engine, line: Line, run: Run) -> Standing:
         + (f" {step.gate.warning}" if step.gate and step.gate.warning else "")
         for step in run.pending
     ]
-    if obstacle := _obstacle(engine, line, run):
-        reasons.append(obstacle)
+    obstacles = [*filter(None, [_obstacle(engine, line, run)])]
+    reasons += obstacles
+    for child in children.children(engine.ledger, run):
+        now, where = (
+            standing(engine, child.line, child.run),
+            f"In the subagent {child.run.agent!r}:",
+        )
+        if now.status == "paused":
+            return Standing("paused", f"{where} {now.reason}")
+        if now.status == "waiting" and not obstacles:
+            reasons.append(f"{where} {now.reason}")
+            obstacles += [f"{where} {now.obstacle}"] if now.obstacle else []
     if reasons:
-        return Standing("waiting", " ".join(reasons), obstacle)
-    return Standing(run.status, _delay(engine, run))
+        return Standing("waiting", " ".join(reasons), " ".join(obstacles) or None)
+    return Standing(run.status, _delay(engine, line, run))
 
 
 def _obstacle(engine: Engine, line: Line, run: Run) -> str | None:
     scheduler = engine.scheduler
-    if line.id in scheduler.driven:
+    if scheduler.runs(line.id):
         return scheduler.lacking.get(line.id)
+    at_gate = children.pending(engine.ledger, line, run)
     return missing_code(engine, line, run) or (
-        None if run.pending else "This process is not running it. resume() goes on with it."
+        None if at_gate else "This process is not running it. resume() goes on with it."
     )
 
 
@@ -65,11 +81,13 @@ def missing_code(engine: Engine, line: Line, run: Run) -> str | None:
     return None
 
 
-def _delay(engine: Engine, run: Run) -> str | None:
+def _delay(engine: Engine, line: Line, run: Run) -> str | None:
     for step in run.open.values():
         flight = engine.scheduler.attempts.flights.get(step.id)
         if flight and flight.silent:
             return f"Step {step.number} has been silent for over {SILENCE:g} s. cancel() ends it."
+        if step.kind == "model" and step.status == "planned" and line.summary:
+            return f"The context is full, so it waits for the summary, step {line.summary.number}."
         if step.status == "planned" and step.failure and not step.failure.cut_off:
             left = max((step.failure.retry_at or 0) - time.time(), 0)
             return f"Step {step.number} will be tried again in {left:.0f} s. {step.failure.error}"
@@ -84,4 +102,9 @@ def has_settled(engine: Engine, line: Line, run: Run) -> bool:
         return has_settled(engine, line, line.head)
     if engine.scheduler.verdicts.outstanding(line.id):
         return False
+    if any(owner.run.paused or owner.run.ended for owner in children.owners(engine.ledger, line)):
+        return True
+    for child in children.children(engine.ledger, run):
+        if not child.run.ended and has_settled(engine, child.line, child.run):
+            return True
     return bool(run.pending or _obstacle(engine, line, run))

@@ -53,26 +53,41 @@ class Verdicts:
             case.verdict = Verdict(invalid=str(error))
             return True
         identity, policy = digest(to_data(checked)), tool.needs_approval
-        if callable(policy) and not (step.gate or step.attempts):
-
-            def ask() -> None:
-                case.verdict = Verdict(identity, hold=_ask(policy, checked))
-                self._on_ready(session)
-
-            # A predicate may be slow, or may look things up in the journal.
-            _threads.spawn(ask)
-            return False
         why = "needs approval" if tool.spec.replay == "safe" else "is not safe to repeat"
-        case.verdict = Verdict(identity, hold=f"{step.name} {why}." if policy is True else None)
-        return True
+        verdict = Verdict(identity, hold=f"{step.name} {why}." if policy is True else None)
+        predicate = policy if callable(policy) and not step.gate else None
+        if step.attempts or not (predicate or tool.preview):
+            case.verdict = verdict
+            return True
+
+        def ask() -> None:
+            hold, broken = _ask(predicate, checked) if predicate else (verdict.hold, False)
+            case.verdict = Verdict(identity, None, hold, broken, _preview(tool, checked))
+            self._on_ready(session)
+
+        # Either may be slow, or may look things up in the journal.
+        _threads.spawn(ask)
+        return False
 
 
-def _ask(predicate: Callable[[dict[str, Any]], object], arguments: dict[str, Any]) -> str | None:
+def _preview(tool: Tool, arguments: dict[str, Any]) -> dict[str, Json] | None:
+    """Without one the gate still shows the arguments, so a failure here holds nothing up."""
+    try:
+        preview: dict[str, Json] | None = to_data(tool.preview(arguments)) if tool.preview else None
+    except BaseException:
+        return None
+    return preview if isinstance(preview, dict) else None
+
+
+def _ask(
+    predicate: Callable[[dict[str, Any]], object], arguments: dict[str, Any]
+) -> tuple[str | None, bool]:
+    """Why the call is held, if it is, and whether that is because the predicate raised."""
     try:
         answer = predicate(arguments)
         if inspect.iscoroutine(answer):
             loop = _threads.event_loop("tools")
             answer = asyncio.run_coroutine_threadsafe(answer, loop).result()
-        return "needs_approval asks for a person for these arguments." if answer else None
+        return "needs_approval asks for a person for these arguments." if answer else None, False
     except BaseException as error:
-        return f"needs_approval raised {explain(error)}, so the call is held."
+        return f"needs_approval raised {explain(error)}, so the call is held.", True

@@ -38,10 +38,13 @@ SELECT hash, value FROM log WHERE type = 'value' AND pos BETWEEN ? AND ? AND pos
 _TOTALS = """
 SELECT stream,
        coalesce(max((data ->> 'step')::INTEGER), 0),
-       coalesce(sum((data ->> '$.usage.input_tokens')::BIGINT), 0),
-       coalesce(sum((data ->> '$.usage.output_tokens')::BIGINT), 0),
-       coalesce(arg_max(data ->> 'status', seq) FILTER (type = 'run.ended'), 'done')
-FROM log WHERE type IN ('step.ended', 'attempt.failed', 'run.ended') GROUP BY stream
+       coalesce(sum((spent ->> 'input_tokens')::BIGINT), 0),
+       coalesce(sum((spent ->> 'output_tokens')::BIGINT), 0),
+       coalesce(arg_max(data ->> 'status', seq) FILTER (type = 'run.ended'), 'done'),
+       CASE WHEN count(spent) = count(spent -> 'cost') THEN sum((spent ->> 'cost')::DOUBLE) END
+FROM (SELECT *, coalesce(data -> 'usage', data -> 'delegated') AS spent FROM log
+      WHERE type IN ('step.ended', 'attempt.failed', 'run.ended'))
+GROUP BY stream
 """
 
 _SEARCH = """
@@ -59,6 +62,7 @@ class Totals(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0
     status: str = "done"
+    cost: float | None = None
 
 
 def _places(values: Sequence[object]) -> str:

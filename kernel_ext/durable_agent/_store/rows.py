@@ -52,6 +52,12 @@ def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[
     return Record(stream, seq, micros / 1e6, epoch, event), row
 
 
+def as_data(event: Event) -> dict[str, Any]:
+    """A copy of all its fields, as JSON data."""
+    data: dict[str, Any] = json.loads(encode(_pydantic(event.TYPE).dump_python(event)))
+    return data
+
+
 def checksum(pos: int, row: Row) -> int:
     """DuckDB checks whole blocks. This tells which rows of a bad block are still good."""
     return zlib.crc32("\n".join(map(str, (pos, *row))).encode(errors="replace"))

@@ -37,6 +37,7 @@ SELECT stream AS id,
        coalesce(any_value((data::JSON ->> 'upto')::BIGINT), 0) AS upto,
        any_value((data::JSON ->> 'at_step')::INTEGER) AS at_step,
        any_value(data::JSON ->> 'agent') AS agent,
+       any_value(data::JSON ->> 'owner') AS owner,
        min(written_at) AS created_at,
        min(pos) AS pos,
        bool_or(type = 'session.archived') AS archived
@@ -107,7 +108,8 @@ SELECT session,
        CASE WHEN outcome IS NOT NULL THEN outcome ->> 'error'
             WHEN latest = 'attempt.failed' THEN failure ->> 'error' END AS error,
        attempts,
-       CASE WHEN (planned ->> 'kind') = 'prompt' THEN ended_at ELSE started_at END AS started_at,
+       CASE WHEN (planned ->> 'kind') IN ('prompt', 'steer', 'reset') THEN ended_at
+            ELSE started_at END AS started_at,
        ended_at,
        CASE WHEN counted THEN coalesce(input_tokens, 0)::BIGINT END AS input_tokens,
        CASE WHEN counted THEN coalesce(output_tokens, 0)::BIGINT END AS output_tokens,
@@ -160,13 +162,17 @@ CREATE VIEW sessions AS
 WITH spent AS (
     SELECT stream AS id,
            sum((data ->> '$.usage.input_tokens')::BIGINT) AS input_tokens,
-           sum((data ->> '$.usage.output_tokens')::BIGINT) AS output_tokens
+           sum((data ->> '$.usage.output_tokens')::BIGINT) AS output_tokens,
+           CASE WHEN count(data -> 'usage') = count(data -> '$.usage.cost')
+                THEN sum((data ->> '$.usage.cost')::DOUBLE) END AS cost
     FROM _events WHERE type IN ('step.ended', 'attempt.failed') GROUP BY stream
 )
 SELECT s.name, s.id, p.name AS parent, s.at_step AS forked_at, s.created_at,
        coalesce(input_tokens, 0)::BIGINT AS input_tokens,
-       coalesce(output_tokens, 0)::BIGINT AS output_tokens
-FROM _sessions s LEFT JOIN _sessions p ON p.id = s.parent LEFT JOIN spent ON spent.id = s.id
+       coalesce(output_tokens, 0)::BIGINT AS output_tokens,
+       cost, o.name AS owner
+FROM _sessions s LEFT JOIN _sessions p ON p.id = s.parent LEFT JOIN _sessions o ON o.id = s.owner
+LEFT JOIN spent ON spent.id = s.id
 WHERE NOT s.archived ORDER BY s.pos;
 
 CREATE VIEW documents AS

@@ -41,6 +41,8 @@ class FunctionTool(Generic[P, R]):
         retries: int | None = None,
         name: str | None = None,
         scope: Mapping[str, Any] | None = None,
+        preview: Callable[[dict[str, Any]], dict[str, Json]] | None = None,
+        lost_on_restart: str | None = None,
     ) -> None:
         if isinstance(function, FunctionTool):
             function = function._function
@@ -59,6 +61,7 @@ class FunctionTool(Generic[P, R]):
         self._signature = read_signature(function, name, scope or {})
         self._successor: FunctionTool[..., Any] | None = None
         self.needs_approval = replay != "safe" if needs_approval is None else needs_approval
+        self.preview = preview
         self.is_async = inspect.iscoroutinefunction(function)
         self.documents = tuple(self._signature.documents.values())
         self.spec = ToolSpec(
@@ -68,7 +71,12 @@ class FunctionTool(Generic[P, R]):
             replay=replay,
             retries=retries if retries is not None else DEFAULT_RETRIES * (replay == "safe"),
             timeout=timeout,
+            lost_on_restart=lost_on_restart,
         )
+
+    @property
+    def delegate(self) -> Any:
+        return None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)

@@ -1,6 +1,6 @@
 """What the runtime needs of a tool, wherever it comes from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from .._core.data import Json
@@ -28,6 +28,14 @@ class Tool(Protocol):
     @property
     def needs_approval(self) -> Any:
         """A bool, or a predicate given the checked arguments."""
+
+    @property
+    def preview(self) -> Callable[[dict[str, Any]], dict[str, Json]] | None:
+        """From the checked arguments, the code or the diff that its gate shows."""
+
+    @property
+    def delegate(self) -> Any:
+        """The agent that takes its calls, in a child session. None for any other tool."""
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         """Convert the arguments and fill in defaults, or raise `BadArguments`."""

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .._api import host
+from .._api.replacements import as_result
 from .._api.run import Run
-from .._api.session import UNCHANGED, Session, as_result
+from .._api.session import UNCHANGED, Session
 from .._api.step import Step
 from .._core.data import Json, decode, shorten
 from .._core.errors import DurableAgentError, InvalidInput, NotFound

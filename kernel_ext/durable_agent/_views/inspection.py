@@ -4,6 +4,7 @@ import bisect
 import json
 from dataclasses import asdict
 
+from .._core import compaction
 from .._core.data import digest, encode
 from .._core.errors import NotFound
 from .._core.state import Line, Step
@@ -127,11 +128,18 @@ def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple
         why = "has not been sent yet" if step.kind == "model" else "is not a model call"
         raise NotFound(f"Step {number} {why}, so it has no request.")
     agent, count = made.configured.agent, made.intent.messages
-    messages = engine.ledger.transcript(line).view(count)
+    transcript = engine.ledger.transcript(line)
+    if step.kind == "summary":
+        agent = compaction.summariser(agent, step)
+        messages = compaction.record_for(line, transcript, step)
+    else:
+        context = line.step(made.intent.context) if made.intent.context else None
+        messages = transcript.earlier_context(context, count)
+    history = digest_of(transcript.messages[:count])
     facts = {
         "attempts": len(step.attempts),
         "address": agent.model.address,
-        "verified": digest([agent.fingerprint, digest_of(messages)]) == made.intent.digest,
+        "verified": digest([agent.fingerprint, history]) == made.intent.digest,
     }
     return Request(agent, messages), facts
 

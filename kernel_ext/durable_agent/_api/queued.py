@@ -1,0 +1,23 @@
+"""`Queued`: something that has been said to a session, and waits its turn."""
+
+from dataclasses import dataclass, field
+
+from .._runtime import interjections
+from .._runtime.engine import Engine
+
+
+@dataclass(frozen=True)
+class Queued:
+    kind: str
+    """`prompt`, `steer` or `reset`."""
+    text: str
+    _id: str = field(repr=False)
+    _engine: Engine = field(repr=False)
+    _session: str = field(repr=False)
+
+    def withdraw(self) -> None:
+        """Take it back. Raises `InvalidInput` if its turn has come meanwhile."""
+        engine = self._engine
+        engine.loop.call(
+            lambda: interjections.withdraw(engine, engine.ledger.line(self._session), self._id)
+        )

@@ -1,0 +1,106 @@
+"""Finding steps by their text, whether or not the model's context still has them."""
+
+from collections.abc import Iterable, Iterator
+
+from .._core import state
+from .._core.data import Json, shorten, well_formed
+from .._core.errors import InvalidInput
+from .._runtime.calls import current_flight
+from .._runtime.engine import Engine, engine_for
+from .._tools.function import tool
+
+MOST_FOR_MODEL = 10
+EXCERPT = 300
+
+
+def checked_text(text: object) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidInput(f"Search for text that is not empty, not {text!r}.")
+    return well_formed(text).lower()
+
+
+def matching(steps: Iterable[state.Step], needle: str) -> list[state.Step]:
+    return [step for step in steps if any(needle in text.lower() for text in _texts(step))]
+
+
+def in_journal(engine: Engine, needle: str) -> list[tuple[str, state.Step]]:
+    """Each step once, under the first session that has it. An old line of an edit comes last."""
+    ledger = engine.ledger
+
+    def candidates() -> list[str]:
+        hits = ledger.log.search(needle) if ledger.log.database.attached else {}
+        entries = [entry for entry in ledger.catalog.sessions.values() if not entry.archived]
+        return [
+            entry.id
+            for entry in sorted(entries, key=lambda entry: entry.old_line_of is not None)
+            if any(stream in hits for stream, _ in ledger.catalog.lineage(entry.id))
+        ]
+
+    found: dict[str, tuple[str, state.Step]] = {}
+    for session in engine.loop.call(candidates, reads=True):
+        for step in matching(steps_of(engine, session), needle):
+            found.setdefault(step.id, (session, step))
+    return list(found.values())
+
+
+def steps_of(engine: Engine, session: str) -> list[state.Step]:
+    """A copy, so that going through it holds up no commit."""
+    return engine.loop.read(lambda: engine.ledger.line(session).steps[:])
+
+
+def _texts(step: state.Step) -> Iterator[str]:
+    if step.kind == "tool":
+        yield from [step.name, *_leaves(step.input), "".join(step.printed)]
+    if step.kind == "model":
+        yield step.output["text"] if step.output else ""
+    else:
+        yield from _leaves(step.output)
+    yield step.error or ""
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key
+            yield from _leaves(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield str(value)
+
+
+@tool(replay="safe", retries=0)
+def search_history(text: str, before_step: int | None = None) -> str:
+    """Search this whole conversation, including the parts that were summarised or reset.
+
+    Args:
+        text: A word or phrase. Case does not matter.
+        before_step: Look only at earlier steps than this, to see more matches.
+    """
+    flight = current_flight.get()
+    if flight is None or flight.journal is None:
+        raise InvalidInput("search_history is for an agent's tools=. Use session.search(text).")
+    steps = [
+        step
+        for step in steps_of(engine_for(flight.journal), flight.session)
+        if step.number < min(before_step or flight.step, flight.step)
+        and step.kind != "summary"
+        and step.name != "search_history"
+    ]
+    needle = checked_text(text)
+    found = matching(steps, needle)
+    if not found:  # models often give keywords, and not a phrase
+        found = steps
+        for word in needle.split():
+            found, needle = matching(found, word), word
+    lines = [_excerpt(step, needle) for step in found[-MOST_FOR_MODEL:]]
+    if more := len(found) - len(lines):
+        lines.insert(0, f"{more} earlier matches are left out. Use before_step, or other words.")
+    return "\n".join(lines) or "No step matches."
+
+
+def _excerpt(step: state.Step, needle: str) -> str:
+    text = " ".join(filter(None, _texts(step)))
+    start = max(text.lower().find(needle) - EXCERPT // 3, 0)
+    return f"Step {step.number} ({step.kind}): {'…' * bool(start)}{shorten(text[start:], EXCERPT)}"

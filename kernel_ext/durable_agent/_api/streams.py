@@ -1,0 +1,169 @@
+"""Reading a session as it goes on. Readers pull, so a slow one holds nobody up."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic, Self, TypeVar
+
+from .._core import state
+from .._core.errors import InvalidInput, RunFailed
+from .._runtime.engine import Engine
+from .._runtime.standing import has_settled
+from .._store.rows import as_data
+from .._threads import on_daemon_thread
+from . import host
+
+T = TypeVar("T")
+
+BATCH = 500
+
+
+async def wait_for(engine: Engine, session: str, ready: Callable[[], bool]) -> None:
+    ended = asyncio.wrap_future(engine.when(session, ready))
+    try:
+        # In slices, because ipykernel 7 acts on Stop only when its event loop next wakes.
+        while not ended.done():
+            await asyncio.wait([ended], timeout=0.25 if host.current().waits_alone else None)
+        ended.result()
+    finally:
+        ended.cancel()
+
+
+class Stream(Generic[T]):
+    """An iterator for `for`, and for `async for`."""
+
+    def __init__(self, engine: Engine, session: str) -> None:
+        self._engine, self._session = engine, session
+        self._items: deque[T] = deque()
+        self._over = False
+
+    def _pull(self) -> None:
+        """Add what is new to `_items`, and set `_over` if no more will come."""
+        raise NotImplementedError
+
+    def _has_news(self) -> bool:
+        raise NotImplementedError
+
+    def _finish(self) -> None:
+        """Called once all has been given."""
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        while not (self._items or self._over):
+            self._pull()
+            if not (self._items or self._over):
+                self._engine.wait_for(self._session, self._has_news)
+        if not self._items:
+            self._finish()
+            raise StopIteration
+        return self._items.popleft()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        while not (self._items or self._over):
+            await on_daemon_thread(self._pull)
+            if not (self._items or self._over):
+                await wait_for(self._engine, self._session, self._has_news)
+        if not self._items:
+            self._finish()
+            raise StopAsyncIteration
+        return self._items.popleft()
+
+
+@dataclass(frozen=True)
+class Event:
+    """A committed event. docs/journal.md lists the types."""
+
+    seq: int
+    """Its place in the session, from 1, with no gaps. Pass the last one seen as `after=`."""
+    type: str
+    step: int | None
+    at: datetime
+    data: dict[str, Any]
+
+
+class Events(Stream[Event]):
+    def __init__(self, engine: Engine, session: str, after: int, follow: bool) -> None:
+        super().__init__(engine, session)
+        if isinstance(after, bool) or not isinstance(after, int) or after < 0:
+            raise InvalidInput(f"after= is the seq of an event, or 0, not {after!r}.")
+        last = engine.loop.read(lambda: engine.ledger.line(session).seq)
+        if after > last:
+            raise InvalidInput(
+                f"The session's last event is {last}, so event {after} was another session's: "
+                "perhaps that of the old line of an edit. Start again from after=0."
+            )
+        self._after, self._last = after, None if follow else last
+
+    def _pull(self) -> None:
+        def pull() -> None:
+            upto = min(self._after + BATCH, 2**62 if self._last is None else self._last)
+            for record in self._engine.ledger.between(self._session, self._after, upto):
+                data, at = as_data(record.event), datetime.fromtimestamp(record.at, UTC)
+                self._items.append(Event(record.seq, record.event.TYPE, data.get("step"), at, data))
+                self._after = record.seq
+            self._over = self._after == self._last
+
+        self._engine.loop.read(pull)
+
+    def _has_news(self) -> bool:
+        return self._engine.ledger.line(self._session).seq > self._after
+
+    def __repr__(self) -> str:
+        after = self._after - len(self._items)
+        return f"<Events after {after}{', following' * (self._last is None)}>"
+
+
+class Text(Stream[str]):
+    """A run's replies. A blank line parts one from the next, and a cut-off one from its retry."""
+
+    def __init__(self, engine: Engine, session: str, run: str) -> None:
+        super().__init__(engine, session)
+        self._run, self._seen, self._index = run, 0, 0
+        self._reply: tuple[int, int] | None = None
+        """The step and the attempt that `_sent` came from."""
+        self._sent = ""
+        self._failure: str | None = None
+
+    def _pull(self) -> None:
+        def pull() -> None:
+            line, run = self._engine.locate(self._session, self._run)
+            settled = has_settled(self._engine, line, run)
+            for step in run.steps[self._index :]:
+                if step.kind == "model":
+                    self._take(step)
+                    if step.outcome is None:
+                        break
+                self._index += 1
+            self._seen, self._over = line.seq, settled
+            self._failure = run.ended.reason if run.ended and run.status == "failed" else None
+
+        self._engine.loop.read(pull)
+
+    def _take(self, step: state.Step) -> None:
+        if step.status not in ("running", "done") or not (step.attempts or step.output):
+            return
+        text = step.output["text"] if step.output else step.attempts[-1].partial
+        reply = (step.number, len(step.attempts))
+        goes_on = reply == self._reply and text.startswith(self._sent)
+        new = text[len(self._sent) :] if goes_on else text
+        if new:
+            self._items.append(new if goes_on or self._reply is None else f"\n\n{new}")
+            self._reply, self._sent = reply, text
+
+    def _has_news(self) -> bool:
+        line, run = self._engine.locate(self._session, self._run)
+        return line.seq != self._seen or has_settled(self._engine, line, run)
+
+    def _finish(self) -> None:
+        if self._failure:
+            raise RunFailed(self._failure)
+
+    def __repr__(self) -> str:
+        return "<The text of a run, to iterate over>"
