@@ -188,3 +188,18 @@ def test_listed_script_keeps_its_place_through_a_summary(journal):
 def test_limit_that_is_no_amount_is_refused(setting, value):
     with pytest.raises(InvalidInput, match=setting):
         Agent("a", model="m", **{setting: value})
+
+
+def test_compact_sees_a_background_summary_through_after_its_run_has_ended(provider):
+    provider.window, provider.turns = 3000, 17
+    provider.summarising.clear()
+    session = provider.agent(context_window=3000).run("Read the book.").session
+    [summary], got = summaries(session), []
+    waiter = threading.Thread(target=lambda: got.append(session.compact()), daemon=True)
+    waiter.start()
+    until(lambda: any(event.type == "request.made" for event in session.events()))
+    provider.summary = error(500, "Later")
+    provider.summarising.set()
+    until(lambda: summary.attempts > 1)
+    provider.summary = "In short."
+    assert (until(lambda: got), summary.status) == ([summary], "done")

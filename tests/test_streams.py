@@ -2,10 +2,12 @@
 
 import asyncio
 import itertools
+import threading
 
 import pytest
 
 from durable_agent import InvalidInput, RunFailed, tool
+from support.programs import run_script
 from support.server import Stream, delta, error
 from support.waiting import until
 
@@ -112,3 +114,25 @@ def test_secret_that_spans_two_batches_is_not_stored(desk, server, monkeypatch):
         until(lambda kind=kind, text=text: stored(run.session, kind) == text)
         hold.set()
     assert run.wait().output == "a [redacted] b"
+
+
+def test_follower_sits_out_another_process_that_holds_the_file(desk, monkeypatch):
+    monkeypatch.setattr("durable_agent._runtime.commit_loop.PATIENCE", 0.01)
+    session = desk.agent().run("hello", session="talk").session
+    events = session.events(len(list(session.events())), follow=True)
+    desk.journal.close()
+    code = """
+        @tool(replay="safe")
+        def stay(item: str):
+            Path("holding").touch()
+            time.sleep(0.5)
+
+        Agent("b", model="m", tools=[stay], journal="test.duckdb").run("use stay a", session="talk")
+    """
+    other = threading.Thread(target=run_script, args=[code])
+    other.start()
+    until(desk.journal.path.with_name("holding").exists)
+    seen = list(itertools.takewhile(lambda event: event.type != "run.ended", events))
+    other.join()
+    assert seen == list(session.events(seen[0].seq - 1))[:-1]
+    assert seen[0].data["prompt"] == "use stay a"

@@ -1,6 +1,7 @@
 """Reading a session as it goes on. Readers pull, so a slow one holds nobody up."""
 
 import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Generic, Self, TypeVar
 
 from .._core import state
-from .._core.errors import InvalidInput, RunFailed
+from .._core.errors import InvalidInput, JournalBusy, RunFailed
 from .._runtime.engine import Engine
 from .._runtime.standing import has_settled
 from .._store.rows import as_data
@@ -110,7 +111,9 @@ class Events(Stream[Event]):
                 self._after = record.seq
             self._over = self._after == self._last
 
-        self._engine.loop.read(pull)
+        # A follower waits for as long as another process has the file.
+        with contextlib.suppress(*[JournalBusy] * (self._last is None)):
+            self._engine.loop.read(pull)
 
     def _has_news(self) -> bool:
         return self._engine.ledger.line(self._session).seq > self._after

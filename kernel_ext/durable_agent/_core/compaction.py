@@ -86,7 +86,7 @@ def before_call(line: Line, run: Run, step: Step, agent: AgentSpec, world: World
 
 
 def on_demand(line: Line, agent: AgentSpec, transcript: Transcript) -> e.StepPlanned | None:
-    return _summary(line, line.head, transcript, _room(line, agent), 0, 0, asked=True)
+    return _summary(line, line.head, transcript, _room(line, agent), 0, 0)
 
 
 def _summary(
@@ -96,8 +96,6 @@ def _summary(
     room: _Room,
     keep: float,
     least: float,
-    *,
-    asked: bool = False,
 ) -> e.StepPlanned | None:
     start, most = transcript.start_of(line.context), int(min(SUMMARY * room.space, LONGEST_SUMMARY))
     feed = int(min(FEED * room.window, 2**40))
@@ -111,7 +109,7 @@ def _summary(
         key=f"summary/{number}",
         kind="summary",
         name="summary",
-        input=covers | ({"asked": True} if asked else {}),
+        input=covers,
         run=run.id if run and run.steps else None,
     )
 

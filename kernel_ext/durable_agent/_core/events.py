@@ -12,7 +12,15 @@ from .event import EVENT_TYPES as EVENT_TYPES
 from .event import Event as Event
 from .event import Record as Record
 from .event import event
-from .settings import AgentSpec, Frozen, Replay
+from .journal_events import AddressAnswered as AddressAnswered
+from .journal_events import EffectBegun as EffectBegun
+from .journal_events import JournalAccepted as JournalAccepted
+from .journal_events import JournalPurged as JournalPurged
+from .journal_events import Origin as Origin
+from .journal_events import ProcessExited as ProcessExited
+from .journal_events import ProcessStarted as ProcessStarted
+from .journal_events import RequestTaken as RequestTaken
+from .settings import AgentSpec, Replay
 from .usage import Usage as Usage
 
 JOURNAL_STREAM = "journal"
@@ -23,88 +31,11 @@ PauseCause = Literal[
 ]
 
 
-class Origin(Frozen):
-    """The cell that made a request. A hint, since editors change ids."""
-
-    cell: str | None = None
-    source: str | None = None
-    """A digest of the cell's source."""
-    ordinal: int = 0
-    """How many `%%agent` prompts the cell had sent before this one."""
-    place: int | None = None
-    """Its position among the saved notebook's code cells."""
-    anchor: str | None = None
-    """The id of the first of those. If that is gone too, all ids were replaced."""
-    outside: bool = False
-    """It came from the command line, so it is no cell's and no script's."""
-
-
 @event
 class Skipped(Event):
     """Stands in for an event of a later release that is marked as safe to skip."""
 
     TYPE = "skipped"
-
-
-# The journal's own stream.
-
-
-@event
-class ProcessStarted(Event):
-    TYPE = "process.started"
-    pid: int
-    born: float
-    host: str
-    user: str
-    """A keyed hash that tells users apart, and names none."""
-
-
-@event
-class ProcessExited(Event):
-    TYPE = "process.exited"
-    left_unfinished: bool
-
-
-@event
-class RequestTaken(Event):
-    """A stored request is now another cell's, or another script's."""
-
-    TYPE = "request.taken"
-    request: str
-    origin: Origin
-
-
-@event
-class EffectBegun(Event):
-    """An unsafe tool was started. Related lines look here, so they need not load each other."""
-
-    TYPE = "effect.begun"
-    tool: str
-    step: int
-    step_id: str
-    session: str
-    family: str
-    run: str
-    request: str
-
-
-@event
-class AddressAnswered(Event):
-    TYPE = "address.answered"
-    address: str
-
-
-@event
-class JournalPurged(Event):
-    TYPE = "journal.purged"
-    sessions: list[str]
-
-
-@event
-class JournalAccepted(Event):
-    """The user chose to go on with a history that may lack its end."""
-
-    TYPE = "journal.accepted"
 
 
 # Sessions.

@@ -152,7 +152,8 @@ def _for_summary(line: Line, step: Step, world: World) -> Action | None:
     if compaction.is_stale(line, step):
         return dropped(step)
     run = line.head
-    if not step.proposed.get("asked") and (run is None or run.paused or run.ended):
+    idle = run is None or run.paused or run.ended
+    if idle and not any(made.summary == step.number for made in line.asked.values()):
         return None  # nothing is spent on a session that may never go on
     if step.failure and (step.failure.retry_at or 0) > world.now:
         return WakeAt(step.failure.retry_at or 0)

@@ -142,10 +142,11 @@ class OpenAIModel:
 
     def _refuses_images(self, request: Request, error: ModelError) -> bool:
         """Or one plot in the history would stop a model that reads only text for good."""
+        said = str(error).splitlines()[0].replace(self.name, "")
         return (
             self._takes_images
             and error.trouble in ("fatal", "unavailable")
-            and bool(re.search(r"(?i)image|multi-?modal|vision", str(error)))
+            and bool(re.search(r"(?i)image|multi-?modal|vision", said))
             and any(message.images for message in request.messages)
         )
 

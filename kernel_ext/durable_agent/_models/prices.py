@@ -26,6 +26,6 @@ def cost_of(model: ModelSpec, read: int, written: int, cached: int) -> float | N
         input_tokens=read, output_tokens=written, cache_read_tokens=min(cached, read)
     )
     for address in [model.address or "", *([None] if _CLOSED.match(model.name) else [])]:
-        with contextlib.suppress(LookupError, ValueError):
+        with contextlib.suppress(Exception):  # a reply that was paid for is not lost for its price
             return float(prices.calc_price(usage, model.name, provider_api_url=address).total_price)
     return None

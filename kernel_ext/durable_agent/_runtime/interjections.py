@@ -122,7 +122,7 @@ def _stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
     ]
     if wish.request_id is None:
         same = [requests[made.request] for made in alike if made.digest == wanted]
-        request = engine.claims.pick(wish.asker, same)
+        request = engine.claims.pick(wish.asker, [r for r in same if not r.origin.outside])
     elif alike and alike[-1].digest != wanted:
         raise InvalidInput(
             f"request_id {wish.request_id!r} already names another {wish.kind} of this session. "
@@ -138,13 +138,11 @@ def _stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
 def _record(
     engine: Engine, line: Line, wish: Wish, run: str | None = None, summary: int | None = None
 ) -> None:
-    if isinstance(wish.asker, Click) and wish.request_id is None:
-        return
     made = e.RequestMade(
         request=lines.new_id(),
         kind=wish.kind,
         digest=digest(wish.text),
-        origin=wish.asker.origin,
+        origin=e.Origin(outside=True) if isinstance(wish.asker, Click) else wish.asker.origin,
         request_id=wish.request_id,
         run=run,
         summary=summary,

@@ -1,0 +1,78 @@
+"""The events of the journal's own stream, which belong to no session. `events` exports them."""
+
+from .event import Event, event
+from .settings import Frozen
+
+
+class Origin(Frozen):
+    """The cell that made a request. A hint, since editors change ids."""
+
+    cell: str | None = None
+    source: str | None = None
+    """A digest of the cell's source."""
+    ordinal: int = 0
+    """How many `%%agent` prompts the cell had sent before this one."""
+    place: int | None = None
+    """Its position among the saved notebook's code cells."""
+    anchor: str | None = None
+    """The id of the first of those. If that is gone too, all ids were replaced."""
+    outside: bool = False
+    """It came from the command line, so it is no cell's and no script's."""
+
+
+@event
+class ProcessStarted(Event):
+    TYPE = "process.started"
+    pid: int
+    born: float
+    host: str
+    user: str
+    """A keyed hash that tells users apart, and names none."""
+
+
+@event
+class ProcessExited(Event):
+    TYPE = "process.exited"
+    left_unfinished: bool
+
+
+@event
+class RequestTaken(Event):
+    """A stored request is now another cell's, or another script's."""
+
+    TYPE = "request.taken"
+    request: str
+    origin: Origin
+
+
+@event
+class EffectBegun(Event):
+    """An unsafe tool was started. Related lines look here, so they need not load each other."""
+
+    TYPE = "effect.begun"
+    tool: str
+    step: int
+    step_id: str
+    session: str
+    family: str
+    run: str
+    request: str
+
+
+@event
+class AddressAnswered(Event):
+    TYPE = "address.answered"
+    address: str
+
+
+@event
+class JournalPurged(Event):
+    TYPE = "journal.purged"
+    sessions: list[str]
+
+
+@event
+class JournalAccepted(Event):
+    """The user chose to go on with a history that may lack its end."""
+
+    TYPE = "journal.accepted"
