@@ -12,10 +12,12 @@ ROWS = 50
 COLUMNS = 30
 CELL = 200
 """Characters in a cell that the person sees."""
+WIDEST = 2_000
+"""Characters in a cell that the model reads, if the table is small."""
 TEXT = 8_000
 """Characters in a table that the model reads."""
 
-_LAYOUTS = [(ROWS, 2_000), (ROWS, CELL), (25, CELL), (25, 60), (10, 60), (5, 30)]
+_LAYOUTS = [(ROWS, WIDEST), (ROWS, CELL), (25, CELL), (25, 60), (10, 60), (5, 30)]
 """Rows, and characters in a cell. The model gets the first that fits."""
 _TAIL = 10
 
@@ -76,6 +78,12 @@ def is_frame(value: object) -> bool:
     return is_a(value, "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series")
 
 
+def as_data_frame(frame: Any) -> Any:
+    if len(frame.shape) == 2:
+        return frame
+    return frame.to_frame("value" if frame.name in (None, "") else frame.name)
+
+
 def shape(frame: Any) -> str:
     return " × ".join(map(count, frame.shape, ("row", "column")))
 
@@ -88,8 +96,7 @@ def excerpt(frame: Any) -> Excerpt:
     library = "pandas" if is_a(frame, "pandas.DataFrame", "pandas.Series") else "Polars"
     series = len(frame.shape) == 1
     title = f"{library} {'Series' if series else 'DataFrame'}, {shape(frame)}"
-    if series:
-        frame = frame.to_frame("value" if frame.name in (None, "") else frame.name)
+    frame = as_data_frame(frame)
     read = _pandas_columns if library == "pandas" else _polars_columns
     head, labels = read(frame, slice(ROWS))
     tail, _ = read(frame, slice(max(len(frame) - _TAIL, 0), None))
@@ -119,15 +126,15 @@ def _pandas_columns(frame: Any, rows: slice) -> tuple[list[_Column], int]:
         for level, name in enumerate(index.names[:levels])
     ]
     found += part.items()
-    return [(_label(name), str(c.dtype), c.tolist()) for name, c in found[:COLUMNS]], levels
+    return [(label(name), str(c.dtype), c.tolist()) for name, c in found[:COLUMNS]], levels
 
 
 def _polars_columns(frame: Any, rows: slice) -> tuple[list[_Column], int]:
     columns = frame.get_columns()[:COLUMNS]
-    return [(_label(c.name), str(c.dtype), c[rows].to_list()) for c in columns], 0
+    return [(label(c.name), str(c.dtype), c[rows].to_list()) for c in columns], 0
 
 
-def _label(name: object) -> str:
+def label(name: object) -> str:
     parts = name if isinstance(name, tuple) else (name,)
     return " ".join(filter(None, map(cell, parts)))
 
@@ -147,7 +154,7 @@ def cell(value: object) -> str:
         case datetime.datetime():
             return str(value).removesuffix(" 00:00:00")
     # One over the widest layout, so that the cut is noticed.
-    return well_formed(str(value)[: _LAYOUTS[0][1] + 1])
+    return well_formed(str(value)[: WIDEST + 1])
 
 
 def _cut(text: str, most: int) -> str:

@@ -12,7 +12,8 @@ def _lineage(kind: type) -> frozenset[str]:
 
 def is_a(value: object, *names: str) -> bool:
     """`names` are a top-level package and a class, as in "pandas.DataFrame"."""
+    kind: type = type(value)
     try:
-        return not _lineage(type(value)).isdisjoint(names)
+        return not _lineage(kind).isdisjoint(names)
     except TypeError:  # a metaclass has made the class unhashable
         return False

@@ -37,7 +37,7 @@ def present(value: object) -> Presentation | None:
 
 def is_rich(value: object) -> bool:
     """Whether it is a frame or an image, or holds one."""
-    waiting, seen = [value], set()
+    waiting, seen = [value], set[int]()
     while waiting and len(seen) < limits.VALUES:
         one = waiting.pop()
         if id(one) in seen:

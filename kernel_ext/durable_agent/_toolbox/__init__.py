@@ -1,0 +1,1 @@
+"""The ready-made tools that `durable_agent.tools` exports."""

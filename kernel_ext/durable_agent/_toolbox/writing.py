@@ -1,0 +1,130 @@
+"""`write_files`: one unsafe tool that writes inside a folder, and shows a diff first."""
+
+import difflib
+import hashlib
+import io
+import os
+import secrets
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+from .._core.errors import InvalidInput
+from .._store.files import put_in_place
+from .built_in import BuiltIn
+from .folder import Folder, folder_path
+from .gate import shown_at_gate
+
+COMPARED = 1_000_000
+"""Bytes. A larger file is replaced without being compared line by line."""
+
+_writing = threading.Lock()
+"""Of two calls that were shown the same file, the second must see what the first did."""
+
+
+def write_files(folder: str | os.PathLike[str], *, name: str = "write_file") -> BuiltIn[..., str]:
+    """Make an unsafe tool that writes text files, inside `folder` only. Its gate shows a diff.
+
+    A file that has changed since its diff was made is left alone.
+
+    Args:
+        folder: The folder, which is made at the first write. Links out of it are not followed.
+        name: What the model calls the tool. For a second folder, make a second tool.
+    """
+    inside = Folder(folder_path(folder))
+
+    def write_file(path: str, content: str) -> str:
+        """Create a text file, or replace all that it holds.
+
+        Args:
+            path: Relative to the one folder that this tool can reach.
+            content: The whole text of the file.
+        """
+        data = content.encode()
+        with _writing:
+            target = _target(inside, path)
+            now, seen = _version(target), (shown_at_gate() or {}).get("base")
+            # A person may have approved another path than the one that was shown.
+            if seen and seen["path"] == path and seen != _base(inside, path, target, now):
+                raise InvalidInput(
+                    f"Nothing was written: {path!r} has changed since its diff was shown for "
+                    "approval. Read it again, then write it again."
+                )
+            _replace(target, data)
+        return f"{'Replaced' if now else 'Created'} {inside.name_of(target)} ({len(data):,} bytes)."
+
+    def preview(arguments: dict[str, Any]) -> dict[str, Any]:
+        path = arguments["path"]
+        try:
+            target = _target(inside, path)
+            # Taken first, so that a change during the diff is taken for a change after it.
+            version = _version(target)
+            text = _diff(inside.name_of(target), target, arguments["content"])
+        except (InvalidInput, OSError) as error:
+            text = f"This call will be refused: {error}"
+            return {"type": "diff", "text": text, "base": {"path": path}}
+        return {"type": "diff", "text": text, "base": _base(inside, path, target, version)}
+
+    return BuiltIn(write_file, name=name, preview=preview, settings={"folder": inside.root})
+
+
+def _target(inside: Folder, path: str) -> Path:
+    target = inside.find(path)
+    if target == inside.root or (target.exists() and not target.is_file()):
+        raise InvalidInput(f"{path!r} is not a file. Give the name of one.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InvalidInput(f"{path!r} is read-only. Write to another file.")
+    return target
+
+
+def _base(inside: Folder, path: str, target: Path, version: str | None) -> dict[str, Any]:
+    """What a diff was made from. It is stored with the gate, so it outlasts a restart."""
+    return {"path": path, "file": inside.name_of(target), "version": version}
+
+
+def _version(target: Path) -> str | None:
+    try:
+        with target.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return None
+
+
+def _diff(name: str, target: Path, content: str) -> str:
+    before, source, note = "", "/dev/null", ""
+    if target.exists():
+        size, source = target.stat().st_size, f"a/{name}"
+        if (old := _text_of(target) if size <= COMPARED else None) is None:
+            note = f"All {size:,} bytes of {name} are replaced. It is too large, or not text.\n"
+        before = old or ""
+    lines = difflib.unified_diff(_lines(before), _lines(content), source, f"b/{name}")
+    body = "".join(x if x.endswith("\n") else f"{x}\n\\ No newline at end of file\n" for x in lines)
+    return note + body or f"{name} {'stays as it is' if target.exists() else 'is made, empty'}."
+
+
+def _text_of(target: Path) -> str | None:
+    try:
+        text = target.read_bytes().decode()
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
+
+
+def _lines(text: str) -> list[str]:
+    """`splitlines` would also break at form feeds and the like, and show lines that are none."""
+    return io.StringIO(text, newline="\n").readlines()
+
+
+def _replace(target: Path, data: bytes) -> None:
+    """Whole or not at all, whenever the process is killed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".draft-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+        put_in_place(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
