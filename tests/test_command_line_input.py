@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from durable_agent._cli.main import main
 from durable_agent._runtime.agents import registry
+from durable_agent.testing import ScriptedModel, ToolCall
 from support.unattended import write_notebook
 
 pytestmark = pytest.mark.slow
@@ -84,3 +85,21 @@ def test_notebook_with_no_journal_has_no_sessions_and_gets_no_file(tmp_path):
     write_notebook(tmp_path / "new.ipynb", "1")
     assert cli("sessions", "new.ipynb") == "No sessions yet.\n"
     assert [path.name for path in tmp_path.iterdir()] == ["new.ipynb"]
+
+
+def test_steer_reaches_a_waiting_run_and_a_subagents_gate_is_approved_on_its_parent(desk):
+    script = [ToolCall("clerk", {"prompt": "use pay a"}), "Paid.", "Welcome."]
+    boss = desk.agent(desk.agent(name="clerk").as_tool(), model=ScriptedModel(script))
+    code = boss.run("Pay.", session="office").pending[0].code
+    assert code in cli("steer", "test.duckdb", "office", "Be brief.", "--wait", status=3)
+    shown = json.loads(cli("show", "test.duckdb", "office", "--json"))
+    assert (shown["queued"], shown["cost"]) == ([{"kind": "steer", "text": "Be brief."}], 0)
+    assert shown["steps"][2]["child"] == "office/3-clerk"
+
+    assert 'pay(item="a")' in cli("approve", "test.duckdb", "office", code)
+    session = desk.journal.session("office")
+    assert session.runs[0].wait(30).steps[3].output == "Be brief."
+    session.reset("Start afresh.")
+    said = cli("steer", "test.duckdb", "office", "Thanks.", "--wait")
+    assert "sent as a prompt" in said
+    assert "done: Welcome." in said

@@ -3,7 +3,8 @@
  *
  * The kernel's side is `_views/picture.py`. Values travel as text that the kernel has
  * formatted, because JavaScript's numbers would round what a person is asked to approve.
- * Times are seconds since 1970.
+ * Times are seconds since 1970. Optional fields are missing from outputs that were saved before
+ * those fields existed, and wherever there is nothing to say.
  */
 
 export type RunStatus =
@@ -36,7 +37,30 @@ export interface Clip {
 export interface Usage {
   input_tokens: number;
   output_tokens: number;
+  /** In US dollars. Null if a price is not known. */
+  cost?: number | null;
 }
+
+/** Code or a diff. The tokens' texts add up to exactly the whole. */
+export interface Listing {
+  language: string;
+  tokens: [kind: string, text: string][];
+}
+
+export interface Table {
+  type: 'table';
+  columns: string[];
+  rows: string[][];
+  total_rows: number;
+  total_columns: number;
+}
+
+/** A value for the person. What is `left_out` comes with the `expand` command. */
+export type Shown =
+  | Table
+  | { type: 'image'; media_type: string; data: string }
+  | { type: 'left_out'; text: string }
+  | { type: 'unknown'; text: string };
 
 export interface Attempt {
   number: number;
@@ -45,6 +69,8 @@ export interface Attempt {
   /** `cut off`: the process died, or the call was given up, before it ended. */
   result: 'running' | 'done' | 'failed' | 'cut off';
   error: string | null;
+  /** What had come of the reply when it was cut off. */
+  partial?: Clip;
 }
 
 export interface Gate {
@@ -56,6 +82,29 @@ export interface Gate {
   reason: string;
   /** Set if the call may repeat an effect. */
   warning: string | null;
+  /** A decision about many calls may cover this one. Never so with a warning. */
+  routine?: boolean;
+  /** What the call would do, as its tool describes it. */
+  preview?: Listing;
+  /** When the call is denied, if nobody has decided. */
+  deadline?: number;
+}
+
+/** A step at a gate, shown away from its own session. */
+export type SessionGate = Row & { session: string };
+
+/** The session that an open step is waiting for. */
+export interface Child {
+  session: string;
+  status: RunStatus;
+  reason: string | null;
+  steps: number;
+  /** With that of its own children. */
+  usage: Usage;
+  /** Its last few steps. */
+  latest: { number: number; name: string; summary: string; status: StepStatus }[];
+  /** Its own, and those of its children. Each one's `panel` is the parent's. */
+  gates: SessionGate[];
 }
 
 /** One step. */
@@ -63,10 +112,11 @@ export interface Row {
   /** Unique in a picture: an inherited step can be in two panels. */
   key: string;
   panel: string;
-  run: string;
+  /** A reset or a summary may belong to no run. */
+  run: string | null;
   id: string;
   number: number;
-  /** `prompt`, `model` or `tool`. Other kinds must still be drawn. */
+  /** `prompt`, `steer`, `reset`, `model`, `summary` or `tool`. Other kinds must still be drawn. */
   kind: string;
   name: string;
   status: StepStatus;
@@ -101,6 +151,14 @@ export interface Row {
   gate: Gate | null;
   /** Breaks in the line just after this row, each with its label. */
   breaks: string[];
+  /** What recovery saved at those breaks, over starting again. */
+  saved?: string;
+  /** Remarks that the model was sent with this step. */
+  told?: string[];
+  /** Python that the call runs, which can become a cell. Never cut short. */
+  code?: Listing;
+  shown?: Shown[];
+  child?: Child;
 }
 
 export interface RunPicture {
@@ -116,8 +174,20 @@ export interface RunPicture {
   answer: { format: 'markdown' | 'json'; text: string } | null;
   /** The answer was stored earlier, and cost nothing now. */
   from_journal: boolean;
+  /** With that of its subagents. */
   usage: Usage;
+  /** `share` is how much of the limit is spent, or null if that is not known. */
+  budgets?: { text: string; share: number | null }[];
   actions: RunAction[];
+}
+
+export type MessageKind = 'steer' | 'follow_up';
+
+export interface Queued {
+  /** For a prompt, its run's. */
+  id: string;
+  kind: 'prompt' | 'steer' | 'reset';
+  text: string;
 }
 
 /** A session, or one run of it. A fork made in the view adds a panel. */
@@ -132,6 +202,11 @@ export interface Panel {
   /** The same after the last row, for the `later` command. */
   later: number;
   runs: RunPicture[];
+  /** What can be sent from here, the likelier first. */
+  accepts?: MessageKind[];
+  queued?: Queued[];
+  /** Tools that pass their gates unasked. */
+  allowed?: string[];
 }
 
 /** A snapshot. As an increment, its panels replace the old ones and its rows are upserted. */
@@ -144,7 +219,11 @@ export type Command =
   | { type: 'approve'; panel: string; step: string; arguments: string | null }
   | { type: 'deny'; panel: string; step: string; reason: string }
   | { type: 'fork'; panel: string; step: string; output: string | null }
-  | { type: 'expand'; panel: string; step: string }
+  | { type: 'expand' | 'allow'; panel: string; step: string }
+  | { type: 'approve_all'; steps: { panel: string; step: string }[] }
+  | { type: 'revoke'; panel: string; tool: string }
+  | { type: MessageKind; panel: string; text: string }
+  | { type: 'withdraw'; panel: string; id: string }
   | { type: 'earlier' | 'later'; panel: string }
   | { type: RunAction; panel: string; run: string };
 
@@ -158,3 +237,6 @@ export interface Host {
   /** Why `send` is absent, if there is more to say than that there is no kernel. */
   offline?: string;
 }
+
+/** From a host that has cells: adds one below the timeline, and says whether it could. */
+export type InsertCell = (code: string) => boolean;

@@ -1,9 +1,15 @@
+import os
+from pathlib import Path
+
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from support.lab import Lab, launch_chromium
 
 expect.set_options(timeout=45_000)
+
+OURS = ".da-view, .da-status, .da-setup-badge"
 
 
 @pytest.fixture
@@ -25,3 +31,23 @@ def page(lab):
         yield context.new_page()
         browser.close()
     assert [stack for stack in ours if "/durable-agent/" in stack] == []
+
+
+@pytest.fixture
+def audit(page):
+    """Checks accessibility. With SCREENSHOTS=FOLDER, it also saves a picture by that name."""
+
+    def audit(name):
+        options = {"resultTypes": ["violations"]}
+        found = Axe().run(page, context=OURS, options=options).response["violations"]
+        serious = [v for v in found if v["impact"] in ("serious", "critical")]
+        assert [
+            (v["id"], v["nodes"][0]["html"], v["nodes"][0]["failureSummary"]) for v in serious
+        ] == []
+        assert page.locator(".da-view :is(script, iframe, marquee, [onerror])").count() == 0
+        assert page.locator(".da-view img:not(.da-shown > [src^='data:image/'])").count() == 0
+        assert page.locator(".Toastify :is(img, marquee), .lm-TabBar marquee").count() == 0
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=Path(folder, f"{name}.png"))
+
+    return audit

@@ -3,11 +3,7 @@
 With SCREENSHOTS=FOLDER, each is saved as a picture.
 """
 
-import os
-from pathlib import Path
-
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from durable_agent.testing import ToolCall
@@ -17,24 +13,8 @@ from support.world import SET_UP
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
-OURS = ".da-view, .da-status, .da-setup-badge"
 
-
-def check(page, name):
-    """Only what we draw is judged."""
-    options = {"resultTypes": ["violations"]}
-    found = Axe().run(page, context=OURS, options=options).response["violations"]
-    serious = [v for v in found if v["impact"] in ("serious", "critical")]
-    assert [
-        (v["id"], v["nodes"][0]["html"], v["nodes"][0]["failureSummary"]) for v in serious
-    ] == []
-    assert page.locator(".da-view :is(img, script, iframe, marquee, [onerror])").count() == 0
-    assert page.locator(".Toastify :is(img, marquee), .lm-TabBar marquee").count() == 0
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
-
-
-def test_no_serious_violation_and_markup_stays_text(lab, page, server, world):
+def test_no_serious_violation_and_markup_stays_text(lab, page, server, world, audit):
     bait = server.url.replace("/v1", "/bait")
     markup = f"<img src={bait} onerror=window.hit=1><marquee>x</marquee> ![i]({bait})"
     server.queue = [
@@ -68,7 +48,7 @@ def test_no_serious_violation_and_markup_stays_text(lab, page, server, world):
     expect(notebook.banner).to_contain_text("does more than set up")
     for theme in ("Dark", "Light"):
         notebook.use_theme(theme)
-        check(page, f"banner-{theme}")
+        audit(f"banner-{theme}")
 
     button(notebook.banner, "Resume").click()
     button(row(output, 8), "Deny").click()
@@ -83,7 +63,7 @@ def test_no_serious_violation_and_markup_stays_text(lab, page, server, world):
         notebook.use_theme(theme)
         page.set_viewport_size({"width": width, "height": 2300 if width > 1000 else 3000})
         notebook.select(0)
-        check(page, f"notebook-{name}")
+        audit(f"notebook-{name}")
 
         page.set_viewport_size({"width": width, "height": 900})
         inspector = notebook.inspect("support")
@@ -92,10 +72,10 @@ def test_no_serious_violation_and_markup_stays_text(lab, page, server, world):
         for tab in ("Step", "Transcript", "Documents", "Request"):
             inspector.get_by_role("tab", name=tab).click()
             expect(inspector.get_by_role("tabpanel")).not_to_be_empty()
-            check(page, f"inspector-{tab}-{name}")
+            audit(f"inspector-{tab}-{name}")
         inspector.get_by_label("Compare with").select_option(label=markup)
         expect(inspector.locator(".da-answer")).to_contain_text("<marquee>")
-        check(page, f"comparison-{name}")
+        audit(f"comparison-{name}")
 
     assert (page.evaluate("window.hit"), [url for url in fetched if "bait" in url]) == (None, [])
     assert page.locator('.da-view a[href^="javascript"]').count() == 0

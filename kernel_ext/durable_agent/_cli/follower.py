@@ -9,6 +9,7 @@ import click
 
 from .._core.data import visible
 from .._views.rows import Drawn
+from .._views.sections import sections
 from .._views.still import harmless, row_as_text
 
 Call = Callable[..., Any]
@@ -66,22 +67,37 @@ class Follower:
 
     def _print(self, key: str, picture: Drawn) -> None:
         [panel], rows = picture["panels"], picture["rows"]
-        for run in panel["runs"]:
-            for row in (row for row in rows if row["run"] == run["id"]):
-                state = (row["status"], len(row["attempts"]), len(row["breaks"]))
-                if self._is_news(key, row["number"], state) and row["status"] != "planned":
-                    facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
-                    facts |= {"step": row["number"], "code": row["gate"] and row["gate"]["code"]}
-                    self._say(panel, facts, row_as_text(panel, row, self._how))
-            if self._is_news(key, run["id"], run["status"]) and run["status"] != "running":
-                answer = run["answer"]["text"] if run["answer"] else None
-                facts = {"run": run["id"], "status": run["status"], "reason": run["reason"]}
-                text = " ".join(filter(None, [f"{run['status']}:", run["reason"], answer]))
-                lines = harmless(text).removesuffix(":").splitlines()
-                self._say(panel, facts | {"answer": answer}, lines)
-        # The last row stays, so that its run's end is seen.
-        unsettled = [row["number"] for row in rows if not row["outcome"] or row is rows[-1]]
+        for section in sections(panel, rows):
+            for row in section.rows:
+                self._print_row(key, panel, row)
+            if section.run:
+                self._print_run(key, panel, section.run)
+            for row in section.after:
+                self._print_row(key, panel, row)
+        # The last row of a run stays, so that its end is seen.
+        last = [row for row in rows if row["run"]][-1:] or rows[-1:]
+        unsettled = [row["number"] for row in [*(r for r in rows if not r["outcome"]), *last]]
         self._next[key] = min(unsettled, default=self._next.get(key, 1))
+
+    def _print_row(self, key: str, panel: Drawn, row: Drawn) -> None:
+        if self._only is None:
+            # A subagent's session is being followed too, and prints its own gates.
+            row = {name: value for name, value in row.items() if name != "child"}
+        codes = [gate["gate"]["code"] for gate in row["child"]["gates"]] if "child" in row else []
+        state = (row["status"], len(row["attempts"]), len(row["breaks"]), codes)
+        if self._is_news(key, row["number"], state) and row["status"] != "planned":
+            facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
+            facts |= {"step": row["number"], "code": row["gate"] and row["gate"]["code"]}
+            facts |= {"child_codes": codes} if codes else {}
+            self._say(panel, facts, row_as_text(panel, row, self._how))
+
+    def _print_run(self, key: str, panel: Drawn, run: Drawn) -> None:
+        if self._is_news(key, run["id"], run["status"]) and run["status"] != "running":
+            answer = run["answer"]["text"] if run["answer"] else None
+            facts = {"run": run["id"], "status": run["status"], "reason": run["reason"]}
+            text = " ".join(filter(None, [f"{run['status']}:", run["reason"], answer]))
+            lines = harmless(text).removesuffix(":").splitlines()
+            self._say(panel, facts | {"answer": answer}, lines)
 
     def _is_news(self, session: str, what: object, state: object) -> bool:
         known, self._printed[session, what] = self._printed.get((session, what)), state

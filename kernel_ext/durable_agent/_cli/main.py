@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -111,12 +111,39 @@ def watch(connection: Connection, session: str | None, as_json: bool) -> None:
 @click.option("--wait", is_flag=True, help="Follow the run, and exit as `resume` does.")
 def send(connection: Connection, session: str, prompt: str, agent: str | None, wait: bool) -> None:
     """Add a prompt to a session. With - for PROMPT, it is read from standard input."""
-    text = sys.stdin.read().removeprefix("\ufeff").strip() if prompt == "-" else prompt
-    sent = connection.call("send", name=session, text=text, agent=agent)
+    sent = connection.call("send", name=session, text=_text(prompt), agent=agent)
     _report(connection, f"Sent to {session}.", sent)
+    if wait:
+        _follow(connection, session, sent["from_step"])
+
+
+@main.command()
+@_target()
+@click.argument("session")
+@click.argument("message")
+@click.option("--wait", is_flag=True, help="Follow the run, and exit as `resume` does.")
+def steer(connection: Connection, session: str, message: str, wait: bool) -> None:
+    """Tell a session's unfinished run something, at its next turn.
+
+    If there is no such run, MESSAGE is sent as a prompt. With -, it is read from standard input.
+    """
+    sent = connection.call("steer", name=session, text=_text(message))
+    if sent["steered"]:
+        _report(connection, f"The run of {session} hears it at its next turn.", sent)
+    else:
+        _report(connection, f"No run of {session} is unfinished, so it was sent as a prompt.", sent)
+    if wait:
+        _follow(connection, session, sent["from_step"])
+
+
+def _text(given: str) -> str:
+    return sys.stdin.read().removeprefix("\ufeff").strip() if given == "-" else given
+
+
+def _follow(connection: Connection, session: str, from_step: int) -> NoReturn:
     follower = Follower(connection.target.typed, session)
-    while wait:
-        follower.begin(connection.call, sent["from_step"])
+    while True:
+        follower.begin(connection.call, from_step)
         unfinished = follower.catch_up(connection.call)
         if all(state["at_rest"] for state in unfinished):
             sys.exit(exit_status(unfinished))

@@ -12,7 +12,10 @@ from .._api.step import Step
 from .._core.data import Json, decode, shorten
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
 from .._core.matching import Click
-from .._runtime import commands, forks, prompts
+from .._core.state import Line
+from .._runtime import allowances, children, commands, forks, interjections, prompts
+from .._runtime.agents import registry
+from .._runtime.lines import checked_prompt
 from .picture import ROWS, Asked, Panel
 from .rows import Drawn, editable
 
@@ -50,6 +53,9 @@ class Board:
 
     def handle(self, command: dict[str, Any]) -> None:
         """Carry out a command without blocking, or raise an error that the view can show."""
+        if command.get("type") == "approve_all":
+            self._approve_all(command["steps"])
+            return
         panel = next((p for p in self.panels if p.id == command.get("panel")), None)
         if panel is None:
             raise NotFound("That part of the timeline is gone. Run its cell again.")
@@ -62,6 +68,17 @@ class Board:
                 session.approve(_step(session, step), arguments)
             case {"type": "deny", "step": step, "reason": reason}:
                 session.deny(_step(session, step), reason)
+            case {"type": "allow", "step": step}:
+                _allow(session, _step(session, step))
+            case {"type": "revoke", "tool": tool}:
+                session.revoke(tool)
+            case {"type": "steer", "text": text}:
+                wish = interjections.Wish("steer", checked_prompt(text), Click())
+                session._call(lambda line: interjections.steer(panel.engine, line, wish))
+            case {"type": "follow_up", "text": text}:
+                session._call(lambda line: _follow_up(panel, line, checked_prompt(text)))
+            case {"type": "withdraw", "id": str(item)}:
+                session._call(lambda line: interjections.withdraw(panel.engine, line, item))
             case {"type": "fork", "step": step, "output": text}:
                 self._fork(panel, session, _step(session, step), text)
             case {"type": "expand", "step": step}:
@@ -75,6 +92,17 @@ class Board:
             case _:
                 raise InvalidInput(f"This kernel does not know {shorten(repr(command))}.")
 
+    def _approve_all(self, steps: list[Drawn]) -> None:
+        """Only those that were on screen: another may have come to its gate since."""
+
+        def approve(panel: Panel, seen: set[str]) -> None:
+            session = Session(panel.engine, panel.session)
+            session._call(lambda line: allowances.approve_all(panel.engine, line, seen))
+
+        for panel in self.panels:
+            if seen := {step["step"] for step in steps if step["panel"] == panel.id}:
+                approve(panel, seen)
+
     def _fork(self, panel: Panel, session: Session, step: Step, text: str | None) -> None:
         shown, form = step._read(editable)
         output: Json = UNCHANGED
@@ -87,7 +115,9 @@ class Board:
         made = session._call(
             lambda line: forks.fork(panel.engine, line, line.step(step.number), wanted)
         )
-        self.panels.append(Panel(panel.engine, made, step._read(lambda stored: stored.run)))
+        # A summary can end beside a later run than its own.
+        run = step._read(lambda stored: None if stored.kind == "summary" else stored.run)
+        self.panels.append(Panel(panel.engine, made, run))
 
     def _again(self, panel: Panel, asked: Asked, run_id: str) -> None:
         engine, execution = panel.engine, host.current().execution
@@ -109,10 +139,43 @@ class Board:
 
 
 def _step(session: Session, step_id: object) -> Step:
-    found = session._read(lambda line: [s for s in line.steps if s.id == step_id])
-    if not found:
+    """One of the session's, or of a subagent that it is waiting for."""
+    engine = session._engine
+
+    def find(line: Line) -> Step:
+        below = children.descendants(engine.ledger, line.head) if line.head else ()
+        for home in [line, *(place.line for place in below)]:
+            if found := next((step for step in home.steps if step.id == step_id), None):
+                return Step(engine, home.id, found)
         raise NotFound("That step is no longer on this line. Run the cell again.")
-    return Step(session._engine, session._id, found[0])
+
+    return session._read(find)
+
+
+def _allow(session: Session, step: Step) -> None:
+    """In the top session, since a subagent's own lasts for only one task."""
+    engine, tool = session._engine, step.name
+
+    def allow(line: Line) -> None:
+        top = [line, *(owner.line for owner in children.owners(engine.ledger, line))][-1]
+        allowances.allow(engine, top, tool)
+
+    session._call(allow)
+
+
+def _follow_up(panel: Panel, line: Line, text: str) -> None:
+    engine = panel.engine
+    # By its name alone, an archived session's prompt would go to whichever has that name now.
+    commands.require_live(engine, line)
+    last = next(reversed(line.runs.values()), None)
+    if last is None:
+        raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
+    _, run = prompts.enqueue(engine, engine.ledger.entry(line.id).name, last.agent, text)
+    # Of several agents with that name, the cell's own, unless it has been defined anew.
+    agent = panel.asked and panel.asked.agent
+    if agent and agent.name == last.agent and (not registry.is_kept or registry.is_kept(agent)):
+        engine.scheduler.bind(line.id, run.id, agent, host.current().execution)
+        commands.go_on(engine, line)
 
 
 def _parse(text: str, what: str) -> Json:

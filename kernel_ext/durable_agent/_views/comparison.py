@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from .._core.data import Json, as_text, encode, shorten
 from .._core.state import Line, Step
 from .._runtime.engine import Engine
-from .overview import status_of
+from .figures import dollars
+from .overview import status_of, usage_of
 from .rows import Drawn
 
 MOST_MARKED = 2000
@@ -22,12 +23,14 @@ class Side:
 
 
 def side(engine: Engine, line: Line) -> Side:
-    run = next(reversed(line.runs.values()), None)
+    run, usage = next(reversed(line.runs.values()), None), usage_of(engine, line)
     facts = {
         "Session": engine.ledger.entry(line.id).name,
         "Status": status_of(engine, line),
         "Steps": f"{len(line.steps):,}",
-        "Tokens spent": f"{line.usage.input_tokens:,} → {line.usage.output_tokens:,}",
+        "Tokens spent": f"{usage.input_tokens:,} → {usage.output_tokens:,}",
+        "Cost": "unknown" if usage.cost is None else dollars(usage.cost),
+        "Always allowed": ", ".join(engine.ledger.allowed(line)) or "none",
     }
     if run and run.configured:
         agent = run.configured.agent

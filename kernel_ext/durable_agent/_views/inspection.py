@@ -7,15 +7,15 @@ from dataclasses import asdict
 from .._core import compaction
 from .._core.data import digest, encode
 from .._core.errors import NotFound
-from .._core.state import Line, Step
+from .._core.state import SAID, Line, Step
 from .._core.transcript import digest_of
 from .._models.chat_wire import request_body
 from .._models.interface import Request
 from .._models.scripted import as_chat
 from .._runtime.engine import Engine
-from .overview import status_of
+from .overview import status_of, usage_of
 from .picture import origin_of
-from .rows import CLIP, Drawn, clipped, describe_break, draw_attempt, summary_of
+from .rows import CLIP, Drawn, clipped, describe_break, draw_attempt, is_orphan, summary_of
 
 LONG_CLIP = 50_000
 
@@ -26,7 +26,7 @@ def waterfall(engine: Engine, line: Line, start: int, count: int) -> Drawn:
         "name": entry.name,
         "origin": origin_of(engine, entry),
         "status": status_of(engine, line),
-        "usage": asdict(line.usage),
+        "usage": asdict(usage_of(engine, line)),
         "total": len(line.steps),
         "rows": [_bar(engine, line, step) for step in line.steps[start : start + count]],
     }
@@ -36,12 +36,12 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
     def span(start: float, end: float | None, kind: str, label: str) -> Drawn:
         return {"start": start, "end": end, "kind": kind, "label": label}
 
-    orphan = step.status == "running" and step.id not in engine.scheduler.attempts.flights
+    orphan = is_orphan(engine, step)
     spans = [span(b.since, b.until, "outage", describe_break(b)) for b in step.breaks]
     if step.opened_at:
         decided = step.approved_at if step.approved else step.ended_at
         spans.append(span(step.opened_at, decided, "gate", "At the gate"))
-    if step.kind == "prompt" and step.ended_at:
+    if step.kind in SAID and step.ended_at:
         spans.append(span(step.ended_at, step.ended_at, "done", "Sent"))
     for attempt in step.attempts:
         result, end = draw_attempt(step, attempt, orphan)["result"], attempt.ended_at
@@ -55,7 +55,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
         "kind": step.kind,
         "name": step.name,
         "status": step.status,
-        "intent": bool(step.attempts) or step.kind == "prompt",
+        "intent": bool(step.attempts) or step.kind in SAID,
         "summary": summary_of(step)[:80],
         "spans": spans,
     }
@@ -63,8 +63,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
 
 def _last_heard(line: Line, step: Step, started: float, ended: float | None) -> float:
     """A call that died with its process is closed only when that is found, long afterwards."""
-    run = line.run_of(step)
-    for other in run.steps[step.number - run.steps[0].number :] if run else ():
+    for other in map(line.step, range(step.number, len(line.steps) + 1)):
         for outage in other.breaks:
             if step.number in outage.recovery.steps and outage.until > started:
                 return max(outage.since, started)
@@ -92,6 +91,7 @@ def moment(engine: Engine, line: Line, number: int, messages: int, whole: bool) 
             "role": message.role,
             "text": clipped(message.text, most),
             "calls": [f"{name}({arguments[:most]})" for name, arguments in message.calls],
+            "images": len(message.images),
         }
         for index, message in enumerate(transcript.messages[start:end], start)
     ]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Token
+from pygments.token import Token, is_token_subtype
 
 from .._core.data import Json
 
@@ -62,7 +62,7 @@ def _code(language: str, text: str) -> Iterator[tuple[str, str]]:
     if "".join(part for _, _, part in found) != start:
         found = [(0, Token.Text, start)]
     for _, kind, part in found:
-        yield next((name for family, name in _KINDS if kind in family), ""), part
+        yield next((name for family, name in _KINDS if is_token_subtype(kind, family)), ""), part
     yield "", text[MOST_COLOURED:]
 
 

@@ -4,6 +4,8 @@ from dataclasses import asdict
 
 from .._core.catalog import Catalog, SessionEntry
 from .._core.state import Line, Run
+from .._core.usage import Usage
+from .._runtime import children
 from .._runtime.engine import Engine
 from .._runtime.standing import standing
 from .picture import origin_of
@@ -11,8 +13,11 @@ from .rows import Drawn, draw_row
 
 
 def status_of(engine: Engine, line: Line) -> str:
-    run = line.head or next(reversed(line.runs.values()), None)
-    return standing(engine, line, run).status if run else "empty"
+    return standing(engine, line, line.latest).status if line.latest else "empty"
+
+
+def usage_of(engine: Engine, line: Line) -> Usage:
+    return line.usage + children.in_progress(engine.ledger, line.head)
 
 
 def sessions(engine: Engine) -> list[Drawn]:
@@ -22,10 +27,12 @@ def sessions(engine: Engine) -> list[Drawn]:
             continue
         seen = engine.ledger.glance(entry)
         if isinstance(seen, Line):
-            status, steps, usage = status_of(engine, seen), len(seen.steps), asdict(seen.usage)
+            status, steps, usage = status_of(engine, seen), len(seen.steps), usage_of(engine, seen)
         else:
             status, steps = seen.status, max(seen.steps, entry.created.at_step or 0)
-            usage = {"input_tokens": seen.input_tokens, "output_tokens": seen.output_tokens}
+            usage = Usage(
+                input_tokens=seen.input_tokens, output_tokens=seen.output_tokens, cost=seen.cost
+            )
         parent = catalog.sessions.get(entry.created.parent or "")
         rows.append(
             {
@@ -36,7 +43,8 @@ def sessions(engine: Engine) -> list[Drawn]:
                 "origin": origin_of(engine, entry),
                 "status": status,
                 "steps": steps,
-                "usage": usage,
+                "usage": asdict(usage),
+                "subagent": entry.created.owner is not None,
                 "order": order,
             }
         )
@@ -50,6 +58,8 @@ def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
         heir = catalog.names.get(line.old_line_of or "")
         return heir if heir and heir.created.family == line.created.family else line
 
+    if owner := catalog.sessions.get(entry.created.owner or ""):
+        return owner.id
     if current(entry) is not entry:
         return current(entry).id
     created = entry.created
@@ -66,14 +76,21 @@ def unfinished(engine: Engine) -> list[tuple[Line, Run]]:
     found = []
     for entry in engine.ledger.catalog.sessions.values():
         line = engine.ledger.line(entry.id) if entry.unfinished and not entry.archived else None
-        run = line.head if line else None
-        if line and run and not (run.paused and run.paused.cause in ("fork", "edit")):
-            found += [] if entry.old_line_of and (run.paused or run.ended) else [(line, run)]
+        if line and line.head:
+            owners = [(owner.line, owner.run) for owner in children.owners(engine.ledger, line)]
+            if not any(_is_left(engine, *each) for each in [(line, line.head), *owners]):
+                found.append((line, line.head))
     return found
 
 
+def _is_left(engine: Engine, line: Line, run: Run) -> bool:
+    if run.paused and run.paused.cause in ("fork", "edit"):
+        return True
+    return bool(engine.ledger.entry(line.id).old_line_of and (run.paused or run.ended))
+
+
 def gates(engine: Engine, most: int) -> tuple[list[Drawn], int]:
-    """The first few, and how many more there are."""
+    """The first few, and how many more there are. A subagent's is under its own session alone."""
     waiting = [(line, step) for line, run in unfinished(engine) for step in run.pending]
     rows = [
         draw_row(engine, line, step, line.id) | {"session": engine.ledger.entry(line.id).name}

@@ -1,23 +1,27 @@
 """A session, or part of one, as the view draws it."""
 
 import secrets
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from .._api.run import Run as RunHandle
 from .._api.session import Session
 from .._core.catalog import SessionEntry
-from .._core.data import as_text, shorten, well_formed
+from .._core.data import shorten, well_formed
 from .._core.state import Line, Run, Step
 from .._runtime.agents import AgentSource
 from .._runtime.engine import Engine
 from .._runtime.prompts import Notice, Ticket
-from .._runtime.standing import standing
+from . import shown
 from .rows import Drawn, draw_row
+from .runs import draw_queue, draw_run, follow_ups
+from .subagents import draw_child
 
 ROWS = 100
 RUSH = 50
 """If a running run has made this many steps since the last picture, only a few are drawn."""
 ROWS_IN_A_RUSH = 8
+SHOWN = 2_000_000
+"""Once later rows have this many characters of images and tables, earlier ones wait for a click."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Asked:
 
 @dataclass(eq=False)
 class Panel:
-    """What one part of an output shows: a run, or with none, a whole session."""
+    """What one part of an output shows: a run and its follow-ups, or with none, a whole session."""
 
     engine: Engine
     session: str
@@ -88,46 +92,73 @@ class Panel:
     def _draw(self) -> tuple[Drawn, list[Drawn]]:
         self._follow_conversation()
         entry, line = self.engine.ledger.entry(self.session), self.engine.ledger.line(self.session)
-        steps = line.runs[self.run].steps if self.run else line.steps
-        start, end = self._window(line, steps)
-        shown = steps[start:end]
-        runs = [self.run] if self.run else [step.run for step in shown if step.run]
-        runs += line.unfinished if end == len(steps) and not (self.run or self.only) else []
+        runs, after = follow_ups(self.engine, line, self.run) if self.run else ([], None)
+        whole = _span(line, runs, after) if self.run else range(len(line.steps))
+        window = self._window(line, whole)
+        steps = line.steps[window.start : window.stop]
+        at_end = window.stop == whole.stop and not self.only
 
-        known, self._ended_rows = self._ended_rows, {}
-        rows = []
-        for step in shown:
-            whole = step.id in self.expanded
-            key = (line.id, step.id, whole, len(step.breaks), step.late_result)
-            row = known.get(key) or draw_row(self.engine, line, step, self.id, whole=whole)
-            rows.append(row)
-            if step.outcome:
-                self._ended_rows[key] = row
-
-        last = shown[-1].number if shown else 0
+        ids = [self.run, *(step.run for step in steps)] if self.run else [s.run for s in steps]
+        if at_end:
+            ids += [run.id for run in runs if not run.over] if self.run else line.unfinished
+        runs = [line.runs[run] for run in dict.fromkeys(ids) if run]
+        last = steps[-1].number if steps else 0
         panel = {
             "id": self.id,
             "session": entry.name,
             "origin": origin_of(self.engine, entry),
             "notices": [{"level": n.level, "text": well_formed(n.text)} for n in self.notices],
-            "earlier": start if self.first is None else 0,
-            "later": 0 if self.only else len(steps) - end,
-            "runs": [self._run(line, line.runs[run], last) for run in dict.fromkeys(runs)],
+            "earlier": window.start - whole.start if self.first is None else 0,
+            "later": 0 if self.only else whole.stop - window.stop,
+            "runs": [self._run(entry, line, run, last) for run in runs],
         }
-        return panel, rows
+        if at_end and not entry.archived:
+            panel |= self._ahead(entry, line, runs, is_last=after is None)
+        return panel, self._rows(line, steps)
 
-    def _window(self, line: Line, steps: list[Step]) -> tuple[int, int]:
+    def _rows(self, line: Line, steps: list[Step]) -> list[Drawn]:
+        known, self._ended_rows = self._ended_rows, {}
+        rows, room = [], SHOWN
+        for step in reversed(steps):
+            whole = step.id in self.expanded
+            key = (line.id, step.id, whole, len(step.breaks), step.late_result)
+            row = known.get(key) or draw_row(self.engine, line, step, self.id, whole=whole)
+            if step.outcome:
+                self._ended_rows[key] = row
+            elif child := draw_child(self.engine, step, self.id):
+                row["child"] = child
+            if "shown" in row and not whole:
+                if room > 0:
+                    room -= sum(map(shown.size_of, row["shown"]))
+                else:
+                    row = row | {"shown": [*map(shown.left_out, row["shown"])]}
+            rows.append(row)
+        return rows[::-1]
+
+    def _window(self, line: Line, whole: range) -> range:
         if self.first is not None:
             start = max(self.first - 1, 0)
-            return start, min(start + (1 if self.only else self.most_rows), len(steps))
+            return whole[start : start + (1 if self.only else self.most_rows)]
         # No gate is left out, however many calls one reply made.
-        gates = [step.number for step in (line.head.pending if line.head else ())]
-        seen, self._seen = self._seen, len(steps)
+        open_steps = line.head.open.values() if line.head else ()
+        gates = [s.number - 1 for s in open_steps if s.status == "waiting" or s.child]
+        seen, self._seen = self._seen, len(whole)
         running = line.head is not None and line.head.status == "running"
-        rush = running and seen is not None and len(steps) - seen > RUSH
-        most = ROWS_IN_A_RUSH if rush else self.most_rows
-        count = max(most, steps[-1].number - gates[0] + 1 if steps and gates else 0)
-        return max(len(steps) - count, 0), len(steps)
+        rush = running and seen is not None and len(whole) - seen > RUSH
+        start = min([whole.stop - (ROWS_IN_A_RUSH if rush else self.most_rows), *gates[:1]])
+        return range(max(start, whole.start), whole.stop)
+
+    def _ahead(self, entry: SessionEntry, line: Line, runs: list[Run], *, is_last: bool) -> Drawn:
+        """What is shown only where the conversation is now, and not under every earlier cell."""
+        at_head = any(run is line.head for run in runs)
+        listens = self.first is None and not (entry.created.owner or entry.old_line_of)
+        accepts = ["steer"] * at_head + ["follow_up"] * (is_last and bool(line.runs))
+        found = {
+            "accepts": accepts if listens else [],
+            "queued": draw_queue(line, runs, self.run),
+            "allowed": self.engine.ledger.allowed(line) if at_head or is_last else [],
+        }
+        return {name: value for name, value in found.items() if value}
 
     def _follow_conversation(self) -> None:
         """When a later cell is edited, this cell's run is still part of the conversation."""
@@ -139,35 +170,21 @@ class Panel:
             if run and run.over and ledger.line(entry.id).runs[run.id].over:
                 self.session = current.id
 
-    def _run(self, line: Line, run: Run, last_shown: int) -> Drawn:
-        now, agent = standing(self.engine, line, run), run.configured and run.configured.agent
-        answer = None
-        if run.ended and now.status == "done" and run.steps[-1].number <= last_shown:
-            output = run.ended.output
-            kind = "markdown" if isinstance(output, str) else "json"
-            answer = {"format": kind, "text": as_text(output, indent=2)}
-        actions = ["cancel"] if not run.over else []
-        if now.status in ("running", "queued"):
-            actions.insert(0, "pause")
-        elif now.status in ("paused", "failed") or (now.status == "waiting" and not run.pending):
-            actions.insert(0, "resume")
-        if run.over:
-            again = self.asked and (self.asked.from_journal or now.status != "done")
-            actions = ["again"] if again else []
-        return {
-            "id": run.id,
-            "agent": run.agent,
-            "model": agent.model.name if agent else "",
-            "scripted": bool(agent and agent.model.provider == "scripted"),
-            "prompt": shorten(run.prompt, 120),
-            "status": now.status,
-            # A gate speaks for itself.
-            "reason": now.obstacle if now.status == "waiting" else now.reason,
-            "answer": answer,
-            "from_journal": bool(self.asked and self.asked.from_journal),
-            "usage": asdict(run.usage),
-            "actions": [] if self.engine.ledger.entry(line.id).archived else actions,
-        }
+    def _run(self, entry: SessionEntry, line: Line, run: Run, last_shown: int) -> Drawn:
+        drawn = draw_run(self.engine, line, run, last_shown)
+        if self.asked and run.id == self.run:
+            drawn["from_journal"] = self.asked.from_journal
+            if run.over and (self.asked.from_journal or run.status != "done"):
+                drawn["actions"] = ["again"]
+        return drawn | {"actions": []} if entry.archived else drawn
+
+
+def _span(line: Line, runs: list[Run], after: Run | None) -> range:
+    """The places of these runs' steps, and of steps of no run among them or just after them."""
+    start = next((run.steps[0].number - 1 for run in runs if run.steps), None)
+    if start is None:
+        return range(0)
+    return range(start, after.steps[0].number - 1 if after and after.steps else len(line.steps))
 
 
 def origin_of(engine: Engine, entry: SessionEntry) -> str | None:
@@ -176,4 +193,9 @@ def origin_of(engine: Engine, entry: SessionEntry) -> str | None:
     if entry.created.cause == "fork" and entry.created.parent:
         parent = engine.ledger.entry(entry.created.parent).name
         return f"fork of {parent} at step {entry.created.at_step}"
+    if entry.created.owner:
+        owner = engine.ledger.catalog.sessions.get(entry.created.owner)
+        return (
+            f"subagent of {owner.name} at step {entry.created.owner_step}" if owner else "subagent"
+        )
     return None

@@ -4,11 +4,13 @@ from dataclasses import asdict
 from typing import Any
 
 from .._core.data import Json, as_text, encode, shorten, well_formed
-from .._core.events import Usage
+from .._core.gates import is_routine
 from .._core.messages import Reply
 from .._core.redaction import redact
-from .._core.state import Attempt, Break, Line, Step
+from .._core.state import SAID, Attempt, Break, Line, Step
 from .._runtime.engine import Engine
+from . import listings, shown
+from .figures import counted, dollars
 
 CLIP = 2000
 
@@ -20,13 +22,22 @@ def clipped(text: str, most: int | None) -> Drawn:
     return {"text": kept, "omitted": len(text) - len(kept)}
 
 
+def is_orphan(engine: Engine, step: Step) -> bool:
+    """An intent with no outcome, and nobody making the call: its process has died."""
+    made = step.child is not None or step.id in engine.scheduler.attempts.flights
+    return step.status == "running" and not made
+
+
 def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool = False) -> Drawn:
     def clip(text: str | None) -> Drawn | None:
         return None if text is None else clipped(text, None if whole else CLIP)
 
-    flight = engine.scheduler.attempts.flights.get(step.id)
-    # An intent with no outcome, and nobody making the call: its process has died.
-    orphan = step.status == "running" and flight is None
+    def attempt(made: Attempt) -> Drawn:
+        drawn = draw_attempt(step, made, orphan)
+        lost = made.partial and drawn["result"] in ("cut off", "failed")
+        return drawn | {"partial": clip(made.partial)} if lost else drawn
+
+    flight, orphan = engine.scheduler.attempts.flights.get(step.id), is_orphan(engine, step)
     unsafe = bool(step.attempts) and step.attempts[-1].intent.replay != "safe"
     run, trouble = line.run_of(step), step.outcome or step.failure
     output, output_format = editable(step)
@@ -35,7 +46,15 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         # A salvaged journal may lack it.
         changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
+    borrowed = run.borrowed if run else engine.ledger.entry(line.id).created.cause == "fork"
+    optional = {
+        "saved": _saved(step.breaks[-1]) if step.breaks else None,
+        "told": [*step.notes],
+        "code": _code(step),
+        "shown": shown.checked(step.shown.items) if step.shown else None,
+    }
     return {
+        **{name: value for name, value in optional.items() if value},
         "key": f"{panel}:{step.number}",
         "panel": panel,
         "run": step.run,
@@ -44,16 +63,16 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "kind": step.kind,
         "name": step.name,
         "status": "interrupted" if orphan and unsafe else step.status,
-        "intent": bool(step.attempts) or step.kind == "prompt",
+        "intent": bool(step.attempts) or step.kind in SAID,
         "outcome": step.outcome is not None,
-        "inherited": step.inherited and bool(run and run.borrowed),
+        "inherited": step.inherited and borrowed,
         "summary": summary_of(step),
-        "notes": _notes(step),
+        "notes": _notes(engine, step),
         "started_at": step.started_at,
         "ended_at": step.attempts[-1].ended_at if step.attempts else step.ended_at,
         "retry_at": step.failure.retry_at if retrying and step.failure else None,
         "silent": bool(flight and flight.silent),
-        "usage": asdict(step.usage) if isinstance(step.usage, Usage) else None,
+        "usage": asdict(step.usage) if step.usage else None,
         "input": clip(_input(step)),
         "output": clip(output),
         "output_format": output_format,
@@ -63,7 +82,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "changes": [
             {"document": change.name, "patch": clip(_patch(change.patch))} for change in changes
         ],
-        "attempts": [draw_attempt(step, attempt, orphan) for attempt in step.attempts],
+        "attempts": [*map(attempt, step.attempts)],
         "streaming": redact(well_formed("".join(flight.streamed))) or None if flight else None,
         "gate": _gate(step),
         "breaks": [
@@ -88,12 +107,24 @@ def editable(step: Step) -> tuple[str | None, str]:
 def _input(step: Step) -> str | None:
     if step.kind == "model":
         return step.input["correction"] if step.input else None
-    return as_text(step.input, indent=2) if step.kind != "prompt" else None
+    return as_text(step.input, indent=2) if step.kind not in (*SAID, "summary") else None
+
+
+def _code(step: Step) -> Json:
+    """Only for a call that is known to be Python for the notebook."""
+    match step.kind, step.name, step.input:
+        case "tool", "run_python", {"code": str(code)} if code.strip():
+            return listings.listing("python", code)
+    return None
+
+
+def label_of(step: Step) -> str:
+    return step.name if step.kind == "tool" else step.kind
 
 
 def summary_of(step: Step) -> str:
-    if step.kind == "prompt":
-        return shorten(step.output, 160)
+    if step.kind in (*SAID, "summary"):
+        return shorten(as_text(step.output) if step.status == "done" else step.error or "", 160)
     if step.kind == "model":
         if step.status != "done":
             return shorten(step.error or "", 160)
@@ -105,14 +136,24 @@ def summary_of(step: Step) -> str:
     return " → ".join(filter(None, [arguments, result and shorten(result, 100)]))
 
 
-def _notes(step: Step) -> list[str]:
+def _notes(engine: Engine, step: Step) -> list[str]:
     notes = []
-    if step.approved:
+    if step.allowed:
+        notes.append("always allowed")
+    elif step.approved:
         notes.append("approved" if step.edited is None else "approved with edited arguments")
     if step.outcome and step.outcome.replaced:
         notes.append("result replaced")
     if step.kind == "model" and step.status == "done" and step.output.get("finish") == "length":
         notes.append("cut off at the length limit")
+    if step.kind == "summary" and step.status == "running":
+        notes.append("in the background")
+    if step.kind == "reset":
+        notes.append("the context starts afresh")
+    if step.child and (child := engine.ledger.catalog.sessions.get(step.child)):
+        notes += [f"subagent {child.name}"] if step.outcome else []
+    elif step.child:
+        notes.append("its subagent's session has been purged")
     if step.late_result is not None:
         notes.append(f"it ended later, with: {shorten(step.late_result, 60)}")
     return notes
@@ -144,12 +185,25 @@ def draw_attempt(step: Step, attempt: Attempt, orphan: bool) -> Drawn:
 def _gate(step: Step) -> Drawn | None:
     if step.gate is None or step.status != "waiting":
         return None
+    optional = {"preview": listings.of_preview(step.gate.preview), "deadline": step.gate.deadline}
     return {
         "code": step.code,
         "arguments": encode(step.input, indent=2),
         "reason": step.gate.reason,
         "warning": step.gate.warning,
+        "routine": is_routine(step),
+        **{name: value for name, value in optional.items() if value},
     }
+
+
+def _saved(outage: Break) -> str | None:
+    if not outage.calls:
+        return None
+    parts = [counted(outage.calls, "call")]
+    parts += [counted(outage.saved.tokens, "token")] if outage.saved.tokens else []
+    parts += [dollars(outage.saved.cost)] if outage.saved.cost else []
+    unknown = " (cost unknown)" * (outage.saved.cost is None)
+    return f"Saved over starting again: {', '.join(parts)}{unknown}"
 
 
 def describe_break(outage: Break) -> str:

@@ -144,10 +144,12 @@ class Service:
     def overview(self) -> Drawn:
         found = self._from_each(overview.sessions)
         rows = [row for _, some in found for row in some]
+        # A subagent's run is part of its owner's.
+        statuses = [row["status"] for row in rows if not row["subagent"]]
         return {
             "journals": [engine.path.name for engine, some in found if some],
-            "running": sum(row["status"] == "running" for row in rows),
-            "waiting": sum(row["status"] == "waiting" for row in rows),
+            "running": statuses.count("running"),
+            "waiting": statuses.count("waiting"),
             "rows": rows,
         }
 
@@ -233,6 +235,11 @@ class Service:
     def deny(self, name: str, code: str, reason: str = "") -> Drawn:
         self._named(name).deny(code, reason)
         return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
+    def steer(self, name: str, text: str) -> Drawn:
+        session = self._named(name)
+        return session._call(lambda line: steering.steer(session._engine, line, text))
 
     @method
     def send(self, name: str, text: str, agent: str | None = None) -> Drawn:

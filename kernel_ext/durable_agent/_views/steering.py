@@ -3,9 +3,11 @@
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+from .._api import finding
 from .._core.errors import NotFound, listing
+from .._core.matching import Click
 from .._core.state import Line, Run, Step
-from .._runtime import prompts
+from .._runtime import children, interjections, prompts
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name, checked_prompt
@@ -17,17 +19,25 @@ from .rows import Drawn
 def export(engine: Engine, line: Line) -> Drawn:
     """The answer of `show --json`, which is public."""
     entry = engine.ledger.entry(line.id)
-    parent = entry.created.parent
+    parent, owner = entry.created.parent, entry.created.owner
     return {
         "name": entry.name,
         "id": entry.id,
-        "parent": engine.ledger.entry(parent).name if parent else None,
+        "parent": _name_of(engine, parent),
+        "owner": _name_of(engine, owner),
         "status": overview.status_of(engine, line),
-        **asdict(line.usage),
+        **asdict(overview.usage_of(engine, line)),
+        "allowed": engine.ledger.allowed(line),
+        "queued": [{"kind": kind, "text": text} for _, kind, text in interjections.queued(line)],
         "runs": [_run(engine, line, run) for run in line.runs.values()],
-        "steps": [_step(step) for step in line.steps],
+        "steps": [_step(engine, step) for step in line.steps],
         "documents": {name: log.as_of(line.seq).value for name, log in line.documents.items()},
     }
+
+
+def _name_of(engine: Engine, session: str | None) -> str | None:
+    entry = engine.ledger.catalog.sessions.get(session or "")
+    return entry.name if entry else None
 
 
 def _run(engine: Engine, line: Line, run: Run) -> Drawn:
@@ -39,10 +49,11 @@ def _run(engine: Engine, line: Line, run: Run) -> Drawn:
         "status": now.status,
         "reason": now.reason,
         "output": run.ended.output if run.ended else None,
+        **asdict(children.usage_of(engine.ledger, run)),
     }
 
 
-def _step(step: Step) -> Drawn:
+def _step(engine: Engine, step: Step) -> Drawn:
     def moment(seconds: float | None) -> str | None:
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
@@ -61,7 +72,9 @@ def _step(step: Step) -> Drawn:
         "ended_at": moment(step.ended_at),
         "input_tokens": step.usage.input_tokens if step.usage else None,
         "output_tokens": step.usage.output_tokens if step.usage else None,
+        "cost": step.usage.cost if step.usage else None,
         "inherited": step.inherited,
+        "child": _name_of(engine, step.child),
     }
 
 
@@ -73,14 +86,19 @@ def unfinished(engine: Engine) -> list[Drawn]:
             "status": standing(engine, line, run).status,
             "from_step": run.steps[0].number if run.steps else len(line.steps) + 1,
             "at_rest": has_settled(engine, line, run)
-            and not any(step.id in flights for step in run.open.values()),
+            and not any(step.id in flights for step in _open_steps(engine, run)),
         }
         for line, run in overview.unfinished(engine)
     ]
 
 
+def _open_steps(engine: Engine, run: Run) -> list[Step]:
+    runs = [run, *(child.run for child in children.descendants(engine.ledger, run))]
+    return [step for each in runs for step in each.open.values()]
+
+
 def decided(engine: Engine, line: Line, code: str) -> Drawn:
-    step = line.step(int(code.partition("-")[0]))
+    _, step = finding.gated(engine.ledger, line, code)
     return {"call": step.call, "step": step.number, **_outlook(engine, line)}
 
 
@@ -88,7 +106,14 @@ def _outlook(engine: Engine, line: Line) -> Drawn:
     """Whether the session now goes on without more being done."""
     run = line.head
     held = run and run.paused and run.paused.reason
-    return {"goes_on": run is None or line.id in engine.scheduler.driven, "held": held}
+    return {"goes_on": run is None or engine.scheduler.runs(line.id), "held": held}
+
+
+def steer(engine: Engine, line: Line, text: str) -> Drawn:
+    busy = line.head is not None
+    first = min(line.head.open if line.head else (), default=len(line.steps) + 1)
+    interjections.steer(engine, line, interjections.Wish("steer", checked_prompt(text), Click()))
+    return {"from_step": first, "steered": busy, **_outlook(engine, line)}
 
 
 def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:

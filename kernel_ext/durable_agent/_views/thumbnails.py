@@ -6,7 +6,7 @@ import io
 
 from .._core.data import Json
 
-_SIDES = (900, 640, 440, 300)
+_SIDES = (900, 640, 440, 300, 200)
 _COLOURS = 48
 _MOST_PIXELS = 16_000_000
 

@@ -6,7 +6,7 @@ import type { Feed } from '../kernel/feed';
 import { useFeed, useWatched } from '../kernel/hooks';
 import type { Link } from '../kernel/link';
 import type { Overview, Waterfall as Picture } from '../kernel/shapes';
-import { count, tokens } from '../view/format';
+import { count, spending } from '../view/format';
 import { Notice } from '../view/Notice';
 import { VIEW } from '../view/Timeline';
 import { Comparison } from './Comparison';
@@ -51,7 +51,7 @@ export function Inspector({ link, overview, session, wish }: Props) {
           </h2>
           <span class="da-run-status">{picture.status}</span>
           <bdi class="da-quiet">
-            {[count(picture.total, 'step'), tokens(picture.usage), picture.origin]
+            {[count(picture.total, 'step'), spending(picture.usage), picture.origin]
               .filter(Boolean)
               .join(' · ')}
           </bdi>

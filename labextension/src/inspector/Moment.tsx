@@ -33,10 +33,11 @@ export function Transcript({ link, session, step }: Place) {
         </div>
       )}
       <ol ref={list} class="da-transcript">
-        {rows.map(({ key, role, step, text, calls }) => (
+        {rows.map(({ key, role, step, text, calls, images }) => (
           <li key={key} data-role={role}>
             <p class="da-quiet">
               <strong>{role}</strong> · step {step}
+              {images > 0 && ` · with ${count(images, 'image')}`}
             </p>
             {text.text && <Clipped clip={text} onMore={() => setWhole(true)} />}
             {calls.map((call, index) => (

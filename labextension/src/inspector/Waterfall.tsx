@@ -6,7 +6,7 @@ import type { Bar, Span, Waterfall as Picture } from '../kernel/shapes';
 import { duration } from '../view/format';
 import { useElementId } from '../view/ids';
 import { Marks } from '../view/Marks';
-import { STANDING_LABELS } from '../view/standing';
+import { isMessage, STANDING_LABELS } from '../view/standing';
 import { type Axis, axisFor } from './axis';
 
 const ROW = 28;
@@ -183,7 +183,7 @@ function BarContents({ bar, axis, now }: { bar: Bar; axis: Axis; now: number }) 
         ))}
       </span>
       <span class="da-figure" aria-hidden="true">
-        {bar.kind !== 'prompt' &&
+        {!isMessage(bar.kind) &&
           calls.length > 0 &&
           duration(calls.reduce((sum, span) => sum + length(span), 0))}
       </span>

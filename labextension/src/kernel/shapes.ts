@@ -1,6 +1,6 @@
 /** What the kernel's methods answer. Their side is `_views/service.py` and `_notebook/page.py`. */
 
-import type { Attempt, Clip, Picture, Row, RunStatus, StepStatus, Usage } from '../protocol';
+import type { Attempt, Clip, Picture, RunStatus, SessionGate, StepStatus, Usage } from '../protocol';
 
 export const MIME = 'application/vnd.durable-agent.timeline+json';
 
@@ -43,7 +43,7 @@ export interface Overview {
 
 export interface Inbox {
   /** Each one's `panel` is its session's id. */
-  rows: (Row & { session: string })[];
+  rows: SessionGate[];
   more: number;
 }
 
@@ -83,7 +83,15 @@ export interface Waterfall {
 export interface Moment {
   documents: { name: string; scope: 'session' | 'journal'; value: Clip; changed: boolean }[];
   earlier: number;
-  rows: { key: string; number: number; step: number; role: string; text: Clip; calls: string[] }[];
+  rows: {
+    key: string;
+    number: number;
+    step: number;
+    role: string;
+    text: Clip;
+    calls: string[];
+    images: number;
+  }[];
 }
 
 export interface ExactRequest {

@@ -1,10 +1,10 @@
-/** Sessions under those that they were forked from, with a search of names and contents. */
+/** Sessions under their parents and owners, with a search of names and contents. */
 
 import { useEffect, useState } from 'preact/hooks';
 
 import type { Link } from '../kernel/link';
 import type { Hit, SessionRow } from '../kernel/shapes';
-import { count } from '../view/format';
+import { cost, count } from '../view/format';
 import { Action } from './Action';
 
 export type Inspect = (session: string, step?: number) => void;
@@ -96,7 +96,8 @@ export function SessionTree({ link, sessions, inspect }: Props) {
 
 function Entry({ session, hit, inspect }: { session: SessionRow; hit?: number; inspect: Inspect }) {
   const { input_tokens: sent, output_tokens: received } = session.usage;
-  const facts = [count(session.steps, 'step'), count(sent + received, 'token'), session.origin];
+  const spent = [count(sent + received, 'token'), sent + received > 0 && cost(session.usage)];
+  const facts = [count(session.steps, 'step'), ...spent, session.origin];
   return (
     <button type="button" title={session.name} onClick={() => inspect(session.key, hit)}>
       <bdi class="da-name">{session.name}</bdi> <span class="da-run-status">{session.status}</span>{' '}

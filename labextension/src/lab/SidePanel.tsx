@@ -3,6 +3,7 @@
 import { useWatched } from '../kernel/hooks';
 import type { Inbox as InboxPicture } from '../kernel/shapes';
 import type { Command } from '../protocol';
+import { ApproveAll, Gates } from '../view/ApproveAll';
 import { SendContext } from '../view/commands';
 import { count } from '../view/format';
 import { Gate } from '../view/Gate';
@@ -39,9 +40,17 @@ function Contents({ companion, inspect }: { companion: Companion; inspect: Inspe
     );
   }
 
+  async function sendTo(session: string, command: Command) {
+    const specs = [{ id: session, session }];
+    await link.call('command', { board: `inbox ${session}`, specs, command });
+  }
+
   async function send(command: Command) {
-    const specs = [{ id: command.panel, session: command.panel }];
-    await link.call('command', { board: `inbox ${command.panel}`, specs, command });
+    if (command.type !== 'approve_all') return sendTo(command.panel, command);
+    for (const session of new Set(command.steps.map(({ panel }) => panel))) {
+      const steps = command.steps.filter(({ panel }) => panel === session);
+      await sendTo(session, { ...command, steps });
+    }
   }
 
   const { rows: gates = [], more = 0 } = inbox.value ?? {};
@@ -50,9 +59,12 @@ function Contents({ companion, inspect }: { companion: Companion; inspect: Inspe
       <section class="da-inbox">
         <h2>Approvals ({gates.length + more})</h2>
         {gates.length === 0 && <p class="da-quiet">No call waits for approval.</p>}
-        {gates.map((row) => (
-          <Pending key={row.key} row={row} inspect={inspect} />
-        ))}
+        <Gates>
+          {gates.map((row) => (
+            <Pending key={row.key} row={row} inspect={inspect} />
+          ))}
+          <ApproveAll rows={gates} />
+        </Gates>
         {more > 0 && <p class="da-quiet">{count(more, 'more call')} after these.</p>}
       </section>
       <section>

@@ -44,6 +44,17 @@ export class Outputs {
     return board;
   }
 
+  /** Adds a code cell below the one that holds `node`. */
+  insertCell(node: HTMLElement, source: string): boolean {
+    const { content: notebook, model } = this.panel;
+    if (!model || model.readOnly) return false;
+    const holder = notebook.widgets.findIndex((cell) => cell.node.contains(node));
+    // An output can also be shown in a tab of its own.
+    const index = (holder < 0 ? notebook.activeCellIndex : holder) + 1;
+    model.sharedModel.insertCell(index, { cell_type: 'code', source, metadata: { trusted: true } });
+    return true;
+  }
+
   /** Goes by the models, since a cell that is out of sight may have no renderer. */
   scan(): void {
     const present = new Set<IOutputModel>();
@@ -105,7 +116,8 @@ class Renderer extends Widget implements IRenderMime.IRenderer {
     const element = this.node.appendChild(document.createElement('div'));
     try {
       if (!saved) throw new Error('A later release wrote this, or it is damaged.');
-      this.unmount = mount(element, board ?? { picture: () => saved, subscribe: () => () => null });
+      const host = board ?? { picture: () => saved, subscribe: () => () => null };
+      this.unmount = mount(element, host, this.outputs?.insertCell.bind(this.outputs, this.node));
     } catch {
       const text = document.createElement('pre');
       const plain = model.data['text/plain'];

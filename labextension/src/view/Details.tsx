@@ -1,5 +1,6 @@
 import type { Attempt, Clip, Row } from '../protocol';
 import { CommandButton } from './Button';
+import { Code } from './Code';
 import { useSender } from './commands';
 import { escapeInvisible } from './ExactJson';
 import { Feedback } from './Feedback';
@@ -7,11 +8,17 @@ import { count, duration } from './format';
 import { ResultEditor } from './ResultEditor';
 
 const INPUT_LABELS: Partial<Record<string, string>> = { prompt: 'Prompt', tool: 'Arguments' };
+const OUTPUT_LABELS: Partial<Record<string, string>> = {
+  steer: 'Message',
+  reset: 'Note',
+  summary: 'Summary',
+};
 
 /** What a row opens to. */
 export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
   // A prompt is its own result, and once is enough.
   const echo = row.kind === 'prompt' && row.input?.text === row.output?.text;
+  const asksModel = row.kind === 'model' || row.kind === 'summary';
   const input =
     row.kind === 'tool' && row.input
       ? { ...row.input, text: escapeInvisible(row.input.text) }
@@ -19,15 +26,27 @@ export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
   return (
     <div class="da-details" hidden={hidden}>
       <dl>
-        {row.kind === 'model' && row.name !== 'model' && <Fact label="Model" text={row.name} />}
+        {asksModel && row.name !== row.kind && <Fact label="Model" text={row.name} />}
+        {row.usage?.cost === null && <Fact label="Cost" text="Unknown." />}
         {row.inherited && <Fact label="Inherited" text="From the parent session." />}
+        {row.code && !row.gate?.preview && (
+          <div>
+            <dt>Code</dt>
+            <dd>
+              <Code listing={row.code} />
+            </dd>
+          </div>
+        )}
         <Field row={row} label={INPUT_LABELS[row.kind] ?? 'Input'} clip={input} />
-        <Field row={row} label="Result" clip={echo ? null : row.output} />
+        <Field row={row} label={OUTPUT_LABELS[row.kind] ?? 'Result'} clip={echo ? null : row.output} />
         <Field row={row} label="Printed output" clip={row.printed} />
         <Field row={row} label="Error" clip={row.error} />
         <Field row={row} label="Traceback" clip={row.traceback} />
         {row.changes.map(({ document, patch }) => (
           <Field key={document} row={row} label={`Changes to ${document}`} clip={patch} />
+        ))}
+        {row.attempts.map(({ number, partial = null }) => (
+          <Field key={number} row={row} label={`Partial reply of attempt ${number}`} clip={partial} />
         ))}
         {row.attempts.length > 1 && <Attempts attempts={row.attempts} />}
       </dl>

@@ -27,8 +27,17 @@ export function ExactJson({ json }: { json: string }) {
 function ExactString({ text }: { text: string }) {
   return (
     <bdi dir="ltr">
+      <Exact text={text} />
+    </bdi>
+  );
+}
+
+/** Text with its invisible characters spelled out. In code, `tabs` are only indentation. */
+export function Exact({ text, tabs }: { text: string; tabs?: boolean }) {
+  return (
+    <>
       {text.split(INVISIBLE).map((part, index) =>
-        index % 2 ? (
+        index % 2 && !(tabs && part === '\t') ? (
           <mark class="da-invisible" title="An invisible character">
             {escapeInvisible(part)}
           </mark>
@@ -36,6 +45,6 @@ function ExactString({ text }: { text: string }) {
           part
         ),
       )}
-    </bdi>
+    </>
   );
 }

@@ -1,13 +1,16 @@
 import { useState } from 'preact/hooks';
 
 import type { Gate as GatePicture, Row } from '../protocol';
+import { useLeftOut } from './ApproveAll';
 import { Button, CommandButton } from './Button';
+import { Code, TakeCode } from './Code';
 import { useConnected, useSender } from './commands';
 import { Editor } from './Editor';
 import { escapeInvisible, ExactJson } from './ExactJson';
 import { Feedback } from './Feedback';
 import { useFocusRescue } from './keyboard';
 import { Notice } from './Notice';
+import { Deadline } from './Timing';
 
 /** A call that waits for a person. */
 export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titleId: string }) {
@@ -16,6 +19,7 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
   const connected = useConnected();
   const sender = useSender();
   const target = { panel: row.panel, step: row.id };
+  useLeftOut(row.id, edited !== null);
 
   return (
     <div class="da-gate" ref={useFocusRescue<HTMLDivElement>()}>
@@ -27,10 +31,11 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
       </p>
       {gate.warning && <Notice level="warning" text={gate.warning} />}
       {edited === null ? (
-        <ExactJson json={gate.arguments} />
+        <Call gate={gate} />
       ) : (
         <Editor label="Arguments" text={edited} readOnly={sender.busy} onEdit={setEdited} />
       )}
+      {gate.deadline !== undefined && <Deadline at={gate.deadline} />}
       <div class="da-controls">
         <CommandButton
           look="primary"
@@ -68,7 +73,31 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
           </CommandButton>
         </span>
       </div>
+      {edited === null && (
+        <div class="da-controls da-gate-extras">
+          {gate.routine && (
+            <CommandButton look="quiet" sender={sender} command={{ type: 'allow', ...target }}>
+              Always allow <bdi>{row.name}</bdi> in this session
+            </CommandButton>
+          )}
+          {row.code && <TakeCode listing={row.code} describedBy={titleId} />}
+        </div>
+      )}
       <Feedback sender={sender} />
     </div>
+  );
+}
+
+/** A preview is the tool's own account. What is approved is the arguments. */
+function Call({ gate }: { gate: GatePicture }) {
+  if (!gate.preview) return <ExactJson json={gate.arguments} />;
+  return (
+    <>
+      <Code listing={gate.preview} />
+      <details>
+        <summary>Exact arguments</summary>
+        <ExactJson json={gate.arguments} />
+      </details>
+    </>
   );
 }

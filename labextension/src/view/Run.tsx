@@ -3,7 +3,7 @@ import { Answer } from './Answer';
 import { CommandButton } from './Button';
 import { useSender } from './commands';
 import { Feedback } from './Feedback';
-import { tokens } from './format';
+import { spending } from './format';
 import { Notice } from './Notice';
 import { Steps } from './Steps';
 
@@ -36,7 +36,7 @@ export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows
         {run.scripted && <span class="da-badge">scripted model</span>}
         {run.from_journal && <span class="da-badge">from the journal</span>}
         <span class="da-controls">
-          {spent && <span class="da-figure">{tokens(run.usage)}</span>}
+          {spent && <span class="da-figure">{spending(run.usage)}</span>}
           {run.actions.map((type) => (
             <CommandButton key={type} sender={sender} command={{ type, panel, run: run.id }}>
               {ACTION_LABELS[type]}
@@ -44,6 +44,16 @@ export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows
           ))}
         </span>
       </header>
+      {run.budgets && (
+        <p class="da-budgets">
+          {run.budgets.map(({ text, share }, index) => (
+            <span key={index} class="da-figure">
+              {share !== null && <meter aria-label="Budget spent" value={share} high={0.8} optimum={0} />}
+              {text}
+            </span>
+          ))}
+        </p>
+      )}
       <Feedback sender={sender} />
       {run.reason && (
         <Notice level={run.status === 'failed' ? 'error' : 'info'} text={run.reason} />

@@ -1,18 +1,22 @@
+import { Fragment } from 'preact';
+
 import type { Panel, Row } from '../protocol';
+import { Allowed } from './Allowed';
+import { ApproveAll, Gates } from './ApproveAll';
 import { CommandButton } from './Button';
 import { useSender } from './commands';
 import { Feedback } from './Feedback';
 import { count } from './format';
+import { MessageBox } from './MessageBox';
 import { Notice } from './Notice';
+import { Queue } from './Queue';
 import { Run } from './Run';
+import { sections } from './sections';
 import { Steps } from './Steps';
 
 export function SessionPanel({ panel, rows }: { panel: Panel; rows: Row[] }) {
-  const rowsOfRun = new Map(panel.runs.map((run) => [run.id, [] as Row[]]));
-  const outsideRuns: Row[] = [];
-  for (const row of rows.toSorted((a, b) => a.number - b.number)) {
-    (rowsOfRun.get(row.run) ?? outsideRuns).push(row);
-  }
+  const { queued = [], allowed = [] } = panel;
+  const runs = panel.runs.filter((run) => !queued.some(({ id }) => id === run.id));
 
   return (
     <section class="da-panel" data-session={panel.session}>
@@ -26,12 +30,20 @@ export function SessionPanel({ panel, rows }: { panel: Panel; rows: Row[] }) {
         <Notice key={text} level={level} text={text} />
       ))}
       <More panel={panel} type="earlier" />
-      <Steps rows={outsideRuns} />
-      {panel.runs.map((run) => (
-        <Run key={run.id} panel={panel.id} run={run} rows={rowsOfRun.get(run.id) ?? []} />
-      ))}
+      <Gates>
+        {sections(runs, rows).map(({ run, rows: own, after }) => (
+          <Fragment key={run?.id ?? ''}>
+            {run && <Run panel={panel.id} run={run} rows={own} />}
+            <Steps rows={after} />
+          </Fragment>
+        ))}
+        <ApproveAll rows={rows} />
+      </Gates>
       <More panel={panel} type="later" />
       {panel.runs.length + rows.length === 0 && <p class="da-quiet">No steps here.</p>}
+      <Queue panel={panel.id} queued={queued} />
+      <Allowed panel={panel.id} tools={allowed} />
+      <MessageBox panel={panel} />
     </section>
   );
 }

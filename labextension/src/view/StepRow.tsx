@@ -3,14 +3,17 @@ import { useContext, useState } from 'preact/hooks';
 
 import type { Row } from '../protocol';
 import { CommandButton } from './Button';
+import { TakeCode } from './Code';
 import { useSender } from './commands';
 import { Details } from './Details';
 import { Feedback } from './Feedback';
-import { tokens } from './format';
+import { spending, tokens } from './format';
 import { Gate } from './Gate';
 import { useElementId } from './ids';
 import { Marks } from './Marks';
-import { STANDING_LABELS, standingOf } from './standing';
+import { Shown } from './Shown';
+import { isMessage, STANDING_LABELS, standingOf } from './standing';
+import { Subagent } from './Subagent';
 import { Timing } from './Timing';
 
 /** In a comparison, the numbers of the steps that are not the same on the other side. */
@@ -28,7 +31,7 @@ export function StepRow({ row }: { row: Row }) {
   const titleId = useElementId();
   const standing = standingOf(row);
   const differs = useContext(Differing)?.has(row.number);
-  const started = row.intent || row.kind === 'prompt';
+  const started = row.intent || isMessage(row.kind);
 
   return (
     <li
@@ -46,14 +49,17 @@ export function StepRow({ row }: { row: Row }) {
         >
           <span class="da-title" id={titleId}>
             <span class="da-number">{row.number}</span>{' '}
-            <bdi class="da-name">{row.kind === 'model' ? 'model' : row.name || row.kind}</bdi>
+            <bdi class="da-name">{row.kind === 'tool' ? row.name : row.kind}</bdi>
           </span>{' '}
           <bdi class="da-summary">
             {differs && <strong class="da-differs">differs </strong>}
             {row.summary}
           </bdi>{' '}
           <span class="da-figures">
-            {row.usage && <span class="da-figure">{tokens(row.usage)}</span>}{' '}
+            {/* That a price is unknown is said once, for the run. */}
+            {row.usage && (
+              <span class="da-figure">{(row.usage.cost ? spending : tokens)(row.usage)}</span>
+            )}{' '}
             <span class="da-figure da-timing">
               {started ? <Timing row={row} standing={standing} /> : 'never started'}
             </span>
@@ -69,7 +75,12 @@ export function StepRow({ row }: { row: Row }) {
           Fork
         </CommandButton>
       </div>
-      <Remarks row={row} />
+      <Remarks row={row} titleId={titleId} />
+      {row.told?.map((text) => (
+        <p key={text} class="da-told da-quiet">
+          The model was told: <bdi>{text}</bdi>
+        </p>
+      ))}
       <Feedback sender={forking} accepted="The new session is shown below." />
       {row.streaming && (
         <p class="da-streaming" dir="auto">
@@ -77,13 +88,16 @@ export function StepRow({ row }: { row: Row }) {
         </p>
       )}
       {row.gate && <Gate key={row.gate.code} row={row} gate={row.gate} titleId={titleId} />}
+      {row.child && <Subagent child={row.child} />}
+      {row.shown && <Shown row={row} items={row.shown} />}
       {details !== 'unseen' && <Details row={row} hidden={!open} />}
     </li>
   );
 }
 
-function Remarks({ row }: { row: Row }) {
-  if (!row.silent && row.notes.length === 0) return null;
+function Remarks({ row, titleId }: { row: Row; titleId: string }) {
+  const code = row.gate ? undefined : row.code;
+  if (!row.silent && row.notes.length === 0 && !code) return null;
   return (
     <p class="da-remarks">
       {row.silent && <span class="da-badge da-silent">silent for over a minute</span>}
@@ -92,6 +106,7 @@ function Remarks({ row }: { row: Row }) {
           {note}
         </bdi>
       ))}
+      {code && <TakeCode listing={code} describedBy={titleId} />}
     </p>
   );
 }

@@ -22,7 +22,7 @@ function Step({ row }: { row: Row }) {
       <>
         <StepRow row={row} />
         {row.breaks.map((label, index) => (
-          <Break key={index} label={label} />
+          <Break key={index} label={label} saved={index === row.breaks.length - 1 && row.saved} />
         ))}
       </>
     ),
@@ -30,14 +30,16 @@ function Step({ row }: { row: Row }) {
   );
 }
 
-function Break({ label }: { label: string }) {
+function Break({ label, saved }: { label: string; saved?: string | false }) {
   return (
     <li class="da-break">
       <svg viewBox="0 0 20 28" aria-hidden="true">
         <path class="da-break-line" d="M10 0v9M10 19v9" />
         <path d="M3 12l14-6M3 22l14-6" />
       </svg>
-      <bdi>{label}</bdi>
+      <p>
+        <bdi>{label}</bdi> {saved && <span class="da-saved">{saved}</span>}
+      </p>
     </li>
   );
 }

@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { Row } from '../protocol';
 import { useConnected } from './commands';
 import { duration, wholeSeconds } from './format';
-import type { Standing } from './standing';
+import { isMessage, type Standing } from './standing';
 
 /** How long a step took, how long it has been running, or when it will be tried again. */
 export function Timing({ row, standing }: { row: Row; standing: Standing }) {
@@ -14,12 +14,24 @@ export function Timing({ row, standing }: { row: Row; standing: Standing }) {
     );
   }
   // An interrupted step ends when it is found, which says nothing of how long it ran.
-  if (start === null || row.kind === 'prompt' || standing === 'interrupted') return null;
+  if (start === null || isMessage(row.kind) || standing === 'interrupted') return null;
   if (standing === 'running') {
     const since = row.attempts.at(-1)?.started_at ?? start;
     return <Ticking text={(now) => wholeSeconds(now - since)} />;
   }
   return end === null ? null : <>{duration(end - start)}</>;
+}
+
+export function Deadline({ at }: { at: number }) {
+  const date = new Date(at * 1000);
+  const text = (now: number) => ` (${at > now ? `in ${wholeSeconds(Math.ceil(at - now))}` : 'due'})`;
+  return (
+    <p class="da-deadline">
+      Denied unless it is approved by{' '}
+      <time>{date.toLocaleString('en', { dateStyle: 'medium', timeStyle: 'short' })}</time>
+      <Ticking text={text} />
+    </p>
+  );
 }
 
 function Ticking({ text }: { text: (now: number) => string }) {

@@ -11,6 +11,19 @@ export function tokens(usage: Usage): string {
   return `${sent.toLocaleString('en')} → ${count(received, 'token')}`;
 }
 
+/** Nothing for a model that is free. An unknown price is never passed off as that. */
+export function cost({ cost: dollars }: Usage): string {
+  if (dollars === null) return 'cost unknown';
+  if (!dollars) return '';
+  if (dollars < 0.0001) return '<$0.0001';
+  const digits = dollars < 1 ? 4 : 2;
+  return `$${dollars.toLocaleString('en', { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
+}
+
+export function spending(usage: Usage): string {
+  return [tokens(usage), cost(usage)].filter(Boolean).join(' · ');
+}
+
 /** A measured time, with fractions of a second where they matter. */
 export function duration(seconds: number): string {
   const milliseconds = Math.max(0, Math.round(seconds * 1000));

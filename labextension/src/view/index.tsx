@@ -2,16 +2,19 @@
 
 import { render } from 'preact';
 
-import type { Host } from '../protocol';
+import type { Host, InsertCell } from '../protocol';
+import { InsertContext } from './Code';
 import { SendContext } from './commands';
 import { Timeline } from './Timeline';
 
 /** Draws the host's picture in `element` and keeps it current. Returns the way to remove it. */
-export function mount(element: HTMLElement, host: Host): () => void {
+export function mount(element: HTMLElement, host: Host, insertCell?: InsertCell): () => void {
   const draw = () => {
     render(
       <SendContext.Provider value={host.send}>
-        <Timeline picture={host.picture()} offline={host.offline} />
+        <InsertContext.Provider value={insertCell}>
+          <Timeline picture={host.picture()} offline={host.offline} />
+        </InsertContext.Provider>
       </SendContext.Provider>,
       element,
     );

@@ -17,6 +17,11 @@ export const STANDING_LABELS: Record<Standing, string> = {
   cancelled: 'cancelled',
 };
 
+/** A person's own words: there is no call, and so nothing to time or to try again. */
+export function isMessage(kind: string): boolean {
+  return kind === 'prompt' || kind === 'steer' || kind === 'reset';
+}
+
 export function standingOf(row: Row): Standing {
   if (row.status !== 'running' && row.status !== 'planned') return row.status;
   if (row.retry_at !== null) return 'retrying';
