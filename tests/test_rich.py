@@ -151,6 +151,7 @@ def test_a_large_picture_is_scaled_down_in_a_copy():
     assert picture.width == 4000
 
 
+@pytest.mark.slow
 def test_a_prompt_is_the_same_for_the_same_parts():
     Path("a.png").write_bytes(encoded())
 

@@ -89,6 +89,7 @@ def test_describing_runs_nothing_and_shows_no_credential(main, monkeypatch):
         describe_variable("sales.pop('units')")
 
 
+@pytest.mark.slow
 def test_sql_joins_pandas_with_polars(main):
     shown = query("SELECT boss, sum(units) AS n FROM Sales JOIN regions USING (region) GROUP BY 1 "
                   "ORDER BY n DESC;")  # fmt: skip
@@ -97,6 +98,13 @@ def test_sql_joins_pandas_with_polars(main):
     assert query("FROM totals").items[0]["rows"] == [["n", "5.0"], ["s", "2.0"]]
     assert "boss | VARCHAR" in query("DESCRIBE regions").text
     assert "totals" in query("SHOW TABLES").text
+
+
+def test_columns_of_types_that_sql_lacks_become_text(main):
+    months = pd.period_range("2025-01", periods=2, freq="M", name="month")
+    main.bands = pd.DataFrame({"band": pd.cut([1, 9], [0.5, 5.5])}, index=months)
+    assert query("FROM bands").items[0]["rows"] == [["2025-01", "(0.5, 5.5]"], ["2025-02", "null"]]
+    assert main.bands.band.dtype == "category"
 
 
 def test_a_query_result_is_bounded_and_in_order():

@@ -110,6 +110,7 @@ def test_a_write_shows_its_diff_and_waits(journal, data):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["a.txt", "new.txt"])
 def test_a_file_changed_since_its_diff_is_left_alone_even_by_a_later_process(data, path):
     def run(journal):

@@ -29,9 +29,9 @@ def test_it_inspects_plots_and_forks_and_then_comes_from_the_journal(tmp_path):
     assert "**West** has the largest" in first[FIRST_ANSWER]
     assert "**North** has the largest" in first[SECOND_ANSWER]
     assert [call[:4] for call in made if call[1] != "scripted"] == [
-        ("analyst", "list_variables", "done", 1),
-        ("analyst", "describe_variable", "done", 1),
-        ("analyst", "run_python", "done", 1),
+        ("means", "list_variables", "done", 1),
+        ("means", "describe_variable", "done", 1),
+        ("means", "run_python", "done", 1),
         ("medians", "query_frames", "done", 1),
         ("medians", "run_python", "done", 1),
     ]

@@ -131,7 +131,13 @@ def _as_table(frame: Any) -> object:
     # DuckDB drops an index. One without a name that counts rows is no loss.
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         frame = frame.reset_index(allow_duplicates=True)
-    return frame.set_axis([frames.label(name) for name in frame.columns], axis=1)
+    frame = frame.set_axis([frames.label(name) for name in frame.columns], axis=1)
+    # One column of a type that DuckDB lacks, as `to_period` and `cut` make, would bar the frame.
+    for place, kind in enumerate(frame.dtypes):
+        inner = kind.categories.dtype if is_a(kind, "pandas.CategoricalDtype") else kind
+        if is_a(inner, "pandas.PeriodDtype", "pandas.IntervalDtype") or inner.kind == "c":
+            frame.isetitem(place, frame.iloc[:, place].astype("string"))
+    return frame
 
 
 @contextlib.contextmanager

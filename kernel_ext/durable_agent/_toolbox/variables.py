@@ -5,6 +5,7 @@ type: one can query a database, or spell out a password.
 """
 
 import contextlib
+import dataclasses
 import datetime
 import inspect
 import itertools
@@ -61,7 +62,10 @@ def _describe_variable(name: str) -> Presentation:
     value, gallery = found[name], Gallery()
     lines = [f"{name}: {_kind(value)}"]
     if frames.is_frame(value):
-        lines += [*_columns(value), "", "Its first rows:", gallery.add(value.head(5))]
+        whole = frames.excerpt(value)
+        start = dataclasses.replace(whole, title="Its first rows:", head=whole.head[:5], tail=[])
+        lines += [*_columns(value), "", start.text()]
+        gallery.items.append(start.item())
     elif images.is_image(value):
         lines.append(gallery.add(value))
     elif is_secret_name(name):
@@ -140,11 +144,13 @@ def _contents(value: Any) -> str:
     if issubclass(kind, type) or inspect.isfunction(value):
         with contextlib.suppress(TypeError, ValueError):  # only names: a default can be a key
             lines.append(f"Parameters: {', '.join(inspect.signature(value).parameters)}")
-    documented = value if lines else kind
+    own = issubclass(kind, type | ModuleType) or inspect.isfunction(value)
+    documented = value if own else kind
     if isinstance(documented.__doc__, str):
         lines.append(shorten(documented.__doc__, 500))
     with contextlib.suppress(Exception):
-        if public := sorted(n for n in object.__dir__(value) if not n.startswith("_")):
+        names = dir(value) if own else object.__dir__(value)
+        if public := sorted(name for name in names if not name.startswith("_")):
             lines.append(f"Attributes: {shorten(', '.join(public), 1_000)}")
     return "\n".join(lines)
 
