@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from .._core.data import encode, well_formed
 from .._core.errors import InvalidInput, JournalError
-from .._core.events import Record, RunRequested
+from .._core.events import EVENT_TYPES, Record, RunRequested
 from . import files
 from .database import SCHEMA, Database
 from .rows import Row, checksum, is_known, unseal_all
@@ -29,6 +29,13 @@ LARGE_BATCH = 2**20
 _SELECT = """
 SELECT stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash
 FROM log WHERE {} ORDER BY pos
+"""
+
+# Reading one value unpacks its whole block, so an index that had them would unpack the file.
+_INDEX = """
+SELECT stream, seq, epoch_us(written_at), epoch, type, version, data,
+       CASE WHEN type = 'run.requested' THEN '""' END, NULL
+FROM log WHERE rowid IN (SELECT rowid FROM log WHERE type IN ({})) ORDER BY pos
 """
 
 _VALUES = """
@@ -111,10 +118,10 @@ class Log:
         return self._records("pos > ? AND type <> 'value'", [position])
 
     def index(self, types: Sequence[str]) -> list[Record]:
-        """Start from nothing, with the events of these types."""
+        """Start from nothing, with the events of these types, less their prompts and answers."""
         self._forget()
         self._survey(0)
-        return self.of_types(types)
+        return unseal_all(self._fetch(_INDEX.format(_places(types)), [*types]))
 
     def of_types(self, types: Sequence[str]) -> list[Record]:
         return self._records(f"type IN ({_places(types)})", [*types])
@@ -133,11 +140,9 @@ class Log:
         return dict(self._fetch(_SEARCH, [encode(well_formed(text))[1:-1]]))
 
     def _survey(self, after: int) -> None:
-        kinds = self._fetch(
-            "SELECT DISTINCT type, version FROM log "
-            "WHERE pos > ? AND NOT skippable AND type <> 'value'",
-            [after],
-        )
+        known = ", ".join(f"'{kind}'" for kind in (*EVENT_TYPES, "value"))
+        others = f"SELECT type, version FROM log WHERE pos > {after:d} AND NOT skippable AND"
+        kinds = self._fetch(f"{others} type NOT IN ({known}) UNION {others} version <> 1", [])
         for kind, version in kinds:
             if not is_known(kind, version):
                 raise JournalError(
@@ -232,7 +237,10 @@ def prompts_in(path: Path, holder: str) -> list[RunRequested]:
     """A look at a journal that is not ours, which writes nothing to it."""
     log = Log(path)
     try:
-        found = log.index([RunRequested.TYPE]) if log.database.open(holder, 1, create=False) else []
+        found = []
+        if log.database.open(holder, 1, create=False):
+            log.index([RunRequested.TYPE])
+            found = log.of_types([RunRequested.TYPE])
     finally:
         log.database.abandon()
         log.database.unlock()

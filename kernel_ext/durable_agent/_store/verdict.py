@@ -47,9 +47,10 @@ def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
             f"{path} has format {found[0]}, which is newer than this release's "
             f"format {FORMAT}. Nothing was written. Upgrade durable-agent."
         )
-    [(pos, micros, rows)] = connection.execute(
-        "SELECT max(pos), epoch_us(arg_max(written_at, pos)), count(*) FROM log"
-    ).fetchall()
+    # Apart, since DuckDB answers the first from its statistics, and the second from one block.
+    [(pos, rows)] = connection.execute("SELECT max(pos), count(*) FROM log").fetchall()
+    last = f"SELECT max(epoch_us(written_at)) FROM log WHERE pos = {pos or 0:d}"
+    [(micros,)] = connection.execute(last).fetchall()
     return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "")
 
 
