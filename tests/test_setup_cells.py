@@ -194,3 +194,12 @@ def test_cell_that_does_more_is_named_by_its_first_such_line(source, line):
 def test_change_to_what_another_cell_opened_is_more_than_set_up():
     cells = cells_of({"imports": IMPORTS, "open": "db = shelve.open('a')", "set": "db['n'] = 0"})
     assert list(more_than_set_up(cells)) == ["open", "set"]
+
+
+def test_subagents_and_ready_made_tools_are_plain_set_up():
+    sources = [
+        "from durable_agent import Agent, tools\nfrom durable_agent.tools import read_files",
+        "worker = Agent('w', model='m', tools=[read_files('data'), tools.shell()])",
+        "boss = Agent('b', model='m', tools=[worker.as_tool()])",
+    ]
+    assert more_than_set_up([CodeCell(str(n), text) for n, text in enumerate(sources)]) == {}

@@ -72,8 +72,8 @@ _HOMES = {
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "testing":
-            return _import_module(".testing", __name__)
+        if name in ("testing", "tools"):
+            return _import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = getattr(_import_module(f".{_HOMES.get(name, '_core.errors')}", __name__), name)
@@ -81,7 +81,7 @@ if not _typing.TYPE_CHECKING:
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, "load_ipython_extension", "testing"]
+        return [*__all__, "load_ipython_extension", "testing", "tools"]
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -14,6 +14,7 @@ from .syntax import describe, dotted, magic, root, statements
 _BUILDERS = re.compile(
     r"""
     (durable_agent\.(testing\.)?)?(Agent|OpenAIModel|ScriptedModel|ToolCall|Journal|tool)
+    | durable_agent\.tools\.(read_files|write_files|shell)
     | bool|bytes|dict|enumerate|float|frozenset|int|isinstance|len|list|max|min|object|print|range
     | repr|round|set|sorted|str|sum|super|tuple|zip|classmethod|property|staticmethod
     | (collections|dataclasses|datetime|decimal|enum|fractions|functools|itertools|math|operator
@@ -28,6 +29,7 @@ _BUILDERS = re.compile(
 _METHODS = {
     *("add", "append", "extend", "get", "items", "keys", "setdefault", "update", "values"),
     *("absolute", "expanduser", "joinpath", "resolve", "with_name", "with_suffix", "__init__"),
+    "as_tool",
 }
 _TEXT_METHODS = {"format", "join", "lower", "split", "splitlines", "startswith", "strip", "upper"}
 _MAGICS = {"autoreload", "cd", "config", "env", "load_ext", "matplotlib", "reload_ext", "set_env"}
