@@ -96,7 +96,7 @@ def test_a_value_is_stored_readably_and_the_tool_runs_once(desk, journal, case):
     run = returning(desk, value)
 
     assert run.steps[2].output == stored
-    if not type(value).__module__.startswith("pandas"):  # the model reads those as tables
+    if not hasattr(value, "iloc"):  # the model reads those as tables
         assert (run.output if isinstance(stored, str) else json.loads(run.output)) == stored
     ((in_sql,),) = journal.sql("SELECT output FROM steps WHERE kind = 'tool'")
     assert json.loads(in_sql or "null") == stored
