@@ -57,8 +57,9 @@ def test_code_subagents_and_figures_in_the_extension(lab, page, server, world, a
     assert notebook.do(sources)[2:] == [CODE]
     button(child, "Deny").first.click()
     expect(button(side, "Approve")).to_have_count(3)
+    server.queue = ["Paid.", "North leads."]
     button(side, "Approve all waiting").click()
-    expect(output.locator(".da-answer")).to_contain_text("did pay b")
+    expect(output.locator(".da-answer")).to_have_text("North leads.")
     assert (world.effects, (lab.folder / "notes.txt").read_text()) == (["pay b"], "Sales\nare up\n")
     expect(code.get_by_role("cell", name="<marquee>")).to_be_visible()
     expect(code.get_by_role("img", name="Figure")).not_to_have_js_property("naturalWidth", 0)
@@ -72,7 +73,9 @@ def test_code_subagents_and_figures_in_the_extension(lab, page, server, world, a
 def test_messages_and_standing_approvals_in_the_widget(lab, page, server, world, audit):
     lab.disable_our_extension()
     tools = "from durable_agent.tools import run_python\nsupport.tools += (run_python,)"
-    lab.write("desk.ipynb", SET_UP + tools, "%%agent support\nuse pay a use pay b use pay c")
+    afresh = 'chat = Journal().session("support")\nchat.compact()\nchat.reset("All are paid.")'
+    prompt = "%%agent support\nuse pay a use pay b use pay c"
+    lab.write("desk.ipynb", SET_UP + tools, prompt, afresh)
     notebook = lab.open(page, "desk.ipynb")
     output = notebook.run(0, 1).locator(".da-widget")
     box, queue = output.get_by_label("Message to support"), output.locator(".da-queue li")
@@ -96,21 +99,24 @@ def test_messages_and_standing_approvals_in_the_widget(lab, page, server, world,
     expect(queue.locator("bdi")).to_have_text(["add more", "be brief", "use pay d"])
     button(queue.first, "Withdraw").click()
     expect(queue).to_have_count(2)
-    assert (sorted(world.effects), len(notebook.counts)) == (["pay a", "pay b"], 2)
+    assert (sorted(world.effects), len(notebook.counts)) == (["pay a", "pay b"], 3)
 
     button(row(output, 5), "Discard edits").click()
     audit("queue")
     button(output, "Always allow pay in this session").click()
     expect(output.locator(".da-answer")).to_have_text(["heard be brief", "did pay d"])
     expect(row(output, 10)).to_contain_text("always allowed")
-    audit("follow-up")
     button(output, "Revoke").click()
     expect(output.locator(".da-allowed")).to_have_count(0)
 
-    server.queue = [ToolCall("run_python", {"code": CODE})]
+    server.queue = ["Four were paid.", ToolCall("run_python", {"code": CODE})]
+    notebook.run(2)
     box.fill("Plot it.")
     box.press("Enter")
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     button(output, "Copy code").click()
     expect(output.get_by_text("Copied.")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == CODE
+    expect(output.locator(".da-panel > .da-steps .da-name")).to_have_text(["summary", "reset"])
+    output.locator(".da-panel-head").scroll_into_view_if_needed()
+    audit("follow-ups")

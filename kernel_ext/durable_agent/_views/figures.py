@@ -1,5 +1,7 @@
 """Tokens and money in words. labextension/src/view/format.ts writes them in the same way."""
 
+from decimal import Decimal
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
@@ -8,9 +10,9 @@ def counted(number: int, noun: str) -> str:
 def dollars(amount: float) -> str:
     if 0 < amount < 0.0001:
         return "<$0.0001"
-    if amount >= 1:
-        return f"${amount:,.2f}"
-    return f"${amount:.4f}".removesuffix("0").removesuffix("0")
+    # Halves go up, as in the browser, or one cost would show as two figures side by side.
+    rounded = round(Decimal(repr(amount)) + Decimal("1e-12"), 2 if amount >= 1 else 4)
+    return f"${rounded:,}" if amount >= 1 else f"${rounded}".removesuffix("0").removesuffix("0")
 
 
 def cost_in_words(cost: float | None) -> str:
