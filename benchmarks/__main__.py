@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from . import growth, races, report, timeline
-from .bench import Bench
+from .bench import AS_SHIPPED, PEERS, Bench
 from .results import Results
 from .sizes import TINY, Sizes
 
@@ -27,9 +27,17 @@ MEASURES = {
 @click.argument("measures", nargs=-1, type=click.Choice(list(MEASURES)))
 @click.option("--rounds", type=click.IntRange(1), help="5 by default.")
 @click.option("--all-peers", is_flag=True, help="Keep the slow peers in every round. Takes hours.")
+@click.option("--peer", "peers", multiple=True, type=click.Choice(list(PEERS)), help="Only these.")
 @click.option("--tiny", is_flag=True, help="Only shows that it works.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="benchmarks/out")
-def main(measures: list[str], rounds: int | None, all_peers: bool, tiny: bool, out: Path) -> None:
+def main(
+    measures: list[str],
+    rounds: int | None,
+    all_peers: bool,
+    peers: tuple[str, ...],
+    tiny: bool,
+    out: Path,
+) -> None:
     """Measure durable-agent beside its peers, and print the ratios.
 
     The databases go in the temporary folder, so set TMPDIR to choose the disk.
@@ -37,6 +45,9 @@ def main(measures: list[str], rounds: int | None, all_peers: bool, tiny: bool, o
     sizes, results = TINY if tiny else Sizes(), Results()
     drops = sizes.drops_slow_peers and not all_peers
     sizes = dataclasses.replace(sizes, rounds=rounds or sizes.rounds, drops_slow_peers=drops)
+    sizes = dataclasses.replace(sizes, peers=peers or sizes.peers)
+    if "one-session" in (measures or MEASURES) and not {*sizes.peers} & {*AS_SHIPPED}:
+        raise click.UsageError(f"one-session needs a peer as shipped: {', '.join(AS_SHIPPED)}.")
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
