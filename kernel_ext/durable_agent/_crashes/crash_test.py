@@ -80,17 +80,20 @@ def crash_test(
 def _judge(
     trial: Trial, run: Run, fatal: tuple[str, Moment] | None, check: Callable[[Run], object] | None
 ) -> CrashPoint:
-    steps, status = run._read(lambda line, stored: stored.steps[:]), run.status
-    problems = run._read(lambda line, stored: audit(run._engine.ledger.history(line.id)))
+    ledger, status = run._engine.ledger, run.status
+    # The journal is the trial's own, so any other session is a subagent's.
+    sessions = run._read(lambda *_: list(ledger.catalog.sessions))
+    steps = run._read(lambda *_: [step for s in sessions for step in ledger.line(s).steps])
+    problems = run._read(lambda *_: [text for s in sessions for text in audit(ledger.history(s))])
     problems += [
-        f"{step.name} was called {trial.calls[step.number]} times for {len(step.attempts)} intents."
+        f"{step.name} was called {trial.calls[step.id]} times for {len(step.attempts)} intents."
         for step in steps
-        if trial.calls[step.number] > len(step.attempts)
+        if trial.calls[step.id] > len(step.attempts)
     ]
     if status == "failed":
         problems.append(f"The run failed: {run.reason}")
     cut_off = [s for s in steps if any(a.failure and a.failure.cut_off for a in s.attempts)]
-    repeated = list(dict.fromkeys(s.name for s in cut_off if trial.calls[s.number] > 1))
+    repeated = list(dict.fromkeys(s.name for s in cut_off if trial.calls[s.id] > 1))
     panel, rows = Panel.of(run).draw()
     picture = bounded({"panels": [panel], "rows": rows, "specs": []})
     if complaint := _complaint(check, run):

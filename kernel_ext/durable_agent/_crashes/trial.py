@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import json
 import threading
@@ -19,7 +20,7 @@ from .._core.matching import Click
 from .._core.messages import Reply
 from .._models.interface import Model, ModelError, Request, complete
 from .._runtime import prompts
-from .._runtime.agents import Definition
+from .._runtime.agents import AgentSource, Definition
 from .._runtime.calls import current_flight, scratch_journal
 from .._runtime.engine import Engine, engine_for
 from .._runtime.standing import has_settled
@@ -71,8 +72,8 @@ class Trial:
     ) -> None:
         self.name = agent.spec.name
         self.moments: list[Moment] = []
-        self.calls = Counter[int]()
-        """How often each step's tool was really called."""
+        self.calls = Counter[str]()
+        """How often each step's tool was really called, by the step's id."""
         self.died = self.left_running = False
         self.model_errors: list[ModelError] = []
         self.inner_journal = path.with_name("inner.duckdb")
@@ -81,9 +82,13 @@ class Trial:
         self._dead = False
         self._busy = 0
         self._changed = threading.Condition()
+        self._replies = replies
+        self._agent = self.watched(agent)
+
+    def watched(self, agent: Definition) -> Definition:
         tools: dict[str, Tool] = {n: _Watched(tool, self) for n, tool in agent.tools.items()}
-        model = _Remembering(agent.model, replies, self)
-        self._agent = dataclasses.replace(agent, model=model, tools=tools)
+        model = _Remembering(agent.model, self._replies, self)
+        return dataclasses.replace(agent, model=model, tools=tools)
 
     def _definition(self) -> Definition:
         return self._agent
@@ -105,12 +110,12 @@ class Trial:
             raise _Dead  # its thread had not got this far when the process died
         with self._changed:
             self._counts[name] += not flight
-            key = (flight.step, flight.attempt) if flight else (name, self._counts[name])
+            key = (flight.step, flight.attempt, name) if flight else (name, self._counts[name])
             what = f"{name} (step {flight.step})" if flight else f"model call {key[1]}"
             moment = Moment("call", key, what)
             self._pass("before", [moment])
             self.moments.append(moment)
-            self.calls.update([flight.step] if flight else [])
+            self.calls.update([flight.step_id] if flight else [])
             self._busy += 1
         try:
             yield
@@ -197,12 +202,23 @@ class Trial:
         return not self._dead
 
 
+class _WatchedAgent:
+    """A subagent. It is looked at only when it is called, since it may be its own tool."""
+
+    def __init__(self, agent: AgentSource, trial: Trial) -> None:
+        self.name = agent.name
+        self._watch = functools.cache(lambda: trial.watched(agent._definition()))
+
+    def _definition(self) -> Definition:
+        return self._watch()
+
+
 class _Watched:
     def __init__(self, tool: Tool, trial: Trial) -> None:
         self._tool, self._trial = tool, trial
         self.spec, self.documents, self.is_async = tool.spec, tool.documents, tool.is_async
         self.needs_approval, self.preview = tool.needs_approval, tool.preview
-        self.delegate = tool.delegate
+        self.delegate = tool.delegate and _WatchedAgent(tool.delegate, trial)
         self.check, self.globals_used = tool.check, tool.globals_used
 
     def latest(self) -> "_Watched":
@@ -232,7 +248,7 @@ class _Remembering:
     async def complete(
         self, request: Request, on_text: Callable[[str], None]
     ) -> tuple[Reply, Usage | None]:
-        key = digest([message.as_chat() for message in request.messages])
+        key = digest([request.agent.fingerprint, *(m.as_chat() for m in request.messages)])
         with self._trial.calling("model", is_tool=False):
             if key not in self._replies:
                 try:
