@@ -143,3 +143,13 @@ def test_break_says_what_was_saved_and_keeps_the_partial_reply(desk, server):
     ]
     assert row["saved"].startswith("Saved over starting again: 2 calls, 15 tokens, ")
     assert row["saved"] in as_plain_text(picture)
+
+
+def test_break_at_a_gate_is_not_mistaken_for_one_after_the_call(desk):
+    desk.agent().run("use pay 1", session="chat")._engine.abandon()
+    journal = Journal(desk.journal.path)
+    Agent("support", model="m", tools=desk.tools, journal=journal)
+    session = journal.session("chat")
+    session.approve(session.resume().pending[0])
+    row = picture_of(session.runs[0].wait())["rows"][2]
+    assert (row["status"], row["breaks"]) == ("done", ["The kernel died while step 3 waited"])

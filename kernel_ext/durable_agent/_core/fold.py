@@ -223,7 +223,9 @@ def _resume(line: Line, event: e.RunResumed, record: e.Record) -> None:
 def _recover(line: Line, event: e.RunRecovered, since: float, record: e.Record) -> None:
     run = line.runs[event.run]
     run.epoch = record.epoch
-    run.steps[-1].breaks += (Break(event, since, record.at, run.usage, run.calls),)
+    last = run.steps[-1]
+    waiting = last.number if last.outcome is None and not last.attempts else None
+    last.breaks += (Break(event, since, record.at, run.usage, run.calls, waiting),)
     # Restarting a kernel while its run waits for a person is no crash loop. A subagent counts its
     # own deaths, since it is where the progress is made.
     working = run.status == "running" and not any(step.child for step in run.open.values())

@@ -52,6 +52,8 @@ class Break:
     saved: Usage = NOTHING
     calls: int = 0
     """What the run had spent, and its finished calls: starting again would repeat both."""
+    waiting: int | None = None
+    """The step that it is drawn at, if that had not started."""
 
 
 @dataclass(slots=True)

@@ -210,5 +210,5 @@ def describe_break(outage: Break) -> str:
     event = outage.recovery
     what = "The kernel died" if event.died else "The kernel was shut down"
     if not event.steps:
-        return f"{what} here"
+        return f"{what} while step {outage.waiting} waited" if outage.waiting else f"{what} here"
     return f"{what} during step{'s' * (len(event.steps) > 1)} {', '.join(map(str, event.steps))}"
