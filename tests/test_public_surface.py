@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import durable_agent
-from durable_agent import testing
+from durable_agent import testing, tools
 
 MEMBERS = {
     "Agent": "as_tool name run start",
@@ -27,6 +27,10 @@ def test_exports():
     assert set(durable_agent.__all__) == {*MEMBERS, *ERRORS.split(), *OTHERS.split()}
     assert all(inspect.getdoc(getattr(durable_agent, name)) for name in durable_agent.__all__)
     assert testing.__all__ == ["ScriptedModel", "ToolCall", "crash_test"]
+    assert " ".join(tools.__all__) == (
+        "describe_variable list_variables query_frames read_files run_python search_history "
+        "shell write_files"
+    )
 
 
 @pytest.mark.parametrize("name", MEMBERS)

@@ -10,6 +10,8 @@ import json
 import os
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -53,6 +55,24 @@ FIRST = """
     support.run("gone", session="gone").session.archive()
     journal.purge()
     support.run("hidden", session="hidden").session.archive()
+    steered = support.run("use pay h", session="steered")
+    steered.session.steer("never mind")
+    steered.session.queued[0].withdraw()
+    steered.session.steer("and this")
+    steered.session.allow("pay")
+    steered.wait().session.revoke("pay")
+    steered.session.reset("Afresh.")
+    from PIL import Image
+    support.run(["Which colour?", Image.new("RGB", (2, 2), "red")], session="image")
+    from durable_agent.testing import ToolCall
+    from durable_agent._tools.function import FunctionTool
+    def keep():
+        return "kept"
+    keeper = FunctionTool(keep, replay="safe", lost_on_restart="What was kept is gone.")
+    helper = Agent("helper", model=ScriptedModel(["Helped."])).as_tool()
+    script = [[ToolCall("keep", {}), ToolCall("helper", {"prompt": "Help."})], "Kept."]
+    Agent("keeper", model=ScriptedModel(script), tools=[keeper, helper]).run("Go.", session="kept")
+    journal.session("kept").compact(request_id="once")
     # As an edit of its cell would.
     from durable_agent._runtime import lines
     engine, old = journal._engine, support.run("before the edit", session="edited").session
@@ -64,14 +84,25 @@ FIRST = """
 """
 SECOND = """
     support.run("use send f\\nuse pay g", session="crashed")
+    support.run("What is left?", session="kept")
     support.start("queued", session="crashed")
 """
+
+
+def break_off(reply):
+    while server.count < 2:
+        time.sleep(0.05)
+    time.sleep(3)
+    reply.chunks[-1].set()
+
 
 here = Path(__file__).resolve().parent
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     server = Server()
-    server.queue = [error(429, "Slow down")]
+    server.queue = [error(429, "Slow down"), server.hang()]
+    # It breaks off, once what has come of it has been stored.
+    threading.Thread(target=break_off, args=[server.queue[1]], daemon=True).start()
     os.environ |= {"OPENAI_BASE_URL": server.url, "XDG_DATA_HOME": folder}
     run_script(FIRST, -9)
     run_script(SECOND)

@@ -93,3 +93,19 @@ for _ in range(2):
     notebook.run("a", source)
     notebook.run("a")
     assert server.count == 2
+
+
+def test_cells_that_steer_compact_and_reset_do_so_once(any_notebook, server):
+    any_notebook.run("a", "%%agent support --to run\nuse look a")
+    any_notebook.run("b", "run.session.steer('And then?').wait();")
+    server.queue = ["We looked."]
+    any_notebook.run("c", "run.session.compact();")
+    any_notebook.run("d", "run.session.reset('Afresh.')")
+    kinds = "[s.kind for s in run.session.steps if s.kind not in ('model', 'tool')]"
+    assert any_notebook.value(kinds) == ["prompt", "prompt", "summary", "reset"]
+    paid = server.count
+    for cell in "bcd":
+        any_notebook.rerun(cell)
+    any_notebook.restart().run_all()
+    assert any_notebook.value(kinds) == ["prompt", "prompt", "summary", "reset"]
+    assert server.count == paid

@@ -11,6 +11,8 @@ from durable_agent.testing import ToolCall
 def obedient(messages):
     start = max(i for i, m in enumerate(messages) if m["role"] == "user")
     prompt, since = messages[start]["content"], messages[start + 1 :]
+    if isinstance(prompt, list):  # it has images
+        prompt = " ".join(part["text"] for part in prompt if "text" in part)
     turns = [
         calls for line in prompt.splitlines() if (calls := re.findall(r"use (\S+) (\S+)", line))
     ]
