@@ -7,25 +7,30 @@ import sys
 import pytest
 
 import durable_agent
-from durable_agent import testing, tools
+from durable_agent import testing, tools, workflows
 
 MEMBERS = {
-    "Agent": "as_tool name run start",
-    "Run": "cancel output pause pending reason resume session status steps stream usage wait",
+    "Agent": "as_tool map name run start",
+    "Workflow": "map max_steps name run start",
+    "Batch": "cancel df name pause resume retry_failed runs usage wait",
+    "Run": "cancel output pause pending reason resume rollback session status steps stream usage "
+    "wait",
     "Step": "attempts child code ended_at error id input kind name number output session "
     "started_at status",
     "Session": "allow allowed approve approve_all archive compact deny document edit events fork "
-    "messages name parent queued reset resume revoke runs search steer steps usage",
+    "messages name parent queued reset resolve resume revoke runs search signal steer steps usage",
     "Journal": "close document edit path purge resume search session sessions sql",
 }
 ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"
-ERRORS += " JournalDamaged"
+ERRORS += " JournalDamaged AgentChanged FatalError TaskFailed"
 OTHERS = "Context Document DurableAgentError OpenAIModel Timeline UNCHANGED tool"
+OTHERS += " sleep task wait_for workflow"
 
 
 def test_exports():
     assert set(durable_agent.__all__) == {*MEMBERS, *ERRORS.split(), *OTHERS.split()}
     assert all(inspect.getdoc(getattr(durable_agent, name)) for name in durable_agent.__all__)
+    assert workflows.__all__ == ["carry_on", "now", "random", "uuid"]
     assert testing.__all__ == ["ScriptedModel", "ToolCall", "crash_test"]
     assert " ".join(tools.__all__) == (
         "describe_variable list_variables query_frames read_files run_python search_history "

@@ -139,7 +139,7 @@ def test_subagent_is_listed_under_its_owner_and_its_gates_once(desk, boss):
     overview = service.call("overview", {})
     parent, child = overview["rows"]
     assert (child["under"], overview["waiting"]) == (parent["key"], 1)
-    assert child["origin"] == "subagent of office at step 3"
+    assert child["origin"] == "child of office at step 3"
     assert [row["session"] for row in service.call("inbox", {})["rows"]] == [child["name"]] * 2
     assert "accepts" not in Screen(desk.journal.session(child["name"])).panel
     bar = service.call("waterfall", {"session": parent["key"], "start": 2, "count": 1})["rows"][0]

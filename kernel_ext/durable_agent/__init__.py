@@ -11,13 +11,18 @@ if _typing.TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from ._api.agent import Agent
+    from ._api.batch import Batch
     from ._api.journal import Journal
     from ._api.run import Run
     from ._api.session import UNCHANGED, Session
     from ._api.step import Step
+    from ._api.waits import sleep, wait_for
+    from ._api.workflow import Workflow, workflow
     from ._core.errors import (
+        AgentChanged,
         DocumentError,
         DurableAgentError,
+        FatalError,
         InvalidInput,
         JournalBusy,
         JournalDamaged,
@@ -25,20 +30,25 @@ if _typing.TYPE_CHECKING:
         NotFinished,
         NotFound,
         RunFailed,
+        TaskFailed,
     )
     from ._models.openai_chat import OpenAIModel
     from ._notebook.widget import Timeline
     from ._tools.context import Context
     from ._tools.document import Document
     from ._tools.function import tool
+    from ._tools.task import task
 
 __all__ = [
     "UNCHANGED",
     "Agent",
+    "AgentChanged",
+    "Batch",
     "Context",
     "Document",
     "DocumentError",
     "DurableAgentError",
+    "FatalError",
     "InvalidInput",
     "Journal",
     "JournalBusy",
@@ -51,13 +61,20 @@ __all__ = [
     "RunFailed",
     "Session",
     "Step",
+    "TaskFailed",
     "Timeline",
+    "Workflow",
+    "sleep",
+    "task",
     "tool",
+    "wait_for",
+    "workflow",
 ]
 
 _HOMES = {
     "UNCHANGED": "_api.session",
     "Agent": "_api.agent",
+    "Batch": "_api.batch",
     "Context": "_tools.context",
     "Document": "_tools.document",
     "Journal": "_api.journal",
@@ -66,13 +83,18 @@ _HOMES = {
     "Session": "_api.session",
     "Step": "_api.step",
     "Timeline": "_notebook.widget",
+    "Workflow": "_api.workflow",
+    "sleep": "_api.waits",
+    "task": "_tools.task",
     "tool": "_tools.function",
+    "wait_for": "_api.waits",
+    "workflow": "_api.workflow",
 }
 
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("testing", "tools"):
+        if name in ("testing", "tools", "workflows"):
             return _import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -81,7 +103,7 @@ if not _typing.TYPE_CHECKING:
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, "load_ipython_extension", "testing", "tools"]
+        return [*__all__, "load_ipython_extension", "testing", "tools", "workflows"]
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -90,12 +90,26 @@ export interface Gate {
   deadline?: number;
 }
 
-/** A step at a gate, shown away from its own session. */
+/** One box of a signal's form. For a signal that is not an object there is one, with no name. */
+export interface Field {
+  name: string;
+  hint: string;
+  required: boolean;
+  /** Each as the text to send, and as it is shown. */
+  choices?: [text: string, label: string][];
+}
+
+/** What a step needs of a person, other than an approval. */
+export type Ask = { type: 'resolve'; code: string } | { type: 'signal'; fields: Field[] };
+
+/** A step that waits for a person, shown away from its own session. */
 export type SessionGate = Row & { session: string };
 
 /** The session that an open step is waiting for. */
 export interface Child {
   session: string;
+  /** `subagent` if it is missing. */
+  noun?: string;
   status: RunStatus;
   reason: string | null;
   steps: number;
@@ -116,7 +130,7 @@ export interface Row {
   run: string | null;
   id: string;
   number: number;
-  /** `prompt`, `steer`, `reset`, `model`, `summary` or `tool`. Other kinds must still be drawn. */
+  /** Such as `prompt`, `model`, `tool` or `task`. An unknown kind must still be drawn. */
   kind: string;
   name: string;
   status: StepStatus;
@@ -149,6 +163,9 @@ export interface Row {
   /** The reply so far, while a model call runs. */
   streaming: string | null;
   gate: Gate | null;
+  ask?: Ask;
+  /** When a sleep ends, or the wait for a signal. */
+  due?: number;
   /** Breaks in the line just after this row, each with its label. */
   breaks: string[];
   /** What recovery saved at those breaks, over starting again. */
@@ -178,6 +195,8 @@ export interface RunPicture {
   usage: Usage;
   /** `share` is how much of the limit is spent, or null if that is not known. */
   budgets?: { text: string; share: number | null }[];
+  /** The last step on which an edited workflow and its journal agree. */
+  fork_at?: { number: number; step: string };
   actions: RunAction[];
 }
 
@@ -218,7 +237,8 @@ export interface Picture {
 export type Command =
   | { type: 'approve'; panel: string; step: string; arguments: string | null }
   | { type: 'deny'; panel: string; step: string; reason: string }
-  | { type: 'fork'; panel: string; step: string; output: string | null }
+  | { type: 'signal'; panel: string; step: string; values: Record<string, string> }
+  | { type: 'fork' | 'resolve'; panel: string; step: string; output: string | null }
   | { type: 'expand' | 'allow'; panel: string; step: string }
   | { type: 'approve_all'; steps: { panel: string; step: string }[] }
   | { type: 'revoke'; panel: string; tool: string }

@@ -73,6 +73,19 @@ FIRST = """
     script = [[ToolCall("keep", {}), ToolCall("helper", {"prompt": "Help."})], "Kept."]
     Agent("keeper", model=ScriptedModel(script), tools=[keeper, helper]).run("Go.", session="kept")
     journal.session("kept").compact(request_id="once")
+    from durable_agent import sleep, task, wait_for, workflow, workflows
+    @task(undo=lambda result: None)
+    def book(room: int) -> str:
+        return support.run(f"Book {room}.").output
+    @workflow
+    def trip(nights: int) -> int:
+        book(nights)
+        sleep(0)
+        return wait_for("extend", int) + round(workflows.random())
+    booked = trip.run(2, session="trip")
+    booked.session.signal("extend", 1)
+    booked.wait().rollback()
+    trip.map({"waits": 3, "bad": None}).wait()
     # As an edit of its cell would.
     from durable_agent._runtime import lines
     engine, old = journal._engine, support.run("before the edit", session="edited").session

@@ -1,5 +1,7 @@
 import pytest
 
+from support import warm
+from support.command import COMMAND
 from support.notebook import Notebook
 from support.world import AGENT, TOOLS
 
@@ -30,3 +32,22 @@ def notebook(open_notebook):
 def any_notebook(open_notebook, request):
     """Once for each thing that can become of cell ids."""
     return open_notebook(request.param)
+
+
+@pytest.fixture
+def background(tmp_path):
+    """Starts a command, and gives it a `printed()`."""
+    started = []
+
+    def start(*arguments):
+        log = tmp_path / f"printed-{len(started)}"
+        with log.open("w") as file:
+            process = warm.Warm([*COMMAND, *arguments], stdout=file, stderr=file)
+        process.printed = log.read_text
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait()

@@ -5,12 +5,11 @@ import os
 import re
 import shlex
 import signal
-import sys
 
 import pytest
 
 from durable_agent._records import kernels
-from support import warm
+from support.command import cli
 from support.server import error
 from support.unattended import execute, write_notebook
 from support.waiting import until
@@ -18,37 +17,9 @@ from support.world import AGENT, SET_UP
 
 pytestmark = pytest.mark.slow
 
-COMMAND = [sys.executable, "-c", "from durable_agent._cli.main import main; main()"]
-
-
-def cli(*arguments, status=0, **options):
-    done = warm.run([*COMMAND, *arguments], **options)
-    assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
-    return done.stdout + done.stderr
-
 
 def shown(target, session="support"):
     return json.loads(cli("show", target, session, "--json"))
-
-
-@pytest.fixture
-def background(tmp_path):
-    """Starts a command, and gives it a `printed()`."""
-    started = []
-
-    def start(*arguments):
-        log = tmp_path / f"printed-{len(started)}"
-        with log.open("w") as file:
-            process = warm.Warm([*COMMAND, *arguments], stdout=file, stderr=file)
-        process.printed = log.read_text
-        started.append(process)
-        return process
-
-    yield start
-    for process in started:
-        process.terminate()
-        process.wait()
 
 
 def killed_in_a_reply(notebook, server, prompt):

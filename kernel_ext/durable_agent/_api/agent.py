@@ -1,28 +1,27 @@
 """`Agent`: a model, instructions and tools, known by a name."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from .._core.data import digest, well_formed
+from .._core.data import Json, well_formed
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec
 from .._models.interface import Model
 from .._models.openai_chat import OpenAIModel
-from .._runtime import commands, prompts
-from .._runtime.agents import Definition, registry
-from .._runtime.calls import current_flight, scratch_journal
-from .._runtime.engine import Engine, engine_for, engines
+from .._runtime.agents import Definition
 from .._runtime.lines import checked_name, checked_prompt
+from .._runtime.mapping import OnChange
 from .._tools.function import FunctionTool, Policy
 from .._tools.interface import Tool
 from .._tools.rich import prompt_parts
+from .._tools.task import Task
 from . import host
+from .batch import Batch
 from .journal import Journal
+from .launcher import Launcher, is_amount
 from .run import Run
 from .session import Session
 from .subagent import Subagent
@@ -33,11 +32,7 @@ _SETTINGS = ("model", "instructions", "tools", "output_type", *_LIMITS)
 Prompt = str | Sequence[object]
 
 
-def _is_amount(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
-
-
-class Agent:
+class Agent(Launcher):
     """An agent. After a restart, its unfinished runs find it again by its name.
 
     Args:
@@ -57,6 +52,7 @@ class Agent:
     All but `name` and `journal` can be assigned to later, with effect from the next call.
     """
 
+    _kind = "agent"
     model: Model
     instructions: str
     tools: tuple[Tool, ...]
@@ -82,19 +78,14 @@ class Agent:
         cost_budget: float | None = None,
         approval_timeout: float | None = None,
     ) -> None:
-        self._name = checked_name(name, "An agent's name")
+        super().__init__(checked_name(name, "An agent's name"), journal)
         self._cached: Definition | None = None
         self._output: TypeAdapter[Any] | None = None
-        self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)
         limits = (max_turns, context_window, token_budget, cost_budget, approval_timeout)
         given = (model, instructions, tools, output_type, *limits)
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
         self._announce()
-
-    @property
-    def name(self) -> str:
-        return self._name
 
     def __setattr__(self, setting: str, value: Any) -> None:
         if setting not in _SETTINGS:
@@ -124,9 +115,9 @@ class Agent:
                 raise refuse("is a whole number of tokens from 256 up, or None")
             case "token_budget" if type(value) is not int or value < 1:
                 raise refuse("is a whole number of tokens from 1 up, or None")
-            case "cost_budget" if not _is_amount(value):
+            case "cost_budget" if not is_amount(value):
                 raise refuse("is a number of US dollars above zero, or None")
-            case "approval_timeout" if not _is_amount(value):
+            case "approval_timeout" if not is_amount(value):
                 raise refuse("is a number of seconds above zero, or None")
             case "tools" if isinstance(value, str) or not isinstance(value, Iterable):
                 raise refuse("is a list of functions")
@@ -146,6 +137,10 @@ class Agent:
         functions = list(functions)
         if agent := next((f for f in functions if isinstance(f, Agent)), None):
             raise InvalidInput(f"To give {agent.name!r} tasks, put its .as_tool() in tools=.")
+        if flow := next((f for f in functions if isinstance(f, Launcher)), None):
+            raise InvalidInput(f"A workflow is no tool. Write a tool that calls {flow.name}.run().")
+        # A task is gated only when asked, which is no default for calls that a model makes up.
+        functions = [f.as_tool() if isinstance(f, Task) else f for f in functions]
         tools = tuple(f if isinstance(f, FunctionTool) else FunctionTool(f) for f in functions)
         names = [tool.spec.name for tool in tools]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -154,12 +149,6 @@ class Agent:
                 "Remove one, or rename it with @tool(name=...)."
             )
         return tools
-
-    def _announce(self) -> None:
-        path = self._journal.path if isinstance(self._journal, Journal) else self._journal
-        registry.define(self, path, host.current().execution)
-        for engine in engines():
-            engine.reconsider()
 
     def _definition(self) -> Definition:
         interactive, known = host.current().interactive, self._cached
@@ -202,7 +191,7 @@ class Agent:
         """Send a prompt, and block until its run is done or needs a person.
 
         A cell that is run again gets the run that it already has. Raises `RunFailed` if the
-        run fails.
+        run fails. In a tool or a workflow, the run is a child, and is waited for through its gates.
 
         Args:
             prompt: The user's message: text, or a list of text, images and data frames.
@@ -233,57 +222,35 @@ class Agent:
         magic: bool = False,
         rewinds: bool = False,
     ) -> Run:
-        text, items = prompt_parts(given) if isinstance(given, list | tuple) else (given, [])
-        text = checked_prompt(text)
-        if request_id is None and (flight := current_flight.get()):
-            # A tool that is run again after a crash finds the runs that it had started.
-            flight.prompts += 1
-            request_id = f"{flight.step_id}/{flight.prompts}/{digest(text)[:8]}"
-        here, is_handle = host.current(), isinstance(session, Session)
-        name = None if is_handle or session is None else checked_name(session, "A session's name")
-        prompt = prompts.Prompt(
-            self,
-            text,
-            here.asker(magic=magic),
-            here.execution,
-            session_name=name,
-            session_id=session._id if isinstance(session, Session) else None,
-            request_id=None if request_id is None else checked_name(request_id, "request_id"),
-            fresh=fresh,
-            rewinds=rewinds,
-            items=items,
-        )
-        self._definition()
-        engine = session._engine if isinstance(session, Session) else self._open()
-        if not engine.ledger.log.database.is_scratch:
-            here.before_prompt(engine.path, prompt.text)
-        return self._submit(engine, prompt)
+        text, items = self._request(given)
+        return self._launch(text, items, session, request_id, fresh, magic=magic, rewinds=rewinds)
 
-    def _submit(self, engine: Engine, prompt: prompts.Prompt) -> Run:
-        tickets: list[prompts.Ticket] = []
+    def _request(self, item: Any) -> tuple[str, list[dict[str, Json]]]:
+        text, items = prompt_parts(item) if isinstance(item, list | tuple) else (item, [])
+        return checked_prompt(text), items
 
-        def stop() -> None:
-            for ticket in tickets:
-                commands.stop(engine, *engine.locate(ticket.session, ticket.run))
+    def map(
+        self,
+        prompts: Iterable[Prompt] | Mapping[Any, Prompt],
+        *,
+        name: str | None = None,
+        concurrency: int = 8,
+        cost_budget: float | None = None,
+        on_change: OnChange = None,
+    ) -> Batch:
+        """Send many prompts, each in a session of its own. Returns once they are on disk.
 
-        try:
-            engine.loop.call(lambda: tickets.append(prompts.submit(engine, prompt)), create=True)
-            run = Run(engine, tickets[0].session, tickets[0].run, self)
-            host.current().show(run, tickets[0])
-        except KeyboardInterrupt:
-            engine.loop.call(stop)  # jobs keep their order, so this comes after the prompt
-            raise
-        return run
+        An item is known by its key and its text, so asking again runs only the new ones.
 
-    def _open(self) -> Engine:
-        if scratch := scratch_journal.get():
-            engine = engine_for(scratch)
-            engine.ledger.log.database.is_scratch = True
-            return engine
-        if isinstance(self._journal, Journal):
-            return self._journal._engine
-        path: Path = self._journal or host.current().journal()
-        return Journal._at(path)._engine
+        Args:
+            prompts: A list, a mapping or a Series.
+            name: Batches of different names share no answers. The agent's name by default.
+            concurrency: How many items are under way at once.
+            cost_budget: In US dollars. No model call starts once the items have cost this much.
+            on_change: What to do with answers from before the agent was changed: "rerun" them
+                or "keep" them. By default they raise `AgentChanged`.
+        """
+        return self._map(prompts, name, concurrency, cost_budget, on_change)
 
     def __repr__(self) -> str:
         tools = ", ".join(tool.spec.name for tool in self.tools)

@@ -13,7 +13,8 @@ from .step import Step
 def gated(ledger: Ledger, line: state.Line, step: object) -> tuple[state.Line, state.Step]:
     """It may be a subagent's."""
     if isinstance(step, Step):
-        if line.id in ledger.catalog.owners(step._session):
+        below = (home.id for home in _with_subagents(ledger, line, set()))
+        if line.id in ledger.catalog.owners(step._session) or step._session in below:
             line = ledger.line(step._session)
         return line, find(ledger, line, step)
     code = re.fullmatch(r"(\d{1,9})-[0-9a-f]+", step.strip()) if isinstance(step, str) else None
@@ -23,7 +24,7 @@ def gated(ledger: Ledger, line: state.Line, step: object) -> tuple[state.Line, s
             "A number alone could decide a call that nobody has seen. Nothing was changed."
         )
     number = int(code[1])
-    for home in _with_subagents(ledger, line):
+    for home in _with_subagents(ledger, line, set()):
         if 1 <= number <= len(home.steps) and home.step(number).code == code[0]:
             return home, home.step(number)
     raise InvalidInput(
@@ -32,11 +33,14 @@ def gated(ledger: Ledger, line: state.Line, step: object) -> tuple[state.Line, s
     )
 
 
-def _with_subagents(ledger: Ledger, line: state.Line) -> Iterator[state.Line]:
+def _with_subagents(ledger: Ledger, line: state.Line, seen: set[str]) -> Iterator[state.Line]:
+    if line.id in seen:
+        return
+    seen.add(line.id)
     yield line
     for step in reversed(line.steps):
-        if child := children.child_of(ledger, step):
-            yield from _with_subagents(ledger, child.line)
+        for child in children.children_of(ledger, step):
+            yield from _with_subagents(ledger, child.line, seen)
 
 
 def find(ledger: Ledger, line: state.Line, at: object) -> state.Step:

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -12,6 +13,7 @@ from .._core.errors import InvalidInput
 if TYPE_CHECKING:
     from .._core.matching import Asker
     from .._runtime.prompts import Ticket
+    from .batch import Batch
     from .run import Run
 
 JOURNAL_VARIABLE = "DURABLE_AGENT_JOURNAL"
@@ -47,8 +49,13 @@ class Host(Protocol):
 
     def waiting_for(self, run: "Run") -> None: ...
 
+    def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
+        """Called now and then while something waits, and when that is over."""
+
     def display(self, handle: object) -> None:
-        """Show a run or a session that is the value of a cell."""
+        """Show a run, a session or a batch that is the value of a cell."""
+
+    def show_batch(self, batch: "Batch") -> None: ...
 
 
 def resolve(path: object) -> Path:
@@ -99,6 +106,13 @@ class ScriptHost:
 
     def waiting_for(self, run: "Run") -> None:
         pass
+
+    def show_batch(self, batch: "Batch") -> None:
+        pass
+
+    def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
+        if sys.stderr and sys.stderr.isatty():
+            print(f"\r{batch._progress().line}\x1b[K", end="\n" * over, file=sys.stderr, flush=True)
 
     def display(self, handle: object) -> None:
         print(repr(handle))

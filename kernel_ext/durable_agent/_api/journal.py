@@ -92,14 +92,22 @@ class Journal:
         fails does not raise here: look at each one's `status`.
         """
 
+        ledger = self._engine.ledger
+
         def wanted(entry: SessionEntry) -> bool:
-            run = self._engine.ledger.line(entry.id).head if entry.unfinished else None
+            run = ledger.line(entry.id).head if entry.unfinished else None
+            if run and children.belongs_to_another(ledger, ledger.line(entry.id), run):
+                return False
             untouched = run and run.paused and run.paused.cause in ("fork", "edit")
             return bool(
                 run and not untouched and not (entry.old_line_of and run.status != "running")
-            ) and not any(children.owners(self._engine.ledger, self._engine.ledger.line(entry.id)))
+            )
 
-        ids = self._engine.loop.read(lambda: [e.id for e in self._entries() if wanted(e)])
+        def find() -> list[str]:
+            ledger.load(entry.id for entry in self._entries() if entry.unfinished)
+            return [entry.id for entry in self._entries() if wanted(entry)]
+
+        ids = self._engine.loop.read(find)
         runs = [Session(self._engine, session)._go_on() for session in ids]
         with contextlib.ExitStack() as stack:
             for run in runs:

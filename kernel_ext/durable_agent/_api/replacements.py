@@ -1,16 +1,41 @@
-"""What a person gives as a step's result in a fork, as the journal holds it."""
+"""What a person gives as a step's result or arguments, as the journal holds it."""
+
+import contextlib
+from collections.abc import Mapping
 
 from .._core import limits
 from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
 from .._core.messages import Reply
-from .._core.state import SAID
+from .._core.state import SAID, Line, Step
 from .._models.scripted import ToolCall, to_reply
 from .._runtime.lines import checked_name
 from .._tools.values import explain, to_data
 
 
+def as_data(value: object, refusal: str) -> Json:
+    """A tool's result is stored as well as it can be. What a person gives can still be refused."""
+    try:
+        data = decode(encode([to_data(value)]))[0]
+        if isinstance(data, str) and isinstance(value, Mapping | list):
+            raise ValueError("it is too large")
+    except ValueError as error:
+        raise InvalidInput(f"{refusal}: {error}.") from None
+    return data
+
+
+def kind_of_result(line: Line, step: Step) -> str:
+    run = line.run_of(step)
+    return "arguments" if run and run.flow and step.kind == "prompt" else step.kind
+
+
 def as_result(kind: str, output: object) -> Json:
+    if kind == "arguments":
+        with contextlib.suppress(ValueError):
+            output = decode(output) if isinstance(output, str) else output
+        if not isinstance(output, Mapping):
+            raise InvalidInput("A workflow's first step takes a dict of its arguments, by name.")
+        return encode(as_data(output, "Those arguments cannot be stored"))
     if kind in (*SAID, "summary"):
         return checked_name(output, f"A {kind}", limits.PROMPT)
     if kind != "model":

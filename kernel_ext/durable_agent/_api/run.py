@@ -2,19 +2,22 @@
 
 import contextlib
 import copy
+import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import state
-from .._core.data import as_text, encode, shorten
+from .._core.data import Json, as_text, encode, shorten
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
-from .._runtime import children, commands
+from .._runtime import children, commands, workflow_commands
 from .._runtime.agents import AgentSource
+from .._runtime.calls import current_flight
 from .._runtime.engine import Engine
 from .._runtime.standing import Standing, has_settled, standing
 from . import host, streams
 from .documents import held_here
+from .rollback_report import RollbackReport
 from .step import Step
 
 if TYPE_CHECKING:
@@ -24,6 +27,14 @@ T = TypeVar("T")
 
 SIBLING_GRACE = 0.5
 """At a gate, quick calls beside it get this long to end, so that the run is seen at rest."""
+
+
+def as_answer(data: Json, agent: AgentSource | None) -> Any:
+    if agent and (output_type := agent._definition().output):
+        # If the type has changed since, the stored data is still the answer.
+        with contextlib.suppress(ValueError):
+            return output_type.validate_json(encode(data), by_name=True)
+    return data
 
 
 class Run:
@@ -64,7 +75,8 @@ class Run:
             if run.ended is None or run.ended.status != "done":
                 now = standing(self._engine, line, run)
                 raise NotFinished(f"The run has no answer: it is {now.status}. {now.reason or ''}")
-            typed = bool(run.configured and run.configured.agent.output_schema is not None)
+            known = run.configured and run.configured.agent
+            typed = bool(run.flow or (known and known.output_schema is not None))
             agent = self._agent or self._engine.scheduler.agent_of(line, run)
             return (
                 copy.deepcopy(run.ended.output),
@@ -73,11 +85,7 @@ class Run:
             )
 
         data, typed, agent = self._read(answer)
-        if typed and agent and (output_type := agent._definition().output):
-            # If the type has changed since, the stored data is still the answer.
-            with contextlib.suppress(ValueError):
-                return output_type.validate_json(encode(data), by_name=True)
-        return data
+        return as_answer(data, agent if typed else None)
 
     @property
     def steps(self) -> list[Step]:
@@ -85,18 +93,18 @@ class Run:
 
     @property
     def pending(self) -> list[Step]:
-        """The steps that wait at a gate, its subagents' too."""
+        """The steps that wait at a gate or for `resolve()`, its children's too."""
 
         def gates(line: state.Line, run: state.Run) -> list[Step]:
-            found = children.pending(self._engine.ledger, line, run)
-            return [Step(self._engine, home.id, step) for home, step in found]
+            found = children.asking(self._engine.ledger, line, run)
+            return [Step(self._engine, home.id, s) for home, s in found if s.kind != "signal"]
 
         return self._read(gates)
 
     @property
     def usage(self) -> Usage:
         """Over every attempt, with its summaries and its subagents."""
-        return self._read(lambda line, run: children.usage_of(self._engine.ledger, run))
+        return self._read(lambda line, run: children.usage_of(self._engine.ledger, line, run))
 
     def stream(self) -> streams.Text:
         """The text of its replies from the start, and then as it arrives: `for` or `async for`.
@@ -126,6 +134,17 @@ class Run:
         """End the run now, even if a call hangs. An unsafe call in flight is `interrupted`."""
         self._command(commands.cancel)
 
+    def rollback(self) -> RollbackReport:
+        """End the run, and undo its effects in reverse order. Blocks as `run()` does.
+
+        Asked again, it retries the undos that failed, and repeats no other.
+        """
+        self._command(workflow_commands.roll_back)
+        host.current().show(self, None)
+        with contextlib.suppress(RunFailed):
+            self._settle()
+        return self._read(lambda line, run: RollbackReport(self._engine, line, run))
+
     def wait(self, timeout: float | None = None) -> "Run":
         """Wait to the end, through gates and pauses, and return the run.
 
@@ -135,6 +154,8 @@ class Run:
         """
         here = host.current()
         here.waiting_for(self)
+        if timeout is None and current_flight.get():
+            return self._settle()
         impatient = timeout is None and here.waits_alone
         with self._stoppable():
             if not self._engine.wait_for(self._session, self._until(impatient), timeout):
@@ -154,7 +175,7 @@ class Run:
         await streams.wait_for(self._engine, self._session, self._until(impatient))
         return self._at_end()
 
-    def _until(self, needs_a_person: bool) -> Callable[[], bool]:
+    def _until(self, needs_a_person: bool, *, asleep: bool = False) -> Callable[[], bool]:
         held = held_here(self._engine)
 
         def ready() -> bool:
@@ -169,7 +190,9 @@ class Run:
                     f"The run needs {name}, which the code that waits for it is changing. "
                     "It goes on once that ends. Wait for it outside the tool or the edit() block."
                 )
-            return has_settled(self._engine, line, run) if needs_a_person else bool(run.ended)
+            if needs_a_person:
+                return has_settled(self._engine, line, run, asleep=asleep)
+            return bool(run.ended)
 
         return ready
 
@@ -185,7 +208,9 @@ class Run:
 
     def _settle(self) -> "Run":
         """Block until the run has ended or needs a person."""
-        engine, settled = self._engine, self._until(needs_a_person=True)
+        if flight := current_flight.get():
+            return self._outlast(flight.given_up)
+        engine, settled = self._engine, self._until(needs_a_person=True, asleep=True)
 
         def at_rest() -> bool:
             flights = engine.scheduler.attempts.flights
@@ -200,6 +225,17 @@ class Run:
         self._raise_if_failed(self._standing())
         return self
 
+    def _outlast(self, given_up: threading.Event) -> "Run":
+        """A tool has nobody to hand a waiting run to, so it waits through gates and pauses."""
+        while not self._engine.wait_for(self._session, self._until(needs_a_person=False), 0.25):
+            if given_up.is_set():
+                raise NotFinished("The call that was waiting for this run has been given up.")
+        self._raise_if_failed(self._standing())
+        return self
+
+    def _stop(self) -> None:
+        self._command(commands.stop)
+
     @staticmethod
     def _raise_if_failed(now: Standing) -> None:
         if now.status == "failed":
@@ -210,7 +246,7 @@ class Run:
         try:
             yield
         except KeyboardInterrupt:
-            self._command(commands.stop)
+            self._stop()
             raise
 
     def __eq__(self, other: object) -> bool:

@@ -6,7 +6,7 @@ from .._core import state
 from .._core.data import Json, shorten, well_formed
 from .._core.errors import InvalidInput
 from .._runtime.calls import current_flight
-from .._runtime.engine import Engine, engine_for
+from .._runtime.engine import Engine
 from .._tools.function import tool
 
 MOST_FOR_MODEL = 10
@@ -79,11 +79,11 @@ def search_history(text: str, before_step: int | None = None) -> str:
         before_step: Look only at earlier steps than this, to see more matches.
     """
     flight = current_flight.get()
-    if flight is None or flight.journal is None:
+    if flight is None or flight.engine is None:
         raise InvalidInput("search_history is for an agent's tools=. Use session.search(text).")
     steps = [
         step
-        for step in steps_of(engine_for(flight.journal), flight.session)
+        for step in steps_of(flight.engine, flight.session)
         if step.number < min(before_step or flight.step, flight.step)
         and step.kind != "summary"
         and step.name != "search_history"

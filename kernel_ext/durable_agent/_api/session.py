@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from .._core import state
-from .._core.data import as_text, decode, encode
+from .._core.data import as_text, encode
 from .._core.errors import InvalidInput, NotFound, RunFailed
 from .._core.events import Usage
-from .._runtime import allowances, children, commands, forks, interjections
+from .._runtime import allowances, children, commands, forks, interjections, workflow_commands
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.standing import standing
@@ -18,12 +18,12 @@ from .._tools.function import FunctionTool
 from .._tools.values import to_data
 from . import documents, finding, host, search, streams
 from .queued import Queued
-from .replacements import as_result
+from .replacements import as_data, as_result, kind_of_result
 from .run import Run
 from .step import Step
 
 if TYPE_CHECKING:
-    from .agent import Agent
+    from .launcher import Launcher
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Document)
@@ -82,7 +82,7 @@ class Session:
     def usage(self) -> Usage:
         """What this session has spent, with its subagents. A fork counts from zero."""
         ledger = self._engine.ledger
-        return self._read(lambda line: line.usage + children.in_progress(ledger, line.head))
+        return self._read(lambda line: line.usage + children.in_progress(ledger, line, line.head))
 
     def approve(self, step: Step | str, arguments: Mapping[str, Any] | None = None) -> None:
         """Let a call through its gate, with other arguments if given. Returns at once.
@@ -91,18 +91,29 @@ class Session:
         """
         if arguments is not None and not isinstance(arguments, Mapping):
             raise InvalidInput(f"arguments is a dict of the tool's arguments, not {arguments!r}.")
-        try:
-            edited = None if arguments is None else decode(encode([to_data(arguments)]))[0]
-            if isinstance(edited, str):
-                raise ValueError("they are too large")
-        except ValueError as error:
-            raise InvalidInput(f"Those arguments cannot be approved: {error}.") from None
+        edited = as_data(arguments, "Those arguments cannot be approved")
         self._call(lambda line: commands.approve(self._engine, *self._gated(line, step), edited))
 
     def deny(self, step: Step | str, reason: str = "") -> None:
         """Refuse a call. The model is told, with the reason. Returns at once."""
         text = as_text(to_data(reason or ""))
         self._call(lambda line: commands.deny(self._engine, *self._gated(line, step), text))
+
+    def resolve(self, step: Step | str, *, output: Any = UNCHANGED, rerun: bool = False) -> None:
+        """Say what became of an interrupted task: it gave this `output`, or is to be run again.
+
+        `step` is a `Step`, or the code in the run's `reason`. Returns at once.
+        """
+        if type(rerun) is not bool or rerun == (output is not UNCHANGED):
+            raise InvalidInput("Pass either output=, if the task ran, or rerun=True.")
+        engine, given = self._engine, [] if rerun else [output]
+        self._call(lambda line: workflow_commands.resolve(engine, *self._gated(line, step), given))
+
+    def signal(self, name: str, value: Any = None, *, request_id: str | None = None) -> None:
+        """Send a workflow what it waits for, or will. A value that does not fit is refused."""
+        data = as_data(value, "That signal cannot be sent")
+        wish = _wish("signal", encode([checked_name(name, "A signal's name"), data]), request_id)
+        self._call(lambda line: workflow_commands.signal(self._engine, line, wish))
 
     def _gated(self, line: state.Line, step: object) -> tuple[state.Line, state.Step]:
         return finding.gated(self._engine.ledger, line, step)
@@ -217,7 +228,7 @@ class Session:
         *,
         name: str | None = None,
         output: Any = UNCHANGED,
-        agent: "Agent | None" = None,
+        agent: "Launcher | None" = None,
         request_id: str | None = None,
     ) -> "Session":
         """A new session that sees this one up to the end of step `at`. Its run starts paused.
@@ -227,12 +238,12 @@ class Session:
             name: The fork's name. One is made up by default.
             output: Replaces that step's result: a prompt's text, a tool's return value, or a
                 model's reply (a string, a `ToolCall`, a list of those, or an edited `output`).
-            agent: Goes on with the run in place of its own agent.
+            agent: Goes on with the run in place of its own agent, or workflow.
             request_id: Names this fork, so that asking twice gives the same one.
         """
         if agent is not None and not hasattr(agent, "_definition"):
             raise InvalidInput(f"agent= takes an Agent, not {agent!r}.")
-        kind = self._read(lambda line: self._find(line, at).kind)
+        kind = self._read(lambda line: kind_of_result(line, self._find(line, at)))
         here = host.current()
         wanted = forks.Fork(
             here.asker(),
@@ -296,7 +307,7 @@ def _name_of(tool: object) -> str:
 
 
 def _wish(
-    kind: Literal["steer", "reset", "compact"], text: str, request_id: str | None
+    kind: Literal["steer", "reset", "compact", "signal"], text: str, request_id: str | None
 ) -> interjections.Wish:
     named = None if request_id is None else checked_name(request_id, "request_id")
     return interjections.Wish(kind, text, host.current().asker(), named)

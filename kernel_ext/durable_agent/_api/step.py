@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Step:
-    """A prompt, a model call or a tool call. It shows what is committed now, not a snapshot."""
+    """A prompt, a call or a wait. It shows what is committed now, not a snapshot."""
 
     def __init__(self, engine: Engine, session: str, step: state.Step) -> None:
         self._engine, self._session = engine, session
@@ -48,7 +48,7 @@ class Step:
 
     @property
     def kind(self) -> str:
-        """`prompt`, `model`, `tool`, `steer`, `reset` or `summary`. Releases may add kinds."""
+        """Such as `prompt`, `model`, `tool` or `task`. Releases may add kinds."""
         return self._kind
 
     @property
@@ -76,10 +76,10 @@ class Step:
 
     @property
     def child(self) -> "Session | None":
-        """The session of the subagent that it called."""
+        """The session of the agent or the workflow that it called: if several, the last."""
         from .session import Session
 
-        child = self._read(lambda step: step.child)
+        child = self._read(lambda step: step.children[-1][0] if step.children else None)
         return Session(self._engine, child) if child else None
 
     @property
@@ -109,8 +109,8 @@ class Step:
     def __repr__(self) -> str:
         def describe(step: state.Step) -> str:
             plain = step.kind if step.kind == step.name else f"{step.kind} {step.name}"
-            what = step.call if step.kind == "tool" else plain
-            code = f", code {step.code}" if step.status == "waiting" else ""
+            what = step.call if step.kind in (*state.ACTS, *state.WAITS) else plain
+            code = f", code {step.code}" if step.gate and step.status == "waiting" else ""
             return f"<Step {step.number} {what}: {step.status}{code}>"
 
         try:

@@ -37,12 +37,7 @@ class Subagent(FunctionTool[..., Any]):
 
     @property
     def delegate(self) -> Any:
-        """In a notebook, re-running the cell that defines the agent is enough."""
-        agent = self._agent
-        if registry.is_kept is None or registry.is_kept(agent):
-            return agent
-        newer = (d.agent for d in reversed(registry.all()) if d.agent.name == agent.name)
-        return next(filter(registry.is_kept, newer), agent)
+        return registry.current(self._agent)
 
     def globals_used(self) -> Globals:
         agents, found = [self._agent], Globals()

@@ -18,10 +18,12 @@ DONE, WAITING, FAILED = 0, 3, 4
 POLL = 0.2
 
 
-def how_to_approve(target: str) -> Callable[[str, str], str]:
-    def command(session: str, code: str) -> str:
-        guard = ["--"] * (target.startswith("-") or session.startswith("-"))
-        return shlex.join(["durable-agent", "approve", *guard, target, session, code])
+def how_to_act(target: str) -> Callable[[str, str, str], str]:
+    def command(session: str, verb: str, what: str) -> str:
+        guard = ["--"] * any(word.startswith("-") for word in (target, session, what))
+        options = ["--output", "JSON"] * (verb == "resolve")
+        rest = {"signal": " JSON", "resolve": ", or with --rerun"}.get(verb, "")
+        return shlex.join(["durable-agent", verb, *options, *guard, target, session, what]) + rest
 
     return command
 
@@ -31,9 +33,14 @@ def exit_status(unfinished: Iterable[Drawn]) -> int:
     return FAILED if "failed" in statuses else WAITING if statuses else DONE
 
 
+def _code_of(row: Drawn) -> str | None:
+    code: str | None = (row["gate"] or row.get("ask") or {}).get("code")
+    return code
+
+
 class Follower:
     def __init__(self, target: str, only: str | None = None, as_json: bool = False) -> None:
-        self._how, self._only, self._as_json = how_to_approve(target), only, as_json
+        self._how, self._only, self._as_json = how_to_act(target), only, as_json
         self._listed: dict[str, Drawn] | None = None
         self._next: dict[str, int] = {}
         """By the session's id, its first step that may still change."""
@@ -83,11 +90,11 @@ class Follower:
         if self._only is None:
             # A subagent's session is being followed too, and prints its own gates.
             row = {name: value for name, value in row.items() if name != "child"}
-        codes = [gate["gate"]["code"] for gate in row["child"]["gates"]] if "child" in row else []
+        codes = [*map(_code_of, row["child"]["gates"])] if "child" in row else []
         state = (row["status"], len(row["attempts"]), len(row["breaks"]), codes)
         if self._is_news(key, row["number"], state) and row["status"] != "planned":
             facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
-            facts |= {"step": row["number"], "code": row["gate"] and row["gate"]["code"]}
+            facts |= {"step": row["number"], "code": _code_of(row)}
             facts |= {"child_codes": codes} if codes else {}
             self._say(panel, facts, row_as_text(panel, row, self._how))
 

@@ -17,7 +17,7 @@ from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
 from .._views.rows import Drawn
 from .._views.still import as_plain_text, harmless
 from .connection import Connection, KernelGone
-from .follower import POLL, Follower, exit_status, how_to_approve
+from .follower import POLL, Follower, exit_status, how_to_act
 from .target import Target
 
 
@@ -80,7 +80,7 @@ def show(connection: Connection, session: str, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(connection.call("export", name=session), indent=2))
     else:
-        how = how_to_approve(connection.target.typed)
+        how = how_to_act(connection.target.typed)
         click.echo(as_plain_text(connection.call("timeline", name=session), how))
 
 
@@ -157,10 +157,7 @@ def _follow(connection: Connection, session: str, from_step: int) -> NoReturn:
 @click.option("--arguments", metavar="JSON", help="Make the call with these instead.")
 def approve(connection: Connection, session: str, code: str, arguments: str | None) -> None:
     """Let a call through its gate. `show` prints its CODE."""
-    try:
-        edited = None if arguments is None else decode(arguments)
-    except ValueError as error:
-        raise InvalidInput(f"--arguments is not JSON: {error}. Nothing was approved.") from None
+    edited = None if arguments is None else _parsed(arguments, "--arguments")
     if arguments is not None and not isinstance(edited, dict):
         raise InvalidInput("--arguments is a JSON object, in { }. Nothing was approved.")
     done = connection.call("approve", name=session, code=code, arguments=edited)
@@ -176,6 +173,55 @@ def deny(connection: Connection, session: str, code: str, reason: str) -> None:
     """Refuse a call that waits at a gate."""
     done = connection.call("deny", name=session, code=code, reason=reason)
     _report(connection, f"Denied step {done['step']}, {done['call']}.", done)
+
+
+@main.command("signal")
+@_target()
+@click.argument("session")
+@click.argument("name")
+@click.argument("value", required=False)
+@click.option("--request-id", help="A signal with this id counts once, however often it is sent.")
+@click.option("--wait", is_flag=True, help="Follow the run, and exit as `resume` does.")
+def send_signal(
+    connection: Connection,
+    session: str,
+    name: str,
+    value: str | None,
+    request_id: str | None,
+    wait: bool,
+) -> None:
+    """Send a workflow a signal. VALUE is JSON, or - to read that from standard input."""
+    data = None if value is None else _parsed(_text(value), "VALUE")
+    sent = connection.call("signal", name=session, signal=name, value=data, request_id=request_id)
+    _report(connection, f"Sent {name} to {session}.", sent)
+    if wait:
+        _follow(connection, session, sent["from_step"])
+
+
+@main.command("resolve")
+@_target()
+@click.argument("session")
+@click.argument("code")
+@click.option("--output", metavar="JSON", help="The task did run, and this was its result.")
+@click.option("--rerun", is_flag=True, help="It did not run, so run it again.")
+def resolve_task(
+    connection: Connection, session: str, code: str, output: str | None, rerun: bool
+) -> None:
+    """Say what became of a task that was interrupted. `show` prints its CODE."""
+    if rerun == (output is not None):
+        raise click.UsageError("Give either --output or --rerun.")
+    given = [] if output is None else [_parsed(output, "--output")]
+    done = connection.call("resolve", name=session, code=code, output=given)
+    _report(connection, f"Resolved step {done['step']}, {done['call']}.", done)
+
+
+def _parsed(text: str, what: str) -> Any:
+    try:
+        return decode(text)
+    except ValueError as error:
+        raise InvalidInput(
+            f"{what} is not JSON: {error}. Nothing was changed. Text goes in double quotes."
+        ) from None
 
 
 def _report(connection: Connection, what: str, outlook: Drawn) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from .data import Json
 from .events import Event
-from .settings import AgentSpec
-from .state import Run, Step
+from .progress import Progress
+from .settings import AgentSpec, ToolSpec
+from .state import Line, Run, Step
 from .transcript import Transcript
 from .usage import Usage
 
@@ -35,6 +36,13 @@ class Misfit:
     problem: str
 
 
+class Undoing(Protocol):
+    def inverse(self, step: Step) -> str | None:
+        """The name of what would undo the step now."""
+
+    def find(self, session: str, run: str) -> tuple[Line, Run] | None: ...
+
+
 class World(NamedTuple):
     """All that bears on a run and is not in its session's events."""
 
@@ -56,7 +64,13 @@ class World(NamedTuple):
     spent: Callable[[], Usage]
     """By the run, with its subagents."""
     child: Callable[[Step], tuple[Run | None, Usage]]
-    """The run of the subagent that a step called, and what that has spent."""
+    """The run that does a step's work, and what that has spent."""
+    tool: Callable[[Step], ToolSpec | None]
+    """What a tool call, a task or an undo would run now."""
+    progress: Callable[[], Progress | None]
+    """None until the workflow's function has caught up with its steps."""
+    has_signal: Callable[[Step], bool]
+    undoing: Undoing
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +89,19 @@ class Examine:
 
 @dataclass(frozen=True, slots=True)
 class Follow:
-    """Keep the step's subagent going."""
+    """Keep the step's children going."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """Run the workflow's function from its start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    """Give a waiting step its signal, if that fits."""
 
     step: Step
 
@@ -97,5 +123,5 @@ class Lacks:
     reason: str
 
 
-Action: TypeAlias = Event | Start | Examine | Follow | Hold | WakeAt | Lacks
+Action: TypeAlias = Event | Start | Examine | Follow | Replay | Deliver | Hold | WakeAt | Lacks
 """An event is the action of writing it."""

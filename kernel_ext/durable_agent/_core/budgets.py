@@ -8,7 +8,12 @@ from .usage import Usage
 
 
 def limit_reached(run: Run, agent: AgentSpec, spent: Callable[[], Usage]) -> str | None:
-    """Why the run may not ask its model again."""
+    """Why the run may not ask its model again, or make another step."""
+    if run.flow and out_of_turns(run, agent):
+        return (
+            f"It has made {run.turns - run.turns_granted:,} steps, and max_steps is "
+            f"{agent.max_turns:,}. Raise max_steps, or resume the run to allow as many again."
+        )
     if not run.open and out_of_turns(run, agent):
         return (
             f"It has made {run.turns} model calls, and max_turns is {agent.max_turns}. "

@@ -15,6 +15,7 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.RequestTaken,
     e.AddressAnswered,
     e.JournalPurged,
+    e.BatchConfigured,
     e.SessionCreated,
     e.SessionRenamed,
     e.SessionArchived,
@@ -22,6 +23,7 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.RunRequested,
     e.RunPaused,
     e.RunEnded,
+    e.RollbackBegun,
 )
 
 
@@ -34,6 +36,8 @@ class SessionEntry:
     archived: bool = False
     unfinished: set[str] = field(default_factory=set)
     """Ids of runs."""
+    callers: dict[str, str] | None = None
+    """For those of them that a step waits for, that step's session."""
 
 
 @dataclass(slots=True)
@@ -75,6 +79,8 @@ class Catalog:
     processes: dict[int, Process] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)
     agents: set[str] = field(default_factory=set)
+    batches: dict[str, e.BatchConfigured] = field(default_factory=dict)
+    """By the session of an item."""
 
     def apply(self, record: e.Record) -> None:
         match event := record.event:
@@ -101,17 +107,30 @@ class Catalog:
             case e.SessionArchived():
                 self._unlist(record.stream).archived = True
             case e.RunRequested():
-                self.agents.add(event.agent)
+                self.agents.update([] if event.workflow else [event.agent])
                 new = Request(event.request, event.digest, event.origin, event.request_id)
                 self._request(record, f"agent:{event.agent}", new, event.run, alike=event.alone)
-                self.sessions[record.stream].unfinished.add(event.run)
+                self._open(record.stream, event.run, event.owner)
+            case e.RollbackBegun():
+                self._open(record.stream, event.run, event.owner)
+            case e.BatchConfigured():
+                self.batches |= dict.fromkeys(event.sessions, event)
             case e.RequestMade():
                 new = Request(event.request, event.digest, event.origin, None)
                 self._request(record, event.kind, new, event.run or "", alike=False)
             case e.RunPaused():
                 self.sessions[record.stream].unfinished.add(event.run)
             case e.RunEnded() if not event.resumable:
-                self.sessions[record.stream].unfinished.discard(event.run)
+                entry = self.sessions[record.stream]
+                entry.unfinished.discard(event.run)
+                if entry.callers:
+                    entry.callers.pop(event.run, None)
+
+    def _open(self, session: str, run: str, owner: tuple[str, int] | None) -> None:
+        entry = self.sessions[session]
+        entry.unfinished.add(run)
+        if owner and owner[0] != entry.created.owner:
+            entry.callers = (entry.callers or {}) | {run: owner[0]}
 
     def _create(self, record: e.Record, event: e.SessionCreated) -> None:
         entry = SessionEntry(record.stream, event.name, event)
@@ -159,11 +178,16 @@ class Catalog:
             created = self.sessions[created.parent].created
         return parts[::-1]
 
-    def owners(self, session: str) -> Iterator[str]:
-        """The session that called this subagent, the one that called that, and so on."""
-        entry = self.sessions.get(session)
-        while entry and (entry := self.sessions.get(entry.created.owner or "")):
-            yield entry.id
+    def owners(self, session: str) -> list[str]:
+        """The sessions that called this one, those that called them, and so on."""
+        found = [session]
+        for each in found:
+            entry = self.sessions.get(each)
+            if entry and (entry.created.owner or entry.callers):
+                for owner in [entry.created.owner, *(entry.callers or {}).values()]:
+                    if owner and owner in self.sessions and owner not in found:
+                        found.append(owner)
+        return found[1:]
 
     def may_have_relatives(self, session: str, request: str) -> bool:
         family = self.families[self.sessions[session].created.family]

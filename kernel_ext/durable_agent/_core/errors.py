@@ -24,7 +24,19 @@ class RunFailed(DurableAgentError):
 
 
 class WaitTimeout(DurableAgentError, TimeoutError):
-    """`wait()` ran out of time. The run goes on."""
+    """`wait()` ran out of time, and the run goes on. In a workflow, no signal came in time."""
+
+
+class FatalError(DurableAgentError):
+    """Raise this in a safe task or tool when trying again cannot help."""
+
+
+class TaskFailed(DurableAgentError):
+    """A workflow's call was denied or cancelled, or raised an error whose type cannot be found."""
+
+
+class AgentChanged(DurableAgentError):
+    """A batch has answers from its agent or workflow as it was before. Nothing was written."""
 
 
 class DocumentError(DurableAgentError):

@@ -13,6 +13,7 @@ from .event import Event as Event
 from .event import Record as Record
 from .event import event
 from .journal_events import AddressAnswered as AddressAnswered
+from .journal_events import BatchConfigured as BatchConfigured
 from .journal_events import EffectBegun as EffectBegun
 from .journal_events import JournalAccepted as JournalAccepted
 from .journal_events import JournalPurged as JournalPurged
@@ -22,12 +23,16 @@ from .journal_events import ProcessStarted as ProcessStarted
 from .journal_events import RequestTaken as RequestTaken
 from .settings import AgentSpec, Replay
 from .usage import Usage as Usage
+from .workflow_events import RollbackBegun as RollbackBegun
+from .workflow_events import SignalSent as SignalSent
+from .workflow_events import SignalTaken as SignalTaken
+from .workflow_events import StepCalled as StepCalled
 
 JOURNAL_STREAM = "journal"
 
 Outcome = Literal["done", "failed", "denied", "interrupted", "cancelled"]
 PauseCause = Literal[
-    "user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign", "restored"
+    "user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign", "restored", "diverged"
 ]
 
 
@@ -80,7 +85,7 @@ class SessionArchived(Event):
 
 @event
 class RequestMade(Event):
-    """A steer, a reset or a summary was asked for, which a re-run cell must not repeat."""
+    """A steer, a reset, a summary or a signal, which a re-run cell must not repeat."""
 
     TYPE = "request.made"
     request: str
@@ -116,6 +121,10 @@ class RunRequested(Event):
     """The run was given a session of its own."""
     request_id: str | None = None
     origin: Origin
+    workflow: bool = False
+    """`agent` names a workflow, and `prompt` is its arguments as JSON."""
+    owner: tuple[str, int] | None = None
+    """The session and the step that called it."""
 
 
 @event
@@ -165,6 +174,8 @@ class RunPaused(Event):
     run: str
     cause: PauseCause
     reason: str
+    fork_at: int | None = None
+    """The last step on which a workflow and its journal agree."""
 
 
 @event
@@ -202,6 +213,8 @@ class RunEnded(Event):
     resumable: bool = False
     withdrawn: bool = False
     """The prompt was edited before its turn came."""
+    retry: int | None = None
+    """The failed step that resuming the workflow makes again."""
 
 
 # Steps.
@@ -221,6 +234,12 @@ class StepPlanned(Event):
     parent: int | None = None
     problem: str | None = None
     """Why the step can never start."""
+    again: int | None = None
+    """The step whose place it takes, since none has two outcomes."""
+    due: float | None = None
+    """When a sleep ends, or the wait for a signal."""
+    schema: dict[str, Json] | None = None
+    """Of that signal."""
 
 
 @event
@@ -267,7 +286,10 @@ class StepStarted(Event):
     size: int | None = None
     """About how many characters the model was sent."""
     child: str | None = None
-    """A subagent's session."""
+    child_run: str | None = None
+    """The session and the run that do the step's work."""
+    undo: bool = False
+    """The tool has an inverse."""
 
 
 @event
@@ -345,7 +367,9 @@ class StepEnded(Event):
     shared: dict[str, int] = field(default_factory=dict)
     """For each journal document that the step changed, the `seq` of the change."""
     replaced: bool = False
-    """A person gave this result, in a fork."""
+    """A person gave this result, in a fork or for a call that was interrupted."""
+    raised: dict[str, Json] | None = None
+    """A task's exception, as its workflow gets it."""
 
 
 @event

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from . import events as e
 from .documents import DocumentLog
-from .state import Attempt, Break, Line, Run, Step
+from .state import ACTS, WAITS, Attempt, Break, Flow, Line, Run, Step
 from .usage import NOTHING, Tally, Usage
 
 
@@ -68,7 +68,21 @@ def apply(line: Line, record: e.Record) -> None:
                 line.step(event.step).changes += (event,)
         case e.RunRequested():
             run = Run(event.run, event.request, event.agent, event.prompt, record.epoch)
+            run.flow = Flow() if event.workflow else None
+            run.owner = event.owner
             line.runs[run.id] = line.unfinished[run.id] = run
+        case e.StepCalled():
+            line.step(event.step).called += ((event.child, event.child_run),)
+        case e.SignalSent():
+            line.runs[event.run].signals[event.id] = (event, record.at)
+        case e.SignalTaken():
+            run = line.runs[event.run]
+            run.signals.pop(event.id, None)
+            run.refused = (*run.refused[-2:], event.refused) if event.refused else ()
+        case e.RollbackBegun():
+            run = line.unfinished[event.run] = line.runs[event.run]
+            run.rollback, run.rollback_seq, run.owner = event, record.seq, event.owner or run.owner
+            run.paused, run.ended, run.epoch = None, None, record.epoch
         case e.RunConfigured():
             line.runs[event.run].configured = event
         case e.RunPaused():
@@ -99,8 +113,14 @@ def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
         event.parent,
         event.problem,
         record.seq,
+        record.at,
+        event.due,
+        event.schema,
+        event.again,
     )
     line.steps.append(step)
+    if step.again:
+        line.step(step.again).successor = number
     run = line.run_of(step)
     if run:
         run.steps.append(step)
@@ -112,8 +132,25 @@ def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
         if step.kind == "model":
             run.turns += 1
             run.corrections += step.proposed is not None
+        elif run.flow and step.kind != "undo":
+            _plan_in_flow(run, run.flow, step)
         elif run.steers:
             run.steers.pop(step.key, None)
+
+
+def _plan_in_flow(run: Run, flow: Flow, step: Step) -> None:
+    if step.kind == "prompt":
+        # A loop that begins afresh and never waits is still a runaway.
+        run.turns_granted = run.turns if flow.waited else run.turns_granted
+        run.turns += len(run.steps) > 1
+        run.flow, run.interrupted = Flow(), []
+        return
+    run.turns += 1
+    flow.steps[step.key] = step
+    flow.waited |= step.kind in WAITS
+    if step.again:
+        flow.doubts.pop(step.again, None)
+        flow.retry = None if flow.retry == step.again else flow.retry
 
 
 def _start_step(line: Line, event: e.StepStarted, record: e.Record) -> None:
@@ -161,10 +198,20 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
             run.prompt = event.output
         if event.status == "interrupted":
             run.interrupted.append(step)
+        if run.flow and step.key in run.flow.steps:
+            _end_in_flow(run.flow, step)
         if finished:
             run.calls += 1
             run.deaths = 0
             run.deaths_in.pop(step.name, None)
+
+
+def _end_in_flow(flow: Flow, step: Step) -> None:
+    if step.status == "interrupted" and step.kind == "task":
+        flow.doubts[step.number] = step
+    else:
+        flow.doubts.pop(step.number, None)
+        flow.ended.append(step)
 
 
 def _shift_context(line: Line, step: Step) -> None:
@@ -223,6 +270,8 @@ def _resume(line: Line, event: e.RunResumed, record: e.Record) -> None:
 def _recover(line: Line, event: e.RunRecovered, since: float, record: e.Record) -> None:
     run = line.runs[event.run]
     run.epoch = record.epoch
+    if not run.steps:
+        return
     last = run.steps[-1]
     waiting = last.number if last.outcome is None and not last.attempts else None
     last.breaks += (Break(event, since, record.at, run.usage, run.calls, waiting),)
@@ -231,7 +280,7 @@ def _recover(line: Line, event: e.RunRecovered, since: float, record: e.Record) 
     working = run.status == "running" and not any(step.child for step in run.open.values())
     if event.steps or (event.died and working):
         run.deaths += 1
-    for tool in {step.name for step in map(line.step, event.steps) if step.kind == "tool"}:
+    for tool in {step.name for step in map(line.step, event.steps) if step.kind in ACTS}:
         run.deaths_in[tool] = run.deaths_in.get(tool, 0) + 1
 
 
@@ -240,9 +289,12 @@ def _end_run(line: Line, event: e.RunEnded, record: e.Record) -> None:
     run.paused, run.ended, run.ended_seq = None, event, record.seq
     if event.resumable:
         run.failed_seq = record.seq
+        if run.flow:
+            run.flow.retry = event.retry
     else:
         line.unfinished.pop(run.id, None)
         run.steers.clear()
+        run.signals.clear()
 
 
 def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
@@ -258,10 +310,14 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
             step.id = _step_id(line, step.number)
             step.gate, step.approved, step.edited, step.usage = None, False, None, None
             step.attempts, step.failures, step.printed, step.breaks = [], 0, (), ()
-            step.opened_at, step.approved_at, step.allowed = None, None, False
+            step.opened_at, step.approved_at, step.allowed, step.called = None, None, False, ()
+    for step in line.steps[line.borrowed :] if event.cause == "fork" else ():
+        step.borrowed = step.outcome is not None
+        line.borrowed += step.borrowed and step.number == line.borrowed + 1
     for run in line.runs.values():
         run.borrowed |= event.cause == "fork"
+        run.owner = None
     for run in line.unfinished.values():
         run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
         run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0
-        run.steers, run.granted, run.calls = {}, NOTHING, 0
+        run.steers, run.signals, run.granted, run.calls = {}, {}, NOTHING, 0

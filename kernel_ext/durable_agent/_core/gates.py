@@ -3,12 +3,14 @@
 from . import events as e
 from .actions import Action, Start, Verdict, WakeAt, World
 from .settings import AgentSpec, ToolSpec
-from .state import EXPIRED, Run, Step
+from .state import EXPIRED, Line, Step
 
 
-def gate(run: Run, step: Step, agent: AgentSpec, verdict: Verdict, world: World) -> Action | None:
+def gate(
+    line: Line, step: Step, tool: ToolSpec, agent: AgentSpec, verdict: Verdict, world: World
+) -> Action | None:
     """Let a call through, or hold it for a person."""
-    warning = _repeat_warning(run, step, agent.tools[step.name], verdict, world)
+    warning = _repeat_warning(line, step, tool, verdict, world)
     # An approval that was given without the warning does not cover the repeat.
     unwarned = warning and not (step.gate and step.gate.warning)
     if unwarned or (verdict.hold and step.gate is None):
@@ -39,11 +41,13 @@ def is_routine(step: Step) -> bool:
 
 
 def _repeat_warning(
-    run: Run, step: Step, tool: ToolSpec, verdict: Verdict, world: World
+    line: Line, step: Step, tool: ToolSpec, verdict: Verdict, world: World
 ) -> str | None:
     if tool.replay == "safe":
         return None
-    for earlier in run.interrupted:
+    if step.again and line.step(step.again).status == "failed" and line.step(step.again).attempts:
+        return f"The same call failed at step {step.again}, and may have done part of its work."
+    for earlier in line.runs[step.run].interrupted if step.run else ():
         if earlier.name == step.name and earlier.attempts[-1].intent.digest == verdict.digest:
             return f"The same call was interrupted at step {earlier.number}, and may have run."
     if where := world.started_elsewhere(step):

@@ -60,6 +60,19 @@ class EffectBegun(Event):
 
 
 @event
+class BatchConfigured(Event):
+    """What a batch's items go on with, even in a process that has not run its cell."""
+
+    TYPE = "batch.configured"
+    name: str
+    fingerprint: str
+    concurrency: int
+    cost_budget: float | None = None
+    sessions: list[str]
+    """Its items. Each belongs to the last batch that named it."""
+
+
+@event
 class AddressAnswered(Event):
     TYPE = "address.answered"
     address: str

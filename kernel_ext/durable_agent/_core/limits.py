@@ -1,6 +1,6 @@
 """Sizes past which input is refused or shortened. docs/guarantees.md lists them for users.
 
-All are in characters, but for the last two.
+All are in characters, but for the last three.
 """
 
 NAME = 1_000
@@ -18,3 +18,5 @@ VALUES = 2_000_000
 """In one result."""
 DEPTH = 64
 """Nesting past this is not stored as structure: parsers downstream recurse."""
+WAIT = 1000 * 365 * 86_400.0
+"""Seconds, for a sleep or a timeout."""

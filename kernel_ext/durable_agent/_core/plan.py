@@ -3,16 +3,20 @@
 There is no separate path for resuming: after a crash the same questions get other answers.
 """
 
-from . import agent_loop, budgets, compaction
+import itertools
+from collections.abc import Iterable
+
+from . import agent_loop, budgets, compaction, rollback, workflow_driver
 from . import events as e
 from .actions import Action, Examine, Follow, Lacks, Start, WakeAt, World
+from .closing import cut_off, may_have_run
 from .gates import gate
 from .settings import AgentSpec, ToolSpec
-from .state import Line, Run, Step
+from .state import CHILDREN, WAITS, Line, Run, Step
 
 MAX_DEATHS = 3
 MAX_DEPTH = 16
-"""Of subagents within subagents."""
+"""Of children within children."""
 
 _DIED = "The process ended during this call."
 
@@ -29,7 +33,7 @@ def plan(line: Line, world: World, *, only_summary: bool = False) -> list[Action
 def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     if run.ended:
         return []
-    if not run.steps:
+    if not run.steps and not run.rollback:
         return [] if run.paused else [*agent_loop.begin(line, run)]
     if events := _take_over(run, world):
         return [*events]
@@ -42,10 +46,18 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     if reason := _crash_loop(run):
         return [e.RunPaused(run=run.id, cause="crashes", reason=reason)]
     if agent is None:
-        return [Lacks(f"The agent {run.agent!r} is not defined here yet.")]
-    if not run.open:
-        return [*agent_loop.propose(line, run, agent, world)]
-    steps = run.open.values()
+        return [Lacks(f"The {run.kind} {run.agent!r} is not defined here yet.")]
+
+    steps: Iterable[Step] = run.open.values()
+    if run.rollback:
+        proposed = rollback.propose(line, run, agent, world)
+        steps = itertools.islice(steps, 1)  # one undo at a time
+    elif run.flow:
+        proposed = workflow_driver.propose(line, run, run.flow, agent, world)
+    else:
+        proposed = None if run.open else [*agent_loop.propose(line, run, agent, world)]
+    if proposed is not None:
+        return proposed
     return [action for step in steps if (action := _next(line, run, step, agent, world))]
 
 
@@ -86,7 +98,13 @@ def _crash_loop(run: Run) -> str | None:
 
 def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> Action | None:
     if step.status == "running":
-        return _follow(run, step, agent, world) if step.child else None
+        if step.child:
+            return _follow(run, step, agent, world)
+        return (_pause_if_spent(run, agent, world) or Follow(step)) if step.called else None
+    if step.kind in WAITS:
+        return workflow_driver.wait(step, world)
+    if step.kind in CHILDREN or rollback.is_of_a_child(step):
+        return Start(step)
     if step.problem:
         return e.StepEnded(step=step.number, status="failed", error=step.problem)
     if step.failure and (step.failure.retry_at or 0) > world.now:
@@ -99,9 +117,9 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
             or Start(step)
         )
 
-    tool = agent.tools.get(step.name)
+    tool = world.tool(step)
     if tool is None:
-        return Lacks(f"The agent {agent.name!r} has no tool {step.name!r} yet.")
+        return Lacks(f"The {run.kind} {agent.name!r} has no {step.kind} {step.name!r} yet.")
     verdict = world.verdict(step)
     if verdict is None:
         return Examine(step)
@@ -109,7 +127,7 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
         return _repeat(step, step.failure, tool)
     if verdict.invalid:
         return e.StepEnded(step=step.number, status="failed", error=verdict.invalid)
-    return gate(run, step, agent, verdict, world)
+    return gate(line, step, tool, agent, verdict, world)
 
 
 def _pause_if_spent(run: Run, agent: AgentSpec, world: World) -> e.RunPaused | None:
@@ -130,12 +148,18 @@ def _repeat(step: Step, failure: e.AttemptFailed, tool: ToolSpec) -> Action:
 
 
 def _follow(run: Run, step: Step, agent: AgentSpec, world: World) -> Action:
-    """A subagent's step ends when its child's run does. No thread waits for that."""
+    """Such a step ends when its child's run does. No thread waits for that."""
     child, spent = world.child(step)
     if child is None:
-        return may_have_run(step, "The subagent's session has been erased.")
+        return may_have_run(step, "The session that worked for it has been erased.")
+    if step.kind == "undo":
+        return e.StepEnded(step=step.number, status="done") if child.over else Follow(step)
     if child.ended is None:
         return _pause_if_spent(run, agent, world) or Follow(step)
+    if step.kind in CHILDREN and child.ended.status != "done":
+        error = f"The {child.kind} {child.agent!r} did not finish. {child.ended.reason}"
+        status = child.ended.status
+        return e.StepEnded(step=step.number, status=status, error=error, delegated=spent)
     if child.ended.resumable:
         reason = f"The subagent {child.agent!r} failed: {child.ended.reason}"
         return e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True)
@@ -163,26 +187,3 @@ def _for_summary(line: Line, step: Step, world: World) -> Action | None:
 def dropped(summary: Step, usage: e.Usage | None = None) -> e.StepEnded:
     error = "It was dropped, because the context had been reset meanwhile."
     return e.StepEnded(step=summary.number, status="cancelled", error=error, usage=usage)
-
-
-def may_have_run(step: Step, what: str) -> e.StepEnded:
-    error = f"{what} It may have run, in whole or in part."
-    return e.StepEnded(step=step.number, status="interrupted", error=error)
-
-
-def cut_off(step: Step, what: str, now: float) -> e.AttemptFailed:
-    return e.AttemptFailed(step=step.number, error=what, cut_off=True, retry_at=now)
-
-
-def close_steps(run: Run, what: str) -> list[e.Event]:
-    """Give every open step an outcome, because its run will not go on."""
-    events: list[e.Event] = []
-    for step in run.open.values():
-        if step.status == "running" and step.attempts[-1].intent.replay != "safe":
-            events.append(may_have_run(step, what))
-        elif step.status == "failed":
-            events.append(e.StepEnded(step=step.number, status="failed", error=step.error))
-        else:
-            error = what if step.attempts else f"{what} This call never started."
-            events.append(e.StepEnded(step=step.number, status="cancelled", error=error))
-    return events

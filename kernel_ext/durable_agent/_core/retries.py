@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from . import events as e
-from .plan import may_have_run
+from .closing import may_have_run
+from .data import Json
 from .state import Run, Step
 
 FIRST_DELAY = 0.5
@@ -32,6 +33,7 @@ class Failure:
     retry_after: float | None = None
     timed_out: bool = False
     usage: e.Usage | None = None
+    raised: dict[str, Json] | None = None
 
 
 def after_model_failure(
@@ -61,11 +63,14 @@ def after_tool_failure(
         return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
     if failure.timed_out and not safe:
         return [may_have_run(step, failure.error)]
-    return [
-        e.StepEnded(
-            step=step.number, status="failed", error=failure.error, traceback=failure.traceback
-        )
-    ]
+    ended = e.StepEnded(
+        step=step.number,
+        status="failed",
+        error=failure.error,
+        traceback=failure.traceback,
+        raised=failure.raised if step.kind == "task" else None,
+    )
+    return [ended]
 
 
 def _delay(step: Step, failure: Failure, jitter: float) -> float:

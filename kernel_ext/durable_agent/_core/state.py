@@ -11,11 +11,13 @@ from .events import (
     GateOpened,
     Outcome,
     RequestMade,
+    RollbackBegun,
     RunConfigured,
     RunEnded,
     RunPaused,
     RunRecovered,
     RunSteered,
+    SignalSent,
     StepEnded,
     StepShown,
     StepStarted,
@@ -29,6 +31,12 @@ StepStatus = Literal["planned", "waiting", "running"] | Outcome
 EXPIRED = "Nobody approved it before its deadline."
 SAID = ("prompt", "steer", "reset")
 """The kinds of step that are a person's words, and make no call."""
+ACTS = ("tool", "task", "undo")
+"""Those that call the user's code."""
+WAITS = ("sleep", "signal")
+CHILDREN = ("agent", "workflow")
+"""Those of a workflow that another run carries out."""
+NO_INTENT = (*SAID, *WAITS, "value")
 
 
 @dataclass(slots=True)
@@ -69,6 +77,14 @@ class Step:
     parent: int | None
     problem: str | None
     planned_seq: int
+    planned_at: float = 0
+    due: float | None = None
+    schema: dict[str, Json] | None = None
+    again: int | None = None
+    successor: int | None = None
+    """The step whose place it took, and the one that took its own."""
+    called: tuple[tuple[str, str], ...] = ()
+    """The sessions and the runs that its code has started."""
     gate: GateOpened | None = None
     opened_at: float | None = None
     approved: bool = False
@@ -89,6 +105,8 @@ class Step:
     late_result: str | None = None
     usage: Usage | None = None
     inherited: bool = False
+    borrowed: bool = False
+    """It was made before a fork, even if the fork has replaced its result."""
     breaks: tuple[Break, ...] = ()
 
     @property
@@ -101,8 +119,16 @@ class Step:
 
     @property
     def child(self) -> str | None:
-        """The session of the subagent that it called."""
+        """The session that does its work, so that no call is in flight for it."""
         return self.attempts[-1].intent.child if self.attempts else None
+
+    @property
+    def children(self) -> tuple[tuple[str, str], ...]:
+        """Sessions and runs."""
+        intent = self.attempts[-1].intent if self.attempts else None
+        if intent and intent.child and intent.child_run:
+            return ((intent.child, intent.child_run),)
+        return self.called
 
     @property
     def failure(self) -> AttemptFailed | None:
@@ -118,13 +144,15 @@ class Step:
     def started_at(self) -> float | None:
         if self.kind in SAID:
             return self.ended_at
+        if self.kind in NO_INTENT:
+            return self.planned_at
         return self.attempts[0].started_at if self.attempts else None
 
     @property
     def status(self) -> StepStatus:
         if self.outcome:
             return self.outcome.status
-        if self.gate and not self.approved:
+        if (self.gate and not self.approved) or self.kind in WAITS:
             return "waiting"
         if self.attempts and self.failure is None:
             return "running"
@@ -139,11 +167,32 @@ class Step:
 
     @property
     def call(self) -> str:
-        """Such as `refund(order="1042")`."""
-        if not isinstance(self.input, dict):
-            return f"{self.name}({shorten(str(self.input), 60)})"
-        arguments = ", ".join(f"{name}={encode(value)}" for name, value in self.input.items())
-        return f"{self.name}({shorten(visible(arguments[:400]), 100)})"
+        return call_in_words(self.kind, self.name, self.input)
+
+
+def call_in_words(kind: str, name: str, given: Json) -> str:
+    """Such as `refund(order="1042")`."""
+    if kind == "undo":
+        return f"{name}(for {given.get('undoes')})"
+    if not isinstance(given, dict):
+        return f"{name}({shorten(str(given), 60)})"
+    given = {"name": name, **given} if kind == "signal" else given
+    arguments = ", ".join(f"{label}={encode(value)}" for label, value in given.items())
+    return f"{'wait_for' if kind == 'signal' else name}({shorten(visible(arguments[:400]), 100)})"
+
+
+@dataclass(slots=True)
+class Flow:
+    """What a workflow's function is replayed against: its steps since it last began afresh."""
+
+    steps: dict[str, Step] = field(default_factory=dict)
+    """The latest of each key."""
+    ended: list[Step] = field(default_factory=list)
+    """Outcomes for the function, in the order in which they came."""
+    doubts: dict[int, Step] = field(default_factory=dict)
+    """Tasks that may have run. The function hears nothing of one until a person has said."""
+    retry: int | None = None
+    waited: bool = False
 
 
 @dataclass(slots=True)
@@ -184,6 +233,19 @@ class Run:
     """The fingerprint of the agent that its fork was given."""
     borrowed: bool = False
     """It came with a fork, and answers no prompt sent to the fork."""
+    flow: Flow | None = None
+    """Set for a workflow."""
+    signals: dict[str, tuple[SignalSent, float]] = field(default_factory=dict)
+    """Those that wait to be taken, by id, each with the time at which it came."""
+    refused: tuple[str, ...] = ()
+    """Why the latest early signals were dropped."""
+    owner: tuple[str, int] | None = None
+    rollback: RollbackBegun | None = None
+    rollback_seq: int = 0
+
+    @property
+    def kind(self) -> str:
+        return "workflow" if self.flow else "agent"
 
     @property
     def usage(self) -> Usage:
@@ -196,7 +258,12 @@ class Run:
 
     @property
     def pending(self) -> list[Step]:
-        return [step for step in self.open.values() if step.status == "waiting"]
+        """The steps at a gate."""
+        return [step for step in self.open.values() if step.gate and not step.approved]
+
+    @property
+    def doubts(self) -> list[Step]:
+        return list(self.flow.doubts.values()) if self.flow and not self.rollback else []
 
     @property
     def over(self) -> bool:
@@ -211,7 +278,8 @@ class Run:
             return "paused"
         if not self.steps:
             return "queued"
-        return "waiting" if self.pending else "running"
+        idle = self.open and all(step.kind in WAITS for step in self.open.values())
+        return "waiting" if idle or self.doubts or self.pending else "running"
 
 
 @dataclass(slots=True)
@@ -224,6 +292,7 @@ class Line:
     """When its last event was written."""
     steps: list[Step] = field(default_factory=list)
     inherited: int = 0
+    borrowed: int = 0
     """So many of the first steps are, which the next parting need not look at again."""
     runs: dict[str, Run] = field(default_factory=dict)
     unfinished: dict[str, Run] = field(default_factory=dict)
@@ -264,6 +333,19 @@ class Line:
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]
+
+    def standing_in(self, number: int) -> Step:
+        """The step, or the latest to have taken its place."""
+        step = self.step(number)
+        while step.successor:
+            step = self.step(step.successor)
+        return step
+
+    def original(self, step: Step) -> Step:
+        """The interrupted step that a person resolved with this one, or else itself."""
+        while step.again and self.step(step.again).status == "interrupted":
+            step = self.step(step.again)
+        return step
 
     def run_of(self, step: Step) -> Run | None:
         return self.runs[step.run] if step.run else None

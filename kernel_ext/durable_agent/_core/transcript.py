@@ -11,6 +11,7 @@ from .messages import Message, Messages, size_of
 from .state import EXPIRED, SAID, Step
 
 PRINTED_FOR_MODEL = 4000
+_SPOKEN = (*SAID, "model", "tool")
 
 
 class Transcript:
@@ -84,7 +85,11 @@ class Transcript:
     def catch_up(self, steps: list[Step]) -> "Transcript":
         # Steps are taken in order, so results reach the model in call order.
         for step in steps[self._taken :]:
-            if step.kind != "summary":
+            if step.kind == "undo":
+                if step.outcome is None:
+                    break
+                self._tell_of_undo(step)
+            elif step.kind in _SPOKEN:
                 if self._opened < step.number:
                     self._open(step)
                 while self._noted < len(step.notes):
@@ -95,6 +100,11 @@ class Transcript:
                 self._close(step)
             self._taken += 1
         return self
+
+    def _tell_of_undo(self, step: Step) -> None:
+        self._open(step)
+        if step.status == "done":
+            self._add("user", f"This call has been undone: {step.proposed['undoes']}")
 
     def _open(self, step: Step) -> None:
         self._opened, self._noted = step.number, 0

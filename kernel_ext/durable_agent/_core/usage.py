@@ -25,6 +25,13 @@ class Usage:
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens - other.input_tokens,
+            output_tokens=self.output_tokens - other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost - other.cost,
+        )
+
 
 NOTHING = Usage(cost=0)
 

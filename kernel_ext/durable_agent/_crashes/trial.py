@@ -2,38 +2,27 @@
 
 import contextlib
 import dataclasses
-import functools
-import inspect
 import json
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from .._api.run import Run
-from .._core.data import Json, digest
+from .._core.data import Json
 from .._core.errors import JournalError
-from .._core.events import Usage
 from .._core.matching import Click
-from .._core.messages import Reply
-from .._models.interface import Model, ModelError, Request, complete
+from .._models.interface import ModelError
 from .._runtime import prompts
-from .._runtime.agents import AgentSource, Definition
-from .._runtime.calls import current_flight, scratch_journal
-from .._runtime.engine import Engine, engine_for
-from .._runtime.standing import has_settled
+from .._runtime.agents import AgentSource
+from .._runtime.calls import current_flight
+from .._runtime.engine import Engine
 from .._store.rows import Row
-from .._tools.context import Context
-from .._tools.document import Document
-from .._tools.interface import Tool
+from .person import Person
+from .watchers import Replies, Watchers
 
 PATIENCE = 10.0
-MODEL_TRIES = 4
-DENIAL = "It may have run already, so it is not made again."
-
-Replies = dict[str, tuple[Reply, Usage | None]]
 
 _MEANINGS = {
     "run.requested": "the prompt",
@@ -44,6 +33,8 @@ _MEANINGS = {
     "step.started": "the intent of step {}",
     "run.ended": "the end of the run",
     "run.paused": "a pause",
+    "signal.sent": "a signal",
+    "rollback.begun": "the start of a rollback",
 }
 
 
@@ -65,33 +56,24 @@ class Trial:
 
     def __init__(
         self,
-        agent: Definition,
+        subject: AgentSource,
         path: Path,
         replies: Replies,
         fatal: tuple[str, Moment] | None = None,
     ) -> None:
-        self.name = agent.spec.name
         self.moments: list[Moment] = []
         self.calls = Counter[str]()
         """How often each step's tool was really called, by the step's id."""
         self.died = self.left_running = False
         self.model_errors: list[ModelError] = []
-        self.inner_journal = path.with_name("inner.duckdb")
+        self.outcomes: dict[str, Json] = {}
+        """What each call that returned gave, by the step's id, even if that was never stored."""
         self._path, self._fatal = path, fatal
         self._counts = Counter[object]()
         self._dead = False
         self._busy = 0
         self._changed = threading.Condition()
-        self._replies = replies
-        self._agent = self.watched(agent)
-
-    def watched(self, agent: Definition) -> Definition:
-        tools: dict[str, Tool] = {n: _Watched(tool, self) for n, tool in agent.tools.items()}
-        model = _Remembering(agent.model, self._replies, self)
-        return dataclasses.replace(agent, model=model, tools=tools)
-
-    def _definition(self) -> Definition:
-        return self._agent
+        self._subject, self._watchers = subject, Watchers(self, replies)
 
     # Dying.
 
@@ -146,24 +128,25 @@ class Trial:
     # Running.
 
     @contextlib.contextmanager
-    def run(self, prompt: str, auto_approve: bool) -> Iterator[Run]:
+    def run(self, prompt: str, person: Person) -> Iterator[Run]:
         """Gives the run once it has ended or needs a person."""
         while True:
             engine = Engine(self._path)
             log = engine.ledger.log
             log.append = self._guard(log.append)  # type: ignore[method-assign, assignment]
             log.database.is_scratch = True
-            engine.scheduler.attempts.echo = False
+            scheduler = engine.scheduler
+            scheduler.attempts.echo, scheduler.soon = False, 0
+            scheduler.bindings.wrap, scheduler.alarms.clock = self._watchers.agent, person.clock
             try:
-                if run := self._drive(engine, prompt, auto_approve):
+                run = self._drive(engine, prompt, person)
+                if run and not scheduler.attempts.flights:
                     self._let_calls_end()  # one that timed out would reach into the next trial
                 if run and not self._dead:
                     yield run
                     return
             finally:
                 engine.abandon()
-                if not self._dead:
-                    engine_for(self.inner_journal).abandon()
             # A thread cannot be killed. Had the kill come a moment later, it would have ended.
             self._let_calls_end()
             self._dead = False
@@ -172,19 +155,16 @@ class Trial:
         with self._changed:
             self.left_running |= not self._changed.wait_for(lambda: not self._busy, PATIENCE)
 
-    def _drive(self, engine: Engine, text: str, auto_approve: bool) -> Run | None:
-        prompt = prompts.Prompt(self, text, Click(), 0, session_name=self.name, request_id="trial")
+    def _drive(self, engine: Engine, text: str, person: Person) -> Run | None:
+        agent = self._subject
+        prompt = prompts.Prompt(agent, text, Click(), 0, agent.name, request_id="trial")
         try:
-            ticket = engine.loop.call(lambda: prompts.submit(engine, prompt), create=True)
-            run = Run(engine, ticket.session, ticket.run, self)
+            # A run that has failed is left so. Asking for it again would make it go on.
+            place = engine.loop.call(lambda: _place_of(engine, prompt), create=True)
+            run = Run(engine, *place, agent)
             while self._comes_to_rest(run):
-                if not (auto_approve and run.status == "waiting" and run.pending):
+                if not person.act(run, self.outcomes):
                     return run
-                step = run.pending[0]
-                if step._read(lambda stored: stored.gate and stored.gate.warning):
-                    run.session.deny(step, DENIAL)
-                else:
-                    run.session.approve(step)
         except JournalError:
             if not self._dead:
                 raise
@@ -194,69 +174,22 @@ class Trial:
         engine = run._engine
 
         def at_rest() -> bool:
-            return not engine.scheduler.attempts.flights and has_settled(engine, *run._locate())
+            line, stored = run._locate()
+            steps = (engine.ledger.line(f.session).step(f.step) for f in flights.values())
+            calling = any(not step.called for step in steps)
+            return not (calling or engine.scheduler.is_busy(line, stored))
 
-        engine.wait_for(run._session, lambda: self._dead or at_rest())
+        flights = engine.scheduler.attempts.flights
+        engine.wait_for(None, lambda: self._dead or at_rest())
         if outage := not self._dead and engine.loop.outage:
             raise outage
         return not self._dead
 
 
-class _WatchedAgent:
-    """A subagent. It is looked at only when it is called, since it may be its own tool."""
-
-    def __init__(self, agent: AgentSource, trial: Trial) -> None:
-        self.name = agent.name
-        self._watch = functools.cache(lambda: trial.watched(agent._definition()))
-
-    def _definition(self) -> Definition:
-        return self._watch()
-
-
-class _Watched:
-    def __init__(self, tool: Tool, trial: Trial) -> None:
-        self._tool, self._trial = tool, trial
-        self.spec, self.documents, self.is_async = tool.spec, tool.documents, tool.is_async
-        self.needs_approval, self.preview = tool.needs_approval, tool.preview
-        self.delegate = tool.delegate and _WatchedAgent(tool.delegate, trial)
-        self.check, self.globals_used = tool.check, tool.globals_used
-
-    def latest(self) -> "_Watched":
-        return self
-
-    def call(
-        self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
-    ) -> Any:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self._trial.calling(self.spec.name, is_tool=True))
-            scratch_journal.set(self._trial.inner_journal)
-            result = self._tool.call(arguments, context, documents)
-            return _within(stack.pop_all(), result) if inspect.isawaitable(result) else result
-
-
-async def _within(stack: contextlib.ExitStack, result: Awaitable[object]) -> object:
-    with stack:
-        return await result
-
-
-class _Remembering:
-    """A request that has been answered, in this trial or another, is not paid for again."""
-
-    def __init__(self, model: Model, replies: Replies, trial: Trial) -> None:
-        self.spec, self._model, self._replies, self._trial = model.spec, model, replies, trial
-
-    async def complete(
-        self, request: Request, on_text: Callable[[str], None]
-    ) -> tuple[Reply, Usage | None]:
-        key = digest([request.agent.fingerprint, *(m.as_chat() for m in request.messages)])
-        with self._trial.calling("model", is_tool=False):
-            if key not in self._replies:
-                try:
-                    self._replies[key] = await complete(self._model, request, on_text)
-                except ModelError as error:
-                    # A run would sit out a day's outage. A test must not.
-                    self._trial.model_errors.append(error)
-                    if len(self._trial.model_errors) < MODEL_TRIES:
-                        raise
-                    raise ModelError(str(error), "fatal") from None
-            return self._replies[key]
+def _place_of(engine: Engine, prompt: prompts.Prompt) -> tuple[str, str]:
+    request = engine.ledger.catalog.named.get((f"agent:{prompt.agent.name}", "trial"))
+    if request and engine.locate(*request.results[-1])[1].ended:
+        engine.scheduler.bind(*request.results[-1], prompt.agent, 0)
+        return request.results[-1]
+    ticket = prompts.submit(engine, prompt)
+    return ticket.session, ticket.run

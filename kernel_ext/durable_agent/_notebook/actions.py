@@ -132,7 +132,7 @@ def accept() -> None:
 
 
 def agent_names() -> list[str]:
-    return sorted({defined.agent.name for defined in registry.all()})
+    return sorted({agent.name for agent in registry.agents()})
 
 
 def session_names() -> list[str]:

@@ -7,11 +7,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from .._api.batch import Batch
 from .._api.run import Run
 from .._api.session import Session
 from .._core.errors import DurableAgentError
 from .._core.matching import Asker, Cell, Click
-from .._runtime import capture, commands
+from .._runtime import capture
 from .._runtime.agents import registry
 from .._runtime.attempts import Attempts
 from .._runtime.calls import current_flight
@@ -34,7 +35,7 @@ class KernelHost:
         self.outputs = Outputs(cells, self._page)
         self._shell, self._cells = shell, cells
         self._announced: set[Path] = set()
-        self._runs: dict[Run, None] = {}
+        self._runs: dict[Run | Batch, None] = {}
         """Those that the running cell has started or waited for."""
         self._resumer = restarts.Resumer(cells, self.place, self._page)
         self._page.comeback.on_release = self._resumer.when_idle
@@ -117,7 +118,23 @@ class KernelHost:
         # A kernel that waits will not be idle, and that is all that the run was waiting for.
         restarts.resume_now(run._engine, [run._session])
 
+    def show_batch(self, batch: Batch) -> None:
+        if self._cells.calling is None or current_flight.get():
+            return
+        self._runs[batch] = None
+        if self._cells.calling.setting_up:
+            self._page.comeback.now_in_a_run()
+        if self.waits_alone:
+            self.outputs.show_batch(batch, self.announce(batch._engine.path))
+
+    def waiting_for_batch(self, batch: Batch, *, over: bool) -> None:
+        if self._cells.calling:
+            self._runs[batch] = None
+
     def display(self, handle: object) -> None:
+        if isinstance(handle, Batch):
+            self.outputs.show_batch(handle, [])
+            return
         assert isinstance(handle, Run | Session)
         panel = Panel.of(handle)
         panel.notices += self.announce(panel.engine.path)
@@ -148,7 +165,7 @@ class KernelHost:
         # Stop reaches a cell that awaits as a cancellation.
         for run in runs if isinstance(error, KeyboardInterrupt | asyncio.CancelledError) else ():
             with contextlib.suppress(DurableAgentError):
-                run._command(commands.stop)
+                run._stop()
         self.outputs.cell_ended()
         self._resumer.when_idle()
         self._page.journal_changed()

@@ -5,11 +5,14 @@ from typing import Any
 
 from IPython.display import display, update_display
 
+from .._api.batch import Batch
 from .._api.session import Session
+from .._runtime.prompts import Notice
 from .._views.board import Board
 from .._views.picture import Panel
 from .._views.saved import MIME, VERSION, bounded
 from .._views.still import as_plain_text, as_stills, is_busy
+from .batch_output import BatchOutput
 from .cells import Cells, Execution
 from .page import Page
 from .painter import painter
@@ -87,7 +90,19 @@ class Outputs:
         self._cells, self._page = cells, page
         self._live: list[Output] = []
         self._in_cell: list[Panel] = []
+        self._batches: list[BatchOutput] = []
+        self._batches_in_cell: list[Batch] = []
         self._left_out = 0
+
+    def show_batch(self, batch: Batch, notices: list[Notice]) -> None:
+        if batch in self._batches_in_cell:
+            return
+        if self._cells.running:
+            self._batches_in_cell.append(batch)
+        if self._cells.kernel:
+            self._batches.append(BatchOutput(batch, notices, self._cells.last))
+            if len(self._batches) > KEPT:
+                self._batches.pop(0).close(gone=False)
 
     def show(self, panel: Panel, *, asked: bool = False) -> None:
         if any((p.session, p.run) == (panel.session, panel.run) for p in self._in_cell):
@@ -111,14 +126,22 @@ class Outputs:
             for output in [o for o in self._live if o.cell_id and o.cell_id == execution.cell_id]:
                 self._live.remove(output)
                 output.close(gone=True)
+            for bar in [b for b in self._batches if b.cell_id and b.cell_id == execution.cell_id]:
+                self._batches.remove(bar)
+                bar.close(gone=True)
 
     def cell_ended(self) -> None:
         """nbclient takes no update once the last cell has ended, so none may be left waiting."""
         panels, self._in_cell = self._in_cell, []
+        batches, self._batches_in_cell = self._batches_in_cell, []
         with painter.lock:
             for output in self._live:
                 output.catch_up()
+            for bar in self._batches:
+                bar.catch_up()
             painter.flush()
+        for batch in batches if self._cells.kernel is None else ():
+            print(batch._progress().line)
         for panel in panels if self._cells.kernel is None else ():
             drawn, rows = panel.draw()
             print(as_plain_text({"panels": [drawn], "rows": rows}))

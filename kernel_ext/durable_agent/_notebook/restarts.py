@@ -53,6 +53,7 @@ def resume_now(
     def ready() -> list[str]:
         entries = ledger.catalog.sessions
         found = []
+        ledger.load(s for s in (entries if sessions is None else ()) if entries[s].unfinished)
         for session in entries if sessions is None else sessions:
             if session in scheduler.lacking:
                 found.append(session)

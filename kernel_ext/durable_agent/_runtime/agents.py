@@ -1,7 +1,7 @@
-"""The agents that this process has defined. A journal knows them by name alone."""
+"""The agents and workflows that this process has defined. A journal knows them by name alone."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +12,9 @@ from .._core.actions import Misfit
 from .._core.data import Json
 from .._core.settings import AgentSpec
 from .._models.interface import Model
+from .._tools.global_names import Globals, globals_used
 from .._tools.interface import Tool
+from .._tools.typed import Typed
 from .._tools.values import explain, to_data
 from .calls import current_flight
 from .identity import keyed_hash
@@ -21,13 +23,33 @@ MOST_NAMESAKES = 32
 
 
 @dataclass(frozen=True)
+class Program:
+    """A workflow's function."""
+
+    source: Callable[..., Any]
+    begin: Callable[[str], Any]
+    """Calls it with stored arguments."""
+    dump: Callable[[Sequence[object], Mapping[str, object]], str]
+    result: Typed
+    is_async: bool
+    current: Callable[[Tool], Tool]
+    """What to run for a task that it has called."""
+
+
+@dataclass(frozen=True)
 class Definition:
-    """An agent's code, as it stands at one moment."""
+    """An agent's or a workflow's code, as it stands at one moment."""
 
     spec: AgentSpec
-    model: Model
+    model: Model | None
     tools: dict[str, Tool]
+    """For a workflow, the tasks that its code names. It may come by others."""
     output: TypeAdapter[Any] | None
+    program: Program | None = None
+
+    def _globals_used(self) -> list[Globals]:
+        own = [globals_used(self.program.source)] if self.program else []
+        return own + [tool.globals_used() for tool in self.tools.values()]
 
     def read_answer(self, text: str) -> Json | Misfit:
         if self.output is None:
@@ -45,7 +67,7 @@ class Definition:
 
     def constants(self) -> dict[str, str]:
         """Hashes, never values: a global can be a password."""
-        used = [tool.globals_used() for tool in self.tools.values()]
+        used = self._globals_used()
         written = {name for names in used for name in names.written}
         simple = {name: value for names in used for name, value in names.simple.items()}
         return {
@@ -55,7 +77,7 @@ class Definition:
         }
 
     def missing_globals(self) -> list[str]:
-        used = [tool.globals_used() for tool in self.tools.values()]
+        used = self._globals_used()
         written = {name for names in used for name in names.written}
         return sorted({name for names in used for name in names.missing} - written)
 
@@ -63,6 +85,10 @@ class Definition:
 class AgentSource(Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def _kind(self) -> str:
+        """`agent` or `workflow`. Each kind has its own names."""
 
     def _definition(self) -> Definition: ...
 
@@ -80,23 +106,22 @@ class Defined:
 
 class Registry:
     def __init__(self) -> None:
-        self._latest: dict[tuple[str, Path | None], Defined] = {}
-        self._namesakes: dict[tuple[str, Path | None], list[AgentSource]] = {}
+        self._latest: dict[tuple[str, str, Path | None], Defined] = {}
+        self._namesakes: dict[tuple[str, str, Path | None], list[AgentSource]] = {}
         self.clock = 0
         self.is_kept: Callable[[AgentSource], bool] | None = None
         """Whether a notebook still has a variable for an agent. If so, none has replaced it."""
 
     def define(self, agent: AgentSource, journal: Path | None, execution: int) -> None:
         self.clock += 1
-        self._latest[agent.name, journal] = Defined(
-            agent, journal, execution, self.clock, current_flight.get() is not None
-        )
-        others = [a for a in self._namesakes.get((agent.name, journal), []) if a is not agent]
-        self._namesakes[agent.name, journal] = [agent, *others[:MOST_NAMESAKES]]
+        key, inside = (agent._kind, agent.name, journal), current_flight.get() is not None
+        self._latest[key] = Defined(agent, journal, execution, self.clock, inside)
+        others = [other for other in self._namesakes.get(key, []) if other is not agent]
+        self._namesakes[key] = [agent, *others[:MOST_NAMESAKES]]
 
-    def namesakes(self, name: str, journal: Path) -> list[AgentSource]:
+    def namesakes(self, kind: str, name: str, journal: Path) -> list[AgentSource]:
         """Several agents may share a name, to compare instructions."""
-        return [agent for key in (journal, None) for agent in self._namesakes.get((name, key), [])]
+        return [a for path in (journal, None) for a in self._namesakes.get((kind, name, path), [])]
 
     def clear(self) -> None:
         self._latest, self._namesakes = {}, {}
@@ -104,8 +129,18 @@ class Registry:
     def all(self) -> list[Defined]:
         return sorted(self._latest.copy().values(), key=lambda defined: defined.order)
 
-    def find(self, name: str, journal: Path) -> Defined | None:
-        found = [self._latest.get((name, journal)), self._latest.get((name, None))]
+    def agents(self) -> list[AgentSource]:
+        return [defined.agent for defined in self.all() if defined.agent._kind == "agent"]
+
+    def current(self, agent: AgentSource) -> AgentSource:
+        """In a notebook, re-running the cell that defines an agent is enough."""
+        if self.is_kept is None or self.is_kept(agent):
+            return agent
+        alike = (d.agent for d in reversed(self.all()) if d.agent.name == agent.name)
+        return next((a for a in alike if a._kind == agent._kind and self.is_kept(a)), agent)
+
+    def find(self, kind: str, name: str, journal: Path) -> Defined | None:
+        found = [self._latest.get((kind, name, journal)), self._latest.get((kind, name, None))]
         return max(filter(None, found), key=lambda defined: defined.order, default=None)
 
 

@@ -4,7 +4,7 @@ import functools
 import random
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core import compaction
 from .._core import events as e
@@ -14,30 +14,40 @@ from .._core.errors import NotFound
 from .._core.plan import dropped
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
 from .._core.settings import Replay
-from .._core.state import Line, Run, Step
+from .._core.state import ACTS, Line, Run, Step
 from .._models.interface import Request
 from .._tools.context import Context
 from .._tools.document import Document, load, snapshot
-from . import children, documents
+from .._tools.interface import Tool
+from . import children, documents, endings
 from .agents import Definition
 from .calls import Flight, Success
-from .commit_loop import CommitLoop
-from .ledger import Ledger
+
+if TYPE_CHECKING:
+    from .engine import Engine
 
 BATCH = 0.1
 """Printed output and partial replies are stored at most this long after they came."""
 
 
 def intent_of(
-    step: Step, replay: Replay, verdict: Verdict, child: str | None = None
+    step: Step,
+    replay: Replay,
+    arguments: str,
+    child: tuple[str, str] | None = None,
+    *,
+    undo: bool = False,
 ) -> e.StepStarted:
+    """`arguments` is their digest."""
     return e.StepStarted(
         step=step.number,
         attempt=len(step.attempts) + 1,
         name=step.name,
         replay=replay,
-        digest=verdict.digest,
-        child=child,
+        digest=arguments,
+        child=child[0] if child else None,
+        child_run=child[1] if child else None,
+        undo=undo,
     )
 
 
@@ -47,15 +57,14 @@ class Attempts:
 
     def __init__(
         self,
-        ledger: Ledger,
-        loop: CommitLoop,
+        engine: "Engine",
         wake: Callable[[str], None],
         on_activity: Callable[[str], None],
     ) -> None:
         self.flights: dict[str, Flight] = {}
         """By the id of the step."""
         self.locks = documents.DocumentLocks()
-        self._ledger, self._loop = ledger, loop
+        self._engine, self._ledger, self._loop = engine, engine.ledger, engine.loop
         self._wake, self._on_activity = wake, on_activity
         self.blocked: dict[str, set[documents.Key]] = {}
         """By session, the documents that its calls wait for."""
@@ -63,7 +72,8 @@ class Attempts:
     # Intent.
 
     def start_model(self, line: Line, run: Run, step: Step, agent: Definition) -> None:
-        transcript = self._ledger.transcript(line)
+        transcript, model = self._ledger.transcript(line), agent.model
+        assert model is not None, "a workflow has no model steps"
         if step.kind == "summary":
             spec = compaction.summariser(agent.spec, step)
             request = Request(spec, compaction.record_for(line, transcript, step), "summary")
@@ -82,13 +92,12 @@ class Attempts:
         )
         flight = self._begin(line, step, intent)
         flight.address = agent.spec.model.address
-        self._ledger.after_commit(lambda: flight.call_model(agent.model, request))
+        self._ledger.after_commit(lambda: flight.call_model(model, request))
 
     def start_tool(
-        self, line: Line, run: Run, step: Step, agent: Definition, verdict: Verdict
+        self, line: Line, run: Run, step: Step, agent: Definition, tool: Tool, verdict: Verdict
     ) -> bool:
         """Returns False, with no intent written, if it must wait for a document."""
-        tool = agent.tools[step.name]
         keys = {documents.key_of(kind, line.id) for kind in tool.documents}
         if not self.locks.are_free(keys):
             self.blocked.setdefault(line.id, set()).update(keys)
@@ -100,13 +109,14 @@ class Attempts:
             for kind in tool.documents
         }
         self.configure(line, run, agent)
-        flight = self._begin(line, step, intent_of(step, tool.spec.replay, verdict))
-        flight.retries = tool.spec.retries
+        intent = intent_of(step, tool.spec.replay, verdict.digest, undo=tool.undo is not None)
+        flight = self._begin(line, step, intent)
+        flight.retries, flight.key = tool.spec.retries, line.original(step).id
         self.locks.join(flight, keys)
         if tool.spec.replay != "safe":
             children.note_effect(self._ledger, line, run, step)
         reader = functools.partial(self._read_document, line.id)
-        context = Context(step.id, flight.attempt, flight.given_up, reader)
+        context = Context(flight.key, flight.attempt, flight.given_up, reader)
         arguments = step.input
 
         def launch() -> None:
@@ -121,7 +131,7 @@ class Attempts:
     def _begin(self, line: Line, step: Step, intent: e.StepStarted) -> Flight:
         self._ledger.write(line.id, intent)
         flight = Flight(line.id, step.id, step.number, intent.attempt, self._ended, self._active)
-        flight.journal, flight.echo = self._ledger.path, self.echo
+        flight.engine, flight.echo = self._engine, self.echo
         self.flights[step.id] = flight
         self._ledger.on_rollback(lambda: self._drop(flight))
         return flight
@@ -188,7 +198,7 @@ class Attempts:
         # After a commit that raised, the outcome may be there already.
         if awaited and step.status == "running" and len(step.attempts) == flight.attempt:
             for event in self._outcome(flight, line, run, step, result):
-                self._ledger.write(line.id, event)
+                endings.write(self._engine, line, event)
 
     def _outcome(
         self, flight: Flight, line: Line, run: Run | None, step: Step, result: Success | Failure
@@ -202,7 +212,7 @@ class Attempts:
             result = Success(text, usage) if text else empty
         if isinstance(result, Failure):
             now, jitter = time.time(), random.random()
-            if step.kind != "tool":
+            if step.kind not in ACTS:
                 return after_model_failure(
                     run, step, result, answered=answered, now=now, jitter=jitter
                 )

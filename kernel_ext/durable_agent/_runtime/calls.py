@@ -10,22 +10,27 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _threads
 from .._core import limits
 from .._core.data import Json, both_ends
-from .._core.errors import DocumentError
+from .._core.errors import DocumentError, FatalError
 from .._core.events import Usage
 from .._core.redaction import settled, without_passwords
-from .._core.retries import Failure
+from .._core.retries import Failure, Trouble
 from .._models.interface import Completion, Model, ModelError, Request
+from .._tools import raised
+from .._tools.caller import current_caller
 from .._tools.context import Context
 from .._tools.document import Document, dump
 from .._tools.interface import Tool
 from .._tools.rich import Presentation, present
-from .._tools.values import explain, to_data
+from .._tools.values import explain
 from . import capture
+
+if TYPE_CHECKING:
+    from .engine import Engine
 
 SILENCE = 60.0
 _PACKAGE = str(Path(__file__).parent.parent)
@@ -50,7 +55,9 @@ class Flight:
     on_end: Callable[["Flight", Success | Failure], None]
     on_activity: Callable[["Flight", bool], None]
     """Given True if there is text to store, and none was waiting."""
-    journal: Path | None = None
+    engine: "Engine | None" = None
+    key: str = ""
+    """Its idempotency key."""
     address: str | None = None
     retries: int = 0
     echo: bool = False
@@ -141,11 +148,12 @@ class Flight:
     ) -> None:
         def begin() -> Any:
             current_flight.set(self)
+            current_caller.set(None)
             capture.sink.set(self._print)
             return tool.call(arguments, context, documents)
 
         def end(value: object) -> Success | Failure:
-            output = to_data(value)
+            output = tool.store(value)
             try:
                 changed = {type(document): dump(document) for document in documents.values()}
             except DocumentError as error:
@@ -190,8 +198,6 @@ class Flight:
 
 
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
-scratch_journal: ContextVar[Path | None] = ContextVar("durable_agent_scratch", default=None)
-"""In a crash test, where the agents that a tool calls write, in place of their own journals."""
 
 
 def _refused(error: BaseException) -> Failure:
@@ -202,8 +208,9 @@ def _refused(error: BaseException) -> Failure:
 
 def _raised(error: BaseException) -> Failure:
     # Exiting, or asking for input, would go the same way next time.
-    hopeless = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused)
-    return Failure(explain(error), _trace(error), "fatal" if hopeless else "broken")
+    hopeless = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused | FatalError)
+    trouble: Trouble = "fatal" if hopeless else "broken"
+    return Failure(explain(error), _trace(error), trouble, raised=raised.as_data(error))
 
 
 def _trace(error: BaseException) -> str:

@@ -1,21 +1,20 @@
 """What people do to steps, runs and sessions. Each runs on the commit loop, and checks first."""
 
 import time
-from dataclasses import replace
 
-from .._core import agent_loop, budgets
+from .._core import budgets
 from .._core import events as e
+from .._core.closing import cut_off
 from .._core.data import Json, digest, encode
 from .._core.errors import InvalidInput, listing
 from .._core.gates import has_expired
-from .._core.plan import close_steps, cut_off
-from .._core.state import Line, Run, Step
+from .._core.state import ACTS, Line, Run, Step
 from .._tools.interface import BadArguments
-from . import children
+from . import children, endings
 from .agents import Definition
 from .engine import Engine
 from .lines import LIFTS_ITSELF
-from .standing import missing_code
+from .standing import LONG_SLEEP, missing_code
 
 RESTART_WINDOW = 1.0
 """A shutdown this soon after an interrupt shows that the interrupt was a restart's."""
@@ -56,8 +55,7 @@ def require_open_gate(engine: Engine, line: Line, step: Step) -> Run:
 
 
 def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str, Json]) -> None:
-    agent = engine.scheduler.agent_of(line, run)
-    if agent and (tool := agent._definition().tools.get(step.name)):
+    if tool := engine.scheduler.situation(line, run).tool(step):
         try:
             tool.check(arguments)
         except BadArguments as error:
@@ -76,7 +74,7 @@ def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
     if step.status == "denied":
         return
     # Any call that has not started can be refused: the way past a tool that no longer exists.
-    if step.kind != "tool" or step.outcome or step.attempts:
+    if step.kind not in ACTS or step.outcome or step.attempts:
         _run_at_gate(engine, line, step, "denied")
     engine.ledger.write(line.id, e.StepEnded(step=step.number, status="denied", error=reason))
     go_on(engine, line)
@@ -84,7 +82,7 @@ def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
 
 def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
     run = line.run_of(step)
-    if step.status != "waiting" or run is None:
+    if step.status != "waiting" or run is None or step.gate is None:
         raise InvalidInput(
             f"Step {step.number} cannot be {verb}: it is {step.status}, not waiting at a gate. "
             "Nothing was changed. `run.pending` lists the steps that wait."
@@ -119,7 +117,11 @@ def pause(engine: Engine, line: Line, run: Run) -> None:
 
 def stop(engine: Engine, line: Line, run: Run) -> None:
     """The Stop button, or Ctrl-C. A run that waits for a person has nothing to stop."""
-    if run.status not in ("running", "queued") or engine.leaving:
+    soon = time.time() + LONG_SLEEP
+    naps = any(step.kind == "sleep" and (step.due or 0) < soon for step in run.open.values())
+    if not (run.status in ("running", "queued") or (naps and run.status == "waiting")):
+        return
+    if engine.leaving:
         return
     reason = "It was stopped. Run its cell again to go on."
     engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
@@ -150,7 +152,7 @@ def resume(engine: Engine, line: Line, run: Run) -> None:
     require_live(engine, line)
     ledger = engine.ledger
     # A subagent and the runs that it works for go on together.
-    for place in [*children.descendants(ledger, run), *children.owners(ledger, line)]:
+    for place in [*children.descendants(ledger, run), *children.owners(ledger, line, run)]:
         _lift(engine, place.line, place.run)
     _lift(engine, line, run)
 
@@ -163,7 +165,7 @@ def _lift(engine: Engine, line: Line, run: Run) -> None:
         if run.paused and run.paused.cause == "limit":
             known = run.configured and run.configured.agent
             agent = source._definition().spec if source else known
-            spent = children.usage_of(engine.ledger, run)
+            spent = children.usage_of(engine.ledger, line, run)
             turns = not agent or budgets.out_of_turns(run, agent)
             granted = spent if agent and budgets.over_budget(run, agent, lambda: spent) else None
         engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=turns, granted=granted))
@@ -172,28 +174,10 @@ def _lift(engine: Engine, line: Line, run: Run) -> None:
 
 def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was cancelled.") -> None:
     if not run.over:
-        ended = e.RunEnded(run=run.id, status="cancelled", reason=reason)
-        finish(engine, line, run, ended, reason)
-        if engine.ledger.entry(line.id).created.owner:
-            go_on(engine, line)
-
-
-def finish(engine: Engine, line: Line, run: Run, ended: e.RunEnded, what: str) -> None:
-    """From the leaves upward, so that no subagent outlives the step that called it."""
-    ledger, spent = engine.ledger, {}
-    for child in children.children(ledger, run):
-        if not child.run.over:
-            why = "The run that it worked for has ended."
-            cancelled = e.RunEnded(run=child.run.id, status="cancelled", reason=why)
-            finish(engine, child.line, child.run, cancelled, why)
-        spent[child.step.number] = child.run.usage
-    for step in run.open.values():
-        engine.scheduler.attempts.give_up(step)
-    for event in [*close_steps(run, what), ended, *agent_loop.leftovers(line, run)]:
-        if isinstance(event, e.StepEnded) and event.step in spent:
-            event = replace(event, delegated=spent[event.step])
-        ledger.write(line.id, event)
-    engine.scheduler.wake(line.id)
+        above = [owner.line for owner in children.owners(engine.ledger, line, run)]
+        endings.cancel(engine, line, run, reason)
+        if above:
+            go_on(engine, above[0])
 
 
 def archive(engine: Engine, line: Line) -> None:
@@ -205,9 +189,9 @@ def archive(engine: Engine, line: Line) -> None:
             engine.ledger.write(line.id, paused)
     engine.ledger.write(line.id, e.SessionArchived())
     for step in line.steps:
-        child = children.child_of(engine.ledger, step)
-        if child and engine.ledger.entry(child.line.id).created.owner == line.id:
-            archive(engine, child.line)
+        for child in children.children_of(engine.ledger, step):
+            if engine.ledger.entry(child.line.id).created.owner == line.id:
+                archive(engine, child.line)
 
 
 def resume_by_itself(engine: Engine, session: str) -> None:

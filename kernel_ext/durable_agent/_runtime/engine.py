@@ -37,7 +37,7 @@ class Engine:
     def __init__(self, path: Path) -> None:
         self.ledger = Ledger(path)
         self.loop = CommitLoop(self.ledger, self)
-        self.scheduler = Scheduler(self.ledger, self.loop, self._on_activity)
+        self.scheduler = Scheduler(self, self._on_activity)
         self.claims = Claims()
         self.stops: dict[tuple[str, str], float] = {}
         """When Stop paused each run, by session and run."""
@@ -62,6 +62,9 @@ class Engine:
 
     def on_news(self) -> None:
         distrust.pause_if_in_doubt(self.ledger)
+        for session in self.ledger.touched:
+            self.scheduler.replays.drop(session)  # another process may have made its next steps
+        self.scheduler.batches.forget()
         self.scheduler.wake_all()
 
     def advance(self) -> None:

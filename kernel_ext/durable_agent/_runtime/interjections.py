@@ -18,7 +18,7 @@ from .engine import Engine
 
 @dataclass(frozen=True)
 class Wish:
-    kind: Literal["steer", "reset", "compact"]
+    kind: Literal["steer", "reset", "compact", "signal"]
     text: str
     asker: Asker
     request_id: str | None = None
@@ -26,7 +26,7 @@ class Wish:
 
 def steer(engine: Engine, line: Line, wish: Wish) -> Run:
     """If no run is there to hear it, it becomes a prompt, so it cannot come just too late."""
-    if (made := _stored(engine, line, wish)) and made.run in line.runs:
+    if (made := stored(engine, line, wish)) and made.run in line.runs:
         return line.runs[made.run]
     run = line.head
     if run:
@@ -37,12 +37,12 @@ def steer(engine: Engine, line: Line, wish: Wish) -> Run:
     else:
         name = engine.ledger.entry(line.id).name
         _, run = prompts.enqueue(engine, name, _latest(line).agent, wish.text)
-    _record(engine, line, wish, run=run.id)
+    record(engine, line, wish, run=run.id)
     return run
 
 
 def reset(engine: Engine, line: Line, wish: Wish) -> None:
-    if _stored(engine, line, wish):
+    if stored(engine, line, wish):
         return
     key = lines.new_id()
     if run := line.head:
@@ -51,12 +51,12 @@ def reset(engine: Engine, line: Line, wish: Wish) -> None:
         for event in agent_loop.said(len(line.steps) + 1, "reset", key, wish.text, None):
             engine.ledger.write(line.id, event)
     engine.scheduler.wake(line.id)
-    _record(engine, line, wish)
+    record(engine, line, wish)
 
 
 def compact(engine: Engine, line: Line, wish: Wish) -> int | None:
     """Returns the number of the summary's step, if there is anything to summarise."""
-    made = _stored(engine, line, wish)
+    made = stored(engine, line, wish)
     if made and (made.summary is None or line.step(made.summary).status == "done"):
         return made.summary
     run = _latest(line)
@@ -78,7 +78,7 @@ def compact(engine: Engine, line: Line, wish: Wish) -> int | None:
         if planned := compaction.on_demand(line, agent._definition().spec, transcript):
             engine.ledger.write(line.id, planned)
     number = line.summary.number if line.summary else None
-    _record(engine, line, wish, summary=number)
+    record(engine, line, wish, summary=number)
     engine.scheduler.summarise(line.id)
     return number
 
@@ -107,14 +107,24 @@ def queued(line: Line) -> list[tuple[str, str, str]]:
     return found
 
 
+def require_agent(line: Line) -> None:
+    if line.latest and line.latest.flow:
+        raise InvalidInput(
+            f"The session is running the workflow {line.latest.agent!r}, which has no model to "
+            "hear that. Nothing was written. A workflow takes signals: session.signal(name, value)."
+        )
+
+
 def _latest(line: Line) -> Run:
     if line.latest is None:
         raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
     return line.latest
 
 
-def _stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
+def stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
     commands.require_live(engine, line)
+    if wish.kind != "signal":
+        require_agent(line)
     prompts.open_claims(engine, wish.asker)
     requests, wanted = engine.ledger.catalog.requests, digest(wish.text)
     alike = [
@@ -135,7 +145,7 @@ def _stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
     return line.asked[request.id] if request else None
 
 
-def _record(
+def record(
     engine: Engine, line: Line, wish: Wish, run: str | None = None, summary: int | None = None
 ) -> None:
     made = e.RequestMade(

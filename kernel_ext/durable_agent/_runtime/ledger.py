@@ -8,7 +8,7 @@ import bisect
 import operator
 import threading
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
 from .._core import events as e
@@ -121,6 +121,10 @@ class Ledger:
             with collector.paused(promote=True):
                 self._lines[session] = fold(self.history(session))
         return self._lines[session]
+
+    def load(self, sessions: Iterable[str]) -> None:
+        """Read many with one query, ahead of their use."""
+        self._read([session for session in sessions if session in self.catalog.sessions])
 
     def history(self, session: str) -> list[e.Record]:
         """With all that it inherits."""

@@ -2,6 +2,8 @@
 
 import itertools
 import secrets
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from .._core import events as e
 from .._core import limits
@@ -9,8 +11,11 @@ from .._core.catalog import SessionEntry
 from .._core.data import shorten, well_formed
 from .._core.errors import InvalidInput
 from .._core.redaction import redact
-from .._core.state import Line
-from .engine import Engine
+from .._core.state import Line, Run
+from . import endings
+
+if TYPE_CHECKING:
+    from .engine import Engine
 
 LIFTS_ITSELF = ("stop", "limit")
 """Pauses that can end with nobody asking, and so cannot hold a line that has been left."""
@@ -41,7 +46,7 @@ def checked_prompt(text: object) -> str:
     return well_formed(text)
 
 
-def free_name(engine: Engine, prefix: str) -> str:
+def free_name(engine: "Engine", prefix: str) -> str:
     """The prefix with the next free number."""
     catalog = engine.ledger.catalog
     for number in itertools.count(catalog.numbers.get(prefix, 1)):
@@ -51,14 +56,27 @@ def free_name(engine: Engine, prefix: str) -> str:
     return f"{prefix}{number}"
 
 
-def create(engine: Engine, name: str, *, for_run: bool) -> Line:
+def create(engine: "Engine", name: str, *, for_run: bool) -> Line:
     session = new_id()
     created = e.SessionCreated(name=name, cause="run" if for_run else "named", family=session)
     engine.ledger.write(session, created)
     return engine.ledger.line(session)
 
 
-def retire(engine: Engine, entry: SessionEntry) -> None:
+def clear_the_way(engine: "Engine", line: Line) -> list[Run]:
+    """A new run does not queue behind one that its user has left. Returns those it cancelled."""
+    cancelled = []
+    for run in list(line.unfinished.values()):
+        if run.ended:
+            ended = replace(run.ended, resumable=False)
+            endings.finish(engine, line, run, ended, "The run had failed.")
+        elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
+            endings.cancel(engine, line, run, "A new prompt took the run's place.")
+            cancelled.append(run)
+    return cancelled
+
+
+def retire(engine: "Engine", entry: SessionEntry) -> None:
     """Pause a line, and move it aside so that another can have its name."""
     line, name = engine.ledger.line(entry.id), entry.name
     old_name = next(
@@ -73,7 +91,7 @@ def retire(engine: Engine, entry: SessionEntry) -> None:
     engine.ledger.write(line.id, e.SessionRenamed(name=old_name, old_line_of=name))
 
 
-def rewind(engine: Engine, entry: SessionEntry, upto: int) -> Line:
+def rewind(engine: "Engine", entry: SessionEntry, upto: int) -> Line:
     """Go on under the same name from an earlier point, keeping the old line."""
     session, name = new_id(), entry.name
     retire(engine, entry)
@@ -84,7 +102,7 @@ def rewind(engine: Engine, entry: SessionEntry, upto: int) -> Line:
     return engine.ledger.line(session)
 
 
-def describe_old_line(engine: Engine, old: Line, kept_steps: int) -> tuple[str, bool]:
+def describe_old_line(engine: "Engine", old: Line, kept_steps: int) -> tuple[str, bool]:
     """What was left behind, and whether that includes effects."""
     calls = [
         f"{step.call} at step {step.number} ({step.status})"

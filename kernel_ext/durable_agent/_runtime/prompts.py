@@ -9,9 +9,11 @@ from .._core.catalog import Request, SessionEntry
 from .._core.data import Json, digest, shorten
 from .._core.errors import InvalidInput
 from .._core.matching import Asker, Cell, Script
+from .._core.plan import MAX_DEPTH
 from .._core.state import Line, Run
-from . import children, commands, lines
+from . import children, commands, endings, lines
 from .agents import AgentSource
+from .delegation import request_digest
 from .engine import Engine
 
 
@@ -29,6 +31,8 @@ class Prompt:
     """A changed prompt takes the place of the old one, as in `%%agent`."""
     items: Sequence[dict[str, Json]] = ()
     """Its images and tables."""
+    owner: tuple[str, int] | None = None
+    """The session and the step whose code sends it."""
 
     @property
     def alone(self) -> bool:
@@ -71,7 +75,7 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[Line, Run
     """A prompt from outside, for an agent that need not be defined here."""
     entry, run = engine.ledger.catalog.names.get(name), lines.new_id()
     line = engine.ledger.line(entry.id) if entry else lines.create(engine, name, for_run=False)
-    _clear_the_way(engine, line)
+    lines.clear_the_way(engine, line)
     origin = e.Origin(outside=True)
     engine.ledger.write(
         line.id,
@@ -81,20 +85,6 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[Line, Run
     )
     commands.go_on(engine, line)
     return line, line.runs[run]
-
-
-def _clear_the_way(engine: Engine, line: Line) -> list[Notice]:
-    """A new prompt does not queue behind a run that its user has walked away from."""
-    notices = []
-    for run in list(line.unfinished.values()):
-        if run.ended:
-            ended = replace(run.ended, resumable=False)
-            commands.finish(engine, line, run, ended, "The run had failed.")
-        elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
-            commands.cancel(engine, line, run, "A new prompt took the run's place.")
-            text = f"The unfinished run of {shorten(run.prompt, 40)!r} was cancelled first."
-            notices.append(Notice(text))
-    return notices
 
 
 def claim(engine: Engine, asker: Asker, request: Request) -> None:
@@ -117,7 +107,7 @@ class _Submission:
         self.engine, self.prompt = engine, prompt
         self.ledger, self.catalog = engine.ledger, engine.ledger.catalog
         self.origin = origin or prompt.asker.origin
-        self.digest = digest([prompt.text, prompt.items] if prompt.items else prompt.text)
+        self.digest = request_digest(prompt.agent._kind, prompt.text, prompt.items)
         self.fingerprint = prompt.agent._definition().spec.fingerprint
         self.ticket = Ticket(prompt)
         database = self.ledger.log.database
@@ -129,6 +119,8 @@ class _Submission:
         prompt = self.prompt
         open_claims(self.engine, prompt.asker)
         line = self._conversation()
+        if prompt.owner:
+            self._check_owner(prompt.owner, line)
         if prompt.request_id is not None:
             found = self._by_request_id(prompt.request_id, line)
         else:
@@ -143,6 +135,16 @@ class _Submission:
                 if found is None:
                     line = self._rewind(line, runs[edited.id], "The prompt was edited")
         return self.take(*found) if found else self._new(line)
+
+    def _check_owner(self, owner: tuple[str, int], line: Line | None) -> None:
+        home = self.ledger.line(owner[0])
+        above = [home, *(place.line for place in children.owners(self.ledger, home))]
+        if home.step(owner[1]).outcome:
+            raise InvalidInput("The call that sent this prompt has been given up.")
+        if len(above) > MAX_DEPTH:
+            raise InvalidInput(f"Agents and workflows go at most {MAX_DEPTH} deep.")
+        if any(line is each for each in above):
+            raise InvalidInput("That session is waiting for this very call. Use another.")
 
     # Finding a stored run.
 
@@ -246,7 +248,7 @@ class _Submission:
             reason = "It was withdrawn before its turn, because a prompt was edited."
             for other in later:
                 ended = e.RunEnded(run=other.id, status="cancelled", reason=reason, withdrawn=True)
-                commands.finish(self.engine, line, other, ended, reason)
+                endings.finish(self.engine, line, other, ended, reason)
             if len(later) > 1:
                 text = "The prompts queued after this one were withdrawn. Run their cells again."
                 self.ticket.notices.append(Notice(text, "warning"))
@@ -265,7 +267,10 @@ class _Submission:
 
     def take(self, line: Line, run: Run) -> Ticket:
         prompt, request = self.prompt, self.catalog.requests[run.request]
-        passed_by = run.over and run.status == "failed"
+        if run.flow and run.ended and run.ended.resumable and prompt.fresh:
+            lines.clear_the_way(self.engine, line)  # going on might only replay its failure
+        passed_by = run.over and run.status == "failed" and not run.rollback
+        passed_by |= bool(prompt.owner and run.owner and run.status == "cancelled")
         if passed_by and prompt.rewinds and run.failed_seq:
             line = self._back_to_failure(line, run, run.failed_seq)
             run = line.runs[run.id]
@@ -278,7 +283,9 @@ class _Submission:
         self.ticket.from_journal = run.status == "done"
         self.ticket.stale = self._is_stale(run)
         if self.ticket.stale:
-            text = "The agent has changed since it gave this answer. Run again, or pass fresh."
+            text = (
+                f"The {run.kind} has changed since it gave this answer. Run again, or pass fresh."
+            )
             self.ticket.notices.append(Notice(text, "warning"))
         taken_over = not (run.over or self.engine.scheduler.runs(line.id))
         if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
@@ -312,7 +319,7 @@ class _Submission:
 
     def _again(self, line: Line, run: Run, request: Request, *, changed: bool) -> Ticket:
         if self.prompt.alone:
-            why = "The agent has changed, so this" if changed else "This"
+            why = f"The {run.kind} has changed, so this" if changed else "This"
             kept = f"{why} is a new run. The old one is kept as {self.ledger.entry(line.id).name}."
             self.ticket.notices.append(Notice(kept))
             return self._new(None, request)
@@ -323,10 +330,16 @@ class _Submission:
 
     def _new(self, line: Line | None, request: Request | None = None) -> Ticket:
         prompt = self.prompt
-        if line is None:
+        if line is None and prompt.owner and prompt.alone:
+            session = lines.new_id()
+            children.create_session(self.ledger, session, prompt.owner, prompt.agent.name)
+            line = self.ledger.line(session)
+        elif line is None:
             name = prompt.session_name or lines.free_name(self.engine, f"{prompt.agent.name}-")
             line = lines.create(self.engine, name, for_run=prompt.alone)
-        self.ticket.notices += _clear_the_way(self.engine, line)
+        for left in lines.clear_the_way(self.engine, line):
+            text = f"The unfinished run of {shorten(left.prompt, 40)!r} was cancelled first."
+            self.ticket.notices.append(Notice(text))
         run = lines.new_id()
         requested = e.RunRequested(
             run=run,
@@ -336,7 +349,9 @@ class _Submission:
             digest=self.digest,
             alone=prompt.alone,
             request_id=prompt.request_id,
-            origin=self.origin,
+            origin=e.Origin(outside=True) if prompt.owner else self.origin,
+            workflow=prompt.agent._kind == "workflow",
+            owner=prompt.owner,
         )
         self.ledger.write(line.id, requested)
         if prompt.items:
@@ -349,6 +364,10 @@ class _Submission:
         if not run.over:
             self.engine.scheduler.bind(line.id, run.id, self.prompt.agent, self.prompt.execution)
             self.engine.scheduler.drive(line.id)
+        if (owner := self.prompt.owner) and run.owner and run.owner[0] == owner[0]:
+            called = e.StepCalled(step=owner[1], child=line.id, child_run=run.id)
+            if (line.id, run.id) not in self.ledger.line(owner[0]).step(owner[1]).called:
+                self.ledger.write(owner[0], called)
         self.ticket.session, self.ticket.run = line.id, run.id
         return self.ticket
 
@@ -356,5 +375,5 @@ class _Submission:
 def _is_stalled(run: Run) -> bool:
     """Whether asking for the run again is what makes it go on."""
     if run.paused:
-        return run.paused.cause in ("stop", "edit")
+        return run.paused.cause in ("stop", "edit", "diverged")
     return run.ended is not None and run.ended.resumable

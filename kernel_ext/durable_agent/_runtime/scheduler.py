@@ -3,55 +3,62 @@
 import contextlib
 import functools
 import os
-import secrets
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from .._core import budgets
+from .._core import budgets, rollback
 from .._core import events as e
-from .._core.actions import Action, Examine, Follow, Lacks, Start, Verdict, WakeAt, World
+from .._core.actions import Action, Deliver, Examine, Follow, Lacks, Replay, Start, WakeAt
 from .._core.errors import DocumentError, InvalidInput
-from .._core.plan import MAX_DEPTH, plan
+from .._core.plan import plan
 from .._core.redaction import keep_keys_of
-from .._core.state import Line, Run, Step
-from .._core.usage import NOTHING, Usage
-from . import children
-from .agents import AgentSource, Definition, registry
-from .attempts import Attempts, intent_of
-from .commit_loop import CommitLoop
-from .ledger import Ledger
+from .._core.state import ACTS, CHILDREN, WAITS, Line, Run, Step
+from . import children, delegation, endings, mailbox
+from .agents import Definition
+from .alarms import Alarms
+from .attempts import Attempts
+from .batches import Batches, Pace
+from .bindings import Bindings
+from .replays import Replays
+from .situation import Situation
 from .verdicts import Verdicts
 
-
-@dataclass(frozen=True)
-class _Binding:
-    agent: AgentSource
-    execution: int
-    order: int
-    pinned: bool
+if TYPE_CHECKING:
+    from .engine import Engine
 
 
 class Scheduler:
-    def __init__(
-        self, ledger: Ledger, loop: CommitLoop, on_activity: Callable[[str], None]
-    ) -> None:
+    soon = 2.0
+    """A wait that ends within this many seconds keeps its thread, and its place in a batch."""
+
+    def __init__(self, engine: "Engine", on_activity: Callable[[str], None]) -> None:
+        ledger, loop = engine.ledger, engine.loop
         self.driven: set[str] = set()
         self.lacking: dict[str, str] = {}
         self.draining = False
         """The process is leaving, so only calls that a person has approved still start."""
-        self.attempts = Attempts(ledger, loop, self.wake, on_activity)
-        self.verdicts = Verdicts(self._wake_soon)
-        self._ledger, self._loop = ledger, loop
+        self.attempts = Attempts(engine, self.wake, on_activity)
+        self.verdicts = Verdicts(lambda session: loop.post(lambda: self.wake(session)))
+        self.alarms = Alarms(loop, self.wake)
+        self.replays = Replays(engine, self.wake)
+        self.batches = Batches(ledger, self.attempts.flights, self.wake)
+        self.bindings = Bindings(ledger, self.lacking)
+        self.bind, self.agent_of = self.bindings.bind, self.bindings.agent_of
+        self._engine, self._ledger = engine, ledger
         self._only_summary: set[str] = set()
         self._dirty: dict[str, None] = {}
-        self._alarms: set[tuple[str, float]] = set()
-        self._bindings: dict[str, dict[str, _Binding]] = {}
+        self._stirred: set[str] = set()
+        """Sessions whose children must be looked at too, since a person has done something."""
+        self._held: set[str] = set()
+        """Children that must be looked at when their owner is."""
+        self._followers: dict[str, dict[str, str]] = {}
+        """By a child's session and run, the session that waits for it."""
 
     def drive(self, session: str) -> None:
         keep_keys_of(os.environ)
         self.driven.add(session)
         self._only_summary.discard(session)
+        self._stirred.add(session)
         self.wake(session)
 
     def summarise(self, session: str) -> None:
@@ -69,63 +76,49 @@ class Scheduler:
         self._dirty[session] = None
 
     def wake_all(self) -> None:
+        self._dirty |= dict.fromkeys(s for s in self._ledger.catalog.sessions if s in self.driven)
         self._dirty |= dict.fromkeys(self.driven)
-
-    def _wake_soon(self, session: str) -> None:
-        self._loop.post(lambda: self.wake(session))
 
     def stand_down(self) -> None:
         self.attempts.give_up_all()
         for session in list(self.driven):
             self._leave(session)
-        self._alarms.clear()
-        self._bindings.clear()
+        for part in (self.alarms, self.bindings, self.replays, self._followers):
+            part.clear()
+        self.batches.forget()
         self.draining = False
 
-    # Which code a run uses.
+    def situation(self, line: Line, run: Run) -> Situation:
+        source = self.agent_of(line, run)
+        return Situation(self._engine, line, run, source._definition() if source else None)
 
-    def bind(
-        self, session: str, run: str, agent: AgentSource, execution: int, *, pinned: bool = False
-    ) -> None:
-        binding = _Binding(agent, execution, registry.clock, pinned)
-        self._bindings.setdefault(session, {})[run] = binding
-
-    def agent_of(self, line: Line, run: Run) -> AgentSource | None:
-        """The object that was given the prompt, until it is plainly superseded.
-
-        Several agents may share a name, to compare instructions. So a newer one takes over only
-        if a later cell defines it, or if the run is stuck and the new one may be the remedy,
-        and never from one that the notebook still has a variable for.
-        """
-        latest = registry.find(run.agent, self._ledger.path)
-        bound = self._bindings.get(line.id, {}).get(run.id)
-        if bound is None:
-            return self._as_before(run) or (latest.agent if latest else None)
-        if latest and latest.order > bound.order and latest.agent is not bound.agent:
-            if registry.is_kept and registry.is_kept(bound.agent):
-                return bound.agent
-            stuck = run.status == "failed" or line.id in self.lacking
-            stuck |= bool(run.paused and run.paused.cause in ("limit", "crashes"))
-            if stuck or (latest.execution != bound.execution and not bound.pinned):
-                self.bind(line.id, run.id, latest.agent, latest.execution)
-                return latest.agent
-        return bound.agent
-
-    def _as_before(self, run: Run) -> AgentSource | None:
-        """Of several agents with its name, the one that an earlier process ran it with."""
-        namesakes = registry.namesakes(run.agent, self._ledger.path)
-        wanted = run.pinned or (run.configured and run.configured.agent.fingerprint)
-        for agent in namesakes if len(namesakes) > 1 else ():
-            with contextlib.suppress(InvalidInput):
-                current = run.pinned or registry.is_kept is None or registry.is_kept(agent)
-                if current and agent._definition().spec.fingerprint == wanted:
-                    return agent
-        return None
+    def is_busy(self, line: Line, run: Run, within: float | None = None) -> bool:
+        """Whether something will happen in it by itself, now or `within` some seconds."""
+        if run.ended or run.paused or line.id in self.lacking or not self.runs(line.id):
+            return any(step.id in self.attempts.flights for step in run.open.values())
+        if line.head is not run:
+            return line.head is not None and self.is_busy(line, line.head, within)
+        if (run.flow and self.replays.is_working(line, run)) or not (run.open or run.doubts):
+            return True
+        until = self.alarms.clock() + (self.soon if within is None else within)
+        for step in run.open.values():
+            if step.kind in WAITS:
+                # Only a person's signal can be waited for in vain.
+                busy = step.due is not None and step.due <= until
+                busy &= within is None or step.kind == "sleep"
+            elif below := [c for c in children.children_of(self._ledger, step) if not c.run.ended]:
+                busy = any(self.is_busy(child.line, child.run, within) for child in below)
+                busy |= not (step.child or any(self.runs(child.line.id) for child in below))
+            else:
+                busy = step.status != "waiting"
+            if busy or run.rollback:
+                return busy
+        return False
 
     # Acting.
 
     def advance(self) -> None:
-        while self._dirty:
+        while self._dirty or self.replays.admit() or self.batches.admit():
             session = next(iter(self._dirty))
             del self._dirty[session]
             if session not in self.driven:
@@ -135,115 +128,154 @@ class Scheduler:
                 self._leave(session)
                 continue
             line = self._ledger.line(session)
+            first = line.latest
             while (line.head or line.summary) and line.latest and self._step(line, line.latest):
                 pass
-            if line.head is None or line.head.ended:
-                self.wake(self._ledger.entry(session).created.owner or "")
+            self._stirred.discard(session)
+            for run in {run.id: run for run in (first, line.latest) if run}.values():
+                self._let_go(line, run)
+            for run_id, owner in list(self._followers.get(session, {}).items()):
+                if run_id not in line.runs or line.runs[run_id].ended:
+                    del self._followers[session][run_id]
+                    self.wake(owner)
             if line.summary is None and (line.head is None or session in self._only_summary):
                 self._leave(session)
 
+    def _let_go(self, line: Line, run: Run) -> None:
+        """Of the threads and the place in a batch that a run and its owners do not need now."""
+        if run.flow and (run.ended or run.paused):
+            self.replays.drop(line.id)
+        batched = line.id in self._ledger.catalog.batches
+        if not (run.flow or run.owner or batched):
+            return
+        above = [place[:2] for place in children.owners(self._ledger, line, run)]
+        item = self.batches.item_of(line, run)
+        if item is None and batched:
+            item = self.batches.item_of(line, next(iter(line.runs.values())))
+        if item:
+            self.batches.observe(item[0], item[1:], run, self.alarms.clock())
+        for home, each in [(line, run), *above]:
+            if self.is_busy(home, each):
+                break
+            self.replays.rest(home, each)
+        if item and not self._needs_place(*item):
+            self.batches.leave(item[0], item[1].id)
+
+    def _needs_place(self, pace: Pace, line: Line, run: Run) -> bool:
+        if pace.halt and line.id in pace.active:
+            runs = [(line, run), *(child[:2] for child in children.descendants(self._ledger, run))]
+            return any(self._is_calling(*each) for each in runs)
+        return self.is_busy(line, run)
+
+    def _is_calling(self, line: Line, run: Run) -> bool:
+        flights = self.attempts.flights
+        working = bool(run.flow and not run.ended) and self.replays.is_working(line, run)
+        return working or any(step.id in flights and not step.called for step in run.open.values())
+
     def _leave(self, session: str) -> None:
-        self.driven.discard(session)
-        self._only_summary.discard(session)
+        for sessions in (self.driven, self._only_summary, self._held, self._stirred):
+            sessions.discard(session)
         self.lacking.pop(session, None)
+        self._followers.pop(session, None)
         self.verdicts.forget(session)
-        self._bindings.pop(session, None)
+        self.bindings.forget(session)
+        self.replays.drop(session)
 
     def _step(self, line: Line, run: Run) -> bool:
         """Plan once and act on it. Returns whether planning again could bring more."""
         source = self.agent_of(line, run)
         self.lacking.pop(line.id, None)
-        if self._is_held(line):
-            return False
         try:
             agent = source._definition() if source else None
         except InvalidInput as error:
             self.lacking[line.id] = str(error)
             return False
+        if self._is_held(line, run, agent):
+            self._held.add(line.id)
+            return False
         if not run.open:
             self.verdicts.forget(line.id)
-        progress = False
-        world, before = self._world(line, run, agent), (run.ended, run.paused)
-        for action in plan(line, world, only_summary=line.id in self._only_summary):
+        progress, here = False, Situation(self._engine, line, run, agent)
+        before = (run.ended, run.paused)
+        for action in plan(line, here.world(), only_summary=line.id in self._only_summary):
             # Once the run has stopped, nothing more may start or stop it again.
             if (run.ended, run.paused) == before or isinstance(action, e.StepPlanned | e.StepEnded):
-                progress |= self._perform(action, line, run, agent)
+                progress |= self._perform(action, here)
         return progress
 
-    def _is_held(self, line: Line) -> bool:
-        """A subagent starts nothing while a run that it works for is paused, or out of budget."""
-        for owner in children.owners(self._ledger, line):
+    def _is_held(self, line: Line, run: Run, agent: Definition | None) -> bool:
+        """A child starts nothing while a run that it works for is paused, or out of budget."""
+        for owner in children.owners(self._ledger, line, run) if run.owner else ():
             if owner.run.paused or owner.run.ended:
                 return True
-            source = self.agent_of(owner.line, owner.run)
-            spent = functools.partial(children.usage_of, self._ledger, owner.run)
+            source = None if owner.run.flow else self.agent_of(owner.line, owner.run)
+            spent = functools.partial(children.usage_of, self._ledger, owner.line, owner.run)
             with contextlib.suppress(InvalidInput):
                 if source and budgets.over_budget(owner.run, source._definition().spec, spent):
                     self.wake(owner.line.id)
                     return True
-        return False
+        if (item := self.batches.item_of(line, run)) is None or item[2].rollback:
+            return False
+        pace = item[0]
+        if agent and item[2] is run and not (run.ended or run.paused):
+            changed = agent.spec.fingerprint != pace.config.fingerprint
+            if pace.changed and not changed:
+                self.wake_all()
+            pace.changed = changed
+        self.batches.observe(pace, item[1:], run, self.alarms.clock())
+        return not self.batches.enter(*item)
 
-    def _world(self, line: Line, run: Run, agent: Definition | None) -> World:
-        def verdict(step: Step) -> Verdict | None:
-            return self.verdicts.get(line.id, step, agent.tools[step.name]) if agent else None
-
-        def is_allowed(tool: str) -> bool:
-            lines = [line, *(owner.line for owner in children.owners(ledger, line))]
-            return any(tool in each.allowed and tool in ledger.allowed(each) for each in lines)
-
-        def child(step: Step) -> tuple[Run | None, Usage]:
-            found = children.child_of(ledger, step)
-            return (found.run, children.usage_of(ledger, found.run)) if found else (None, NOTHING)
-
-        ledger = self._ledger
-        return World(
-            now=time.time(),
-            agent=agent.spec if agent else None,
-            fate=self._ledger.fate,
-            in_flight=lambda step: step.id in self.attempts.flights,
-            verdict=verdict,
-            started_elsewhere=lambda step: children.started_elsewhere(ledger, line, run, step),
-            read_answer=agent.read_answer if agent else str,
-            transcript=lambda: ledger.transcript(line),
-            is_here=ledger.is_here,
-            is_allowed=is_allowed,
-            spent=lambda: children.usage_of(ledger, run),
-            child=child,
-        )
-
-    def _perform(self, action: Action, line: Line, run: Run, agent: Definition | None) -> bool:
+    def _perform(self, action: Action, here: Situation) -> bool:
+        line, run, agent = here.line, here.run, here.agent
         match action:
             case e.Event():
-                self._ledger.write(line.id, action)
+                if agent and run.flow and run.configured is None:
+                    self.attempts.configure(line, run, agent)
+                endings.write(self._engine, line, action)
                 return True
             case Start(step) if agent and (step.approved or not self.draining):
-                return self._start(line, run, step, agent)
-            case Examine(step) if agent:
-                return self.verdicts.examine(line.id, step, agent.tools[step.name])
+                return self._start(here, step, agent)
+            case Examine(step) if tool := here.tool(step):
+                return self.verdicts.examine(line.id, step, tool)
             case Follow(step) if agent:
-                self._follow(step, agent)
+                self._follow(here, step)
+            case Replay() if agent and agent.program:
+                self.replays.start(line, run, agent.program)
+            case Deliver(step):
+                kind = self.replays.bound(line, run, step.key)
+                mailbox.deliver(self._ledger, line, run, step, kind)
+                return True
             case WakeAt(when):
-                self._set_alarm(line.id, when)
+                self.alarms.set(line.id, when)
             case Lacks(reason):
                 self.lacking[line.id] = reason
         return False
 
-    def _start(self, line: Line, run: Run, step: Step, agent: Definition) -> bool:
-        if step.kind != "tool":
-            self.attempts.start_model(line, run, step, agent)
+    def _start(self, here: Situation, step: Step, agent: Definition) -> bool:
+        line, run = here.line, here.run
+        if rollback.is_of_a_child(step):
+            delegation.start_rollback(self._engine, line, run, step)
+            return True
+        if step.kind in CHILDREN:
+            delegation.start(self._engine, line, run, step, step.kind, step.name)
+            return True
+        if step.kind not in ACTS:
+            if self._may_ask_model(line, run, step):
+                self.attempts.start_model(line, run, step, agent)
             return False
-        verdict = self.verdicts.get(line.id, step, agent.tools[step.name])
-        assert verdict is not None, "plan starts no tool without a verdict"
-        if delegate := agent.tools[step.name].delegate:
-            self._delegate(line, run, step, agent, verdict, delegate)
+        tool, verdict = here.tool(step), here.verdict(step)
+        assert tool and verdict, "plan starts no tool without a verdict"
+        if step.kind == "tool" and tool.delegate:
+            self.attempts.configure(line, run, agent)
+            delegation.start(self._engine, line, run, step, "agent", tool.delegate.name)
             return True
         try:
-            started = self.attempts.start_tool(line, run, step, agent, verdict)
+            started = self.attempts.start_tool(line, run, step, agent, tool, verdict)
         except DocumentError as error:
             failed = e.RunEnded(run=run.id, status="failed", reason=str(error), resumable=True)
             self._ledger.write(line.id, failed)
             return False
-        if started and agent.spec.tools[step.name].replay != "safe":
+        if started and tool.spec.replay != "safe":
             # A gate that is open on a related line now has something to warn of.
             sessions = self._ledger.catalog.sessions
             family = sessions[line.id].created.family
@@ -252,35 +284,29 @@ class Scheduler:
                     self.wake(other)
         return False
 
-    def _delegate(
-        self, line: Line, run: Run, step: Step, agent: Definition, verdict: Verdict, to: AgentSource
-    ) -> None:
-        """The intent and the child share a commit, so after a crash there is one child, or none."""
-        ledger = self._ledger
-        if len([*children.owners(ledger, line)]) >= MAX_DEPTH:
-            error = f"Subagents go at most {MAX_DEPTH} deep. Do the task yourself."
-            ledger.write(line.id, e.StepEnded(step=step.number, status="failed", error=error))
-            return
-        session, child_run = secrets.token_hex(8), secrets.token_hex(8)
-        self.attempts.configure(line, run, agent)
-        ledger.write(line.id, intent_of(step, "safe", verdict, session))
-        children.create(ledger, session, child_run, line, step, to.name)
+    def _may_ask_model(self, line: Line, run: Run, step: Step) -> bool:
+        if (item := self.batches.item_of(line, run)) is None:
+            return True
+        pace = item[0]
+        if pace.halt:
+            self._held.add(line.id)
+            return False
+        if pace.quiet_until > self.alarms.clock():
+            self.alarms.set(line.id, pace.quiet_until)
+            return False
+        return self.batches.may_call(pace, line.id, step)
 
-    def _follow(self, step: Step, agent: Definition) -> None:
-        if child := children.child_of(self._ledger, step):
-            tool = agent.tools.get(step.name)
-            if delegate := tool and tool.delegate:
-                self.bind(child.line.id, child.run.id, delegate, 0, pinned=True)
-            if self.runs(child.line.id):
-                self.wake(child.line.id)
-            else:
-                self.drive(child.line.id)
-
-    def _set_alarm(self, session: str, when: float) -> None:
-        def ring() -> None:
-            self._alarms.discard((session, when))
-            self._wake_soon(session)
-
-        if (session, when) not in self._alarms:
-            self._alarms.add((session, when))
-            self._loop.later(when - time.time(), ring)
+    def _follow(self, here: Situation, step: Step) -> None:
+        stirred = here.line.id in self._stirred
+        for line, run, _ in children.children_of(self._ledger, step):
+            followed = self._followers.get(line.id, {}).get(run.id) == here.line.id
+            if followed and not (stirred or line.id in self._held or line.id in self.lacking):
+                continue
+            self._held.discard(line.id)
+            if step.child:
+                self._followers.setdefault(line.id, {})[run.id] = here.line.id
+                if delegate := here.delegate(step):
+                    self.bind(line.id, run.id, delegate, 0, pinned=True)
+            # The code that started any other child takes it up again, with its own agent.
+            if step.child or self.runs(line.id):
+                self.drive(line.id)

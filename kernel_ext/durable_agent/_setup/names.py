@@ -23,6 +23,7 @@ _CHANGING = re.compile(
 """Methods that change their object, whether or not their result is used."""
 _LOOKING = re.compile(
     r"run|start|resume|wait|pause|cancel|approve|deny|fork|archive|sql|close|head|tail|info|show"
+    r"|map|signal|resolve|rollback|retry_failed|df"
     r"|describe|plot|hist|debug|warning|error|(to|print|get|read|write|is)(_\w+)?"
 )
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -128,16 +129,18 @@ class _Reader(ast.NodeVisitor):
             for part in filter(None, [*node.decorator_list, node.returns]):
                 self.visit(part)
             self.names.binds.add(node.name)
-            if any(self._is_tool(decorator) for decorator in node.decorator_list):
+            made = {*map(self._ours, node.decorator_list)}
+            self.names.builds_agent |= "workflow" in made
+            if made & {"tool", "task", "workflow"}:
                 # A cell that tries a tool out has its effects, and must not pass for set-up.
                 inner.names.changes, inner.names.calls = set(), set()
                 inner.names.changes_given = False
         self._defer(inner.names, own)
         self._defer(inner.names.when_called, own)
 
-    def _is_tool(self, decorator: ast.expr) -> bool:
+    def _ours(self, decorator: ast.expr) -> str:
         function = decorator.func if isinstance(decorator, ast.Call) else decorator
-        return dotted(function, self._imports) in ("tool", "durable_agent.tool")
+        return dotted(function, self._imports).removeprefix("durable_agent.")
 
     def _note(self, node: ast.AST) -> None:
         names = self.names

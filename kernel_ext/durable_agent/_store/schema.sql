@@ -63,7 +63,7 @@ SELECT s.name AS session, e.stream, e.seq, e.written_at, e.epoch, e.type, e.step
 FROM _events e LEFT JOIN _sessions s ON s.id = e.stream AND NOT s.archived
 ORDER BY e.pos;
 
-CREATE VIEW steps AS
+CREATE VIEW _steps AS
 WITH h AS (
     -- A fork plans open calls afresh, so a step's gates and attempts count only in its home:
     -- the stream that first ended it, or else the session itself.
@@ -76,6 +76,7 @@ WITH h AS (
     SELECT id, session, step,
            any_value(data) FILTER (type = 'step.planned') AS planned,
            any_value(value) FILTER (type = 'step.planned') AS proposed,
+           min(written_at) AS planned_at,
            arg_max_null(value, seq) FILTER (at_home AND type LIKE 'gate.%') AS edited,
            arg_max(data ->> 'name', seq) FILTER (type = 'step.started') AS started_as,
            count(*) FILTER (at_home AND type = 'step.started') AS attempts,
@@ -99,7 +100,7 @@ SELECT session,
        planned ->> 'kind' AS kind,
        coalesce(started_as, planned ->> 'name') AS name,
        CASE WHEN outcome IS NOT NULL THEN outcome ->> 'status'
-            WHEN latest = 'gate.opened' THEN 'waiting'
+            WHEN latest = 'gate.opened' OR (planned ->> 'kind') IN ('sleep', 'signal') THEN 'waiting'
             WHEN latest = 'step.started' THEN 'running'
             WHEN latest = 'attempt.failed' AND (failure ->> 'retry_at') IS NULL THEN 'failed'
             ELSE 'planned' END AS status,
@@ -109,12 +110,16 @@ SELECT session,
             WHEN latest = 'attempt.failed' THEN failure ->> 'error' END AS error,
        attempts,
        CASE WHEN (planned ->> 'kind') IN ('prompt', 'steer', 'reset') THEN ended_at
+            WHEN (planned ->> 'kind') IN ('sleep', 'signal', 'value') THEN planned_at
             ELSE started_at END AS started_at,
        ended_at,
        CASE WHEN counted THEN coalesce(input_tokens, 0)::BIGINT END AS input_tokens,
        CASE WHEN counted THEN coalesce(output_tokens, 0)::BIGINT END AS output_tokens,
-       coalesce(ended_in <> id, false) AS inherited
-FROM s ORDER BY session, step;
+       coalesce(ended_in <> id, false) AS inherited,
+       (planned ->> 'again')::INTEGER AS again
+FROM s;
+
+CREATE VIEW steps AS SELECT * EXCLUDE (again) FROM _steps ORDER BY session, step;
 
 CREATE VIEW runs AS
 WITH r AS (
@@ -126,16 +131,23 @@ WITH r AS (
            min(written_at) AS requested_at,
            arg_max(value ->> 'name', seq) FILTER (type = 'run.configured') AS ran_as,
            arg_max({type: type, data: data, value: value, written_at: written_at}, seq)
-               FILTER (type IN ('run.paused', 'run.resumed', 'run.ended')) AS latest
-    FROM _history WHERE type LIKE 'run.%' GROUP BY id, session, data ->> 'run'
+               FILTER (type IN ('run.paused', 'run.resumed', 'run.ended', 'rollback.begun'))
+               AS latest,
+           bool_or(type = 'rollback.begun') AS rolled_back
+    FROM _history WHERE type LIKE 'run.%' OR type = 'rollback.begun'
+    GROUP BY id, session, data ->> 'run'
 ), s AS (
     SELECT session, run,
            count(*) AS steps,
-           bool_or(status = 'waiting') AS waiting,
-           arg_min(output, step) AS prompt,
+           bool_or(status = 'waiting' AND kind NOT IN ('sleep', 'signal'))
+               OR bool_and(kind IN ('sleep', 'signal'))
+                  FILTER (ended_at IS NULL AND kind <> 'summary') AS waiting,
+           NOT list_has_all(list(again), coalesce(
+               list(step) FILTER (kind = 'task' AND status = 'interrupted'), [])) AS in_doubt,
+           arg_max(output, step) FILTER (kind = 'prompt') AS prompt,
            sum(input_tokens) AS input_tokens,
            sum(output_tokens) AS output_tokens
-    FROM steps GROUP BY session, run
+    FROM _steps GROUP BY session, run
 )
 SELECT session, run,
        coalesce(ran_as, requested ->> 'agent') AS agent,
@@ -143,7 +155,7 @@ SELECT session, run,
        CASE WHEN latest.type = 'run.ended' THEN latest.data ->> 'status'
             WHEN latest.type = 'run.paused' THEN 'paused'
             WHEN s.steps IS NULL THEN 'queued'
-            WHEN waiting THEN 'waiting'
+            WHEN waiting OR (in_doubt AND NOT rolled_back) THEN 'waiting'
             ELSE 'running' END AS status,
        latest.data ->> 'reason' AS reason,
        latest.value AS output,

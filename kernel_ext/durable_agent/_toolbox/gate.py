@@ -2,14 +2,13 @@
 
 from .._core.data import Json
 from .._runtime.calls import current_flight
-from .._runtime.engine import engine_for
 
 
 def shown_at_gate() -> dict[str, Json] | None:
     """The stored preview of the call in progress, which an earlier process may have made."""
     flight = current_flight.get()
-    if flight is None or flight.journal is None:
+    if flight is None or flight.engine is None:
         return None
-    engine = engine_for(flight.journal)
+    engine = flight.engine
     gate = engine.loop.read(lambda: engine.ledger.line(flight.session).step(flight.step).gate)
     return gate.preview if gate else None

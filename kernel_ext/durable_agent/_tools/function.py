@@ -5,20 +5,23 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeGuard, TypeVar, cast, overload
 
 from pydantic import ValidationError
 
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
 from .._core.settings import Replay, ToolSpec
+from .caller import Caller, caller_of
 from .context import Context
 from .document import Document
 from .global_names import Globals, globals_used
 from .interface import BadArguments
-from .signature import OWN_DEFAULT, named_by, read_signature, underlying
-from .values import explain
+from .inverse import Inverse
+from .signature import OWN_DEFAULT, named_by, read_signature, result_hint, underlying
+from .typed import ANYTHING, Arguments, Typed
+from .values import explain, to_data
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,7 +32,9 @@ DEFAULT_RETRIES = 3
 
 
 class FunctionTool(Generic[P, R]):
-    """What `@tool` returns. Calling it calls the function, with no journal and no gate."""
+    """What `@tool` returns. Outside a workflow, calling it calls the function and no more."""
+
+    noun = "tool"
 
     def __init__(
         self,
@@ -43,22 +48,24 @@ class FunctionTool(Generic[P, R]):
         scope: Mapping[str, Any] | None = None,
         preview: Callable[[dict[str, Any]], dict[str, Json]] | None = None,
         lost_on_restart: str | None = None,
+        undo: Callable[..., Any] | None = None,
     ) -> None:
         if isinstance(function, FunctionTool):
             function = function._function
         if not callable(function):
             raise InvalidInput(
-                f"A tool must be a function, not {function!r}. "
-                'Options go by name, as in @tool(replay="safe").'
+                f"A {self.noun} must be a function, not {function!r}. "
+                f'Options go by name, as in @{self.noun}(replay="safe").'
             )
         functools.update_wrapper(self, function, updated=())
         self._function: Callable[..., R] = function
         self._source = underlying(function)
         name = name or getattr(function, "__name__", None) or named_by(function).__name__
-        _check_options(name, replay, needs_approval, timeout, retries)
+        _check_options(self.noun, name, replay, needs_approval, timeout, retries)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidInput(f"The tool {name!r} is a generator. Make it return its result.")
-        self._signature = read_signature(function, name, scope or {})
+            raise InvalidInput(f"The {self.noun} {name!r} is a generator. Make it return a result.")
+        self._signature = read_signature(function, name, scope or {}, self.noun)
+        self._scope = scope or {}
         self._successor: FunctionTool[..., Any] | None = None
         self.needs_approval = replay != "safe" if needs_approval is None else needs_approval
         self.preview = preview
@@ -73,20 +80,44 @@ class FunctionTool(Generic[P, R]):
             timeout=timeout,
             lost_on_restart=lost_on_restart,
         )
+        self.arguments = Arguments(name, self._signature)
+        self.undo = None if undo is None else Inverse(undo, self)
+
+    @functools.cached_property
+    def result(self) -> Typed:
+        """How its results come back to a workflow, or to its undo."""
+        try:
+            return Typed(result_hint(self._function, self._scope))
+        except Exception:
+            return ANYTHING
+
+    def store(self, value: object) -> Json:
+        return self.result.dump(value) if self.undo else to_data(value)
 
     @property
     def delegate(self) -> Any:
         return None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._function(*args, **kwargs)
+        caller = caller_of(self, self.spec.name)
+        if caller is None:
+            return self._function(*args, **kwargs)
+        if self.is_async:
+            return cast(R, self._ask(caller, args, kwargs))
+        return cast(R, caller.ask_for(self, args, kwargs).result())
+
+    async def _ask(self, caller: Caller, args: Sequence[object], kwargs: dict[str, Any]) -> Any:
+        return await caller.ask_for(self, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
         """In a class, a tool binds as its function would."""
         if instance is None or not inspect.isfunction(self._function):
             return self
-        return FunctionTool(
+        undo: Any = self.undo.given if self.undo else None
+        return type(self)(
             self._function.__get__(instance, owner),
+            scope=self._scope,
+            undo=undo.__get__(instance, owner) if _is_method(undo, self._function) else undo,
             replay=self.spec.replay,
             needs_approval=self.needs_approval,
             timeout=self.spec.timeout,
@@ -99,7 +130,7 @@ class FunctionTool(Generic[P, R]):
         if callable(self.needs_approval):
             policy = "may need approval"
         arguments = ", ".join(self.spec.parameters["properties"])
-        return f"<tool {self.spec.name}({arguments}): replay={self.spec.replay!r}, {policy}>"
+        return f"<{self.noun} {self.spec.name}({arguments}): replay={self.spec.replay!r}, {policy}>"
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         model = self._signature.arguments
@@ -124,7 +155,8 @@ class FunctionTool(Generic[P, R]):
         return self._function(*positional, **values)
 
     def globals_used(self) -> Globals:
-        return globals_used(self._source)
+        own = globals_used(self._source)
+        return own | self.undo.globals_used() if self.undo else own
 
     def latest(self) -> "FunctionTool[..., Any]":
         """Follow the function's own name in the notebook, so that re-running its cell is enough."""
@@ -144,12 +176,20 @@ class FunctionTool(Generic[P, R]):
         return self._successor
 
 
+def _is_method(undo: Any, beside: Any) -> TypeGuard[Any]:
+    """Whether the two were defined in one class."""
+    homes = [getattr(f, "__qualname__", "").rpartition(".")[0] for f in (undo, beside)]
+    return homes[0] == homes[1] != "" and hasattr(undo, "__get__")
+
+
 def _check_options(
-    name: str, replay: object, needs_approval: object, timeout: object, retries: object
+    noun: str, name: str, replay: object, needs_approval: object, timeout: object, retries: object
 ) -> None:
     problem = None
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+    if noun == "tool" and not (isinstance(name, str) and re.fullmatch(r"(?a)[\w-]{1,64}", name)):
         problem = "models take names of 1 to 64 ASCII letters, digits, _ and -. Pass name=."
+    elif not (isinstance(name, str) and re.fullmatch(r"\S.{0,99}", name)):
+        problem = "a name is a line of 1 to 100 characters. Pass name=."
     elif replay not in ("never", "safe"):
         problem = f'replay is "never" or "safe", not {replay!r}.'
     elif not (needs_approval is None or type(needs_approval) is bool or callable(needs_approval)):
@@ -161,7 +201,7 @@ def _check_options(
     elif retries and replay != "safe":
         problem = 'retries would repeat an unsafe call. Drop them, or declare replay="safe".'
     if problem:
-        raise InvalidInput(f"The tool {name!r}: {problem}")
+        raise InvalidInput(f"The {noun} {name!r}: {problem}")
 
 
 @overload
@@ -174,6 +214,7 @@ def tool(
     timeout: float | None = None,
     retries: int | None = None,
     name: str | None = None,
+    undo: Callable[..., Any] | None = None,
 ) -> FunctionTool[P, R]: ...
 
 
@@ -185,6 +226,7 @@ def tool(
     timeout: float | None = None,
     retries: int | None = None,
     name: str | None = None,
+    undo: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 
 
@@ -197,6 +239,7 @@ def tool(
     timeout: float | None = None,
     retries: int | None = None,
     name: str | None = None,
+    undo: Callable[..., Any] | None = None,
 ) -> FunctionTool[P, R] | Callable[[Callable[P, R]], FunctionTool[P, R]]:
     """Make a sync or async function a tool. Its type hints and docstring become its schema.
 
@@ -207,6 +250,7 @@ def tool(
         timeout: Seconds after which an attempt is given up.
         retries: Further attempts after an error. Safe tools get 3; unsafe tools can have none.
         name: What the model calls it. The function's name by default.
+        undo: What a rollback calls, with the result and then the arguments.
     """
     scope = sys._getframe(1).f_locals
 
@@ -219,6 +263,7 @@ def tool(
             retries=retries,
             name=name,
             scope=scope,
+            undo=undo,
         )
 
     return make if function is None else make(function)

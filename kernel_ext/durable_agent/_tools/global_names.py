@@ -1,5 +1,6 @@
 """Which globals a tool depends on. After a restart they may be missing, or not what they were."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -15,6 +16,10 @@ class Globals:
     """Numbers, text, paths and tuples of those, that are read."""
     written: set[str] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
+
+    def __or__(self, other: "Globals") -> "Globals":
+        missing = [*self.missing, *other.missing]
+        return Globals(self.simple | other.simple, self.written | other.written, missing)
 
 
 def globals_used(function: object) -> Globals:
@@ -40,6 +45,23 @@ def globals_used(function: object) -> Globals:
     missing = [name for name in needed if name not in values and name not in function.__builtins__]
     simple = {name: value for name, value in values.items() if _is_simple(value)}
     return Globals(simple, written, missing)
+
+
+def objects_named(function: FunctionType) -> list[object]:
+    """What its globals and its closure hold, and those of the module's functions that it names."""
+    found: dict[int, object] = {}
+    functions = [function]
+    for each in functions:
+        values = [each.__globals__.get(name) for name in sorted(_names(each.__code__)[0])]
+        for cell in each.__closure__ or ():
+            with contextlib.suppress(ValueError):  # not assigned yet
+                values.append(cell.cell_contents)
+        for value in values:
+            is_own = isinstance(value, FunctionType) and value.__globals__ is function.__globals__
+            if is_own and value not in functions:
+                functions.append(value)  # type: ignore[arg-type]
+            found[id(value)] = value
+    return list(found.values())
 
 
 @functools.lru_cache(maxsize=1024)

@@ -37,6 +37,10 @@ class Tool(Protocol):
     def delegate(self) -> Any:
         """The agent that takes its calls, in a child session. None for any other tool."""
 
+    @property
+    def undo(self) -> "Tool | None":
+        """Takes the `result` and the `arguments` of a finished call."""
+
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         """Convert the arguments and fill in defaults, or raise `BadArguments`."""
 
@@ -44,6 +48,9 @@ class Tool(Protocol):
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> Any:
         """The result, or an awaitable of it. `arguments` are the journal's, and are left alone."""
+
+    def store(self, value: object) -> Json:
+        """A result as the journal holds it. This never fails."""
 
     def globals_used(self) -> Globals: ...
 

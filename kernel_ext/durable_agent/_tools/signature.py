@@ -1,5 +1,6 @@
 """A function's parameters as a JSON schema, from its type hints and docstring."""
 
+import contextlib
 import functools
 import inspect
 import types
@@ -36,6 +37,9 @@ class Signature:
     """Parameters that cannot be passed by name."""
     defaults: dict[str, Any]
     """The function's own objects, which pydantic would copy."""
+    parameters: list[inspect.Parameter]
+    hints: dict[str, Any]
+    """Of the parameters that a caller fills in."""
 
 
 class _Plain(GenerateJsonSchema):
@@ -64,11 +68,13 @@ def named_by(function: Callable[..., Any]) -> Any:
     return source if inspect.isroutine(inner) or isinstance(inner, type) else type(inner)
 
 
-def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, Any]) -> Signature:
+def read_signature(
+    function: Callable[..., Any], name: str, scope: Mapping[str, Any], noun: str = "tool"
+) -> Signature:
     """`scope` has the local names that hints in quotes may refer to."""
 
     def refuse(why: str) -> InvalidInput:
-        return InvalidInput(f"The tool {name!r} has no usable schema: {why}")
+        return InvalidInput(f"The {noun} {name!r} has no usable schema: {why}")
 
     try:
         parameters = inspect.signature(function).parameters
@@ -85,14 +91,15 @@ def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, 
     documents: dict[str, type[Document]] = {}
     contexts: list[str] = []
     defaults: dict[str, Any] = {}
+    hints: dict[str, Any] = {}
     for parameter in parameters.values():
         label = parameter.name
         if label in bound:
             continue
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            raise refuse(f"a model cannot fill in `{parameter}`. Name each parameter.")
+            raise refuse(f"`{parameter}` cannot be filled in from JSON. Name each parameter.")
         try:
-            hint = _hint(parameter, source, scope)
+            hint = _hint(parameter.annotation, source, scope)
         except Exception as error:
             raise refuse(f"the type of {label!r} is unknown ({error}). Define it first.") from None
         if _bare(hint) is Context:
@@ -101,7 +108,7 @@ def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, 
             documents[label] = _bare(hint)
         else:
             fields[f"argument_{len(fields)}"] = _field(parameter, hint, described.get(label))
-            default = parameter.default
+            default, hints[label] = parameter.default, hint
             if default is not parameter.empty and not isinstance(default, FieldInfo):
                 defaults[label] = default
 
@@ -111,13 +118,29 @@ def read_signature(function: Callable[..., Any], name: str, scope: Mapping[str, 
         raise refuse(_misfit(_culprit(fields), error)) from None
     positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
     description = (doc.description or "").strip()
-    return Signature(description, schema, arguments, documents, contexts, positional, defaults)
+    visible = [parameters[label] for label in hints]
+    return Signature(
+        description, schema, arguments, documents, contexts, positional, defaults, visible, hints
+    )
 
 
-def _hint(parameter: inspect.Parameter, source: Any, scope: Mapping[str, Any]) -> Any:
-    if parameter.annotation is parameter.empty:
+def result_hint(function: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
+    return _hint(inspect.signature(function).return_annotation, underlying(function), scope)
+
+
+def injected(function: Callable[..., Any], scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that take a `Context` or a document, with their types."""
+    found = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        with contextlib.suppress(NameError):
+            found[name] = _bare(_hint(parameter.annotation, underlying(function), scope))
+    return {name: kind for name, kind in found.items() if kind is Context or is_document(kind)}
+
+
+def _hint(annotation: Any, source: Any, scope: Mapping[str, Any]) -> Any:
+    if annotation is inspect.Parameter.empty:
         return Any
-    holder = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
     names = getattr(source, "__globals__", {})
     return typing.get_type_hints(holder, names, dict(scope), include_extras=True)["hint"]
 
@@ -172,7 +195,7 @@ def _misfit(culprit: str, error: Exception) -> str:
     if error.code == "typed-dict-version":
         return f"before Python 3.12, {culprit} needs the TypedDict of typing_extensions."
     return (
-        f"a model can only send JSON, which does not fit {culprit}. Use types such as "
+        f"arguments travel as JSON, which does not fit {culprit}. Use types such as "
         "str, int, list, dict or a pydantic model, and look objects up inside."
     )
 

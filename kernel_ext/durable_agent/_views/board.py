@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._api import host
-from .._api.replacements import as_result
+from .._api.replacements import as_result, kind_of_result
 from .._api.run import Run
 from .._api.session import UNCHANGED, Session
 from .._api.step import Step
@@ -16,6 +16,7 @@ from .._core.state import Line
 from .._runtime import allowances, children, commands, forks, interjections, prompts
 from .._runtime.agents import registry
 from .._runtime.lines import checked_prompt
+from . import asks
 from .picture import ROWS, Asked, Panel
 from .rows import Drawn, editable
 
@@ -68,6 +69,11 @@ class Board:
                 session.approve(_step(session, step), arguments)
             case {"type": "deny", "step": step, "reason": reason}:
                 session.deny(_step(session, step), reason)
+            case {"type": "resolve", "step": step, "output": text}:
+                given = {"rerun": True} if text is None else {"output": asks.result_from(text)}
+                session.resolve(_step(session, step), **given)
+            case {"type": "signal", "step": step, "values": dict(values)}:
+                _signal(_step(session, step), values)
             case {"type": "allow", "step": step}:
                 _allow(session, _step(session, step))
             case {"type": "revoke", "tool": tool}:
@@ -109,8 +115,9 @@ class Board:
         if text is not None and text != shown:
             output = _parse(text, "The result is") if form == "json" else text
         replace = output is not UNCHANGED
+        kind = session._read(lambda line: kind_of_result(line, line.step(step.number)))
         wanted = forks.Fork(
-            Click(), 0, replace=replace, output=as_result(step.kind, output) if replace else None
+            Click(), 0, replace=replace, output=as_result(kind, output) if replace else None
         )
         made = session._call(
             lambda line: forks.fork(panel.engine, line, line.step(step.number), wanted)
@@ -152,6 +159,15 @@ def _step(session: Session, step_id: object) -> Step:
     return session._read(find)
 
 
+def _signal(step: Step, values: dict[str, str]) -> None:
+    """However often the button is pressed, this wait gets one signal, and no later wait any."""
+    value = step._read(lambda stored: asks.signal_from(stored.schema or {}, values))
+    if step.status == "waiting":
+        step.session.signal(step.name, value, request_id=f"form/{step.id}")
+    elif step.status != "done" or step.output != value:
+        raise InvalidInput(f"Step {step.number} no longer waits for a signal. Nothing was sent.")
+
+
 def _allow(session: Session, step: Step) -> None:
     """In the top session, since a subagent's own lasts for only one task."""
     engine, tool = session._engine, step.name
@@ -167,6 +183,7 @@ def _follow_up(panel: Panel, line: Line, text: str) -> None:
     engine = panel.engine
     # By its name alone, an archived session's prompt would go to whichever has that name now.
     commands.require_live(engine, line)
+    interjections.require_agent(line)
     last = next(reversed(line.runs.values()), None)
     if last is None:
         raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")

@@ -4,9 +4,9 @@ import itertools
 from dataclasses import dataclass
 
 from .._core.data import Json, as_text, encode, shorten
+from .._core.figures import dollars
 from .._core.state import Line, Step
 from .._runtime.engine import Engine
-from .figures import dollars
 from .overview import status_of, usage_of
 from .rows import Drawn
 

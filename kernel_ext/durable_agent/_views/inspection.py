@@ -7,7 +7,7 @@ from dataclasses import asdict
 from .._core import compaction
 from .._core.data import digest, encode
 from .._core.errors import NotFound
-from .._core.state import SAID, Line, Step
+from .._core.state import NO_INTENT, SAID, WAITS, Line, Step
 from .._core.transcript import digest_of
 from .._models.chat_wire import request_body
 from .._models.interface import Request
@@ -43,6 +43,8 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
         spans.append(span(step.opened_at, decided, "gate", "At the gate"))
     if step.kind in SAID and step.ended_at:
         spans.append(span(step.ended_at, step.ended_at, "done", "Sent"))
+    if step.kind in WAITS:
+        spans.append(span(step.planned_at, step.ended_at, "gate", "Waiting"))
     for attempt in step.attempts:
         result, end = draw_attempt(step, attempt, orphan)["result"], attempt.ended_at
         if result == "cut off":
@@ -55,7 +57,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
         "kind": step.kind,
         "name": step.name,
         "status": step.status,
-        "intent": bool(step.attempts) or step.kind in SAID,
+        "intent": bool(step.attempts) or step.kind in NO_INTENT,
         "summary": summary_of(step)[:80],
         "spans": spans,
     }

@@ -17,7 +17,7 @@ def status_of(engine: Engine, line: Line) -> str:
 
 
 def usage_of(engine: Engine, line: Line) -> Usage:
-    return line.usage + children.in_progress(engine.ledger, line.head)
+    return line.usage + children.in_progress(engine.ledger, line, line.head)
 
 
 def sessions(engine: Engine) -> list[Drawn]:
@@ -73,10 +73,11 @@ def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
 
 def unfinished(engine: Engine) -> list[tuple[Line, Run]]:
     """Each session's first such run. Old lines, and forks never resumed, wait for nothing."""
-    found = []
-    for entry in engine.ledger.catalog.sessions.values():
-        line = engine.ledger.line(entry.id) if entry.unfinished and not entry.archived else None
-        if line and line.head:
+    found, entries = [], engine.ledger.catalog.sessions.values()
+    sessions = [entry.id for entry in entries if entry.unfinished and not entry.archived]
+    engine.ledger.load(sessions)
+    for line in map(engine.ledger.line, sessions):
+        if line.head:
             owners = [(owner.line, owner.run) for owner in children.owners(engine.ledger, line)]
             if not any(_is_left(engine, *each) for each in [(line, line.head), *owners]):
                 found.append((line, line.head))
@@ -86,6 +87,8 @@ def unfinished(engine: Engine) -> list[tuple[Line, Run]]:
 def _is_left(engine: Engine, line: Line, run: Run) -> bool:
     if run.paused and run.paused.cause in ("fork", "edit"):
         return True
+    if run.ended and run.owner and not any(children.owners(engine.ledger, line, run)):
+        return True  # its owner has heard that it failed
     return bool(engine.ledger.entry(line.id).old_line_of and (run.paused or run.ended))
 
 

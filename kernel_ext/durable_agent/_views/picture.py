@@ -12,6 +12,7 @@ from .._runtime.agents import AgentSource
 from .._runtime.engine import Engine
 from .._runtime.prompts import Notice, Ticket
 from . import shown
+from .asks import is_in_doubt
 from .rows import Drawn, draw_row
 from .runs import draw_queue, draw_run, follow_ups
 from .subagents import draw_child
@@ -20,6 +21,8 @@ ROWS = 100
 RUSH = 50
 """If a running run has made this many steps since the last picture, only a few are drawn."""
 ROWS_IN_A_RUSH = 8
+MOST_FOR_A_GATE = 500
+"""Rows that are drawn to reach back to a wait that a workflow has left open."""
 SHOWN = 2_000_000
 """Once later rows have this many characters of images and tables, earlier ones wait for a click."""
 
@@ -121,7 +124,14 @@ class Panel:
         rows, room = [], SHOWN
         for step in reversed(steps):
             whole = step.id in self.expanded
-            key = (line.id, step.id, whole, len(step.breaks), step.late_result)
+            key = (
+                line.id,
+                step.id,
+                whole,
+                len(step.breaks),
+                step.late_result,
+                is_in_doubt(line, step),
+            )
             row = known.get(key) or draw_row(self.engine, line, step, self.id, whole=whole)
             if step.outcome:
                 self._ended_rows[key] = row
@@ -141,7 +151,10 @@ class Panel:
             return whole[start : start + (1 if self.only else self.most_rows)]
         # No gate is left out, however many calls one reply made.
         open_steps = line.head.open.values() if line.head else ()
-        gates = [s.number - 1 for s in open_steps if s.status == "waiting" or s.child]
+        gates = [s.number - 1 for s in open_steps if s.status == "waiting" or s.children]
+        if line.head and line.head.flow:
+            gates = sorted([*gates, *(step.number - 1 for step in line.head.doubts)])
+            gates = [place for place in gates if place >= whole.stop - MOST_FOR_A_GATE]
         seen, self._seen = self._seen, len(whole)
         running = line.head is not None and line.head.status == "running"
         rush = running and seen is not None and len(whole) - seen > RUSH
@@ -152,6 +165,7 @@ class Panel:
         """What is shown only where the conversation is now, and not under every earlier cell."""
         at_head = any(run is line.head for run in runs)
         listens = self.first is None and not (entry.created.owner or entry.old_line_of)
+        listens &= not (line.latest and line.latest.flow)
         accepts = ["steer"] * at_head + ["follow_up"] * (is_last and bool(line.runs))
         found = {
             "accepts": accepts if listens else [],
@@ -195,7 +209,5 @@ def origin_of(engine: Engine, entry: SessionEntry) -> str | None:
         return f"fork of {parent} at step {entry.created.at_step}"
     if entry.created.owner:
         owner = engine.ledger.catalog.sessions.get(entry.created.owner)
-        return (
-            f"subagent of {owner.name} at step {entry.created.owner_step}" if owner else "subagent"
-        )
+        return f"child of {owner.name} at step {entry.created.owner_step}" if owner else "child"
     return None

@@ -4,13 +4,25 @@ from dataclasses import asdict
 from typing import Any
 
 from .._core.data import Json, as_text, encode, shorten, well_formed
+from .._core.figures import counted, dollars
 from .._core.gates import is_routine
 from .._core.messages import Reply
 from .._core.redaction import redact
-from .._core.state import SAID, Attempt, Break, Line, Step
+from .._core.state import (
+    ACTS,
+    CHILDREN,
+    NO_INTENT,
+    SAID,
+    WAITS,
+    Attempt,
+    Break,
+    Line,
+    Step,
+    call_in_words,
+)
 from .._runtime.engine import Engine
-from . import listings, shown
-from .figures import counted, dollars
+from .._runtime.standing import moment
+from . import asks, listings, shown
 
 CLIP = 2000
 
@@ -51,6 +63,8 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "saved": _saved(step.breaks[-1]) if step.breaks else None,
         "told": [*step.notes],
         "code": _code(step),
+        "ask": asks.draw(line, step),
+        "due": step.due if step.outcome is None else None,
         "shown": shown.checked(step.shown.items) if step.shown else None,
     }
     return {
@@ -63,7 +77,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "kind": step.kind,
         "name": step.name,
         "status": "interrupted" if orphan and unsafe else step.status,
-        "intent": bool(step.attempts) or step.kind in SAID,
+        "intent": bool(step.attempts) or step.kind in NO_INTENT,
         "outcome": step.outcome is not None,
         "inherited": step.inherited and borrowed,
         "summary": summary_of(step),
@@ -118,8 +132,8 @@ def _code(step: Step) -> Json:
     return None
 
 
-def label_of(step: Step) -> str:
-    return step.name if step.kind == "tool" else step.kind
+def label_of(kind: str, name: str) -> str:
+    return name if kind in (*ACTS, *CHILDREN, "signal", "value") else kind
 
 
 def summary_of(step: Step) -> str:
@@ -133,30 +147,44 @@ def summary_of(step: Step) -> str:
         return shorten(" · ".join(filter(None, [shorten(reply.text, 120), calls])), 160)
     arguments = step.call.removeprefix(step.name)[1:-1]
     result = as_text(step.output) if step.status == "done" else step.error
+    if step.kind in WAITS:
+        arguments = "waits for a signal" if step.kind == "signal" and not step.outcome else ""
+        arguments += f"until {moment(step.due)}" if step.kind == "sleep" and step.due else ""
+        result = step.error if step.kind == "sleep" else result
+    elif step.kind == "workflow":
+        arguments = call_in_words("", "", step.input["arguments"])[1:-1]
     return " → ".join(filter(None, [arguments, result and shorten(result, 100)]))
 
 
 def _notes(engine: Engine, step: Step) -> list[str]:
     notes = []
+    if step.again:
+        notes.append(f"in place of step {step.again}")
+    if step.kind == "undo":
+        notes.append(f"undoes step {step.parent}")
     if step.allowed:
         notes.append("always allowed")
     elif step.approved:
         notes.append("approved" if step.edited is None else "approved with edited arguments")
     if step.outcome and step.outcome.replaced:
-        notes.append("result replaced")
+        notes.append("result given by a person" if step.again else "result replaced")
     if step.kind == "model" and step.status == "done" and step.output.get("finish") == "length":
         notes.append("cut off at the length limit")
     if step.kind == "summary" and step.status == "running":
         notes.append("in the background")
     if step.kind == "reset":
         notes.append("the context starts afresh")
-    if step.child and (child := engine.ledger.catalog.sessions.get(step.child)):
-        notes += [f"subagent {child.name}"] if step.outcome else []
-    elif step.child:
-        notes.append("its subagent's session has been purged")
+    noun = noun_for_child(step)
+    for session, _ in step.children[:3] if step.outcome else ():
+        child = engine.ledger.catalog.sessions.get(session)
+        notes.append(f"{noun} {child.name}" if child else f"its {noun}'s session has been purged")
     if step.late_result is not None:
         notes.append(f"it ended later, with: {shorten(step.late_result, 60)}")
     return notes
+
+
+def noun_for_child(step: Step) -> str:
+    return "subagent" if step.kind == "tool" else step.kind if step.kind in CHILDREN else "child"
 
 
 def _patch(operations: list[dict[str, Json]]) -> str:

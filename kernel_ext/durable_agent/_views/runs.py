@@ -3,12 +3,12 @@
 from dataclasses import asdict
 
 from .._core.data import as_text, shorten
+from .._core.figures import counted, dollars
 from .._core.state import Line, Run
 from .._core.usage import Usage
 from .._runtime import children
 from .._runtime.engine import Engine
 from .._runtime.standing import standing
-from .figures import counted, dollars
 from .rows import Drawn
 
 
@@ -20,13 +20,15 @@ def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
         kind = "markdown" if isinstance(output, str) else "json"
         answer = {"format": kind, "text": as_text(output, indent=2)}
     actions = [] if run.over else ["cancel"]
-    at_gate = children.pending(engine.ledger, line, run)
-    if now.status in ("running", "queued"):
+    at_gate = children.asking(engine.ledger, line, run)
+    asleep = now.status == "waiting" and not (at_gate or now.obstacle)
+    if now.status in ("running", "queued") or asleep:
         actions.insert(0, "pause")
     elif not run.over and not (now.status == "waiting" and at_gate):
         actions.insert(0, "resume")
-    usage = children.usage_of(engine.ledger, run)
+    usage = children.usage_of(engine.ledger, line, run)
     budgets = _budgets(run, usage)
+    agreed = line.step(run.paused.fork_at) if run.paused and run.paused.fork_at else None
     return {
         "id": run.id,
         "agent": run.agent,
@@ -40,6 +42,7 @@ def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
         "from_journal": False,
         "usage": asdict(usage),
         **({"budgets": budgets} if budgets else {}),
+        **({"fork_at": {"number": agreed.number, "step": agreed.id}} if agreed else {}),
         "actions": actions,
     }
 

@@ -237,6 +237,19 @@ class Service:
         return self._read(self._named(name)._id, steering.decided, code)
 
     @method
+    def resolve(self, name: str, code: str, output: list[Json]) -> Drawn:
+        """With no output, the call is made again."""
+        self._named(name).resolve(code, **({"output": output[0]} if output else {"rerun": True}))
+        return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
+    def signal(self, name: str, signal: str, value: Json, request_id: str | None) -> Drawn:
+        session = self._named(name)
+        return session._call(
+            lambda line: steering.signal(session._engine, line, signal, value, request_id)
+        )
+
+    @method
     def steer(self, name: str, text: str) -> Drawn:
         session = self._named(name)
         return session._call(lambda line: steering.steer(session._engine, line, text))

@@ -4,15 +4,17 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from .._api import finding
+from .._core.data import Json, encode
 from .._core.errors import NotFound, listing
 from .._core.matching import Click
 from .._core.state import Line, Run, Step
-from .._runtime import children, interjections, prompts
+from .._runtime import children, interjections, prompts, workflow_commands
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.standing import has_settled, standing
 from . import overview
+from .asks import is_in_doubt
 from .rows import Drawn
 
 
@@ -30,7 +32,7 @@ def export(engine: Engine, line: Line) -> Drawn:
         "allowed": engine.ledger.allowed(line),
         "queued": [{"kind": kind, "text": text} for _, kind, text in interjections.queued(line)],
         "runs": [_run(engine, line, run) for run in line.runs.values()],
-        "steps": [_step(engine, step) for step in line.steps],
+        "steps": [_step(engine, line, step) for step in line.steps],
         "documents": {name: log.as_of(line.seq).value for name, log in line.documents.items()},
     }
 
@@ -49,21 +51,22 @@ def _run(engine: Engine, line: Line, run: Run) -> Drawn:
         "status": now.status,
         "reason": now.reason,
         "output": run.ended.output if run.ended else None,
-        **asdict(children.usage_of(engine.ledger, run)),
+        **asdict(children.usage_of(engine.ledger, line, run)),
     }
 
 
-def _step(engine: Engine, step: Step) -> Drawn:
+def _step(engine: Engine, line: Line, step: Step) -> Drawn:
     def moment(seconds: float | None) -> str | None:
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
+    asks = (step.gate and step.status == "waiting") or is_in_doubt(line, step)
     return {
         "step": step.number,
         "run": step.run,
         "kind": step.kind,
         "name": step.name,
         "status": step.status,
-        "code": step.code if step.status == "waiting" else None,
+        "code": step.code if asks else None,
         "input": step.input,
         "output": step.output,
         "error": step.error,
@@ -74,7 +77,7 @@ def _step(engine: Engine, step: Step) -> Drawn:
         "output_tokens": step.usage.output_tokens if step.usage else None,
         "cost": step.usage.cost if step.usage else None,
         "inherited": step.inherited,
-        "child": _name_of(engine, step.child),
+        "child": _name_of(engine, step.children[-1][0] if step.children else None),
     }
 
 
@@ -94,7 +97,7 @@ def unfinished(engine: Engine) -> list[Drawn]:
 
 def _open_steps(engine: Engine, run: Run) -> list[Step]:
     runs = [run, *(child.run for child in children.descendants(engine.ledger, run))]
-    return [step for each in runs for step in each.open.values()]
+    return [step for each in runs for step in each.open.values() if not step.called]
 
 
 def decided(engine: Engine, line: Line, code: str) -> Drawn:
@@ -116,12 +119,21 @@ def steer(engine: Engine, line: Line, text: str) -> Drawn:
     return {"from_step": first, "steered": busy, **_outlook(engine, line)}
 
 
+def signal(engine: Engine, line: Line, name: str, value: Json, request_id: str | None) -> Drawn:
+    first = min(line.head.open if line.head else (), default=len(line.steps) + 1)
+    text = encode([checked_name(name, "A signal's name"), value])
+    request_id = None if request_id is None else checked_name(request_id, "The request id")
+    workflow_commands.signal(engine, line, interjections.Wish("signal", text, Click(), request_id))
+    return {"from_step": first, **_outlook(engine, line)}
+
+
 def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
     catalog, name = engine.ledger.catalog, checked_name(name, "A session's name")
     text = checked_prompt(text)
-    known = {*catalog.agents, *(defined.agent.name for defined in registry.all())}
+    known = {*catalog.agents, *(agent.name for agent in registry.agents())}
     line = engine.ledger.line(catalog.names[name].id) if name in catalog.names else None
     if agent is None and line and line.runs:
+        interjections.require_agent(line)
         agent = next(reversed(line.runs.values())).agent
     if agent is None and name not in known:
         raise NotFound(

@@ -3,21 +3,21 @@
 import functools
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from html import escape
 
 from markdown_it import MarkdownIt
 
-from .._core.data import visible
+from .._core.data import encode, visible
+from .._core.figures import cost_in_words, counted, dollars
+from .._runtime.standing import moment
 from . import shown
-from .figures import cost_in_words, counted, dollars
 from .listings import text_of
-from .rows import Drawn
+from .rows import Drawn, label_of
 from .sections import sections
 
 _OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
-How = Callable[[str, str], str] | None
-"""Gives the way to approve, from a session's name and a gate's code, if there is a way."""
+How = Callable[[str, str, str], str] | None
+"""Gives the way to act, from a session's name, a verb, and a code or a signal's name."""
 
 _CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px"'
 
@@ -54,8 +54,7 @@ def _cost(row: Drawn) -> str:
 
 
 def _label(row: Drawn) -> str:
-    label: str = row["name"] if row["kind"] == "tool" else row["kind"]
-    return label
+    return label_of(row["kind"], row["name"])
 
 
 def _summary(row: Drawn) -> str:
@@ -74,8 +73,24 @@ def _heading(panel: Drawn, run: Drawn) -> str:
     return visible(" · ".join(filter(None, parts)))
 
 
-def _from_python(session: str, code: str) -> str:
-    return f'Journal().session({session!r}).approve("{code}"). To refuse: .deny(...)'
+def _from_python(session: str, verb: str, what: str) -> str:
+    rest = {
+        "approve": "). To refuse: .deny(...)",
+        "resolve": ", output=...), or with rerun=True",
+        "signal": ", value)",
+    }
+    return f"Journal().session({session!r}).{verb}({encode(what)}{rest[verb]}"
+
+
+def _asks(session: str, row: Drawn, how: How) -> list[str]:
+    ask = row.get("ask")
+    if ask is None or how is None:
+        return _gate(session, row["gate"], how) if row["gate"] else []
+    if ask["type"] == "resolve":
+        return [visible(f"Find out whether it ran, then: {how(session, 'resolve', ask['code'])}")]
+    fields = ", ".join(field["name"] for field in ask["fields"])
+    told = f"To send it{f' ({fields})' * bool(fields)}: {how(session, 'signal', row['name'])}"
+    return [visible(told), *([f"It waits until {moment(row['due'])}."] if "due" in row else [])]
 
 
 def _gate(session: str, gate: Drawn, how: How) -> list[str]:
@@ -85,25 +100,25 @@ def _gate(session: str, gate: Drawn, how: How) -> list[str]:
         lines += [f"│ {line}" for line in text_of(gate["preview"]).removesuffix("\n").split("\n")]
     lines.append(gate["arguments"])
     if "deadline" in gate:
-        when = datetime.fromtimestamp(gate["deadline"], UTC)
-        lines.append(f"Denied unless it is approved by {when:%Y-%m-%d %H:%M:%S} UTC.")
-    lines += [f"To approve: {how(session, gate['code'])}"] if how else []
+        lines.append(f"Denied unless it is approved by {moment(gate['deadline'])}.")
+    lines += [f"To approve: {how(session, 'approve', gate['code'])}"] if how else []
     return [*map(visible, lines)]
 
 
 def _under(panel: Drawn, row: Drawn, how: How) -> str:
     """The text that goes under a row."""
     lines = [visible(f"The model was told: {text}") for text in row.get("told", ())]
-    lines += _gate(panel["session"], row["gate"], how) if row["gate"] else []
+    lines += _asks(panel["session"], row, how)
     if child := row.get("child"):
         usage = child["usage"]
-        facts = [f"Subagent {child['session']}", child["status"], counted(child["steps"], "step")]
+        title = f"{child.get('noun', 'subagent').capitalize()} {child['session']}"
+        facts = [title, child["status"], counted(child["steps"], "step")]
         facts += [f"{usage['input_tokens']}+{usage['output_tokens']} tokens"]
         facts += [cost_in_words(usage["cost"]), child["reason"]]
         lines.append(visible(" · ".join(filter(None, facts))))
         for step in child["gates"]:
             lines.append(visible(f"Step {step['number']} of {step['session']}, {step['name']}"))
-            lines += _gate(step["session"], step["gate"], how)
+            lines += _asks(step["session"], step, how)
     return "\n".join(lines)
 
 

@@ -6,7 +6,7 @@ import type { Bar, Span, Waterfall as Picture } from '../kernel/shapes';
 import { duration } from '../view/format';
 import { useElementId } from '../view/ids';
 import { Marks } from '../view/Marks';
-import { isMessage, STANDING_LABELS } from '../view/standing';
+import { isMessage, labelOf, STANDING_LABELS } from '../view/standing';
 import { type Axis, axisFor } from './axis';
 
 const ROW = 28;
@@ -165,7 +165,7 @@ function BarContents({ bar, axis, now }: { bar: Bar; axis: Axis; now: number }) 
       <span class="da-bar-title" title={bar.summary}>
         <Marks intent={bar.intent} standing={bar.status} />
         <span class="da-number">{bar.number}</span>{' '}
-        <bdi class="da-name">{bar.kind === 'tool' ? bar.name : bar.kind}</bdi>{' '}
+        <bdi class="da-name">{labelOf(bar)}</bdi>{' '}
         <bdi class="da-quiet">{bar.summary}</bdi>
         <span class="da-unseen">
           {[STANDING_LABELS[bar.status], ...bar.spans.map(describe)].join('; ')}

@@ -7,7 +7,11 @@ import { Feedback } from './Feedback';
 import { count, duration } from './format';
 import { ResultEditor } from './ResultEditor';
 
-const INPUT_LABELS: Partial<Record<string, string>> = { prompt: 'Prompt', tool: 'Arguments' };
+const INPUT_LABELS: Partial<Record<string, string>> = {
+  prompt: 'Prompt',
+  tool: 'Arguments',
+  task: 'Arguments',
+};
 const OUTPUT_LABELS: Partial<Record<string, string>> = {
   steer: 'Message',
   reset: 'Note',
@@ -20,7 +24,7 @@ export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
   const echo = row.kind === 'prompt' && row.input?.text === row.output?.text;
   const asksModel = row.kind === 'model' || row.kind === 'summary';
   const input =
-    row.kind === 'tool' && row.input
+    ['tool', 'task', 'undo'].includes(row.kind) && row.input
       ? { ...row.input, text: escapeInvisible(row.input.text) }
       : row.input;
   return (

@@ -35,7 +35,9 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
       ) : (
         <Editor label="Arguments" text={edited} readOnly={sender.busy} onEdit={setEdited} />
       )}
-      {gate.deadline !== undefined && <Deadline at={gate.deadline} />}
+      {gate.deadline !== undefined && (
+        <Deadline at={gate.deadline} what="Denied unless it is approved by" />
+      )}
       <div class="da-controls">
         <CommandButton
           look="primary"

@@ -58,6 +58,17 @@ export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows
       {run.reason && (
         <Notice level={run.status === 'failed' ? 'error' : 'info'} text={run.reason} />
       )}
+      {run.fork_at && (
+        <div class="da-controls da-fork-offer">
+          <CommandButton
+            look="primary"
+            sender={sender}
+            command={{ type: 'fork', panel, step: run.fork_at.step, output: null }}
+          >
+            Fork from step {run.fork_at.number}
+          </CommandButton>
+        </div>
+      )}
       {rows.length === 0 && (
         <p class="da-run-prompt">
           <bdi>{run.prompt}</bdi>

@@ -2,6 +2,7 @@ import { createContext } from 'preact';
 import { useContext, useState } from 'preact/hooks';
 
 import type { Row } from '../protocol';
+import { Ask } from './Ask';
 import { CommandButton } from './Button';
 import { TakeCode } from './Code';
 import { useSender } from './commands';
@@ -12,7 +13,7 @@ import { Gate } from './Gate';
 import { useElementId } from './ids';
 import { Marks } from './Marks';
 import { Shown } from './Shown';
-import { isMessage, STANDING_LABELS, standingOf } from './standing';
+import { isMessage, labelOf, STANDING_LABELS, standingOf } from './standing';
 import { Subagent } from './Subagent';
 import { Timing } from './Timing';
 
@@ -49,7 +50,7 @@ export function StepRow({ row }: { row: Row }) {
         >
           <span class="da-title" id={titleId}>
             <span class="da-number">{row.number}</span>{' '}
-            <bdi class="da-name">{row.kind === 'tool' ? row.name : row.kind}</bdi>
+            <bdi class="da-name">{labelOf(row)}</bdi>
           </span>{' '}
           <bdi class="da-summary">
             {differs && <strong class="da-differs">differs </strong>}
@@ -88,6 +89,7 @@ export function StepRow({ row }: { row: Row }) {
         </p>
       )}
       {row.gate && <Gate key={row.gate.code} row={row} gate={row.gate} titleId={titleId} />}
+      <Ask row={row} titleId={titleId} />
       {row.child && <Subagent child={row.child} />}
       {row.shown && <Shown row={row} items={row.shown} />}
       {details !== 'unseen' && <Details row={row} hidden={!open} />}

@@ -1,4 +1,5 @@
 import type { Child, SessionGate } from '../protocol';
+import { Ask } from './Ask';
 import { count, spending } from './format';
 import { Gate } from './Gate';
 import { useElementId } from './ids';
@@ -13,7 +14,7 @@ export function Subagent({ child }: { child: Child }) {
           {child.status}
         </span>
         <span>
-          subagent <bdi class="da-name">{child.session}</bdi>
+          {child.noun ?? 'subagent'} <bdi class="da-name">{child.session}</bdi>
         </span>
         <span class="da-quiet">
           {count(child.steps, 'step')} · {spending(child.usage)}
@@ -48,6 +49,7 @@ function ChildGate({ row }: { row: SessionGate }) {
         </span>
       </p>
       {row.gate && <Gate row={row} gate={row.gate} titleId={titleId} />}
+      <Ask row={row} titleId={titleId} />
     </div>
   );
 }

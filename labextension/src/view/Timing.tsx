@@ -7,14 +7,16 @@ import { isMessage, type Standing } from './standing';
 
 /** How long a step took, how long it has been running, or when it will be tried again. */
 export function Timing({ row, standing }: { row: Row; standing: Standing }) {
-  const { started_at: start, ended_at: end, retry_at: due } = row;
-  if (standing === 'retrying' && due !== null) {
+  const { started_at: start, ended_at: end } = row;
+  const due = standing === 'retrying' ? row.retry_at : (row.due ?? null);
+  if (due !== null) {
     return (
       <Ticking text={(now) => (due > now ? `in ${wholeSeconds(Math.ceil(due - now))}` : 'due')} />
     );
   }
   // An interrupted step ends when it is found, which says nothing of how long it ran.
-  if (start === null || isMessage(row.kind) || standing === 'interrupted') return null;
+  if (start === null || isMessage(row.kind) || row.kind === 'value') return null;
+  if (standing === 'interrupted') return null;
   if (standing === 'running') {
     const since = row.attempts.at(-1)?.started_at ?? start;
     return <Ticking text={(now) => wholeSeconds(now - since)} />;
@@ -22,12 +24,12 @@ export function Timing({ row, standing }: { row: Row; standing: Standing }) {
   return end === null ? null : <>{duration(end - start)}</>;
 }
 
-export function Deadline({ at }: { at: number }) {
+export function Deadline({ at, what }: { at: number; what: string }) {
   const date = new Date(at * 1000);
   const text = (now: number) => ` (${at > now ? `in ${wholeSeconds(Math.ceil(at - now))}` : 'due'})`;
   return (
     <p class="da-deadline">
-      Denied unless it is approved by{' '}
+      {what}{' '}
       <time>{date.toLocaleString('en', { dateStyle: 'medium', timeStyle: 'short' })}</time>
       <Ticking text={text} />
     </p>

@@ -38,5 +38,6 @@ export function wholeSeconds(seconds: number): string {
   const minutes = Math.floor(total / 60);
   if (minutes === 0) return `${total} s`;
   if (minutes < 60) return `${minutes} min ${total % 60} s`;
-  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} d ${hours % 24} h`;
 }

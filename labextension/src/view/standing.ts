@@ -22,6 +22,12 @@ export function isMessage(kind: string): boolean {
   return kind === 'prompt' || kind === 'steer' || kind === 'reset';
 }
 
+const NAMED = ['tool', 'task', 'undo', 'agent', 'workflow', 'signal', 'value'];
+
+export function labelOf({ kind, name }: { kind: string; name: string }): string {
+  return NAMED.includes(kind) ? name : kind;
+}
+
 export function standingOf(row: Row): Standing {
   if (row.status !== 'running' && row.status !== 'planned') return row.status;
   if (row.retry_at !== null) return 'retrying';

@@ -1,0 +1,217 @@
+"""`Batch`: many runs of one agent or workflow, each in a session of its own."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
+
+from .._core import state
+from .._core.errors import DurableAgentError, NotFound, WaitTimeout
+from .._core.usage import NOTHING, Usage
+from .._runtime import commands, mapping
+from .._runtime.agents import registry
+from .._runtime.engine import Engine
+from .._runtime.standing import has_settled, standing
+from . import host
+from .batch_progress import BatchProgress
+from .run import Run
+
+T = TypeVar("T")
+
+PART = 250
+"""Items that are read from the file at a time."""
+_COLUMNS = ("status", "input_tokens", "output_tokens", "cost", "reason", "stale", "session")
+
+
+def _parts(count: int) -> Iterator[slice]:
+    return (slice(start, start + PART) for start in range(0, count, PART))
+
+
+class Batch:
+    """What `map()` returns. Its items go on in the background."""
+
+    def __init__(self, engine: Engine, order: mapping.Order, index: Any) -> None:
+        self._engine, self._order, self._index = engine, order, index
+        self._places: list[mapping.Place] = []
+        self._begun: tuple[float, int] | None = None
+        for part in _parts(len(order.items)):
+            engine.loop.read(functools.partial(mapping.survey, engine, order, order.items[part]))
+        with self._stoppable():
+            engine.loop.call(
+                lambda: self._places.extend(mapping.submit(engine, order)), create=True
+            )
+            self._progress()
+            host.current().show_batch(self)
+
+    @property
+    def name(self) -> str:
+        return self._order.name
+
+    @property
+    def runs(self) -> list[Run]:
+        """In the order of the input."""
+        return [Run(self._engine, *place, self._order.agent) for place in self._places]
+
+    @property
+    def usage(self) -> Usage:
+        """Of all its items, those that came from the journal too."""
+        return self._progress().usage
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def _on_each(self, command: Callable[[Engine, state.Line, state.Run], None]) -> None:
+        def on_each() -> None:
+            for line, run in mapping.unfinished(self._engine, self._places):
+                command(self._engine, line, run)
+                self._engine.scheduler.wake(line.id)
+
+        self._engine.loop.call(on_each)
+
+    def pause(self) -> None:
+        """Start nothing more until `resume()`. Calls in flight finish, and are recorded."""
+        self._on_each(commands.pause)
+
+    def resume(self) -> Self:
+        """Go on with the items that are paused. Returns at once."""
+        self._begun = None
+        self._on_each(lambda *item: None if item[2].ended else commands.resume(*item))
+        return self
+
+    def cancel(self) -> None:
+        """End every item that has not ended."""
+        self._on_each(lambda *item: None if item[2].ended else commands.cancel(*item))
+
+    def retry_failed(self) -> Self:
+        """Go on with the items that have failed, with the agent as it is now. Returns at once."""
+
+        def retry() -> None:
+            order = dataclasses.replace(self._order, agent=registry.current(self._order.agent))
+            self._places, self._order = (
+                mapping.retry_failed(self._engine, order, self._places),
+                order,
+            )
+
+        self._begun = None
+        self._engine.loop.call(retry)
+        return self
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Block until each item has ended, or is paused, or waits for a person or a long sleep.
+
+        An item that fails raises nothing here. Past `timeout` seconds it raises `TimeoutError`.
+        """
+        engine, here = self._engine, host.current()
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        left: deque[mapping.Place] = deque()
+
+        def is_settled(place: mapping.Place) -> bool:
+            found = mapping.unfinished(engine, [place])
+            return not found or has_settled(engine, *found[0])
+
+        def ready() -> bool:
+            while left and is_settled(left[-1]):
+                left.pop()
+            if not left:  # one that had settled may have been approved since
+                left.extend(place for place in self._places if not is_settled(place))
+            return not left
+
+        with self._stoppable():
+            try:
+                while not engine.wait_for(None, ready, min(deadline - time.monotonic(), 0.5)):
+                    if time.monotonic() >= deadline:
+                        raise WaitTimeout(f"After {timeout:g} s, {self._progress().line}.")
+                    here.waiting_for_batch(self, over=False)
+            finally:
+                here.waiting_for_batch(self, over=True)
+        return self
+
+    def df(self) -> Any:
+        """A pandas frame with the input's index: status, the answer or its fields, and usage."""
+        try:
+            import pandas
+        except ImportError:
+            raise DurableAgentError("df() needs pandas. Run `pip install pandas`.") from None
+        now = registry.current(self._order.agent)._definition().spec.fingerprint
+        rows = self._in_parts(lambda places: self._rows(places, now))
+        answers = [row.pop("output") for row in rows]
+        fields = [answer for answer in answers if answer is not None]
+        if fields and all(isinstance(answer, dict) for answer in fields):
+            names = dict.fromkeys(name for answer in fields for name in answer)
+            columns = {
+                f"output_{name}" if name in _COLUMNS else name: [
+                    (a or {}).get(name) for a in answers
+                ]
+                for name in names
+            }
+        else:
+            columns = {"output": answers}
+        facts = {name: [row[name] for row in rows] for name in _COLUMNS}
+        return pandas.DataFrame({"status": facts["status"], **columns, **facts}, index=self._index)
+
+    def _in_parts(self, question: Callable[[list[mapping.Place]], list[T]]) -> list[T]:
+        asked = (functools.partial(question, self._places[p]) for p in _parts(len(self)))
+        return [answer for part in asked for answer in self._engine.loop.read(part)]
+
+    def _rows(self, places: list[mapping.Place], fingerprint: str) -> list[dict[str, Any]]:
+        engine, sessions, rows = self._engine, [session for session, _ in places], []
+        engine.ledger.load(sessions)
+        for place, result in zip(places, engine.scheduler.batches.results(sessions), strict=True):
+            line, run = engine.locate(*place)
+            now = standing(engine, line, run)
+            rows.append(
+                {
+                    "status": now.status,
+                    "output": copy.deepcopy(run.ended.output) if run.ended else None,
+                    **dataclasses.asdict(result.usage),
+                    "reason": now.reason,
+                    "stale": now.status == "done" and result.fingerprint != fingerprint,
+                    "session": engine.ledger.entry(line.id).name,
+                }
+            )
+        return rows
+
+    def _states(self, places: list[mapping.Place]) -> list[tuple[str, str | None, Usage]]:
+        engine = self._engine
+        results = engine.scheduler.batches.results(session for session, _ in places)
+        found = []
+        for place, result in zip(places, results, strict=True):
+            unfinished = mapping.unfinished(engine, [place])
+            now = standing(engine, *unfinished[0]) if unfinished else None
+            status, reason = (now.status, now.reason) if now else (result.status, None)
+            found.append((status, reason, result.usage))
+        return found
+
+    def _progress(self) -> BatchProgress:
+        states = self._in_parts(self._states)
+        counts = Counter(status for status, _, _ in states)
+        usage = sum((usage for _, _, usage in states if usage.tokens or usage.cost != 0), NOTHING)
+        todo, now = counts["running"] + counts["queued"], time.monotonic()
+        since, todo_then = self._begun = self._begun or (now, todo)
+        left = (now - since) / (todo_then - todo) * todo if 0 < todo < todo_then else None
+        why = next((reason for status, reason, _ in states if status == "paused"), None)
+        return BatchProgress(self.name, [status for status, _, _ in states], usage, left, why)
+
+    def _stop(self) -> None:
+        self._on_each(commands.stop)
+
+    @contextlib.contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._stop()
+            raise
+
+    def __repr__(self) -> str:
+        try:
+            return f"<Batch {self._progress().line}>"
+        except NotFound:
+            return "<Batch that is no longer in the journal>"
+
+    def _ipython_display_(self) -> None:
+        host.current().display(self)

@@ -1,0 +1,56 @@
+"""A list, a mapping or a Series, as the items of a batch."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any
+
+from .._core.data import Json, digest, shorten, well_formed
+from .._core.errors import InvalidInput
+from .._core.redaction import redact
+from .._runtime.mapping import Item
+from .._tools.values import to_data
+
+Request = Callable[[Any], tuple[str, list[dict[str, Json]]]]
+
+
+def read(given: Any, prefix: str, request: Request) -> tuple[Any, list[Item]]:
+    """With the index for `df()`. In a list, places are no keys, so reordering it costs nothing."""
+    if hasattr(given, "columns"):
+        raise InvalidInput('map() takes one column of a frame, such as frame["text"].')
+    if isinstance(given, str | bytes | Set) or not isinstance(given, Iterable):
+        raise InvalidInput(
+            f"map() takes a list, a mapping or a Series, not {shorten(repr(given))}."
+        )
+    index: Any = None
+    if isinstance(given, Mapping):
+        index, values = list(given), list(given.values())
+    elif hasattr(given, "index") and hasattr(given, "tolist"):
+        index, values = given.index, given.tolist()
+    else:
+        values = given.tolist() if hasattr(given, "tolist") else list(given)
+    seen, items = Counter[str](), []
+    for key, value in zip([None] * len(values) if index is None else index, values, strict=True):
+        label = None if index is None else redact(well_formed(str(key)))
+        item = _item(label, value, request)
+        alike = digest([to_data(key), item.text, item.attached, bool(item.problem)])
+        seen[alike] += 1
+        items.append(item._replace(request_id=f"{prefix}{alike}/{seen[alike]}"))
+    return index, items
+
+
+def _item(label: str | None, value: object, request: Request) -> Item:
+    try:
+        if _is_blank(value):
+            raise InvalidInput(f"The item is empty ({value!r}). Fill it in, or drop it.")
+        return Item("", label, *request(value))
+    except InvalidInput as error:
+        problem = str(error).replace(" Nothing was written.", "")
+        return Item("", label, shorten(well_formed(repr(value)), 200), problem=problem)
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")

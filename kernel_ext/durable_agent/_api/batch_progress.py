@@ -1,0 +1,47 @@
+"""How far a batch has got, in words."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from .._core.data import visible
+from .._core.figures import cost_in_words, counted
+from .._core.usage import Usage
+
+ORDER = ("done", "failed", "cancelled", "waiting", "paused", "running", "queued")
+WIDTH = 20
+
+
+@dataclass(frozen=True)
+class BatchProgress:
+    name: str
+    statuses: list[str]
+    usage: Usage
+    seconds_left: float | None
+    why_paused: str | None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(self.statuses)
+        return {status: counts[status] for status in ORDER if counts[status]}
+
+    @property
+    def facts(self) -> str:
+        counts = self.counts
+        parts = [f"{counts.pop('done', 0):,} of {len(self.statuses):,} done"]
+        parts += [f"{count:,} {status}" for status, count in counts.items()]
+        parts += [counted(self.usage.tokens, "token")] if self.usage.tokens else []
+        parts += [cost_in_words(self.usage.cost)]
+        parts += [f"about {_duration(self.seconds_left)} left"] if self.seconds_left else []
+        return " · ".join(filter(None, parts))
+
+    @property
+    def line(self) -> str:
+        ended = sum(self.counts.get(status, 0) for status in ORDER[:3])
+        full = WIDTH * ended // len(self.statuses) if self.statuses else WIDTH
+        return f"{visible(self.name)} {'█' * full}{'░' * (WIDTH - full)} {self.facts}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

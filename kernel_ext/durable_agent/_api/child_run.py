@@ -1,0 +1,84 @@
+"""The `Run` that a workflow's own code gets for a child."""
+
+from collections.abc import Generator
+from typing import Any, NoReturn
+
+from .._core import state
+from .._core.data import Json, decode
+from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed
+from .._core.progress import Call
+from .._runtime.agents import AgentSource
+from .._runtime.replay import Replay
+from .._tools.values import to_data
+from .run import Run, as_answer
+
+
+class ChildRun(Run):
+    """Looking at it waits for its end, so that every replay sees the same."""
+
+    def __init__(self, caller: Replay, agent: AgentSource, text: str, **options: Json) -> None:
+        given = {"arguments": decode(text)} if agent._kind == "workflow" else {"prompt": text}
+        given |= {name: value for name, value in options.items() if value}
+        self._engine, self._agent = caller.engine, agent
+        self._asked = caller.ask(Call(agent._kind, agent.name, to_data(given)), _checked, agent)
+
+    @property
+    def _place(self) -> tuple[str, str]:
+        step = self._asked.ended()
+        if not step.children:
+            raise NotFound(f"Step {step.number} has a result, but no run was made for it.")
+        return step.children[0]
+
+    @property
+    def _session(self) -> str:  # type: ignore[override]
+        return self._place[0]
+
+    @property
+    def _id(self) -> str:  # type: ignore[override]
+        return self._place[1]
+
+    @property
+    def status(self) -> state.RunStatus:
+        status = self._asked.ended().status
+        return status if status == "done" or status == "cancelled" else "failed"
+
+    @property
+    def reason(self) -> str | None:
+        return self._asked.ended().error
+
+    @property
+    def output(self) -> Any:
+        step = self._asked.result()
+        if step.status != "done":
+            raise NotFinished(f"The run has no answer: it is {step.status}. {step.error}")
+        return as_answer(to_data(step.output), self._agent)
+
+    def _settle(self) -> Run:
+        self._asked.result()
+        return self
+
+    def wait(self, timeout: float | None = None) -> Run:
+        if timeout is not None:
+            raise InvalidInput("To limit a wait in a workflow, await it under asyncio.timeout().")
+        return self._settle()
+
+    def __await__(self) -> Generator[Any, None, Run]:
+        yield from self._asked.until_ended()
+        return self._settle()
+
+    def cancel(self) -> None:
+        self._asked.drop()
+
+    def _command(self, command: object) -> NoReturn:
+        raise InvalidInput("A workflow can only wait for its children, or cancel them.")
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<Run of {self._asked.call.name!r}, in a workflow>"
+
+
+def _checked(step: state.Step) -> state.Step:
+    if step.status not in ("done", "cancelled"):
+        raise RunFailed(step.error)
+    return step

@@ -1,0 +1,145 @@
+"""What agents and workflows share: a name, a journal, and the way from a request to a run."""
+
+import math
+import os
+from typing import Any
+
+from .._core.data import Json, digest
+from .._core.errors import InvalidInput
+from .._runtime import commands, mapping, prompts
+from .._runtime.agents import Definition, registry
+from .._runtime.calls import current_flight
+from .._runtime.engine import Engine, engines
+from .._runtime.lines import checked_name
+from .._runtime.replay import Replay
+from .._tools.caller import caller_of
+from . import batch_input, host
+from .batch import Batch
+from .child_run import ChildRun
+from .journal import Journal
+from .run import Run
+from .session import Session
+
+MOST_CONCURRENCY = 10_000
+
+
+def is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
+
+
+class Launcher:
+    _kind: str
+
+    def __init__(self, name: str, journal: Journal | str | os.PathLike[str] | None) -> None:
+        self._name = name
+        self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def _definition(self) -> Definition:
+        raise NotImplementedError
+
+    def _request(self, item: Any) -> tuple[str, list[dict[str, Json]]]:
+        """The text and the attachments for an item of a batch."""
+        raise NotImplementedError
+
+    def _announce(self) -> None:
+        path = self._journal.path if isinstance(self._journal, Journal) else self._journal
+        registry.define(self, path, host.current().execution)
+        for engine in engines():
+            engine.reconsider()
+
+    def _open(self) -> Engine:
+        if isinstance(self._journal, Journal):
+            return self._journal._engine
+        return Journal._at(self._journal or host.current().journal())._engine
+
+    def _launch(
+        self,
+        text: str,
+        items: list[dict[str, Json]],
+        session: Session | str | None,
+        request_id: str | None,
+        fresh: bool,
+        *,
+        magic: bool = False,
+        rewinds: bool = False,
+    ) -> Run:
+        is_handle = isinstance(session, Session)
+        name = None if is_handle or session is None else checked_name(session, "A session's name")
+        request_id = None if request_id is None else checked_name(request_id, "request_id")
+        self._definition()
+        if isinstance(caller := caller_of(self, self.name), Replay):
+            if isinstance(session, Session) and session._engine is not caller.engine:
+                raise InvalidInput("A workflow's children are in its own journal. That one is not.")
+            name = session.name if isinstance(session, Session) else name
+            return ChildRun(caller, self, text, items=items, session=name, request_id=request_id)
+
+        here, flight = host.current(), current_flight.get()
+        engine = session._engine if isinstance(session, Session) else flight and flight.engine
+        engine = engine or self._open()
+        if flight and request_id is None:
+            # A tool that is run again after a crash finds the runs that it had started.
+            flight.prompts += 1
+            request_id = f"{flight.key}/{flight.prompts}/{digest(text)[:8]}"
+        prompt = prompts.Prompt(
+            self,
+            text,
+            here.asker(magic=magic),
+            here.execution,
+            session_name=name,
+            session_id=session._id if isinstance(session, Session) else None,
+            request_id=request_id,
+            fresh=fresh,
+            rewinds=rewinds,
+            items=items,
+            owner=(flight.session, flight.step) if flight and flight.engine is engine else None,
+        )
+        if flight is None:
+            here.before_prompt(engine.path, prompt.text)
+        return self._submit(engine, prompt)
+
+    def _submit(self, engine: Engine, prompt: prompts.Prompt) -> Run:
+        tickets: list[prompts.Ticket] = []
+
+        def stop() -> None:
+            for ticket in tickets:
+                commands.stop(engine, *engine.locate(ticket.session, ticket.run))
+
+        try:
+            engine.loop.call(lambda: tickets.append(prompts.submit(engine, prompt)), create=True)
+            run = Run(engine, tickets[0].session, tickets[0].run, self)
+            host.current().show(run, tickets[0])
+        except KeyboardInterrupt:
+            engine.loop.call(stop)  # jobs keep their order, so this comes after the prompt
+            raise
+        return run
+
+    def _map(
+        self,
+        given: object,
+        name: str | None,
+        concurrency: int,
+        cost_budget: float | None,
+        on_change: mapping.OnChange,
+    ) -> Batch:
+        if caller_of(self, self.name):
+            raise InvalidInput(f"In a workflow, call {self.name}.start() for each item, not map().")
+        if type(concurrency) is not int or not 1 <= concurrency <= MOST_CONCURRENCY:
+            most = f"{MOST_CONCURRENCY:,}"
+            raise InvalidInput(f"concurrency is a number from 1 to {most}, not {concurrency!r}.")
+        if cost_budget is not None and not is_amount(cost_budget):
+            raise InvalidInput(f"cost_budget is in US dollars, above zero, not {cost_budget!r}.")
+        if on_change not in (None, "rerun", "keep"):
+            raise InvalidInput(f'on_change is "rerun", "keep" or None, not {on_change!r}.')
+        name = self.name if name is None else checked_name(name, "A batch's name", 900)
+        prefix = f"batch/{digest([self._kind, name])[:12]}/"
+        index, items = batch_input.read(given, prefix, self._request)
+        here, flight = host.current(), current_flight.get()
+        engine = (flight and flight.engine) or self._open()
+        if items and flight is None:
+            here.before_prompt(engine.path, items[0].text)
+        options = (concurrency, cost_budget, on_change, here.asker(), here.execution)
+        return Batch(engine, mapping.Order(self, name, prefix, items, *options), index)

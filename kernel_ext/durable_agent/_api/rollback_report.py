@@ -1,0 +1,38 @@
+"""What a rollback did about each effect."""
+
+from .._core import rollback
+from .._core.state import Line, Run
+from .._runtime.engine import Engine
+from .._runtime.situation import Situation
+from .step import Step
+
+
+class RollbackReport:
+    """Each list holds steps, the latest first, with those of the run's children."""
+
+    def __init__(self, engine: Engine, line: Line, run: Run) -> None:
+        here = Situation(engine, line, run, None)
+        entries = list(rollback.report(line, run, here))
+
+        def steps(fate: rollback.Fate) -> list[Step]:
+            return [Step(engine, each.line.id, each.step) for each in entries if each.fate == fate]
+
+        self.undone = steps("undone")
+        self.no_inverse = steps("no_inverse")
+        self.may_have_run = steps("may_have_run")
+        """Calls and undos that were interrupted."""
+        self.failed = steps("failed")
+        """Undos that failed or were denied."""
+        self.inherited = steps("inherited")
+        """Effects from before a fork, which are its parent's to undo."""
+        self.pending = steps("pending")
+        """Effects whose undo waits, as at a gate."""
+        self._text = rollback.describe(line, run, here)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no effect of the run's own is left."""
+        return not (self.no_inverse or self.may_have_run or self.failed or self.pending)
+
+    def __repr__(self) -> str:
+        return self._text

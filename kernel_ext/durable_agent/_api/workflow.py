@@ -1,0 +1,269 @@
+"""`@workflow`: a Python function that is replayed against its journal."""
+
+import ast
+import contextlib
+import functools
+import inspect
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import CodeType, FunctionType
+from typing import Any, overload
+
+from .._core.data import Json, decode, digest, encode
+from .._core.errors import InvalidInput
+from .._core.settings import AgentSpec, ModelSpec
+from .._runtime.agents import Definition, Program
+from .._runtime.lines import checked_prompt
+from .._runtime.mapping import OnChange
+from .._tools.caller import current_caller
+from .._tools.context import Context
+from .._tools.function import FunctionTool
+from .._tools.global_names import objects_named
+from .._tools.interface import BadArguments, Tool
+from .._tools.task import Task
+from . import host
+from .batch import Batch
+from .journal import Journal
+from .launcher import Launcher
+from .run import Run
+from .session import Session
+
+MAX_STEPS = 100_000
+
+Place = Journal | str | os.PathLike[str] | None
+
+
+class _Function(Task[..., Any]):
+    noun = "workflow"
+
+
+class Workflow(Launcher):
+    """What `@workflow` returns. After a restart, its unfinished runs find it again by its name."""
+
+    _kind = "workflow"
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        max_steps: int = MAX_STEPS,
+        journal: Place = None,
+        _scope: Mapping[str, Any] | None = None,
+    ) -> None:
+        if isinstance(function, FunctionTool | Launcher):
+            raise InvalidInput("A function is a workflow or a task, and cannot be both.")
+        self._function = typed = _Function(function, name=name, scope=_scope)
+        if typed.documents or typed._signature.contexts:
+            raise InvalidInput(
+                f"The workflow {typed.spec.name!r} takes a Context or a document, which would not "
+                "be the same at every replay. Give that parameter to a task."
+            )
+        super().__init__(typed.spec.name, journal)
+        functools.update_wrapper(self, function, updated=())
+        self._program = Program(
+            typed._source,
+            lambda text: typed.call(decode(text), Context(""), {}),
+            self._dump,
+            typed.result,
+            typed.is_async,
+            _current,
+        )
+        self._cached: tuple[object, Definition] | None = None
+        self.max_steps = max_steps
+
+    @property
+    def max_steps(self) -> int:
+        """A run pauses after this many. Raising it lets such a run go on."""
+        return self._max_steps
+
+    @max_steps.setter
+    def max_steps(self, value: int) -> None:
+        if type(value) is not int or value < 1:
+            raise InvalidInput(f"max_steps is a whole number from 1 up, not {value!r}.")
+        self._max_steps = value
+        self._definition()  # reads its source while the file is as it was
+        self._announce()
+
+    def _named(self) -> list[object]:
+        source = self._program.source
+        return objects_named(source) if isinstance(source, FunctionType) else []
+
+    def _parts(self) -> Iterator[str]:
+        """What its answers depend on: its code, its helpers', and the agents and workflows named.
+
+        As with an agent's tools, the body of a task does not count.
+        """
+        workflows = [self]
+        for each in workflows:
+            home = getattr(each._program.source, "__globals__", None)
+            yield _code_of(each._program.source)
+            for found in each._named():
+                if isinstance(found, Workflow):
+                    workflows += [found] * (found not in workflows)
+                elif isinstance(found, Launcher):
+                    yield found._definition().spec.fingerprint
+                elif isinstance(found, FunctionType) and found.__globals__ is home:
+                    yield _code_of(found)
+
+    def _definition(self) -> Definition:
+        tasks = [_current(found) for found in self._named() if isinstance(found, FunctionTool)]
+        key = (tasks, parts := sorted({*self._parts()}), self.max_steps)
+        if self._cached is None or self._cached[0] != key:
+            spec = AgentSpec(
+                name=self.name,
+                model=ModelSpec(
+                    provider="workflow", name="workflow", options={"code": digest(parts)}
+                ),
+                instructions="",
+                tools={},
+                output_schema=None,
+                max_turns=self.max_steps,
+            )
+            by_name, result = {task.spec.name: task for task in tasks}, self._function.result
+            self._cached = key, Definition(spec, None, by_name, result.adapter, self._program)
+        return self._cached[1]
+
+    def _dump(self, args: Sequence[object], kwargs: Mapping[str, object]) -> str:
+        arguments = self._function.arguments.dump(args, kwargs)
+        try:
+            self._function.check(arguments)
+            decode(text := checked_prompt(encode(arguments)))
+        except (BadArguments, ValueError) as error:
+            raise InvalidInput(f"{str(error).rstrip('.')}. Nothing was written.") from None
+        return text
+
+    def _request(self, item: Any) -> tuple[str, list[dict[str, Json]]]:
+        required = self._function.spec.parameters.get("required", ())
+        if len(required) > 1 and isinstance(item, Mapping):
+            return self._dump((), item), []
+        spread = len(required) > 1 and isinstance(item, tuple | list)
+        return self._dump(item if spread else [item], {}), []
+
+    def run(
+        self,
+        /,
+        *args: Any,
+        session: Session | str | None = None,
+        request_id: str | None = None,
+        fresh: bool = False,
+        **kwargs: Any,
+    ) -> Run:
+        """Call the function durably. Blocks until it is done, needs a person, or sleeps for long.
+
+        The options are those of `Agent.run`, and it raises `RunFailed` as that does.
+        """
+        run = self.start(*args, session=session, request_id=request_id, fresh=fresh, **kwargs)
+        return run._settle()
+
+    def start(
+        self,
+        /,
+        *args: Any,
+        session: Session | str | None = None,
+        request_id: str | None = None,
+        fresh: bool = False,
+        **kwargs: Any,
+    ) -> Run:
+        """The same as `run()`, but returns as soon as the request is on disk."""
+        return self._launch(self._dump(args, kwargs), [], session, request_id, fresh)
+
+    def map(
+        self,
+        items: Iterable[Any] | Mapping[Any, Any],
+        *,
+        name: str | None = None,
+        concurrency: int = 8,
+        cost_budget: float | None = None,
+        on_change: OnChange = None,
+    ) -> Batch:
+        """As `Agent.map`. An item is the argument, or if several are needed, a tuple or a dict."""
+        return self._map(items, name, concurrency, cost_budget, on_change)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """In another workflow, this runs it as a child, and gives its result."""
+        if current_caller.get(None) is None:
+            raise InvalidInput(f"To run the workflow durably, call {self.name}.run(...).")
+
+        def start() -> Run:
+            return self._launch(self._dump(args, kwargs), [], None, None, False)
+
+        async def later() -> Any:
+            return (await start()).output
+
+        return later() if self._program.is_async else start().output
+
+    def __repr__(self) -> str:
+        return f"<workflow {self.name}({', '.join(self._function.spec.parameters['properties'])})>"
+
+
+def _current(task: Tool) -> Tool:
+    return task.latest() if host.current().interactive else task
+
+
+@functools.lru_cache(maxsize=1024)
+def _code_of(function: Any) -> str:
+    """A digest that comments, docstrings, layout and decorators do not change."""
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                node.body = node.body[ast.get_docstring(node) is not None :]
+                node.decorator_list = []
+        return digest(ast.unparse(tree))
+    code = getattr(function, "__code__", None)
+    return digest(_compiled(code, function.__doc__) if code else function.__qualname__)
+
+
+def _compiled(code: CodeType, doc: str | None) -> Json:
+    constants = [
+        _compiled(value, None) if isinstance(value, CodeType) else _written(value)
+        for value in code.co_consts
+        if value is not doc
+    ]
+    return [code.co_code.hex(), code.co_names, constants]
+
+
+def _written(constant: object) -> str:
+    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+
+@overload
+def workflow(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    max_steps: int = MAX_STEPS,
+    journal: Place = None,
+) -> Workflow: ...
+
+
+@overload
+def workflow(
+    *, name: str | None = None, max_steps: int = MAX_STEPS, journal: Place = None
+) -> Callable[[Callable[..., Any]], Workflow]: ...
+
+
+def workflow(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    max_steps: int = MAX_STEPS,
+    journal: Place = None,
+) -> Any:
+    """Make a sync or async function durable. Whatever varies or has effects belongs in its tasks.
+
+    Args:
+        name: What the journal knows it by. The function's name by default.
+        max_steps: A run pauses after this many steps.
+        journal: A `Journal` or a path. By default, the notebook's own.
+    """
+    scope = sys._getframe(1).f_locals
+    make = functools.partial(
+        Workflow, name=name, max_steps=max_steps, journal=journal, _scope=scope
+    )
+    return make if function is None else make(function)

@@ -1,0 +1,178 @@
+"""The third driver: undo a run's effects, the latest first, and say what became of each."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from . import events as e
+from .actions import Action, Replay, Undoing, World
+from .closing import close_step
+from .data import Json, shorten
+from .settings import AgentSpec
+from .state import Line, Run, Step
+
+Fate = Literal["undone", "failed", "may_have_run", "no_inverse", "inherited", "pending"]
+
+_WORDS: dict[Fate, str] = {
+    "undone": "Undone",
+    "failed": "The undo failed",
+    "may_have_run": "May have run",
+    "no_inverse": "No inverse",
+    "inherited": "Left to the session that this was forked from",
+    "pending": "Not undone yet",
+}
+
+
+class Entry(NamedTuple):
+    fate: Fate
+    line: Line
+    step: Step
+    """The effect, or if its undo failed or may have run, that undo."""
+
+
+def is_of_a_child(step: Step) -> bool:
+    """Such an undo rolls another run back."""
+    return step.kind == "undo" and "session" in step.proposed
+
+
+def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[Action] | None:
+    """None if the first open undo may go on."""
+    assert run.rollback is not None
+    first = next(iter(run.open.values()), None)
+    if first and first.kind != "undo":
+        # A call in flight is left to land, so that its effect is known.
+        return [
+            close_step(step, "The run was rolled back.")
+            for step in run.open.values()
+            if step.kind != "undo"
+            if step.kind == "model" or step.called or not world.in_flight(step)
+        ]
+    if run.flow and run.flow.steps and world.progress() is None:
+        return [Replay()]  # which finds the tasks, and so their inverses
+    if first:
+        if first.parent and is_parents(line, line.step(first.parent)):
+            return [close_step(first, "A fork never undoes its parent's effects.")]
+        return None
+    if planned := _planned(line, run, world.undoing, run.rollback.again):
+        return [*planned]
+
+    error, report = run.rollback.error, describe(line, run, world.undoing)
+    if error is None:
+        return [e.RunEnded(run=run.id, status="cancelled", reason=f"It was rolled back.\n{report}")]
+    reason = f"The workflow raised {error}\nIt was rolled back.\n{report}"
+    return [e.RunEnded(run=run.id, status="failed", reason=reason, fingerprint=agent.fingerprint)]
+
+
+def is_parents(line: Line, step: Step) -> bool:
+    """A result that a person gave for an interrupted call stands for that call's effect."""
+    return step.borrowed or (not step.attempts and line.original(step).borrowed)
+
+
+def _calls(run: Run) -> list[Step]:
+    """The latest to end comes first. A workflow that began afresh has left the others behind."""
+    steps = run.flow.steps.values() if run.flow else (s for s in run.steps if s.kind == "tool")
+    return sorted(steps, key=lambda step: -(step.ended_seq or 2**62 + step.number))
+
+
+def _undos(run: Run) -> dict[str, Step]:
+    return {step.key: step for step in run.steps if step.kind == "undo"}
+
+
+def _intent(line: Line, step: Step) -> e.StepStarted | None:
+    attempts = step.attempts or line.original(step).attempts
+    return attempts[-1].intent if attempts else None
+
+
+def _inverse(line: Line, step: Step, world: Undoing | None) -> str | None:
+    """One that was declared and is not defined now is waited for."""
+    intent = _intent(line, step)
+    if intent is None or step.child:
+        return None
+    return (world and world.inverse(step)) or (f"undo_{step.name}" if intent.undo else None)
+
+
+def _to_undo(
+    line: Line, run: Run, world: Undoing, again: bool, *, own: bool
+) -> Iterator[tuple[str, str, Step, dict[str, Json], Step | None]]:
+    """The key, the name, the effect, the input, and the undo that has failed before, if any."""
+    undos = _undos(run)
+
+    def is_recent(undo: Step | None) -> bool:
+        return bool(own and undo and undo.planned_seq > run.rollback_seq)
+
+    for step in _calls(run):
+        if is_parents(line, step):
+            continue
+        name = _inverse(line, step, world if own else None)
+        if name and step.status in ("done", "running"):
+            key = f"undo/{step.number}"
+            tried = undos.get(key)
+            unmade = ("cancelled", "failed", "denied") if again else ("cancelled",)
+            if tried is None or (tried.status in unmade and not is_recent(tried)):
+                given = {"undoes": step.call, "result": step.output, "arguments": step.input}
+                yield key, name, step, given, tried
+            continue
+        for index, (session, child) in reversed([*enumerate(step.children)]):
+            key, found = f"undo/{step.number}/{index}", world.find(session, child)
+            if found and not is_recent(undos.get(key)) and has_effects(*found, world, again, False):
+                target = {"undoes": step.call, "session": session, "run": child}
+                yield key, f"undo_{found[1].agent}", step, target, None
+
+
+def has_effects(line: Line, run: Run, world: Undoing, again: bool, own: bool = True) -> bool:
+    """Whether a rollback would undo anything."""
+    return any(_to_undo(line, run, world, again, own=own))
+
+
+def _planned(line: Line, run: Run, world: Undoing, again: bool) -> list[e.StepPlanned]:
+    found = enumerate(_to_undo(line, run, world, again, own=True), len(line.steps) + 1)
+    return [
+        e.StepPlanned(
+            step=number,
+            key=key,
+            kind="undo",
+            name=name,
+            input=target,
+            run=run.id,
+            parent=effect.number,
+            again=tried.number if tried else None,
+        )
+        for number, (key, name, effect, target, tried) in found
+    ]
+
+
+def report(line: Line, run: Run, world: Undoing) -> Iterator[Entry]:
+    """With the effects of its children."""
+    undos = _undos(run)
+    for step in _calls(run):
+        intent, undo = _intent(line, step), undos.get(f"undo/{step.number}")
+        if intent is None:
+            continue
+        if undo and undo.outcome and not is_parents(line, step):
+            fate: Fate = "may_have_run" if undo.status == "interrupted" else "failed"
+            yield Entry("undone", line, step) if undo.status == "done" else Entry(fate, line, undo)
+            continue
+        is_effect = intent.replay != "safe" or intent.undo or undo is not None
+        if is_parents(line, step):
+            yield from [Entry("inherited", line, step)] * bool(is_effect or step.children)
+            continue
+        if is_effect and step.status in ("interrupted", "cancelled"):
+            yield Entry("may_have_run", line, step)
+        elif is_effect and step.status == "done":
+            yield Entry("pending" if intent.undo or undo else "no_inverse", line, step)
+        for found in filter(None, [world.find(*child) for child in reversed(step.children)]):
+            yield from report(*found, world)
+
+
+def describe(line: Line, run: Run, world: Undoing, most: int = 10) -> str:
+    calls: dict[Fate, list[str]] = {fate: [] for fate in _WORDS}
+    for fate, home, step in report(line, run, world):
+        what = f"{step.name}, for {step.proposed['undoes']}" if step.kind == "undo" else step.call
+        why = f": {shorten(step.error or '', 200)}" if fate == "failed" else ""
+        calls[fate].append(f"{what} (step {step.number}{' of a child' * (home is not line)}{why})")
+    lines = [
+        f"{_WORDS[fate]}: {'; '.join(found[:most])}"
+        + (f"; and {len(found) - most:,} more." if len(found) > most else ".")
+        for fate, found in calls.items()
+        if found
+    ]
+    return "\n".join(lines) or "It had no effects."

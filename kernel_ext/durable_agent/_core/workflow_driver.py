@@ -1,0 +1,127 @@
+"""The second driver: the steps that a workflow's function asks for.
+
+The function runs elsewhere, and `Progress` is all that is known of it here.
+"""
+
+from collections.abc import Iterator
+
+from . import agent_loop, budgets, rollback
+from . import events as e
+from .actions import Action, Deliver, Lacks, Replay, WakeAt, World
+from .closing import close_step, once_more
+from .progress import Call, CarriedOn, Diverged, Missing, Progress, Raised, Returned
+from .settings import AgentSpec
+from .state import WAITS, Flow, Line, Run, Step
+
+MOST_TASKS = 256
+"""Open at once in one run, since each may take a thread. Further calls wait their turn."""
+
+
+def propose(
+    line: Line, run: Run, flow: Flow, agent: AgentSpec, world: World
+) -> list[Action] | None:
+    """None if there is nothing new, and the open steps may go on."""
+    if flow.retry:
+        return [once_more(line.step(flow.retry), len(line.steps) + 1)]
+    progress = world.progress()
+    if progress is None:
+        return [Replay()]
+    match progress.end:
+        case Diverged():
+            return [_pause(line, run, progress.end)]
+        case Missing(name):
+            return [Lacks(f"The workflow uses {name}, which is not defined here yet.")]
+        case Raised():
+            return _fail(line, run, progress.end, world)
+
+    if progress.calls or isinstance(progress.end, CarriedOn):
+        if reason := budgets.limit_reached(run, agent, world.spent):
+            return [e.RunPaused(run=run.id, cause="limit", reason=reason)]
+        if numbered := [*enumerate(_with_room(run, agent, progress), len(line.steps) + 1)]:
+            return [event for n, call in numbered for event in _planned(run, n, call, world.now)]
+    if unwanted := _unwanted(run, flow, progress, world):
+        return [close_step(step, "The workflow no longer waits for it.") for step in unwanted]
+    if run.open or flow.doubts:
+        return None
+    match progress.end:
+        case Returned(output):
+            mark = agent.fingerprint
+            return [e.RunEnded(run=run.id, status="done", output=output, fingerprint=mark)]
+        case CarriedOn(arguments):
+            return [*agent_loop.said(len(line.steps) + 1, "prompt", "prompt", arguments, run.id)]
+    return []
+
+
+def _with_room(run: Run, agent: AgentSpec, progress: Progress) -> Iterator[Call]:
+    """Always in order, so that a journal never holds a call without those before it."""
+    tasks = sum(step.kind == "task" for step in run.open.values())
+    left = agent.max_turns - (run.turns - run.turns_granted)
+    for call, _ in zip(progress.calls, range(left), strict=False):
+        tasks += call.kind == "task"
+        if tasks > MOST_TASKS:
+            return
+        yield call
+
+
+def _planned(run: Run, number: int, call: Call, now: float) -> list[e.Event]:
+    planned = e.StepPlanned(
+        step=number,
+        key=call.key,
+        kind=call.kind,
+        name=call.name,
+        input=call.input,
+        run=run.id,
+        due=call.until if call.seconds is None else now + call.seconds,
+        schema=call.schema,
+    )
+    if call.kind == "value":
+        return [planned, e.StepEnded(step=number, status="done", output=call.value)]
+    return [planned]
+
+
+def _unwanted(run: Run, flow: Flow, progress: Progress, world: World) -> list[Step]:
+    """A task in flight is left to end, since nothing could say what it had done."""
+    steps = {key: flow.steps[key] for key in progress.dropped if key in flow.steps}
+    if progress.end:
+        steps |= {step.key: step for step in run.open.values() if step.kind in WAITS}
+    return [step for step in steps.values() if not (step.outcome or world.in_flight(step))]
+
+
+def wait(step: Step, world: World) -> Action | None:
+    if step.kind == "signal" and world.has_signal(step):
+        return Deliver(step)
+    if step.due is None or step.due > world.now:
+        return None if step.due is None else WakeAt(step.due)
+    return time_is_up(step)
+
+
+def time_is_up(step: Step) -> e.StepEnded:
+    if step.kind == "sleep":
+        return e.StepEnded(step=step.number, status="done")
+    error = f"No signal {step.name!r} came in time."
+    return e.StepEnded(step=step.number, status="failed", error=error)
+
+
+def _fail(line: Line, run: Run, raised: Raised, world: World) -> list[Action]:
+    """Nothing more starts, and what is in flight lands, so that its effect can be undone too."""
+    if any(world.in_flight(step) and not step.called for step in run.open.values()):
+        return []
+    if rollback.has_effects(line, run, world.undoing, again=False):
+        return [e.RollbackBegun(run=run.id, error=raised.error)]
+    reason, retry = f"The workflow raised {raised.error}", raised.retry
+    return [e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True, retry=retry)]
+
+
+def _pause(line: Line, run: Run, diverged: Diverged) -> e.RunPaused:
+    first = diverged.first
+    while first.again:
+        first = line.step(first.again)
+    agreed = (step for step in run.steps if step.ended_seq and step.ended_seq < first.planned_seq)
+    last = max(agreed, key=lambda step: step.ended_seq or 0).number
+    reason = (
+        f"The journal has {diverged.stored.call} as step {diverged.stored.number}, but the "
+        f"workflow now {diverged.instead}. Nothing was run. Change it back and resume, or go on "
+        f"with the new code in a fork: session.fork({last}).resume(). If the code is unchanged, "
+        "something in it varies: read the clock, files and chance in tasks."
+    )
+    return e.RunPaused(run=run.id, cause="diverged", reason=reason, fork_at=last)

@@ -1,0 +1,45 @@
+"""Ending steps and runs from the leaves upward, so that no child outlives the step it serves."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from .._core import agent_loop
+from .._core import events as e
+from .._core.closing import close_steps
+from .._core.state import Line, Run
+from . import children
+
+if TYPE_CHECKING:
+    from .engine import Engine
+
+
+def write(engine: "Engine", line: Line, event: e.Event) -> None:
+    """Any event of a session, with all that an outcome brings about."""
+    ledger = engine.ledger
+    if isinstance(event, e.StepEnded):
+        step = line.step(event.step)
+        found = children.children_of(ledger, step) if step.children else []
+        # A call that succeeds may have meant to leave a run going.
+        for child in found if event.status != "done" else ():
+            owner = next(children.owners(ledger, child.line, child.run), None)
+            if owner and owner.step is step and not child.run.ended:
+                cancel(engine, child.line, child.run, "The step that it worked for has ended.")
+        if found and event.delegated is None:
+            event = replace(event, delegated=children.spent_for(ledger, line, step))
+        engine.scheduler.attempts.give_up(step)
+    ledger.write(line.id, event)
+
+
+def cancel(engine: "Engine", line: Line, run: Run, reason: str) -> None:
+    finish(engine, line, run, e.RunEnded(run=run.id, status="cancelled", reason=reason), reason)
+
+
+def finish(engine: "Engine", line: Line, run: Run, ended: e.RunEnded, what: str) -> None:
+    for child in children.children(engine.ledger, run):
+        if child.run.owner and child.run.owner[0] == line.id and not child.run.over:
+            cancel(engine, child.line, child.run, "The run that it worked for has ended.")
+    for event in close_steps(run, what):
+        write(engine, line, event)
+    for event in [ended, *agent_loop.leftovers(line, run)]:
+        engine.ledger.write(line.id, event)
+    engine.scheduler.wake(line.id)

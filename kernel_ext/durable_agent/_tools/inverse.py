@@ -1,0 +1,121 @@
+"""`undo=` as a tool of its own, which is given the result and the arguments of a call."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._core.data import Json
+from .._core.errors import InvalidInput
+from .._core.settings import ToolSpec
+from .context import Context
+from .document import Document
+from .global_names import Globals, globals_used
+from .interface import BadArguments
+from .signature import injected, underlying
+from .values import to_data
+
+if TYPE_CHECKING:
+    from .function import FunctionTool
+
+
+class Inverse:
+    """A task or a tool keeps its own options. A plain function is unsafe, and runs unasked."""
+
+    preview = delegate = undo = None
+
+    def __init__(self, undo: Callable[..., Any], of: "FunctionTool[..., Any]") -> None:
+        if not callable(undo):
+            raise InvalidInput(f"The undo of {of.spec.name!r} must be a function, not {undo!r}.")
+        self.given, self._of = undo, of
+        self._function: Callable[..., Any] = getattr(undo, "_function", undo)
+        name = getattr(undo, "__name__", "")
+        self.spec: ToolSpec = getattr(undo, "spec", None) or ToolSpec(
+            name=name if name.isidentifier() else f"undo_{of.spec.name}",
+            description="",
+            parameters={},
+            replay="never",
+            retries=0,
+            timeout=None,
+        )
+        policy = getattr(undo, "needs_approval", False)
+        self.needs_approval = (lambda c: policy(self._named(c))) if callable(policy) else policy
+        self.is_async = inspect.iscoroutinefunction(self._function)
+        try:
+            self._parameters = dict(inspect.signature(self._function).parameters)
+        except (TypeError, ValueError):
+            raise InvalidInput(f"The parameters of {undo!r} are hidden. Wrap it.") from None
+        self._injected = injected(self._function, of._scope)
+        self.documents = tuple(kind for kind in self._injected.values() if kind is not Context)
+        self._sources = self._match([parameter.name for parameter in of._signature.parameters])
+
+    def _match(self, names: list[str]) -> dict[str, list[str | None]]:
+        """For each parameter, the arguments that fill it. None stands for the result."""
+        sources: dict[str, list[str | None]] = {}
+        spare: list[str | None] = [None, *(n for n in names if n not in self._parameters)]
+        for name, parameter in self._parameters.items():
+            if name in self._injected or parameter.kind is parameter.VAR_KEYWORD:
+                continue
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                sources[name], spare = spare, []
+            elif name in names and (sources or parameter.kind is parameter.KEYWORD_ONLY):
+                sources[name] = [name]
+            elif name in names:
+                raise self._misfit(f"its first parameter, {name!r}, would get the result")
+            elif spare and parameter.kind is not parameter.KEYWORD_ONLY:
+                sources[name] = [spare.pop(0)]
+            elif parameter.default is parameter.empty:
+                raise self._misfit(f"nothing would fill its parameter {name!r}")
+        return sources
+
+    def _misfit(self, why: str) -> InvalidInput:
+        names = ", ".join(["result", *(p.name for p in self._of._signature.parameters)])
+        return InvalidInput(
+            f"The undo of {self._of.spec.name!r} is called as {self.spec.name}({names}), but {why}."
+        )
+
+    def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
+        if not ("result" in arguments and isinstance(arguments.get("arguments"), dict)):
+            raise BadArguments('An undo takes a "result", and an object of "arguments".')
+        values = self._of._signature.defaults | self._of.check(arguments["arguments"])
+        return {"result": self._of.result.load(arguments["result"]), "arguments": values}
+
+    def _values(self, checked: Mapping[str, Any], name: str) -> list[Any]:
+        return [checked["arguments"][n] if n else checked["result"] for n in self._sources[name]]
+
+    def _named(self, checked: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name in self._sources for value in self._values(checked, name)}
+
+    def call(
+        self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
+    ) -> Any:
+        checked, args, kwargs = self.check(arguments), [], {}
+        for name, parameter in self._parameters.items():
+            if kind := self._injected.get(name):
+                values = [context if kind is Context else documents[kind.__document_name__]]
+            elif name in self._sources:
+                values = self._values(checked, name)
+            else:
+                values = [] if parameter.default is parameter.empty else [parameter.default]
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                kwargs[name] = values[0]
+            else:
+                args += values
+        return self._function(*args, **kwargs)
+
+    def store(self, value: object) -> Json:
+        return to_data(value)
+
+    def globals_used(self) -> Globals:
+        return globals_used(underlying(self._function))
+
+    def latest(self) -> "Inverse":
+        """In a notebook, re-running the cell that defines the undo is enough."""
+        source = underlying(self._function)
+        name = getattr(source, "__qualname__", "")
+        found = getattr(source, "__globals__", {}).get(name)
+        if not callable(found) or underlying(found) is source or found is self.given:
+            return self
+        if getattr(found, "__qualname__", None) != name:
+            return self
+        self._of.undo = Inverse(found, self._of)
+        return self._of.undo

@@ -1,0 +1,106 @@
+"""`@task`: a Python function as a step of a workflow."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Generator
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+
+from .._core.data import Json
+from .._core.errors import InvalidInput, listing
+from .._core.settings import Replay
+from .caller import current_caller
+from .function import FunctionTool, Policy, tool
+from .signature import result_hint
+from .typed import Typed
+from .values import explain
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Started(Protocol[T_co]):
+    def result(self) -> T_co:
+        """Wait for the task, and return its result or raise its error."""
+
+    def __await__(self) -> Generator[Any, None, T_co]: ...
+
+
+class Task(FunctionTool[P, R]):
+    """What `@task` returns. Outside a workflow, calling it calls the function and no more."""
+
+    noun = "task"
+
+    def __init__(self, function: Callable[P, R], **options: Any) -> None:
+        super().__init__(function, **options)
+        self._options = options
+        self.needs_approval = options.get("needs_approval") or False
+        self.result = typed_result(self._function, self._scope, f"The task {self.spec.name!r}")
+
+    def as_tool(self) -> FunctionTool[P, R]:
+        return FunctionTool(self._function, **self._options)
+
+    def store(self, value: object) -> Json:
+        return self.result.dump(value)
+
+    def start(self, *args: P.args, **kwargs: P.kwargs) -> Started[Any]:
+        """In a workflow, call it without waiting. It begins when the workflow next waits."""
+        caller = current_caller.get(None)
+        if caller is None:
+            raise InvalidInput(f"{self.spec.name}.start() works only in a workflow's own code.")
+        started: Started[Any] = caller.ask_for(self, args, kwargs)
+        return started
+
+
+def typed_result(function: Callable[..., Any], scope: Any, what: str) -> Typed:
+    try:
+        hint = result_hint(function, scope)
+    except Exception as error:
+        why = f"the type of its result is unknown ({explain(error)}). Define it first."
+        raise InvalidInput(f"{what}: {why}") from None
+    try:
+        return Typed(hint)
+    except Exception:
+        raise InvalidInput(
+            f"{what}: results travel as JSON, which does not fit {inspect.formatannotation(hint)}. "
+            "Return a type such as str, list, dict or a pydantic model, or the path of a file."
+        ) from None
+
+
+@overload
+def task(
+    function: Callable[P, R],
+    /,
+    *,
+    replay: Replay = "never",
+    needs_approval: Policy | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    name: str | None = None,
+    undo: Callable[..., Any] | None = None,
+) -> Task[P, R]: ...
+
+
+@overload
+def task(
+    *,
+    replay: Replay = "never",
+    needs_approval: Policy | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    name: str | None = None,
+    undo: Callable[..., Any] | None = None,
+) -> Callable[[Callable[P, R]], Task[P, R]]: ...
+
+
+def task(function: Callable[P, R] | None = None, /, **options: Any) -> Any:
+    """Make a sync or async function a step of the workflows that call it.
+
+    It takes the options of `@tool`, but waits for approval only if `needs_approval` says so.
+    Arguments and results travel as JSON, and come back as their annotated types.
+    """
+    if unknown := options.keys() - inspect.signature(tool).parameters.keys():
+        raise InvalidInput(f"@task has no option {listing(unknown)}. It takes those of @tool.")
+    make: Any = functools.partial(Task, scope=sys._getframe(1).f_locals, **options)
+    return make if function is None else make(function)
