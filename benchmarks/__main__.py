@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from . import growth, races, report, timeline
+from . import growth, races, report, timeline, workflows
 from .bench import AS_SHIPPED, PEERS, Bench
 from .results import Results
 from .sizes import TINY, Sizes
@@ -20,6 +20,8 @@ MEASURES = {
     "large-journal": growth.large_journal,
     "loading": races.loading,
     "timeline": timeline.timeline,
+    "steps": workflows.steps,
+    "long-workflow": workflows.long_workflow,
 }
 
 

@@ -18,6 +18,7 @@ class Sizes:
     events: int = 1_000_000
     filler: int = 100
     """Turns in each session of a large journal."""
+    steps: int = 50_000
 
 
 TINY = Sizes(
@@ -32,4 +33,5 @@ TINY = Sizes(
     depth=3,
     events=3000,
     filler=5,
+    steps=50,
 )

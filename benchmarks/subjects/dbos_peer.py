@@ -16,6 +16,18 @@ _PARAMETERS = {"type": "object", "properties": {"session": _NUMBER, "turn": _NUM
 _TOOLS = [{"type": "function", "function": {"name": "read", "parameters": _PARAMETERS}}]
 
 
+def launch(path: Path, executor: str) -> None:
+    settings = {
+        "name": "benchmark",
+        "system_database_url": f"sqlite:///{path}",
+        "enable_otlp": False,
+        "log_level": "ERROR",
+        "executor_id": executor,
+    }
+    DBOS(config=settings)
+    DBOS.launch()
+
+
 class Dbos:
     def __init__(self, workload: Workload, *, wal: bool) -> None:
         completions = None
@@ -52,16 +64,8 @@ class Dbos:
     def open(self, path: Path, *, to_resume: bool) -> None:
         if self.wal:
             pragma(path, "journal_mode=WAL")
-        settings = {
-            "name": "benchmark",
-            "system_database_url": f"sqlite:///{path}",
-            "enable_otlp": False,
-            "log_level": "ERROR",
-            # Launching recovers all that the same executor left, which a fork must not wait for.
-            "executor_id": "first" if to_resume else "second",
-        }
-        DBOS(config=settings)
-        DBOS.launch()
+        # Launching recovers all that the same executor left, which a fork must not wait for.
+        launch(path, "first" if to_resume else "second")
 
     def start(self, session: int) -> None:
         with SetWorkflowID(str(session)):
