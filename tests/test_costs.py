@@ -10,6 +10,7 @@ import pytest
 from durable_agent import Agent, Journal, tool
 from durable_agent._core import transcript
 from durable_agent._core.messages import Message
+from durable_agent._store import log
 from durable_agent._store.files import wal_of
 from durable_agent._store.log import Log
 from durable_agent.testing import ScriptedModel, ToolCall
@@ -108,3 +109,13 @@ def test_finished_sessions_leave_memory_and_come_back_whole(journal, monkeypatch
 def test_text_stays_text_in_the_statement_that_stores_it(journal, text):
     Agent("a", model=ScriptedModel([text]), journal=journal).run(text, session=text)
     assert journal.sql("SELECT session, prompt FROM runs") == [(text, text)]
+
+
+def test_fork_reads_no_more_of_its_parent_than_it_inherits(journal, monkeypatch):
+    looker(journal, 20).run("Go.").session.fork(3, name="early")
+    journal._engine.abandon()
+    assert journal.sessions
+    unsealed = count_calls(monkeypatch, log, "unseal_all")
+    assert len(journal.session("early").steps) == 3
+    assert sum(len(rows) for (rows,) in unsealed) < 20
+    assert len(journal.session("early").parent.steps) == 42

@@ -49,6 +49,8 @@ class Ledger:
         """Streams that have changed since the watchers were told."""
         self._streams: dict[str, list[e.Record]] = {}
         """Whole, with what is staged, in the order in which they were read."""
+        self._lent: dict[str, tuple[int, list[e.Record]]] = {}
+        """Of other streams, the beginning that forks inherit, up to a `seq`."""
         self._kept = 0
         """How many events those have."""
         self._shed_at = 0
@@ -97,6 +99,7 @@ class Ledger:
         self.catalog, self.loaded = Catalog(), False
         self._lines, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
         self._totals, self._streams, self._kept, self._effects = {}, {}, 0, None
+        self._lent = {}
 
     # Reading.
 
@@ -130,9 +133,10 @@ class Ledger:
         """With all that it inherits."""
         entry = self.entry(session)
         lineage, records = self.catalog.lineage(session), []
-        self._read([stream for stream, _ in lineage])
+        self._read([session])
+        self._read_lent({stream: upto for stream, upto in lineage if upto is not None})
         for stream, upto in lineage:
-            own = self._streams[stream]
+            own = self._streams[stream] if stream in self._streams else self._lent[stream][1]
             records += own if upto is None else own[: bisect.bisect(own, upto, key=_seq_of)]
         if records[-1].seq != len(records) and not entry.archived:
             raise damaged(self.path, f"some events of the session {entry.name!r} are missing")
@@ -213,10 +217,26 @@ class Ledger:
         self._kept += sum(map(len, found.values()))
         self._seqs |= {stream: records[-1].seq for stream, records in found.items() if records}
 
+    def _read_lent(self, upto: dict[str, int]) -> None:
+        """An ancestor may have gone on for long after a fork left it."""
+        wanted = {
+            stream: seq
+            for stream, seq in upto.items()
+            if stream not in self._streams and self._lent.get(stream, (-1,))[0] < seq
+        }
+        if wanted:
+            self._require_file()
+            found: dict[str, list[e.Record]] = {stream: [] for stream in wanted}
+            for record in self.log.beginnings(wanted):
+                found[record.stream].append(record)
+                self._kept += 1
+            self._lent |= {stream: (seq, found[stream]) for stream, seq in wanted.items()}
+
     def shed(self, in_use: Container[str | None]) -> None:
         """Past a limit, forget the finished sessions that were read first. The file has them."""
         if self._kept <= max(self._shed_at, KEPT_EVENTS):
             return
+        self._kept, self._lent = sum(map(len, self._streams.values())), {}
         for stream in list(self._streams):
             entry = self.catalog.sessions.get(stream)
             idle = entry and not (entry.unfinished or stream in in_use or stream in self.touched)

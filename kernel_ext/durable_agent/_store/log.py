@@ -129,6 +129,13 @@ class Log:
     def streams(self, streams: Sequence[str]) -> list[Record]:
         return self._records(f"stream IN ({_places(streams)})", [*streams])
 
+    def beginnings(self, upto: Mapping[str, int]) -> list[Record]:
+        """Each stream as far as its own `seq`."""
+        ends = ", ".join(f"{seq:d}" for seq in upto.values())
+        streams = _places([*upto])
+        condition = f"stream IN ({streams}) AND seq <= [{ends}][list_position([{streams}], stream)]"
+        return self._records(condition, [*upto, *upto])
+
     def last_seq(self, stream: str) -> int:
         return self._fetch("SELECT max(seq) FROM log WHERE stream = ?", [stream])[0][0] or 0
 
