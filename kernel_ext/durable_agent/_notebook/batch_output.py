@@ -112,8 +112,8 @@ class _Controls:
         self._buttons = {label: w.Button(description=label, **fit) for label in actions}
         for label, button in self._buttons.items():
             button.on_click(lambda _, act=actions[label]: self._attempt(act))
-        self._find = w.Text(placeholder="Find: a status, a key or words", **fit)
-        self._items = w.Dropdown(description="Open", layout={"width": "32em", "max_width": "100%"})
+        self._find = w.Text(placeholder="Find by status or text", layout={"width": "13em"})
+        self._items = w.Dropdown(description="Open", layout={"width": "24em", "max_width": "100%"})
         self._problem, self._opened, self._listing = w.Label(), w.Box(), False
         self._opened.layout.display = "block"
         self._find.observe(lambda _: self._list(), "value")

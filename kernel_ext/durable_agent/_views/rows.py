@@ -57,6 +57,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
     for name, seq in step.outcome.shared.items() if step.outcome else ():
         # A salvaged journal may lack it.
         changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
+    done = step.status == "done"
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
     borrowed = run.borrowed if run else engine.ledger.entry(line.id).created.cause == "fork"
     optional = {
@@ -77,7 +78,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "kind": step.kind,
         "name": step.name,
         "status": "interrupted" if orphan and unsafe else step.status,
-        "intent": bool(step.attempts) or step.kind in NO_INTENT,
+        "intent": bool(step.attempts) or step.kind in NO_INTENT or bool(step.again and done),
         "outcome": step.outcome is not None,
         "inherited": step.inherited and borrowed,
         "summary": summary_of(step),
