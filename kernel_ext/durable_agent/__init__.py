@@ -34,9 +34,14 @@ if _typing.TYPE_CHECKING:
     )
     from ._models.openai_chat import OpenAIModel
     from ._notebook.widget import Timeline
+    from ._toolbox.lazy import LazyTools
+    from ._toolbox.mcp_tools import MCPTools
+    from ._toolbox.skills import Skills
     from ._tools.context import Context
     from ._tools.document import Document
     from ._tools.function import tool
+    from ._tools.hooks import Block, HookEvent, hook
+    from ._tools.services import service
     from ._tools.task import task
 
 __all__ = [
@@ -44,26 +49,33 @@ __all__ = [
     "Agent",
     "AgentChanged",
     "Batch",
+    "Block",
     "Context",
     "Document",
     "DocumentError",
     "DurableAgentError",
     "FatalError",
+    "HookEvent",
     "InvalidInput",
     "Journal",
     "JournalBusy",
     "JournalDamaged",
     "JournalError",
+    "LazyTools",
+    "MCPTools",
     "NotFinished",
     "NotFound",
     "OpenAIModel",
     "Run",
     "RunFailed",
     "Session",
+    "Skills",
     "Step",
     "TaskFailed",
     "Timeline",
     "Workflow",
+    "hook",
+    "service",
     "sleep",
     "task",
     "tool",
@@ -77,6 +89,11 @@ _HOMES = {
     "Batch": "_api.batch",
     "Context": "_tools.context",
     "Document": "_tools.document",
+    "Block": "_tools.hooks",
+    "HookEvent": "_tools.hooks",
+    "LazyTools": "_toolbox.lazy",
+    "MCPTools": "_toolbox.mcp_tools",
+    "Skills": "_toolbox.skills",
     "Journal": "_api.journal",
     "OpenAIModel": "_models.openai_chat",
     "Run": "_api.run",
@@ -84,6 +101,8 @@ _HOMES = {
     "Step": "_api.step",
     "Timeline": "_notebook.widget",
     "Workflow": "_api.workflow",
+    "hook": "_tools.hooks",
+    "service": "_tools.services",
     "sleep": "_api.waits",
     "task": "_tools.task",
     "tool": "_tools.function",

@@ -1,7 +1,7 @@
 """`Agent`: a model, instructions and tools, known by a name."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -15,16 +15,14 @@ from .._runtime.agents import Definition
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.mapping import OnChange
 from .._tools.function import FunctionTool, Policy
-from .._tools.interface import Tool
 from .._tools.rich import prompt_parts
-from .._tools.task import Task
-from . import host
 from .batch import Batch
 from .journal import Journal
 from .launcher import Launcher, is_amount
 from .run import Run
 from .session import Session
 from .subagent import Subagent
+from .toolkit import Toolkit
 
 _LIMITS = ("max_turns", "context_window", "token_budget", "cost_budget", "approval_timeout")
 _SETTINGS = ("model", "instructions", "tools", "output_type", *_LIMITS)
@@ -55,7 +53,7 @@ class Agent(Launcher):
     _kind = "agent"
     model: Model
     instructions: str
-    tools: tuple[Tool, ...]
+    tools: tuple[Any, ...]
     output_type: Any
     max_turns: int
     context_window: int | None
@@ -69,7 +67,7 @@ class Agent(Launcher):
         *,
         model: str | Model,
         instructions: str = "",
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[Any] = (),
         output_type: Any = None,
         max_turns: int = 100,
         journal: Journal | str | os.PathLike[str] | None = None,
@@ -80,6 +78,7 @@ class Agent(Launcher):
     ) -> None:
         super().__init__(checked_name(name, "An agent's name"), journal)
         self._cached: Definition | None = None
+        self._offered: object = None
         self._output: TypeAdapter[Any] | None = None
         limits = (max_turns, context_window, token_budget, cost_budget, approval_timeout)
         given = (model, instructions, tools, output_type, *limits)
@@ -122,7 +121,8 @@ class Agent(Launcher):
             case "tools" if isinstance(value, str) or not isinstance(value, Iterable):
                 raise refuse("is a list of functions")
             case "tools":
-                return self._as_tools(value)
+                self._toolkit = Toolkit(self.name, value)
+                return self._toolkit.given
             case "output_type":
                 try:
                     adapter = None if value in (None, str) else TypeAdapter(value)
@@ -133,38 +133,21 @@ class Agent(Launcher):
                 self._output = adapter
         return value
 
-    def _as_tools(self, functions: Iterable[Any]) -> tuple[Tool, ...]:
-        functions = list(functions)
-        if agent := next((f for f in functions if isinstance(f, Agent)), None):
-            raise InvalidInput(f"To give {agent.name!r} tasks, put its .as_tool() in tools=.")
-        if flow := next((f for f in functions if isinstance(f, Launcher)), None):
-            raise InvalidInput(f"A workflow is no tool. Write a tool that calls {flow.name}.run().")
-        # A task is gated only when asked, which is no default for calls that a model makes up.
-        functions = [f.as_tool() if isinstance(f, Task) else f for f in functions]
-        tools = tuple(f if isinstance(f, FunctionTool) else FunctionTool(f) for f in functions)
-        names = [tool.spec.name for tool in tools]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise InvalidInput(
-                f"The agent {self.name!r} has two tools named {twice!r}. "
-                "Remove one, or rename it with @tool(name=...)."
-            )
-        return tools
-
     def _definition(self) -> Definition:
-        interactive, known = host.current().interactive, self._cached
-        tools = [tool.latest() if interactive else tool for tool in self.tools]
-        model = self.model.spec
-        if known is None or known.spec.model is not model or list(known.tools.values()) != tools:
+        known, offered, model = self._cached, self._toolkit.current(), self.model.spec
+        if known is None or known.spec.model is not model or offered != self._offered:
+            tools, told = offered
             spec = AgentSpec(
                 name=self.name,
                 model=model,
-                instructions=well_formed(self.instructions),
+                instructions=well_formed("\n\n".join(filter(None, [self.instructions, told]))),
                 tools={tool.spec.name: tool.spec for tool in tools},
                 output_schema=self._output.json_schema() if self._output else None,
                 **{limit: getattr(self, limit) for limit in _LIMITS},
             )
             by_name = {tool.spec.name: tool for tool in tools}
             known = self._cached = Definition(spec, self.model, by_name, self._output)
+            self._offered = offered
         return known
 
     def as_tool(
@@ -253,5 +236,5 @@ class Agent(Launcher):
         return self._map(prompts, name, concurrency, cost_budget, on_change)
 
     def __repr__(self) -> str:
-        tools = ", ".join(tool.spec.name for tool in self.tools)
+        tools = ", ".join(t.spec.name if hasattr(t, "spec") else repr(t) for t in self.tools)
         return f"Agent({self.name!r}, model={self.model!r}, tools=[{tools}])"

@@ -11,12 +11,13 @@ from .state import Run, Step
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 60.0
 
-Trouble = Literal["fatal", "overflow", "unreachable", "overloaded", "unavailable", "broken"]
+Trouble = Literal["fatal", "gone", "overflow", "unreachable", "overloaded", "unavailable", "broken"]
 
 # Retries of a model call: (if the address has never given a reply, if it has).
 # 1,440 tries a minute apart sit out a day's outage. A broken reply may be billed, so it gets few.
 MODEL_RETRIES: dict[Trouble, tuple[int, int]] = {
-    "fatal": (0, 0),  # a wrong key, model or request: waiting cannot help
+    "fatal": (0, 0),  # a wrong request: waiting cannot help
+    "gone": (0, 0),  # no such model, no quota or no access, so only another provider can help
     "overflow": (0, 0),  # too long: it is sent again only once it has been made shorter
     "unreachable": (0, 1440),  # no connection
     "overloaded": (1440, 1440),  # a rate limit

@@ -24,7 +24,7 @@ from .._tools import raised
 from .._tools.caller import current_caller
 from .._tools.context import Context
 from .._tools.document import Document, dump
-from .._tools.interface import Tool
+from .._tools.interface import Interrupted, Tool
 from .._tools.rich import Presentation, present
 from .._tools.values import explain
 from . import capture
@@ -207,6 +207,8 @@ def _refused(error: BaseException) -> Failure:
 
 
 def _raised(error: BaseException) -> Failure:
+    if isinstance(error, Interrupted):
+        return Failure(str(error), timed_out=True)
     # Exiting, or asking for input, would go the same way next time.
     hopeless = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused | FatalError)
     trouble: Trouble = "fatal" if hopeless else "broken"

@@ -5,6 +5,7 @@ Nobody outside sees that state before `commit`: the commit loop holds its lock a
 """
 
 import bisect
+import functools
 import operator
 import threading
 import time
@@ -29,6 +30,10 @@ KEPT_EVENTS = 200_000
 """In memory, of sessions that nothing is using. Each takes about 1.5 KB, and its large value."""
 
 _seq_of = operator.attrgetter("seq")
+
+
+observers: list[Callable[["Ledger", list[e.Record]], None]] = []
+"""Each is given what this process has just committed, on the commit loop, and must be quick."""
 
 
 class NotLoaded(Exception):
@@ -297,6 +302,9 @@ class Ledger:
             self.log.append([row for _, row in self._staged])
             self.commits += 1
         actions = self._after_commit
+        if observers and self._staged and not self.log.database.is_scratch:
+            records = [record for record, _ in self._staged]
+            actions[:0] = [functools.partial(observer, self, records) for observer in observers]
         self._staged, self._after_commit, self._on_rollback = [], [], []
         return actions
 

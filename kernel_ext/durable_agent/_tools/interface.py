@@ -14,6 +14,10 @@ class BadArguments(Exception):
     """Worded for the model, which gets it as the call's result."""
 
 
+class Interrupted(Exception):
+    """Nobody saw how the call ended. If it is unsafe, it may have run; if safe, it is retried."""
+
+
 class Tool(Protocol):
     @property
     def spec(self) -> ToolSpec: ...

@@ -4,14 +4,13 @@ import bisect
 import json
 from dataclasses import asdict
 
-from .._core import compaction
-from .._core.data import digest, encode
+from .._core.data import encode
 from .._core.errors import NotFound
 from .._core.state import NO_INTENT, SAID, WAITS, Line, Step
-from .._core.transcript import digest_of
 from .._models.chat_wire import request_body
 from .._models.interface import Request
 from .._models.scripted import as_chat
+from .._runtime import requests
 from .._runtime.engine import Engine
 from .overview import status_of, usage_of
 from .picture import origin_of
@@ -126,24 +125,13 @@ def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple
     """What an attempt was made with. Attempt 0 is the last."""
     step = _step(line, number)
     made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
-    if made is None or made.configured is None or not made.intent.messages:
+    found = requests.rebuild(engine.ledger, line, step, made) if made else None
+    if found is None:
         why = "has not been sent yet" if step.kind == "model" else "is not a model call"
         raise NotFound(f"Step {number} {why}, so it has no request.")
-    agent, count = made.configured.agent, made.intent.messages
-    transcript = engine.ledger.transcript(line)
-    if step.kind == "summary":
-        agent = compaction.summariser(agent, step)
-        messages = compaction.record_for(line, transcript, step)
-    else:
-        context = line.step(made.intent.context) if made.intent.context else None
-        messages = transcript.earlier_context(context, count)
-    history = digest_of(transcript.messages[:count])
-    facts = {
-        "attempts": len(step.attempts),
-        "address": agent.model.address,
-        "verified": digest([agent.fingerprint, history]) == made.intent.digest,
-    }
-    return Request(agent, messages), facts
+    request, verified = found
+    address = request.agent.model.address
+    return request, {"attempts": len(step.attempts), "address": address, "verified": verified}
 
 
 def request_text(request: Request, whole: bool) -> Drawn:
