@@ -7,6 +7,7 @@ from hypothesis import settings
 from durable_agent import Agent, Journal, tool
 from durable_agent._runtime import engine, identity
 from durable_agent._runtime.agents import registry
+from durable_agent._tools.services import catalogue
 from durable_agent.testing import ScriptedModel
 from support.obedient import obedient
 from support.server import Server
@@ -50,6 +51,7 @@ def server(tmp_path, tmp_path_factory, monkeypatch):
         opened.close(deadline=0)
     engine._engines.clear()
     registry.clear()
+    catalogue.clear()
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """`Agent`: a model, instructions and tools, known by a name."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -15,6 +15,7 @@ from .._runtime.agents import Definition
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.mapping import OnChange
 from .._tools.function import FunctionTool, Policy
+from .._tools.hooks import gather
 from .._tools.rich import prompt_parts
 from .batch import Batch
 from .journal import Journal
@@ -25,7 +26,7 @@ from .subagent import Subagent
 from .toolkit import Toolkit
 
 _LIMITS = ("max_turns", "context_window", "token_budget", "cost_budget", "approval_timeout")
-_SETTINGS = ("model", "instructions", "tools", "output_type", *_LIMITS)
+_SETTINGS = ("model", "instructions", "tools", "output_type", "hooks", *_LIMITS)
 
 Prompt = str | Sequence[object]
 
@@ -35,7 +36,8 @@ class Agent(Launcher):
 
     Args:
         name: Also the name of the conversation that `%%agent NAME` continues.
-        model: A model, or the name of one, which stands for `OpenAIModel(name)`.
+        model: A model, or the name of one, which stands for `OpenAIModel(name)`. Of a list, the
+            next takes over while one is down, gone or out of quota.
         instructions: The system prompt.
         tools: Functions made with `@tool`. A bare function counts as an unsafe tool.
         output_type: A type that pydantic can check. The answer is text by default.
@@ -46,12 +48,14 @@ class Agent(Launcher):
         token_budget: A run pauses once it and its subagents have used this many tokens.
         cost_budget: The same, in US dollars. It pauses too if a price is unknown.
         approval_timeout: Seconds after which a gate that nobody has decided denies its call.
+        hooks: Functions marked with `@hook`, or objects with methods named for the points.
 
     All but `name` and `journal` can be assigned to later, with effect from the next call.
     """
 
     _kind = "agent"
-    model: Model
+    model: Any
+    hooks: tuple[Any, ...]
     instructions: str
     tools: tuple[Any, ...]
     output_type: Any
@@ -65,7 +69,7 @@ class Agent(Launcher):
         self,
         name: str,
         *,
-        model: str | Model,
+        model: str | Model | Sequence[str | Model],
         instructions: str = "",
         tools: Iterable[Any] = (),
         output_type: Any = None,
@@ -75,13 +79,14 @@ class Agent(Launcher):
         token_budget: int | None = None,
         cost_budget: float | None = None,
         approval_timeout: float | None = None,
+        hooks: Iterable[Any] = (),
     ) -> None:
         super().__init__(checked_name(name, "An agent's name"), journal)
         self._cached: Definition | None = None
         self._offered: object = None
         self._output: TypeAdapter[Any] | None = None
         limits = (max_turns, context_window, token_budget, cost_budget, approval_timeout)
-        given = (model, instructions, tools, output_type, *limits)
+        given = (model, instructions, tools, output_type, hooks, *limits)
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
         self._announce()
@@ -100,8 +105,16 @@ class Agent(Launcher):
         match setting:
             case "model" if isinstance(value, str):
                 return OpenAIModel(value)
+            case "model" if isinstance(value, list | tuple) and value:
+                if any(isinstance(each, list | tuple) for each in value):
+                    raise refuse("is a flat list")
+                return tuple(self._checked(setting, each) for each in value)
             case "model" if not isinstance(value, Model):
-                raise refuse("is a model's name, an OpenAIModel or a ScriptedModel")
+                raise refuse("is a model's name, a Model such as OpenAIModel, or a list of those")
+            case "hooks":
+                value = tuple(value) if isinstance(value, Iterator) else value
+                self._hooks = gather(value)
+                return tuple(value)
             case "instructions" if not isinstance(value, str):
                 raise refuse("is text")
             case "max_turns" if type(value) is not int or value < 1:
@@ -134,19 +147,24 @@ class Agent(Launcher):
         return value
 
     def _definition(self) -> Definition:
-        known, offered, model = self._cached, self._toolkit.current(), self.model.spec
-        if known is None or known.spec.model is not model or offered != self._offered:
-            tools, told = offered
+        models = self.model if isinstance(self.model, tuple) else (self.model,)
+        known, offered = self._cached, ([model.spec for model in models], self._toolkit.current())
+        if known is None or offered != self._offered:
+            (first, *others), (tools, told) = offered
             spec = AgentSpec(
                 name=self.name,
-                model=model,
+                model=first,
+                fallbacks=others,
+                hooks=[*self._hooks],
                 instructions=well_formed("\n\n".join(filter(None, [self.instructions, told]))),
                 tools={tool.spec.name: tool.spec for tool in tools},
                 output_schema=self._output.json_schema() if self._output else None,
                 **{limit: getattr(self, limit) for limit in _LIMITS},
             )
             by_name = {tool.spec.name: tool for tool in tools}
-            known = self._cached = Definition(spec, self.model, by_name, self._output)
+            known = self._cached = Definition(
+                spec, models[0], by_name, self._output, None, models[1:], self._hooks
+            )
             self._offered = offered
         return known
 

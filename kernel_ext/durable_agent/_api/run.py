@@ -190,6 +190,8 @@ class Run:
                     f"The run needs {name}, which the code that waits for it is changing. "
                     "It goes on once that ends. Wait for it outside the tool or the edit() block."
                 )
+            if self._engine.scheduler.consults.outstanding(line.id) and not run.paused:
+                return False
             if needs_a_person:
                 return has_settled(self._engine, line, run, asleep=asleep)
             return bool(run.ended)

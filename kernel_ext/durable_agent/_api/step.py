@@ -6,8 +6,12 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import state
-from .._core.errors import NotFound
+from .._core.errors import InvalidInput, NotFound
+from .._models.wire import sent_for
+from .._runtime import commands, forks, requests
 from .._runtime.engine import Engine
+from . import host
+from .rerun import Rerun
 
 if TYPE_CHECKING:
     from .session import Session
@@ -81,6 +85,50 @@ class Step:
 
         child = self._read(lambda step: step.children[-1][0] if step.children else None)
         return Session(self._engine, child) if child else None
+
+    @property
+    def request(self) -> dict[str, Any] | None:
+        """For a model call, the body that its last attempt sent. None for any other step."""
+        ledger = self._engine.ledger
+
+        def rebuild() -> tuple[Any, Any] | None:
+            step = (line := ledger.line(self._session)).step(self._number)
+            found = (
+                requests.rebuild(ledger, line, step, step.attempts[-1]) if step.attempts else None
+            )
+            outcome = step.raw or step.outcome
+            return (found[0], outcome and outcome.output) if found else None
+
+        found = self._engine.loop.read(rebuild)
+        return sent_for(*found) if found else None
+
+    def rerun(self) -> Rerun:
+        """Make this one call again in a fork, with the same inputs, and compare the results.
+
+        It blocks until the call has ended, or waits at its gate.
+        """
+        from .run import Run
+
+        engine, here = self._engine, host.current()
+        wanted = forks.Fork(here.asker(), here.execution, again=True)
+
+        def fork() -> tuple[Run, Step]:
+            line = engine.ledger.line(self._session)
+            step = line.step(self._number)
+            if not (step.attempts and step.run) or step.kind in ("summary", "undo"):
+                raise InvalidInput(
+                    f"Step {step.number} is a {step.kind} that made no call of its own, so there is "
+                    "none to make again. Use session.fork()."
+                )
+            new = engine.ledger.line(forks.fork(engine, line, step, wanted))
+            if new.only and new.step(step.number).outcome is None:
+                commands.resume(engine, new, new.runs[step.run])
+            return Run(engine, new.id, step.run), Step(engine, new.id, new.step(step.number))
+
+        run, again = engine.loop.call(fork)
+        here.show(run, None)
+        run._settle()
+        return Rerun(self, again)
 
     @property
     def attempts(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from .data import Json
-from .events import Event
+from .events import Event, Point
 from .progress import Progress
 from .settings import AgentSpec, ToolSpec
 from .state import Line, Run, Step
@@ -107,6 +107,17 @@ class Deliver:
 
 
 @dataclass(frozen=True, slots=True)
+class Consult:
+    """Ask the hooks of a point, and store what they decide."""
+
+    point: Point
+    step: Step | None = None
+    about: str = ""
+    output: Json = None
+    """The answer that the run is about to give."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hold:
     """The call waits for a summary."""
 
@@ -123,5 +134,7 @@ class Lacks:
     reason: str
 
 
-Action: TypeAlias = Event | Start | Examine | Follow | Replay | Deliver | Hold | WakeAt | Lacks
+Action: TypeAlias = (
+    Event | Start | Examine | Consult | Follow | Replay | Deliver | Hold | WakeAt | Lacks
+)
 """An event is the action of writing it."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from . import events as e
+from . import hooks
 from .documents import DocumentLog
 from .state import ACTS, WAITS, Attempt, Break, Flow, Line, Run, Step
 from .usage import NOTHING, Tally, Usage
@@ -71,6 +72,11 @@ def apply(line: Line, record: e.Record) -> None:
             run.flow = Flow() if event.workflow else None
             run.owner = event.owner
             line.runs[run.id] = line.unfinished[run.id] = run
+        case e.HookDecided():
+            _take_decision(line, event, record)
+        case e.ModelSwitched():
+            line.switch = event
+            line.step(event.step).switches += (event,)
         case e.StepCalled():
             line.step(event.step).called += ((event.child, event.child_run),)
         case e.SignalSent():
@@ -120,7 +126,9 @@ def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
     )
     line.steps.append(step)
     if step.again:
-        line.step(step.again).successor = number
+        (old := line.step(step.again)).successor = number
+        if old.attempts and (decision := old.decided("before_tool")):
+            step.decisions, step.rewritten = {"before_tool": decision}, old.rewritten
     run = line.run_of(step)
     if run:
         run.steps.append(step)
@@ -158,7 +166,10 @@ def _start_step(line: Line, event: e.StepStarted, record: e.Record) -> None:
     run = line.run_of(step) or line.latest
     configured = run.configured if run else None
     step.name = event.name
-    step.attempts.append(Attempt(event, record.at, configured))
+    decision = step.decided("before_model")
+    if decision and decision.about != hooks.request_mark(line, event.messages or 0):
+        decision = None
+    step.attempts.append(Attempt(event, record.at, configured, record.seq, decision))
     tool = configured.agent.tools.get(step.name) if configured and step.kind == "tool" else None
     if tool and tool.lost_on_restart:
         line.volatile[record.epoch] = tool.lost_on_restart
@@ -198,12 +209,25 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
             run.prompt = event.output
         if event.status == "interrupted":
             run.interrupted.append(step)
-        if run.flow and step.key in run.flow.steps:
+        run.unreviewed.pop(step.number, None)
+        step.unreviewed, step.raw = hooks.needs_review(step), None
+        if step.unreviewed:
+            run.unreviewed[step.number] = step
+        elif run.flow and step.key in run.flow.steps:
             _end_in_flow(run.flow, step)
         if finished:
             run.calls += 1
             run.deaths = 0
             run.deaths_in.pop(step.name, None)
+
+
+def _take_decision(line: Line, event: e.HookDecided, record: e.Record) -> None:
+    hooks.take_in(line, event)
+    if event.step and event.point in ("after_model", "after_tool"):
+        step, flow = line.step(event.step), line.runs[event.run].flow
+        step.ended_seq = record.seq
+        if flow and step.key in flow.steps:
+            _end_in_flow(flow, step)
 
 
 def _end_in_flow(flow: Flow, step: Step) -> None:
@@ -261,7 +285,9 @@ def _resume(line: Line, event: e.RunResumed, record: e.Record) -> None:
     if event.extra_turns:
         run.turns_granted = run.turns
     if run.ended:
-        run.corrections, line.failed_summary, line.overflow = 0, None, None
+        run.corrections, line.failed_summary, line.overflow, line.switch = 0, None, None, None
+    if line.only and line.step(line.only).outcome and run.paused:
+        line.only = None
     for step in run.open.values():
         step.failures = 0
     run.paused, run.ended, run.epoch = None, None, record.epoch
@@ -295,6 +321,9 @@ def _end_run(line: Line, event: e.RunEnded, record: e.Record) -> None:
         line.unfinished.pop(run.id, None)
         run.steers.clear()
         run.signals.clear()
+        line.only = None
+        for step in list(run.unreviewed.values()):
+            hooks.release(run, step, None)
 
 
 def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
@@ -302,12 +331,18 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
     line.runs = {run.id: run for run in line.runs.values() if run.steps}
     line.unfinished = {run.id: run for run in line.runs.values() if not run.over}
     line.spent, line.allowed = Tally(), {}
+    line.only = event.at_step if event.again else None
+    line.welcomed &= event.cause == "edit"
     line.asked = line.asked if event.cause == "edit" else {}
     for step in line.steps[line.inherited :]:
         step.inherited = step.outcome is not None
         line.inherited += step.inherited and step.number == line.inherited + 1
         if not step.inherited:
-            step.id = _step_id(line, step.number)
+            step.id, step.switches = _step_id(line, step.number), ()
+            if step.number == line.only:
+                step.rewritten = step.input if step.input != step.proposed else None
+            else:
+                step.decisions, step.rewritten = None, None
             step.gate, step.approved, step.edited, step.usage = None, False, None, None
             step.attempts, step.failures, step.printed, step.breaks = [], 0, (), ()
             step.opened_at, step.approved_at, step.allowed, step.called = None, None, False, ()
@@ -321,3 +356,4 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
         run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
         run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0
         run.steers, run.signals, run.granted, run.calls = {}, {}, NOTHING, 0
+        run.blocked = None

@@ -6,9 +6,9 @@ There is no separate path for resuming: after a crash the same questions get oth
 import itertools
 from collections.abc import Iterable
 
-from . import agent_loop, budgets, compaction, rollback, workflow_driver
+from . import agent_loop, budgets, compaction, failover, hooks, rollback, workflow_driver
 from . import events as e
-from .actions import Action, Examine, Follow, Lacks, Start, WakeAt, World
+from .actions import Action, Examine, Follow, Lacks, Replay, Start, WakeAt, World
 from .closing import cut_off, may_have_run
 from .gates import gate
 from .settings import AgentSpec, ToolSpec
@@ -34,7 +34,9 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     if run.ended:
         return []
     if not run.steps and not run.rollback:
-        return [] if run.paused else [*agent_loop.begin(line, run)]
+        if run.paused or world.agent is None:
+            return [] if run.paused else [_undefined(run)]
+        return hooks.before_run(line, run, world.agent) or [*agent_loop.begin(line, run)]
     if events := _take_over(run, world):
         return [*events]
 
@@ -46,7 +48,12 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     if reason := _crash_loop(run):
         return [e.RunPaused(run=run.id, cause="crashes", reason=reason)]
     if agent is None:
-        return [Lacks(f"The {run.kind} {run.agent!r} is not defined here yet.")]
+        return [_undefined(run)]
+    if run.blocked and not run.rollback:
+        return hooks.if_blocked(run)
+    reviews = hooks.reviews(run) if run.unreviewed and not run.rollback else []
+    if line.only and not run.rollback:
+        return reviews or _only(line, run, line.step(line.only), agent, world)
 
     steps: Iterable[Step] = run.open.values()
     if run.rollback:
@@ -55,10 +62,25 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     elif run.flow:
         proposed = workflow_driver.propose(line, run, run.flow, agent, world)
     else:
-        proposed = None if run.open else [*agent_loop.propose(line, run, agent, world)]
-    if proposed is not None:
-        return proposed
-    return [action for step in steps if (action := _next(line, run, step, agent, world))]
+        proposed = None if run.open or reviews else [*agent_loop.propose(line, run, agent, world)]
+    if proposed is None:
+        proposed = [action for step in steps if (action := _next(line, run, step, agent, world))]
+    elif agent.hooks or run.decisions:
+        proposed = hooks.before_answer(run, agent, proposed)
+    return reviews + proposed if reviews else proposed
+
+
+def _undefined(run: Run) -> Lacks:
+    return Lacks(f"The {run.kind} {run.agent!r} is not defined here yet.")
+
+
+def _only(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> list[Action]:
+    if step.outcome:
+        reason = f"Step {step.number} has been made again. resume() goes on from here."
+        return [e.RunPaused(run=run.id, cause="fork", reason=reason)]
+    if run.flow and world.progress() is None:
+        return [Replay()]  # which finds the task
+    return [*filter(None, [_next(line, run, step, agent, world)])]
 
 
 def _take_over(run: Run, world: World) -> list[e.Event]:
@@ -109,17 +131,23 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
         return e.StepEnded(step=step.number, status="failed", error=step.problem)
     if step.failure and (step.failure.retry_at or 0) > world.now:
         return WakeAt(step.failure.retry_at or 0)
+    if step.kind == "model" and line.only:
+        return Start(step)
     if step.kind == "model":
+        served = agent.served_by(failover.choose(line, step, agent, world.now))
         return (
             agent_loop.before_call(line, run, step, world)
             or _pause_if_spent(run, agent, world)
-            or compaction.before_call(line, run, step, agent, world)
+            or compaction.before_call(line, run, step, served, world)
+            or hooks.before_model(line, step, agent, world)
             or Start(step)
         )
 
     tool = world.tool(step)
     if tool is None:
         return Lacks(f"The {run.kind} {agent.name!r} has no {step.kind} {step.name!r} yet.")
+    if hooked := hooks.before_tool(step, agent):
+        return hooked
     verdict = world.verdict(step)
     if verdict is None:
         return Examine(step)

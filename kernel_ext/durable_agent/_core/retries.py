@@ -43,14 +43,14 @@ def after_model_failure(
     failed = [a.failure for a in step.attempts if a.failure and not a.failure.cut_off]
     alike = sum(past.trouble == failure.trouble for past in failed[len(failed) - step.failures :])
     if alike < MODEL_RETRIES[failure.trouble][answered]:
-        return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
+        return [attempt_failed(step, failure, now + delay(step, failure, jitter))]
     if run is None or step.kind == "summary":
         ended = e.StepEnded(step=step.number, status="failed", error=failure.error)
-        return [_attempt_failed(step, failure, None), ended]
+        return [attempt_failed(step, failure, None), ended]
     if failure.trouble == "overflow":
-        return [_attempt_failed(step, failure, now)]  # `compaction` decides what comes first
+        return [attempt_failed(step, failure, now)]  # `compaction` decides what comes first
     # The step gets no outcome, so resuming the run sends it again.
-    events: list[e.Event] = [_attempt_failed(step, failure, None)]
+    events: list[e.Event] = [attempt_failed(step, failure, None)]
     if not run.paused:
         events.append(e.RunEnded(run=run.id, status="failed", reason=failure.error, resumable=True))
     return events
@@ -61,7 +61,7 @@ def after_tool_failure(
 ) -> list[e.Event]:
     safe = step.attempts[-1].intent.replay == "safe"
     if safe and failure.trouble != "fatal" and step.failures < retries:
-        return [_attempt_failed(step, failure, now + _delay(step, failure, jitter))]
+        return [attempt_failed(step, failure, now + delay(step, failure, jitter))]
     if failure.timed_out and not safe:
         return [may_have_run(step, failure.error)]
     ended = e.StepEnded(
@@ -74,13 +74,13 @@ def after_tool_failure(
     return [ended]
 
 
-def _delay(step: Step, failure: Failure, jitter: float) -> float:
+def delay(step: Step, failure: Failure, jitter: float) -> float:
     """Doubling delays. `jitter`, from 0 to 1, keeps many runs from coming back at once."""
     backoff = min(FIRST_DELAY * 2.0 ** min(step.failures, 16), LONGEST_DELAY) * (1 - jitter / 4)
     return max(backoff, failure.retry_after or 0)
 
 
-def _attempt_failed(step: Step, failure: Failure, retry_at: float | None) -> e.AttemptFailed:
+def attempt_failed(step: Step, failure: Failure, retry_at: float | None) -> e.AttemptFailed:
     return e.AttemptFailed(
         step=step.number,
         error=failure.error,

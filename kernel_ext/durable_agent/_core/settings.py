@@ -44,6 +44,20 @@ class AgentSpec(Frozen):
     token_budget: int | None = None
     cost_budget: float | None = None
     approval_timeout: float | None = None
+    fallbacks: list[ModelSpec] = []
+    hooks: list[str] = []
+    """The points at which it has any."""
+
+    @property
+    def models(self) -> list[ModelSpec]:
+        return [self.model, *self.fallbacks]
+
+    def served_by(self, index: int) -> "AgentSpec":
+        return self.changed(model=self.models[index]) if index else self
+
+    def changed(self, **fields: object) -> "AgentSpec":
+        """Unlike `model_copy`, this leaves the cached properties behind."""
+        return AgentSpec(**{name: getattr(self, name) for name in AgentSpec.model_fields} | fields)
 
     @cached_property
     def size(self) -> int:

@@ -9,6 +9,8 @@ from .events import (
     AttemptFailed,
     DocumentChanged,
     GateOpened,
+    HookDecided,
+    ModelSwitched,
     Outcome,
     RequestMade,
     RollbackBegun,
@@ -44,6 +46,9 @@ class Attempt:
     intent: StepStarted
     started_at: float
     configured: RunConfigured | None
+    seq: int = 0
+    decision: HookDecided | None = None
+    """What hooks made of a model's request."""
     ended_at: float | None = None
     failure: AttemptFailed | None = None
     partial: str = ""
@@ -108,10 +113,26 @@ class Step:
     borrowed: bool = False
     """It was made before a fork, even if the fork has replaced its result."""
     breaks: tuple[Break, ...] = ()
+    switches: tuple[ModelSwitched, ...] = ()
+    decisions: dict[str, HookDecided] | None = None
+    rewritten: Json = None
+    """The arguments, if a hook has changed them."""
+    unreviewed: bool = False
+    """It has ended, but hooks have yet to see the result, so nothing else may."""
+    raw: StepEnded | None = None
+    """The outcome as it was, if a hook has changed it."""
+
+    def decided(self, point: str) -> HookDecided | None:
+        return self.decisions.get(point) if self.decisions else None
+
+    @property
+    def offered(self) -> Json:
+        """The arguments that its gate shows."""
+        return self.proposed if self.rewritten is None else self.rewritten
 
     @property
     def input(self) -> Json:
-        return self.proposed if self.edited is None else self.edited
+        return self.offered if self.edited is None else self.edited
 
     @property
     def output(self) -> Json:
@@ -163,7 +184,7 @@ class Step:
     @property
     def code(self) -> str:
         """Names this call and no other: with the id in it, not even its twin on another line."""
-        return f"{self.number}-{digest([self.id, self.name, self.proposed])[:6]}"
+        return f"{self.number}-{digest([self.id, self.name, self.offered])[:6]}"
 
     @property
     def call(self) -> str:
@@ -242,6 +263,10 @@ class Run:
     owner: tuple[str, int] | None = None
     rollback: RollbackBegun | None = None
     rollback_seq: int = 0
+    decisions: dict[str, HookDecided] = field(default_factory=dict)
+    unreviewed: dict[int, Step] = field(default_factory=dict)
+    blocked: HookDecided | None = None
+    """A hook has refused a request or a reply, which ends the run."""
 
     @property
     def kind(self) -> str:
@@ -310,6 +335,11 @@ class Line:
     failed_summary: Step | None = None
     overflow: StepStarted | None = None
     """The smallest request that the model has found too long."""
+    switch: ModelSwitched | None = None
+    welcomed: bool = False
+    """The hooks of its start have let it begin."""
+    only: int | None = None
+    """The one call that this fork is to make."""
     characters_a_token: float = 3
     spent: Tally = field(default_factory=Tally)
 

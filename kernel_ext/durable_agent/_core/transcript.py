@@ -95,7 +95,7 @@ class Transcript:
                 while self._noted < len(step.notes):
                     self._add("user", step.notes[self._noted])
                     self._noted += 1
-                if step.outcome is None:
+                if step.outcome is None or step.unreviewed:
                     break
                 self._close(step)
             self._taken += 1
@@ -187,6 +187,8 @@ def result_for_model(step: Step) -> str:
             text = (step.shown and step.shown.text) or as_text(step.output)
         case "denied" if step.gate and step.gate.deadline and step.error == EXPIRED:
             text = f"Denied: {step.error} It did not run."
+        case "denied" if any(d.blocked is not None for d in (step.decisions or {}).values()):
+            text = f"Blocked: {step.error} It did not run."
         case "denied":
             text = "Denied: a person refused this call, so it did not run."
             text += f" Their reason: {step.error}" if step.error else ""

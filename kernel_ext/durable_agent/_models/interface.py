@@ -23,9 +23,13 @@ class Request:
     agent: AgentSpec
     messages: Messages
     purpose: Literal["turn", "summary"] = "turn"
+    system_override: str | None = None
+    """Set when a hook has rewritten the system prompt."""
 
     @property
     def system(self) -> str:
+        if self.system_override is not None:
+            return self.system_override
         parts = [self.agent.instructions]
         if self.agent.output_schema is not None:
             parts.append(

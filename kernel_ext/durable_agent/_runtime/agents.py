@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from .._core.data import Json
 from .._core.settings import AgentSpec
 from .._models.interface import Model
 from .._tools.global_names import Globals, globals_used
+from .._tools.hooks import Hooks
 from .._tools.interface import Tool
 from .._tools.typed import Typed
 from .._tools.values import explain, to_data
@@ -46,6 +47,8 @@ class Definition:
     """For a workflow, the tasks that its code names. It may come by others."""
     output: TypeAdapter[Any] | None
     program: Program | None = None
+    fallbacks: tuple[Model, ...] = ()
+    hooks: Hooks = field(default_factory=dict)
 
     def _globals_used(self) -> list[Globals]:
         own = [globals_used(self.program.source)] if self.program else []

@@ -4,9 +4,10 @@ import functools
 import random
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from .._core import compaction
+from .._core import compaction, failover, hooks
 from .._core import events as e
 from .._core.actions import Verdict
 from .._core.data import as_text, digest
@@ -19,7 +20,7 @@ from .._models.interface import Request
 from .._tools.context import Context
 from .._tools.document import Document, load, snapshot
 from .._tools.interface import Tool
-from . import children, documents, endings
+from . import children, documents, endings, requests
 from .agents import Definition
 from .calls import Flight, Success
 
@@ -72,18 +73,26 @@ class Attempts:
     # Intent.
 
     def start_model(self, line: Line, run: Run, step: Step, agent: Definition) -> None:
-        transcript, model = self._ledger.transcript(line), agent.model
+        if line.only and run.configured:  # what it was asked then, of the models that it has now
+            then, now = run.configured.agent, agent.spec
+            agent = replace(agent, spec=then.changed(model=now.model, fallbacks=now.fallbacks))
+        index = failover.choose(line, step, agent.spec, time.time())
+        model, spec = [agent.model, *agent.fallbacks][index], agent.spec.served_by(index)
         assert model is not None, "a workflow has no model steps"
+        transcript = self._ledger.transcript(line)
+        self.configure(line, run, agent)
         if step.kind == "summary":
-            spec = compaction.summariser(agent.spec, step)
-            request = Request(spec, compaction.record_for(line, transcript, step), "summary")
+            request = requests.for_summary(line, transcript, step, spec)
         else:
-            request = Request(agent.spec, transcript.context(line.context))
-            self.configure(line, run, agent)
+            request = Request(spec, transcript.context(line.context))
+            decision = step.decided("before_model")
+            if decision and decision.about == hooks.request_mark(line, len(transcript.messages)):
+                request = requests.as_decided(request, decision)
         intent = e.StepStarted(
             step=step.number,
             attempt=len(step.attempts) + 1,
-            name=agent.spec.model.name,
+            name=spec.model.name,
+            fallback=index,
             replay="safe",
             digest=digest([request.agent.fingerprint, transcript.digest]),
             messages=len(transcript.messages),
@@ -91,7 +100,7 @@ class Attempts:
             size=request.agent.size + request.messages.size,
         )
         flight = self._begin(line, step, intent)
-        flight.address = agent.spec.model.address
+        flight.address = spec.model.address
         self._ledger.after_commit(lambda: flight.call_model(model, request))
 
     def start_tool(
@@ -213,8 +222,12 @@ class Attempts:
         if isinstance(result, Failure):
             now, jitter = time.time(), random.random()
             if step.kind not in ACTS:
+                known = self._ledger.catalog.answered.__contains__
+                moved = failover.after_failure(step, result, answered=known, now=now, jitter=jitter)
+                if not isinstance(moved, Failure):
+                    return moved
                 return after_model_failure(
-                    run, step, result, answered=answered, now=now, jitter=jitter
+                    run, step, moved, answered=answered, now=now, jitter=jitter
                 )
             now -= LONGEST_DELAY * self._ledger.log.database.is_scratch  # trials skip the back-off
             return after_tool_failure(step, result, retries=flight.retries, now=now, jitter=jitter)

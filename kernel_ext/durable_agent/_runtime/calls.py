@@ -1,14 +1,16 @@
 """The act between an intent and its outcome. All of it happens off the commit loop."""
 
 import asyncio
+import contextlib
 import inspect
 import threading
 import time
 import traceback
+import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -146,11 +148,20 @@ class Flight:
     def call_tool(
         self, tool: Tool, arguments: Json, context: Context, documents: dict[str, Document]
     ) -> None:
+        needs: tuple[str, ...] = getattr(tool, "services", ())
+
         def begin() -> Any:
             current_flight.set(self)
             current_caller.set(None)
             capture.sink.set(self._print)
-            return tool.call(arguments, context, documents)
+            if not (needs and self.engine):
+                return tool.call(arguments, context, documents)
+            with contextlib.ExitStack() as stack:
+                given = stack.enter_context(
+                    self.engine.scheduler.services.lease(needs, self.session)
+                )
+                value = tool.call(arguments, replace(context, _services=given), documents)
+                return _holding(stack.pop_all(), value) if inspect.isawaitable(value) else value
 
         def end(value: object) -> Success | Failure:
             output = tool.store(value)
@@ -162,7 +173,8 @@ class Flight:
 
         capture.install()
         # Users' coroutines have a loop of their own, so one that blocks stalls no model.
-        self._call("tools", tool.is_async, begin, end, _raised)
+        # A service may block as it starts, so a call that needs one begins on a thread.
+        self._call("tools", tool.is_async and not needs, begin, end, _raised)
 
     def _call(
         self,
@@ -198,6 +210,16 @@ class Flight:
 
 
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
+
+
+def _holding(stack: contextlib.ExitStack, awaitable: Awaitable[object]) -> Awaitable[object]:
+    async def hold() -> object:
+        with stack:
+            return await awaitable
+
+    coroutine = hold()
+    weakref.finalize(coroutine, _threads.spawn, stack.close).atexit = False  # if it never starts
+    return coroutine
 
 
 def _refused(error: BaseException) -> Failure:

@@ -29,7 +29,7 @@ def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] |
             )
     else:
         run = require_open_gate(engine, line, step)
-        edited = arguments is not None and digest(arguments) != digest(step.proposed)
+        edited = arguments is not None and digest(arguments) != digest(step.offered)
         if edited and arguments is not None:
             _check(engine, line, run, step, arguments)
         approval = e.GateApproved(step=step.number, arguments=arguments if edited else None)

@@ -15,6 +15,7 @@ from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
 from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
+from .._tools.services import catalogue
 from . import distrust
 from .commit_loop import PATIENCE, CommitLoop, result_of
 from .ledger import Ledger, NotLoaded
@@ -23,6 +24,8 @@ from .scheduler import Scheduler
 POLL = 0.25
 GRACE = 10.0
 """How long approved and running calls get to finish when a journal is closed."""
+
+TEARDOWN = 5.0
 
 Listener = Callable[[], None]
 
@@ -207,6 +210,7 @@ class Engine:
             self.loop.shut(JournalError(f"The process that had {self.path} is dead."))
 
         self.loop.between(abandon)
+        self.scheduler.services.close(0)
         with _engines_lock:
             if _engines.get(self.path) is self:
                 del _engines[self.path]
@@ -218,12 +222,16 @@ class Engine:
     def close(self, deadline: float | None = None) -> None:
         """Let calls finish, say that this process left in good order, and let the file go."""
         self.begin_closing()
+        scheduler = self.scheduler
         left = self.grace if deadline is None else deadline - time.monotonic()
         with contextlib.suppress(DurableAgentError):
-            if self.scheduler.attempts.flights:
-                self.wait_for(None, lambda: not self.scheduler.attempts.flights, left)
+            if scheduler.attempts.flights or scheduler.consults:
+                self.wait_for(
+                    None, lambda: not (scheduler.attempts.flights or scheduler.consults), left
+                )
         with self.loop.lock:
-            self.scheduler.stand_down()
+            scheduler.stand_down()
+        scheduler.services.close(min(self.grace, TEARDOWN))
         with contextlib.suppress(JournalError):
             if self.ledger.epoch is not None:
                 self.loop.call(self._sign_off)
@@ -258,6 +266,15 @@ def engine_for(path: Path) -> Engine:
 def engines() -> list[Engine]:
     with _engines_lock:
         return list(_engines.values())
+
+
+def _on_service_change(key: str) -> None:
+    for engine in engines():
+        engine.scheduler.services.retire(key)
+        engine.reconsider()
+
+
+catalogue.on_change = _on_service_change
 
 
 @atexit.register

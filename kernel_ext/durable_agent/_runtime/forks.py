@@ -23,6 +23,8 @@ class Fork:
     output: Json = None
     agent: AgentSource | None = None
     request_id: str | None = None
+    again: bool = False
+    """It begins just before the step's last attempt, and makes that one call."""
 
 
 def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
@@ -32,7 +34,9 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
     spec = wanted.agent._definition().spec if wanted.agent else None
     swap = spec and [spec.name, spec.fingerprint]
-    key = digest([step.id, wanted.name, wanted.replace, wanted.output, swap])
+    key = digest(
+        [step.id, wanted.name, wanted.replace, wanted.output, swap, *["again"] * wanted.again]
+    )
     if stored := _stored(engine, parent, key, wanted):
         claim(engine, wanted.asker, stored)
         session = stored.id
@@ -96,9 +100,12 @@ def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) ->
     if run and answered:
         upto = run.ended_seq
 
+    upto = step.attempts[-1].seq - 1 if wanted.again else upto
+
     session = lines.new_id()
     created = e.SessionCreated(
-        name=wanted.name or lines.free_name(engine, f"{entry.name}-fork-"),
+        name=wanted.name
+        or lines.free_name(engine, f"{entry.name}-{'rerun' if wanted.again else 'fork'}-"),
         cause="fork",
         family=entry.created.family,
         parent=parent.id,
@@ -107,6 +114,7 @@ def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) ->
         agent=wanted.agent.name if wanted.agent else run.agent if run else None,
         fingerprint=wanted.agent._definition().spec.fingerprint if wanted.agent else None,
         key=key,
+        again=wanted.again,
         request_id=wanted.request_id,
         origin=wanted.asker.origin,
     )

@@ -82,6 +82,9 @@ class Ledger:
     def staged(self) -> int:
         return len(self._staged)
 
+    def staged_records(self) -> list[e.Record]:
+        return [record for record, _ in self._staged]
+
     def catch_up(self) -> bool:
         """Take in what others have written. Returns whether there was any."""
         news = self.log.news() if self.loaded and not self.log.database.accepted else None
@@ -303,7 +306,7 @@ class Ledger:
             self.commits += 1
         actions = self._after_commit
         if observers and self._staged and not self.log.database.is_scratch:
-            records = [record for record, _ in self._staged]
+            records = self.staged_records()
             actions[:0] = [functools.partial(observer, self, records) for observer in observers]
         self._staged, self._after_commit, self._on_rollback = [], [], []
         return actions

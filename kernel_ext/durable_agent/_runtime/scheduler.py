@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING
 
 from .._core import budgets, rollback
 from .._core import events as e
-from .._core.actions import Action, Deliver, Examine, Follow, Lacks, Replay, Start, WakeAt
+from .._core.actions import Action, Consult, Deliver, Examine, Follow, Lacks, Replay, Start, WakeAt
 from .._core.errors import DocumentError, InvalidInput
 from .._core.plan import plan
 from .._core.redaction import keep_keys_of
 from .._core.state import ACTS, CHILDREN, WAITS, Line, Run, Step
-from . import children, delegation, endings, mailbox
+from .._tools.services import catalogue
+from . import children, delegation, endings, farewells, mailbox
 from .agents import Definition
 from .alarms import Alarms
 from .attempts import Attempts
 from .batches import Batches, Pace
 from .bindings import Bindings
+from .consults import Consults
 from .replays import Replays
+from .service_pool import ServicePool
 from .situation import Situation
 from .verdicts import Verdicts
 
@@ -38,7 +41,8 @@ class Scheduler:
         self.draining = False
         """The process is leaving, so only calls that a person has approved still start."""
         self.attempts = Attempts(engine, self.wake, on_activity)
-        self.verdicts = Verdicts(lambda session: loop.post(lambda: self.wake(session)))
+        self.consults, self.services = Consults(engine), ServicePool()
+        self.verdicts = Verdicts(self._wake_soon, self.consults.outstanding)
         self.alarms = Alarms(loop, self.wake)
         self.replays = Replays(engine, self.wake)
         self.batches = Batches(ledger, self.attempts.flights, self.wake)
@@ -75,6 +79,9 @@ class Scheduler:
     def wake(self, session: str) -> None:
         self._dirty[session] = None
 
+    def _wake_soon(self, session: str) -> None:
+        self._engine.loop.post(lambda: self.wake(session))
+
     def wake_all(self) -> None:
         self._dirty |= dict.fromkeys(s for s in self._ledger.catalog.sessions if s in self.driven)
         self._dirty |= dict.fromkeys(self.driven)
@@ -83,7 +90,7 @@ class Scheduler:
         self.attempts.give_up_all()
         for session in list(self.driven):
             self._leave(session)
-        for part in (self.alarms, self.bindings, self.replays, self._followers):
+        for part in (self.alarms, self.bindings, self.replays, self.consults, self._followers):
             part.clear()
         self.batches.forget()
         self.draining = False
@@ -96,6 +103,8 @@ class Scheduler:
         """Whether something will happen in it by itself, now or `within` some seconds."""
         if run.ended or run.paused or line.id in self.lacking or not self.runs(line.id):
             return any(step.id in self.attempts.flights for step in run.open.values())
+        if self.consults.outstanding(line.id):
+            return True
         if line.head is not run:
             return line.head is not None and self.is_busy(line, line.head, within)
         if (run.flow and self.replays.is_working(line, run)) or not (run.open or run.doubts):
@@ -118,6 +127,7 @@ class Scheduler:
     # Acting.
 
     def advance(self) -> None:
+        left: list[str] = []
         while self._dirty or self.replays.admit() or self.batches.admit():
             session = next(iter(self._dirty))
             del self._dirty[session]
@@ -139,7 +149,12 @@ class Scheduler:
                     del self._followers[session][run_id]
                     self.wake(owner)
             if line.summary is None and (line.head is None or session in self._only_summary):
+                left.append(session)
                 self._leave(session)
+        farewells.say(self._engine)
+        for session in left:
+            if session not in self.driven:
+                self.bindings.forget(session)
 
     def _let_go(self, line: Line, run: Run) -> None:
         """Of the threads and the place in a batch that a run and its owners do not need now."""
@@ -178,7 +193,6 @@ class Scheduler:
         self.lacking.pop(session, None)
         self._followers.pop(session, None)
         self.verdicts.forget(session)
-        self.bindings.forget(session)
         self.replays.drop(session)
 
     def _step(self, line: Line, run: Run) -> bool:
@@ -237,6 +251,8 @@ class Scheduler:
                 return self._start(here, step, agent)
             case Examine(step) if tool := here.tool(step):
                 return self.verdicts.examine(line.id, step, tool)
+            case Consult() if agent and not self.draining:
+                self.consults.ask(line, run, agent, action)
             case Follow(step) if agent:
                 self._follow(here, step)
             case Replay() if agent and agent.program:
@@ -269,6 +285,9 @@ class Scheduler:
             self.attempts.configure(line, run, agent)
             delegation.start(self._engine, line, run, step, "agent", tool.delegate.name)
             return True
+        if missing := catalogue.lacking(getattr(tool, "services", ())):
+            self.lacking[line.id] = f"{step.name} needs a {missing}, which no service gives now."
+            return False
         try:
             started = self.attempts.start_tool(line, run, step, agent, tool, verdict)
         except DocumentError as error:

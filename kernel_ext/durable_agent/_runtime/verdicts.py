@@ -24,7 +24,8 @@ class _Case:
 class Verdicts:
     """Nothing here is stored: a gate is, once it opens, and a call let through has its intent."""
 
-    def __init__(self, on_ready: Callable[[str], None]) -> None:
+    def __init__(self, on_ready: Callable[[str], None], consulting: Callable[[str], bool]) -> None:
+        self._consulting = consulting
         self._cases: dict[str, dict[str, _Case]] = {}
         self._on_ready = on_ready
 
@@ -37,7 +38,9 @@ class Verdicts:
         return case.verdict if case else None
 
     def outstanding(self, session: str) -> bool:
-        return any(case.verdict is None for case in self._cases.get(session, {}).values())
+        """Whether a policy or a hook has yet to answer."""
+        cases = self._cases.get(session, {}).values()
+        return self._consulting(session) or any(case.verdict is None for case in cases)
 
     def forget(self, session: str) -> None:
         self._cases.pop(session, None)

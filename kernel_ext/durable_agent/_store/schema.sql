@@ -77,6 +77,9 @@ WITH h AS (
            any_value(data) FILTER (type = 'step.planned') AS planned,
            any_value(value) FILTER (type = 'step.planned') AS proposed,
            min(written_at) AS planned_at,
+           arg_max(value, seq) FILTER (at_home AND (data ->> 'point') = 'before_tool') AS rewritten,
+           arg_max(value, seq) FILTER (
+               type = 'step.ended' OR (data ->> 'point') IN ('after_model', 'after_tool')) AS told,
            arg_max_null(value, seq) FILTER (at_home AND type LIKE 'gate.%') AS edited,
            arg_max(data ->> 'name', seq) FILTER (type = 'step.started') AS started_as,
            count(*) FILTER (at_home AND type = 'step.started') AS attempts,
@@ -104,8 +107,8 @@ SELECT session,
             WHEN latest = 'step.started' THEN 'running'
             WHEN latest = 'attempt.failed' AND (failure ->> 'retry_at') IS NULL THEN 'failed'
             ELSE 'planned' END AS status,
-       coalesce(edited, proposed) AS input,
-       output,
+       coalesce(edited, rewritten, proposed) AS input,
+       CASE WHEN output IS NOT NULL THEN told END AS output,
        CASE WHEN outcome IS NOT NULL THEN outcome ->> 'error'
             WHEN latest = 'attempt.failed' THEN failure ->> 'error' END AS error,
        attempts,

@@ -1,6 +1,6 @@
 """What a tool can know about the call that it is in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ class Context:
     attempt: int = 1
     _given_up: Event = field(default_factory=Event, repr=False)
     _read: Callable[[Any], Any] = field(default=lambda kind: kind(), repr=False)
+    _services: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def cancelled(self) -> bool:

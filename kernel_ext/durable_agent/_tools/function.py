@@ -71,6 +71,7 @@ class FunctionTool(Generic[P, R]):
         self.preview = preview
         self.is_async = inspect.iscoroutinefunction(function)
         self.documents = tuple(self._signature.documents.values())
+        self.services = tuple(self._signature.services.values())
         self.spec = ToolSpec(
             name=name,
             description=self._signature.description,
@@ -151,6 +152,7 @@ class FunctionTool(Generic[P, R]):
         values = self.check(arguments) | unsent | dict.fromkeys(self._signature.contexts, context)
         for parameter, kind in self._signature.documents.items():
             values[parameter] = documents[kind.__document_name__]
+        values |= {name: context._services[key] for name, key in self._signature.services.items()}
         positional = [values.pop(name) for name in self._signature.positional]
         return self._function(*positional, **values)
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import types
 import typing
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -19,6 +18,9 @@ from .._core.data import Json, encode
 from .._core.errors import InvalidInput
 from .context import Context
 from .document import Document, is_document
+from .hints import bare, evaluate
+from .hints import underlying as underlying
+from .services import catalogue, key_of
 from .values import explain, to_data
 
 OWN_DEFAULT = object()
@@ -40,6 +42,7 @@ class Signature:
     parameters: list[inspect.Parameter]
     hints: dict[str, Any]
     """Of the parameters that a caller fills in."""
+    services: dict[str, str]
 
 
 class _Plain(GenerateJsonSchema):
@@ -47,16 +50,6 @@ class _Plain(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
-
-
-def underlying(function: Callable[..., Any]) -> Any:
-    """The plain function inside decorators, partials, methods and callable objects."""
-    inner: Any = inspect.unwrap(function)
-    if isinstance(inner, functools.partial):
-        return underlying(inner.func)
-    if inspect.isroutine(inner) or isinstance(inner, type):
-        return getattr(inner, "__func__", inner)
-    return underlying(type(inner).__call__)
 
 
 def named_by(function: Callable[..., Any]) -> Any:
@@ -90,6 +83,7 @@ def read_signature(
     fields: dict[str, Any] = {}
     documents: dict[str, type[Document]] = {}
     contexts: list[str] = []
+    services: dict[str, str] = {}
     defaults: dict[str, Any] = {}
     hints: dict[str, Any] = {}
     for parameter in parameters.values():
@@ -99,13 +93,15 @@ def read_signature(
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise refuse(f"`{parameter}` cannot be filled in from JSON. Name each parameter.")
         try:
-            hint = _hint(parameter.annotation, source, scope)
+            hint = evaluate(parameter.annotation, source, scope)
         except Exception as error:
             raise refuse(f"the type of {label!r} is unknown ({error}). Define it first.") from None
-        if _bare(hint) is Context:
+        if bare(hint) is Context:
             contexts.append(label)
-        elif is_document(_bare(hint)):
-            documents[label] = _bare(hint)
+        elif is_document(bare(hint)):
+            documents[label] = bare(hint)
+        elif catalogue.provides(bare(hint)):
+            services[label] = key_of(bare(hint))
         else:
             fields[f"argument_{len(fields)}"] = _field(parameter, hint, described.get(label))
             default, hints[label] = parameter.default, hint
@@ -120,39 +116,34 @@ def read_signature(
     description = (doc.description or "").strip()
     visible = [parameters[label] for label in hints]
     return Signature(
-        description, schema, arguments, documents, contexts, positional, defaults, visible, hints
+        description,
+        schema,
+        arguments,
+        documents,
+        contexts,
+        positional,
+        defaults,
+        visible,
+        hints,
+        services,
     )
 
 
 def result_hint(function: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
-    return _hint(inspect.signature(function).return_annotation, underlying(function), scope)
+    return evaluate(inspect.signature(function).return_annotation, underlying(function), scope)
 
 
 def injected(function: Callable[..., Any], scope: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that take a `Context` or a document, with their types."""
+    """The parameters that take a `Context`, a document or a service, with their types."""
     found = {}
     for name, parameter in inspect.signature(function).parameters.items():
         with contextlib.suppress(NameError):
-            found[name] = _bare(_hint(parameter.annotation, underlying(function), scope))
-    return {name: kind for name, kind in found.items() if kind is Context or is_document(kind)}
-
-
-def _hint(annotation: Any, source: Any, scope: Mapping[str, Any]) -> Any:
-    if annotation is inspect.Parameter.empty:
-        return Any
-    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
-    names = getattr(source, "__globals__", {})
-    return typing.get_type_hints(holder, names, dict(scope), include_extras=True)["hint"]
-
-
-def _bare(hint: Any) -> Any:
-    """The type inside `Annotated[...]` and `... | None`."""
-    origin, inner = typing.get_origin(hint), typing.get_args(hint)
-    if origin is Annotated:
-        return _bare(inner[0])
-    if origin in (typing.Union, types.UnionType) and len(inner) == 2 and type(None) in inner:
-        return _bare(next(kind for kind in inner if kind is not type(None)))
-    return hint
+            found[name] = bare(evaluate(parameter.annotation, underlying(function), scope))
+    return {
+        name: kind
+        for name, kind in found.items()
+        if kind is Context or is_document(kind) or catalogue.provides(kind)
+    }
 
 
 def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> Any:
@@ -164,7 +155,7 @@ def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> 
         extras.append(default)
     elif default is not parameter.empty:
         extras.append(Field(default=default if _fits_schema(default) else OWN_DEFAULT))
-        if default is None and _bare(hint) is hint and hint is not Any:
+        if default is None and bare(hint) is hint and hint is not Any:
             hint = typing.Optional[hint]  # noqa: UP045
     return Annotated[(hint, *extras, Field(alias=parameter.name))]
 
@@ -196,7 +187,7 @@ def _misfit(culprit: str, error: Exception) -> str:
         return f"before Python 3.12, {culprit} needs the TypedDict of typing_extensions."
     return (
         f"arguments travel as JSON, which does not fit {culprit}. Use types such as "
-        "str, int, list, dict or a pydantic model, and look objects up inside."
+        "str, int, list, dict or a pydantic model, or first define a @service that gives it."
     )
 
 

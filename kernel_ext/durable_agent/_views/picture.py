@@ -133,7 +133,7 @@ class Panel:
                 is_in_doubt(line, step),
             )
             row = known.get(key) or draw_row(self.engine, line, step, self.id, whole=whole)
-            if step.outcome:
+            if step.outcome and not step.unreviewed:
                 self._ended_rows[key] = row
             elif child := draw_child(self.engine, step, self.id):
                 row["child"] = child

@@ -163,6 +163,10 @@ def _notes(engine: Engine, step: Step) -> list[str]:
         notes.append(f"in place of step {step.again}")
     if step.kind == "undo":
         notes.append(f"undoes step {step.parent}")
+    notes += [f"switched to {switch.name} ({switch.reason})" for switch in step.switches[-3:]]
+    for decision in (step.decisions or {}).values():
+        if decision.rewritten or decision.blocked is not None:
+            notes.append(f"{'rewritten' if decision.rewritten else 'blocked'} at {decision.point}")
     if step.allowed:
         notes.append("always allowed")
     elif step.approved:

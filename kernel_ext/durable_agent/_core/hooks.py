@@ -1,0 +1,141 @@
+"""When hooks are asked, and what follows from what they have decided."""
+
+from dataclasses import replace
+
+from . import events as e
+from .actions import Action, Consult, World
+from .closing import close_steps
+from .data import digest, encode
+from .settings import AgentSpec
+from .state import Line, Run, Step
+
+WITHHELD = "The result was withheld."
+
+
+# For `plan`.
+
+
+def _stop(run: Run, decision: e.HookDecided) -> list[Action]:
+    reason = f"A hook blocked it: {decision.blocked}"
+    return [*close_steps(run, reason), e.RunEnded(run=run.id, status="cancelled", reason=reason)]
+
+
+def before_run(line: Line, run: Run, agent: AgentSpec) -> list[Action]:
+    points: list[e.Point] = ["run_start"] if line.welcomed else ["session_start", "run_start"]
+    for point in points:
+        decision = run.decisions.get(point)
+        if decision is None and point in agent.hooks:
+            return [Consult(point)]
+        if decision and decision.blocked is not None:
+            return _stop(run, decision)
+    return []
+
+
+def reviews(run: Run) -> list[Action]:
+    return [Consult(point_after(step), step) for step in run.unreviewed.values()]
+
+
+def if_blocked(run: Run) -> list[Action]:
+    return _stop(run, run.blocked) if run.blocked else []
+
+
+def before_model(line: Line, step: Step, agent: AgentSpec, world: World) -> Action | None:
+    if "before_model" not in agent.hooks:
+        return None
+    about, decision = (
+        request_mark(line, len(world.transcript().messages)),
+        step.decided("before_model"),
+    )
+    return None if decision and decision.about == about else Consult("before_model", step, about)
+
+
+def request_mark(line: Line, messages: int) -> str:
+    return f"{line.context_number}/{messages}"
+
+
+def before_tool(step: Step, agent: AgentSpec) -> Action | None:
+    """A person's edit is looked at again, but can then only be blocked."""
+    if step.attempts or not (agent.hooks or step.decisions):
+        return None
+    about = "" if step.edited is None else digest(step.edited)
+    asked, paged = step.decided("before_tool"), step.decided("gate_open")
+    if blocked := next((d for d in (asked, paged) if d and d.blocked is not None), None):
+        return e.StepEnded(step=step.number, status="denied", error=blocked.blocked)
+    if (
+        "before_tool" in agent.hooks
+        and step.kind != "undo"
+        and not (asked and asked.about == about)
+    ):
+        return Consult("before_tool", step, about)
+    if "gate_open" in agent.hooks and step.gate and not (step.approved or paged):
+        return Consult("gate_open", step)
+    return None
+
+
+def before_answer(run: Run, agent: AgentSpec, proposed: list[Action]) -> list[Action]:
+    ended = next(iter(proposed), None)
+    if not (isinstance(ended, e.RunEnded) and ended.status == "done"):
+        return proposed
+    about, decision = str(len(run.steps)), run.decisions.get("run_end")
+    if decision is None or decision.about != about:
+        wanted = "run_end" in agent.hooks
+        return [Consult("run_end", None, about, ended.output)] if wanted else proposed
+    if decision.blocked is not None:
+        return _stop(run, decision)
+    return (
+        [replace(ended, output=decision.value), *proposed[1:]] if decision.rewritten else proposed
+    )
+
+
+def point_after(step: Step) -> e.Point:
+    return "after_model" if step.kind == "model" else "after_tool"
+
+
+# For the fold.
+
+
+def needs_review(step: Step) -> bool:
+    """The outcome is stored first, so that a crash in a hook cannot lose it."""
+    configured = step.attempts[-1].configured if step.attempts else None
+    if not (configured and configured.agent.hooks and step.outcome) or step.outcome.replaced:
+        return False
+    told = step.status == "done" or (step.status == "failed" and step.kind != "model")
+    called = step.kind in ("model", "tool", "task")
+    return told and called and point_after(step) in configured.agent.hooks
+
+
+def take_in(line: Line, event: e.HookDecided) -> None:
+    run = line.runs[event.run]
+    if event.step is None:
+        run.decisions[event.point] = event
+        line.welcomed |= event.point == "session_start" and event.blocked is None
+        if event.point == "run_start" and event.rewritten:
+            run.prompt = encode(event.value) if run.flow else event.value
+        return
+    step = line.step(event.step)
+    step.decisions = (step.decisions or {}) | {event.point: event}
+    if event.point == "before_tool" and event.rewritten:
+        step.rewritten, step.gate = event.value, None  # a gate shows what would really run
+    if event.blocked is not None and event.point in ("before_model", "after_model"):
+        run.blocked = event
+    if event.point in ("after_model", "after_tool"):
+        release(run, step, event)
+
+
+def release(run: Run, step: Step, event: e.HookDecided | None) -> None:
+    """With no decision, the run has ended first, and nothing unseen may reach the model."""
+    step.unreviewed = False
+    run.unreviewed.pop(step.number, None)
+    outcome = step.outcome
+    if outcome is None or (event and event.blocked is None and not event.rewritten):
+        return
+    step.raw = outcome
+    text = f"{WITHHELD} {(event and event.blocked) or ''}".strip()
+    if outcome.status != "done":
+        error = event.value if event and event.rewritten else text
+        step.outcome = replace(outcome, error=error, traceback=None, raised=None)
+    elif event and event.rewritten:
+        step.outcome, step.shown = replace(outcome, output=event.value), None
+    else:
+        output = {"text": text, "calls": []} if step.kind == "model" else text
+        step.outcome, step.shown = replace(outcome, output=output), None

@@ -1,0 +1,154 @@
+"""`@service`: a generator that sets something up, for the tools that ask for its type."""
+
+import collections.abc
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, overload
+
+from .._core.errors import InvalidInput
+from .context import Context
+from .document import is_document
+from .hints import bare, evaluate, underlying
+
+Scope = Literal["session", "journal"]
+
+_YIELDING = (
+    collections.abc.Iterator,
+    collections.abc.Iterable,
+    collections.abc.Generator,
+    collections.abc.AsyncIterator,
+    collections.abc.AsyncIterable,
+    collections.abc.AsyncGenerator,
+)
+
+
+def key_of(kind: Any) -> str:
+    """By name, so that a class that is defined again in a cell is still the same service's."""
+    return f"{getattr(kind, '__module__', '')}.{getattr(kind, '__qualname__', kind)}"
+
+
+class Service:
+    def __init__(
+        self, function: Callable[..., Any], scope: Scope, names: Mapping[str, Any]
+    ) -> None:
+        self._function, self._scope = function, scope
+        self._name = getattr(function, "__name__", repr(function))
+        if not (inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)):
+            raise self._refusal("it must be a generator, which sets up, yields, and tears down")
+        if scope not in ("session", "journal"):
+            raise self._refusal(f'scope is "session" or "journal", not {scope!r}')
+        signature, source = inspect.signature(function), underlying(function)
+        try:
+            result = evaluate(signature.return_annotation, source, names)
+            needs = {
+                n: evaluate(p.annotation, source, names) for n, p in signature.parameters.items()
+            }
+        except Exception as error:
+            raise self._refusal(f"one of its types is unknown ({error}). Define it first") from None
+        if typing.get_origin(result) in _YIELDING:
+            result = next(iter(typing.get_args(result)), Any)
+        if not _can_stand_for_a_service(result):
+            raise self._refusal(
+                "tools ask for it by its type, so annotate it, as in `-> Iterator[Connection]`. "
+                "For a plain type such as str, make a typing.NewType"
+            )
+        self._key, self._needs = key_of(result), {n: key_of(bare(k)) for n, k in needs.items()}
+        for name, kind in needs.items():
+            if not _can_stand_for_a_service(bare(kind)):
+                raise self._refusal(f"its parameter {name!r} must have the type of another service")
+
+    def _refusal(self, why: str) -> InvalidInput:
+        return InvalidInput(f"The service {self._name!r}: {why}.")
+
+    def withdraw(self) -> None:
+        """Tear it down, after the services that depend on it. Calls that need it then wait."""
+        catalogue.withdraw(self)
+
+    def __repr__(self) -> str:
+        return f"<service {self._name}: {_short(self._key)}, for each {self._scope}>"
+
+
+def _short(key: str) -> str:
+    return key.rpartition(".")[2]
+
+
+def _can_stand_for_a_service(kind: Any) -> bool:
+    is_own = isinstance(kind, type | typing.NewType) and kind.__module__ not in (
+        "builtins",
+        "typing",
+    )
+    return is_own and kind is not Context and not is_document(kind)
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self._services: dict[str, Service | None] = {}
+        """None for one that is withdrawn, whose type tools may still ask for."""
+        self.on_change: Callable[[str], None] = lambda key: None
+
+    def provides(self, kind: Any) -> bool:
+        return bool(self._services) and key_of(kind) in self._services
+
+    def get(self, key: str) -> Service | None:
+        return self._services.get(key)
+
+    def define(self, new: Service) -> None:
+        services = self._services | {new._key: new}
+        for path in _paths(services, [new._key]):
+            if path[-1] in path[:-1]:
+                raise new._refusal(f"it would depend on itself: {' → '.join(map(_short, path))}")
+        for each in filter(None, services.values()):
+            needed = filter(None, map(services.get, each._needs.values()))
+            if each._scope == "journal" and (brief := [s for s in needed if s._scope == "session"]):
+                why = f"{each._name} lasts for the journal, so it cannot depend on {brief[0]._name}"
+                raise new._refusal(f"{why}, which lasts for a session")
+        self._services = services
+        self.on_change(new._key)
+
+    def withdraw(self, old: Service) -> None:
+        if self._services.get(old._key) is old:
+            self._services = self._services | {old._key: None}
+            self.on_change(old._key)
+
+    def lacking(self, keys: tuple[str, ...]) -> str | None:
+        ends = (path[-1] for key in keys for path in _paths(self._services, [key]))
+        return next((_short(key) for key in ends if not self._services.get(key)), None)
+
+    def clear(self) -> None:
+        self._services = {}
+
+
+def _paths(services: Mapping[str, Service | None], path: list[str]) -> Iterator[list[str]]:
+    yield path
+    found = services.get(path[-1])
+    for key in found._needs.values() if found and path[-1] not in path[:-1] else ():
+        yield from _paths(services, [*path, key])
+
+
+catalogue = Catalogue()
+
+
+@overload
+def service(function: Callable[..., Any], /, *, scope: Scope = "session") -> Service: ...
+
+
+@overload
+def service(*, scope: Scope = "session") -> Callable[[Callable[..., Any]], Service]: ...
+
+
+def service(function: Callable[..., Any] | None = None, /, *, scope: Scope = "session") -> Any:
+    """Give what a sync or async generator yields to every tool and task that asks for its type.
+
+    It starts on first use, once for each session or journal, and its parameters are other
+    services. Define it before the tools that use it. Defining it again replaces it.
+    """
+    names = sys._getframe(1).f_locals
+
+    def make(function: Callable[..., Any]) -> Service:
+        made = Service(function, scope, names)
+        catalogue.define(made)
+        return made
+
+    return make if function is None else make(function)
