@@ -117,8 +117,8 @@ class Step:
             step = line.step(self._number)
             if not (step.attempts and step.run) or step.kind in ("summary", "undo"):
                 raise InvalidInput(
-                    f"Step {step.number} is a {step.kind} that made no call of its own, so there is "
-                    "none to make again. Use session.fork()."
+                    f"Step {step.number} is a {step.kind} that made no call of its own, so "
+                    "there is none to make again. Use session.fork()."
                 )
             new = engine.ledger.line(forks.fork(engine, line, step, wanted))
             if new.only and new.step(step.number).outcome is None:

@@ -21,6 +21,7 @@ from .._tools.caller import current_caller
 from .._tools.context import Context
 from .._tools.function import FunctionTool
 from .._tools.global_names import objects_named
+from .._tools.hooks import gather
 from .._tools.interface import BadArguments, Tool
 from .._tools.task import Task
 from . import host
@@ -51,15 +52,16 @@ class Workflow(Launcher):
         name: str | None = None,
         max_steps: int = MAX_STEPS,
         journal: Place = None,
+        hooks: Iterable[Any] = (),
         _scope: Mapping[str, Any] | None = None,
     ) -> None:
         if isinstance(function, FunctionTool | Launcher):
             raise InvalidInput("A function is a workflow or a task, and cannot be both.")
         self._function = typed = _Function(function, name=name, scope=_scope)
-        if typed.documents or typed._signature.contexts:
+        if typed.documents or typed.services or typed._signature.contexts:
             raise InvalidInput(
-                f"The workflow {typed.spec.name!r} takes a Context or a document, which would not "
-                "be the same at every replay. Give that parameter to a task."
+                f"The workflow {typed.spec.name!r} takes a Context, a document or a service, which "
+                "would not be the same at every replay. Give that parameter to a task."
             )
         super().__init__(typed.spec.name, journal)
         functools.update_wrapper(self, function, updated=())
@@ -71,6 +73,7 @@ class Workflow(Launcher):
             typed.is_async,
             _current,
         )
+        self._hooks = gather(hooks)
         self._cached: tuple[object, Definition] | None = None
         self.max_steps = max_steps
 
@@ -121,9 +124,11 @@ class Workflow(Launcher):
                 tools={},
                 output_schema=None,
                 max_turns=self.max_steps,
+                hooks=[*self._hooks],
             )
             by_name, result = {task.spec.name: task for task in tasks}, self._function.result
-            self._cached = key, Definition(spec, None, by_name, result.adapter, self._program)
+            made = Definition(spec, None, by_name, result.adapter, self._program, hooks=self._hooks)
+            self._cached = key, made
         return self._cached[1]
 
     def _dump(self, args: Sequence[object], kwargs: Mapping[str, object]) -> str:
@@ -238,12 +243,17 @@ def workflow(
     name: str | None = None,
     max_steps: int = MAX_STEPS,
     journal: Place = None,
+    hooks: Iterable[Any] = (),
 ) -> Workflow: ...
 
 
 @overload
 def workflow(
-    *, name: str | None = None, max_steps: int = MAX_STEPS, journal: Place = None
+    *,
+    name: str | None = None,
+    max_steps: int = MAX_STEPS,
+    journal: Place = None,
+    hooks: Iterable[Any] = (),
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
 
 
@@ -254,6 +264,7 @@ def workflow(
     name: str | None = None,
     max_steps: int = MAX_STEPS,
     journal: Place = None,
+    hooks: Iterable[Any] = (),
 ) -> Any:
     """Make a sync or async function durable. Whatever varies or has effects belongs in its tasks.
 
@@ -261,9 +272,10 @@ def workflow(
         name: What the journal knows it by. The function's name by default.
         max_steps: A run pauses after this many steps.
         journal: A `Journal` or a path. By default, the notebook's own.
+        hooks: As an agent's. Its tasks count as tools.
     """
     scope = sys._getframe(1).f_locals
     make = functools.partial(
-        Workflow, name=name, max_steps=max_steps, journal=journal, _scope=scope
+        Workflow, name=name, max_steps=max_steps, journal=journal, hooks=hooks, _scope=scope
     )
     return make if function is None else make(function)

@@ -108,7 +108,8 @@ def _to_undo(
             tried = undos.get(key)
             unmade = ("cancelled", "failed", "denied") if again else ("cancelled",)
             if tried is None or (tried.status in unmade and not is_recent(tried)):
-                given = {"undoes": step.call, "result": step.output, "arguments": step.input}
+                result = step.raw.output if step.raw else step.output  # whatever hooks made of it
+                given = {"undoes": step.call, "result": result, "arguments": step.input}
                 yield key, name, step, given, tried
             continue
         for index, (session, child) in reversed([*enumerate(step.children)]):

@@ -43,9 +43,12 @@ class Watchers:
         if id(real) not in self._definitions:
             tools = {name: self.tool(tool) for name, tool in real.tools.items()}
             model = real.model and _Remembering(real.model, self._replies, self.trial)
+            others = tuple(_Remembering(each, self._replies, self.trial) for each in real.fallbacks)
             own = real.program
             program = own and dataclasses.replace(own, current=lambda t: self.tool(own.current(t)))
-            watched = dataclasses.replace(real, model=model, tools=tools, program=program)
+            watched = dataclasses.replace(
+                real, model=model, fallbacks=others, tools=tools, program=program
+            )
             self._definitions[id(real)] = real, watched
         return self._definitions[id(real)][1]
 
@@ -100,7 +103,8 @@ class _Remembering:
     async def complete(
         self, request: Request, on_text: Callable[[str], None]
     ) -> tuple[Reply, Usage | None]:
-        key = digest([request.agent.fingerprint, *(m.as_chat() for m in request.messages)])
+        messages = (message.as_chat() for message in request.messages)
+        key = digest([request.agent.fingerprint, request.system, *messages])
         with self._trial.calling("model", is_tool=False):
             if key not in self._replies:
                 try:

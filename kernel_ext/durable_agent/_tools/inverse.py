@@ -8,9 +8,10 @@ from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.settings import ToolSpec
 from .context import Context
-from .document import Document
+from .document import Document, is_document
 from .global_names import Globals, globals_used
 from .interface import BadArguments
+from .services import key_of
 from .signature import injected, underlying
 from .values import to_data
 
@@ -45,7 +46,9 @@ class Inverse:
         except (TypeError, ValueError):
             raise InvalidInput(f"The parameters of {undo!r} are hidden. Wrap it.") from None
         self._injected = injected(self._function, of._scope)
-        self.documents = tuple(kind for kind in self._injected.values() if kind is not Context)
+        kinds = [kind for kind in self._injected.values() if kind is not Context]
+        self.documents = tuple(filter(is_document, kinds))
+        self.services = tuple(key_of(kind) for kind in kinds if not is_document(kind))
         self._sources = self._match([parameter.name for parameter in of._signature.parameters])
 
     def _match(self, names: list[str]) -> dict[str, list[str | None]]:
@@ -91,7 +94,7 @@ class Inverse:
         checked, args, kwargs = self.check(arguments), [], {}
         for name, parameter in self._parameters.items():
             if kind := self._injected.get(name):
-                values = [context if kind is Context else documents[kind.__document_name__]]
+                values = [_given(kind, context, documents)]
             elif name in self._sources:
                 values = self._values(checked, name)
             else:
@@ -119,3 +122,11 @@ class Inverse:
             return self
         self._of.undo = Inverse(found, self._of)
         return self._of.undo
+
+
+def _given(kind: Any, context: Context, documents: Mapping[str, Document]) -> object:
+    if kind is Context:
+        return context
+    return (
+        documents[kind.__document_name__] if is_document(kind) else context._services[key_of(kind)]
+    )
