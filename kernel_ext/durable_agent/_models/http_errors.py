@@ -16,6 +16,7 @@ SET_KEY = "Set OPENAI_API_KEY or api_key="
 THEN = "then run the cell again or call resume()."
 
 _OUT_OF_MONEY = {"insufficient_quota", "billing_hard_limit_reached", "billing_not_active"}
+_NO_MODEL = {"model_not_found", "model_decommissioned", "DeploymentNotFound"}
 _PASSING = {"server_error", "overloaded_error", "api_error", "unavailable_error", "timeout"}
 _TOO_LONG = re.compile(
     r"(?i)context[ _](length|size|window)|(prompt|input) (is )?too long|too many (input )?tokens"
@@ -34,7 +35,7 @@ def refusal(
     what = f"{model.address} answered {status}: {said}\n"
 
     if kinds & _OUT_OF_MONEY or status == 402:
-        return ModelError(f"{what}The account is out of quota. Add credit, {THEN}", "fatal")
+        return ModelError(f"{what}The account is out of quota. Add credit, {THEN}", "gone")
     # A limit on tokens a minute can read alike, but waiting does help with that.
     if status == 413 or (status != 429 and _TOO_LONG.search(" ".join([said, *kinds]))):
         return ModelError(what.strip(), "overflow")
@@ -43,9 +44,9 @@ def refusal(
     if status in (408, 409) or (status >= 500 and status != 501):
         return ModelError(what.strip(), "unavailable", retry_after=_retry_after(headers))
     if status in (401, 403) or "invalid_api_key" in kinds:
-        return ModelError(f"{what}The key was refused. {SET_KEY}, {THEN}", "fatal")
-    if "model_not_found" in kinds or (error and "model" in said.lower() and status == 404):
-        return ModelError(f"{what}Set model= to a name other than {model.name!r}, {THEN}", "fatal")
+        return ModelError(f"{what}The key was refused. {SET_KEY}, {THEN}", "gone")
+    if kinds & _NO_MODEL or (error and "model" in said.lower() and status == 404):
+        return ModelError(f"{what}Set model= to a name other than {model.name!r}, {THEN}", "gone")
     if status in (404, 405, 501) or status < 400:
         return ModelError(f"{what}{SET_ADDRESS}, and check model={model.name!r}, {THEN}", "fatal")
     return ModelError(f"{what}Check model={model.name!r} and its options, {THEN}", "fatal")
