@@ -43,6 +43,15 @@ NOTEBOOKS = {
         "+reset": "reset()",
         "trying the tool": "look('x')",
     },
+    "services, which no tool names, and hooks": {
+        "+load": "from durable_agent import Agent, hook, service, tool",
+        "+path": "PATH = 'shop.db'",
+        "+service": "@service\ndef db() -> Iterator[Connection]: yield connect(PATH)",
+        "+tool": "@tool\ndef look(db: Connection): ...",
+        "+hook": "@hook('gate_open')\ndef page(event): ...",
+        "other hook": "@hook('run_end')\ndef unused(event): ...",
+        "+agent": "support = Agent('support', model='m', tools=[look], hooks=[page])",
+    },
     "filling an object": {
         "+load": LOAD,
         "+index": "index = Index()",

@@ -87,6 +87,8 @@ class _Search:
         for index in [*self._in_use(loaders), *(i for i in everywhere if self.cells[i].chosen)]:
             self._choose(index)
         if builders:
+            services = [part for parts in self.parts for part in parts if part.is_service]
+            self._queue += [(name, None) for part in services for name in sorted(part.binds)]
             changed = {name for parts in self.parts for part in parts for name in part.changes}
             used = {"$OPENAI_API_KEY", *filter(_ALWAYS_USED.fullmatch, changed)}
             self._queue += [(name, None) for name in sorted(used)]

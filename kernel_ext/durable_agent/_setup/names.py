@@ -43,6 +43,8 @@ class Names:
     """As a function's body, it changes one of its arguments."""
     builds_agent: bool = False
     loads_us: bool = False
+    is_service: bool = False
+    """Tools ask for one by its type, so nothing need name it."""
     when_called: "Names | None" = None
     """What the functions that it defines do with globals."""
 
@@ -131,7 +133,8 @@ class _Reader(ast.NodeVisitor):
             self.names.binds.add(node.name)
             made = {*map(self._ours, node.decorator_list)}
             self.names.builds_agent |= "workflow" in made
-            if made & {"tool", "task", "workflow"}:
+            self.names.is_service |= "service" in made
+            if made & {"tool", "task", "workflow", "service"}:
                 # A cell that tries a tool out has its effects, and must not pass for set-up.
                 inner.names.changes, inner.names.calls = set(), set()
                 inner.names.changes_given = False

@@ -1,5 +1,6 @@
 """Hooks as users write them."""
 
+import functools
 import typing
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -51,12 +52,10 @@ def hook(*points: str) -> Callable[[F], F]:
         )
 
     def mark(function: F) -> F:
-        def marked(*args: Any) -> Any:
-            return function(*args)
-
-        made: Any = function if hasattr(function, "__globals__") else marked
-        made.__hook_points__ = (*getattr(function, "__hook_points__", ()), *points)
-        return typing.cast(F, made)
+        # A copy, since the same function may serve another agent at other points.
+        marked: Any = functools.update_wrapper(lambda *args: function(*args), function)
+        marked.__hook_points__ = (*getattr(function, "__hook_points__", ()), *points)
+        return typing.cast(F, marked)
 
     return mark
 
