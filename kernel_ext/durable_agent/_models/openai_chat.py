@@ -142,7 +142,7 @@ class OpenAIModel:
 
     def _refuses_images(self, request: Request, error: ModelError) -> bool:
         """Or one plot in the history would stop a model that reads only text for good."""
-        said = str(error).splitlines()[0].replace(self.name, "")
+        said = re.sub(rf"(?<!\w){re.escape(self.name)}(?!\w)", "", str(error).splitlines()[0])
         return (
             self._takes_images
             and error.trouble in ("fatal", "unavailable")
