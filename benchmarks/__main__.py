@@ -52,7 +52,7 @@ def main(
         raise click.UsageError(f"one-session needs a peer as shipped: {', '.join(AS_SHIPPED)}.")
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder))
+        bench = Bench(Path(folder), timed=not tiny)
         for name in measures or MEASURES:
             MEASURES[name](bench, sizes, results)
             (out / "results.json").write_text(json.dumps(vars(results), default=vars))

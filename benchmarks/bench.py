@@ -41,8 +41,8 @@ def peers_python() -> str:
 
 
 class Bench:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.peers = folder, peers_python()
+    def __init__(self, folder: Path, *, timed: bool = True) -> None:
+        self.folder, self.peers, self._timed = folder, peers_python(), timed
         self._numbers = itertools.count()
         for name in list(os.environ):
             if name.startswith(("OPENAI_", "DBOS", "LANGSMITH_", "LANGCHAIN_", "DURABLE_AGENT_")):
@@ -70,7 +70,8 @@ class Bench:
         return self.call(sys.executable, "own_trials", phase, **arguments)
 
     def call(self, python: str, module: str, phase: str, **arguments: Any) -> Figures:
-        os.sync()  # or a trial's first sync would wait for what came before it
+        if self._timed:
+            os.sync()  # or a trial's first sync would wait for what came before it
         command = [python, "-m", f"benchmarks.{module}", phase, json.dumps(arguments)]
         done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True)
         figures: Figures = json.loads(done.stdout.splitlines()[-1])

@@ -14,9 +14,10 @@ from durable_agent import Journal
 from durable_agent._runtime.checkup import check
 from durable_agent.testing import ToolCall
 from support.server import Raw, error, streamed
+from support.sizes import size
 from support.warm import Warm
 
-TURNS, KILLS, WINDOW = 2000, 20, 8000
+TURNS, KILLS, WINDOW = size(2000, 400), size(20, 5), 8000
 
 READER = """
 from durable_agent import Agent, tool
@@ -71,7 +72,7 @@ class Provider:
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_2000_turns_in_a_small_window_finish_through_20_kills_and_turn_3_is_found(server):
+def test_many_turns_in_a_small_window_finish_through_kills_and_turn_3_is_found(server):
     provider, chance = Provider(server), random.Random(6)
     command = [sys.executable, "-c", READER]
     stretch = TURNS // KILLS
@@ -96,7 +97,7 @@ def test_2000_turns_in_a_small_window_finish_through_20_kills_and_turn_3_is_foun
     [run], steps = session.runs, session.steps
     reads = [step for step in steps if step.name == "read"]
     assert [(s.input["page"], s.status) for s in reads] == [(n + 1, "done") for n in range(TURNS)]
-    assert sum(step.kind == "summary" for step in steps) > 20
+    assert sum(step.kind == "summary" for step in steps) > TURNS / 100
 
     # The audit shows that no intent follows an outcome, and this that no call lacked an intent.
     ran = Counter(map(int, Path("reads").read_text().split()))

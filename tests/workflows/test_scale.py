@@ -7,6 +7,7 @@ import pytest
 
 from durable_agent import task, wait_for, workflow
 from support.programs import run_script
+from support.sizes import size
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -49,12 +50,12 @@ def test_work_grows_linearly_with_a_workflows_length(crash, journal):
     assert all(large < 9 * small for small, large in zip(short, long, strict=True)), (short, long)
 
 
-TICKETS, TURNS, AT_ONCE = 1000, 20, 8
+TICKETS, TURNS, AT_ONCE = size(1000, 40), 20, 8
 
 BATCH = f"""
     @tool(replay="safe")
     def read(item: str) -> str:
-        if item == "500-10" and not Path("died").exists():
+        if item == "{TICKETS // 2}-10" and not Path("died").exists():
             Path("died").touch()
             os.kill(os.getpid(), 9)
         return "read"
@@ -78,7 +79,7 @@ class Counted(list):
 def test_batch_killed_halfway_sends_again_only_the_calls_in_flight(server):
     server.requests = Counted()
     run_script(BATCH, -9)
-    assert 490 * TURNS < server.count < 510 * TURNS
+    assert abs(server.count / TURNS - TICKETS / 2) < 10
     assert run_script(BATCH) == [str(TICKETS)]
     sent = collections.Counter(server.requests)
     twice = [request for request, times in sent.items() if times > 1]

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from durable_agent import InvalidInput, RunFailed, sleep, wait_for, workflow, workflows
 from durable_agent._runtime.agents import registry
 from durable_agent._tools.caller import callers
+from support.sizes import size
 from support.waiting import until
 
 
@@ -206,15 +207,17 @@ def test_carrying_on_without_a_wait_is_a_runaway():
 
 
 @pytest.mark.slow
-def test_ten_thousand_sleeping_runs_hold_no_threads(journal):
+def test_thousands_of_sleeping_runs_hold_no_threads(journal):
+    runs = size(10_000, 1000)
+
     @workflow
     def sleeper(number: int):
         sleep(timedelta(days=1))
         return number
 
     before = threading.active_count()
-    batch = sleeper.map(range(10_000), concurrency=100).wait()
-    assert journal.sql("SELECT count(*) FROM log WHERE data LIKE '%\"due\"%'") == [(10_000,)]
+    batch = sleeper.map(range(runs), concurrency=100).wait()
+    assert journal.sql("SELECT count(*) FROM log WHERE data LIKE '%\"due\"%'") == [(runs,)]
     until(lambda: not callers and threading.active_count() <= before + 1)
     skip(journal, 86_401)
-    assert [run.output for run in batch.wait().runs] == [*range(10_000)]
+    assert [run.output for run in batch.wait().runs] == [*range(runs)]
