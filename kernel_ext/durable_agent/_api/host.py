@@ -1,10 +1,12 @@
 """All that differs between a script and a kernel."""
 
+import contextlib
 import functools
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -119,15 +121,30 @@ class ScriptHost:
 
 
 _make: Callable[[], Host] = ScriptHost
+_borrowed: ContextVar[Host | None] = ContextVar("durable_agent_host", default=None)
 
 
 @functools.cache
-def current() -> Host:
+def _installed() -> Host:
     return _make()
+
+
+def current() -> Host:
+    return _borrowed.get() or _installed()
+
+
+@contextlib.contextmanager
+def borrowed(other: Host) -> Iterator[None]:
+    """For this thread, during the block."""
+    token = _borrowed.set(other)
+    try:
+        yield
+    finally:
+        _borrowed.reset(token)
 
 
 def install(make: Callable[[], Host]) -> None:
     """The host is made on first use, so that loading the extension imports little."""
     global _make
     _make = make
-    current.cache_clear()
+    _installed.cache_clear()

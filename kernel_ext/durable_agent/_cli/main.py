@@ -16,6 +16,7 @@ from .._core.data import decode, visible
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
 from .._views.rows import Drawn
 from .._views.still import as_plain_text, harmless
+from . import teaching
 from .connection import Connection, KernelGone
 from .follower import POLL, Follower, exit_status, how_to_act
 from .target import Target
@@ -274,3 +275,7 @@ def resume(connection: Connection, serve: bool, paused: bool, kernel: str | None
         sys.exit(resume(connection, serve=serve, paused=paused, kernel_name=kernel))
     except KeyboardInterrupt:
         sys.exit(0 if serve else 130)
+
+
+main.add_command(teaching.lessons)
+main.add_command(teaching.mark)

@@ -14,6 +14,8 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.ProcessExited,
     e.RequestTaken,
     e.AddressAnswered,
+    e.CrashFired,
+    e.CrashesForgotten,
     e.JournalPurged,
     e.BatchConfigured,
     e.SessionCreated,
@@ -81,6 +83,8 @@ class Catalog:
     agents: set[str] = field(default_factory=set)
     batches: dict[str, e.BatchConfigured] = field(default_factory=dict)
     """By the session of an item."""
+    crashes: dict[int, e.CrashFired] = field(default_factory=dict)
+    """By the process that each one killed."""
 
     def apply(self, record: e.Record) -> None:
         match event := record.event:
@@ -92,6 +96,10 @@ class Catalog:
                 request = self.requests[event.request]
                 request.origin = event.origin
                 self._note(record, request)
+            case e.CrashFired():
+                self.crashes[record.epoch] = event
+            case e.CrashesForgotten():
+                self.crashes.clear()
             case e.JournalPurged():
                 self.purged = True
             case e.AddressAnswered():
@@ -188,6 +196,10 @@ class Catalog:
                     if owner and owner in self.sessions and owner not in found:
                         found.append(owner)
         return found[1:]
+
+    def holds_back(self, epoch: int) -> bool:
+        """Whether the runs that this process left are for a student to study as they are."""
+        return epoch in self.crashes and self.crashes[epoch].holds
 
     def may_have_relatives(self, session: str, request: str) -> bool:
         family = self.families[self.sessions[session].created.family]

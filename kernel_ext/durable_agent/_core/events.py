@@ -16,6 +16,8 @@ from .hook_events import ModelSwitched as ModelSwitched
 from .hook_events import Point as Point
 from .journal_events import AddressAnswered as AddressAnswered
 from .journal_events import BatchConfigured as BatchConfigured
+from .journal_events import CrashesForgotten as CrashesForgotten
+from .journal_events import CrashFired as CrashFired
 from .journal_events import EffectBegun as EffectBegun
 from .journal_events import JournalAccepted as JournalAccepted
 from .journal_events import JournalPurged as JournalPurged

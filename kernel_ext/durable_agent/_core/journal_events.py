@@ -89,3 +89,21 @@ class JournalAccepted(Event):
     """The user chose to go on with a history that may lack its end."""
 
     TYPE = "journal.accepted"
+
+
+@event
+class CrashFired(Event):
+    """The process killed itself straight after this, as a student had asked it to."""
+
+    TYPE = "crash.fired"
+    point: str
+    origin: Origin
+    holds: bool = True
+    """Its runs do not go on by themselves."""
+
+
+@event
+class CrashesForgotten(Event):
+    """Those that have fired may be armed again."""
+
+    TYPE = "crashes.forgotten"

@@ -14,6 +14,7 @@ from .._api.run import Run
 from .._api.table import Table
 from .._core.errors import DurableAgentError, InvalidInput, NotFound, listing
 from .._runtime.agents import registry
+from . import crashes
 from .host import KernelHost
 from .template import fill
 
@@ -129,6 +130,15 @@ def accept() -> None:
         if path.exists():
             Journal(path, accept=True)
             print(f"{path.name} is in use as it is. If it lacked its end, its runs are paused.")
+
+
+def crash(*words: str) -> None:
+    if words == ("off",):
+        crashes.turn_off(_host())
+    elif words:
+        crashes.arm(_host(), *words, *[""] * (len(words) == 1))
+    else:
+        crashes.describe(_host())
 
 
 def agent_names() -> list[str]:

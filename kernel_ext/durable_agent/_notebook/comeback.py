@@ -32,6 +32,8 @@ class Comeback:
         self._failed: tuple[str, str] | None = None
         """A set-up cell's source, and its error."""
         self._failed_id: str | None = None
+        self.was_asked = False
+        """A person has clicked Resume, which lifts the hold of `%agent crash`."""
         self.on_release: Callable[[], None] = lambda: None
         for source in cells.sources if cells.kernel else ():
             sources.note(source, variables=cells.variables.get(source, ()))
@@ -67,6 +69,7 @@ class Comeback:
             under_way = self._under_way
             stopped = None if under_way else self._stopped(todo)
         runs, foreign = self._waiting() if todo and not self._cells.running else (0, False)
+        held = bool(runs) and any(_is_held(engine_for(p)) for p in self._place.journals())
         untouched = not any(cell.source.strip() in self._cells.sources for cell in setup)
         return {
             "setup": [cell.id for cell in setup],
@@ -74,9 +77,10 @@ class Comeback:
             "unfinished": any(_has_unfinished(engine_for(p)) for p in self._place.journals()),
             "runs": runs,
             "unasked": bool(runs and untouched)
-            and not (under_way or stopped or more or unknown or foreign),
+            and not (under_way or stopped or more or unknown or foreign or held),
             "under_way": under_way,
             "foreign": foreign,
+            "held": held,
             "unknown": unknown,
             "more": more,
             "stopped": stopped,
@@ -127,7 +131,7 @@ class Comeback:
             for cell in plan["more"] if shown and plan["runs"] else ():
                 sources.note(by_id[cell], allowed_in=self._folder)
             self._pending, self._failed = [by_id[cell] for cell in plan["todo"]], None
-            self._heard = time.monotonic()
+            self._heard, self.was_asked = time.monotonic(), self.was_asked or asked
             return list(plan["todo"])
 
     def cell_started(self, execution: Execution) -> None:
@@ -175,6 +179,15 @@ class Comeback:
 
 def _has_unfinished(engine: Engine) -> bool:
     return engine.loop.read(lambda: bool(overview.unfinished(engine)))
+
+
+def _is_held(engine: Engine) -> bool:
+    def look() -> bool:
+        return any(
+            engine.ledger.catalog.holds_back(r.epoch) for _, r in overview.unfinished(engine)
+        )
+
+    return engine.loop.read(look)
 
 
 def _code_cell(report: dict[str, Any], ran: sources.Ran | None) -> CodeCell:

@@ -14,7 +14,9 @@ from .._core.errors import DurableAgentError, InvalidInput
 _PROMPT_USAGE = (
     "%%agent NAME [--session S] [--fresh] [--append] [--background] [--raw] [--to VARIABLE]"
 )
-_LINE_USAGE = "%agent [show S | resume [S] | archive S | journal [PATH] | accept]"
+_LINE_USAGE = (
+    "%agent [show S | resume [S] | archive S | journal [PATH] | accept | crash [POINT | off]]"
+)
 _SWITCHES = ("--fresh", "--append", "--background", "--raw")
 
 
@@ -87,6 +89,9 @@ class AgentMagics(Magics):
           %agent archive S       Hide S and free its name, to start over.
           %agent journal [PATH]  Say which journal is in use, or use PATH from now on.
           %agent accept          Go on with a journal that was rolled back, with its runs paused.
+          %agent crash before|after intent|effect|outcome [STEP or NAME]
+                                 Kill the kernel there, once. Its runs then wait to be asked for.
+          %agent crash [off]     Say what is armed; or disarm it, and forget those that have fired.
 
         To send a prompt, see `%%agent?`.
         """
@@ -106,6 +111,8 @@ class AgentMagics(Magics):
                     actions.choose_journal(*paths)
                 case ["accept"]:
                     actions.accept()
+                case ["crash", *words] if len(words) <= 3:
+                    actions.crash(*words)
                 case _:
                     raise InvalidInput(
                         f"Usage: {_LINE_USAGE}. Quote a name that has spaces. To send a prompt, "
@@ -120,7 +127,11 @@ def complete(shell: Any, event: Any) -> list[str] | None:
     words = typed if event.text_until_cursor[-1:].isspace() else typed[:-1]
     match words:
         case ["%agent"]:
-            return ["show", "resume", "archive", "journal", "accept"]
+            return ["show", "resume", "archive", "journal", "accept", "crash"]
+        case ["%agent", "crash"]:
+            return ["before", "after", "off"]
+        case ["%agent", "crash", "before" | "after"]:
+            return ["intent", "effect", "outcome"]
         case ["%agent", "show" | "resume" | "archive"] | ["%%agent", *_, "--session"]:
             return actions.session_names()
         case ["%%agent"]:

@@ -54,6 +54,10 @@ class Place:
         """Where an agent that names no journal writes."""
         return self.chosen or host.journal_from_environment() or self._find()
 
+    def keep_to_its_own(self) -> None:
+        """Whatever the environment names."""
+        self.chosen = self.chosen or self._find()
+
     def _find(self) -> Path:
         """Once, so that `%cd` does not move the journal."""
         with self._lock:

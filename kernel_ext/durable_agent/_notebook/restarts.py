@@ -46,6 +46,8 @@ def resume_now(
     engine: Engine,
     sessions: Iterable[str] | None = None,
     allowed: Callable[[], bool] = lambda: True,
+    *,
+    even_held: bool = True,
 ) -> list[str]:
     """Take up the runs whose code is there. Returns a line about each that now needs noticing."""
     ledger, scheduler = engine.ledger, engine.scheduler
@@ -61,6 +63,8 @@ def resume_now(
                 line = ledger.line(session)
                 if any(children.owners(ledger, line)):
                     continue  # it goes on with its owner
+                if line.head and not even_held and ledger.catalog.holds_back(line.head.epoch):
+                    continue
                 if line.head and not (entries[session].archived or line.head.ended):
                     found += [] if missing_code(engine, line, line.head) else [session]
         return found
@@ -103,14 +107,14 @@ class Resumer:
             held = self._page.comeback.holding
             return self._cells.count == count and not (held or Engine.leaving)
 
-        reports: list[str] = []
+        reports, asked = list[str](), self._page.comeback.was_asked
         if idle() and self._place.written_to():
             self._place.note_use()
         for path in self._place.written_to() if idle() else ():
             try:
                 if path.exists():
                     engine = Journal._at(path)._engine
-                    reports += resume_now(engine, allowed=idle)
+                    reports += resume_now(engine, allowed=idle, even_held=asked)
                     engine.refresh_watchers()
             except JournalBusy:
                 self._schedule(count, 2.0)

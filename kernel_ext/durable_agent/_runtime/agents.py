@@ -1,7 +1,8 @@
 """The agents and workflows that this process has defined. A journal knows them by name alone."""
 
+import contextlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -125,6 +126,15 @@ class Registry:
     def namesakes(self, kind: str, name: str, journal: Path) -> list[AgentSource]:
         """Several agents may share a name, to compare instructions."""
         return [a for path in (journal, None) for a in self._namesakes.get((kind, name, path), [])]
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """What is defined in the block is forgotten after it."""
+        before = dict(self._latest), dict(self._namesakes)
+        try:
+            yield
+        finally:
+            self._latest, self._namesakes = before
 
     def clear(self) -> None:
         self._latest, self._namesakes = {}, {}

@@ -34,6 +34,8 @@ _seq_of = operator.attrgetter("seq")
 
 observers: list[Callable[["Ledger", list[e.Record]], None]] = []
 """Each is given what this process has just committed, on the commit loop, and must be quick."""
+tripwires: list[Callable[["Ledger"], None]] = []
+"""Each is shown what is about to be committed, and may kill the process."""
 
 
 class NotLoaded(Exception):
@@ -302,6 +304,8 @@ class Ledger:
     def commit(self) -> list[Callable[[], None]]:
         """Returns what was waiting for the commit."""
         if self._staged:
+            for tripwire in () if self.log.database.is_scratch else tripwires:
+                tripwire(self)
             self.log.append([row for _, row in self._staged])
             self.commits += 1
         actions = self._after_commit
@@ -310,6 +314,14 @@ class Ledger:
             actions[:0] = [functools.partial(observer, self, records) for observer in observers]
         self._staged, self._after_commit, self._on_rollback = [], [], []
         return actions
+
+    def commit_only(self, count: int, last: e.Event) -> None:
+        """The first of what is staged, and one event of the journal's. The process must end."""
+        kept, dropped = self._staged[:count], self._staged[count:]
+        seqs = (record.seq for record, _ in dropped if record.stream == e.JOURNAL_STREAM)
+        seq = next(seqs, self._last_seq(e.JOURNAL_STREAM) + 1)
+        _, row = seal(e.JOURNAL_STREAM, seq, time.time_ns() // 1000, self.epoch or 0, last)
+        self.log.append([*(row for _, row in kept), row])
 
     def rollback(self) -> None:
         """Forget everything. A commit that raised may have happened, and only the file knows."""

@@ -128,6 +128,8 @@ export interface Plan {
   unasked: boolean;
   under_way: boolean;
   foreign: boolean;
+  /** `%agent crash` cut a run off, for its user to study. */
+  held: boolean;
   /** Cells that this user has never run. */
   unknown: string[];
   /** For each cell that does more than set up, its first such line. */

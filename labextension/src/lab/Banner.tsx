@@ -66,6 +66,12 @@ function Question({ comeback, plan }: { comeback: Comeback; plan: Plan }) {
           <bdi>{stopped.error}</bdi>
         </p>
       )}
+      {plan.held && (
+        <p>
+          <strong>The crash that you armed has fired.</strong> Nothing goes on until you ask, so the
+          journal is as the kill left it.
+        </p>
+      )}
       <p>
         {count(plan.runs, 'unfinished run')} {plan.runs === 1 ? 'waits' : 'wait'} for set-up. Resume
         runs {plan.todo.length === 1 ? 'cell' : 'cells'} {cells}.

@@ -1,0 +1,1 @@
+"""The course: its practice world, its model, its exercises, and marking."""

@@ -1,0 +1,113 @@
+"""Where a check tries an answer: a scratch world and journal, and nothing on the page."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._api import host
+from .._api.agent import Agent
+from .._api.journal import Journal
+from .._api.run import Run
+from .._api.workflow import Workflow
+from .._core.errors import DurableAgentError
+from .._crashes.crash_test import crash_test
+from .._crashes.person import Person
+from .._crashes.trial import Trial
+from .._runtime.agents import registry
+from .._tools.function import FunctionTool
+from .meter import Meter
+from .world import World
+
+
+class Wrong(DurableAgentError):
+    """Worded for the student."""
+
+
+def expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Wrong(otherwise)
+
+
+class _Backstage(host.ScriptHost):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    def journal(self) -> Path:
+        return self._path
+
+    def show(self, *shown: object) -> None:
+        pass
+
+
+class Bench:
+    """Its model is always the scripted one, so a check is free, and the same for everyone."""
+
+    def __init__(self, world: World, folder: Path, stack: contextlib.ExitStack) -> None:
+        self.world, self.folder, self.meter = world, folder, Meter(world, None)
+        self._stack = stack
+
+    @functools.cached_property
+    def journal(self) -> Journal:
+        journal = Journal(self.folder / "check.duckdb")
+        self._stack.callback(journal._engine.abandon)
+        return journal
+
+    def agent(self, *tools: Any, **options: Any) -> Agent:
+        options = {"model": self.meter.model} | options
+        return Agent("checker", tools=tools, journal=self.journal, **options)
+
+    def tools(self) -> dict[str, FunctionTool[..., Any]]:
+        """The usual ones, with no gates."""
+        world = self.world
+        acts: dict[str, Callable[[str], object]] = {
+            "look_up": lambda order: world.order(order),
+            "charge": lambda order: world.bank.charge(order),
+            "refund": lambda order: world.bank.refund(order),
+            "email": lambda order: world.mailbox.send(order, "Hello."),
+        }
+        return {
+            name: FunctionTool(
+                act,
+                name=name,
+                needs_approval=False,
+                replay="safe" if name == "look_up" else "never",
+            )
+            for name, act in acts.items()
+        }
+
+    def survives(self, subject: Agent | Workflow, given: str, check: Callable[[Run], None]) -> None:
+        """Kill it at every point. `check` raises `Wrong`."""
+        found: list[str] = []
+
+        def noted(run: Run) -> None:
+            try:
+                check(run)
+            except Wrong as wrong:
+                found.append(str(wrong))
+                raise
+
+        report = crash_test(subject, given, setup=self.world._clear, check=noted, auto_approve=True)
+        for point in report.failures[:1]:
+            when = f"With a kill {point.name}" if point.side else "With no crash"
+            raise Wrong(f"{when}: {found[0] if found else point.problem}")
+
+    def in_no_time(self, flow: Workflow, given: str, signals: Mapping[str, object]) -> Run:
+        """Run a workflow, with its sleeps and time-outs skipped."""
+        self.world._clear()
+        path = Path(tempfile.mkdtemp(dir=self.folder), "trial.duckdb")
+        trial = Trial(flow, path, {}).run(flow._dump([given], {}), Person(True, signals, False))
+        return self._stack.enter_context(trial)
+
+
+@contextlib.contextmanager
+def bench(world: World) -> Iterator[Bench]:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
+        stack.enter_context(world.scratch())
+        stack.enter_context(host.borrowed(_Backstage(folder / "check.duckdb")))
+        stack.enter_context(registry.aside())
+        yield Bench(world, folder, stack)

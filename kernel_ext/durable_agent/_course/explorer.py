@@ -1,0 +1,78 @@
+"""`CrashExplorer`: a slider for the moment of death, along a recorded run."""
+
+from html import escape
+from typing import Any
+
+from .._api.run import Run
+from .._api.session import Session
+from .._core.data import visible
+from .._core.errors import InvalidInput
+from .._crashes.moments import Moment, moments
+
+MOST_STEPS = 12
+"""Earlier ones have finished, and are left out."""
+MOST_STILLS = 200
+
+_CELL = "text-align:left;vertical-align:top;padding:4px 10px;line-height:1.5"
+_OPEN = "background:rgba(255,170,0,.2);font-weight:600"
+
+
+class CrashExplorer:
+    """Drag the moment of death along a run, or a session's last. Nothing runs, or is stored.
+
+    `moments` lists them. Each has a `name`, and the sentences `known`, `happened` and `recovery`.
+    """
+
+    def __init__(self, run: Run | Session) -> None:
+        given = run.runs[-1] if isinstance(run, Session) and run.runs else run
+        if not isinstance(given, Run):
+            raise InvalidInput(
+                f"CrashExplorer takes a Run, or a Session that has one, not {run!r}."
+            )
+        history = given._read(lambda line, _: given._engine.ledger.history(line.id))
+        self.moments = list(moments(history, given._id))
+        if not self.moments:
+            raise InvalidInput("That run has made no call yet, so there is nothing to explore.")
+
+    def __repr__(self) -> str:
+        shown = self.moments[:MOST_STILLS]
+        return "\n".join(visible(f"Killed {m.name}: {' '.join(m.recovery)}") for m in shown)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        import ipywidgets
+
+        slider = ipywidgets.IntSlider(
+            min=1,
+            max=len(self.moments),
+            description="Moment of death",
+            style={"description_width": "initial"},
+            layout={"width": "95%"},
+        )
+        view = ipywidgets.HTML(as_html(self.moments[0]))
+        slider.observe(
+            lambda to: setattr(view, "value", as_html(self.moments[to.new - 1])), "value"
+        )
+        bundle: dict[str, Any] = ipywidgets.VBox([slider, view])._repr_mimebundle_()
+        return bundle | {"text/plain": repr(self)}
+
+
+def as_html(moment: Moment) -> str:
+    def cell(text: str, style: str = "", tag: str = "td", more: str = "") -> str:
+        return f'<{tag} style="{_CELL};{style}"{more}>{text}</{tag}>'
+
+    steps = [*zip(moment.known, moment.happened, strict=True)][-MOST_STEPS:]
+    rows = [
+        "".join(cell(escape(visible(text)), _OPEN * ("no outcome" in pair[0])) for text in pair)
+        for pair in steps
+    ]
+    recovery = "<br>".join(escape(visible(text)) for text in moment.recovery)
+    rows[0] += cell(recovery, more=f' rowspan="{len(rows)}"')
+    titles = ("What the journal knows", "What really happened", "What recovery will do")
+    rule = "border-bottom:1px solid var(--jp-border-color1,gray)"
+    heads = "".join(cell(title, rule, "th", ' scope="col"') for title in titles)
+    return (
+        '<table class="da-explorer tex2jax_ignore mathjax_ignore" '
+        'style="width:100%;table-layout:fixed;border-collapse:collapse">'
+        f'<caption style="{_CELL}"><b>Killed {escape(visible(moment.name))}</b></caption>'
+        f"<thead><tr>{heads}</tr></thead><tbody><tr>{'</tr><tr>'.join(rows)}</tr></tbody></table>"
+    )

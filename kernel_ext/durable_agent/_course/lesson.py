@@ -1,0 +1,168 @@
+"""`Lesson`: all that a lesson's notebook needs beyond the product itself."""
+
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._api import host
+from .._api.journal import Journal
+from .._api.table import Table
+from .._core import events as e
+from .._core.documents import document_stream
+from .._core.errors import InvalidInput, NotFound, listing
+from .._models.interface import Model
+from .._models.openai_chat import OpenAIModel
+from .._notebook.host import KernelHost
+from .._runtime import tripwire
+from . import exercises
+from .clerk import Chat
+from .meter import PRACTICE, Meter
+from .world import World
+
+MARKS_VARIABLE = "DURABLE_AGENT_MARKS"
+"""Names the file that gets each check's verdict, while a notebook is being marked."""
+
+_worlds: dict[Path, World] = {}
+
+
+class Lesson:
+    """A lesson's practice `world`, `model`, `journal` and exercises.
+
+    Args:
+        number: Which lesson.
+        model: A real model, or its name. By default it is a script, which is free and offline.
+    """
+
+    def __init__(self, number: int, *, model: str | OpenAIModel | None = None) -> None:
+        if number not in exercises.LESSONS:
+            raise InvalidInput(f"The lessons are 1 to {max(exercises.LESSONS)}, not {number!r}.")
+        if not isinstance(model, str | OpenAIModel | None):
+            raise InvalidInput(f"model= is a model's name or an OpenAIModel, not {model!r}.")
+        self.number, self._marks = number, os.environ.get(MARKS_VARIABLE)
+        here = host.current()
+        if isinstance(here, KernelHost) and host.journal_from_environment():
+            here.place.keep_to_its_own()  # `reset` must not archive what others have made
+        self._path = here.journal()
+        self._folder = _folder_for(self._path)
+        self.world = _worlds.setdefault(self._folder, World(self._folder / "world.sqlite"))
+        real = OpenAIModel(model) if isinstance(model, str) else model
+        self._meter = Meter(self.world, None if self._marks else real)  # marking spends nothing
+        self._hints = Counter[str]()
+
+    @property
+    def model(self) -> Model:
+        """For `Agent(model=...)`. Its calls go on the world's bill."""
+        return self._meter.model
+
+    @property
+    def is_scripted(self) -> bool:
+        return self._meter.real is None
+
+    @property
+    def model_name(self) -> str:
+        return self._meter.real.name if self._meter.real else PRACTICE
+
+    @property
+    def client(self) -> Any:
+        """An `openai.OpenAI` for the lesson's model."""
+        return self._meter.client
+
+    def ask(self, messages: Chat, tools: Iterable[Callable[..., Any]] = ()) -> dict[str, Any]:
+        """One model call, with no journal. The reply is a message, as in Chat Completions."""
+        return self._meter.ask(messages, tools)
+
+    @property
+    def journal(self) -> Journal:
+        return Journal._at(self._path)
+
+    def file(self, name: str) -> Path:
+        """A path for a file of the student's own, which `reset` deletes."""
+        if not (isinstance(name, str) and name.strip(".") and Path(name).name == name):
+            raise InvalidInput(f"A file's name has no folder in it, unlike {name!r}.")
+        (self._folder / "files").mkdir(parents=True, exist_ok=True)
+        return self._folder / "files" / name
+
+    def crash(self, name: str, *, hold: bool = True) -> None:
+        """Kill the kernel here and now, unless the crash of this name has fired before.
+
+        With `hold`, the runs that it cuts off do not go on by themselves.
+        """
+        engine, point = self.journal._engine, f"at {name}"
+        in_a_check = self.world._book._scratch is not None
+        if not in_a_check and all(crash.point != point for crash in tripwire.fired_in(engine)):
+            tripwire.fire(engine, e.CrashFired(point=point, origin=e.Origin(), holds=hold))
+
+    def compare(self, guess: Mapping[str, object], **measured: object) -> Table:
+        """A student's predictions beside what was measured."""
+        if not isinstance(guess, Mapping):
+            raise InvalidInput(f"The predictions are a dict, by name, not {guess!r}.")
+        rows = []
+        for name, value in measured.items():
+            said = guess.get(name, ...)
+            verdict = "no prediction" if said is ... else "right" if said == value else "differs"
+            rows.append((name, None if said is ... else said, value, verdict))
+        return Table(["", "you predicted", "measured", "verdict"], rows)
+
+    def _exercise(self, name: str) -> exercises.Exercise:
+        own = exercises.of_lesson(self.number)
+        if str(name) not in own:
+            raise NotFound(f"Lesson {self.number} has no exercise {name!r}. It has {listing(own)}.")
+        return own[str(name)]
+
+    def check(self, exercise: str, *answer: object) -> None:
+        """Say whether an answer passes. It is tried in a scratch world, with the scripted model."""
+        problem = self._exercise(exercise).problem_with(answer, self.world)
+        if problem is None:
+            print(f"✓ Exercise {exercise} passes.")
+        else:
+            print(f"✗ Exercise {exercise}, not yet. {problem}")
+            print(f'  For a hint, run lesson.hint("{exercise}") in a new cell.')
+        if self._marks:
+            with Path(self._marks).open("a", encoding="utf-8") as marks:
+                marks.write(json.dumps({"exercise": str(exercise), "problem": problem}) + "\n")
+
+    def hint(self, exercise: str) -> None:
+        """One more each time."""
+        hints = self._exercise(exercise).hints
+        self._hints[exercise] += 1
+        for number, hint in enumerate(hints[: self._hints[exercise]], 1):
+            print(f"Hint {number} of {len(hints)}: {hint}")
+
+    def reset(self) -> None:
+        """Empty the world and the files, archive the sessions, and forget the crashes."""
+        if self._marks:
+            return  # marking starts afresh, and this would arm each crash for ever
+        tripwire.arm(None)
+        if self._path.exists():
+            journal = self.journal
+            for session in journal.sessions:
+                session.archive()
+            _empty_shared_documents(journal)
+            tripwire.forget(journal._engine)
+        self.world._clear()
+        shutil.rmtree(self._folder / "files", ignore_errors=True)
+        print("The lesson is as new. Take this call out again, or every Run All starts over.")
+
+    def __repr__(self) -> str:
+        model = "the scripted model" if self.is_scripted else self.model_name
+        return f"<Lesson {self.number}, with {model}. Its world is in {self._folder.name}>"
+
+
+def _folder_for(journal: Path) -> Path:
+    return journal.with_name(journal.stem.removesuffix(".agent") + ".practice")
+
+
+def _empty_shared_documents(journal: Journal) -> None:
+    engine, empty = journal._engine, [{"op": "replace", "path": "", "value": {}}]
+    found = journal.sql("SELECT name, version FROM documents WHERE scope = 'journal'")
+
+    def write() -> None:
+        for name, version in found:
+            change = e.DocumentChanged(name=name, version=version, patch=empty, whole=True)
+            engine.ledger.write(document_stream(name), change)
+
+    engine.loop.call(write)

@@ -1,0 +1,127 @@
+"""A lesson's model, scripted or real, with each call put on the world's bill."""
+
+import functools
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._core.data import encode
+from .._core.errors import InvalidInput
+from .._core.settings import ModelSpec
+from .._models.interface import Completion, Model, Request, complete
+from .._models.openai_chat import OpenAIModel
+from .._models.scripted import ScriptedModel, ToolCall, as_chat
+from .._tools.function import FunctionTool
+from .clerk import Chat, clerk, last_prompt, text_of
+from .world import Call, World
+
+PRACTICE = "practice"
+
+
+class Meter:
+    def __init__(self, world: World, real: OpenAIModel | None) -> None:
+        self.real, self._world = real, world
+        self.model: Model = _Metered(real, self) if real else ScriptedModel(self._scripted)
+
+    def note(self, messages: Chat, tokens: int) -> None:
+        prompt, since = last_prompt(messages)
+        turn = 1 + sum(message["role"] == "assistant" for message in since)
+        self._world._note_call(Call(prompt, turn, tokens))
+
+    def _scripted(self, messages: Chat) -> str | ToolCall:
+        reply = clerk(messages)
+        self.note(messages, (sum(len(text_of(m)) + 40 for m in messages) + len(str(reply))) // 4)
+        return reply
+
+    def _reply(self, messages: Chat) -> dict[str, Any]:
+        _check(messages)
+        reply = self._scripted(messages)
+        if isinstance(reply, str):
+            return {"role": "assistant", "content": reply}
+        function = {"name": reply.name, "arguments": encode(dict(reply.arguments))}
+        call = {"id": f"call_{len(messages)}", "type": "function", "function": function}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+    def ask(self, messages: Chat, tools: Iterable[Callable[..., Any]]) -> dict[str, Any]:
+        if self.real is None:
+            return self._reply(messages)
+        specs = (FunctionTool(function).spec for function in tools)
+        described = {"name", "description", "parameters"}
+        offered = [{"type": "function", "function": s.model_dump(include=described)} for s in specs]
+        answer = self.client.chat.completions.create(
+            model=self.real.name, messages=messages, **({"tools": offered} if offered else {})
+        )
+        self.note(messages, answer.usage.total_tokens if answer.usage else 0)
+        reply: dict[str, Any] = answer.choices[0].message.model_dump(exclude_none=True)
+        return {"content": None} | reply
+
+    @functools.cached_property
+    def client(self) -> Any:
+        import httpx2
+        import openai
+
+        if self.real:
+            if isinstance(self.real._client, openai.OpenAI):
+                return self.real._client
+            return openai.OpenAI(base_url=self.real._url(), api_key=self.real._key() or "none")
+
+        def answer(request: httpx2.Request) -> httpx2.Response:
+            try:
+                return self._served(json.loads(request.content))
+            except InvalidInput as error:
+                return httpx2.Response(400, json={"error": {"message": str(error)}})
+
+        # The transport answers in this process, so no name is looked up and nothing is sent.
+        offline = httpx2.Client(transport=httpx2.MockTransport(answer), trust_env=False)
+        address = f"http://{PRACTICE}.invalid/v1"
+        return openai.OpenAI(base_url=address, api_key=PRACTICE, http_client=offline)
+
+    def _served(self, body: dict[str, Any]) -> Any:
+        import httpx2
+
+        reply = self._reply(body.get("messages", []))
+        choice = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in reply else "stop"}
+        if not body.get("stream"):
+            return httpx2.Response(200, json={"choices": [choice | {"message": reply}]})
+        for index, call in enumerate(reply.get("tool_calls", ())):
+            call["index"] = index
+        text = f"data: {encode({'choices': [choice | {'delta': reply}]})}\n\ndata: [DONE]\n\n"
+        return httpx2.Response(200, text=text, headers={"Content-Type": "text/event-stream"})
+
+
+class _Metered:
+    def __init__(self, model: OpenAIModel, meter: Meter) -> None:
+        self._model, self._meter = model, meter
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self._model.spec
+
+    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+        reply, usage = await complete(self._model, request, on_text)
+        self._meter.note(as_chat(request), usage.tokens if usage else 0)
+        return reply, usage
+
+    def __repr__(self) -> str:
+        return repr(self._model)
+
+
+def _check(messages: Chat) -> None:
+    """As a real provider would, so that a loop that works here works there."""
+    if not (isinstance(messages, list) and messages):
+        raise InvalidInput("The model takes a list of messages that is not empty.")
+    unanswered: list[str] = []
+    for message in messages:
+        if not (isinstance(message, dict) and "role" in message):
+            raise InvalidInput(f"A message is a dict with a role, not {message!r}.")
+        if message["role"] == "tool":
+            if message.get("tool_call_id") not in unanswered:
+                raise InvalidInput("A tool's result answers no call, or answers one twice.")
+            if not isinstance(message.get("content"), str):
+                raise InvalidInput("The content of a tool's result must be text.")
+            unanswered.remove(message["tool_call_id"])
+        elif unanswered:
+            break
+        unanswered += [call["id"] for call in message.get("tool_calls") or ()]
+    if unanswered:
+        raise InvalidInput(f"The call {unanswered[0]} has no result. Each call needs one.")

@@ -1,0 +1,222 @@
+"""The practice world. It has a file of its own, so no crash or fork takes anything back."""
+
+import contextlib
+import re
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._api.table import Table
+from .._core.errors import InvalidInput
+
+PRICE = 2.0
+"""US dollars for a million tokens. It is made up, and near what a mid-sized model costs."""
+
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = OFF;  -- a kill loses nothing that the system has been given
+    CREATE TABLE IF NOT EXISTS effects (kind, about, detail, key, UNIQUE (kind, key));
+    CREATE TABLE IF NOT EXISTS calls (prompt, turn, tokens);
+"""
+
+
+class Book:
+    """Any thread may use it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.RLock()
+        self._scratch: sqlite3.Connection | None = None
+
+    def run(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            if self._scratch:
+                return self._scratch.execute(statement, values).fetchall()
+            return self._file().execute(statement, values).fetchall()
+
+    def _file(self) -> sqlite3.Connection:
+        if self._path in _connections and not self._path.exists():
+            _connections.pop(self._path).close()
+        if self._path not in _connections:
+            self._path.parent.mkdir(exist_ok=True)
+            _connections[self._path] = _connect(self._path)
+        return _connections[self._path]
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[None]:
+        with contextlib.closing(_connect(":memory:")) as connection:
+            before, self._scratch = self._scratch, connection
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self._scratch = before
+
+    def add(self, kind: str, about: object, detail: object, key: str | None = None) -> int:
+        """Returns the entry's number. With a key that it has seen, that is the first one's."""
+        if not isinstance(key, str | None):
+            raise InvalidInput(f"A key is text, not {key!r}.")
+        with self._lock:
+            found = self.run("SELECT rowid FROM effects WHERE kind = ? AND key = ?", kind, key)
+            insert = "INSERT INTO effects VALUES (?, ?, ?, ?) RETURNING rowid"
+            return int((found or self.run(insert, kind, str(about), detail, key))[0][0])
+
+    def details(self, kind: str, about: object) -> list[Any]:
+        query = "SELECT detail FROM effects WHERE kind = ? AND about = coalesce(?, about)"
+        return [row[0] for row in self.run(f"{query} ORDER BY rowid", kind, about and str(about))]
+
+
+_connections: dict[Path, sqlite3.Connection] = {}
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    connection.executescript(_SCHEMA)
+    return connection
+
+
+def order_of(order: object) -> dict[str, Any]:
+    """Every order exists. Those with an even number arrived late."""
+    name = str(order)
+    late = re.search(r"[02468]$", name) is not None
+    return {"order": name, "cents": 1000 + zlib.crc32(name.encode()) % 40 * 100, "late": late}
+
+
+def _amount(order: object, cents: object) -> int:
+    if cents is not None and type(cents) is not int:
+        raise InvalidInput(f"cents is a whole number, not {cents!r}. A key goes by name: key=...")
+    return int(order_of(order)["cents"] if cents is None else cents)
+
+
+@dataclass(frozen=True, repr=False)
+class Bank:
+    _book: Book
+
+    def charge(self, order: str, cents: int | None = None, *, key: str | None = None) -> str:
+        """The order's price by default. A repeated `key` gets the first receipt, and no charge."""
+        return f"receipt {self._book.add('charge', order, _amount(order, cents), key)}"
+
+    def refund(self, order: str, cents: int | None = None, *, key: str | None = None) -> str:
+        return f"refund {self._book.add('refund', order, _amount(order, cents), key)}"
+
+    def charges(self, order: str | None = None) -> list[int]:
+        """In cents."""
+        return self._book.details("charge", order)
+
+    def refunds(self, order: str | None = None) -> list[int]:
+        return self._book.details("refund", order)
+
+    def __repr__(self) -> str:
+        return f"<Bank: {len(self.charges())} charges, {len(self.refunds())} refunds>"
+
+
+@dataclass(frozen=True, repr=False)
+class Mailbox:
+    _book: Book
+
+    def send(self, order: str, text: str) -> str:
+        """To the order's customer. It takes no key, and nothing calls a letter back."""
+        return f"letter {self._book.add('email', order, str(text))}"
+
+    def letters(self, order: str | None = None) -> list[str]:
+        return self._book.details("email", order)
+
+    def __repr__(self) -> str:
+        return f"<Mailbox: {len(self.letters())} letters>"
+
+
+@dataclass(frozen=True, repr=False)
+class Deploys:
+    _book: Book
+
+    def release(self, version: str) -> str:
+        """Make a version live. If it is already, nothing happens."""
+        if self.history()[-1:] != [str(version)]:
+            self._book.add("deploy", "site", str(version))
+        return f"{version} is live"
+
+    def history(self) -> list[str]:
+        return self._book.details("deploy", None)
+
+    def __repr__(self) -> str:
+        return f"<Deploys: {', '.join(self.history()) or 'none'}>"
+
+
+class Call(NamedTuple):
+    prompt: str
+    turn: int
+    tokens: int
+
+
+@dataclass(frozen=True, repr=False)
+class Bill:
+    items: list[Call]
+    """In the order in which they were made."""
+
+    @property
+    def calls(self) -> int:
+        return len(self.items)
+
+    @property
+    def repeated(self) -> int:
+        """Calls for a turn of a prompt that had been paid for already."""
+        return len(self.items) - len({call[:2] for call in self.items})
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.tokens for call in self.items)
+
+    @property
+    def dollars(self) -> float:
+        return self.tokens * PRICE / 1e6
+
+    def __repr__(self) -> str:
+        return (
+            f"Model calls: {self.calls:,}, of which repeats: {self.repeated:,}. "
+            f"Tokens: {self.tokens:,}, or ${self.dollars:.4f} at ${PRICE:g} a million."
+        )
+
+
+class World:
+    """A `bank`, a `mailbox` and `deploys`, and the bill for the lesson's model."""
+
+    def __init__(self, path: Path) -> None:
+        self._book = book = Book(path)
+        self.bank, self.mailbox, self.deploys = Bank(book), Mailbox(book), Deploys(book)
+
+    def order(self, order: str) -> dict[str, Any]:
+        """Its price, and whether it was late, as those with an even number were."""
+        return order_of(order)
+
+    def effects(self, order: str | None = None) -> Table:
+        """All that has really happened, oldest first."""
+        query = "SELECT kind, about, detail FROM effects WHERE about = coalesce(?, about)"
+        rows = self._book.run(f"{query} ORDER BY rowid", order and str(order))
+        return Table(["what", "order", "cents or text"], rows)
+
+    def bill(self, text: str = "") -> Bill:
+        """The model calls that were made for prompts with this text in them."""
+        query = "SELECT * FROM calls WHERE instr(prompt, ?) ORDER BY rowid"
+        return Bill([Call(*row) for row in self._book.run(query, str(text))])
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Callable[[], None]]:
+        """In the block the world is an empty one, in memory. Gives the way to empty it again."""
+        with self._book.scratch():
+            yield self._clear
+
+    def _note_call(self, call: Call) -> None:
+        self._book.run("INSERT INTO calls VALUES (?, ?, ?)", *call)
+
+    def _clear(self) -> None:
+        self._book.run("DELETE FROM effects")
+        self._book.run("DELETE FROM calls")
+
+    def __repr__(self) -> str:
+        return repr(self.effects())
+
+    def _repr_html_(self) -> str:
+        return self.effects()._repr_html_()

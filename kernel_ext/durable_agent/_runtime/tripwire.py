@@ -1,0 +1,56 @@
+"""One real kill, on purpose. It is noted in the journal first, so that it happens once."""
+
+import functools
+import time
+from typing import NoReturn
+
+import psutil
+
+from .._core import events as e
+from .._core.crash_points import Point
+from . import ledger as ledgers
+from .engine import Engine
+from .ledger import Ledger
+
+LAST_WORDS = 0.2
+"""Seconds for what the cell has printed to reach the page."""
+
+armed: Point | None = None
+
+
+def arm(point: Point | None, fired: e.CrashFired | None = None) -> None:
+    """It takes the place of any other."""
+    global armed
+    armed = point
+    ledgers.tripwires[:] = [functools.partial(_watch, point, fired)] if point and fired else []
+
+
+def _watch(point: Point, fired: e.CrashFired, ledger: Ledger) -> None:
+    """An outcome and the next intent share a commit, so a point can lie inside one."""
+    records = ledger.staged_records()
+    for index, (stream, _, _, _, event) in enumerate(records):
+        is_of_a_call = isinstance(event, e.StepStarted | e.StepEnded)
+        if is_of_a_call and point.fits(event, ledger.line(stream).step(event.step)):
+            ledger.commit_only(point.kept(records, index), fired)
+            _die()
+
+
+def fire(engine: Engine, fired: e.CrashFired) -> NoReturn:
+    engine.loop.call(lambda: engine.ledger.write(e.JOURNAL_STREAM, fired), create=True)
+    with engine.loop.lock:
+        _die()
+
+
+def _die() -> NoReturn:
+    time.sleep(LAST_WORDS)
+    psutil.Process().kill()
+    raise AssertionError("A process outlived its kill.")
+
+
+def fired_in(engine: Engine) -> list[e.CrashFired]:
+    return engine.loop.read(lambda: [*engine.ledger.catalog.crashes.values()])
+
+
+def forget(engine: Engine) -> None:
+    if fired_in(engine):
+        engine.loop.call(lambda: engine.ledger.write(e.JOURNAL_STREAM, e.CrashesForgotten()))
