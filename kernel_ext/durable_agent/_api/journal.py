@@ -5,7 +5,7 @@ import logging
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakSet
 
 from .._core.catalog import SessionEntry
@@ -21,6 +21,9 @@ from .run import Run
 from .session import Session
 from .step import Step
 from .table import Table
+
+if TYPE_CHECKING:
+    from .agent import Agent
 
 D = TypeVar("D", bound=Document)
 
@@ -145,6 +148,28 @@ class Journal:
             return Table(*loop.call(borrow, create=True, reads=True).query(query, parameters))
         finally:
             loop.later(0, lambda: loop.readers.discard(mine))
+
+    def load(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        agent: "Agent | str | None" = None,
+    ) -> Session:
+        """Import an export, or a list of OpenAI messages, as a session whose runs are paused.
+
+        If the journal has that session already, it is returned as it is.
+
+        Args:
+            path: A file of JSON Lines, or for messages, of JSON too.
+            name: The session's. By default the name that it had, or for messages, the file's.
+            agent: For messages, the agent that `resume()` goes on with, or its name. By default,
+                the one that is named like the session.
+        """
+        from .._exports import files
+
+        loaded = files.load(self._engine, path, name, getattr(agent, "name", agent))
+        return Session(self._engine, loaded)
 
     def purge(self) -> None:
         """Erase archived sessions for good, except what a fork still needs."""

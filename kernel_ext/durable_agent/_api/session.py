@@ -1,8 +1,10 @@
 """`Session`: one named line of history."""
 
 import enum
+import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from .._core import state
@@ -271,6 +273,16 @@ class Session:
     def edit(self, document: type[D]) -> AbstractContextManager[D]:
         """Change a document in a `with` block. If the block raises, nothing is stored."""
         return documents.edit(self._engine, document, self._id)
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write the session and its children to a file, and return its path.
+
+        A name that ends in .html gives a page of the timeline. Any other gives JSON Lines, which
+        `journal.load` reads.
+        """
+        from .._exports import files
+
+        return files.export(self._engine, self._id, path)
 
     def archive(self) -> None:
         """Hide the session and free its name, which is the way to start over."""

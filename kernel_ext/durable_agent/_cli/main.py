@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -14,7 +15,9 @@ from .._api.host import resolve
 from .._api.table import Table
 from .._core.data import decode, visible
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy
+from .._core.figures import counted
 from .._views.rows import Drawn
+from .._views.service import Service
 from .._views.still import as_plain_text, harmless
 from .connection import Connection, KernelGone
 from .follower import POLL, Follower, exit_status, how_to_act
@@ -78,7 +81,7 @@ def sessions(connection: Connection, as_json: bool) -> None:
 def show(connection: Connection, session: str, as_json: bool) -> None:
     """Show a session's timeline."""
     if as_json:
-        click.echo(json.dumps(connection.call("export", name=session), indent=2))
+        click.echo(json.dumps(connection.call("describe", name=session), indent=2))
     else:
         how = how_to_act(connection.target.typed)
         click.echo(as_plain_text(connection.call("timeline", name=session), how))
@@ -231,6 +234,35 @@ def _report(connection: Connection, what: str, outlook: Drawn) -> None:
     elif not outlook["goes_on"]:
         what += f" No kernel has its agent. `durable-agent resume {notebook}` goes on with it."
     click.echo(visible(what))
+
+
+_file = click.argument("file", type=click.Path(dir_okay=False, resolve_path=True))
+
+
+@main.command()
+@_target()
+@click.argument("session")
+@_file
+def export(connection: Connection, session: str, file: str) -> None:
+    """Write a session to FILE: a page if that ends in .html, and otherwise JSON Lines."""
+    connection.call("export", name=session, path=file)
+    click.echo(visible(f"Wrote {session} to {file}."))
+
+
+@main.command()
+@_target()
+@_file
+@click.option("--name", help="The session's. By default its own, or for messages, the file's.")
+@click.option("--agent", help="For messages, the agent that goes on with them.")
+def load(connection: Connection, file: str, name: str | None, agent: str | None) -> None:
+    """Import an export, or a list of OpenAI messages, as a paused session."""
+    target, wanted = connection.target, {"path": file, "name": name, "agent": agent}
+    if target.notebook or (journal := resolve(target.typed)).exists():
+        loaded = connection.call("load", **wanted)
+    else:
+        loaded = Service(lambda: [journal]).call("load", wanted)
+    facts = f"{loaded['status']}, {counted(loaded['steps'], 'step')}"
+    click.echo(visible(f"Loaded {Path(file).name} as {loaded['name']}: {facts}."))
 
 
 @main.command()

@@ -219,8 +219,21 @@ class Service:
         return {"panels": [panel], "rows": rows}
 
     @method
-    def export(self, name: str) -> Drawn:
-        return self._read(self._named(name)._id, steering.export)
+    def describe(self, name: str) -> Drawn:
+        return self._read(self._named(name)._id, steering.describe)
+
+    @method
+    def export(self, name: str, path: str) -> None:
+        self._named(name).export(path)
+
+    @method
+    def load(self, path: str, name: str | None, agent: str | None) -> Drawn:
+        from .._exports import files
+
+        engine = engine_for(self._journals()[0])
+        session = Session(engine, files.load(engine, path, name, agent))
+        steps = session._read(lambda line: len(line.steps))
+        return {"name": session.name, "status": session._status(), "steps": steps}
 
     @method
     def unfinished(self) -> list[Drawn]:

@@ -18,7 +18,7 @@ from .asks import is_in_doubt
 from .rows import Drawn
 
 
-def export(engine: Engine, line: Line) -> Drawn:
+def describe(engine: Engine, line: Line) -> Drawn:
     """The answer of `show --json`, which is public."""
     entry = engine.ledger.entry(line.id)
     parent, owner = entry.created.parent, entry.created.owner

@@ -1,0 +1,1 @@
+"""Sessions as files: writing them as JSON Lines or a page, and reading them into a journal."""

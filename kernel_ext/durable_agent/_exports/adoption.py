@@ -1,0 +1,168 @@
+"""Writes a bundle into a journal, so that nothing in it acts by itself."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from .._core import events as e
+from .._core import rollback
+from .._core.documents import document_stream
+from .._core.errors import InvalidInput, JournalError
+from .._core.fold import fold
+from .._core.state import ACTS, Line, Step
+from .._runtime import identity
+from .._runtime.engine import Engine
+from .._runtime.ledger import Ledger
+from .._store.rows import seal
+from . import copies
+from .bundle import Bundle
+
+PAUSE = "It was imported. Look at the run; resume() goes on from here."
+ASK = "It was imported, so it may have been made where it came from."
+
+
+def adopt(engine: Engine, bundle: Bundle, name: str | None = None) -> str:
+    """Returns the id of the session, which is a stored one if the journal has it already."""
+    ledger, found = engine.ledger, list[str]()
+
+    def write() -> None:
+        copy, held = _place(ledger, bundle, name)
+        if copy.sessions[0] not in held:
+            _Arrival(ledger, copy, held, name).write()
+        found.append(copy.sessions[0])
+
+    # History keeps its own times, and is no news to observers, so it goes past `Ledger.write`.
+    engine.loop.call(lambda: None, create=True)
+    engine.loop.alone(write)
+    return found[0]
+
+
+def _place(ledger: Ledger, bundle: Bundle, name: str | None) -> tuple[Bundle, set[str]]:
+    """The bundle under ids that clash with nothing, and those of its sessions that are here."""
+    entries, copy, generations = ledger.catalog.sessions, bundle, itertools.count(1)
+    while True:
+        root, held = copy.sessions[0], copy.streams.keys() & entries.keys()
+        if root in held:
+            fits = not entries[root].archived and name in (None, entries[root].name)
+        else:  # a child that is under way works for another
+            fits = not any(entries[child].unfinished for child in held & {*copy.sessions})
+        if fits and all(copies.begins_with(ledger.log.streams([s]), copy.streams[s]) for s in held):
+            return copy, held
+        copy = copies.copy_of(bundle, next(generations))
+
+
+class _Arrival:
+    def __init__(self, ledger: Ledger, bundle: Bundle, held: set[str], name: str | None) -> None:
+        self._ledger, self._bundle, self._now = ledger, bundle, time.time()
+        self._epoch = max(ledger.catalog.processes, default=0) + 1
+        # A document of the whole journal is a fact about this world, which no import overrules.
+        self._streams = {
+            stream: records
+            for stream, records in bundle.streams.items()
+            if stream != e.JOURNAL_STREAM and stream not in held
+            if bundle.created(stream) or not ledger.log.last_seq(stream)
+        }
+        self._names = self._free_names(name)
+
+    def _free_names(self, name: str | None) -> dict[str, str]:
+        bundle, taken = self._bundle, {*self._ledger.catalog.names}
+        if name in taken:
+            raise InvalidInput(
+                f"There is already a session named {name!r}. Nothing was imported. "
+                "Choose another name, or archive that session."
+            )
+        names: dict[str, str] = {}
+        for session in dict.fromkeys([*bundle.sessions, *self._streams]):
+            if session in self._streams and bundle.created(session):
+                wanted = bundle.name(session) if names else name or bundle.name(session)
+                others = (f"{wanted}-import-{number}" for number in itertools.count(1))
+                names[session] = next(
+                    n for n in itertools.chain([wanted], others) if n not in taken
+                )
+                taken.add(names[session])
+        return names
+
+    def write(self) -> None:
+        ledger = self._ledger
+        if ledger.staged:
+            raise JournalError("Another user has just written. Nothing was imported. Try again.")
+        # It is written as by a process of this user's that has come and gone.
+        user = identity.user_mark(ledger.log.database.journal_id)
+        started = e.ProcessStarted(pid=0, born=self._now, host="", user=user)
+        own = [started, *self._new_effects(), e.ProcessExited(left_unfinished=False)]
+        last = ledger.log.last_seq(e.JOURNAL_STREAM)
+        *records, exited = self._following(e.JOURNAL_STREAM, last, own)
+        for stream, stored in self._streams.items():
+            records += [r._replace(event=self._fitted(stream, r.event)) for r in stored]
+            if stream in self._bundle.sessions:
+                closing = [*_distrust(fold(self._bundle.history(stream)))]
+            else:
+                closing = [e.SessionArchived()] if stream in self._names else []
+            records += self._following(stream, stored[-1].seq, closing)
+        ledger.log.append(
+            [
+                seal(record.stream, record.seq, round(record.at * 1e6), self._epoch, record.event)[
+                    1
+                ]
+                for record in [*records, exited]
+            ]
+        )
+
+    def _following(self, stream: str, last: int, events: list[e.Event]) -> list[e.Record]:
+        numbered = enumerate(events, last + 1)
+        return [e.Record(stream, seq, self._now, self._epoch, event) for seq, event in numbered]
+
+    def _new_effects(self) -> list[e.Event]:
+        known = {record.event for record in self._ledger.log.of_types([e.EffectBegun.TYPE])}
+        effects = self._bundle.streams.get(e.JOURNAL_STREAM, [])
+        return [record.event for record in effects if record.event not in known]
+
+    def _fitted(self, stream: str, event: e.Event) -> e.Event:
+        """So that it takes no name, cell or request from what the journal has."""
+        changes: dict[str, Any] = {}
+        match event:
+            case e.SessionRenamed() | e.SessionArchived():
+                return e.SessionRenamed(name=self._names[stream])
+            case e.SessionCreated():
+                changes = {"name": self._names[stream], "key": None, "request_id": None}
+            case e.RunRequested():
+                taken = (f"agent:{event.agent}", event.request_id) in self._ledger.catalog.named
+                changes = {"alone": False, "request_id": None if taken else event.request_id}
+            case e.StepNoted():
+                changes = {"epochs": [self._epoch]}
+            case e.StepEnded() if event.shared:
+                kept = (name for name in event.shared if document_stream(name) in self._streams)
+                changes = {"shared": {name: event.shared[name] for name in kept}}
+        if getattr(event, "origin", None):
+            changes["origin"] = e.Origin(outside=True)
+        owner = getattr(event, "owner", None)
+        if owner and (owner if isinstance(owner, str) else owner[0]) not in self._bundle.streams:
+            changes["owner"] = None
+        return dataclasses.replace(event, **changes) if changes else event
+
+
+def _distrust(line: Line) -> Iterator[e.Event]:
+    for tool in line.allowed:
+        yield e.ToolAllowed(tool=tool, allowed=False)
+    for run in line.unfinished.values():
+        # As with a fork, only its own `resume()` lifts this, and a new prompt takes its place.
+        failure = f" It had failed: {run.ended.reason}" if run.ended else ""
+        yield e.RunPaused(run=run.id, cause="fork", reason=PAUSE + failure)
+    for step in line.steps:
+        if step.kind not in ACTS or step.outcome or step.attempts:
+            continue
+        if step.gate:
+            broken = step.gate.broken or step.approved
+            yield dataclasses.replace(step.gate, reason=ASK, broken=broken, preview=None)
+        elif _may_be_unsafe(line, step):
+            yield e.GateOpened(step=step.number, reason=ASK, broken=True)
+
+
+def _may_be_unsafe(line: Line, step: Step) -> bool:
+    if step.kind != "tool":
+        return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
+    run = line.run_of(step)
+    tool = run.configured.agent.tools.get(step.name) if run and run.configured else None
+    return tool is not None and tool.replay != "safe" and not step.problem

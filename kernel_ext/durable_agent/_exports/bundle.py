@@ -1,0 +1,74 @@
+"""A session with all that it needs in order to stand alone."""
+
+from dataclasses import dataclass
+
+from .._core import events as e
+from .._core.documents import document_stream
+from .._runtime.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Bundle:
+    sessions: list[str]
+    """The session, then its children. Other sessions in `streams` only lend their beginnings."""
+    streams: dict[str, list[e.Record]]
+    """A session comes after its parent."""
+
+    def created(self, stream: str) -> e.SessionCreated | None:
+        """None unless it is a session's."""
+        first = self.streams[stream][0].event
+        return first if isinstance(first, e.SessionCreated) else None
+
+    def name(self, session: str) -> str:
+        events = (record.event for record in reversed(self.streams[session]))
+        return next(x.name for x in events if isinstance(x, e.SessionCreated | e.SessionRenamed))
+
+    def history(self, session: str) -> list[e.Record]:
+        """With all that it inherits."""
+        records, created = self.streams[session], self.created(session)
+        upto = records[-1].seq
+        while created and created.parent is not None:
+            upto = min(upto, created.upto)
+            records = [r for r in self.streams[created.parent] if r.seq <= upto] + records
+            created = self.created(created.parent)
+        return records
+
+
+def gather(ledger: Ledger, session: str) -> Bundle:
+    """On the commit loop, since it reads the file."""
+    catalog, members = ledger.catalog, [session]
+    upto: dict[str, int] = {}
+    documents: set[str] = set()
+    for member in members:
+        line = ledger.line(member)
+        children = dict.fromkeys(child for step in line.steps for child, _ in step.children)
+        members += [c for c in children if c in catalog.sessions and c not in members]
+        documents.update(name for s in line.steps if s.outcome for name in s.outcome.shared)
+        for stream, lent in catalog.lineage(member):
+            # Its first event is the way to its own parent, even if that is all that is used.
+            first = catalog.sessions[stream].created.upto + 1
+            upto[stream] = max(upto.get(stream, first), line.seq if lent is None else lent)
+
+    streams: dict[str, list[e.Record]] = {s: [] for s in catalog.sessions if s in upto}
+    for stream in streams:
+        if stream in members:
+            streams[stream] = [r for r in ledger.history(stream) if r.stream == stream]
+        else:
+            streams[stream] = ledger.log.beginnings({stream: upto[stream]})
+    for stream in map(document_stream, sorted(documents)):
+        streams[stream] = ledger.log.streams([stream])
+    streams[e.JOURNAL_STREAM] = _effects(ledger, members)
+    return Bundle(members, {stream: records for stream, records in streams.items() if records})
+
+
+def _effects(ledger: Ledger, members: list[str]) -> list[e.Record]:
+    """Where related lines have started unsafe tools, so that gates still warn after an import."""
+    families = {ledger.entry(member).created.family for member in members}
+    requests = {run.request for member in members for run in ledger.line(member).runs.values()}
+    related = (
+        record
+        for record in ledger.log.of_types([e.EffectBegun.TYPE])
+        if isinstance(effect := record.event, e.EffectBegun)
+        if effect.family in families or effect.request in requests
+    )
+    return [record._replace(seq=seq) for seq, record in enumerate(related, 1)]

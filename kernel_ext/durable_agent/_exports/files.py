@@ -1,0 +1,75 @@
+"""`export` and `load`, from a path to the format that it stands for."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._core.errors import InvalidInput
+from .._runtime.engine import Engine
+from .._runtime.lines import checked_name
+from . import chat, json_lines, page
+from .adoption import adopt
+from .bundle import Bundle, gather
+from .source import Source
+
+_PRECIOUS = (".duckdb", ".wal", ".ipynb", ".py")
+
+
+def checked_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or not str(path).strip() or "\0" in str(path):
+        raise InvalidInput(f"Give the path of a file, not {path!r}.")
+    return Path(path).expanduser().resolve()
+
+
+def bundle_of(engine: Engine, session: str) -> Bundle:
+    return engine.loop.call(lambda: gather(engine.ledger, session), reads=True)
+
+
+def export(engine: Engine, session: str, given: object) -> Path:
+    path = checked_path(given)
+    if path == engine.path or path.suffix.lower() in _PRECIOUS or path.is_dir():
+        raise InvalidInput(
+            f"An export cannot take the place of {path}. Nothing was written. "
+            "Give the name of a file that ends in .jsonl or .html."
+        )
+    bundle = bundle_of(engine, session)
+    is_page = path.suffix.lower() in (".html", ".htm")
+    _replace(path, [page.write(bundle)] if is_page else json_lines.write(bundle))
+    return path
+
+
+def _replace(path: Path, parts: Iterable[str]) -> None:
+    """An earlier export stays whole until this one is."""
+    draft = path.with_name(f".{secrets.token_hex(8)}.export")
+    try:
+        file = draft.open("x", encoding="utf-8", newline="\n")
+        try:
+            with file:
+                file.writelines(parts)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        why = "its folder does not exist" if not path.parent.exists() else error.strerror
+        raise InvalidInput(f"{path} cannot be written: {why}. Nothing was changed.") from None
+
+
+def load(engine: Engine, given: object, name: str | None = None, agent: str | None = None) -> str:
+    """Returns the id of the session."""
+    name = None if name is None else checked_name(name, "A session's name")
+    agent = None if agent is None else checked_name(agent, "An agent's name")
+    path = checked_path(given)
+    if path.suffix.lower() in (".html", ".htm"):
+        raise InvalidInput(f"{path.name} is a page, which is only for reading. Export to .jsonl.")
+    source = Source(path)
+    values = source.values()
+    if not json_lines.is_export(values[0].data):
+        title = name or checked_name(path.stem, "The file's name")
+        return adopt(engine, chat.read(source, values, title, agent or title), name)
+    if agent is not None:
+        raise InvalidInput(
+            f"{path.name} is an export, which names its own agents. Nothing was imported. "
+            "To go on with another, load it and call session.fork(at, agent=...)."
+        )
+    return adopt(engine, json_lines.read(source, values), name)
