@@ -168,8 +168,14 @@ class Journal:
         """
         from .._exports import files
 
-        loaded = files.load(self._engine, path, name, getattr(agent, "name", agent))
-        return Session(self._engine, loaded)
+        if agent is None or isinstance(agent, str):
+            return Session(self._engine, files.load(self._engine, path, name, agent))
+        if getattr(agent, "_kind", None) != "agent":
+            raise InvalidInput(f"agent= takes an Agent or its name, not {agent!r}.")
+        session = Session(self._engine, files.load(self._engine, path, name, agent.name))
+        bind, execution = self._engine.scheduler.bind, host.current().execution
+        session._call(lambda line: line.head and bind(line.id, line.head.id, agent, execution))
+        return session
 
     def purge(self) -> None:
         """Erase archived sessions for good, except what a fork still needs."""

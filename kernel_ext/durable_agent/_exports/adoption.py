@@ -1,18 +1,22 @@
 """Writes a bundle into a journal, so that nothing in it acts by itself."""
 
+import contextlib
 import dataclasses
 import itertools
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from .._core import events as e
 from .._core import rollback
+from .._core.closing import may_have_run
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput, JournalError
 from .._core.fold import fold
 from .._core.state import ACTS, Line, Step
 from .._runtime import identity
+from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.ledger import Ledger
 from .._store.rows import seal
@@ -97,7 +101,7 @@ class _Arrival:
         for stream, stored in self._streams.items():
             records += [r._replace(event=self._fitted(stream, r.event)) for r in stored]
             if stream in self._bundle.sessions:
-                closing = [*_distrust(fold(self._bundle.history(stream)))]
+                closing = [*_distrust(fold(self._bundle.history(stream)), ledger.path)]
             else:
                 closing = [e.SessionArchived()] if stream in self._names else []
             records += self._following(stream, stored[-1].seq, closing)
@@ -143,7 +147,7 @@ class _Arrival:
         return dataclasses.replace(event, **changes) if changes else event
 
 
-def _distrust(line: Line) -> Iterator[e.Event]:
+def _distrust(line: Line, journal: Path) -> Iterator[e.Event]:
     for tool in line.allowed:
         yield e.ToolAllowed(tool=tool, allowed=False)
     for run in line.unfinished.values():
@@ -151,18 +155,25 @@ def _distrust(line: Line) -> Iterator[e.Event]:
         failure = f" It had failed: {run.ended.reason}" if run.ended else ""
         yield e.RunPaused(run=run.id, cause="fork", reason=PAUSE + failure)
     for step in line.steps:
-        if step.kind not in ACTS or step.outcome or step.attempts:
+        if step.kind not in ACTS or step.outcome or step.child:
             continue
-        if step.gate:
+        if step.attempts:
+            if step.gate:  # a safe call would be made again, on the strength of that approval
+                yield may_have_run(step, "It was under way when it was exported.")
+        elif step.gate:
             broken = step.gate.broken or step.approved
             yield dataclasses.replace(step.gate, reason=ASK, broken=broken, preview=None)
-        elif _may_be_unsafe(line, step):
+        elif _may_be_unsafe(line, step, journal):
             yield e.GateOpened(step=step.number, reason=ASK, broken=True)
 
 
-def _may_be_unsafe(line: Line, step: Step) -> bool:
+def _may_be_unsafe(line: Line, step: Step, journal: Path) -> bool:
     if step.kind != "tool":
         return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
     run = line.run_of(step)
     tool = run.configured.agent.tools.get(step.name) if run and run.configured else None
-    return tool is not None and tool.replay != "safe" and not step.problem
+    # A list of messages says nothing of its tools.
+    if tool is None and run and (defined := registry.find(run.kind, run.agent, journal)):
+        with contextlib.suppress(InvalidInput):
+            tool = defined.agent._definition().spec.tools.get(step.name)
+    return not step.problem and (tool is None or tool.replay != "safe")

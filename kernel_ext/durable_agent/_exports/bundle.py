@@ -34,8 +34,8 @@ class Bundle:
         return records
 
 
-def gather(ledger: Ledger, session: str) -> Bundle:
-    """On the commit loop, since it reads the file."""
+def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle:
+    """On the commit loop. Of the journal's documents, it takes those that the session changed."""
     catalog, members = ledger.catalog, [session]
     upto: dict[str, int] = {}
     documents: set[str] = set()
@@ -55,7 +55,11 @@ def gather(ledger: Ledger, session: str) -> Bundle:
             streams[stream] = [r for r in ledger.history(stream) if r.stream == stream]
         else:
             streams[stream] = ledger.log.beginnings({stream: upto[stream]})
-    for stream in map(document_stream, sorted(documents)):
+    shared = {*map(document_stream, documents)}
+    if every_document:
+        changes = ledger.log.of_types([e.DocumentChanged.TYPE])
+        shared = {record.stream for record in changes} - catalog.sessions.keys()
+    for stream in sorted(shared):
         streams[stream] = ledger.log.streams([stream])
     streams[e.JOURNAL_STREAM] = _effects(ledger, members)
     return Bundle(members, {stream: records for stream, records in streams.items() if records})

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .._core.errors import InvalidInput
+from .._core.redaction import keep_keys_of
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name
+from .._store.rows import seal
 from . import chat, json_lines, page
 from .adoption import adopt
 from .bundle import Bundle, gather
@@ -22,8 +24,8 @@ def checked_path(path: object) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def bundle_of(engine: Engine, session: str) -> Bundle:
-    return engine.loop.call(lambda: gather(engine.ledger, session), reads=True)
+def bundle_of(engine: Engine, session: str, *, every_document: bool = False) -> Bundle:
+    return engine.loop.call(lambda: gather(engine.ledger, session, every_document), reads=True)
 
 
 def export(engine: Engine, session: str, given: object) -> Path:
@@ -33,10 +35,20 @@ def export(engine: Engine, session: str, given: object) -> Path:
             f"An export cannot take the place of {path}. Nothing was written. "
             "Give the name of a file that ends in .jsonl or .html."
         )
-    bundle = bundle_of(engine, session)
+    bundle = _without_keys(bundle_of(engine, session))
     is_page = path.suffix.lower() in (".html", ".htm")
     _replace(path, [page.write(bundle)] if is_page else json_lines.write(bundle))
     return path
+
+
+def _without_keys(bundle: Bundle) -> Bundle:
+    """One may have been stored before it was known to be a key."""
+    keep_keys_of(os.environ)
+    streams = {
+        stream: [r._replace(event=seal(stream, r.seq, 0, 0, r.event)[0].event) for r in records]
+        for stream, records in bundle.streams.items()
+    }
+    return Bundle(bundle.sessions, streams)
 
 
 def _replace(path: Path, parts: Iterable[str]) -> None:
@@ -58,6 +70,11 @@ def _replace(path: Path, parts: Iterable[str]) -> None:
 def load(engine: Engine, given: object, name: str | None = None, agent: str | None = None) -> str:
     """Returns the id of the session."""
     name = None if name is None else checked_name(name, "A session's name")
+    return adopt(engine, read(given, name, agent), name)
+
+
+def read(given: object, name: str | None = None, agent: str | None = None) -> Bundle:
+    keep_keys_of(os.environ)
     agent = None if agent is None else checked_name(agent, "An agent's name")
     path = checked_path(given)
     if path.suffix.lower() in (".html", ".htm"):
@@ -66,10 +83,10 @@ def load(engine: Engine, given: object, name: str | None = None, agent: str | No
     values = source.values()
     if not json_lines.is_export(values[0].data):
         title = name or checked_name(path.stem, "The file's name")
-        return adopt(engine, chat.read(source, values, title, agent or title), name)
+        return chat.read(source, values, title, agent or title)
     if agent is not None:
         raise InvalidInput(
             f"{path.name} is an export, which names its own agents. Nothing was imported. "
             "To go on with another, load it and call session.fork(at, agent=...)."
         )
-    return adopt(engine, json_lines.read(source, values), name)
+    return json_lines.read(source, values)

@@ -61,7 +61,8 @@ def write(bundle: Bundle) -> Iterator[str]:
 
 def _line(data: Json) -> str:
     # JSON allows these in a string, but many readers would end the line there.
-    return encode(data).translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}) + "\n"
+    escapes = {c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}
+    return encode(data).translate(escapes) + "\n"
 
 
 def is_export(first: Json) -> bool:

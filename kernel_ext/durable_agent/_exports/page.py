@@ -134,7 +134,12 @@ class _Page:
         )
         if step.gate:
             yield _value("Gate", " ".join(filter(None, [step.gate.reason, step.gate.warning])))
-        yield _value("Proposed", None if step.edited is None else step.proposed)
+        yield _value("Proposed", None if step.input == step.proposed else step.proposed)
+        for switch in step.switches:
+            yield _value(f"Moved on to {switch.name}", switch.reason)
+        for point, decision in (step.decisions or {}).items():
+            yield _value(f"Blocked at {point}", decision.blocked)
+            yield _facts(f"Rewritten at {point}") if decision.rewritten else None
         yield _value("Input", None if step.kind in SAID else step.input)
         yield _value("The model was told", "\n".join(step.notes) or None)
         yield _value("Printed", "".join(step.printed) or None)

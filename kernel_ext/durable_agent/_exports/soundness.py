@@ -1,4 +1,4 @@
-"""Whether events from a file make sense together. A journal can never be rid of one that does not."""
+"""Whether events from a file make sense together. A journal could never be rid of a bad one."""
 
 import bisect
 import graphlib
