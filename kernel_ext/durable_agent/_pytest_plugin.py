@@ -1,0 +1,29 @@
+"""The `recorded` fixture. Every pytest run imports this, so the rest is imported only on use."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from ._replays.recorder import Recorder
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("durable-agent").addoption(
+        "--record-agents",
+        choices=("missing", "changed", "all", "none"),
+        default="missing",
+        help="Which runs the `recorded` fixture makes for real, and records (default: missing).",
+    )
+
+
+@pytest.fixture
+def recorded(request: pytest.FixtureRequest) -> Iterator["Recorder"]:
+    """`recorded(agent, prompt)` runs for real once, and from then on replays that recording."""
+    from ._replays.recorder import Recorder
+
+    folder = request.path.parent / "recordings" / request.path.stem
+    test = request.node.nodeid.partition("::")[2]
+    with Recorder(folder, test, request.config.getoption("--record-agents")) as recorder:
+        yield recorder

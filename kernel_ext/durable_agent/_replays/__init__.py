@@ -1,0 +1,1 @@
+"""`replay`: today's agent or workflow, held to a session that was recorded."""
