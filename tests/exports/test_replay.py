@@ -104,6 +104,21 @@ def test_unfinished_and_failed_runs_replay_as_far_as_they_got(shop):
     assert replay(failed.resume().session, down)
 
 
+def test_run_that_was_killed_and_recovered_replays(desk):
+    holds = [desk.hold("look a"), desk.hold("send b")]
+    desk.agent().start("use look a use send b\nuse send b", session="killed")
+    until(lambda: len(desk.effects) == 2)
+    desk.journal._engine.abandon()
+    for hold in holds:
+        hold.set()
+    agent = desk.agent()
+    run = desk.journal.session("killed").resume()
+    assert [(s.status, s.attempts) for s in run.steps[2:4]] == [("done", 2), ("interrupted", 1)]
+    run.session.approve(run.pending[0])
+    report = replay(run.wait().session, agent, tools="live")
+    assert (report.ok, report.steps, desk.effects.count("send b")) == (True, 7, 2)
+
+
 def test_background_summaries_replay_and_a_new_window_shows(shop):
     agent = shop.agent(context_window=600, tools=[shop.look])
     prompt = "\n".join(f"use look {n}{'x' * 30}" for n in range(3))

@@ -1,13 +1,12 @@
 """Today's workflow against a recorded session."""
 
 import asyncio
-import gzip
 import threading
 from pathlib import Path
 
 import pytest
 
-from durable_agent import Journal, RunFailed, sleep, task, wait_for, workflow, workflows
+from durable_agent import RunFailed, sleep, task, wait_for, workflow, workflows
 from durable_agent._runtime.agents import registry
 from durable_agent._tools.interface import Interrupted
 from durable_agent.testing import replay
@@ -88,7 +87,7 @@ def test_race_time_out_chance_and_laps_go_as_they_went(shop):
 
         return race
 
-    session = made(1).run(0).session
+    session = made(1).run(0).wait().session
     assert replay(session, made(1))
     assert '+  "lap": 2' in replay(session, made(2)).diff
 
@@ -130,15 +129,3 @@ def test_other_agents_of_a_session_are_found_by_name_or_noted(shop):
     registry.clear()
     part = replay(sample, agent)
     assert part.ok and part.steps < whole.steps and "'boss' was not replayed" in part.notes[0]
-
-
-def test_session_with_a_real_crash_replays(desk, tmp_path):
-    sample = Path(__file__).parents[1] / "formats" / "1.duckdb.gz"
-    (tmp_path / "old.duckdb").write_bytes(gzip.decompress(sample.read_bytes()))
-    session = Journal("old.duckdb").session("crashed")
-    assert "interrupted" in [step.status for step in session.steps]
-
-    def stall(item: str): ...
-
-    report = replay(session, desk.agent(*desk.tools, stall))
-    assert (report.ok, report.steps) == (True, len(session.steps))

@@ -161,8 +161,18 @@ class Shop:
 def seen(session, requests=True):
     """All that an export must keep, with the session's children."""
     steps = [
-        [s.kind, s.name, s.status, s.input, s.output, s.error, s.attempts, str(s.ended_at)]
-        + [requests and s.request, s.child and seen(s.child, requests)]
+        [
+            s.kind,
+            s.name,
+            s.status,
+            s.input,
+            s.output,
+            s.error,
+            s.attempts,
+            str(s.ended_at),
+            requests and s.request,
+            s.child and seen(s.child, requests),
+        ]
         for s in session.steps
     ]
     runs = [[run.status, run.usage.tokens] for run in session.runs]

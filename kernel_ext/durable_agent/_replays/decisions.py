@@ -32,7 +32,7 @@ class Decisions:
     ) -> None:
         """At a point that the recording passed. If it had no hook there, today's must not mind."""
         if not (step.decided(point) if step else here.run.decisions.get(point)):
-            blank = e.HookDecided(point=point, run=here.run.id, step=step and step.number)
+            blank = e.HookDecided(point=point, run=here.run.id, step=step.number if step else None)
             self._hold_to(here, Consult(point, step, "", answer), blank)
 
     def after(self, here: Situation, step: Step) -> None:
