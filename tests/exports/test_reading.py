@@ -51,6 +51,8 @@ def test_every_shape_of_a_list_reads_the_same():
     clean = events(write(json.dumps(MESSAGES)))
     for text in (as_lines(MESSAGES), json.dumps({"n": [1], "messages": MESSAGES}, indent=2)):
         assert events(write(text)) == clean
+    slurped = [json.loads(line) for line in SAMPLE.read_text("utf-8").splitlines()]
+    assert events(write(json.dumps(slurped))) == events(SAMPLE)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -122,10 +121,10 @@ def test_resolved_task_and_rollback_replay_and_a_changed_undo_shows(shop):
 
 
 def test_other_agents_of_a_session_are_found_by_name_or_noted(shop):
-    sample = Path(__file__).parents[1] / "formats" / "export-1.jsonl"
-    agent, _, _ = shop.agent(), shop.boss(), shop.guarded()
-    whole = replay(sample, agent, hooks="live")
+    session, agent = shop.delegated(), shop.agent()
+    agent.run("use look a", session=session)
+    whole = replay(session, agent)
     assert (whole.ok, whole.notes) == (True, [])
     registry.clear()
-    part = replay(sample, agent)
+    part = replay(session, agent)
     assert part.ok and part.steps < whole.steps and "'boss' was not replayed" in part.notes[0]

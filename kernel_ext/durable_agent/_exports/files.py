@@ -81,6 +81,9 @@ def read(given: object, name: str | None = None, agent: str | None = None) -> Bu
         raise InvalidInput(f"{path.name} is a page, which is only for reading. Export to .jsonl.")
     source = Source(path)
     values = source.values()
+    first = values[0].data
+    if len(values) == 1 and isinstance(first, list) and first and json_lines.is_export(first[0]):
+        values = [*source.items(values[0])]  # as `jq --slurp` leaves it
     if not json_lines.is_export(values[0].data):
         title = name or checked_name(path.stem, "The file's name")
         return chat.read(source, values, title, agent or title)

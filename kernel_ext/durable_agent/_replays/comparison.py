@@ -35,6 +35,8 @@ def same_model(step: int, recorded: ModelSpec, was_first: bool, now: AgentSpec) 
 
 def same_settings(step: int, then: AgentSpec, today: AgentSpec) -> None:
     """All that a model is sent but the messages, which follow from the steps before."""
+    if then.fingerprint == today.fingerprint:
+        return
     if then.model.provider == IMPORTED and not then.instructions:
         return
     same(step, "the instructions", then.instructions, today.instructions)

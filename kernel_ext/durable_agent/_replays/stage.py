@@ -41,7 +41,7 @@ class Stage:
         if self._copy is None:
             self._copy = Engine(self.folder / "replay.duckdb")
             self._copy.ledger.log.database.is_scratch = True
-            self._copy.scheduler.bindings.wrap = lambda agent: None  # type: ignore[assignment, return-value]
+            self._copy.scheduler.draining = True  # no call starts, whatever is done to a child
             adopt(self._copy, self.bundle)
         return self._copy
 
