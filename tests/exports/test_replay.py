@@ -293,6 +293,16 @@ def test_live_hooks_must_decide_alike_at_every_point_and_nobody_is_paged(shop):
             assert where(replay(session, agent, hooks="live")) == expected
 
 
+def test_prompt_that_a_hook_blocked_replays(shop):
+    @hook("run_start")
+    def refuse(event):
+        raise Block("No.")
+
+    session = shop.agent(hooks=[refuse]).run("Hi").session
+    assert replay(session, shop.agent(hooks=[refuse]), hooks="live")
+    assert where(replay(session, shop.agent())) == (1, "what the run_start hooks decide")
+
+
 def test_list_of_messages_is_a_test_of_instructions_and_tools(shop):
     function = {"name": "look", "arguments": '{"item": "a"}'}
     messages = [

@@ -120,6 +120,26 @@ def test_resolved_task_and_rollback_replay_and_a_changed_undo_shows(shop):
         assert (found.step, found.what) == (step, "the undo")
 
 
+def test_hooks_of_a_workflow_replay(shop):
+    def made(mark):
+        class Hooks:
+            def run_start(self, event):
+                return {"order": "8"}
+
+            def run_end(self, event):
+                return event.output + mark
+
+        @workflow(journal=shop.journal, hooks=[Hooks()])
+        def trip(order: str) -> str:
+            return shop.reserve(order)
+
+        return trip
+
+    run = made("!").run("7")
+    assert run.output == "did reserve 8!" and replay(run.session, made("!"), hooks="live")
+    assert "did reserve 8?" in replay(run.session, made("?"), hooks="live").diff
+
+
 def test_other_agents_of_a_session_are_found_by_name_or_noted(shop):
     session, agent = shop.delegated(), shop.agent()
     agent.run("use look a", session=session)

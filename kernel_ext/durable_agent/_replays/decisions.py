@@ -24,6 +24,7 @@ class Decisions:
     def recorded(self, here: Situation, event: e.HookDecided, answer: Json) -> None:
         """Before the decision is taken in."""
         if not event.about.startswith("end/"):
+            self._stage.decisions += 1
             step = here.line.step(event.step) if event.step else None
             self._hold_to(here, Consult(event.point, step, event.about, answer), event)
 

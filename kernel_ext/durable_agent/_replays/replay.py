@@ -51,7 +51,7 @@ def replay(
             first = _first_difference(stage, agent)
         finally:
             stage.close()
-    if first is None and not stage.steps:
+    if first is None and not (stage.steps or stage.decisions):
         raise _nothing_for(bundle, agent)
     return ReplayReport(first, stage.steps, [*stage.notes])
 

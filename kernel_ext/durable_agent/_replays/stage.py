@@ -21,6 +21,8 @@ class Stage:
     live_tools: bool
     live_hooks: bool
     steps: int = 0
+    decisions: int = 0
+    """Of hooks, which can end a run before it has a step."""
     notes: dict[str, None] = field(default_factory=dict)
     children: dict[tuple[str, str], AgentSource] = field(default_factory=dict)
     """By session and run, today's code for each child that has been met."""
