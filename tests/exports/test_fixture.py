@@ -20,8 +20,10 @@ def test_plugin_is_light():
 
 def test_support(recorded):
     from durable_agent import Agent
+    from durable_agent.testing import ScriptedModel
 
-    assert recorded(Agent("support", model="test-model"), "Hi").output == "heard Hi"
+    model = ScriptedModel(lambda messages: print("ASKED") or "Hello.")
+    assert recorded(Agent("support", model=model), "Hi").output == "Hello."
 """
 
 
@@ -68,13 +70,13 @@ def test_each_call_has_a_file_and_answers_keep_their_type(shop):
 
 
 @pytest.mark.slow
-def test_pytest_finds_the_fixture_and_its_second_run_asks_no_model(server):
+def test_pytest_finds_the_fixture_and_its_second_run_asks_no_model():
     Path("test_mine.py").write_text(TEST)
     # Named, and with no other, so that it is the same whether or not the package is installed.
-    command = [sys.executable, "-m", "pytest", "-p", "durable_agent._pytest_plugin", "-W", "error"]
+    command = [sys.executable, "-m", "pytest", "-p", "durable_agent._pytest_plugin", "-sWerror"]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    for options in ([], ["--record-agents=none"]):
+    for options, asked in (([], True), (["--record-agents=none"], False)):
         done = subprocess.run([*command, *options], env=environment, capture_output=True, text=True)
         assert "2 passed" in done.stdout, done.stdout + done.stderr
-        assert server.count == 1
+        assert ("ASKED" in done.stdout) == asked
     assert Path("recordings/test_mine/test_support.jsonl").exists()

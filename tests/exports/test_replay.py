@@ -2,12 +2,13 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, field_validator
 
-from durable_agent import Agent, Block, Context, InvalidInput, RunFailed, hook, tool
+from durable_agent import Agent, Block, Context, InvalidInput, RunFailed, hook, service, tool
 from durable_agent.testing import ScriptedModel, replay
 from support.eventful import Case, Named, Stock
 from support.waiting import until
@@ -224,6 +225,26 @@ def test_live_tools_get_the_documents_as_they_were_and_change_none(shop):
     assert replay(session, noting("x"), tools="live")
     assert where(replay(session, noting("y"), tools="live")) == (3, "the document Case")
     assert session.document(Case).paid == ["x"] * 4
+
+
+def test_live_async_tool_gets_its_service_which_is_then_stopped(shop):
+    class Till: ...
+
+    @service(scope="journal")
+    def till() -> Iterator[Till]:
+        shop.act("open")
+        yield Till()
+        shop.act("close")
+
+    @tool(replay="safe")
+    async def count(item: str, till: Till) -> str:
+        return shop.act(type(till).__name__)
+
+    session = shop.agent(tools=[count]).run("use count a").session
+    shop.calls.clear()
+    assert replay(session, shop.agent(tools=[count])) and shop.calls == []
+    assert replay(session, shop.agent(tools=[count]), tools="live")
+    assert shop.calls == ["open", "Till", "close"]
 
 
 def test_live_tool_is_retried_and_one_that_hangs_times_out(shop):
