@@ -32,6 +32,10 @@ if _typing.TYPE_CHECKING:
         RunFailed,
         TaskFailed,
     )
+    from ._core.messages import Call, Reply
+    from ._core.settings import ModelSpec
+    from ._core.usage import Usage
+    from ._models.interface import Model, ModelError, Request
     from ._models.openai_chat import OpenAIModel
     from ._notebook.widget import Timeline
     from ._toolbox.lazy import LazyTools
@@ -50,6 +54,7 @@ __all__ = [
     "AgentChanged",
     "Batch",
     "Block",
+    "Call",
     "Context",
     "Document",
     "DocumentError",
@@ -63,9 +68,14 @@ __all__ = [
     "JournalError",
     "LazyTools",
     "MCPTools",
+    "Model",
+    "ModelError",
+    "ModelSpec",
     "NotFinished",
     "NotFound",
     "OpenAIModel",
+    "Reply",
+    "Request",
     "Run",
     "RunFailed",
     "Session",
@@ -73,6 +83,7 @@ __all__ = [
     "Step",
     "TaskFailed",
     "Timeline",
+    "Usage",
     "Workflow",
     "hook",
     "service",
@@ -96,6 +107,13 @@ _HOMES = {
     "Skills": "_toolbox.skills",
     "Journal": "_api.journal",
     "OpenAIModel": "_models.openai_chat",
+    "Call": "_core.messages",
+    "Model": "_models.interface",
+    "ModelError": "_models.interface",
+    "ModelSpec": "_core.settings",
+    "Reply": "_core.messages",
+    "Request": "_models.interface",
+    "Usage": "_core.usage",
     "Run": "_api.run",
     "Session": "_api.session",
     "Step": "_api.step",

@@ -26,7 +26,7 @@ class Call(Frozen):
 
 
 class Reply(Frozen):
-    """The output of a model step."""
+    """A model's text and tool calls: the output of a model step."""
 
     text: str = ""
     calls: list[Call] = Field(default_factory=list)
@@ -34,6 +34,8 @@ class Reply(Frozen):
     provider: str | None = None
     extra: dict[str, Json] = Field(default_factory=dict)
     """Fields we don't know. They go back to `provider`, and to no other."""
+    sent: dict[str, Json] | None = None
+    """The body of the request, if it cannot be worked out again."""
 
     def to_json(self) -> Json:
         return {"text": self.text, "calls": [], **self.model_dump(exclude_defaults=True)}

@@ -26,11 +26,18 @@ class ToolSpec(Frozen):
 
 
 class ModelSpec(Frozen):
+    """A model as the journal records it, so with no credentials.
+
+    Another `provider`, `name` or `options` makes stored answers stale. Another `address` does not.
+    """
+
     provider: str
     name: str
     address: str | None = None
     """Without credentials."""
     options: dict[str, Json] = {}
+    without: list[str] = []
+    """What the server has refused, so that requests now leave it out."""
 
 
 class AgentSpec(Frozen):

@@ -14,9 +14,13 @@ from .._core.data import Json, decode, encode, well_formed
 from .._core.events import Usage
 from .._core.messages import Call, Message, Reply
 from .interface import Request
+from .provenance import is_same_provider, tag_of
+
+API = "openai-chat"
+NO_IMAGE = "[An image is left out, since you cannot be sent images.]"
 
 
-def request_body(request: Request, *, images: bool = True) -> bytes:
+def request_body(request: Request) -> bytes:
     agent = request.agent
     body: dict[str, Json] = {
         "model": agent.model.name,
@@ -37,7 +41,7 @@ def request_body(request: Request, *, images: bool = True) -> bytes:
     if not body.get("stream"):
         body.pop("stream_options", None)
 
-    provider = provider_of(agent.model.address)
+    provider, images = tag_of(API, agent.model), "images" not in agent.model.without
     system = [encode({"role": "system", "content": request.system})] if request.system else []
     parts = request.messages.rendered(
         f"{provider} {images}", lambda message: _message(message, provider, images)
@@ -49,25 +53,22 @@ def request_body(request: Request, *, images: bool = True) -> bytes:
     return b"".join(parts)
 
 
-def provider_of(address: str | None) -> str:
-    """Whose private fields these are. A local server is the same one on any port."""
-    host = re.sub(r"^\w+://|(:\d+)?(/.*)?$", "", address or "")
-    return f"openai-chat@{host}"
+def fit_name(name: str) -> str:
+    """A model can make up a name that servers refuse to see in the history."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def _message(message: Message, provider: str, images: bool) -> bytes:
     """With the comma before it."""
     chat, reply = message.as_chat(), message.reply
     if message.images and not images:
-        chat["content"] = (
-            f"{message.text}\n[An image is left out, since you cannot be sent images.]"
-        )
+        chat["content"] = f"{message.text}\n{NO_IMAGE}"
+    is_own = reply is not None and is_same_provider(reply.provider, provider)
     for sent, call in zip(chat.get("tool_calls", ()), reply.calls if reply else (), strict=True):
-        # A model can make up a name that servers refuse to see in the history.
-        sent["function"]["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
-        if reply and reply.provider == provider:
+        sent["function"]["name"] = fit_name(call.name)
+        if is_own:
             sent.update(call.extra)
-    if reply and reply.provider == provider:
+    if reply and is_own:
         chat.update(reply.extra)
     return well_formed(f",{encode(chat)}").encode()
 
@@ -127,14 +128,15 @@ class _PartialCall:
             opening = self.arguments == "{}" and text.lstrip().startswith("{")
             self.arguments = text if opening else self.arguments + text
 
-    def finish(self) -> Call:
-        try:
-            arguments = decode(self.arguments) if self.arguments.strip() else {}
-        except ValueError:
-            return Call(name=self.name, id=self.id, raw=self.arguments, extra=self.extra)
-        if arguments is not None and not isinstance(arguments, dict):
-            return Call(name=self.name, id=self.id, raw=self.arguments, extra=self.extra)
-        return Call(name=self.name, id=self.id, arguments=arguments or {}, extra=self.extra)
+
+def call_of(name: str, call_id: str | None, text: str, extra: dict[str, Json]) -> Call:
+    try:
+        arguments = decode(text) if text.strip() else {}
+    except ValueError:
+        return Call(name=name, id=call_id, raw=text, extra=extra)
+    if arguments is not None and not isinstance(arguments, dict):
+        return Call(name=name, id=call_id, raw=text, extra=extra)
+    return Call(name=name, id=call_id, arguments=arguments or {}, extra=extra)
 
 
 def _is_whole(text: str | bytes) -> bool:
@@ -145,7 +147,7 @@ def _is_whole(text: str | bytes) -> bool:
     return True
 
 
-def _count(tokens: Json) -> int:
+def token_count(tokens: Json) -> int:
     return int(tokens) if isinstance(tokens, int | float) and 0 <= tokens < 2**31 else 0
 
 
@@ -156,27 +158,37 @@ class Assembler:
     usage: Usage | None = None
     cached: int = 0
     """How many of the input tokens the provider had cached."""
+    error: Json = None
+    has_ended: bool = False
+    """Never, since usage follows the last choice: only `[DONE]` ends the stream."""
     _text: list[str] = field(default_factory=list)
     _calls: list[_PartialCall] = field(default_factory=list)
     _extra: dict[str, Json] = field(default_factory=dict)
 
-    @property
-    def has_content(self) -> bool:
-        return any(self._text) or bool(self._calls)
+    def is_whole(self, *, closed: bool) -> bool:
+        if self.finish:
+            return self.finish != "error"
+        return closed and (any(self._text) or bool(self._calls))
 
-    def add(self, chunk: dict[str, Json]) -> None:
-        """Take a chunk of a stream, or a whole completion."""
+    def add(self, chunk: dict[str, Json]) -> bool:
+        """Take a chunk of a stream, or a whole completion. Returns whether it was either."""
+        if chunk.get("error"):
+            self.error = chunk["error"]
+            return False
         if usage := chunk.get("usage"):
             self.usage = Usage(
-                input_tokens=_count(usage.get("prompt_tokens")),
-                output_tokens=_count(usage.get("completion_tokens")),
+                input_tokens=token_count(usage.get("prompt_tokens")),
+                output_tokens=token_count(usage.get("completion_tokens")),
             )
             details = usage.get("prompt_tokens_details")
-            self.cached = _count(details.get("cached_tokens")) if isinstance(details, dict) else 0
+            self.cached = (
+                token_count(details.get("cached_tokens")) if isinstance(details, dict) else 0
+            )
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
                 self.finish = choice.get("finish_reason") or self.finish
                 self._add_delta(dict(choice.get("delta") or choice.get("message") or {}))
+        return bool(chunk.get("choices"))
 
     def _add_delta(self, delta: dict[str, Json]) -> None:
         content = delta.pop("content", None) or ""
@@ -211,7 +223,7 @@ class Assembler:
 
     def reply(self, provider: str) -> Reply:
         meant = [call for call in self._calls if call.is_meant]
-        calls = [call.finish() for call in meant]
+        calls = [call_of(call.name, call.id, call.arguments, call.extra) for call in meant]
         if self.finish == "length" and calls and not meant[-1].arguments.strip():
             # Cut off before its arguments began, which must not pass for having none.
             calls[-1] = calls[-1].model_copy(update={"raw": ""})

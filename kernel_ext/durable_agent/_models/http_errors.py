@@ -48,13 +48,16 @@ def refusal(
     if kinds & _NO_MODEL or (error and "model" in said.lower() and status == 404):
         return ModelError(f"{what}Set model= to a name other than {model.name!r}, {THEN}", "gone")
     if status in (404, 405, 501) or status < 400:
+        if model.provider != "openai":
+            what += 'If it has no Responses API, leave api="responses" out. '
         return ModelError(f"{what}{SET_ADDRESS}, and check model={model.name!r}, {THEN}", "fatal")
     return ModelError(f"{what}Check model={model.name!r} and its options, {THEN}", "fatal")
 
 
 def not_a_completion(model: ModelSpec, content_type: str, body: str) -> ModelError:
+    wanted = "a chat completion" if model.provider == "openai" else "a Responses API object"
     return ModelError(
-        f"{model.address} did not answer with a chat completion, but with "
+        f"{model.address} did not answer with {wanted}, but with "
         f"{content_type or 'something else'}: {_quote(body, 200)}\n{SET_ADDRESS}, {THEN}",
         "fatal",
     )

@@ -2,13 +2,16 @@
 
 import functools
 import inspect
+import json
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
-from .._core.data import encode
+from .._core.data import Json, encode, shorten
+from .._core.errors import DurableAgentError, InvalidInput
 from .._core.events import Usage
-from .._core.messages import Messages, Reply
+from .._core.messages import Message, Messages, Reply
 from .._core.retries import Trouble
 from .._core.settings import AgentSpec, ModelSpec
 from .._threads import on_daemon_thread
@@ -18,7 +21,10 @@ Completion: TypeAlias = tuple[Reply, Usage | None]
 
 @dataclass(frozen=True)
 class Request:
-    """All of it is in the journal, so a request can be rebuilt without being stored."""
+    """What a model is asked. `as_chat()` and `purpose` are its public members.
+
+    All of it is in the journal, so a request can be rebuilt without being stored.
+    """
 
     agent: AgentSpec
     messages: Messages
@@ -38,9 +44,42 @@ class Request:
             )
         return "\n\n".join(filter(None, parts))
 
+    def as_chat(self) -> dict[str, Json]:
+        """A new body in the shape of Chat Completions: `model`, `messages`, any `tools`, options.
 
-class ModelError(Exception):
-    """One attempt failed. `trouble` decides whether there is another."""
+        Earlier replies have their `extra` fields again if their `provider` is this model's.
+        """
+        model, described = self.agent.model, {"name", "description", "parameters"}
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        messages = [_with_own_fields(message, model.provider) for message in self.messages]
+        body = {"model": model.name, **model.options, "messages": system + messages}
+        if self.agent.tools:
+            body["tools"] = [
+                {"type": "function", "function": tool.model_dump(include=described)}
+                for tool in self.agent.tools.values()
+            ]
+        copy: dict[str, Json] = json.loads(encode(body))
+        return copy
+
+
+def _with_own_fields(message: Message, provider: str) -> dict[str, Json]:
+    chat, reply = message.as_chat(), message.reply
+    if reply is None or reply.provider != provider:
+        return chat
+    for sent, call in zip(chat.get("tool_calls", ()), reply.calls, strict=True):
+        sent.update(call.extra | sent)
+    return reply.extra | chat
+
+
+class ModelError(DurableAgentError):
+    """A model raises this when one attempt has failed.
+
+    Args:
+        message: What happened, and what to do. It is stored.
+        trouble: Decides whether there is another attempt, and with which model.
+        retry_after: The least number of seconds to wait.
+        usage: What the attempt was billed.
+    """
 
     def __init__(
         self,
@@ -50,14 +89,22 @@ class ModelError(Exception):
         retry_after: float | None = None,
         usage: Usage | None = None,
     ) -> None:
+        if trouble not in get_args(Trouble):
+            raise InvalidInput(f"trouble is one of {get_args(Trouble)}, not {trouble!r}.")
+        if not (retry_after is None or _is_amount(retry_after)):
+            raise InvalidInput(f"retry_after= is a number of seconds, not {retry_after!r}.")
+        _check_usage(usage)
         super().__init__(message)
         self.trouble, self.retry_after, self.usage = trouble, retry_after, usage
 
 
 @runtime_checkable
 class Model(Protocol):
+    """Any object with these two members can be an agent's `model=`. It needs no base class."""
+
     @property
-    def spec(self) -> ModelSpec: ...
+    def spec(self) -> ModelSpec:
+        """Read before each attempt. A plain attribute will do."""
 
     def complete(
         self, request: Request, on_text: Callable[[str], None]
@@ -68,6 +115,35 @@ class Model(Protocol):
         An `async def` runs on the runtime's event loop, and must not block it. A plain one gets
         a thread.
         """
+
+
+def checked(completion: object) -> Completion:
+    """Whatever a model returned, if the journal can hold it."""
+    match completion:
+        case (Reply() as reply, usage):
+            _check_usage(usage)
+            try:
+                encode([reply.extra, reply.sent, *([c.arguments, c.extra] for c in reply.calls)])
+            except (TypeError, ValueError, RecursionError) as error:
+                raise InvalidInput(f"A Reply must hold JSON data alone: {error}.") from None
+            return reply, usage
+    given = shorten(repr(completion))
+    raise InvalidInput(f"complete() must return (Reply, Usage or None), not {given}.")
+
+
+def _check_usage(usage: object) -> None:
+    match usage:
+        case None:
+            return
+        case Usage() if all(
+            map(_is_amount, [usage.input_tokens, usage.output_tokens, usage.cost or 0])
+        ):
+            return
+    raise InvalidInput(f"Usage must be None, or a Usage of numbers from 0 up, not {usage!r}.")
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < math.inf
 
 
 async def complete(model: Model, request: Request, on_text: Callable[[str], None]) -> Completion:

@@ -1,36 +1,34 @@
-"""Any server that speaks OpenAI's Chat Completions, through the official client."""
+"""Any server that speaks OpenAI's Chat Completions or Responses, through the official client."""
 
-import asyncio
 import contextlib
 import json
 import os
 import re
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
-from .._core import limits
-from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
 from .._core.events import Usage
 from .._core.messages import Reply
 from .._core.redaction import MASK, keep_secret
 from .._core.settings import ModelSpec
 from .._threads import on_daemon_thread
-from . import prices
-from .chat_wire import Assembler, parse_chunk, provider_of, request_body, server_events
+from . import chat_wire, prices, responses_wire
 from .credentials import public_address, secrets_in_address, secrets_in_fields
-from .http_errors import SET_ADDRESS, SET_KEY, THEN, garbled, not_a_completion, refusal
+from .http_errors import SET_ADDRESS, SET_KEY, THEN, refusal
 from .interface import ModelError, Request
+from .options import checked_options, checked_timeout
+from .provenance import tag_of
+from .receiving import Assembler, body_of, read
 
 OPENAI = "https://api.openai.com/v1"
 CONNECT_TIMEOUT = 10.0
 SILENCE_TIMEOUT = 600.0
-CLOSE_TIMEOUT = 0.25
-"""A stream that ends this soon after `[DONE]` leaves its connection fit for the next call."""
 
-_CLIENT_OPTIONS = {"organization", "project", "default_headers", "default_query", "http_client"}
+_ABOUT_IMAGES = re.compile(r"(?i)image|multi-?modal|vision")
+_ABOUT_REASONING = re.compile(r"(?i)encrypted.content|\brs_\w|'reasoning' item|type 'reasoning'")
 
 _clients: dict[tuple[str, str], Any] = {}
 """Shared by address and key, so that re-running a cell opens no new pool of connections."""
@@ -41,9 +39,11 @@ class OpenAIModel:
 
     Args:
         name: The model's name on that server.
+        api: "chat" for Chat Completions, or "responses" for the Responses API.
         base_url: The server. By default `OPENAI_BASE_URL`, or else OpenAI.
         api_key: By default `OPENAI_API_KEY`. A local server needs none.
         client: An `openai.OpenAI` or `openai.AsyncOpenAI` of your own, in place of those two.
+            This is the way to Azure.
         request_options: Sent with every request, such as `temperature=0`. `timeout` (seconds of
             silence), `extra_headers`, `extra_query` and `extra_body` mean what they do to `openai`.
     """
@@ -52,6 +52,7 @@ class OpenAIModel:
         self,
         name: str,
         *,
+        api: Literal["chat", "responses"] = "chat",
         base_url: str | None = None,
         api_key: str | None = None,
         client: Any = None,
@@ -63,21 +64,22 @@ class OpenAIModel:
             raise InvalidInput("Pass either client=, or base_url= and api_key=, but not both.")
         if client is not None and not hasattr(client, "with_options"):
             raise InvalidInput("client= takes an openai.OpenAI or an openai.AsyncOpenAI.")
-        self.name = name
+        self.name, self._api = name, api
         self._base_url = base_url and str(base_url)
         self._api_key = getattr(api_key, "get_secret_value", lambda: api_key)()
         self._client = client and client.with_options(max_retries=0)
         # These three go to the client and not into the journal: they may hold credentials.
-        self._timeout = _checked_timeout(request_options.pop("timeout", None))
+        self._timeout = checked_timeout(request_options.pop("timeout", None))
         self._headers = dict(request_options.pop("extra_headers", None) or {})
         self._query = dict(request_options.pop("extra_query", None) or {})
-        self._options = _checked(request_options.pop("extra_body", None) or {}, request_options)
+        extra_body = request_options.pop("extra_body", None) or {}
+        self._options = checked_options(api, extra_body, request_options)
         self._spec: ModelSpec | None = None
         self._source = ("", "")
-        self._takes_images = True
 
     def __repr__(self) -> str:
-        return f"OpenAIModel({self.name!r}, base_url={self.spec.address!r})"
+        api = "" if self._api == "chat" else f", api={self._api!r}"
+        return f"OpenAIModel({self.name!r}{api}, base_url={self.spec.address!r})"
 
     @property
     def spec(self) -> ModelSpec:
@@ -85,13 +87,13 @@ class OpenAIModel:
         source = (self._url(), self._key())
         if self._spec is not None and source == self._source:
             return self._spec
-        self._takes_images = True
         self._source, address = source, public_address(self._url())
         for secret in self._secrets():
             keep_secret(secret)
-        if self._spec is None or self._spec.address != address:
+        if self._spec is None or self._spec.address != address or self._spec.without:
+            provider = "openai" if self._api == "chat" else responses_wire.API
             self._spec = ModelSpec(
-                provider="openai", name=self.name, address=address, options=self._options
+                provider=provider, name=self.name, address=address, options=self._options
             )
         return self._spec
 
@@ -107,13 +109,15 @@ class OpenAIModel:
         fields = [self._headers, self._query]
         if self._client:
             fields += [self._client.default_headers, self._client.default_query]
+            fields.append({"token": getattr(self._client, "_azure_ad_token", None)})
         found = [self._key(), *secrets_in_address(self._url())]
         return [*filter(None, found), *(s for some in fields for s in secrets_in_fields(some))]
 
     async def complete(
         self, request: Request, on_text: Callable[[str], None]
     ) -> tuple[Reply, Usage | None]:
-        assembler = Assembler(on_text)
+        wire = chat_wire if self._api == "chat" else responses_wire
+        assembler: Assembler = wire.Assembler(on_text)
         if not prices.library.cache_info().currsize:
             await on_daemon_thread(prices.library)
 
@@ -124,7 +128,7 @@ class OpenAIModel:
             return replace(usage, cost=prices.cost_of(request.agent.model, *tokens))
 
         try:
-            await self._exchange(request, assembler)
+            await self._exchange(request, wire.request_body, assembler)
         except ModelError as error:
             message = str(error)
             for secret in self._secrets():
@@ -132,25 +136,36 @@ class OpenAIModel:
                 if len(secret) > 3 and secret not in (request.agent.model.address or ""):
                     message = message.replace(secret, MASK)
             trouble = error.trouble
-            if self._refuses_images(request, error):
-                self._takes_images, trouble = False, "broken"
-                message = f"{message.splitlines()[0]}\nIt is sent again without its images."
+            if part := self._refused_part(request, error):
+                # The next attempt records the new spec, so the journal knows what each one sent.
+                without = sorted({*self.spec.without, part})
+                self._spec, trouble = self.spec.model_copy(update={"without": without}), "broken"
+                message = f"{message.splitlines()[0]}\nIt is sent again without its {part}."
             raise ModelError(
                 message, trouble, retry_after=error.retry_after, usage=spent()
             ) from None
-        return assembler.reply(provider_of(request.agent.model.address)), spent()
+        return assembler.reply(tag_of(wire.API, request.agent.model)), spent()
 
-    def _refuses_images(self, request: Request, error: ModelError) -> bool:
-        """Or one plot in the history would stop a model that reads only text for good."""
-        said = str(error).splitlines()[0].replace(self.name, "")
-        return (
-            self._takes_images
-            and error.trouble in ("fatal", "unavailable")
-            and bool(re.search(r"(?i)image|multi-?modal|vision", said))
-            and any(message.images for message in request.messages)
-        )
+    def _refused_part(self, request: Request, error: ModelError) -> str | None:
+        """Or one plot in the history would stop a model that reads only text for good.
 
-    async def _exchange(self, request: Request, assembler: Assembler) -> None:
+        So would reasoning that was encrypted for another account.
+        """
+        model = request.agent.model
+        said = str(error).splitlines()[0].replace(model.address or "", "")
+        said = re.sub(rf"(?<!\w){re.escape(self.name)}(?!\w)", "", said)  # such as gpt-4-vision
+        if error.trouble not in ("fatal", "gone", "unavailable"):
+            return None
+        is_new = self._api == "responses" and "reasoning" not in model.without
+        if is_new and _ABOUT_REASONING.search(said):
+            return "reasoning"
+        if "images" not in model.without and _ABOUT_IMAGES.search(said):
+            return "images" if any(message.images for message in request.messages) else None
+        return None
+
+    async def _exchange(
+        self, request: Request, body_for: Callable[[Request], bytes], assembler: Assembler
+    ) -> None:
         model = request.agent.model
         client = self._client or await self._shared_client(model)
         import httpx2
@@ -164,26 +179,27 @@ class OpenAIModel:
             options["timeout"] = self._timeout
 
         def post() -> Any:
-            content = request_body(request, images=self._takes_images)
+            content = body_for(request)
             # An Azure client reads the model's name from the body, to find its deployment.
             is_azure = isinstance(client, openai.AzureOpenAI | openai.AsyncAzureOpenAI)
             body = {"body": json.loads(content)} if is_azure else {"content": content}
-            return client.post(
-                "/chat/completions", cast_to=httpx2.Response, options=options, stream=True, **body
-            )
+            path = "/chat/completions" if self._api == "chat" else "/responses"
+            return client.post(path, cast_to=httpx2.Response, options=options, stream=True, **body)
 
         try:
             is_async = isinstance(client, openai.AsyncOpenAI)
             response = await (post() if is_async else on_daemon_thread(post))
-            async with contextlib.aclosing(_body(response, is_async)) as body:
-                await _read(model, response.headers.get("content-type", ""), body, assembler)
+            async with contextlib.aclosing(body_of(response, is_async)) as body:
+                await read(model, response.headers.get("content-type", ""), body, assembler)
         except openai.APIStatusError as error:
             answer = error.response
+            for secret in secrets_in_fields(answer.request.headers):
+                keep_secret(secret)  # a token that the client has only just fetched
             raise refusal(model, answer.status_code, answer.text, answer.headers) from None
         except openai.APIConnectionError as error:
             raise _lost(model, error.__cause__ or error, began=False) from None
         except httpx2.HTTPError as error:
-            if assembler.finish in (None, "error"):
+            if not assembler.is_whole(closed=False):
                 raise _lost(model, error, began=True) from None
 
     async def _shared_client(self, model: ModelSpec) -> Any:
@@ -236,100 +252,6 @@ def _lost(model: ModelSpec, cause: BaseException, *, began: bool) -> ModelError:
         return ModelError(f"The reply of {model.address} broke off ({detail}).", "broken")
     # A tunnel or a container's port does this for as long as the server behind it is down.
     return ModelError(f"{model.address} hung up without a reply ({detail}).", "unavailable")
-
-
-async def _body(response: Any, is_async: bool) -> AsyncGenerator[bytes]:
-    if is_async:
-        try:
-            async for piece in response.aiter_bytes():
-                yield piece
-        finally:
-            await response.aclose()
-    else:
-        pieces = response.iter_bytes()
-        try:
-            while (piece := await on_daemon_thread(lambda: next(pieces, None))) is not None:
-                yield piece
-        finally:
-            response.close()
-
-
-async def _read(
-    model: ModelSpec, content_type: str, body: AsyncGenerator[bytes], assembler: Assembler
-) -> None:
-    """Read a stream, or the whole completion that some servers send in its place."""
-    streamed, done = "event-stream" in content_type, False
-    rest, pending = b"", list[bytes]()
-
-    def take(lines: list[bytes]) -> None:
-        nonlocal done
-        for data in server_events(lines, pending):
-            done = done or data == "[DONE]"
-            if data and not done:
-                _add(model, data, assembler)
-
-    received = 0
-    async for piece in body:
-        rest += piece
-        if (received := received + len(piece)) > limits.REPLY:
-            raise ModelError(
-                f"The reply of {model.address} went past {limits.REPLY:,} bytes, and was given "
-                f"up. Set max_tokens=, {THEN}",
-                "fatal",
-            )
-        streamed = streamed or rest.lstrip().startswith((b"data:", b"event:", b":"))
-        if streamed and b"\n" in rest[-len(piece) :]:
-            *lines, rest = rest.split(b"\n")
-            take(lines)
-        if done:
-            with contextlib.suppress(Exception):  # the reply is whole, whatever happens now
-                await asyncio.wait_for(anext(body, None), CLOSE_TIMEOUT)
-            break
-    if streamed:
-        take([rest, b""])
-    elif rest.strip():
-        text = rest.decode(errors="replace")
-        if not text.lstrip().startswith("{") or not _add(model, text, assembler):
-            raise not_a_completion(model, content_type, text)
-        done = True
-    if assembler.finish in (None, "error") and not (
-        done and assembler.has_content and not assembler.finish
-    ):
-        raise ModelError(f"The reply of {model.address} ended before it was finished.", "broken")
-
-
-def _add(model: ModelSpec, data: str, assembler: Assembler) -> bool:
-    """Returns whether the data was a completion, or a chunk of one."""
-    try:
-        chunk = parse_chunk(data)
-        if chunk.get("error"):
-            raise refusal(model, None, data, {})
-        assembler.add(chunk)
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise garbled(model, data) from None
-    return bool(chunk.get("choices"))
-
-
-def _checked_timeout(timeout: Any) -> Any:
-    is_seconds = isinstance(timeout, int | float) and 0 < timeout < float("inf")
-    if not (timeout is None or is_seconds or type(timeout).__name__ == "Timeout"):
-        raise InvalidInput(f"timeout= is a number of seconds above zero, not {timeout!r}.")
-    return timeout
-
-
-def _checked(extra_body: dict[str, Any], options: dict[str, Any]) -> dict[str, Json]:
-    if "max_retries" in options:
-        raise InvalidInput("Leave max_retries= out: the runtime retries, and journals each try.")
-    if misplaced := sorted(options.keys() & _CLIENT_OPTIONS):
-        raise InvalidInput(f"Give {misplaced[0]}= to openai.OpenAI(), and pass that as client=.")
-    options = options | extra_body
-    if reserved := sorted(options.keys() & {"model", "messages", "tools"}):
-        raise InvalidInput(f"The agent sets {reserved[0]}= itself. Leave it out of OpenAIModel().")
-    try:
-        checked: dict[str, Json] = decode(encode(options))
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"The options of OpenAIModel() must be JSON data: {error}.") from None
-    return checked
 
 
 def _is_address(url: str) -> bool:

@@ -3,13 +3,27 @@
 import json
 
 from .._core.data import Json
-from .chat_wire import request_body
+from . import chat_wire, responses_wire
 from .interface import Request
 from .scripted import as_chat
 
 
 def sent_for(request: Request, reply: Json = None) -> dict[str, Json]:
-    if request.agent.model.provider == "scripted":
-        return {"messages": as_chat(request)}
-    body: dict[str, Json] = json.loads(request_body(request))
+    """`reply` is the attempt's output, if it had one.
+
+    Our own bodies follow from the request alone, since what a server refuses becomes part of the
+    model's spec. Any other model is taken to have sent what it was given, unless it says otherwise.
+    """
+    body: dict[str, Json]
+    match request.agent.model.provider:
+        case _ if isinstance(reply, dict) and reply.get("sent") is not None:
+            body = json.loads(json.dumps(reply["sent"]))
+        case "openai":
+            body = json.loads(chat_wire.request_body(request))
+        case responses_wire.API:
+            body = json.loads(responses_wire.request_body(request))
+        case "scripted":
+            body = {"messages": [dict(message) for message in as_chat(request)]}
+        case _:
+            body = request.as_chat()
     return body

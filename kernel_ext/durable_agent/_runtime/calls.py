@@ -21,7 +21,7 @@ from .._core.errors import DocumentError, FatalError
 from .._core.events import Usage
 from .._core.redaction import settled, without_passwords
 from .._core.retries import Failure, Trouble
-from .._models.interface import Completion, Model, ModelError, Request
+from .._models.interface import Completion, Model, ModelError, Request, checked
 from .._tools import raised
 from .._tools.caller import current_caller
 from .._tools.context import Context
@@ -140,7 +140,8 @@ class Flight:
 
     def call_model(self, model: Model, request: Request) -> None:
         def end(completion: Completion) -> Success:
-            return Success(completion[0].to_json(), completion[1])
+            reply, usage = checked(completion)
+            return Success(reply.to_json(), usage)
 
         is_async = inspect.iscoroutinefunction(model.complete)
         self._call("models", is_async, lambda: model.complete(request, self._stream), end, _refused)

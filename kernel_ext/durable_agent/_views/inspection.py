@@ -1,15 +1,13 @@
 """What the inspector shows of one session. Each runs under the read lock."""
 
 import bisect
-import json
 from dataclasses import asdict
 
-from .._core.data import encode
+from .._core.data import Json, encode
 from .._core.errors import NotFound
 from .._core.state import NO_INTENT, SAID, WAITS, Line, Step
-from .._models.chat_wire import request_body
 from .._models.interface import Request
-from .._models.scripted import as_chat
+from .._models.wire import sent_for
 from .._runtime import requests
 from .._runtime.engine import Engine
 from .overview import status_of, usage_of
@@ -131,11 +129,11 @@ def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple
         raise NotFound(f"Step {number} {why}, so it has no request.")
     request, verified = found
     address = request.agent.model.address
-    return request, {"attempts": len(step.attempts), "address": address, "verified": verified}
+    facts = {"attempts": len(step.attempts), "address": address, "verified": verified}
+    outcome = (step.raw or step.outcome) if made is step.attempts[-1] else None
+    return request, facts | {"reply": outcome and outcome.output}
 
 
-def request_text(request: Request, whole: bool) -> Drawn:
+def request_text(request: Request, reply: Json, whole: bool) -> Drawn:
     """This can be megabytes, so it needs no lock."""
-    scripted = request.agent.model.provider == "scripted"
-    body = {"messages": as_chat(request)} if scripted else json.loads(request_body(request))
-    return clipped(encode(body, indent=2), None if whole else LONG_CLIP)
+    return clipped(encode(sent_for(request, reply), indent=2), None if whole else LONG_CLIP)

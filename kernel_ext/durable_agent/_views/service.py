@@ -204,7 +204,8 @@ class Service:
     @method
     def request(self, session: str, step: int, attempt: int = 0, whole: bool = False) -> Drawn:
         request, facts = self._read(session, inspection.find_request, step, attempt)
-        return {**facts, "body": inspection.request_text(request, whole), "rows": []}
+        body = inspection.request_text(request, facts.pop("reply"), whole)
+        return {**facts, "body": body, "rows": []}
 
     @method
     def comparison(self, left: str, right: str) -> Drawn:
