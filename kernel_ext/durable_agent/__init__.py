@@ -47,6 +47,7 @@ if _typing.TYPE_CHECKING:
     from ._tools.hooks import Block, HookEvent, hook
     from ._tools.services import service
     from ._tools.task import task
+    from ._tracing.switch import instrument
 
 __all__ = [
     "UNCHANGED",
@@ -86,6 +87,7 @@ __all__ = [
     "Usage",
     "Workflow",
     "hook",
+    "instrument",
     "service",
     "sleep",
     "task",
@@ -120,6 +122,7 @@ _HOMES = {
     "Timeline": "_notebook.widget",
     "Workflow": "_api.workflow",
     "hook": "_tools.hooks",
+    "instrument": "_tracing.switch",
     "service": "_tools.services",
     "sleep": "_api.waits",
     "task": "_tools.task",

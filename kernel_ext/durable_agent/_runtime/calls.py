@@ -185,6 +185,11 @@ class Flight:
         end: Callable[[Any], Success | Failure],
         failure: Callable[[BaseException], Failure],
     ) -> None:
+        def start() -> Any:
+            for prelude in preludes:
+                prelude(self)
+            return begin()
+
         async def run_async(make: Callable[[], Awaitable[object]]) -> None:
             try:
                 result = end(await make())
@@ -196,7 +201,7 @@ class Flight:
 
         def run() -> None:
             try:
-                value = begin()
+                value = start()
                 if inspect.isawaitable(value):
                     return self._run_on(loop, run_async(lambda: value))  # in this context
                 result = end(value)
@@ -205,12 +210,15 @@ class Flight:
             return self.on_end(self, result)
 
         if is_async:
-            self._run_on(loop, run_async(begin))
+            self._run_on(loop, run_async(start))
         else:
             _threads.spawn(run)
 
 
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
+
+preludes: list[Callable[[Flight], None]] = []
+"""Each runs as a call begins, in the call's own context."""
 
 
 def _holding(stack: contextlib.ExitStack, awaitable: Awaitable[object]) -> Awaitable[object]:

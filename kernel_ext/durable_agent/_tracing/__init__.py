@@ -1,0 +1,1 @@
+"""OpenTelemetry spans, made from events once they are committed."""
