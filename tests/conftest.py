@@ -9,6 +9,7 @@ from durable_agent._runtime import engine, identity
 from durable_agent._runtime.agents import registry
 from durable_agent._tools.services import catalogue
 from durable_agent.testing import ScriptedModel
+from support.both_apis import BothAPIs
 from support.obedient import obedient
 from support.server import Server
 from support.warm import warm_kernels
@@ -113,3 +114,12 @@ def desk(journal):
     yield made
     for hold in made._holds.values():
         hold.set()
+
+
+@pytest.fixture
+def provider(server, monkeypatch):
+    """In the place of `server`, one that speaks the Responses API too."""
+    running = BothAPIs()
+    monkeypatch.setenv("OPENAI_BASE_URL", running.url)
+    yield running
+    running.close()

@@ -6,7 +6,7 @@ import json
 import re
 import statistics
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from .._core.data import Json, encode, shorten
@@ -100,7 +100,7 @@ def _require(condition: object, problem: str) -> None:
 
 
 async def _sit(
-    checks: list[Callable[[], Awaitable[None]]], timeout: float
+    checks: Sequence[Callable[[], Awaitable[None]]], timeout: float
 ) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for check in checks:

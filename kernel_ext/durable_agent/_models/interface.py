@@ -93,9 +93,8 @@ class ModelError(DurableAgentError):
             raise InvalidInput(f"trouble is one of {get_args(Trouble)}, not {trouble!r}.")
         if not (retry_after is None or _is_amount(retry_after)):
             raise InvalidInput(f"retry_after= is a number of seconds, not {retry_after!r}.")
-        _check_usage(usage)
         super().__init__(message)
-        self.trouble, self.retry_after, self.usage = trouble, retry_after, usage
+        self.trouble, self.retry_after, self.usage = trouble, retry_after, _checked_usage(usage)
 
 
 @runtime_checkable
@@ -121,24 +120,23 @@ def checked(completion: object) -> Completion:
     """Whatever a model returned, if the journal can hold it."""
     match completion:
         case (Reply() as reply, usage):
-            _check_usage(usage)
             try:
                 encode([reply.extra, reply.sent, *([c.arguments, c.extra] for c in reply.calls)])
             except (TypeError, ValueError, RecursionError) as error:
                 raise InvalidInput(f"A Reply must hold JSON data alone: {error}.") from None
-            return reply, usage
+            return reply, _checked_usage(usage)
     given = shorten(repr(completion))
     raise InvalidInput(f"complete() must return (Reply, Usage or None), not {given}.")
 
 
-def _check_usage(usage: object) -> None:
+def _checked_usage(usage: object) -> Usage | None:
     match usage:
         case None:
-            return
+            return None
         case Usage() if all(
             map(_is_amount, [usage.input_tokens, usage.output_tokens, usage.cost or 0])
         ):
-            return
+            return usage
     raise InvalidInput(f"Usage must be None, or a Usage of numbers from 0 up, not {usage!r}.")
 
 

@@ -1,6 +1,6 @@
 """The spans that an event ends, by the GenAI semantic conventions.
 
-A span is made whole at its end, from the journal's own times. So no process need have seen it begin.
+A span is made whole at its end, from the journal's own times. No process need see it begin.
 """
 
 import contextlib
