@@ -1,7 +1,6 @@
 """The `Model` protocol: the docs' example, `check_model`, and `step.request` for any model."""
 
 import asyncio
-import itertools
 import json
 import re
 import socket
@@ -20,6 +19,7 @@ from durable_agent import (
     Reply,
     RunFailed,
     Usage,
+    tool,
 )
 from durable_agent._views import inspection
 from durable_agent.testing import ScriptedModel, ToolCall, check_model, crash_test
@@ -103,6 +103,10 @@ def seeing(keep):
     return {"think": lambda self, messages: Own.think(self, keep(messages))}
 
 
+def ignoring(role):
+    return seeing(lambda all: [m | {"content": ""} if m["role"] == role else m for m in all])
+
+
 def giving(give):
     return {"give": lambda self, reply, on_text: give(reply, on_text)}
 
@@ -122,28 +126,37 @@ def spec_with(**fields):
     return {"spec": ModelSpec(provider="own", name="mine", **fields)}
 
 
-counter = itertools.count()
+def changing(self):
+    return ModelSpec(provider="own", name="mine", options={"at": time.perf_counter_ns()})
+
+
+def cumulative(reply, on_text):
+    on_text(reply.text[:2])
+    on_text(reply.text)
+    return reply, None
+
+
 FAULTS = [
     ("spec", "not a ModelSpec", {"spec": {"name": "mine"}}),
     ("spec", "api_key", spec_with(options={"api_key": "k", "max_tokens": 1})),
     ("spec", "address", spec_with(address="http://me:pw@127.0.0.1")),
     ("spec", "JSON", spec_with(options={"stop": {"a"}})),
-    ("spec", "changes", {"spec": property(lambda _: spec_with(options={"n": next(counter)})["spec"])}),
+    ("spec", "changes", {"spec": property(changing)}),
     ("answer", "must return", giving(lambda reply, _: reply)),
     ("answer", "a Usage", giving(lambda reply, _: (reply, {"tokens": 3}))),
     ("answer", "usage is zero", giving(lambda reply, _: (reply, Usage()))),
     ("answer", "JSON data", giving(lambda *_: (Reply(extra={"raw": object()}), None))),
     ("answer", "no provider=", giving(lambda *_: (Reply(extra={"signature": "s"}), None))),
-    ("instructions", "system prompt", seeing(lambda all: [m for m in all if m["role"] != "system"])),
-    ("history", "earlier reply", seeing(lambda all: [m for m in all if m["role"] != "assistant"])),
+    ("instructions", "system prompt", ignoring("system")),
+    ("history", "earlier reply", ignoring("assistant")),
     ("tool_call", "only said", giving(lambda reply, _: (Reply(text=reply.text), None))),
-    ("tool_call", "result", seeing(lambda all: [m for m in all if m["role"] != "tool"] + [{"content": ""}] * (len(all) > 1))),
+    ("tool_call", "result", ignoring("tool")),
     ("foreign_history", "second of two", seeing(lambda all: all[:3])),
     ("image", "An image", seeing(lambda all: [m | {"content": str(m["content"])} for m in all])),
     ("side_by_side", "two calls at once", {"complete": sharing_state}),
-    ("streaming", "each new piece", giving(lambda r, on: ([on(r.text[:2]), on(r.text)] and r, None))),
+    ("streaming", "each new piece", giving(cumulative)),
     ("event_loop", "blocks", {"complete": blocking}),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("check", "problem", "members"), FAULTS, ids=[f[1] for f in FAULTS])
@@ -243,5 +256,10 @@ def test_request_is_exact_for_every_attempt_when_images_are_dropped(
 
 
 def test_crash_test_follows_a_model_that_drops_images(desk, provider, quick_retries):
-    provider.mind = lambda messages: error(400, "No images") if "base64" in str(messages) else "?"
-    assert crash_test(desk.agent(model="small"), ["Which colour?", RED]).ok
+    def mind(messages):
+        if "base64" in str(messages):
+            return error(400, "No images")
+        return "Done." if messages[1:] else ToolCall("draw")
+
+    provider.mind, draw = mind, tool(lambda: RED, name="draw", replay="safe")
+    assert crash_test(desk.agent(draw, model="small"), "Draw.").ok

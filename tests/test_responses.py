@@ -41,7 +41,7 @@ def test_calls_and_answer_with_nothing_kept_by_the_server(desk, provider):
     last = provider.requests[-1]
     assert (last["instructions"], last["store"]) == ("Be brief.", False)
     assert last["include"] == ["reasoning.encrypted_content", "more"]
-    assert [(t["name"], t["strict"]) for t in last["tools"]][0] == ("look", False)
+    assert (last["tools"][0]["name"], last["tools"][0]["strict"]) == ("look", False)
     assert kinds(last) == [
         "user",
         "reasoning",
@@ -292,7 +292,7 @@ def test_azure_token_is_sent_and_not_stored(desk, provider, journal):
         api_version="1",
     )
     provider.queue = [error(401, f"{token} has expired")]
-    with pytest.raises(RunFailed, match=r"\[redacted\] has expired"):
+    with pytest.raises(RunFailed, match=r"\[redacted\] has expired\n.*client="):
         desk.agent(model=model(client=client)).run("hello")
     assert provider.paths == ["/openai/responses?api-version=1"]
     assert provider.headers[0]["Authorization"] == f"Bearer {token}"

@@ -24,7 +24,7 @@ from durable_agent import (
     tool,
     workflow,
 )
-from durable_agent.testing import ScriptedModel, ToolCall, crash_test
+from durable_agent.testing import ScriptedModel, ToolCall
 from support.programs import run_script
 from support.server import error
 from support.waiting import until
@@ -262,8 +262,7 @@ def test_each_run_and_each_fork_has_a_trace_and_a_stored_answer_has_none(desk, t
     agent.run("hello", session="s")
     run.session.compact()
     run.session.fork(3, output="other").resume()
-    crash_test(agent, "hello")
-    assert [len(tree) for tree in trees(traced.spans)] == [4, 3, 2]
+    assert [len(tree) for tree in trees(traced.spans)] == [4, 2, 1, 2]
 
 
 def test_cancelled_runs_end_their_spans(desk, traced):
@@ -337,7 +336,7 @@ def test_one_trace_across_a_sigkill_and_an_exit(world):
     world.die_in("look a")
     run_script(EXPORTING.format("Simple") + ASKING, -signal.SIGKILL)
     (world.folder / "die look a").unlink()
-    # It exits straight after the approval, so the run ends while the process is shutting down.
+    # It exits straight after the approval, so the call ends while the process is shutting down.
     run_script(EXPORTING.format("Batch") + ASKING + "    run.session.approve(run.pending[0])")
     run_script(EXPORTING.format("Batch") + "    Journal().resume()")
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from .._core.data import Json, shorten
-from .._core.redaction import redact
+from .._core.redaction import MASK, redact
 from .._core.settings import ModelSpec
 from .interface import ModelError
 
@@ -18,6 +18,8 @@ THEN = "then run the cell again or call resume()."
 _OUT_OF_MONEY = {"insufficient_quota", "billing_hard_limit_reached", "billing_not_active"}
 _NO_MODEL = {"model_not_found", "model_decommissioned", "DeploymentNotFound"}
 _PASSING = {"server_error", "overloaded_error", "api_error", "unavailable_error", "timeout"}
+# A client fetches these by itself, as Azure's does, so we never hold them to know them by.
+_WEB_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]*")
 _TOO_LONG = re.compile(
     r"(?i)context[ _](length|size|window)|(prompt|input) (is )?too long|too many (input )?tokens"
     r"|input token count|maximum (prompt|model) length|request (entity )?too large"
@@ -69,7 +71,7 @@ def garbled(model: ModelSpec, data: str) -> ModelError:
 
 def _quote(text: str, most: int) -> str:
     """Servers echo keys, and half a key would no longer be known for one."""
-    return shorten(redact(text), most)
+    return shorten(_WEB_TOKEN.sub(MASK, redact(text)), most)
 
 
 def _error_object(body: str) -> dict[str, Json]:

@@ -135,6 +135,9 @@ class OpenAIModel:
                 # A stand-in such as "ollama" can be the name of the host too.
                 if len(secret) > 3 and secret not in (request.agent.model.address or ""):
                     message = message.replace(secret, MASK)
+            if self._client:
+                message = message.replace(SET_KEY, "Check the credentials of client=")
+                message = message.replace("OPENAI_BASE_URL or base_url=", "the URL of client=")
             trouble = error.trouble
             if part := self._refused_part(request, error):
                 # The next attempt records the new spec, so the journal knows what each one sent.
@@ -193,8 +196,6 @@ class OpenAIModel:
                 await read(model, response.headers.get("content-type", ""), body, assembler)
         except openai.APIStatusError as error:
             answer = error.response
-            for secret in secrets_in_fields(answer.request.headers):
-                keep_secret(secret)  # a token that the client has only just fetched
             raise refusal(model, answer.status_code, answer.text, answer.headers) from None
         except openai.APIConnectionError as error:
             raise _lost(model, error.__cause__ or error, began=False) from None

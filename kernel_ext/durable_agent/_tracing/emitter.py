@@ -106,13 +106,10 @@ def _run_of(line: Line, event: _Traced) -> Run | None:
     if isinstance(event, e.RunEnded):
         return line.runs.get(event.run)
     step = line.step(event.step)
-    # A summary that was asked for between runs joins the trace of the run before it.
-    earlier = (
-        run
-        for run in reversed(line.runs.values())
-        if run.steps and run.steps[0].number < step.number
-    )
-    return line.run_of(step) or next(earlier, None)
+    if step.run or step.kind != "summary":
+        return line.run_of(step)
+    # One that was asked for between runs is a trace of its own.
+    return Run(step.id, step.id, line.latest.agent if line.latest else "", "", 0)
 
 
 def _nanoseconds(at: float) -> int:

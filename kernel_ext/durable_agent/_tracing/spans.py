@@ -68,7 +68,7 @@ def ended_by(place: RunPlace, record: e.Record, *, with_content: bool) -> Iterat
         span.attributes |= {
             "gen_ai.agent.name": place.run.agent,
             "gen_ai.conversation.id": place.line.id,
-            "durable_agent.run": place.run.id,
+            "durable_agent.run": place.run.id if place.run.id in place.line.runs else None,
             "durable_agent.step": getattr(event, "step", None),
             "error.type": span.error,
         }
@@ -134,7 +134,13 @@ def _step(
     elif attempt is None or (ended and attempt.failure):
         return []
     else:
-        parent = place.leg_id(place.leg_at(attempt.seq))
+        began = (
+            step.planned_seq if step.kind == "summary" else attempt.seq
+        )  # it can outlive its run
+        parent: int | None = place.leg_id(place.leg_at(began))
+        if not step.run:
+            first = step.attempts[0]
+            parent = None if attempt is first else place.attempt_id(step, first)
         end = _last_heard(place, step, attempt) or record.at
         span = Span("", place.attempt_id(step, attempt), parent, attempt.started_at, end)
 
