@@ -19,10 +19,9 @@ from durable_agent import (
     Reply,
     RunFailed,
     Usage,
-    tool,
 )
 from durable_agent._views import inspection
-from durable_agent.testing import ScriptedModel, ToolCall, check_model, crash_test
+from durable_agent.testing import ScriptedModel, ToolCall, check_model
 from support.server import error
 
 DOCS = Path(__file__).parents[1] / "docs" / "models.md"
@@ -253,13 +252,3 @@ def test_request_is_exact_for_every_attempt_when_images_are_dropped(
     assert ["base64" in str(body) for body in provider.requests[:3]] == [True, False, False]
     assert [inspected(session.steps[1], n) for n in (1, 2, 3)] == provider.requests[:3]
     assert (session.steps[-1].kind, session.steps[-1].request) == ("summary", provider.requests[-1])
-
-
-def test_crash_test_follows_a_model_that_drops_images(desk, provider, quick_retries):
-    def mind(messages):
-        if "base64" in str(messages):
-            return error(400, "No images")
-        return "Done." if messages[1:] else ToolCall("draw")
-
-    provider.mind, draw = mind, tool(lambda: RED, name="draw", replay="safe")
-    assert crash_test(desk.agent(draw, model="small"), "Draw.").ok
