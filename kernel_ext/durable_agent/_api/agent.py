@@ -39,7 +39,8 @@ class Agent(Launcher):
         model: A model, or the name of one, which stands for `OpenAIModel(name)`. Of a list, the
             next takes over while one is down, gone or out of quota.
         instructions: The system prompt.
-        tools: Functions made with `@tool`. A bare function counts as an unsafe tool.
+        tools: Functions made with `@tool`, `MCPTools`, `Skills` and `LazyTools`. A bare function
+            counts as an unsafe tool.
         output_type: A type that pydantic can check. The answer is text by default.
         max_turns: A run pauses after this many model calls.
         journal: A `Journal` or a path. By default, the notebook's own.
@@ -150,7 +151,7 @@ class Agent(Launcher):
         models = self.model if isinstance(self.model, tuple) else (self.model,)
         known, offered = self._cached, ([model.spec for model in models], self._toolkit.current())
         if known is None or offered != self._offered:
-            (first, *others), (tools, told) = offered
+            (first, *others), (tools, told, unlisted) = offered
             spec = AgentSpec(
                 name=self.name,
                 model=first,
@@ -161,7 +162,7 @@ class Agent(Launcher):
                 output_schema=self._output.json_schema() if self._output else None,
                 **{limit: getattr(self, limit) for limit in _LIMITS},
             )
-            by_name = {tool.spec.name: tool for tool in tools}
+            by_name = {tool.spec.name: tool for tool in (*tools, *unlisted)}
             known = self._cached = Definition(
                 spec, models[0], by_name, self._output, None, models[1:], self._hooks
             )
@@ -224,6 +225,7 @@ class Agent(Launcher):
         rewinds: bool = False,
     ) -> Run:
         text, items = self._request(given)
+        self._toolkit.prepare()
         return self._launch(text, items, session, request_id, fresh, magic=magic, rewinds=rewinds)
 
     def _request(self, item: Any) -> tuple[str, list[dict[str, Json]]]:
@@ -251,6 +253,7 @@ class Agent(Launcher):
             on_change: What to do with answers from before the agent was changed: "rerun" them
                 or "keep" them. By default they raise `AgentChanged`.
         """
+        self._toolkit.prepare()
         return self._map(prompts, name, concurrency, cost_budget, on_change)
 
     def __repr__(self) -> str:

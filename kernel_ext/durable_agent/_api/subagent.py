@@ -42,7 +42,7 @@ class Subagent(FunctionTool[..., Any]):
     def globals_used(self) -> Globals:
         agents, found = [self._agent], Globals()
         for agent in agents:
-            for tool in agent._toolkit.current()[0]:
+            for tool in agent._toolkit.functions():
                 if isinstance(tool, Subagent):
                     agents += [tool._agent] * (tool._agent not in agents)
                     continue

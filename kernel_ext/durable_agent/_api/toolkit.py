@@ -1,33 +1,162 @@
 """What an agent was given as `tools=`, and the tools that this comes to now."""
 
-from collections.abc import Iterable
-from typing import Any
+import itertools
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
+from .._core.data import digest
 from .._core.errors import InvalidInput
+from .._runtime.engine import engines
 from .._tools.function import FunctionTool
 from .._tools.interface import Tool
 from .._tools.task import Task
 from . import host
 from .launcher import Launcher
 
+LONGEST_NAME = 64
+
+
+class Offer(NamedTuple):
+    tools: tuple[Tool, ...]
+    instructions: str = ""
+    unlisted: tuple[Tool, ...] = ()
+    """Tools that can be called, but are not in the model's list."""
+
+
+@runtime_checkable
+class Library(Protocol):
+    """Many things behind a few tools. Those of one kind share these tools."""
+
+    def _offer(self) -> Offer: ...
+
+    def _joined(self, other: Self) -> Self: ...
+
+
+class Listing(NamedTuple):
+    server: str
+    names: tuple[str, ...]
+    withdrawn: tuple[str, ...]
+    instructions: str
+    make: Callable[[str, str, str], Tool]
+    """Given the server's name for a tool, the model's, and the server's label in this agent."""
+
+
+@runtime_checkable
+class Server(Protocol):
+    """Tools that another program names, and may change."""
+
+    def _listing(self) -> Listing:
+        """The same object until the list changes. Raises `InvalidInput` while there is none."""
+
+    def _prepare(self) -> None:
+        """Try to get a listing, if there is none. This may block."""
+
 
 class Toolkit:
+    on_ready: Callable[[], object] = staticmethod(lambda: None)
+    """Called when a server first answers, since a run may have been waiting for that."""
+
     def __init__(self, agent: str, given: Iterable[Any]) -> None:
-        self.given = tuple(map(_as_tool, given))
-        names = [tool.spec.name for tool in self.given]
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        self.given = tuple(map(_checked, _flat(given)))
+        self._functions = [each for each in self.given if isinstance(each, FunctionTool)]
+        self._servers = [each for each in self.given if isinstance(each, Server)]
+        libraries: dict[type, Library] = {}
+        for each in (each for each in self.given if isinstance(each, Library)):
+            earlier = libraries.get(type(each))
+            libraries[type(each)] = earlier._joined(each) if earlier else each
+        self._fixed = [library._offer() for library in libraries.values()]
+        tools = [*self._functions, *(t for o in self._fixed for t in (*o.tools, *o.unlisted))]
+        self._taken = Counter(tool.spec.name for tool in tools)
+        if twice := next((name for name, count in self._taken.items() if count > 1), None):
             raise InvalidInput(
                 f"The agent {agent!r} has two tools named {twice!r}. "
                 "Remove one, or rename it with @tool(name=...)."
             )
+        self._names: dict[tuple[int, str], str] = {}
+        self._listings: list[Listing] = []
+        self._rest = _together(self._fixed)
+        self._lock = threading.Lock()
 
-    def current(self) -> tuple[list[Tool], str]:
-        """With what they add to the instructions. The commit loop asks, so this must be quick."""
+    def prepare(self) -> None:
+        """Before a prompt, on the caller's thread."""
+        for server in self._servers:
+            server._prepare()
+
+    def functions(self) -> list[Tool]:
         interactive = host.current().interactive
-        return [tool.latest() if interactive else tool for tool in self.given], ""
+        return [tool.latest() if interactive else tool for tool in self._functions]
+
+    def current(self) -> Offer:
+        """The commit loop asks, so this must be quick. A run waits while it raises."""
+        if self._servers:
+            with self._lock:
+                listings = [server._listing() for server in self._servers]
+                if listings != self._listings:
+                    self._rest = _together([*self._fixed, *self._named(listings)])
+                    self._listings = listings
+        rest = self._rest
+        return Offer((*self.functions(), *rest.tools), rest.instructions, rest.unlisted)
+
+    def _named(self, listings: list[Listing]) -> Iterator[Offer]:
+        """An approval goes by name, so a name once given never passes to another tool."""
+        wanted = Counter(legal(name) for listing in listings for name in listing.names)
+        labels: Counter[str] = Counter()
+        for index, listing in enumerate(listings):
+            label = _unused(re.sub(r"(?a)[^\w-]+", "_", listing.server)[:32], labels)
+            for name in (*listing.names, *listing.withdrawn):
+                if (index, name) not in self._names:
+                    clashes = wanted[legal(name)] > 1 or legal(name) in self._taken
+                    full = f"{label}_{name}" if clashes else name
+                    self._names[index, name] = _unused(full, self._taken)
+            listed, withdrawn = (
+                tuple(listing.make(name, self._names[index, name], label) for name in names)
+                for names in (listing.names, listing.withdrawn)
+            )
+            yield Offer(listed, listing.instructions, withdrawn)
 
 
-def _as_tool(given: Any) -> Tool:
+def announce_change() -> None:
+    for engine in engines():
+        engine.reconsider()
+    Toolkit.on_ready()
+
+
+def legal(name: str) -> str:
+    """A name that models take. The hash keeps `a.b` from `a_b`, whether or not both exist yet."""
+    plain = re.sub(r"(?a)[^\w-]", "_", name)
+    if plain == name and 0 < len(name) <= LONGEST_NAME:
+        return name
+    return f"{plain[: LONGEST_NAME - 7]}_{digest(name)[:6]}"
+
+
+def _unused(name: str, taken: Counter[str]) -> str:
+    names = map(legal, itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2))))
+    found = next(each for each in names if each not in taken)
+    taken[found] += 1
+    return found
+
+
+def _together(offers: list[Offer]) -> Offer:
+    return Offer(
+        tuple(tool for offer in offers for tool in offer.tools),
+        "\n\n".join(offer.instructions for offer in offers if offer.instructions),
+        tuple(tool for offer in offers for tool in offer.unlisted),
+    )
+
+
+def _flat(given: Iterable[Any]) -> Iterator[Any]:
+    for each in given:
+        yield from each if isinstance(each, list | tuple) else [each]
+
+
+def _checked(given: Any) -> Any:
+    return given if isinstance(given, Library | Server) else as_tool(given)
+
+
+def as_tool(given: Any, name: str | None = None) -> FunctionTool[..., Any]:
     if isinstance(given, Launcher) and given._kind == "agent":
         raise InvalidInput(f"To give {given.name!r} tasks, put its .as_tool() in tools=.")
     if isinstance(given, Launcher):
@@ -35,4 +164,4 @@ def _as_tool(given: Any) -> Tool:
     # A task is gated only when asked, which is no default for calls that a model makes up.
     if isinstance(given, Task):
         return given.as_tool()
-    return given if isinstance(given, FunctionTool) else FunctionTool(given)
+    return given if isinstance(given, FunctionTool) else FunctionTool(given, name=name)

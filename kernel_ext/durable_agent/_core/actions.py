@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from .data import Json
 from .events import Event, Point
+from .messages import Call
 from .progress import Progress
 from .settings import AgentSpec, ToolSpec
 from .state import Line, Run, Step
@@ -71,6 +72,8 @@ class World(NamedTuple):
     """None until the workflow's function has caught up with its steps."""
     has_signal: Callable[[Step], bool]
     undoing: Undoing
+    unlisted: Callable[[Call], Call | None] = lambda call: None
+    """The real call, if this one is meant for a tool that is not in the model's list."""
 
 
 @dataclass(frozen=True, slots=True)

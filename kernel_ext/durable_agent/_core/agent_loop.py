@@ -69,6 +69,8 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
     if reply.calls:
         # A tool that was offered and is not defined now is waited for. Any other is made up.
         known = agent.tools | (run.configured.agent.tools if run.configured else {})
+        # The step is the real tool's, so gates, hooks and recovery never see a go-between.
+        calls = [(real or call, real) for call in reply.calls for real in [world.unlisted(call)]]
         return [
             e.StepPlanned(
                 step=len(line.steps) + 1 + index,
@@ -77,9 +79,9 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
                 name=call.name,
                 input=call.arguments if call.raw is None else call.raw,
                 run=run.id,
-                problem=_problem(call, reply, list(known)),
+                problem=_problem(call, reply, [call.name] if real else list(known)),
             )
-            for index, call in enumerate(reply.calls)
+            for index, (call, real) in enumerate(calls)
         ]
 
     if any(steer.kind == "steer" for steer in run.steers.values()):

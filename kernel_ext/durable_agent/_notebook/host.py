@@ -10,6 +10,7 @@ from typing import Any
 from .._api.batch import Batch
 from .._api.run import Run
 from .._api.session import Session
+from .._api.toolkit import Toolkit
 from .._core.errors import DurableAgentError
 from .._core.matching import Asker, Cell, Click
 from .._runtime import capture
@@ -39,6 +40,7 @@ class KernelHost:
         """Those that the running cell has started or waited for."""
         self._resumer = restarts.Resumer(cells, self.place, self._page)
         self._page.comeback.on_release = self._resumer.when_idle
+        Toolkit.on_ready = lambda: None if cells.running else self._resumer.when_idle()
         self._defined = registry.clock
         registry.is_kept = self._has_variable_for
         cells.on_start, cells.on_end = self._cell_started, self._cell_ended

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from .._core.actions import Misfit
 from .._core.data import Json
+from .._core.messages import Call
 from .._core.settings import AgentSpec
 from .._models.interface import Model
 from .._tools.global_names import Globals, globals_used
@@ -53,6 +54,11 @@ class Definition:
     def _globals_used(self) -> list[Globals]:
         own = [globals_used(self.program.source)] if self.program else []
         return own + [tool.globals_used() for tool in self.tools.values()]
+
+    def unlisted(self, call: Call) -> Call | None:
+        route = getattr(self.tools.get(call.name), "route", None)
+        real: Call = route(call) if route else call
+        return real if real.name in self.tools and real.name not in self.spec.tools else None
 
     def read_answer(self, text: str) -> Json | Misfit:
         if self.output is None:

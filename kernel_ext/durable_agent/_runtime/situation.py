@@ -44,6 +44,7 @@ class Situation:
             progress=self._progress,
             has_signal=functools.partial(mailbox.has_signal, ledger, line, run),
             undoing=self,
+            unlisted=agent.unlisted if agent else lambda call: None,
         )
 
     def tool(self, step: Step) -> Tool | None:

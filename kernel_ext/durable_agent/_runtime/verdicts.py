@@ -13,6 +13,8 @@ from .._core.state import Step
 from .._tools.interface import BadArguments, Tool
 from .._tools.values import explain, to_data
 
+_STALE = object()
+
 
 @dataclass
 class _Case:
@@ -50,6 +52,9 @@ class Verdicts:
         if self._case(session, step, tool):
             return False
         case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
+        if load := getattr(tool, "pending_import", None):
+            _threads.spawn(lambda: self._import(session, case, load))
+            return False
         try:
             checked = tool.check(step.input)
         except BadArguments as error:
@@ -71,6 +76,15 @@ class Verdicts:
         # Either may be slow, or may look things up in the journal.
         _threads.spawn(ask)
         return False
+
+    def _import(self, session: str, case: _Case, load: Callable[[], object]) -> None:
+        """A lazy tool has no schema or policy until then. The call is examined anew after it."""
+        try:
+            load()
+            case.arguments = _STALE
+        except BadArguments as error:
+            case.verdict = Verdict(invalid=str(error))
+        self._on_ready(session)
 
 
 def _preview(tool: Tool, arguments: dict[str, Any]) -> dict[str, Json] | None:

@@ -14,7 +14,7 @@ from .syntax import describe, dotted, magic, root, statements
 _BUILDERS = re.compile(
     r"""
     (durable_agent\.(testing\.)?)?(Agent|OpenAIModel|ScriptedModel|ToolCall|Journal|tool)
-    | (durable_agent\.)?(task|workflow)
+    | (durable_agent\.)?(task|workflow|Skills|LazyTools)
     | durable_agent\.tools\.(read_files|write_files|shell)
     | bool|bytes|dict|enumerate|float|frozenset|int|isinstance|len|list|max|min|object|print|range
     | repr|round|set|sorted|str|sum|super|tuple|zip|classmethod|property|staticmethod
