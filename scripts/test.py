@@ -26,8 +26,13 @@ def built_files() -> dict[str, bytes]:
     return {str(path.relative_to(ROOT)): path.read_bytes() for path in files}
 
 
-def npm(*arguments: str) -> None:
-    run(shutil.which("npm") or "", "--no-update-notifier", *arguments, cwd=ROOT / "labextension")
+def npm(*arguments: str, folder: str = "labextension") -> None:
+    run(shutil.which("npm") or "", "--no-update-notifier", *arguments, cwd=ROOT / folder)
+
+
+def install_reference_servers() -> None:
+    if shutil.which("npm"):
+        npm("ci", "--no-audit", "--no-fund", "--ignore-scripts", folder="tests/reference_servers")
 
 
 def lint_front_end() -> None:
@@ -60,12 +65,14 @@ def main(arguments: list[str]) -> None:
     else:
         beside = ThreadPoolExecutor()
         front_end = beside.submit(lint_front_end)
+        servers = beside.submit(install_reference_servers)
         prepare("dev")
         peers = beside.submit(run, PYTHON, "-m", "benchmarks.bench")
         check_python()
         front_end.result()
         check_build()
         peers.result()
+        servers.result()
         if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
             run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
     workers = str(min(usable_cores() + 1, 8))  # one more, since tests often wait
