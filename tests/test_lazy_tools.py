@@ -47,6 +47,10 @@ def pay(amount: int, basket: Basket) -> str:
 
 def bare() -> str:
     return act("bare")
+
+@tool(needs_approval=False, undo=lambda result: act("unbook"))
+def book() -> str:
+    return act("book")
 '''
 PATHS = ["lazy_shop.orders:look", "lazy_shop:pay", "lazy_shop.orders:bare"]
 
@@ -186,7 +190,7 @@ def test_a_crash_test_sees_the_real_tools():
     agent = caller([LazyTools(PATHS)], through("pay", amount=1))
     report = crash_test(agent, "go")
     assert report.ok
-    assert "pay" in str(report)
+    assert any(point.kind == "call" and "pay" in point.what for point in report.points)
 
 
 @pytest.mark.slow
@@ -205,3 +209,26 @@ def test_after_a_kill_only_the_safe_one_runs_again(world):
     run_script(script, status=-9)
     assert run_script(script) == ["done interrupted"]
     assert world.effects == ["look 1", "look 1", "pay 1"]
+
+
+@pytest.mark.slow
+def test_a_new_process_imports_what_a_subagent_or_a_rollback_needs(world):
+    Path("lazy_team.py").write_text(
+        "from durable_agent import Agent\n"
+        "from durable_agent.testing import ScriptedModel, ToolCall\n"
+        "from lazy_shop.orders import bare, look\n"
+        "script = [ToolCall('look', {'order': 1}), 'seen']\n"
+        "helper = Agent('helper', model=ScriptedModel(script), tools=[look]).as_tool()"
+    )
+    script = """
+        from durable_agent import LazyTools
+        from durable_agent.testing import ScriptedModel, ToolCall
+        model = ScriptedModel([ToolCall("book"), ToolCall("helper", {"prompt": "go"}), "done"])
+        tools = LazyTools("lazy_shop.orders:book", "lazy_team:helper")
+        run = Agent("a", model=model, tools=[tools]).run("go", request_id="1")
+    """
+    world.die_in("look 1")
+    run_script(script, status=-9)
+    assert run_script(script + "    print(run.status)") == ["done"]
+    run_script(script + "    run.rollback()")
+    assert world.effects == ["book", "look 1", "look 1", "unbook"]

@@ -153,12 +153,13 @@ def test_an_approval_stays_with_its_server_when_another_takes_the_name(connect):
 def test_a_server_killed_in_mid_call_gives_interrupted_and_is_started_again(connect, world):
     world.hold("pay")
     tools = connect(plain("pay", "look"), needs_approval=False)
-    run = caller([tools], ("pay", {"progress": "card charged"}), "look", "pay").start("go")
+    pay = ("pay", {"progress": "card charged"})
+    run = caller([tools], pay, "look", pay).start("go")
     world.reached("pay")
     os.kill(pids()[0], signal.SIGKILL)
     until(lambda: run.pending)
     assert [step.status for step in calls_of(run)] == ["interrupted", "done", "waiting"]
-    told = [m["content"] for m in run.session.messages if m["role"] == "tool"][0]
+    told = next(m["content"] for m in run.session.messages if m["role"] == "tool")
     assert "may have run" in told
     assert "1/2 card charged" in told
     assert world.effects == ["pay", "look"]

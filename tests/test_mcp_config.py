@@ -83,9 +83,24 @@ def test_a_bad_file_is_refused_with_the_place(text, said):
         read(text)
 
 
+def test_masking_finds_the_key_in_a_value_and_spares_ordinary_words():
+    env = {
+        "DB": "pg://me:postgres@host/x",
+        "USE_AUTH": "false",
+        "LEVEL": "debug",
+        "DIR": str(Path.cwd()),
+    }
+    (found,) = read(json.dumps({"a": {"command": sys.executable, "env": env}})).values()
+    spared = f"postgresql false {Path.cwd()}"
+    assert found.secrets.in_result({"postgres": f"{spared} debug"}) == {
+        "[redacted]": f"{spared} debug"
+    }
+    assert found.secrets.in_error(f"{spared} debug") == f"{spared} [redacted]"
+
+
 def test_servers_are_chosen_by_name():
     assert [*read(SERVERS, "web")] == ["web"]
-    with pytest.raises(InvalidInput, match="no server 'wbe'. It has 'files', 'web', 'off'"):
+    with pytest.raises(InvalidInput, match=r"no server 'wbe'\. It has 'files', 'web', 'off'"):
         read(SERVERS, "wbe")
     with pytest.raises(InvalidInput, match="line 5, is not Unicode"):
         read(SERVERS, encoding="cp1252")

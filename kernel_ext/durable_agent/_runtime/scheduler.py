@@ -79,8 +79,12 @@ class Scheduler:
     def wake(self, session: str) -> None:
         self._dirty[session] = None
 
-    def _wake_soon(self, session: str) -> None:
-        self._engine.loop.post(lambda: self.wake(session))
+    def _wake_soon(self, session: str, first: Callable[[], None] = lambda: None) -> None:
+        def wake() -> None:
+            first()
+            self.wake(session)
+
+        self._engine.loop.post(wake)
 
     def wake_all(self) -> None:
         self._dirty |= dict.fromkeys(s for s in self._ledger.catalog.sessions if s in self.driven)

@@ -52,7 +52,8 @@ class Situation:
         if self.agent is None or rollback.is_of_a_child(step):
             return None
         if step.kind == "undo":
-            effect = self.tool(self.line.step(step.parent or 0))
+            effect = self.tool(made := self.line.step(step.parent or 0))
+            self._scheduler.verdicts.imports(self.line.id, made, effect)
             return effect.undo.latest() if effect and effect.undo else None
         if step.kind == "task" and (program := self.agent.program):
             bound = self._scheduler.replays.bound(self.line, self.run, step.key)
@@ -67,6 +68,7 @@ class Situation:
             bound = self._scheduler.replays.bound(self.line, self.run, step.key)
             return registry.current(bound) if bound else None
         tool = self.tool(step)
+        self._scheduler.verdicts.imports(self.line.id, step, tool)
         return tool.delegate if tool else None
 
     def verdict(self, step: Step) -> Verdict | None:

@@ -13,8 +13,6 @@ from .._core.state import Step
 from .._tools.interface import BadArguments, Tool
 from .._tools.values import explain, to_data
 
-_STALE = object()
-
 
 @dataclass
 class _Case:
@@ -26,7 +24,8 @@ class _Case:
 class Verdicts:
     """Nothing here is stored: a gate is, once it opens, and a call let through has its intent."""
 
-    def __init__(self, on_ready: Callable[[str], None], consulting: Callable[[str], bool]) -> None:
+    def __init__(self, on_ready: Callable[..., None], consulting: Callable[[str], bool]) -> None:
+        """`on_ready` takes a session to wake, and perhaps a job for the commit loop to do first."""
         self._consulting = consulting
         self._cases: dict[str, dict[str, _Case]] = {}
         self._on_ready = on_ready
@@ -49,12 +48,9 @@ class Verdicts:
 
     def examine(self, session: str, step: Step, tool: Tool) -> bool:
         """Returns whether the verdict is in already."""
-        if self._case(session, step, tool):
+        if self._case(session, step, tool) or self.imports(session, step, tool):
             return False
         case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
-        if load := getattr(tool, "pending_import", None):
-            _threads.spawn(lambda: self._import(session, case, load))
-            return False
         try:
             checked = tool.check(step.input)
         except BadArguments as error:
@@ -77,14 +73,26 @@ class Verdicts:
         _threads.spawn(ask)
         return False
 
-    def _import(self, session: str, case: _Case, load: Callable[[], object]) -> None:
-        """A lazy tool has no schema or policy until then. The call is examined anew after it."""
-        try:
-            load()
-            case.arguments = _STALE
-        except BadArguments as error:
-            case.verdict = Verdict(invalid=str(error))
-        self._on_ready(session)
+    def imports(self, session: str, step: Step, tool: Tool | None) -> bool:
+        """Whether it is a lazy tool that has no schema or policy yet. If so, it gets them."""
+        load = getattr(tool, "pending_import", None)
+        if tool is None or load is None or self._case(session, step, tool):
+            return load is not None
+        case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
+
+        def make_way() -> None:
+            if case.verdict is None and self._cases.get(session, {}).get(step.id) is case:
+                del self._cases[session][step.id]
+
+        def fetch() -> None:
+            try:
+                load()
+            except BadArguments as error:
+                case.verdict = Verdict(invalid=str(error))
+            self._on_ready(session, make_way)
+
+        _threads.spawn(fetch)
+        return True
 
 
 def _preview(tool: Tool, arguments: dict[str, Any]) -> dict[str, Json] | None:

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from .._core.data import Json, digest
 from .._core.errors import InvalidInput
-from .._core.redaction import MASK, keep_secret
+from .._core.redaction import MASK, SHORTEST, keep_secret, without_passwords
 from .folder import folder_path
 from .secrecy import is_secret_name
 
@@ -24,6 +24,7 @@ Command = str | Sequence[str | os.PathLike[str]]
 
 _ORDINARY = re.compile(r".{0,7}|[a-z]{1,12}|https?://[\w.-]+(:\d+)?/?", re.DOTALL)
 """Such as `8080`, `production` or a site's address. Masking them would damage results."""
+_CREDENTIAL = re.compile(r"(?i)^(?:bearer|basic|token) +(\S+)$|://[^\s/:@]*:([^\s/]+)@")
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,10 +55,10 @@ class Secrets:
     def __init__(self, named: Iterable[tuple[str, str]]) -> None:
         everywhere, in_errors = set[str](), set[str]()
         for name, value in named:
-            is_key = is_secret_name(name)
-            parts = {value, *re.findall(r"(?i)^(?:bearer|basic|token) +(\S+)$", value)}
-            for part in parts:
-                if len(part) < 4 or (Path(part).is_absolute() and os.path.lexists(part)):
+            inner = [part for found in _CREDENTIAL.findall(value) for part in found]
+            for part, is_key in {value: is_secret_name(name), **dict.fromkeys(inner, True)}.items():
+                is_place = Path(part).is_absolute() and os.path.lexists(part)
+                if len(part) < 4 or is_place or part.lower() in ("true", "false"):
                     continue
                 spellings = {part, repr(part)[1:-1], json.dumps(part)[1:-1]}
                 in_errors |= spellings
@@ -66,7 +67,7 @@ class Secrets:
         self._results, self._errors = _any_of(everywhere), _any_of(in_errors)
 
     def in_error(self, text: str) -> str:
-        return self._errors.sub(MASK, text)
+        return without_passwords(self._errors.sub(MASK, text))
 
     def in_result(self, value: Json) -> Any:
         if isinstance(value, dict):
@@ -77,7 +78,12 @@ class Secrets:
 
 
 def _any_of(texts: set[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+    """A short one counts only as a whole word: the password `postgres` is not in `postgresql`."""
+    forms = [
+        re.escape(text) if len(text) >= SHORTEST else rf"(?<!\w){re.escape(text)}(?!\w)"
+        for text in sorted(texts, key=len, reverse=True)
+    ]
+    return re.compile("|".join(forms) or "(?!)")
 
 
 def address_of(
