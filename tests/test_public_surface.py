@@ -10,28 +10,30 @@ import durable_agent
 from durable_agent import testing, tools, workflows
 
 MEMBERS = {
+    "MCPTools": "close from_config names",
     "Agent": "as_tool map name run start",
     "Workflow": "map max_steps name run start",
     "Batch": "cancel df name pause resume retry_failed runs usage wait",
     "Run": "cancel output pause pending reason resume rollback session status steps stream usage "
     "wait",
-    "Step": "attempts child code ended_at error id input kind name number output session "
+    "Step": "attempts child code ended_at error id input kind name number output request rerun session "
     "started_at status",
-    "Session": "allow allowed approve approve_all archive compact deny document edit events fork "
+    "Session": "allow allowed approve approve_all archive compact deny document edit events export fork "
     "messages name parent queued reset resolve resume revoke runs search signal steer steps usage",
-    "Journal": "close document edit path purge resume search session sessions sql",
+    "Journal": "close document edit load path purge resume search session sessions sql",
 }
 ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"
-ERRORS += " JournalDamaged AgentChanged FatalError TaskFailed"
+ERRORS += " JournalDamaged AgentChanged FatalError TaskFailed Block ModelError"
 OTHERS = "Context Document DurableAgentError OpenAIModel Timeline UNCHANGED tool"
-OTHERS += " sleep task wait_for workflow"
+OTHERS += " sleep task wait_for workflow HookEvent LazyTools Skills hook instrument service"
+OTHERS += " Call Model ModelSpec Reply Request Usage"
 
 
 def test_exports():
     assert set(durable_agent.__all__) == {*MEMBERS, *ERRORS.split(), *OTHERS.split()}
     assert all(inspect.getdoc(getattr(durable_agent, name)) for name in durable_agent.__all__)
     assert workflows.__all__ == ["carry_on", "now", "random", "uuid"]
-    assert testing.__all__ == ["ScriptedModel", "ToolCall", "crash_test"]
+    assert testing.__all__ == ["ScriptedModel", "ToolCall", "check_model", "crash_test", "replay"]
     assert " ".join(tools.__all__) == (
         "describe_variable list_variables query_frames read_files run_python search_history "
         "shell write_files"

@@ -86,6 +86,10 @@ FIRST = """
     booked.session.signal("extend", 1)
     booked.wait().rollback()
     trip.map({"waits": 3, "bad": None}).wait()
+    from durable_agent import OpenAIModel, hook
+    gone = OpenAIModel("gone", base_url=os.environ["OPENAI_BASE_URL"] + "/nowhere")
+    shout = hook("run_end")(lambda event: event.output.upper())
+    Agent("hooked", model=[gone, "test-model"], hooks=[shout]).run("hi", session="hooked")
     # As an edit of its cell would.
     from durable_agent._runtime import lines
     engine, old = journal._engine, support.run("before the edit", session="edited").session

@@ -64,7 +64,8 @@ class AgentSpec(Frozen):
 
     def changed(self, **fields: object) -> "AgentSpec":
         """Unlike `model_copy`, this leaves the cached properties behind."""
-        return AgentSpec(**{name: getattr(self, name) for name in AgentSpec.model_fields} | fields)
+        own = {name: getattr(self, name) for name in AgentSpec.model_fields}
+        return AgentSpec.model_validate(own | fields)
 
     @cached_property
     def size(self) -> int:

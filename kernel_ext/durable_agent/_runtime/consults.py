@@ -152,7 +152,8 @@ def _decide(
     try:
         if request:
             event = dataclasses.replace(event, messages=rewrites.as_chat(request))
-        first = value = getattr(event, field) if field else None
+        value: Any = getattr(event, field) if field else None
+        first = value
         for hook in hooks:
             name = getattr(hook, "__qualname__", name)
             given = copy.deepcopy(dataclasses.replace(event, **{field: value} if field else {}))
@@ -188,7 +189,7 @@ def _call(hook: Callable[[HookEvent], Any], event: HookEvent, only_told: bool) -
 def _as_data(event: HookEvent, before: Json, value: object) -> Json:
     if event.point == "after_model" and not isinstance(value, dict):
         return to_reply(value).to_json()
-    data = decode(encode([to_data(value)]))[0] if event.point != "before_model" else value
+    data: Json = decode(encode([to_data(value)]))[0] if event.point != "before_model" else value
     if event.point == "after_model":
         Reply.model_validate(data)
         return {"text": "", "calls": []} | data

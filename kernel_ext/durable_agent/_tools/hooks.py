@@ -45,7 +45,7 @@ class HookEvent:
 
 def hook(*points: str) -> Callable[[F], F]:
     """Mark a function for `hooks=`, to be called at these points with a `HookEvent`."""
-    if unknown := [point for point in points if point not in POINTS] or ([None] * (not points)):
+    if unknown := [point for point in points or [""] if point not in POINTS]:
         raise InvalidInput(
             f'Name a point, as in @hook("before_tool"), and not {unknown[0]!r}. '
             f"The points are: {listing(POINTS, 9)}."
