@@ -12,6 +12,7 @@ import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, MCPTools, tool
 from durable_agent._api import host
+from durable_agent.testing import ScriptedModel, ToolCall
 from support.mcp_servers import caller, calls_of, has_ended, made, offered, pids, plain
 from support.programs import run_script, start_script
 from support.waiting import until
@@ -285,7 +286,9 @@ def test_a_server_ends_when_it_is_closed_or_nothing_can_call_it():
     until(lambda: has_ended(pids()[2]))
 
 
-def test_running_a_cell_again_restarts_its_server_once_its_calls_end(connect, world, monkeypatch):
+def test_running_a_cell_again_restarts_its_server_once_its_calls_end(
+    connect, world, monkeypatch, caplog
+):
     monkeypatch.setattr(host.current(), "interactive", True)
     world.hold("pay")
     old = connect(plain("pay"), needs_approval=False)
@@ -299,6 +302,20 @@ def test_running_a_cell_again_restarts_its_server_once_its_calls_end(connect, wo
     assert [step.status for step in calls_of(run.wait())] == ["done", "done"]
     until(lambda: has_ended(pids()[0]))
     assert len(pids()) == 2
+    Path("down").touch()
+    monkeypatch.setattr(host.current(), "execution", 2)
+    connect(plain("pay"))
+    assert "cannot log in" in caplog.text
+
+
+def test_calls_of_one_reply_run_side_by_side(connect, world):
+    world.hold("slow")
+    tools = connect(plain("slow", "quick"), needs_approval=False)
+    model = ScriptedModel([[ToolCall("slow"), ToolCall("quick")], "done"])
+    run = Agent("a", model=model, tools=[tools]).start("go")
+    until(lambda: [step.status for step in calls_of(run)] == ["running", "done"])
+    world.release("slow")
+    assert [step.output for step in calls_of(run.wait())] == ["plain did slow", "plain did quick"]
 
 
 def test_after_a_kill_the_server_is_gone_and_the_run_waits_for_a_new_one(world):

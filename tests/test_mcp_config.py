@@ -13,7 +13,7 @@ URL = "http://127.0.0.1:9/mcp"
 SERVERS = """{
     // Ours.
     "files": {
-      "command": "${PROGRAM}",  /* from the environment, */
+      "command": " ${PROGRAM} ",  /* from the environment, */
       "args": ["--port", 80, "${workspaceFolder}/dätä", "a,]//b",],
       "env": {"KEY": "${env:SHOP_KEY}", "LEVEL": "${UNSET:-info}", "DEBUG": true},
     },

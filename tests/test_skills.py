@@ -73,6 +73,7 @@ def test_encodings_and_line_ends_read_the_same(encoding, ending):
     [
         ("description: Use when: it's late,\n  or lost", "folder: Use when: it's late, or lost"),
         ("name: no\ndescription: >\n  Two\n  lines", "no: Two lines"),
+        ("name:\xa0web\ndescription:\xa0Pasted", "web: Pasted"),
         ('Name: 2024\nDescription: "Quoted: yes"', "2024: Quoted: yes"),
     ],
 )

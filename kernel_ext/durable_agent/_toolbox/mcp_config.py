@@ -126,6 +126,7 @@ def _address(entry: dict[str, Any], home: Path) -> Address:
     command, arguments = fill(entry.get("command") or None), fill(entry.get("args") or [])
     if not isinstance(arguments, list):
         raise InvalidInput('"args" is a list, such as ["-y", "some-server"].')
+    command = command.strip() if isinstance(command, str) else command
     if command and arguments:
         command = [*(command if isinstance(command, list) else [command]), *arguments]
     url = fill(next((entry[key] for key in _URLS if entry.get(key)), None))

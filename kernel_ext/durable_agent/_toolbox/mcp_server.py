@@ -72,7 +72,7 @@ class Server:
             raise
         return link
 
-    async def start(self, *, afresh: bool = False) -> None:
+    async def start(self, *, afresh: bool = False) -> bool:
         """Try once now. While it has never answered, go on trying, since a run may be waiting."""
         if afresh and self._links:
             self._links[-1].retire()
@@ -81,6 +81,8 @@ class Server:
         except Unreachable:
             if self.known is None and self._knocking is None:
                 self._knocking = asyncio.create_task(self._knock())
+            return False
+        return True
 
     async def _knock(self) -> None:
         delay = 0.25
@@ -94,7 +96,9 @@ class Server:
         delay = 0.0
         while True:
             with contextlib.suppress(Unreachable):
-                if await (link := await self._link()).is_alive():
+                earlier, link = [*self._links], await self._link()
+                # A new link is not asked, so a server that refuses pings can still be called.
+                if await link.is_alive() if link in earlier else not link.retired:
                     break
             if delay and time.monotonic() > deadline:
                 raise Unreachable(f"The call was not sent: the MCP server is down. {self.trouble}")
@@ -132,7 +136,7 @@ _leases: weakref.WeakValueDictionary[Address, Lease] = weakref.WeakValueDictiona
 _inherited: list[object] = []
 
 
-def start(address: Address, patience: float) -> tuple[Lease, Future[None]]:
+def start(address: Address, patience: float) -> tuple[Lease, Future[bool]]:
     """In a notebook, running the cell again restarts its server, rather than add another."""
     here = host.current()
     lease = _leases.get(address) if here.interactive else None

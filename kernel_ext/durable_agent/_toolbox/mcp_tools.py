@@ -146,7 +146,7 @@ class MCPTools:
             each._await(started)
         return [*made.values()]
 
-    def _start(self, address: Address, options: _Options) -> Future[None]:
+    def _start(self, address: Address, options: _Options) -> Future[bool]:
         if importlib.util.find_spec("mcp") is None:
             raise InvalidInput("MCPTools needs the MCP SDK: pip install 'durable-agent[mcp]'")
         from . import mcp_server
@@ -157,15 +157,15 @@ class MCPTools:
         self._server = self._lease.server
         return started
 
-    def _await(self, started: Future[None]) -> None:
+    def _await(self, started: Future[bool]) -> None:
         try:
-            started.result()
+            connected = started.result()
         except KeyboardInterrupt:
             from .mcp_server import on_loop
 
             on_loop(self._server.stop(at_once=False))
             raise
-        if (known := self._server.known) is None:
+        if not (connected and (known := self._server.known)):
             _log.warning("%s", self._absent())
             return
         options, gated = self._options, self._options.needs_approval

@@ -174,6 +174,7 @@ def _read(file: Path) -> Skill:
     import yaml
 
     front, _, first = _split(file)
+    front = front.replace("\xa0", " ")  # as pasted from a web page
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # all is text: `name: no` is not False
     try:
         try:
