@@ -32,6 +32,10 @@ if _typing.TYPE_CHECKING:
         RunFailed,
         TaskFailed,
     )
+    from ._core.messages import Call, Reply
+    from ._core.settings import ModelSpec
+    from ._core.usage import Usage
+    from ._models.interface import Model, ModelError, Request
     from ._models.openai_chat import OpenAIModel
     from ._notebook.widget import Timeline
     from ._toolbox.lazy import LazyTools
@@ -43,6 +47,7 @@ if _typing.TYPE_CHECKING:
     from ._tools.hooks import Block, HookEvent, hook
     from ._tools.services import service
     from ._tools.task import task
+    from ._tracing.switch import instrument
 
 __all__ = [
     "UNCHANGED",
@@ -50,6 +55,7 @@ __all__ = [
     "AgentChanged",
     "Batch",
     "Block",
+    "Call",
     "Context",
     "Document",
     "DocumentError",
@@ -63,9 +69,14 @@ __all__ = [
     "JournalError",
     "LazyTools",
     "MCPTools",
+    "Model",
+    "ModelError",
+    "ModelSpec",
     "NotFinished",
     "NotFound",
     "OpenAIModel",
+    "Reply",
+    "Request",
     "Run",
     "RunFailed",
     "Session",
@@ -73,8 +84,10 @@ __all__ = [
     "Step",
     "TaskFailed",
     "Timeline",
+    "Usage",
     "Workflow",
     "hook",
+    "instrument",
     "service",
     "sleep",
     "task",
@@ -96,12 +109,20 @@ _HOMES = {
     "Skills": "_toolbox.skills",
     "Journal": "_api.journal",
     "OpenAIModel": "_models.openai_chat",
+    "Call": "_core.messages",
+    "Model": "_models.interface",
+    "ModelError": "_models.interface",
+    "ModelSpec": "_core.settings",
+    "Reply": "_core.messages",
+    "Request": "_models.interface",
+    "Usage": "_core.usage",
     "Run": "_api.run",
     "Session": "_api.session",
     "Step": "_api.step",
     "Timeline": "_notebook.widget",
     "Workflow": "_api.workflow",
     "hook": "_tools.hooks",
+    "instrument": "_tracing.switch",
     "service": "_tools.services",
     "sleep": "_api.waits",
     "task": "_tools.task",

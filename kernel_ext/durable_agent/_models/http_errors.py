@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from .._core.data import Json, shorten
-from .._core.redaction import redact
+from .._core.redaction import MASK, redact
 from .._core.settings import ModelSpec
 from .interface import ModelError
 
@@ -18,6 +18,8 @@ THEN = "then run the cell again or call resume()."
 _OUT_OF_MONEY = {"insufficient_quota", "billing_hard_limit_reached", "billing_not_active"}
 _NO_MODEL = {"model_not_found", "model_decommissioned", "DeploymentNotFound"}
 _PASSING = {"server_error", "overloaded_error", "api_error", "unavailable_error", "timeout"}
+# A client fetches these by itself, as Azure's does, so we never hold them to know them by.
+_WEB_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]*")
 _TOO_LONG = re.compile(
     r"(?i)context[ _](length|size|window)|(prompt|input) (is )?too long|too many (input )?tokens"
     r"|input token count|maximum (prompt|model) length|request (entity )?too large"
@@ -48,13 +50,16 @@ def refusal(
     if kinds & _NO_MODEL or (error and "model" in said.lower() and status == 404):
         return ModelError(f"{what}Set model= to a name other than {model.name!r}, {THEN}", "gone")
     if status in (404, 405, 501) or status < 400:
+        if model.provider != "openai":
+            what += 'If it has no Responses API, leave api="responses" out. '
         return ModelError(f"{what}{SET_ADDRESS}, and check model={model.name!r}, {THEN}", "fatal")
     return ModelError(f"{what}Check model={model.name!r} and its options, {THEN}", "fatal")
 
 
 def not_a_completion(model: ModelSpec, content_type: str, body: str) -> ModelError:
+    wanted = "a chat completion" if model.provider == "openai" else "a Responses API object"
     return ModelError(
-        f"{model.address} did not answer with a chat completion, but with "
+        f"{model.address} did not answer with {wanted}, but with "
         f"{content_type or 'something else'}: {_quote(body, 200)}\n{SET_ADDRESS}, {THEN}",
         "fatal",
     )
@@ -66,7 +71,7 @@ def garbled(model: ModelSpec, data: str) -> ModelError:
 
 def _quote(text: str, most: int) -> str:
     """Servers echo keys, and half a key would no longer be known for one."""
-    return shorten(redact(text), most)
+    return shorten(_WEB_TOKEN.sub(MASK, redact(text)), most)
 
 
 def _error_object(body: str) -> dict[str, Json]:

@@ -21,7 +21,7 @@ from .._core.errors import DocumentError, FatalError
 from .._core.events import Usage
 from .._core.redaction import settled, without_passwords
 from .._core.retries import Failure, Trouble
-from .._models.interface import Completion, Model, ModelError, Request
+from .._models.interface import Completion, Model, ModelError, Request, checked
 from .._tools import raised
 from .._tools.caller import current_caller
 from .._tools.context import Context
@@ -140,7 +140,8 @@ class Flight:
 
     def call_model(self, model: Model, request: Request) -> None:
         def end(completion: Completion) -> Success:
-            return Success(completion[0].to_json(), completion[1])
+            reply, usage = checked(completion)
+            return Success(reply.to_json(), usage)
 
         is_async = inspect.iscoroutinefunction(model.complete)
         self._call("models", is_async, lambda: model.complete(request, self._stream), end, _refused)
@@ -184,6 +185,11 @@ class Flight:
         end: Callable[[Any], Success | Failure],
         failure: Callable[[BaseException], Failure],
     ) -> None:
+        def start() -> Any:
+            for prelude in preludes:
+                prelude(self)
+            return begin()
+
         async def run_async(make: Callable[[], Awaitable[object]]) -> None:
             try:
                 result = end(await make())
@@ -195,7 +201,7 @@ class Flight:
 
         def run() -> None:
             try:
-                value = begin()
+                value = start()
                 if inspect.isawaitable(value):
                     return self._run_on(loop, run_async(lambda: value))  # in this context
                 result = end(value)
@@ -204,12 +210,15 @@ class Flight:
             return self.on_end(self, result)
 
         if is_async:
-            self._run_on(loop, run_async(begin))
+            self._run_on(loop, run_async(start))
         else:
             _threads.spawn(run)
 
 
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
+
+preludes: list[Callable[[Flight], None]] = []
+"""Each runs as a call begins, in the call's own context."""
 
 
 def _holding(stack: contextlib.ExitStack, awaitable: Awaitable[object]) -> Awaitable[object]:
