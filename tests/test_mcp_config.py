@@ -136,5 +136,5 @@ def test_bad_options_are_refused_without_quoting_a_secret(options, said):
 
 def test_a_missing_sdk_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(InvalidInput, match=r"durable-agent\[mcp\]"):
+    with pytest.raises(InvalidInput, match="pip install 'mcp"):
         MCPTools(url=URL)

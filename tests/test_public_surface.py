@@ -10,16 +10,17 @@ import durable_agent
 from durable_agent import testing, tools, workflows
 
 MEMBERS = {
-    "MCPTools": "close from_config names",
+    "MCPTools": "close from_config name names",
     "Agent": "as_tool map name run start",
     "Workflow": "map max_steps name run start",
     "Batch": "cancel df name pause resume retry_failed runs usage wait",
     "Run": "cancel output pause pending reason resume rollback session status steps stream usage "
     "wait",
-    "Step": "attempts child code ended_at error id input kind name number output request rerun session "
-    "started_at status",
-    "Session": "allow allowed approve approve_all archive compact deny document edit events export fork "
-    "messages name parent queued reset resolve resume revoke runs search signal steer steps usage",
+    "Step": "attempts child code ended_at error id input kind name number output request rerun "
+    "session started_at status",
+    "Session": "allow allowed approve approve_all archive compact deny document edit events export "
+    "fork messages name parent queued reset resolve resume revoke runs search signal steer steps "
+    "usage",
     "Journal": "close document edit load path purge resume search session sessions sql",
 }
 ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"

@@ -313,7 +313,7 @@ def test_switch(desk, traced, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delitem(sys.modules, "durable_agent._tracing.emitter")
         patch.setitem(sys.modules, "opentelemetry", None)
-        with pytest.raises(DurableAgentError, match=r"durable-agent\[otel\]"):
+        with pytest.raises(DurableAgentError, match="pip install opentelemetry-sdk"):
             instrument()
 
 

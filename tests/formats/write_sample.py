@@ -87,7 +87,7 @@ FIRST = """
     booked.wait().rollback()
     trip.map({"waits": 3, "bad": None}).wait()
     from durable_agent import OpenAIModel, hook
-    gone = OpenAIModel("gone", base_url=os.environ["OPENAI_BASE_URL"] + "/nowhere")
+    gone = OpenAIModel("gone", base_url=os.environ["REFUSING_URL"])
     shout = hook("run_end")(lambda event: event.output.upper())
     Agent("hooked", model=[gone, "test-model"], hooks=[shout]).run("hi", session="hooked")
     # As an edit of its cell would.
@@ -120,7 +120,10 @@ with tempfile.TemporaryDirectory() as folder:
     server.queue = [error(429, "Slow down"), server.hang()]
     # It breaks off, once what has come of it has been stored.
     threading.Thread(target=break_off, args=[server.queue[1]], daemon=True).start()
-    os.environ |= {"OPENAI_BASE_URL": server.url, "XDG_DATA_HOME": folder}
+    refusing = Server()
+    refusing.queue = [error(402, "No credit")]
+    os.environ |= {"OPENAI_BASE_URL": server.url, "REFUSING_URL": refusing.url}
+    os.environ["XDG_DATA_HOME"] = folder
     run_script(FIRST, -9)
     run_script(SECOND)
     earlier = Path("durable_agent.duckdb").read_bytes()
@@ -131,3 +134,4 @@ with tempfile.TemporaryDirectory() as folder:
     (here / f"{FORMAT}.duckdb.gz").write_bytes(gzip.compress(journal.path.read_bytes(), mtime=0))
     (here / f"{FORMAT}.json.gz").write_bytes(gzip.compress(json.dumps(seen).encode(), mtime=0))
     server.close()
+    refusing.close()

@@ -87,7 +87,8 @@ class Workflow(Launcher):
         if type(value) is not int or value < 1:
             raise InvalidInput(f"max_steps is a whole number from 1 up, not {value!r}.")
         self._max_steps = value
-        self._definition()  # reads its source while the file is as it was
+        with contextlib.suppress(InvalidInput):  # it may name an agent that is not ready yet
+            self._definition()  # reads its source while the file is as it was
         self._announce()
 
     def _named(self) -> list[object]:
