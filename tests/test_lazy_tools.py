@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import InvalidInput, LazyTools, tool
-from durable_agent.testing import crash_test
+from durable_agent.testing import crash_test, replay
 from support.mcp_servers import caller, calls_of, made, offered
 from support.programs import run_script
 from support.waiting import until
@@ -186,6 +186,13 @@ def test_five_hundred_tools_cost_the_prompt_no_more_than_three():
     assert imported() == ["lazy_321"]
 
 
+def test_a_session_replays_before_its_tools_are_imported(world):
+    run = caller([LazyTools(PATHS)], through("look", order=1)).run("go")
+    assert replay(run.session, caller([LazyTools(PATHS)], through("look", order=1))).ok
+    assert world.effects == ["look 1"]
+
+
+@pytest.mark.slow
 def test_a_crash_test_sees_the_real_tools():
     agent = caller([LazyTools(PATHS)], through("pay", amount=1))
     report = crash_test(agent, "go")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import durable_agent
-from durable_agent import testing, tools, workflows
+from durable_agent import course, testing, tools, workflows
 
 MEMBERS = {
     "MCPTools": "close from_config name names",
@@ -33,6 +33,10 @@ OTHERS += " Call Model ModelSpec Reply Request Usage"
 def test_exports():
     assert set(durable_agent.__all__) == {*MEMBERS, *ERRORS.split(), *OTHERS.split()}
     assert all(inspect.getdoc(getattr(durable_agent, name)) for name in durable_agent.__all__)
+    assert course.__all__ == ["CrashExplorer", "Lesson"]
+    assert " ".join(member for member in dir(course.Lesson) if member[0] != "_") == (
+        "ask check client compare crash file hint is_scripted journal model model_name reset"
+    )
     assert workflows.__all__ == ["carry_on", "now", "random", "uuid"]
     assert testing.__all__ == ["ScriptedModel", "ToolCall", "check_model", "crash_test", "replay"]
     assert " ".join(tools.__all__) == (

@@ -104,6 +104,12 @@ SECOND = """
     support.run("What is left?", session="kept")
     support.start("queued", session="crashed")
 """
+OF_A_LESSON = """
+    from durable_agent._runtime import tripwire
+    from durable_agent.course import Lesson
+    tripwire.forget(Journal()._engine)
+    Lesson(1).crash("a lesson")
+"""
 
 
 def break_off(reply):
@@ -126,6 +132,8 @@ with tempfile.TemporaryDirectory() as folder:
     os.environ["XDG_DATA_HOME"] = folder
     run_script(FIRST, -9)
     run_script(SECOND)
+    for _ in range(2):
+        run_script(OF_A_LESSON, -9)
     earlier = Path("durable_agent.duckdb").read_bytes()
     run_script("support.run('rolled back')")
     Path("durable_agent.duckdb").write_bytes(earlier)

@@ -71,4 +71,6 @@ def test_quickstart_runs_from_a_wheel_and_from_a_git_url(source, tmp_path):
         assert "no refund" in texts[6]
         assert notebook.with_name("quickstart.agent.duckdb").exists()
         assert "support-1" in run(python.with_name("durable-agent"), "sessions", notebook)
+        run(python.with_name("durable-agent"), "lessons", notebook.with_name("course"))
+        assert len([*notebook.with_name("course").glob("*.ipynb")]) == 9
         run(*pip, "uninstall", "--yes", "durable-agent")
