@@ -32,7 +32,9 @@ def test_an_armed_crash_is_held_for_study_and_the_explorer_follows_its_slider(
     assert (server.count, world.effects) == (2, ["send a"])
 
     explorer = notebook.run(2)
-    expect(explorer.locator("caption")).to_have_text("Killed before the intent of step 2, the model")
+    expect(explorer.locator("caption")).to_have_text(
+        "Killed before the intent of step 2, the model"
+    )
     for _ in range(6):
         explorer.get_by_role("slider").press("ArrowRight")
     expect(explorer.locator(".da-explorer")).to_contain_text("again: it runs twice")

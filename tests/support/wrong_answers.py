@@ -22,7 +22,7 @@ MISTAKES = {
         'result = act()\n    log.append({"type": "intent", "step": step})',
         "ran before its intent",
     ),
-    "2.3": ("for line in whole", 'for line in whole if line.count(\'"\') % 2 == 0', "damaged line"),
+    "2.3": ("for line in whole", "for line in whole if line.count('\"') % 2 == 0", "damaged line"),
     "2.4": ("attempts > 0 AND ", "", "it gave [5, 6]"),
     "3.1": ("{0, 1}", "{1}", "Think again about 'unsafe'"),
     "3.2": ("key=context.idempotency_key", "key=order", "the bank has 1"),

@@ -52,7 +52,7 @@ def instrument(provider: "TracerProvider | None" = None, *, content: bool = Fals
         from .emitter import Emitter
     except ModuleNotFoundError as error:
         raise DurableAgentError(
-            'Tracing needs OpenTelemetry. Run: pip install opentelemetry-sdk'
+            "Tracing needs OpenTelemetry. Run: pip install opentelemetry-sdk"
         ) from error
     for earlier in _current[:]:
         earlier.stop()
