@@ -174,3 +174,10 @@ def test_crash_test_finds_a_task_that_is_wrongly_marked_safe():
         shop(charges, "safe"), "7", setup=charges.clear, check=lambda _: not charges
     )
     assert {tuple(point.tools) for point in report.failures} == {("charge",)}
+
+
+def test_rollback_does_not_queue_behind_a_later_run_that_failed(did):
+    run = workflow(lambda: did.book("a"), name="trip").run(session="s")
+    with pytest.raises(RunFailed):
+        workflow(lambda: did.look("bad"), name="errand").run(session="s")
+    assert (run.rollback().ok, did[-1]) == (True, "unbook a")

@@ -11,12 +11,14 @@ import pytest
 from pydantic import BaseModel
 
 from durable_agent import (
+    Block,
     Context,
     Document,
     FatalError,
     InvalidInput,
     RunFailed,
     TaskFailed,
+    hook,
     task,
     wait_for,
     workflow,
@@ -238,11 +240,13 @@ def test_sync_workflow_starts_tasks_side_by_side(monkeypatch):
     assert fan.run().output == [*range(0, 24, 2)]
 
 
-def test_task_in_a_thread_pool_is_refused_and_not_run(did):
-    send = did.send
+@pytest.mark.parametrize("way", ["name", "attribute", "item"])
+def test_task_in_a_thread_pool_is_refused_and_not_run(did, way):
+    held = {"name": did.send, "attribute": did, "item": {"send": did.send}}[way]
 
     @workflow
     def pooled():
+        send = held if way == "name" else held.send if way == "attribute" else held["send"]
         with ThreadPoolExecutor() as pool:
             return list(pool.map(send, "ab"))
 
@@ -303,3 +307,22 @@ def test_bad_definitions_and_arguments_are_refused(did, journal):
         with pytest.raises(InvalidInput):
             refused()
     assert journal.sessions == []
+
+
+def test_result_that_a_hook_withholds_is_an_error_and_not_a_value(did):
+    @hook("after_tool")
+    def withhold(event):
+        raise Block("Private.")
+
+    with pytest.raises(RunFailed, match=r"TaskFailed.*withheld. Private"):
+        workflow(lambda: did.look("a"), name="errand", hooks=[withhold]).run()
+
+
+def test_workflow_does_not_end_before_its_hooks_have_seen_every_result(did):
+    seen = []
+
+    @workflow(hooks=[hook("after_tool")(lambda event: seen.append(event.output))])
+    def errand():
+        did.send.start("a")
+
+    assert (errand.run().status, seen) == ("done", ["did send a"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -221,3 +222,35 @@ def test_thousands_of_sleeping_runs_hold_no_threads(journal):
     until(lambda: not callers and threading.active_count() <= before + 1)
     skip(journal, 86_401)
     assert [run.output for run in batch.wait().runs] == [*range(runs)]
+
+
+@pytest.mark.parametrize(("late", "output"), [(False, "in time"), (True, "later")])
+def test_signal_and_timer_end_in_the_order_they_fell_due(crash, journal, late, output):
+    @workflow
+    async def impatient():
+        try:
+            async with asyncio.timeout(0.5 if late else 3600):
+                await wait_for("go")
+            return "in time"
+        except TimeoutError:
+            await wait_for("go")
+            return "later"
+
+    run = impatient.start(session="s")
+    until(lambda: len(run.steps) >= 3)
+    began = time.time()
+    crash()
+    registry.clear()
+    until(lambda: not late or time.time() > began + 0.6)
+    journal.session("s").signal("go")
+    skip(journal, 7200)
+    impatient.max_steps = 10
+    assert journal.session("s").resume().output == output
+
+
+def test_wait_that_is_resumed_keeps_its_timeout(journal):
+    with pytest.raises(RunFailed, match="in time"):
+        workflow(lambda: wait_for("go", timeout=0.01), name="listen").start(session="s").wait()
+    with pytest.raises(RunFailed, match="in time"):
+        journal.session("s").resume().wait(20)
+    assert [step.status for step in journal.session("s").steps[1:]] == ["failed", "failed"]

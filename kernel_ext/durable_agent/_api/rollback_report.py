@@ -24,7 +24,7 @@ class RollbackReport:
         self.failed = steps("failed")
         """Undos that failed or were denied."""
         self.inherited = steps("inherited")
-        """Effects from before a fork, which are its parent's to undo."""
+        """Effects from before a fork, and children that another run made: those undo them."""
         self.pending = steps("pending")
         """Effects whose undo waits, as at a gate."""
         self._text = rollback.describe(line, run, here)

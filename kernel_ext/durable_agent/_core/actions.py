@@ -70,7 +70,10 @@ class World(NamedTuple):
     """What a tool call, a task or an undo would run now."""
     progress: Callable[[], Progress | None]
     """None until the workflow's function has caught up with its steps."""
-    has_signal: Callable[[Step], bool]
+    is_working: Callable[[], bool]
+    """Whether the function has yet to act on an outcome."""
+    signalled: Callable[[Step], float | None]
+    """When the signal that a step would take was sent."""
     undoing: Undoing
     unlisted: Callable[[Call], Call | None] = lambda call: None
     """The real call, if this one is meant for a tool that is not in the model's list."""

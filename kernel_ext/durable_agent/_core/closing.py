@@ -27,8 +27,8 @@ def close_steps(run: Run, what: str) -> list[e.Event]:
     return [close_step(step, what) for step in run.open.values()]
 
 
-def once_more(step: Step, number: int) -> e.StepPlanned:
-    """A new step in the place of one that has its outcome."""
+def once_more(step: Step, number: int, now: float = 0) -> e.StepPlanned:
+    """A new step in the place of one that has its outcome. A wait gets as long again."""
     return e.StepPlanned(
         step=number,
         key=step.key,
@@ -37,5 +37,7 @@ def once_more(step: Step, number: int) -> e.StepPlanned:
         input=step.proposed,
         run=step.run,
         parent=step.parent,
+        due=None if step.due is None else now + max(step.due - step.planned_at, 0),
+        schema=step.schema,
         again=step.number,
     )

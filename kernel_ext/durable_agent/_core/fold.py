@@ -71,6 +71,7 @@ def apply(line: Line, record: e.Record) -> None:
             run = Run(event.run, event.request, event.agent, event.prompt, record.epoch)
             run.flow = Flow() if event.workflow else None
             run.owner = event.owner
+            run.made_by = _step_id(*event.owner) if event.owner else None
             line.runs[run.id] = line.unfinished[run.id] = run
         case e.HookDecided():
             _take_decision(line, event, record)
@@ -109,7 +110,7 @@ def apply(line: Line, record: e.Record) -> None:
 def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
     number = event.step
     step = Step(
-        _step_id(line, number),
+        _step_id(line.id, number),
         number,
         event.key,
         event.kind,
@@ -175,8 +176,8 @@ def _start_step(line: Line, event: e.StepStarted, record: e.Record) -> None:
         line.volatile[record.epoch] = tool.lost_on_restart
 
 
-def _step_id(line: Line, number: int) -> str:
-    return f"{line.id}.{number}"
+def _step_id(session: str, number: int) -> str:
+    return f"{session}.{number}"
 
 
 def _worked_on(line: Line, number: int, record: e.Record) -> Step:
@@ -194,7 +195,7 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
         step.attempts[-1].ended_at = record.at
     step.outcome, step.ended_seq, step.ended_at = event, record.seq, record.at
     if event.replaced:
-        step.id, step.inherited, step.usage = _step_id(line, step.number), False, None
+        step.id, step.inherited, step.usage = _step_id(line.id, step.number), False, None
         line.inherited = min(line.inherited, step.number - 1)
         step.shown = step.shown if step.kind == "prompt" else None
     elif step.kind in ("model", "summary") and event.status == "done":
@@ -338,7 +339,7 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
         step.inherited = step.outcome is not None
         line.inherited += step.inherited and step.number == line.inherited + 1
         if not step.inherited:
-            step.id, step.switches = _step_id(line, step.number), ()
+            step.id, step.switches = _step_id(line.id, step.number), ()
             if step.number == line.only:
                 step.rewritten = step.input if step.input != step.proposed else None
             else:

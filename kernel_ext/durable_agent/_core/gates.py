@@ -2,6 +2,7 @@
 
 from . import events as e
 from .actions import Action, Start, Verdict, WakeAt, World
+from .repeats import last_tried
 from .settings import AgentSpec, ToolSpec
 from .state import EXPIRED, Line, Step
 
@@ -45,8 +46,8 @@ def _repeat_warning(
 ) -> str | None:
     if tool.replay == "safe":
         return None
-    if step.again and line.step(step.again).status == "failed" and line.step(step.again).attempts:
-        return f"The same call failed at step {step.again}, and may have done part of its work."
+    if step.again and (tried := last_tried(line, step)) and tried.status == "failed":
+        return f"The same call failed at step {tried.number}, and may have done part of its work."
     for earlier in line.runs[step.run].interrupted if step.run else ():
         if earlier.name == step.name and earlier.attempts[-1].intent.digest == verdict.digest:
             return f"The same call was interrupted at step {earlier.number}, and may have run."

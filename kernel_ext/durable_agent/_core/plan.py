@@ -61,6 +61,7 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
         steps = itertools.islice(steps, 1)  # one undo at a time
     elif run.flow:
         proposed = workflow_driver.propose(line, run, run.flow, agent, world)
+        steps = workflow_driver.in_turn(run, world) if proposed is None else ()
     else:
         proposed = None if run.open or reviews else [*agent_loop.propose(line, run, agent, world)]
     if proposed is None:

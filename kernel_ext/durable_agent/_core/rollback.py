@@ -7,6 +7,7 @@ from . import events as e
 from .actions import Action, Replay, Undoing, World
 from .closing import close_step
 from .data import Json, shorten
+from .repeats import chain, last_tried
 from .settings import AgentSpec
 from .state import Line, Run, Step
 
@@ -17,7 +18,7 @@ _WORDS: dict[Fate, str] = {
     "failed": "The undo failed",
     "may_have_run": "May have run",
     "no_inverse": "No inverse",
-    "inherited": "Left to the session that this was forked from",
+    "inherited": "Left to the session that made it",
     "pending": "Not undone yet",
 }
 
@@ -67,6 +68,10 @@ def is_parents(line: Line, step: Step) -> bool:
     return step.borrowed or (not step.attempts and line.original(step).borrowed)
 
 
+def _is_maker(line: Line, step: Step, child: Run) -> bool:
+    return any(each.id == child.made_by for each in chain(line, step))
+
+
 def _calls(run: Run) -> list[Step]:
     """The latest to end comes first. A workflow that began afresh has left the others behind."""
     steps = run.flow.steps.values() if run.flow else (s for s in run.steps if s.kind == "tool")
@@ -109,12 +114,15 @@ def _to_undo(
             unmade = ("cancelled", "failed", "denied") if again else ("cancelled",)
             if tried is None or (tried.status in unmade and not is_recent(tried)):
                 result = step.raw.output if step.raw else step.output  # whatever hooks made of it
-                given = {"undoes": step.call, "result": result, "arguments": step.input}
+                made = last_tried(line, step) or step  # with the arguments that were approved
+                given = {"undoes": made.call, "result": result, "arguments": made.input}
                 yield key, name, step, given, tried
             continue
         for index, (session, child) in reversed([*enumerate(step.children)]):
             key, found = f"undo/{step.number}/{index}", world.find(session, child)
-            if found and not is_recent(undos.get(key)) and has_effects(*found, world, again, False):
+            if found is None or not _is_maker(line, step, found[1]) or is_recent(undos.get(key)):
+                continue
+            if has_effects(*found, world, again, False):
                 target = {"undoes": step.call, "session": session, "run": child}
                 yield key, f"undo_{found[1].agent}", step, target, None
 
@@ -161,7 +169,10 @@ def report(line: Line, run: Run, world: Undoing) -> Iterator[Entry]:
         elif is_effect and step.status == "done":
             yield Entry("pending" if intent.undo or undo else "no_inverse", line, step)
         for found in filter(None, [world.find(*child) for child in reversed(step.children)]):
-            yield from report(*found, world)
+            if _is_maker(line, step, found[1]):
+                yield from report(*found, world)
+            else:
+                yield Entry("inherited", line, step)
 
 
 def describe(line: Line, run: Run, world: Undoing, most: int = 10) -> str:

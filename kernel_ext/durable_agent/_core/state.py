@@ -261,6 +261,8 @@ class Run:
     refused: tuple[str, ...] = ()
     """Why the latest early signals were dropped."""
     owner: tuple[str, int] | None = None
+    made_by: str | None = None
+    """The id of the step that asked for it first. Others may have found it by its request id."""
     rollback: RollbackBegun | None = None
     rollback_seq: int = 0
     decisions: dict[str, HookDecided] = field(default_factory=dict)

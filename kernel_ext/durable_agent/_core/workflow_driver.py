@@ -3,7 +3,7 @@
 The function runs elsewhere, and `Progress` is all that is known of it here.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from . import agent_loop, budgets, rollback
 from . import events as e
@@ -22,7 +22,7 @@ def propose(
 ) -> list[Action] | None:
     """None if there is nothing new, and the open steps may go on."""
     if flow.retry:
-        return [once_more(line.step(flow.retry), len(line.steps) + 1)]
+        return [once_more(line.step(flow.retry), len(line.steps) + 1, world.now)]
     progress = world.progress()
     if progress is None:
         return [Replay()]
@@ -41,7 +41,7 @@ def propose(
             return [event for n, call in numbered for event in _planned(run, n, call, world.now)]
     if unwanted := _unwanted(run, flow, progress, world):
         return [close_step(step, "The workflow no longer waits for it.") for step in unwanted]
-    if run.open or flow.doubts:
+    if run.open or run.unreviewed or flow.doubts:
         return None
     match progress.end:
         case Returned(output):
@@ -87,8 +87,27 @@ def _unwanted(run: Run, flow: Flow, progress: Progress, world: World) -> list[St
     return [step for step in steps.values() if not (step.outcome or world.in_flight(step))]
 
 
+def in_turn(run: Run, world: World) -> Iterable[Step]:
+    """The open steps that may go on.
+
+    After an outage, a signal and the timer that it races may both be ready. They end in the order
+    in which they fell due, and one at a time, since the first may call the other off.
+    """
+    waits = [step for step in run.open.values() if step.kind in WAITS]
+    if len(waits) < 2 or not any(step.kind == "signal" for step in waits):
+        return run.open.values()
+    ready = sorted((at, step.number) for step in waits if (at := _ready_at(step, world)))
+    held = {number for _, number in ready[0 if world.is_working() else 1 :]}
+    return [step for step in run.open.values() if step.number not in held]
+
+
+def _ready_at(step: Step, world: World) -> float | None:
+    sent = world.signalled(step) if step.kind == "signal" else None
+    return sent or (step.due if step.due is not None and step.due <= world.now else None)
+
+
 def wait(step: Step, world: World) -> Action | None:
-    if step.kind == "signal" and world.has_signal(step):
+    if step.kind == "signal" and world.signalled(step):
         return Deliver(step)
     if step.due is None or step.due > world.now:
         return None if step.due is None else WakeAt(step.due)

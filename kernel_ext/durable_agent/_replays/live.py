@@ -7,6 +7,7 @@ from .._core.data import Json
 from .._core.documents import DocumentLog
 from .._core.errors import DocumentError
 from .._core.retries import Failure
+from .._core.repeats import idempotency_key
 from .._core.state import Line, Step
 from .._runtime.calls import Flight, Success
 from .._runtime.commit_loop import result_of
@@ -66,7 +67,7 @@ class LiveCall:
             ended.set_result(result)
 
         flight = Flight(self._line.id, step.id, step.number, attempt, on_end, lambda *_: None)
-        flight.engine, flight.key = self._engine, self._line.original(step).id
+        flight.engine, flight.key = self._engine, idempotency_key(self._line, step)
         context = Context(flight.key, attempt, flight.given_up, self._read)
         copies = {kind.__document_name__: self._read(kind) for kind in tool.documents}
         flight.call_tool(tool, step.input, context, copies)

@@ -15,6 +15,7 @@ from .._core.errors import NotFound
 from .._core.plan import dropped
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
 from .._core.settings import Replay
+from .._core.repeats import idempotency_key
 from .._core.state import ACTS, Line, Run, Step
 from .._models.interface import Request
 from .._tools.context import Context
@@ -120,7 +121,7 @@ class Attempts:
         self.configure(line, run, agent)
         intent = intent_of(step, tool.spec.replay, verdict.digest, undo=tool.undo is not None)
         flight = self._begin(line, step, intent)
-        flight.retries, flight.key = tool.spec.retries, line.original(step).id
+        flight.retries, flight.key = tool.spec.retries, idempotency_key(line, step)
         self.locks.join(flight, keys)
         if tool.spec.replay != "safe":
             children.note_effect(self._ledger, line, run, step)

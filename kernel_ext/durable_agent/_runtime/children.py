@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._core import events as e
+from .._core.repeats import effect_name
 from .._core.state import Line, Run, Step
 from .._core.usage import NOTHING, Usage
 from .ledger import Ledger
@@ -110,17 +111,15 @@ def usage_of(ledger: Ledger, line: Line, run: Run) -> Usage:
 
 def started_elsewhere(ledger: Ledger, line: Line, run: Run, step: Step) -> str | None:
     """A child's effects are its owners' too, since a fork of theirs starts a new child."""
-    if step.kind == "undo":
-        return None  # it undoes an effect of its own line, whatever others have undone of theirs
-    places = [Place(line, run, step), *owners(ledger, line, run)]
-    found = (ledger.started_elsewhere(place.line, place.run, step.name) for place in places)
+    places, name = [Place(line, run, step), *owners(ledger, line, run)], effect_name(line, step)
+    found = (ledger.started_elsewhere(place.line, place.run, name) for place in places)
     return next(filter(None, found), None)
 
 
 def note_effect(ledger: Ledger, line: Line, run: Run, step: Step) -> None:
     for place in [Place(line, run, step), *owners(ledger, line, run)]:
         effect = e.EffectBegun(
-            tool=step.name,
+            tool=effect_name(line, step),
             step=place.step.number,
             step_id=place.step.id,
             session=place.line.id,

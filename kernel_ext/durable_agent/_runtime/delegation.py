@@ -9,6 +9,7 @@ from .._core import events as e
 from .._core.data import Json, as_text, digest, encode
 from .._core.errors import InvalidInput
 from .._core.plan import MAX_DEPTH
+from .._core.repeats import last_tried
 from .._core.state import Line, Run, Step
 from . import children, lines
 from .attempts import intent_of
@@ -43,7 +44,8 @@ def _child(
     text = encode(asked["arguments"]) if kind == "workflow" else as_text(asked["prompt"])
     wanted = request_digest(kind, text, asked.get("items"))
 
-    earlier = children.child_of(ledger, line.step(step.again)) if step.again else None
+    tried = last_tried(line, step)
+    earlier = children.child_of(ledger, tried) if tried else None
     if earlier and earlier.run.ended and earlier.run.ended.resumable and not earlier.step.inherited:
         engine.scheduler.agent_of(earlier.line, earlier.run)  # a newer one may be the remedy
         ledger.write(earlier.line.id, e.RunResumed(run=earlier.run.id))
@@ -64,7 +66,8 @@ def _child(
         lines.clear_the_way(engine, ledger.line(session))
     requested = e.RunRequested(
         run=(child := lines.new_id()),
-        request=child,
+        # As another run of the same request, it asks before it repeats an unsafe call.
+        request=earlier.run.request if earlier and not earlier.step.inherited else child,
         agent=name,
         prompt=text,
         digest=wanted,
@@ -86,4 +89,4 @@ def start_rollback(engine: "Engine", line: Line, run: Run, step: Step) -> None:
         before, again = found[1].rollback, bool(run.rollback and run.rollback.again)
         error, owner = before.error if before else None, (line.id, step.number)
         begun = e.RollbackBegun(run=target[1], error=error, again=again, owner=owner)
-        ledger.write(target[0], begun)
+        lines.begin_rollback(engine, found[0], begun)

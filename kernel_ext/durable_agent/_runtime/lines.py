@@ -76,6 +76,13 @@ def clear_the_way(engine: "Engine", line: Line) -> list[Run]:
     return cancelled
 
 
+def begin_rollback(engine: "Engine", line: Line, begun: e.RollbackBegun) -> None:
+    """A run that had ended joins the session's queue again."""
+    if line.runs[begun.run].over:
+        clear_the_way(engine, line)
+    engine.ledger.write(line.id, begun)
+
+
 def retire(engine: "Engine", entry: SessionEntry) -> None:
     """Pause a line, and move it aside so that another can have its name."""
     line, name = engine.ledger.line(entry.id), entry.name

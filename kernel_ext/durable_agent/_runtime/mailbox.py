@@ -13,22 +13,22 @@ from .ledger import Ledger
 
 def _letters(
     ledger: Ledger, line: Line, run: Run, step: Step
-) -> Iterator[tuple[Line, e.SignalSent]]:
+) -> Iterator[tuple[Line, e.SignalSent, float]]:
     """One that came after the deadline is too late, even if no process was there to say so."""
     for home, holder in [(line, run), *(place[:2] for place in children.owners(ledger, line, run))]:
         for signal, at in holder.signals.values():
             if signal.name == step.name and (step.due is None or at <= step.due):
-                yield home, signal
+                yield home, signal, at
 
 
-def has_signal(ledger: Ledger, line: Line, run: Run, step: Step) -> bool:
-    return any(_letters(ledger, line, run, step))
+def signalled(ledger: Ledger, line: Line, run: Run, step: Step) -> float | None:
+    return next((at for _, _, at in _letters(ledger, line, run, step)), None)
 
 
 def deliver(ledger: Ledger, line: Line, run: Run, step: Step, kind: Typed | None) -> None:
     """Two waits may have been promised the same signal, and the first has taken it."""
     if found := next(_letters(ledger, line, run, step), None):
-        home, signal = found
+        home, signal, _ = found
         problem = misfit(step, kind, signal.value)
         refused = problem and f"An early signal {signal.name!r} was dropped: {problem}."
         ledger.write(home.id, e.SignalTaken(run=signal.run, id=signal.id, refused=refused))

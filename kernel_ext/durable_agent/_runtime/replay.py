@@ -29,7 +29,7 @@ from .._core.progress import (
 from .._core.state import Step, call_in_words
 from .._tools import raised
 from .._tools.caller import callers, current_caller, from_another_thread
-from .._tools.global_names import objects_named
+from .._tools.global_names import is_or_holds, objects_named
 from .._tools.values import explain
 from . import capture
 from .agents import Program
@@ -302,9 +302,11 @@ class Replay:
 
     def ask_for(self, tool: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Asked:
         def read(step: Step) -> Any:
-            if step.status == "done":
-                return tool.result.load(step.output)
-            raise _error_of(step)
+            if step.status != "done":
+                raise _error_of(step)
+            if step.raw and not ((decision := step.decided("after_tool")) and decision.rewritten):
+                raise TaskFailed(f"{step.call} was made. {step.output}")
+            return tool.result.load(step.output)
 
         self._check(tool.spec.name)
         return self.ask(Call("task", tool.spec.name, tool.arguments.dump(args, kwargs)), read, tool)
@@ -312,7 +314,7 @@ class Replay:
     def is_busy_with(self, tool: object) -> bool:
         source = self.program.source
         named = objects_named(source) if self._running and inspect.isfunction(source) else ()
-        return any(each is tool for each in named)
+        return any(is_or_holds(each, tool) for each in named)
 
 
 def _error_of(step: Step) -> Exception:

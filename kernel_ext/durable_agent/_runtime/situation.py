@@ -42,7 +42,8 @@ class Situation:
             child=self._child,
             tool=self._spec,
             progress=self._progress,
-            has_signal=functools.partial(mailbox.has_signal, ledger, line, run),
+            is_working=self._is_working,
+            signalled=self._signalled,
             undoing=self,
             unlisted=agent.unlisted if agent else lambda call: None,
         )
@@ -89,6 +90,12 @@ class Situation:
     def _progress(self) -> Progress | None:
         program = self.agent and self.agent.program
         return self._scheduler.replays.progress(self.line, self.run, program) if program else None
+
+    def _is_working(self) -> bool:
+        return self._scheduler.replays.is_working(self.line, self.run)
+
+    def _signalled(self, step: Step) -> float | None:
+        return mailbox.signalled(self._ledger, self.line, self.run, step)
 
     def _is_allowed(self, tool: str) -> bool:
         above = children.owners(self._ledger, self.line, self.run)

@@ -59,10 +59,10 @@ def resolve(engine: Engine, line: Line, step: Step, given: Sequence[object]) -> 
     commands.require_live(engine, line)
     if step.kind == "task" and (run.over or run.rollback):
         raise InvalidInput("The run has ended, so nothing waits for it. Nothing was changed.")
+    if run.over and run.rollback:
+        lines.begin_rollback(engine, line, e.RollbackBegun(run=run.id, error=run.rollback.error))
     number = len(line.steps) + 1
     events: list[e.Event] = [once_more(step, number)]
-    if run.over and run.rollback:
-        events.insert(0, e.RollbackBegun(run=run.id, error=run.rollback.error))
     if outputs:
         events.append(e.StepEnded(step=number, status="done", output=outputs[0], replaced=True))
     else:
@@ -95,6 +95,6 @@ def roll_back(engine: Engine, line: Line, run: Run) -> None:
     here = engine.scheduler.situation(line, run)
     if run.rollback is None or rollback.has_effects(line, run, here, again=True, own=False):
         error = run.rollback.error if run.rollback else None
-        engine.ledger.write(line.id, e.RollbackBegun(run=run.id, error=error, again=True))
+        lines.begin_rollback(engine, line, e.RollbackBegun(run=run.id, error=error, again=True))
         engine.scheduler.drive(line.id)
     return None

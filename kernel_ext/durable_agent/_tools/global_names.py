@@ -64,6 +64,14 @@ def objects_named(function: FunctionType) -> list[object]:
     return list(found.values())
 
 
+def is_or_holds(value: object, wanted: object) -> bool:
+    """As an item or an attribute, the way that a module or a table of functions does."""
+    held: list[object] = [value, *getattr(value, "__dict__", {}).values()]
+    if isinstance(value, dict | list | tuple | set):
+        held += value.values() if isinstance(value, dict) else value
+    return any(each is wanted for each in held)
+
+
 @functools.lru_cache(maxsize=1024)
 def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     instructions = list(_instructions(code))
