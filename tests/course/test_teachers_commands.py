@@ -51,7 +51,7 @@ def test_mark_reports_each_notebook_whatever_is_wrong_with_the_others(server, mo
     before = sorted(Path().rglob("*"))
 
     rows = [line.split() for line in cli("mark", "in").splitlines()[2:6]]
-    assert rows[0] == "a/6.ipynb 6 2 of 3 6.2 0".split()
+    assert rows[0] == ["a/6.ipynb", "6", "2", "of", "3", "6.2", "0"]
     assert " ".join(rows[1]) == "b.ipynb 0 It cannot be read as a notebook."
     assert "not one of the lessons" in " ".join(rows[2])
     assert " ".join(rows[3]).startswith("d.ipynb 1 1 of 3 1.1 1.2 1 Cell 4 raised ZeroDivisionE")

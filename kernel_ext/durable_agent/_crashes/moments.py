@@ -145,7 +145,8 @@ class _Recording:
             child=lambda step: (Run("", "", step.name, "", 0), NOTHING),
             tool=tool,
             progress=lambda: None,
-            has_signal=lambda step: False,
+            is_working=lambda: False,
+            signalled=lambda step: None,
             undoing=self,
         )
 

@@ -6,8 +6,8 @@ from .._core import data
 from .._core.data import Json
 from .._core.documents import DocumentLog
 from .._core.errors import DocumentError
-from .._core.retries import Failure
 from .._core.repeats import idempotency_key
+from .._core.retries import Failure
 from .._core.state import Line, Step
 from .._runtime.calls import Flight, Success
 from .._runtime.commit_loop import result_of

@@ -13,9 +13,9 @@ from .._core.actions import Verdict
 from .._core.data import as_text, digest
 from .._core.errors import NotFound
 from .._core.plan import dropped
+from .._core.repeats import idempotency_key
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
 from .._core.settings import Replay
-from .._core.repeats import idempotency_key
 from .._core.state import ACTS, Line, Run, Step
 from .._models.interface import Request
 from .._tools.context import Context
