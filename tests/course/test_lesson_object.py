@@ -5,6 +5,7 @@ import pytest
 from durable_agent import Agent, Document, InvalidInput, NotFound, tool
 from durable_agent.course import Lesson
 from support.lessons import lesson as notebook_of
+from support.server import Raw
 
 HELLO = [{"role": "user", "content": "Hello."}]
 
@@ -33,7 +34,10 @@ def test_reset_gives_another_try_at_everything():
 
 def test_one_line_switches_the_lesson_to_a_real_model_and_checks_stay_free(server, capsys):
     lesson = Lesson(9, model="test-model")
-    assert lesson.ask(HELLO)["role"] == "assistant"
+    server.queue.append(
+        Raw(200, {"choices": [{"message": {"role": "assistant", "content": "Hi."}}]})
+    )
+    assert lesson.ask(HELLO) == {"role": "assistant", "content": "Hi."}
     assert Agent("real", model=lesson.model).run("Hello again.").status == "done"
     assert (server.count, lesson.world.bill().calls) == (2, 2)
     lesson.check("9.1", lambda ask, messages, tools, path: ask(messages, tools))
@@ -56,7 +60,7 @@ def test_mistakes_are_named():
     lesson = Lesson(1)
     for mistake, error, said in [
         (lambda: Lesson(10), InvalidInput, "1 to 9"),
-        (lambda: lesson.hint("2.1"), NotFound, "It has 1.1"),
+        (lambda: lesson.hint("2.1"), NotFound, "It has '1.1'"),
         (lambda: lesson.check("1.1"), InvalidInput, "takes: unanswered"),
         (lambda: lesson.file("../away"), InvalidInput, "no folder"),
         (lambda: lesson.world.bank.charge("7", "my key"), InvalidInput, "key=..."),

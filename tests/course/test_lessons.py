@@ -17,7 +17,7 @@ FINDINGS = {
     1: "measured == [[4, 1], [6, 2], [4, 1]]",
     2: "measured == [[2, 1], ['interrupted', 0]]",
     3: "measured == [[0, 1], [2]] and story(before) == story(after)"
-    " and [point.name for point in report.failures if 'track' not in point.name] == []"
+    " and {tool for point in report.failures for tool in point.tools} == {'track'}"
     " and not report.ok and len(world.bank.charges('3005')) == 1",
     4: "measured == [[1, 0], [2, 1], [1, 1]] and other.status == 'waiting'",
     5: "measured == [[10, 20], [2, 10], [20, 0]]",

@@ -42,7 +42,7 @@ def test_child_that_is_made_again_asks_before_it_repeats(did, journal):
 def test_line_of_an_edit_asks_before_it_undoes_what_the_old_line_has(did, journal):
     trip = workflow(lambda item: did.book(item), name="trip")
     first, second = (trip.run(item, session="s") for item in "ab")
-    now, old = journal._engine, first.session.id
+    now, old = journal._engine, first.session._id
     upto = now.loop.read(lambda: now.ledger.line(old).seq)
     assert first.rollback().ok
     now.loop.call(lambda: lines.rewind(now, now.ledger.entry(old), upto))

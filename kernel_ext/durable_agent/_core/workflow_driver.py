@@ -94,7 +94,7 @@ def in_turn(run: Run, world: World) -> Iterable[Step]:
     in which they fell due, and one at a time, since the first may call the other off.
     """
     waits = [step for step in run.open.values() if step.kind in WAITS]
-    if len(waits) < 2 or not any(step.kind == "signal" for step in waits):
+    if not any(step.kind == "signal" for step in waits):
         return run.open.values()
     ready = sorted((at, step.number) for step in waits if (at := _ready_at(step, world)))
     held = {number for _, number in ready[0 if world.is_working() else 1 :]}

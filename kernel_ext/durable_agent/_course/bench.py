@@ -69,10 +69,11 @@ class Bench:
             "refund": lambda order: world.bank.refund(order),
             "email": lambda order: world.mailbox.send(order, "Hello."),
         }
+        for name, act in acts.items():
+            act.__name__ = name  # a loop written by hand finds its tools by this
         return {
             name: FunctionTool(
                 act,
-                name=name,
                 needs_approval=False,
                 replay="safe" if name == "look_up" else "never",
             )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,7 +92,8 @@ def _gets_through(
     client.log.disabled = True  # it would report each kill, and those are the lesson
     stuck = []
     try:
-        client.execute(env=environment)
+        # What a student's programs print must not get into the table.
+        client.execute(env=environment, stdout=subprocess.DEVNULL)
     except DeadKernelError:
         return False
     except CellTimeoutError:

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core.data import encode
 from .._core.errors import InvalidInput
@@ -14,6 +14,9 @@ from .._models.scripted import ScriptedModel, ToolCall, as_chat
 from .._tools.function import FunctionTool
 from .clerk import Chat, clerk, last_prompt, text_of
 from .world import Call, World
+
+if TYPE_CHECKING:
+    import httpx2
 
 PRACTICE = "practice"
 
@@ -76,7 +79,7 @@ class Meter:
         address = f"http://{PRACTICE}.invalid/v1"
         return openai.OpenAI(base_url=address, api_key=PRACTICE, http_client=offline)
 
-    def _served(self, body: dict[str, Any]) -> Any:
+    def _served(self, body: dict[str, Any]) -> "httpx2.Response":
         import httpx2
 
         reply = self._reply(body.get("messages", []))

@@ -29,8 +29,9 @@ def _watch(point: Point, fired: e.CrashFired, ledger: Ledger) -> None:
     """An outcome and the next intent share a commit, so a point can lie inside one."""
     records = ledger.staged_records()
     for index, (stream, _, _, _, event) in enumerate(records):
-        is_of_a_call = isinstance(event, e.StepStarted | e.StepEnded)
-        if is_of_a_call and point.fits(event, ledger.line(stream).step(event.step)):
+        if not isinstance(event, e.StepStarted | e.StepEnded):
+            continue
+        if point.fits(event, ledger.line(stream).step(event.step)):
             ledger.commit_only(point.kept(records, index), fired)
             _die()
 

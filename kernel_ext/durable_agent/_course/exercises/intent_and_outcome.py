@@ -93,7 +93,7 @@ def _(bench: Bench, query: Any) -> None:
 
     running = FunctionTool(hang, needs_approval=False)
     gated, quick = FunctionTool(lambda: 0, name="gated"), bench.tools()["look_up"]
-    script = [ToolCall("look_up", {"order": "1"}), [ToolCall("gated"), ToolCall("hang")]]
+    script = [[ToolCall("look_up", {"order": "1"})], [ToolCall("gated"), ToolCall("hang")]]
     try:
         bench.agent(running, gated, quick, model=ScriptedModel(script)).start("Go.")
         began.wait(30)

@@ -28,12 +28,13 @@ def _result(number: int) -> dict[str, Any]:
 )
 def _(bench: Bench, unanswered: Any) -> None:
     one, two = _asks("charge"), _asks("charge", "email")
-    for when, messages, wanted in [
+    cases: list[tuple[str, list[Any], list[Any]]] = [
         ("For a prompt alone", [PROMPT], []),
         ("For a reply with one call", [PROMPT, one], one["tool_calls"]),
         ("For a call that has its result", [PROMPT, one, _result(0)], []),
         ("For two calls with one result", [PROMPT, two, _result(0)], two["tool_calls"][1:]),
-    ]:
+    ]
+    for when, messages, wanted in cases:
         expect_equal(unanswered(copy.deepcopy(messages)), wanted, when)
 
 
