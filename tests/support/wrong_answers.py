@@ -13,7 +13,7 @@ MISTAKES = {
         "messages.append(reply := ask(messages, tools))\n"
         '        if not reply.get("tool_calls"):\n'
         '            return reply["content"]',
-        "From a transcript that has its answer, it made 1 model calls",
+        "From a transcript that has its answer, it made",
     ),
     "1.3": ("sum(tokens[:finished]) / sum(tokens)", "finished / len(tokens)", "it gave 0.5"),
     "2.1": ('if "outcome" in types', 'if "intent" in types', "The answer is 'running'"),
