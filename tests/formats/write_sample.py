@@ -134,6 +134,7 @@ with tempfile.TemporaryDirectory() as folder:
     run_script(SECOND)
     for _ in range(2):
         run_script(OF_A_LESSON, -9)
+    run_script("with Journal() as journal: journal.sessions")  # folds in the kills' WAL
     earlier = Path("durable_agent.duckdb").read_bytes()
     run_script("support.run('rolled back')")
     Path("durable_agent.duckdb").write_bytes(earlier)

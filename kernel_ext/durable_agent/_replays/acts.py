@@ -1,6 +1,7 @@
 """The side of a replay that concerns tools, tasks and undos: their checks, gates and children."""
 
 import queue
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -17,12 +18,13 @@ _FIT = "They fit."
 
 
 def _verdict(step: Step, tool: Tool) -> Verdict:
-    ready: queue.SimpleQueue[str] = queue.SimpleQueue()
-    verdicts = Verdicts(ready.put, lambda session: False)
-    if not verdicts.examine("", step, tool):
-        ready.get()
-    verdict = verdicts.get("", step, tool)
-    assert verdict is not None
+    """A lazy tool is examined twice: the first time only imports it."""
+    ready: queue.SimpleQueue[list[Callable[[], None]]] = queue.SimpleQueue()
+    verdicts = Verdicts(lambda session, *jobs: ready.put([*jobs]), lambda session: False)
+    while (verdict := verdicts.get("", step, tool)) is None:
+        if not verdicts.examine("", step, tool):
+            for job in ready.get():
+                job()
     return verdict
 
 
