@@ -17,7 +17,9 @@ def run(*command: str, cwd: Path = ROOT) -> None:
     """Run a command with the environment first on PATH, and exit as it does if it fails."""
     print("$", *command, flush=True)
     path = os.pathsep.join([str(PROGRAMS), os.environ.get("PATH", "")])
-    with subprocess.Popen(command, cwd=cwd, env={**os.environ, "PATH": path}) as process:
+    environment = {**os.environ, "PATH": path}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles everything anew
+    with subprocess.Popen(command, cwd=cwd, env=environment) as process:
         while process.returncode is None:
             try:
                 process.wait()
@@ -37,5 +39,7 @@ def prepare(extra: str) -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     run(sys.executable, "-m", "venv", str(VENV))
-    run(PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", f".[{extra}]")
+    # Most modules are never imported, and the others are compiled when they are.
+    options = ["-q", "--disable-pip-version-check", "--no-compile"]
+    run(PYTHON, "-m", "pip", "install", *options, "-e", f".[{extra}]")
     stamp.write_text(wanted)

@@ -58,8 +58,6 @@ def usable_cores() -> int:
 
 
 def main(arguments: list[str]) -> None:
-    # The tests start hundreds of processes, and each would compile the package anew.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if "--quick" in arguments:
         prepare("dev")
         ignored = [f"--ignore=tests/{name}" for name in ("browser", "kernel", "storage")]
