@@ -1,6 +1,6 @@
 """Set up `.venv`, and run the checks and the tests.
 
-With --quick, only the tests that are not marked slow.
+With --quick, only the fast tests of the core.
 Other arguments go to pytest.
 """
 
@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from environment import PREBUILT, PROGRAMS, PYTHON, ROOT, prepare, run
 
 BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_notebook" / "static", PREBUILT]
+QUICK = ["guarantees", "runs", "tools", "forks", "steering", "sql", "setup_cells", "public_surface"]
 
 
 def check_python() -> None:
@@ -60,8 +61,8 @@ def usable_cores() -> int:
 def main(arguments: list[str]) -> None:
     if "--quick" in arguments:
         prepare("dev")
-        ignored = [f"--ignore=tests/{name}" for name in ("browser", "kernel", "storage")]
-        arguments = ["-m", "not slow", *ignored, *(word for word in arguments if word != "--quick")]
+        files = [f"tests/test_{name}.py" for name in QUICK] + ["tests/workflows/test_tasks.py"]
+        arguments = ["-m", "not slow", *files, *(word for word in arguments if word != "--quick")]
     else:
         beside = ThreadPoolExecutor()
         front_end = beside.submit(lint_front_end)
