@@ -11,6 +11,7 @@ from durable_agent._tools.services import catalogue
 from durable_agent.testing import ScriptedModel
 from support.both_apis import BothAPIs
 from support.obedient import obedient
+from support.postgres import Postgres
 from support.server import Server
 from support.warm import warm_kernels
 from support.world import World
@@ -25,7 +26,7 @@ def own_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch, warm_kernels():
         for name in list(os.environ):
-            if name.startswith(("OPENAI_", "JPY_")) or name == "DURABLE_AGENT_JOURNAL":
+            if name.startswith(("OPENAI_", "JPY_", "PG")) or name == "DURABLE_AGENT_JOURNAL":
                 patch.delenv(name)
         for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
             patch.setenv(name, str(home / name))
@@ -63,6 +64,19 @@ def world(tmp_path):
 @pytest.fixture
 def journal(tmp_path):
     return Journal(tmp_path / "test.duckdb")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    running = Postgres("max_connections=200")
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def url(postgres):
+    """Of an empty database."""
+    return postgres.new_database()
 
 
 @pytest.fixture
