@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import nbformat
 import psutil
 from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_core.utils import run_sync
@@ -21,6 +20,7 @@ from .._records.notebooks import NotebookRecord, journal_beside
 from .._setup.choice import TAG
 from .._setup.lookalikes import best_offer
 from .._views.still import harmless
+from . import notebook_file
 from .connection import Connection, KernelGone, KernelLine
 from .follower import DONE, POLL, Follower, exit_status
 
@@ -40,7 +40,7 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
     connection.target.journals()
     if path is None:
         raise InvalidInput("resume needs the notebook, since a journal holds no code.")
-    notebook = _read(path)
+    notebook = notebook_file.read(path)
     if not any(journal.exists() for journal in connection.target.journals()):
         offer = best_offer(path, [cell.source for cell in notebook.cells])
         if offer and offer.orphan:
@@ -81,23 +81,6 @@ def _follow(line: KernelLine, follower: Follower, serve: bool) -> int:
                     click.echo("Paused runs stay paused. --paused resumes them too.", err=True)
                 return exit_status(unfinished)
         time.sleep(POLL)
-
-
-def _read(path: Path) -> Any:
-    try:
-        text = path.read_text("utf-8-sig")
-        return nbformat.reads(text, 4)
-    except Exception as error:
-        raise InvalidInput(f"{path.name} cannot be read as a notebook: {error}") from None
-
-
-def _report(index: int, cell: Any) -> dict[str, Any]:
-    """As the extension reads a cell: a tag that it did not give, or took away, is the user's."""
-    tagged = TAG in cell.metadata.get("tags", ())
-    decider = (cell.metadata.get("durable_agent") or {}).get("setup")
-    by_user = decider == "user" or tagged != (decider == "auto")
-    chosen = tagged if by_user else None
-    return {"id": str(index), "source": cell.source, "tagged": tagged, "chosen": chosen}
 
 
 @contextlib.contextmanager
@@ -149,8 +132,7 @@ def _attach(client: Any, path: Path) -> KernelLine:
 
 
 def _set_up(client: Any, path: Path, line: KernelLine, follower: Follower) -> None:
-    cells = client.nb.cells
-    reports = [_report(i, cell) for i, cell in enumerate(cells) if cell.cell_type == "code"]
+    cells, reports = client.nb.cells, notebook_file.reports(client.nb)
     indexes = [int(cell) for cell in line.call("begin", cells=reports, asked=True, shown=False)]
     if not indexes:
         raise InvalidInput(f"No cell of the notebook sets an agent up. Tag those that do {TAG}.")
