@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from durable_agent import Agent, Document, Journal, tool
-from durable_agent._store.log import Log
+from durable_agent._store.file_log import FileLog
 from durable_agent.testing import ScriptedModel, ToolCall
 
 from .subjects.ours import Ours
@@ -18,14 +18,14 @@ AT_ONCE = 200
 
 def counts(path: str, turns: int) -> Figures:
     """What each further turn writes. Unlike times, these are the same on every machine."""
-    workload, commits, append = Workload(turns, range(1)), [], Log.append
+    workload, commits, append = Workload(turns, range(1)), [], FileLog.append
     workload.write_pages()
 
-    def counted(log: Log, rows: Any) -> None:
+    def counted(log: FileLog, rows: Any) -> None:
         append(log, rows)
         commits.append((len(rows), Path(f"{path}.wal").stat().st_size))
 
-    Log.append = counted
+    FileLog.append = counted
     ours = Ours(workload)
     ours.open(Path(path), to_resume=True)
     ours.start(0)

@@ -62,7 +62,9 @@ def world(tmp_path):
 
 
 @pytest.fixture
-def journal(tmp_path):
+def journal(tmp_path, request):
+    if os.environ.get("STORE") == "postgres":
+        return Journal(request.getfixturevalue("url"))
     return Journal(tmp_path / "test.duckdb")
 
 

@@ -10,9 +10,9 @@ import pytest
 from durable_agent import Agent, Journal, tool
 from durable_agent._core import transcript
 from durable_agent._core.messages import Message
-from durable_agent._store import log
+from durable_agent._store import file_log
+from durable_agent._store.file_log import FileLog
 from durable_agent._store.files import wal_of
-from durable_agent._store.log import Log
 from durable_agent.testing import ScriptedModel, ToolCall
 
 ROOT = Path(__file__).parents[1]
@@ -74,7 +74,7 @@ def test_script_that_changes_its_messages_spoils_no_later_call(journal):
 
 def test_fork_of_a_session_at_hand_reads_nothing(journal, monkeypatch):
     session = looker(journal, 3).run("Go.").session
-    reads = count_calls(monkeypatch, Log, "streams")
+    reads = count_calls(monkeypatch, FileLog, "streams")
     for _ in range(5):
         session = session.fork(3)
     assert (session.resume().output, reads) == ("Done.", [])
@@ -115,7 +115,7 @@ def test_fork_reads_no_more_of_its_parent_than_it_inherits(journal, monkeypatch)
     looker(journal, 20).run("Go.").session.fork(3, name="early")
     journal._engine.abandon()
     assert journal.sessions
-    unsealed = count_calls(monkeypatch, log, "unseal_all")
+    unsealed = count_calls(monkeypatch, file_log, "unseal_all")
     assert len(journal.session("early").steps) == 3
     assert sum(len(rows) for (rows,) in unsealed) < 20
     assert len(journal.session("early").parent.steps) == 42

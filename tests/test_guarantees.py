@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, JournalError, NotFound, tool
-from durable_agent._store.log import Log
+from durable_agent._store.file_log import FileLog
 from support.programs import plain_duckdb, run_script
 from support.waiting import until
 
@@ -16,7 +16,7 @@ class Disk:
     def __init__(self, monkeypatch):
         self.reached, self.let_through = threading.Event(), threading.Event()
         self.trap, self.fault = None, None
-        append = Log.append
+        append = FileLog.append
 
         def guarded(log, rows):
             if self.reached.is_set() or not any(self.trap and self.trap(row) for row in rows):
@@ -29,7 +29,7 @@ class Disk:
                 raise JournalError("The disk failed.")
             return None
 
-        monkeypatch.setattr(Log, "append", guarded)
+        monkeypatch.setattr(FileLog, "append", guarded)
 
 
 @pytest.fixture

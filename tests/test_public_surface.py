@@ -16,7 +16,7 @@ MEMBERS = {
     "Batch": "cancel df name pause resume retry_failed runs usage wait",
     "Run": "cancel output pause pending reason resume rollback session status steps stream usage "
     "wait",
-    "Step": "attempts child code ended_at error id input kind name number output request rerun "
+    "Step": "attempts child code decided_by ended_at error id input kind name number output request rerun "
     "session started_at status",
     "Session": "allow allowed approve approve_all archive compact deny document edit events export "
     "fork messages name parent queued reset resolve resume revoke runs search signal steer steps "

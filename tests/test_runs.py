@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 import pytest
 
 from durable_agent import Agent, InvalidInput, NotFinished, NotFound, RunFailed
-from durable_agent._store.log import Log
+from durable_agent._store.file_log import FileLog
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.waiting import until
 
 
 @pytest.fixture
 def commits(monkeypatch):
-    made, append = [], Log.append
-    monkeypatch.setattr(Log, "append", lambda log, rows: (made.append(rows), append(log, rows)))
+    made, append = [], FileLog.append
+    monkeypatch.setattr(FileLog, "append", lambda log, rows: (made.append(rows), append(log, rows)))
     return made
 
 

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 DRIVER = """
     import itertools, shutil, signal, traceback
     from durable_agent._runtime.checkup import check
-    from durable_agent._store.log import Log
+    from durable_agent._store.file_log import FileLog
     from durable_agent.testing import ScriptedModel, ToolCall
 
     def script(messages):
@@ -66,12 +66,12 @@ DRIVER = """
 
     def life(fuse=0):
         if (child := os.fork()) == 0:
-            append, commits = Log.append, itertools.count(1)
+            append, commits = FileLog.append, itertools.count(1)
             def fatal(log, rows):
                 if next(commits) == fuse:
                     os.kill(os.getpid(), signal.SIGKILL)
                 append(log, rows)
-            Log.append = fatal
+            FileLog.append = fatal
             signal.alarm(60)
             try:
                 story(Journal("work/j.duckdb"))

@@ -26,7 +26,7 @@ from durable_agent import Agent, Context, Document, Journal, JournalError, tool
 from durable_agent._core.audit import audit
 from durable_agent._runtime import identity
 from durable_agent._runtime.agents import registry
-from durable_agent._store.log import Log
+from durable_agent._store.file_log import FileLog
 from durable_agent.testing import ScriptedModel
 from support.obedient import obedient
 from support.waiting import until
@@ -67,7 +67,7 @@ class Machine(RuleBasedStateMachine):
         self.patch = pytest.MonkeyPatch()
         self.patch.setattr("durable_agent._runtime.commit_loop.LINGER", 60)
         self.patch.setattr("durable_agent._runtime.commit_loop.RETRY", 0.01)
-        self.patch.setattr(Log, "append", self.watch(Log.append))
+        self.patch.setattr(FileLog, "append", self.watch(FileLog.append))
         self.start()
 
     def watch(self, append):
@@ -113,7 +113,7 @@ class Machine(RuleBasedStateMachine):
         registry.clear()
         self.journal = Journal(self.path)
         self.engine = self.journal._engine
-        self.engine.ledger.log.database.is_scratch = True
+        self.engine.ledger.log.is_scratch = True
         self.define = lambda: Agent(
             "a", model=ScriptedModel(obedient), tools=[look, pay, send], journal=self.journal
         )

@@ -43,7 +43,7 @@ class Agent(Launcher):
             counts as an unsafe tool.
         output_type: A type that pydantic can check. The answer is text by default.
         max_turns: A run pauses after this many model calls.
-        journal: A `Journal` or a path. By default, the notebook's own.
+        journal: A `Journal`, a path or a URL. By default, the notebook's own.
         context_window: The model's, in tokens. Before it fills, the start of the conversation
             is summarised in the background.
         token_budget: A run pauses once it and its subagents have used this many tokens.

@@ -47,10 +47,16 @@ def edit(engine: Engine, kind: type[D], session: str | None) -> Iterator[D]:
         engine.loop.call(lambda: attempts.locks.join(place, [key]), create=True)
         while not place.granted.wait(0.25):
             pass
+        engine.custody.wait_for_document(key)
         document = read(engine, kind, session)
         yield document
         value = dump(document)
-        engine.loop.call(lambda: documents.store(engine.ledger, kind, value, session))
+
+        def store() -> None:
+            engine.custody.require_document(key)
+            documents.store(engine.ledger, kind, value, session)
+
+        engine.loop.call(store)
     finally:
         _editing.reset(token)
         engine.loop.post(lambda: attempts.unlock(place))

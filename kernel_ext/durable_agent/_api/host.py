@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from .._core.errors import InvalidInput
+from .._store.address import Address, Elsewhere, is_url, parse_url
 
 if TYPE_CHECKING:
     from .._core.matching import Asker
@@ -38,12 +39,12 @@ class Host(Protocol):
     def execution(self) -> int:
         """Counts the cells that have been run."""
 
-    def journal(self) -> Path:
+    def journal(self) -> Address:
         """Where an agent that names no journal writes."""
 
     def asker(self, *, magic: bool = False) -> "Asker": ...
 
-    def before_prompt(self, journal: Path, text: str) -> None:
+    def before_prompt(self, journal: Address, text: str) -> None:
         """The last chance to refuse, with nothing spent."""
 
     def show(self, run: "Run", ticket: "Ticket | None") -> None:
@@ -60,15 +61,19 @@ class Host(Protocol):
     def show_batch(self, batch: "Batch") -> None: ...
 
 
-def resolve(path: object) -> Path:
+def resolve(path: object) -> Address:
+    if isinstance(path, Elsewhere):
+        return path
+    if isinstance(path, str | os.PathLike) and is_url(str(path)):
+        return parse_url(str(path))
     if not isinstance(path, str | os.PathLike) or not str(path).strip() or "\0" in str(path):
         raise InvalidInput(f"A journal is a Journal or the path of a file, not {path!r}.")
-    if str(path) == ":memory:" or "://" in str(path):
+    if str(path) == ":memory:":
         raise InvalidInput("A journal is a file on this machine. Give its path.")
     return Path(path).expanduser().resolve()
 
 
-def journal_from_environment() -> Path | None:
+def journal_from_environment() -> Address | None:
     named = os.environ.get(JOURNAL_VARIABLE)
     return resolve(named) if named else None
 
@@ -82,7 +87,7 @@ class ScriptHost:
     def __init__(self) -> None:
         self._told = False
 
-    def journal(self) -> Path:
+    def journal(self) -> Address:
         return journal_from_environment() or resolve(DEFAULT_JOURNAL)
 
     def asker(self, *, magic: bool = False) -> "Asker":
@@ -90,7 +95,7 @@ class ScriptHost:
 
         return Script()
 
-    def before_prompt(self, journal: Path, text: str) -> None:
+    def before_prompt(self, journal: Address, text: str) -> None:
         pass
 
     def show(self, run: "Run", ticket: "Ticket | None") -> None:

@@ -1,10 +1,9 @@
-"""`Journal`: one DuckDB file of sessions."""
+"""`Journal`: the sessions of one DuckDB file, or of one PostgreSQL database."""
 
 import contextlib
 import logging
 import os
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakSet
 
@@ -12,9 +11,10 @@ from .._core.catalog import SessionEntry
 from .._core.errors import InvalidInput, RunFailed
 from .._runtime import children
 from .._runtime.engine import Engine, engine_for
-from .._runtime.lines import checked_name
+from .._runtime.lines import checked_name, own_name
 from .._runtime.purge import purge
-from .._store.log import Reader
+from .._store.address import Address, Url
+from .._store.log import Query
 from .._tools.document import Document
 from . import documents, host, search
 from .run import Run
@@ -35,14 +35,31 @@ class Journal:
     """Opens a journal, and creates it if need be.
 
     Args:
-        path: The file. By default, the one that an agent with no `journal=` writes to.
+        path: The file, or a URL such as `postgresql://user@host/database`. By default, the
+            journal that an agent with no `journal=` writes to.
         accept: Go on with a journal that holds less than it did, as after a rollback. Its
             unfinished runs are paused.
+        execute: On PostgreSQL, False leaves the prompts that are sent through it to workers.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, accept: bool = False) -> None:
-        self._join(host.current().journal() if path is None else host.resolve(path))
-        loop, database = self._engine.loop, self._engine.ledger.log.database
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | Address | None = None,
+        *,
+        accept: bool = False,
+        execute: bool = True,
+    ) -> None:
+        here = host.current()
+        address = here.journal() if path is None else host.resolve(path)
+        if type(execute) is not bool:
+            raise InvalidInput(f"execute is True or False, not {execute!r}.")
+        if not (execute or isinstance(address, Url)):
+            raise InvalidInput(
+                f"Only a journal on PostgreSQL has workers, and {address.name} is not one. Give a "
+                "postgresql:// URL. `durable-agent copy` moves sessions there."
+            )
+        self._join(address.remote() if isinstance(address, Url) and not execute else address)
+        loop, database = self._engine.loop, self._engine.ledger.log
         database.accepting = accept
         try:
             loop.call(lambda: None, create=True, reads=not accept)
@@ -52,7 +69,7 @@ class Journal:
             logging.getLogger("durable_agent").warning(database.notice)
             database.notice = None
 
-    def _join(self, path: Path) -> None:
+    def _join(self, path: Address) -> None:
         self._joined = engine_for(path)
         _open.setdefault(self._joined, WeakSet()).add(self)
 
@@ -63,7 +80,7 @@ class Journal:
         return self._joined
 
     @classmethod
-    def _at(cls, path: Path) -> "Journal":
+    def _at(cls, path: Address) -> "Journal":
         """For those who name a journal by its path. It creates nothing, and is never closed."""
         engine = engine_for(path)
         if engine not in _implicit:
@@ -72,7 +89,8 @@ class Journal:
         return _implicit[engine]
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Address:
+        """The file's `Path`. For PostgreSQL, an object whose text is the URL less its password."""
         return self._engine.path
 
     def _entries(self) -> list[SessionEntry]:
@@ -84,14 +102,21 @@ class Journal:
         return [Session(self._engine, e.id) for e in self._engine.loop.read(self._entries)]
 
     def session(self, name: str) -> Session:
+        """On PostgreSQL, an agent's name stands for this notebook's conversation with it."""
         stored = checked_name(name, "A session's name")
-        entry = self._engine.loop.read(lambda: self._engine.ledger.named(stored))
-        return Session(self._engine, entry.id)
+        ledger, own = self._engine.ledger, own_name(self._engine, stored)
+
+        def find() -> SessionEntry:
+            names = ledger.catalog.names
+            return names[own] if own in names else ledger.named(stored)
+
+        return Session(self._engine, self._engine.loop.read(find).id)
 
     def resume(self) -> list[Run]:
         """Go on with every unfinished run, side by side, until each has ended or needs a person.
 
-        Old lines of edits, and forks that were never resumed, are left as they are. A run that
+        Old lines of edits, and forks that were never resumed, are left as they are. So, on
+        PostgreSQL, are the runs of other notebooks and scripts. A run that
         fails does not raise here: look at each one's `status`.
         """
 
@@ -100,6 +125,8 @@ class Journal:
         def wanted(entry: SessionEntry) -> bool:
             run = ledger.line(entry.id).head if entry.unfinished else None
             if run and children.belongs_to_another(ledger, ledger.line(entry.id), run):
+                return False
+            if run and not self._engine.custody.is_own(ledger.line(entry.id), run):
                 return False
             untouched = run and run.paused and run.paused.cause in ("fork", "edit")
             return bool(
@@ -140,7 +167,7 @@ class Journal:
             raise InvalidInput(f"A query is SQL text, not {query!r}.")
         loop, mine = self._engine.loop, object()
 
-        def borrow() -> Reader:
+        def borrow() -> Query:
             loop.readers.add(mine)
             return self._engine.ledger.log.reader()
 
@@ -200,4 +227,5 @@ class Journal:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Journal({str(self.path)!r})"
+        remote = isinstance(self.path, Url) and not self.path.execute
+        return f"Journal({str(self.path)!r}{', execute=False' * remote})"

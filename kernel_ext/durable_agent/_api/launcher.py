@@ -12,6 +12,7 @@ from .._runtime.calls import current_flight
 from .._runtime.engine import Engine, engines
 from .._runtime.lines import checked_name
 from .._runtime.replay import Replay
+from .._store.address import Address
 from .._tools.caller import caller_of
 from . import batch_input, host
 from .batch import Batch
@@ -30,7 +31,9 @@ def is_amount(value: object) -> bool:
 class Launcher:
     _kind: str
 
-    def __init__(self, name: str, journal: Journal | str | os.PathLike[str] | None) -> None:
+    def __init__(
+        self, name: str, journal: Journal | Address | str | os.PathLike[str] | None
+    ) -> None:
         self._name = name
         self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)
 

@@ -28,7 +28,7 @@ def in_journal(engine: Engine, needle: str) -> list[tuple[str, state.Step]]:
     ledger = engine.ledger
 
     def candidates() -> list[str]:
-        hits = ledger.log.search(needle) if ledger.log.database.attached else {}
+        hits = ledger.log.search(needle) if ledger.log.attached else {}
         entries = [entry for entry in ledger.catalog.sessions.values() if not entry.archived]
         return [
             entry.id

@@ -79,6 +79,11 @@ class Step:
         return self._read(lambda step: step.error)
 
     @property
+    def decided_by(self) -> str | None:
+        """On PostgreSQL, who approved, denied, resolved or cancelled it."""
+        return self._read(lambda step: step.decided_by)
+
+    @property
     def child(self) -> "Session | None":
         """The session of the agent or the workflow that it called: if several, the last."""
         from .session import Session

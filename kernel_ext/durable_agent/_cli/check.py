@@ -6,13 +6,17 @@ import click
 
 from .._api.journal import Journal
 from .._core.data import visible
+from .._core.errors import InvalidInput
 from .._runtime import checkup
+from .._store.address import Address
 
 MOST_SHOWN = 20
 
 
-def check(path: Path, *, salvage: Path | None, accept: bool) -> bool:
+def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
     """Returns whether the journal is sound."""
+    if not isinstance(path, Path):
+        raise InvalidInput("check reads files.")
     if not path.exists():
         click.echo(f"There is no journal {path.name} yet.")
         return True

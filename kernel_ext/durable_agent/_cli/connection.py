@@ -1,11 +1,13 @@
 """Reaches a journal through a kernel that has it, or else directly."""
 
 import queue
+from pathlib import Path
 from typing import Any
 
 from .._core import errors
 from .._core.data import Json
 from .._records import kernels
+from .._store.address import as_text
 from .._store.lock import holder_of
 from .._views.service import Service
 from .target import Target
@@ -66,13 +68,14 @@ class Connection:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._line: KernelLine | None = None
-        self._direct = Service(target.journals)
+        self._direct = Service(target.direct)
 
     def line(self) -> KernelLine | None:
         """To the kernel that holds the file just now, or else to the newest that has agents."""
-        journals = self.target.journals()
-        holders = {holder_of(journal) for journal in journals}
-        found = sorted(kernels.using(journals), key=lambda kernel: kernel.pid not in holders)
+        journals = [] if self.target.url else self.target.journals()
+        holders = {holder_of(journal) for journal in journals if isinstance(journal, Path)}
+        users = kernels.using([*map(as_text, journals)])
+        found = sorted(users, key=lambda kernel: kernel.pid not in holders)
         if self._line and [self._line.kernel] != found[:1]:
             self.close()
         if found and self._line is None:
@@ -83,7 +86,7 @@ class Connection:
         line = self.line()
         if line is None:
             return self._direct.call(method, params)
-        return line.call(method, journals=list(map(str, self.target.journals())), **params)
+        return line.call(method, journals=list(map(as_text, self.target.journals())), **params)
 
     def close(self) -> None:
         line, self._line = self._line, None

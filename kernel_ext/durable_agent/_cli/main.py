@@ -23,6 +23,7 @@ from . import teaching
 from .connection import Connection, KernelGone
 from .follower import POLL, Follower, exit_status, how_to_act
 from .target import Target
+from .worker import worker
 
 
 class _Commands(click.Group):
@@ -52,7 +53,8 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def main() -> None:
     """Look at, steer and resume agents without a browser.
 
-    TARGET is a notebook or a journal. If a kernel has the journal, commands go through it.
+    TARGET is a notebook, a journal's file or a PostgreSQL URL. If a kernel has the file, commands
+    go through it.
     """
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
@@ -277,7 +279,7 @@ def check(connection: Connection, salvage: str | None, accept: bool) -> None:
     journals = connection.target.journals()
     if salvage is not None and (accept or len(journals) > 1):
         raise click.UsageError("--salvage takes one journal, and no --accept.")
-    out = None if salvage is None else resolve(salvage)
+    out = None if salvage is None else Path(salvage).expanduser().resolve()
     sound = [check(journal, salvage=out, accept=accept) for journal in journals]
     sys.exit(0 if all(sound) or out else 1)
 
@@ -309,5 +311,6 @@ def resume(connection: Connection, serve: bool, paused: bool, kernel: str | None
         sys.exit(0 if serve else 130)
 
 
+main.add_command(worker)
 main.add_command(teaching.lessons)
 main.add_command(teaching.mark)

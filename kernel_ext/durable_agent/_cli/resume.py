@@ -75,7 +75,7 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
 def _follow(line: KernelLine, follower: Follower, serve: bool) -> int:
     while True:
         with contextlib.suppress(JournalBusy):
-            unfinished = follower.catch_up(line.call)
+            unfinished = [each for each in follower.catch_up(line.call) if each.get("own", True)]
             if not serve and all(session["at_rest"] for session in unfinished):
                 if any(session["status"] == "paused" for session in unfinished):
                     click.echo("Paused runs stay paused. --paused resumes them too.", err=True)

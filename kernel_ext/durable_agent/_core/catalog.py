@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from . import events as e
 from .actions import Fate
+from .holds import Holds
 
 CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.ProcessStarted,
@@ -26,6 +27,10 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.RunPaused,
     e.RunEnded,
     e.RollbackBegun,
+    e.RunHandedOver,
+    e.HoldsTaken,
+    e.HoldsReleased,
+    e.ProcessLost,
 )
 
 
@@ -52,6 +57,8 @@ class Request:
     request_id: str | None
     results: list[tuple[str, str]] = field(default_factory=list)
     """The session and the run, for each time that it was carried out."""
+    home: str | None = None
+    """In a shared journal, the notebook or the script that made it."""
 
 
 @dataclass(slots=True)
@@ -60,6 +67,11 @@ class Process:
     exited: e.ProcessExited | None = None
     requests: set[str] = field(default_factory=set)
     prompted: bool = False
+    lost: bool = False
+
+    @property
+    def home(self) -> str | None:
+        return self.started.presence.home if self.started.presence else None
 
 
 @dataclass(slots=True)
@@ -85,6 +97,7 @@ class Catalog:
     """By the session of an item."""
     crashes: dict[int, e.CrashFired] = field(default_factory=dict)
     """By the process that each one killed."""
+    holds: Holds = field(default_factory=Holds)
 
     def apply(self, record: e.Record) -> None:
         match event := record.event:
@@ -92,6 +105,12 @@ class Catalog:
                 self.processes[record.epoch] = Process(event)
             case e.ProcessExited():
                 self.processes[record.epoch].exited = event
+                self.holds.apply(record)
+            case e.ProcessLost():
+                self.processes[event.process].lost = True
+                self.holds.apply(record)
+            case e.RunHandedOver() | e.HoldsTaken() | e.HoldsReleased():
+                self.holds.apply(record)
             case e.RequestTaken() if event.request in self.requests:
                 request = self.requests[event.request]
                 request.origin = event.origin
@@ -158,6 +177,7 @@ class Catalog:
     def _request(
         self, record: e.Record, owner: str, new: Request, run: str, *, alike: bool
     ) -> None:
+        new.home = self.processes[record.epoch].home
         request = self.requests.setdefault(new.id, new)
         request.origin = new.origin
         request.results.append((record.stream, run))
@@ -205,10 +225,10 @@ class Catalog:
         family = self.families[self.sessions[session].created.family]
         return self.purged or len(family) > 1 or len(self.requests[request].results) > 1
 
-    def left_behind(self, fate: Callable[[int], Fate]) -> Iterator[str]:
+    def left_behind(self, fate: Callable[[int], Fate], home: str | None = None) -> Iterator[str]:
         """The requests that a new script takes over, if the last one did not finish its work."""
         for epoch, process in reversed(self.processes.items()):
-            if not process.prompted:
+            if not process.prompted or home not in (None, process.home):
                 continue
             if process.exited:
                 if process.exited.left_unfinished:

@@ -1,7 +1,8 @@
 """Everything that a journal can say. docs/journal.md describes the stored form.
 
 An event that has been released is never changed: add a field with a default, or a new `VERSION`.
-Within a session, events name a step by its number.
+Within a session, events name a step by its number. In a shared journal, `by` says whose decision
+an event was.
 """
 
 from typing import Literal
@@ -22,10 +23,15 @@ from .journal_events import EffectBegun as EffectBegun
 from .journal_events import JournalAccepted as JournalAccepted
 from .journal_events import JournalPurged as JournalPurged
 from .journal_events import Origin as Origin
+from .journal_events import Presence as Presence
 from .journal_events import ProcessExited as ProcessExited
 from .journal_events import ProcessStarted as ProcessStarted
 from .journal_events import RequestTaken as RequestTaken
 from .settings import AgentSpec
+from .sharing_events import HoldsReleased as HoldsReleased
+from .sharing_events import HoldsTaken as HoldsTaken
+from .sharing_events import ProcessLost as ProcessLost
+from .sharing_events import RunHandedOver as RunHandedOver
 from .step_events import AttemptFailed as AttemptFailed
 from .step_events import DocumentChanged as DocumentChanged
 from .step_events import GateApproved as GateApproved
@@ -87,6 +93,7 @@ class SessionCreated(Event):
     """For a child's session, the session and the step that called it."""
     again: bool = False
     """The fork is for making the call `at_step` again, and pauses after it."""
+    by: str | None = None
 
 
 @event
@@ -99,6 +106,7 @@ class SessionRenamed(Event):
 @event
 class SessionArchived(Event):
     TYPE = "session.archived"
+    by: str | None = None
 
 
 @event
@@ -113,6 +121,7 @@ class RequestMade(Event):
     request_id: str | None = None
     run: str | None = None
     summary: int | None = None
+    by: str | None = None
 
 
 @event
@@ -120,6 +129,7 @@ class ToolAllowed(Event):
     TYPE = "tool.allowed"
     tool: str
     allowed: bool
+    by: str | None = None
 
 
 # Runs.
@@ -143,6 +153,7 @@ class RunRequested(Event):
     """`agent` names a workflow, and `prompt` is its arguments as JSON."""
     owner: tuple[str, int] | None = None
     """The session and the step that called it."""
+    by: str | None = None
 
 
 @event
@@ -165,6 +176,7 @@ class RunSteered(Event):
     id: str
     kind: Literal["steer", "reset"]
     text: str
+    by: str | None = None
 
 
 @event
@@ -172,6 +184,7 @@ class SteerWithdrawn(Event):
     TYPE = "steer.withdrawn"
     run: str
     id: str
+    by: str | None = None
 
 
 @event
@@ -194,6 +207,7 @@ class RunPaused(Event):
     reason: str
     fork_at: int | None = None
     """The last step on which a workflow and its journal agree."""
+    by: str | None = None
 
 
 @event
@@ -204,6 +218,7 @@ class RunResumed(Event):
     """A person let the run go past its limit."""
     granted: Usage | None = None
     """A person let it go past its budget, which now counts from this."""
+    by: str | None = None
 
 
 @event
@@ -233,3 +248,4 @@ class RunEnded(Event):
     """The prompt was edited before its turn came."""
     retry: int | None = None
     """The failed step that resuming the workflow makes again."""
+    by: str | None = None

@@ -51,7 +51,7 @@ def apply(line: Line, record: e.Record) -> None:
         case e.GateApproved():
             step = line.step(event.step)
             step.approved, step.approved_at, step.edited = True, record.at, event.arguments
-            step.allowed = event.standing
+            step.allowed, step.approved_by = event.standing, event.by
         case e.ToolAllowed():
             line.allowed.pop(event.tool, None)
             line.allowed |= {event.tool: record.epoch} if event.allowed else {}

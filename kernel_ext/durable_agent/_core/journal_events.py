@@ -20,6 +20,20 @@ class Origin(Frozen):
     """It came from the command line, so it is no cell's and no script's."""
 
 
+class Presence(Frozen):
+    """What the other processes of a shared journal need to know of one."""
+
+    beat: int | None = None
+    """Its row among the heartbeats."""
+    silence: float = 0
+    """Seconds without a heartbeat after which it counts as lost."""
+    machine: str = ""
+    """The same for processes that can see each other's ids."""
+    home: str | None = None
+    """The notebook or the script that it runs. It takes no request of another's for its own."""
+    worker: bool = False
+
+
 @event
 class ProcessStarted(Event):
     TYPE = "process.started"
@@ -28,6 +42,7 @@ class ProcessStarted(Event):
     host: str
     user: str
     """A keyed hash that tells users apart, and names none."""
+    presence: Presence | None = None
 
 
 @event

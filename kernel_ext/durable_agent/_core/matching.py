@@ -61,6 +61,11 @@ class Claims:
     taken: dict[str, Asker] = field(default_factory=dict)
     left_behind: Collection[str] | None = None
     """What a script may take. Worked out at its first request."""
+    home: str | None = None
+    """In a shared journal, only the requests of this notebook or script are matched."""
+
+    def is_at_home(self, request: Request) -> bool:
+        return self.home is None or request.home in (None, self.home)
 
     def pick(
         self,
@@ -72,6 +77,7 @@ class Claims:
         """Choose among stored requests that ask for the same thing, given earliest first."""
         if isinstance(asker, Click):
             return None
+        candidates = [*filter(self.is_at_home, candidates)]
         if isinstance(asker, Script):
             pool = self.left_behind or ()
             return next((r for r in candidates if r.id in pool and r.id not in self.taken), None)
@@ -84,6 +90,7 @@ class Claims:
 
     def edited(self, cell: Cell, line: Sequence[Request]) -> Request | None:
         """The request that a `%%agent` prompt with no match is an edit of, if any."""
+        line = [*filter(self.is_at_home, line)]
         if cell.in_order:
             passed = [index for index, r in enumerate(line) if not self._is_free(r, cell)]
             following = line[passed[-1] + 1 :] if passed else line
@@ -95,7 +102,8 @@ class Claims:
 
     def is_own(self, request: Request, cell: Cell) -> bool:
         """Whether an earlier execution of this cell made the request."""
-        return self._is_free(request, cell) and (cell.in_order or self._made_by(request, cell))
+        is_free = self.is_at_home(request) and self._is_free(request, cell)
+        return is_free and (cell.in_order or self._made_by(request, cell))
 
     def _is_free(
         self, request: Request, cell: Cell, stalled: Callable[[Request], bool] = lambda _: False

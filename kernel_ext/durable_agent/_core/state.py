@@ -94,6 +94,7 @@ class Step:
     opened_at: float | None = None
     approved: bool = False
     approved_at: float | None = None
+    approved_by: str | None = None
     allowed: bool = False
     """It was approved because its tool is always allowed."""
     edited: Json = None
@@ -124,6 +125,12 @@ class Step:
 
     def decided(self, point: str) -> HookDecided | None:
         return self.decisions.get(point) if self.decisions else None
+
+    @property
+    def decided_by(self) -> str | None:
+        """In a shared journal, who approved it, or else who denied, resolved or cancelled it."""
+        approver = self.approved_by if self.approved and self.status != "denied" else None
+        return approver or (self.outcome.by if self.outcome else None)
 
     @property
     def offered(self) -> Json:

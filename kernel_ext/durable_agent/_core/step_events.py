@@ -57,6 +57,7 @@ class GateApproved(Event):
     """Set if the person edited them."""
     standing: bool = False
     """The tool is always allowed in this session."""
+    by: str | None = None
 
 
 @event
@@ -163,6 +164,7 @@ class StepEnded(Event):
     """A person gave this result, in a fork or for a call that was interrupted."""
     raised: dict[str, Json] | None = None
     """A task's exception, as its workflow gets it."""
+    by: str | None = None
 
 
 @event
@@ -188,3 +190,4 @@ class DocumentChanged(Event):
     whole: bool = False
     """The patch replaces the root, so earlier changes need not be read."""
     step: int | None = None
+    by: str | None = None

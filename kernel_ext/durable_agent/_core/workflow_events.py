@@ -12,6 +12,7 @@ class SignalSent(Event):
     id: str
     name: str
     value: Json = None
+    by: str | None = None
 
 
 @event
@@ -35,6 +36,7 @@ class RollbackBegun(Event):
     """Undos that have failed before are made again."""
     owner: tuple[str, int] | None = None
     """The session and the step that are waiting for it."""
+    by: str | None = None
 
 
 @event

@@ -46,7 +46,9 @@ class Lesson:
         here = host.current()
         if isinstance(here, KernelHost) and host.journal_from_environment():
             here.place.keep_to_its_own()  # `reset` must not archive what others have made
-        self._path = here.journal()
+        if not isinstance(path := here.journal(), Path):
+            raise InvalidInput("A lesson needs a journal of its own. Run `%agent journal FILE`.")
+        self._path = path
         self._folder = _folder_for(self._path)
         self.world = _worlds.setdefault(self._folder, World(self._folder / "world.sqlite"))
         real = OpenAIModel(model) if isinstance(model, str) else model

@@ -134,7 +134,7 @@ class Trial:
             engine = Engine(self._path)
             log = engine.ledger.log
             log.append = self._guard(log.append)  # type: ignore[method-assign, assignment]
-            log.database.is_scratch = True
+            log.is_scratch = True
             scheduler = engine.scheduler
             scheduler.attempts.echo, scheduler.soon = False, 0
             scheduler.bindings.wrap, scheduler.alarms.clock = self._watchers.agent, person.clock

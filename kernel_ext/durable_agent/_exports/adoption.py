@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from .._core import events as e
@@ -19,6 +18,7 @@ from .._runtime import identity
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.ledger import Ledger
+from .._store.address import Address
 from .._store.rows import seal
 from . import copies
 from .bundle import Bundle
@@ -93,7 +93,7 @@ class _Arrival:
         if ledger.staged:
             raise JournalError("Another user has just written. Nothing was imported. Try again.")
         # It is written as by a process of this user's that has come and gone.
-        user = identity.user_mark(ledger.log.database.journal_id)
+        user = identity.user_mark(ledger.log.journal_id)
         started = e.ProcessStarted(pid=0, born=self._now, host="", user=user)
         own = [started, *self._new_effects(), e.ProcessExited(left_unfinished=False)]
         last = ledger.log.last_seq(e.JOURNAL_STREAM)
@@ -147,7 +147,7 @@ class _Arrival:
         return dataclasses.replace(event, **changes) if changes else event
 
 
-def _distrust(line: Line, journal: Path) -> Iterator[e.Event]:
+def _distrust(line: Line, journal: Address) -> Iterator[e.Event]:
     for tool in line.allowed:
         yield e.ToolAllowed(tool=tool, allowed=False)
     for run in line.unfinished.values():
@@ -167,7 +167,7 @@ def _distrust(line: Line, journal: Path) -> Iterator[e.Event]:
             yield e.GateOpened(step=step.number, reason=ASK, broken=True)
 
 
-def _may_be_unsafe(line: Line, step: Step, journal: Path) -> bool:
+def _may_be_unsafe(line: Line, step: Step, journal: Address) -> bool:
     if step.kind != "tool":
         return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
     run = line.run_of(step)

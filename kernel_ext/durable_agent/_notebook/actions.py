@@ -14,6 +14,8 @@ from .._api.run import Run
 from .._api.table import Table
 from .._core.errors import DurableAgentError, InvalidInput, NotFound, listing
 from .._runtime.agents import registry
+from .._runtime.lines import own_name
+from .._store.address import Url
 from . import crashes
 from .host import KernelHost
 from .template import fill
@@ -62,7 +64,7 @@ def prompt(
     if to is not None and (not to.isidentifier() or keyword.iskeyword(to)):
         raise InvalidInput(f"--to takes the name of a variable, not {to!r}.")
     text = cell.strip() if raw else fill(cell.strip(), namespace)
-    conversation = agent.name if session is None else session
+    conversation = own_name(agent._open(), agent.name) if session is None else session
     run = agent._send(text, conversation, None, fresh, magic=True, rewinds=not append)
 
     def bind(run: Run) -> None:
@@ -116,13 +118,17 @@ def archive(name: str) -> None:
     print(f"Archived {name!r}. The next prompt under that name starts over.")
 
 
-def choose_journal(path: str | None = None) -> None:
+def choose_journal(path: str | None = None, *, remote: bool = False) -> None:
     here = _host()
-    if path is not None:
-        here.place.chosen = Journal(path).path
-    journal = here.journal()
-    warnings = [notice.text for notice in here.announce(journal) if notice.level == "warning"]
-    print("\n".join([f"Journal: {journal}", *warnings]))
+    if path is not None or remote:
+        here.choose_journal(Journal(path, execute=not remote).path)
+    journal, remarks = here.journal(), []
+    if isinstance(journal, Url):
+        remarks += ["Workers run the prompts."] * (not journal.execute)
+        if any(here.is_in_the_cell(f":{secret}@") for secret in journal.secrets.values()):
+            remarks += ["Its password is saved with this notebook. Keep it in ~/.pgpass instead."]
+    remarks += [notice.text for notice in here.announce(journal) if notice.level == "warning"]
+    print("\n".join([f"Journal: {journal}", *remarks]))
 
 
 def accept() -> None:

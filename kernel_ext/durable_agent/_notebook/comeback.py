@@ -110,7 +110,7 @@ class Comeback:
             return engine.loop.read(
                 lambda: [
                     bool(run.paused and run.paused.cause == "foreign")
-                    for line, run in overview.unfinished(engine)
+                    for line, run in overview.awaiting_set_up(engine)
                     if not run.ended and (self.holding or missing_code(engine, line, run))
                 ]
             )
@@ -178,13 +178,13 @@ class Comeback:
 
 
 def _has_unfinished(engine: Engine) -> bool:
-    return engine.loop.read(lambda: bool(overview.unfinished(engine)))
+    return engine.loop.read(lambda: bool(overview.awaiting_set_up(engine)))
 
 
 def _is_held(engine: Engine) -> bool:
     def look() -> bool:
         return any(
-            engine.ledger.catalog.holds_back(r.epoch) for _, r in overview.unfinished(engine)
+            engine.ledger.catalog.holds_back(r.epoch) for _, r in overview.awaiting_set_up(engine)
         )
 
     return engine.loop.read(look)

@@ -17,8 +17,9 @@ from .._runtime import capture
 from .._runtime.agents import registry
 from .._runtime.attempts import Attempts
 from .._runtime.calls import current_flight
-from .._runtime.engine import Engine, engines
+from .._runtime.engine import Engine, engine_for, engines
 from .._runtime.prompts import Notice, Ticket
+from .._store.address import Address, Url
 from .._views.picture import Panel
 from . import finding, restarts
 from .cells import Cells, Execution
@@ -35,7 +36,7 @@ class KernelHost:
         self._page = Page(shell, cells, self.place)
         self.outputs = Outputs(cells, self._page)
         self._shell, self._cells = shell, cells
-        self._announced: set[Path] = set()
+        self._announced: set[Address] = set()
         self._runs: dict[Run | Batch, None] = {}
         """Those that the running cell has started or waited for."""
         self._resumer = restarts.Resumer(cells, self.place, self._page)
@@ -46,6 +47,7 @@ class KernelHost:
         cells.on_start, cells.on_end = self._cell_started, self._cell_ended
         Attempts.echo = False
         Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
+        Engine.find_home = self.place.home
         if cells.kernel:
             restarts.leave_on_shutdown(cells.kernel)
             for name in ("raw_input", "getpass"):
@@ -65,7 +67,7 @@ class KernelHost:
             return False
         return tuple(sys.modules["ipykernel"].version_info[:2]) >= (7, 4)
 
-    def journal(self) -> Path:
+    def journal(self) -> Address:
         return self.place.journal()
 
     def asker(self, *, magic: bool = False) -> Asker:
@@ -87,10 +89,19 @@ class KernelHost:
             running.number, cell_id, running.source, in_order, saved, ordinal, running.setting_up
         )
 
-    def before_prompt(self, journal: Path, text: str) -> None:
-        self._page.offers.before_prompt(journal, text)
+    def before_prompt(self, journal: Address, text: str) -> None:
+        if isinstance(journal, Path):
+            self._page.offers.before_prompt(journal, text)
+        engine_for(journal)
         self.place.note_use(journal)
         self._page.journal_changed()
+
+    def choose_journal(self, journal: Address) -> None:
+        self.place.chosen = journal
+        self._page.journal_changed()
+
+    def is_in_the_cell(self, text: str) -> bool:
+        return bool(self._cells.calling and text in self._cells.calling.source)
 
     def show(self, run: Run, ticket: Ticket | None) -> None:
         if self._cells.calling is None or current_flight.get():
@@ -103,11 +114,14 @@ class KernelHost:
             panel.notices[:0] = self.announce(run._engine.path)
             self.outputs.show(panel)
 
-    def announce(self, journal: Path) -> list[Notice]:
+    def announce(self, journal: Address) -> list[Notice]:
         """The first output names the file."""
         if journal in self._announced:
             return []
         self._announced.add(journal)
+        if not isinstance(journal, Path):
+            is_remote = isinstance(journal, Url) and not journal.execute
+            return [Notice(f"Journal: {journal}{'. Workers run the prompts.' * is_remote}")]
         beside = journal.parent == self.place.folder.resolve()
         notices = [Notice(f"Journal: {journal.name if beside else journal}")]
         if warning := finding.warning_about(journal):

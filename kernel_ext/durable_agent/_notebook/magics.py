@@ -10,12 +10,14 @@ from typing import Any, NoReturn
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 
 from .._core.errors import DurableAgentError, InvalidInput
+from .._core.redaction import without_passwords
 
 _PROMPT_USAGE = (
     "%%agent NAME [--session S] [--fresh] [--append] [--background] [--raw] [--to VARIABLE]"
 )
 _LINE_USAGE = (
-    "%agent [show S | resume [S] | archive S | journal [PATH] | accept | crash [POINT | off]]"
+    "%agent [show S | resume [S] | archive S | journal [PATH | URL [--remote]] | accept | "
+    "crash [POINT | off]]"
 )
 _SWITCHES = ("--fresh", "--append", "--background", "--raw")
 
@@ -32,6 +34,7 @@ def _split(line: str) -> list[str]:
     try:
         return list(lexer)
     except ValueError:
+        line = without_passwords(line)
         raise InvalidInput(f'A quote is not closed in: {line}. Put such a name in "…".') from None
 
 
@@ -88,6 +91,8 @@ class AgentMagics(Magics):
           %agent resume [S]      Go on with the unfinished runs of S, or of every session.
           %agent archive S       Hide S and free its name, to start over.
           %agent journal [PATH]  Say which journal is in use, or use PATH from now on.
+          %agent journal URL [--remote]
+                                 Use PostgreSQL. With --remote, workers run the prompts.
           %agent accept          Go on with a journal that was rolled back, with its runs paused.
           %agent crash before|after intent|effect|outcome [STEP or NAME]
                                  Kill the kernel there, once. Its runs then wait to be asked for.
@@ -107,8 +112,10 @@ class AgentMagics(Magics):
                     actions.resume(*names)
                 case ["archive", name]:
                     actions.archive(name)
-                case ["journal", *paths] if len(paths) <= 1:
-                    actions.choose_journal(*paths)
+                case ["journal", *words] if (
+                    len(paths := [w for w in words if w != "--remote"]) <= 1
+                ):
+                    actions.choose_journal(*paths, remote="--remote" in words)
                 case ["accept"]:
                     actions.accept()
                 case ["crash", *words] if len(words) <= 3:

@@ -7,6 +7,7 @@ from .._core.errors import JournalError, NotFound
 from .._records.notebooks import journal_beside, notebook_beside
 from .._runtime.engine import engine_for
 from .._setup.lookalikes import Offer, best_offer
+from .._store.address import Address
 from . import finding
 from .cells import Cells
 from .place import Place
@@ -66,6 +67,6 @@ class Offers:
         self._place.note_use()
 
 
-def _has_history(journal: Path) -> bool:
+def _has_history(journal: Address) -> bool:
     engine = engine_for(journal)
     return journal.exists() and engine.loop.read(lambda: bool(engine.ledger.catalog.processes))

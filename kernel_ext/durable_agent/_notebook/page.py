@@ -3,13 +3,13 @@
 import contextlib
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from .._core.data import Json
 from .._core.errors import DurableAgentError
 from .._runtime import commands
 from .._runtime.engine import Engine, engine_for
+from .._store.address import from_text
 from .._views import overview
 from .._views.rows import Drawn
 from .._views.service import Service
@@ -45,7 +45,7 @@ class Page:
     def _answer(self, method: str, params: dict[str, Any]) -> Json:
         if journals := params.pop("journals", None):
             # The command line has named the journals that it means.
-            return Service(lambda: list(map(Path, journals))).call(method, params)
+            return Service(lambda: list(map(from_text, journals))).call(method, params)
         own: dict[str, Callable[..., Json]] = {
             "hello": self._hello,
             "plan": self._plan,
@@ -81,7 +81,7 @@ class Page:
 
         def go_on(engine: Engine) -> None:
             def each() -> None:
-                for line, run in overview.unfinished(engine):
+                for line, run in overview.own(engine):
                     if (failed and run.ended) or (paused and run.paused):
                         commands.resume(engine, line, run)
                     else:

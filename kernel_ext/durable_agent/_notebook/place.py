@@ -9,23 +9,26 @@ from .._api import host
 from .._core.errors import DurableAgentError
 from .._records import kernels
 from .._records.notebooks import NotebookRecord, journal_beside
+from .._runtime import identity
 from .._runtime.agents import registry
 from .._runtime.engine import Engine, engine_for
+from .._store.address import Address, Url, as_text, from_text
 from . import finding
 from .cells import Cells
 
 
 class Place:
     def __init__(self, shell: Any, cells: Cells) -> None:
-        self.chosen: Path | None = None
+        self.chosen: Address | None = None
         """Set by `%agent journal PATH`."""
         self._shell, self._cells = shell, cells
         self._notebook: Path | None = None
         self._default: Path | None = None
         self._root: Path | None = None
-        self._used: dict[Path, None] = {}
+        self._used: dict[Address, None] = {}
         """The journals that prompts have gone to."""
-        self._remembered: list[Path] = []
+        self._remembered: list[Address] = []
+        self._untried: list[Url] = []
         self._lock = threading.RLock()
         if told := shell.meta.get("durable_agent"):
             self.tell(told["root"], told["path"])
@@ -50,9 +53,14 @@ class Place:
     def record(self) -> NotebookRecord | None:
         return NotebookRecord(notebook) if (notebook := self.notebook) else None
 
-    def journal(self) -> Path:
+    def journal(self) -> Address:
         """Where an agent that names no journal writes."""
         return self.chosen or host.journal_from_environment() or self._find()
+
+    def home(self) -> str:
+        if record := self.record:
+            return record.home(identity.home_of(record.notebook))
+        return identity.home_of(self.folder / "kernel")
 
     def keep_to_its_own(self) -> None:
         """Whatever the environment names."""
@@ -71,14 +79,16 @@ class Place:
                         has_ids=bool(self._cells.last.cell_id),
                     )
                 )
-            self._default = self._default or host.resolve(host.DEFAULT_JOURNAL)
+            self._default = self._default or Path(host.DEFAULT_JOURNAL).resolve()
             return self._default
 
     def settle(self, notebook: Path | None) -> None:
         if notebook is not None:
             record = NotebookRecord(notebook)
             self._notebook, self._default = notebook, record.journal
-            self._remembered = record.journals
+            used = [*map(from_text, record.journals)]
+            self._remembered = [each for each in used if not isinstance(each, Url)]
+            self._untried = [each for each in used if isinstance(each, Url)]
             Engine.holder = f"the kernel of {notebook.name}"
 
     def tell(self, root: str, path: str) -> None:
@@ -123,7 +133,7 @@ class Place:
             engine_for(source).move(target)
             self._used = {target if path == source else path: None for path in self._used}
 
-    def written_to(self) -> list[Path]:
+    def written_to(self) -> list[Address]:
         """The journals of the agents that are defined here."""
         found = []
         for named in dict.fromkeys(defined.journal for defined in registry.all()):
@@ -131,17 +141,22 @@ class Place:
                 found.append(named or self.journal())
         return list(dict.fromkeys([*found, *self._used]))
 
-    def journals(self) -> list[Path]:
+    def journals(self) -> list[Address]:
         """Those, and the ones that the notebook used before a restart."""
+        while self._untried:
+            # Its password may come with a cell, or the laptop may be off the network.
+            with contextlib.suppress(DurableAgentError, IndexError):
+                engine_for(url := self._untried.pop()).loop.read(lambda: None)
+                self._remembered.append(url)
         return list(dict.fromkeys([*self.written_to(), self.journal(), *self._remembered]))
 
-    def note_use(self, journal: Path | None = None) -> None:
+    def note_use(self, journal: Address | None = None) -> None:
         """Let the next kernel, and the command line, know where the notebook's agents write."""
         if journal in self._used or self._cells.kernel is None:
             return
         with self._lock:
             self._used |= {journal: None} if journal else {}
-            if not (journals := self.written_to()):
+            if not (journals := [*map(as_text, self.written_to())]):
                 return
             if record := self.record:
                 record.note_journals(journals)

@@ -63,6 +63,8 @@ def resume_now(
                 line = ledger.line(session)
                 if any(children.owners(ledger, line)):
                     continue  # it goes on with its owner
+                if line.head and not engine.custody.may_take_up(line, line.head):
+                    continue
                 if line.head and not even_held and ledger.catalog.holds_back(line.head.epoch):
                     continue
                 if line.head and not (entries[session].archived or line.head.ended):

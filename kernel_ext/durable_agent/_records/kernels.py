@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
@@ -26,16 +25,16 @@ class Kernel:
             return False
 
 
-def announce(connection_file: str, journals: Collection[Path]) -> None:
+def announce(connection_file: str, journals: Collection[str]) -> None:
     folder.update(
         folder.place("kernels", str(os.getpid())),
         born=psutil.Process().create_time(),
         connection_file=connection_file,
-        journals=sorted(map(str, journals)),
+        journals=sorted(journals),
     )
 
 
-def using(journals: Collection[Path]) -> list[Kernel]:
+def using(journals: Collection[str]) -> list[Kernel]:
     """The newest first. Records of kernels that are gone are cleared away."""
     found = []
     for path in folder.place("kernels").glob("[0-9]*"):
@@ -44,6 +43,6 @@ def using(journals: Collection[Path]) -> list[Kernel]:
         if not kernel.alive:
             with contextlib.suppress(OSError):
                 path.unlink()
-        elif {*map(str, journals)} & {*record.get("journals", ())}:
+        elif {*journals} & {*record.get("journals", ())}:
             found.append(kernel)
     return sorted(found, key=lambda kernel: -kernel.born)

@@ -39,13 +39,21 @@ class NotebookRecord:
         return Path(shared) if shared and not own.exists() and Path(shared).exists() else own
 
     @property
-    def journals(self) -> list[Path]:
-        """Those that its agents last wrote to, which its cells may have named."""
-        used = [self.journal if path == "" else Path(path) for path in self.get("journals") or ()]
-        return [path for path in used if path.exists()] or [self.journal]
+    def journals(self) -> list[str]:
+        """Those that its agents last wrote to, which its cells may have named: paths, or URLs."""
+        used = [text or str(self.journal) for text in self.get("journals") or ()]
+        return [text for text in used if "://" in text or Path(text).exists()] or [
+            str(self.journal)
+        ]
 
-    def note_journals(self, journals: Iterable[Path]) -> None:
-        self.set(journals=["" if path == self.journal else str(path) for path in journals])
+    def note_journals(self, journals: Iterable[str]) -> None:
+        self.set(journals=["" if text == str(self.journal) else text for text in journals])
+
+    def home(self, first: str) -> str:
+        """What it is known by in a shared journal. That stays when it is renamed or moved."""
+        if not (known := self.get("home")):
+            self.set(home=first)
+        return str(known or first)
 
     @property
     def is_duplicate(self) -> bool:

@@ -42,7 +42,7 @@ class Stage:
         """A scratch journal of the recording, in which a workflow can look at its children."""
         if self._copy is None:
             self._copy = Engine(self.folder / "replay.duckdb")
-            self._copy.ledger.log.database.is_scratch = True
+            self._copy.ledger.log.is_scratch = True
             self._copy.scheduler.draining = True  # no call starts, whatever is done to a child
             adopt(self._copy, self.bundle)
         return self._copy

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import TypeAdapter
@@ -14,6 +13,7 @@ from .._core.data import Json
 from .._core.messages import Call
 from .._core.settings import AgentSpec
 from .._models.interface import Model
+from .._store.address import Address
 from .._tools.global_names import Globals, globals_used
 from .._tools.hooks import Hooks
 from .._tools.interface import Tool
@@ -106,7 +106,7 @@ class AgentSource(Protocol):
 @dataclass(frozen=True)
 class Defined:
     agent: AgentSource
-    journal: Path | None
+    journal: Address | None
     """None if it names no journal of its own, and so serves any."""
     execution: int
     """The cell execution that defined it. Always 0 in a script."""
@@ -116,20 +116,20 @@ class Defined:
 
 class Registry:
     def __init__(self) -> None:
-        self._latest: dict[tuple[str, str, Path | None], Defined] = {}
-        self._namesakes: dict[tuple[str, str, Path | None], list[AgentSource]] = {}
+        self._latest: dict[tuple[str, str, Address | None], Defined] = {}
+        self._namesakes: dict[tuple[str, str, Address | None], list[AgentSource]] = {}
         self.clock = 0
         self.is_kept: Callable[[AgentSource], bool] | None = None
         """Whether a notebook still has a variable for an agent. If so, none has replaced it."""
 
-    def define(self, agent: AgentSource, journal: Path | None, execution: int) -> None:
+    def define(self, agent: AgentSource, journal: Address | None, execution: int) -> None:
         self.clock += 1
         key, inside = (agent._kind, agent.name, journal), current_flight.get() is not None
         self._latest[key] = Defined(agent, journal, execution, self.clock, inside)
         others = [other for other in self._namesakes.get(key, []) if other is not agent]
         self._namesakes[key] = [agent, *others[:MOST_NAMESAKES]]
 
-    def namesakes(self, kind: str, name: str, journal: Path) -> list[AgentSource]:
+    def namesakes(self, kind: str, name: str, journal: Address) -> list[AgentSource]:
         """Several agents may share a name, to compare instructions."""
         return [a for path in (journal, None) for a in self._namesakes.get((kind, name, path), [])]
 
@@ -158,7 +158,7 @@ class Registry:
         alike = (d.agent for d in reversed(self.all()) if d.agent.name == agent.name)
         return next((a for a in alike if a._kind == agent._kind and self.is_kept(a)), agent)
 
-    def find(self, kind: str, name: str, journal: Path) -> Defined | None:
+    def find(self, kind: str, name: str, journal: Address) -> Defined | None:
         found = [self._latest.get((kind, name, journal)), self._latest.get((kind, name, None))]
         return max(filter(None, found), key=lambda defined: defined.order, default=None)
 

@@ -3,7 +3,7 @@
 import heapq
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from .commit_loop import CommitLoop
 
@@ -25,6 +25,14 @@ class Alarms:
             self._set.add((when, session))
             heapq.heappush(self._heap, (when, session))
             self._arm()
+
+    def take(self, sessions: Collection[str]) -> list[float]:
+        """When they are to be woken, earliest first, for whoever sees to that from now on."""
+        taken = {alarm for alarm in self._set if alarm[1] in sessions}
+        if taken:
+            self._set -= taken
+            self._heap = sorted(self._set)
+        return sorted(when for when, _ in taken)
 
     def clear(self) -> None:
         self._set, self._heap, self._armed = {*()}, [], math.inf

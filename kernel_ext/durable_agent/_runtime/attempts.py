@@ -112,6 +112,8 @@ class Attempts:
         if not self.locks.are_free(keys):
             self.blocked.setdefault(line.id, set()).update(keys)
             return False
+        if keys and not self._engine.custody.may_change(line.id, keys):
+            return False
         copies = {
             kind.__document_name__: load(
                 kind, snapshot(documents.log_of(self._ledger, kind, line.id))
@@ -230,7 +232,7 @@ class Attempts:
                 return after_model_failure(
                     run, step, moved, answered=answered, now=now, jitter=jitter
                 )
-            now -= LONGEST_DELAY * self._ledger.log.database.is_scratch  # trials skip the back-off
+            now -= LONGEST_DELAY * self._ledger.log.is_scratch  # trials skip the back-off
             return after_tool_failure(step, result, retries=flight.retries, now=now, jitter=jitter)
         if flight.address and not answered:
             self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=flight.address))
@@ -277,8 +279,12 @@ class Attempts:
     def give_up_all(self) -> None:
         """Their intents stay open, for whoever next takes the runs."""
         for flight in list(self.flights.values()):
-            self._drop(flight)
-            flight.give_up()
+            self.drop(flight)
+
+    def drop(self, flight: Flight) -> None:
+        """Give it up, and write nothing."""
+        self._drop(flight)
+        flight.give_up()
 
     def _drop(self, flight: Flight) -> list[documents.Key]:
         self.flights.pop(flight.step_id, None)

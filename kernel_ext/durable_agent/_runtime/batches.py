@@ -73,6 +73,14 @@ class Batches:
         """Every driven session is about to be looked at again, and takes its place anew."""
         self._paces, self._results = {}, {}
 
+    def recount(self, sessions: Iterable[str]) -> None:
+        """Another process has written to these."""
+        for session in [*sessions] if self._paces or self._results else ():
+            self._results.pop(session, None)
+            pace = self._paces.get(id(self._ledger.catalog.batches.get(session)))
+            if pace and pace.config.cost_budget is not None:
+                pace.count(session, self.results([session])[0].usage.cost)
+
     def item_of(self, line: Line, run: Run) -> tuple[Pace, Line, Run] | None:
         """The item that a run is, or works for."""
         configs = self._ledger.catalog.batches
@@ -105,6 +113,7 @@ class Batches:
         begun_with = run.configured.agent if run.configured and run.calls and not run.flow else None
         mark = begun_with.fingerprint if begun_with and not run.over else None
         mark = run.ended.fingerprint if run.ended and run.status == "done" else mark
+        mark = self._ledger.catalog.holds.fingerprint(run.id, mark)
         result = Result(run.status, children.usage_of(self._ledger, line, run), mark)
         if run.over:
             self._results[line.id] = result

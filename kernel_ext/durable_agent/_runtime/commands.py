@@ -164,12 +164,13 @@ def _lift(engine: Engine, line: Line, run: Run) -> None:
         turns, granted = False, None
         if run.paused and run.paused.cause == "limit":
             known = run.configured and run.configured.agent
-            agent = source._definition().spec if source else known
+            is_here = source and not engine.custody.is_elsewhere(line)
+            agent = source._definition().spec if source and is_here else known
             spent = children.usage_of(engine.ledger, line, run)
             turns = not agent or budgets.out_of_turns(run, agent)
             granted = spent if agent and budgets.over_budget(run, agent, lambda: spent) else None
         engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=turns, granted=granted))
-    engine.scheduler.drive(line.id)
+    engine.scheduler.drive(line.id, run)
 
 
 def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was cancelled.") -> None:
@@ -201,6 +202,8 @@ def resume_by_itself(engine: Engine, session: str) -> None:
     has_owner = any(children.owners(engine.ledger, line))  # it goes on when that does
     if scheduler.runs(session) or run is None or has_owner or missing_code(engine, line, run):
         scheduler.wake(session)
+        return
+    if not engine.custody.may_take_up(line, run):
         return
     source = scheduler.agent_of(line, run)
     assert source is not None

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, JournalError
-from . import collector
+from .._store.sharing import Unreachable
+from . import collector, identity
 from .ledger import Ledger, NotLoaded
 
 T = TypeVar("T")
@@ -42,7 +43,10 @@ class Work(Protocol):
     @property
     def has_runs(self) -> bool: ...
 
-    def on_news(self) -> None:
+    @property
+    def wants_news(self) -> bool: ...
+
+    def on_news(self, everything: bool) -> None:
         """Another process has written, or the state has been read anew."""
 
     def advance(self) -> None: ...
@@ -52,7 +56,7 @@ class Work(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
+class Job:
     action: Callable[[], Any]
     future: Future[Any] | None = None
     """Without one, nobody waits, and the job is tried until its commit succeeds."""
@@ -61,6 +65,8 @@ class _Job:
     """It replaces the file, so it comes between commits, and all is read anew afterwards."""
     reads: bool = False
     """It writes nothing, so it need not share the fate of commits that are failing."""
+    locks: bool = False
+    """It must know all that other processes have written."""
 
 
 def result_of(future: Future[T], timeout: float | None = None) -> T:
@@ -79,12 +85,10 @@ class CommitLoop:
         self._failures = 0
         self._shut: JournalError | None = None
         self._ledger, self._work = ledger, work
-        self._inbox: queue.SimpleQueue[_Job | tuple[float, Callable[[], None]]] = (
-            queue.SimpleQueue()
-        )
+        self._inbox: queue.SimpleQueue[Job | tuple[float, Callable[[], None]]] = queue.SimpleQueue()
         self._timers: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
-        self._stalled: list[_Job] = []
+        self._stalled: list[Job] = []
         self._retry_at = 0.0
         self._release_at = 0.0
         self._thread: threading.Thread | None = None
@@ -95,7 +99,7 @@ class CommitLoop:
 
     @property
     def readers(self) -> set[object]:
-        return self._ledger.log.database.readers
+        return self._ledger.log.readers
 
     @property
     def outage(self) -> JournalError | None:
@@ -115,12 +119,12 @@ class CommitLoop:
         if threading.current_thread() is self._thread:
             raise InvalidInput("Validators and migrations cannot use the journal that runs them.")
         future: Future[T] = Future()
-        self._put(_Job(action, future, create, reads=reads))
+        self._put(Job(action, future, create, reads=reads))
         return result_of(future)
 
     def alone(self, action: Callable[[], None]) -> None:
         future: Future[None] = Future()
-        self._put(_Job(action, future, alone=True))
+        self._put(Job(action, future, alone=True))
         result_of(future)
 
     def between(self, action: Callable[[], None]) -> None:
@@ -156,8 +160,8 @@ class CommitLoop:
                     pass
         return self.call(question, reads=True)
 
-    def post(self, action: Callable[[], object]) -> None:
-        self._put(_Job(action))
+    def post(self, action: Callable[[], object], *, locks: bool = False) -> None:
+        self._put(Job(action, locks=locks))
 
     def later(self, delay: float, action: Callable[[], None]) -> None:
         """Run `action` on the loop without taking the file. To write, it must `post`."""
@@ -175,9 +179,9 @@ class CommitLoop:
         if self._thread is not None and not self._shut:
             self.between(release)
 
-    def _put(self, item: _Job | tuple[float, Callable[[], None]]) -> None:
+    def _put(self, item: Job | tuple[float, Callable[[], None]]) -> None:
         if self._shut:
-            if isinstance(item, _Job) and item.future:
+            if isinstance(item, Job) and item.future:
                 item.future.set_exception(self._shut)
             return
         with self._starting:
@@ -211,27 +215,27 @@ class CommitLoop:
 
     @property
     def _idle(self) -> bool:
-        busy = self._timers or self._stalled or self._ledger.log.database.held
+        busy = self._timers or self._stalled or self._ledger.log.held
         return not busy and self._inbox.empty()
 
-    def _company(self, job: _Job) -> object:
+    def _company(self, job: Job) -> object:
         """Jobs that agree in this can share a commit."""
         return job.alone, job.reads and self.trouble is not None
 
     def _refuse_the_rest(self) -> None:
         while self._shut and not self._inbox.empty():
-            if isinstance(item := self._inbox.get(), _Job) and item.future:
+            if isinstance(item := self._inbox.get(), Job) and item.future:
                 item.future.set_exception(self._shut)
 
-    def _gather(self) -> list[_Job]:
+    def _gather(self) -> list[Job]:
         due = [self._timers[0][0]] if self._timers else []
         due += [self._retry_at] if self._stalled else []
         due += [self._release_at] if self._may_release else []
-        jobs: list[_Job] = []
+        jobs: list[Job] = []
         try:
             item = self._inbox.get(timeout=max(min(due) - time.monotonic(), 0) if due else None)
             while True:
-                if isinstance(item, _Job):
+                if isinstance(item, Job):
                     jobs.append(item)
                 else:
                     heapq.heappush(self._timers, (item[0], next(self._order), item[1]))
@@ -243,21 +247,22 @@ class CommitLoop:
             jobs, self._stalled = self._stalled + jobs, []
         return jobs
 
-    def _turn(self, jobs: list[_Job]) -> None:
-        ledger, database = self._ledger, self._ledger.log.database
-        fresh, alone = not database.attached, jobs[0].alone
+    def _turn(self, jobs: list[Job]) -> None:
+        ledger = self._ledger
+        fresh, alone = not ledger.log.attached, jobs[0].alone
         only_looking = bool(self._stalled and self.trouble) and all(job.reads for job in jobs)
         try:
             if fresh:
                 patience = PATIENCE if any(job.future for job in jobs) else 0
-                database.open(self._work.holder, patience, create=any(job.create for job in jobs))
+                create = any(job.create for job in jobs)
+                ledger.log.open(self._work.holder, patience, create=create)
         except JournalError as error:
             with self.lock:
                 self._fail(jobs, error)
             return
         with self.lock:
             try:
-                everything = fresh and self._catch_up()
+                everything = self._look(jobs, fresh)
                 results = [self._perform(job) for job in jobs]
                 if alone:
                     ledger.forget()
@@ -284,10 +289,14 @@ class CommitLoop:
                     log.exception("Unexpected error after a commit")
             self._work.on_change(None if everything else touched)
 
+    def _look(self, jobs: list[Job], fresh: bool) -> bool:
+        """Catch up before a turn. Returns whether anything at all may have changed."""
+        return fresh and self._catch_up()
+
     def _read_again(self) -> None:
         """After a failed commit, so that runs can still be looked at while the disk is full."""
         try:
-            self._ledger.log.database.open(self._work.holder, 0, create=False)
+            self._ledger.log.open(self._work.holder, 0, create=False)
             self._catch_up()
             if not self._ledger.staged:
                 return
@@ -296,36 +305,40 @@ class CommitLoop:
         self._ledger.rollback()
 
     def _catch_up(self) -> bool:
-        if not self._ledger.log.database.attached:
+        if not self._ledger.log.attached:
             self._ledger.forget()
             self._ledger.log.note_missing()
         news = self._ledger.catch_up()
         if news:
-            self._work.on_news()
+            self._work.on_news(True)
         return news
 
-    def _perform(self, job: _Job) -> Callable[[], None]:
+    def _perform(self, job: Job) -> Callable[[], None]:
         """Returns the way to tell whoever waits."""
         future, before = job.future, self._ledger.staged
+        server = self._ledger.server
+        self._ledger.by = identity.person(server.role) if server and future else None
         try:
             result = job.action()
         except Exception as error:
             # A job refuses before it writes. If not, its half of a change must not be committed.
-            if self._ledger.staged != before or type(error) is JournalError:
+            if self._ledger.staged != before or type(error) in (JournalError, Unreachable):
                 raise
             refusal = error
             if future is None and not isinstance(error, DurableAgentError):
                 log.exception("Unexpected error in the runtime")
             return lambda: future.set_exception(refusal) if future else None
+        finally:
+            self._ledger.by = None
         return lambda: future.set_result(result) if future else None
 
-    def _fail(self, jobs: list[_Job], error: JournalError) -> None:
+    def _fail(self, jobs: list[Job], error: JournalError) -> None:
         for job in jobs:
             if job.future:
                 job.future.set_exception(error)
         self._stalled += [job for job in jobs if job.future is None]
         if self._work.has_runs and not self._stalled:
-            self._stalled.append(_Job(lambda: None))  # they may have been about to write
+            self._stalled.append(Job(lambda: None))  # they may have been about to write
         self._retry_at = time.monotonic() + RETRY
         if not isinstance(error, JournalBusy):
             self.trouble, self._failures = error, self._failures + 1
@@ -333,10 +346,10 @@ class CommitLoop:
 
     @property
     def _may_release(self) -> bool:
-        return not (self._work.needs_file or self.readers) and self._ledger.log.database.held
+        return not (self._work.needs_file or self.readers) and self._ledger.log.held
 
     def _release_if_idle(self) -> None:
-        database = self._ledger.log.database
+        database = self._ledger.log
         if self._may_release and time.monotonic() >= self._release_at:
             with self.lock:
                 self._ledger.log.release(closing=self._closing)

@@ -8,9 +8,8 @@ from .ledger import Ledger
 
 
 def pause_if_in_doubt(ledger: Ledger) -> None:
-    database = ledger.log.database
     last = ledger.catalog.processes.get(ledger.log.last_epoch)
-    if database.accepted:
+    if ledger.log.accepted:
         ledger.write(e.JOURNAL_STREAM, e.JournalAccepted())
         _pause_all(
             ledger,
@@ -19,7 +18,7 @@ def pause_if_in_doubt(ledger: Ledger) -> None:
             "its next calls already. Check, then resume it.",
             "The journal lacks its end, so this call may have been made already.",
         )
-    elif last and last.started.user != identity.user_mark(database.journal_id):
+    elif last and last.started.user != identity.user_mark(ledger.log.journal_id):
         # Another user's runs and approvals must not act with this user's tools and keys.
         _pause_all(
             ledger,

@@ -1,4 +1,4 @@
-"""All that a process has for one journal file. Every handle on that file shares it."""
+"""All that a process has for one journal. Every handle on that journal shares it."""
 
 import atexit
 import contextlib
@@ -15,11 +15,16 @@ from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
 from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
+from .._store.address import Address
+from .._store.file_log import FileLog
 from .._tools.services import catalogue
-from . import distrust
+from . import identity
 from .commit_loop import PATIENCE, CommitLoop, result_of
+from .custody import Custody
 from .ledger import Ledger, NotLoaded
 from .scheduler import Scheduler
+from .shared_custody import SharedCustody
+from .shared_loop import SharedLoop
 
 POLL = 0.25
 GRACE = 10.0
@@ -36,10 +41,14 @@ class Engine:
     grace = GRACE
     leaving = False
     """The process has been asked to shut down."""
+    find_home: Callable[[], str] = lambda: identity.home_of(Path(sys.argv[0] or "python"))
+    """Which notebook or script this is, for a journal that several share."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Address) -> None:
         self.ledger = Ledger(path)
-        self.loop = CommitLoop(self.ledger, self)
+        log = self.ledger.server
+        self.loop = SharedLoop(self.ledger, self, log) if log else CommitLoop(self.ledger, self)
+        self.custody = SharedCustody(self, log) if log else Custody(self)
         self.scheduler = Scheduler(self, self._on_activity)
         self.claims = Claims()
         self.stops: dict[tuple[str, str], float] = {}
@@ -49,7 +58,7 @@ class Engine:
         self._polling = False
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Address:
         return self.ledger.path
 
     # What the commit loop asks of us.
@@ -63,17 +72,18 @@ class Engine:
     def has_runs(self) -> bool:
         return bool(self.scheduler.driven)
 
-    def on_news(self) -> None:
-        distrust.pause_if_in_doubt(self.ledger)
-        for session in self.ledger.touched:
-            self.scheduler.replays.drop(session)  # another process may have made its next steps
-        self.scheduler.batches.forget()
-        self.scheduler.wake_all()
+    @property
+    def wants_news(self) -> bool:
+        return bool(self._listeners or self.scheduler.driven or self.custody.needs_news)
+
+    def on_news(self, everything: bool) -> None:
+        self.custody.on_news(everything)
 
     def advance(self) -> None:
         self.scheduler.advance()
+        self.custody.settle()
         self.ledger.shed(self._listeners)
-        if self.scheduler.driven:
+        if self.wants_news:
             self._keep_polling()
 
     def on_change(self, streams: set[str] | None) -> None:
@@ -114,6 +124,7 @@ class Engine:
             for table in tables:
                 table.setdefault(session, []).append(listener)
             self._keep_polling()
+            self.custody.on_watch()
         return stop
 
     def when(self, session: str | None, ready: Callable[[], bool]) -> Future[None]:
@@ -169,7 +180,7 @@ class Engine:
     def _poll(self) -> None:
         """Notice what other processes write, such as an approval, without holding the file."""
         self._polling = False
-        if self._listeners or self.scheduler.driven:
+        if self.wants_news:
             self._keep_polling()
             if not self.ledger.current and not self.loop.has_stalled_work:
                 self.loop.post(lambda: None)
@@ -187,8 +198,9 @@ class Engine:
         """Handles, and calls in flight, go on with the journal under its new path."""
 
         def move() -> None:
-            source = self.path
-            self.ledger.log.database.move(target, self.holder, PATIENCE)
+            source, log = self.path, self.ledger.log
+            assert isinstance(log, FileLog)
+            log.database.move(target, self.holder, PATIENCE)
             self.ledger.forget()
             with _engines_lock:
                 _engines.pop(source, None)
@@ -204,8 +216,7 @@ class Engine:
 
         def abandon() -> None:
             self.scheduler.stand_down()
-            self.ledger.log.database.abandon()
-            self.ledger.log.database.unlock()
+            self.ledger.log.abandon(unlock=True)
             self._listeners.clear()
             self.loop.shut(JournalError(f"The process that had {self.path} is dead."))
 
@@ -239,28 +250,34 @@ class Engine:
         with self.loop.lock:
             # A script that opens the journal again is as a new script. Cells are still the same.
             by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}
-            self.claims, self.ledger.epoch, self._polling = Claims({**by_cells}), None, False
+            self.claims = Claims({**by_cells}, home=self.ledger.home)
+            self.ledger.epoch, self._polling = None, False
 
     def _sign_off(self) -> None:
         catalog = self.ledger.catalog
         if process := catalog.processes.get(self.ledger.epoch or 0):
+            self.custody.sign_off()
             results = (catalog.requests[request].results[-1] for request in process.requests)
             left = any(run in catalog.sessions[session].unfinished for session, run in results)
             self.ledger.write(e.JOURNAL_STREAM, e.ProcessExited(left_unfinished=left))
 
 
-_engines: dict[Path, Engine] = {}
+_engines: dict[Address, Engine] = {}
 _engines_lock = threading.Lock()
 
 
-def engine_for(path: Path) -> Engine:
+def engine_for(path: Address) -> Engine:
     """`path` has been resolved."""
     with _engines_lock:
         if not _engines and multiprocessing.parent_process():
             multiprocessing.util.Finalize(None, close_all, exitpriority=0)  # a child skips atexit
         if path not in _engines:
             _engines[path] = Engine(path)
-        return _engines[path]
+        engine = _engines[path]
+    if engine.ledger.server and engine.ledger.epoch is None:
+        # Until it writes, a kernel may learn better which notebook it has.
+        engine.ledger.home = engine.claims.home = Engine.find_home()
+    return engine
 
 
 def engines() -> list[Engine]:

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 
-def say(engine: "Engine") -> None:
-    """For the endings in the commit that is being made."""
+def say(engine: "Engine", records: list[e.Record]) -> None:
+    """For the endings among these. A process that holds the session does so for itself."""
     ledger, scheduler = engine.ledger, engine.scheduler
-    for session, seq, _, _, event in ledger.staged_records():
+    for session, seq, _, _, event in records:
         if not isinstance(event, e.RunEnded | e.SessionArchived):
+            continue
+        if engine.custody.is_held_elsewhere(session):
             continue
         line, points = ledger.line(session), list[e.Point]()
         is_own = ledger.entry(session).created.cause in ("run", "child")

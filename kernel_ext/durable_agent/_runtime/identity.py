@@ -8,19 +8,42 @@ import hmac
 import os
 import secrets
 import socket
+from pathlib import Path
 
 import psutil
 
 from .._core.actions import Fate
 from .._core.catalog import Process
-from .._core.events import ProcessStarted
+from .._core.events import Presence, ProcessStarted
 from .._records.folder import place
 
+USER_VARIABLE = "DURABLE_AGENT_USER"
 
-def this_process(journal_id: str) -> ProcessStarted:
-    return ProcessStarted(
-        pid=os.getpid(), born=_born(os.getpid()), host=_host(), user=user_mark(journal_id)
-    )
+
+def this_process(journal_id: str, presence: Presence | None = None) -> ProcessStarted:
+    pid, user = os.getpid(), user_mark(journal_id)
+    return ProcessStarted(pid=pid, born=_born(pid), host=_host(), user=user, presence=presence)
+
+
+def person(role: str) -> str:
+    """The database vouches for the role. The name is the process's own word."""
+    name = os.environ.get(USER_VARIABLE) or os.environ.get("JUPYTERHUB_USER") or _login()
+    return role if name in ("", role) else f"{name} ({role})"
+
+
+def home_of(path: Path) -> str:
+    """A notebook or a script of this user's, as a short label."""
+    return f"{path.stem[:40]}-{keyed_hash(os.path.realpath(path))[:8]}"
+
+
+@functools.cache
+def machine() -> str:
+    """Containers may share a host's name, and yet not see each other's processes."""
+    facts = [socket.gethostname(), keyed_hash("machine")]
+    with contextlib.suppress(OSError):
+        facts += [str(Path("/proc/self/ns/pid").readlink())]
+        facts += [Path("/proc/sys/kernel/random/boot_id").read_text()]
+    return hashlib.sha256("\n".join(facts).encode()).hexdigest()[:12]
 
 
 def is_this(started: ProcessStarted) -> bool:
@@ -32,13 +55,20 @@ def fate_of(process: Process) -> Fate:
     if process.exited:
         return "exited"
     started = process.started
-    if started.pid == os.getpid():
+    if process.lost or started.pid == os.getpid():
         return "died"  # whatever wrote under that epoch here has been abandoned
     with contextlib.suppress(psutil.Error):
         # Ids are reused, so the time of birth must agree too.
         if started.host == _host() and abs(_born(started.pid) - started.born) < 0.5:
-            return "died" if psutil.Process(started.pid).status() == "zombie" else "alive"
+            return "alive" if exists(started.pid) else "died"
     return "died"
+
+
+def exists(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != "zombie"
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
 
 
 def user_mark(journal_id: str) -> str:
@@ -76,7 +106,10 @@ def _user_key() -> bytes:
                 draft.unlink()
         return path.read_bytes()
     except OSError:
-        name = ""
-        with contextlib.suppress(OSError, KeyError):
-            name = getpass.getuser()
-        return f"{name}@{socket.gethostname()}".encode()
+        return f"{_login()}@{socket.gethostname()}".encode()
+
+
+def _login() -> str:
+    with contextlib.suppress(OSError, KeyError):
+        return getpass.getuser()
+    return ""

@@ -9,8 +9,11 @@ import functools
 import operator
 import threading
 import time
+from collections import ChainMap
 from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from .._core import events as e
 from .._core.actions import Fate
@@ -21,10 +24,17 @@ from .._core.errors import NotFound, listing
 from .._core.fold import apply, fold
 from .._core.state import Line, Run
 from .._core.transcript import Transcript
+from .._store.address import Address, Url
+from .._store.file_log import FileLog
 from .._store.log import Log, Totals
 from .._store.rows import Row, seal
+from .._store.sharing import WakeUp
 from .._store.verdict import damaged
 from . import collector, identity
+from .terms import terms_of
+
+if TYPE_CHECKING:
+    from .._store.postgres.log import PostgresLog
 
 KEPT_EVENTS = 200_000
 """In memory, of sessions that nothing is using. Each takes about 1.5 KB, and its large value."""
@@ -43,8 +53,18 @@ class NotLoaded(Exception):
 
 
 class Ledger:
-    def __init__(self, path: Path) -> None:
-        self.log = Log(path)
+    def __init__(self, path: Address) -> None:
+        self.log: Log = FileLog(path) if isinstance(path, Path) else path.log()
+        self.server = cast("PostgresLog", self.log) if isinstance(path, Url) else None
+        """The same log, if other processes write to it at the same time."""
+        self.home: str | None = None
+        self.is_worker = False
+        self.by: str | None = None
+        """The person whose command is being carried out, in such a journal."""
+        self.news: list[e.Record] = []
+        self.created: set[str] = set()
+        self.wake_ups: list[WakeUp] = []
+        """The new sessions, and the messages for the queue, of the commit that is being made."""
         self.catalog = Catalog()
         self.loaded = False
         self.commits = 0
@@ -73,8 +93,8 @@ class Ledger:
         self._process: e.ProcessStarted | None = None
 
     @property
-    def path(self) -> Path:
-        return self.log.database.path
+    def path(self) -> Address:
+        return self.log.address
 
     @property
     def current(self) -> bool:
@@ -89,10 +109,12 @@ class Ledger:
 
     def catch_up(self) -> bool:
         """Take in what others have written. Returns whether there was any."""
-        news = self.log.news() if self.loaded and not self.log.database.accepted else None
+        if self.server:
+            self.server.loaded = ChainMap[str, Any](self._streams, self._shared)
+        news = self.log.news() if self.loaded and not self.log.accepted else None
         if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
             self.forget()
-            if self.log.database.attached:
+            if self.log.attached:
                 with collector.paused(promote=True):
                     for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
                         self.catalog.apply(record)
@@ -103,6 +125,7 @@ class Ledger:
             return True
         for record in news:
             self._fold(record)
+        self.news += news if self.server else ()
         return bool(news)
 
     def forget(self) -> None:
@@ -201,7 +224,9 @@ class Ledger:
 
     def allowed(self, line: Line) -> list[str]:
         """The tools that are always allowed. What another user allowed does not count."""
-        user, processes = identity.user_mark(self.log.database.journal_id), self.catalog.processes
+        if self.server:
+            return [*line.allowed]  # the database decides who may write
+        user, processes = identity.user_mark(self.log.journal_id), self.catalog.processes
         return [tool for tool, by in line.allowed.items() if processes[by].started.user == user]
 
     def is_here(self, epoch: int) -> bool:
@@ -212,7 +237,7 @@ class Ledger:
         return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
 
     def _require_file(self) -> None:
-        if threading.get_ident() != self.owner or not self.log.database.attached:
+        if threading.get_ident() != self.owner or not self.log.attached:
             raise NotLoaded
 
     def _read(self, streams: list[str]) -> None:
@@ -258,17 +283,35 @@ class Ledger:
 
     # Writing.
 
-    def write(self, stream: str, event: e.Event) -> e.Record:
+    def introduce(self) -> int:
+        """Returns our epoch."""
         if self.epoch is None:
+            presence = None
+            if self.server:
+                beat, silence = self.server.enlist()
+                presence = e.Presence(
+                    beat=beat,
+                    silence=silence,
+                    machine=identity.machine(),
+                    home=self.home,
+                    worker=self.is_worker,
+                )
             self.epoch = max(self.catalog.processes, default=0) + 1
-            self._process = identity.this_process(self.log.database.journal_id)
+            self._process = identity.this_process(self.log.journal_id, presence)
             self.write(e.JOURNAL_STREAM, self._process)
+        return self.epoch
+
+    def write(self, stream: str, event: e.Event) -> e.Record:
+        epoch = self.epoch or self.introduce()
+        if self.by and hasattr(event, "by"):
+            event = replace(event, by=self.by)  # type: ignore[call-arg]
         # A fork's numbers go on from its parent's, so one order covers all that it can see.
         last = event.upto if isinstance(event, e.SessionCreated) else self._last_seq(stream)
-        record, row = seal(stream, last + 1, time.time_ns() // 1000, self.epoch, event)
+        record, row = seal(stream, last + 1, time.time_ns() // 1000, epoch, event)
         self._staged.append((record, row))
         if isinstance(event, e.SessionCreated):
             self._streams[stream] = []
+            self.created.add(stream)
         self._fold(record)
         return record
 
@@ -304,16 +347,24 @@ class Ledger:
     def commit(self) -> list[Callable[[], None]]:
         """Returns what was waiting for the commit."""
         if self._staged:
-            for tripwire in () if self.log.database.is_scratch else tripwires:
+            for tripwire in () if self.log.is_scratch else tripwires:
                 tripwire(self)
-            self.log.append([row for _, row in self._staged])
+            rows = [row for _, row in self._staged]
+            if self.server:
+                self.server.append(rows, terms_of(self))
+            else:
+                self.log.append(rows)
             self.commits += 1
         actions = self._after_commit
-        if observers and self._staged and not self.log.database.is_scratch:
+        if observers and self._staged and not self.log.is_scratch:
             records = self.staged_records()
             actions[:0] = [functools.partial(observer, self, records) for observer in observers]
-        self._staged, self._after_commit, self._on_rollback = [], [], []
+        self._clear()
         return actions
+
+    def _clear(self) -> None:
+        self._staged, self._after_commit, self._on_rollback = [], [], []
+        self.created, self.wake_ups = set(), []
 
     def commit_only(self, count: int, last: e.Event) -> None:
         """The first of what is staged, and one event of the journal's. The process must end."""
@@ -327,6 +378,6 @@ class Ledger:
         """Forget everything. A commit that raised may have happened, and only the file knows."""
         for action in reversed(self._on_rollback):
             action()
-        self._staged, self._after_commit, self._on_rollback = [], [], []
+        self._clear()
         self.forget()
-        self.log.database.abandon()
+        self.log.abandon()

@@ -46,6 +46,11 @@ def checked_prompt(text: object) -> str:
     return well_formed(text)
 
 
+def own_name(engine: "Engine", agent: str) -> str:
+    """Of the default conversation with an agent, which no two notebooks share."""
+    return f"{engine.ledger.home}/{agent}" if engine.ledger.home else agent
+
+
 def free_name(engine: "Engine", prefix: str) -> str:
     """The prefix with the next free number."""
     catalog = engine.ledger.catalog

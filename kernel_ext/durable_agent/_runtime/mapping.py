@@ -86,7 +86,7 @@ def submit(engine: Engine, order: Order) -> list[Place]:
         engine.scheduler.bind(line.id, run.id, order.agent, order.execution)
         if run.paused and run.paused.cause in ("stop", "edit", "diverged") and not setting_up:
             commands.resume(engine, line, run)
-        engine.scheduler.drive(line.id)
+        engine.scheduler.drive(line.id, run)
     return places
 
 
@@ -177,7 +177,7 @@ def retry_failed(engine: Engine, order: Order, places: Sequence[Place]) -> list[
         elif failed:
             place = _new(engine, order, item)
             engine.scheduler.bind(*place, order.agent, order.execution)
-            engine.scheduler.drive(place[0])
+            engine.scheduler.drive(place[0], engine.locate(*place)[1])
         after.append(place)
     _configure(engine, order, after, fingerprint)
     return after

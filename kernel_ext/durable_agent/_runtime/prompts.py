@@ -15,6 +15,8 @@ from . import children, commands, endings, lines
 from .agents import AgentSource
 from .delegation import request_digest
 from .engine import Engine
+from .standing import missing_code
+from .wake_ups import is_handed
 
 
 @dataclass(frozen=True)
@@ -76,15 +78,21 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[Line, Run
     entry, run = engine.ledger.catalog.names.get(name), lines.new_id()
     line = engine.ledger.line(entry.id) if entry else lines.create(engine, name, for_run=False)
     lines.clear_the_way(engine, line)
-    origin = e.Origin(outside=True)
+    origin, before = e.Origin(outside=True), next(reversed(line.runs.values()), None)
     engine.ledger.write(
         line.id,
         e.RunRequested(
             run=run, request=run, agent=agent, prompt=text, digest=digest(text), origin=origin
         ),
     )
-    commands.go_on(engine, line)
-    return line, line.runs[run]
+    new = line.runs[run]
+    if engine.ledger.server is None:
+        commands.go_on(engine, line)
+    elif missing_code(engine, line, new) or (before and is_handed(engine.ledger, line, before)):
+        engine.custody.hand_over(line, new)
+    else:
+        engine.scheduler.drive(line.id, new)
+    return line, new
 
 
 def claim(engine: Engine, asker: Asker, request: Request) -> None:
@@ -99,7 +107,8 @@ def claim(engine: Engine, asker: Asker, request: Request) -> None:
 
 def open_claims(engine: Engine, asker: Asker) -> None:
     if isinstance(asker, Script) and engine.claims.left_behind is None:
-        engine.claims.left_behind = set(engine.ledger.catalog.left_behind(engine.ledger.fate))
+        ledger = engine.ledger
+        engine.claims.left_behind = set(ledger.catalog.left_behind(ledger.fate, ledger.home))
 
 
 class _Submission:
@@ -110,10 +119,10 @@ class _Submission:
         self.digest = request_digest(prompt.agent._kind, prompt.text, prompt.items)
         self.fingerprint = prompt.agent._definition().spec.fingerprint
         self.ticket = Ticket(prompt)
-        database = self.ledger.log.database
-        if database.notice:
-            self.ticket.notices.append(Notice(database.notice, "warning"))
-            database.notice = None
+        log = self.ledger.log
+        if log.notice:
+            self.ticket.notices.append(Notice(log.notice, "warning"))
+            log.notice = None
 
     def submit(self) -> Ticket:
         prompt = self.prompt
@@ -130,7 +139,8 @@ class _Submission:
         if found is None and line and prompt.rewinds and isinstance(prompt.asker, Cell):
             runs = self._runs(line)
             requests = [self.catalog.requests[request] for request in runs]
-            if edited := self.engine.claims.edited(prompt.asker, requests):
+            edited = self.engine.claims.edited(prompt.asker, requests)
+            if edited and self._may_rewind(line, runs[edited.id]):
                 found = self._edit_back(line, runs[edited.id])
                 if found is None:
                     line = self._rewind(line, runs[edited.id], "The prompt was edited")
@@ -210,9 +220,20 @@ class _Submission:
         return latest
 
     def _is_stale(self, run: Run) -> bool:
-        return run.ended is not None and run.ended.fingerprint not in (None, self.fingerprint)
+        answered = run.ended.fingerprint if run.ended else None
+        return self.catalog.holds.fingerprint(run.id, answered) not in (None, self.fingerprint)
 
     # Edits.
+
+    def _may_rewind(self, line: Line, run: Run) -> bool:
+        """Not past what another notebook has sent."""
+        runs = list(line.runs.values())
+        later = (self.catalog.requests[other.request] for other in runs[runs.index(run) :])
+        if all(r.origin.outside or self.engine.claims.is_at_home(r) for r in later):
+            return True
+        text = "Another notebook has added to this conversation since, so this goes at its end."
+        self.ticket.notices += [Notice(text, "warning")] * (not self.ticket.notices)
+        return False
 
     def _edit_back(self, line: Line, edited: Run) -> tuple[Line, Run] | None:
         """Return to an old line that had this prompt at this point."""
@@ -271,7 +292,7 @@ class _Submission:
             lines.clear_the_way(self.engine, line)  # going on might only replay its failure
         passed_by = run.over and run.status == "failed" and not run.rollback
         passed_by |= bool(prompt.owner and run.owner and run.status == "cancelled")
-        if passed_by and prompt.rewinds and run.failed_seq:
+        if passed_by and prompt.rewinds and run.failed_seq and self._may_rewind(line, run):
             line = self._back_to_failure(line, run, run.failed_seq)
             run = line.runs[run.id]
         elif run.over:
@@ -287,7 +308,7 @@ class _Submission:
                 f"The {run.kind} has changed since it gave this answer. Run again, or pass fresh."
             )
             self.ticket.notices.append(Notice(text, "warning"))
-        taken_over = not (run.over or self.engine.scheduler.runs(line.id))
+        taken_over = not (run.over or self.engine.scheduler.goes_on(line))
         if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
             self.ticket.notices.append(Notice(change, "warning"))
         if _is_stalled(run) and not self.ledger.entry(line.id).old_line_of:
@@ -324,7 +345,7 @@ class _Submission:
             self.ticket.notices.append(Notice(kept))
             return self._new(None, request)
         commands.require_live(self.engine, line)
-        if self.prompt.rewinds:
+        if self.prompt.rewinds and self._may_rewind(line, run):
             line = self._rewind(line, run, "The prompt is being run again")
         return self._new(line, request)
 
@@ -363,7 +384,7 @@ class _Submission:
     def _hand_over(self, line: Line, run: Run) -> Ticket:
         if not run.over:
             self.engine.scheduler.bind(line.id, run.id, self.prompt.agent, self.prompt.execution)
-            self.engine.scheduler.drive(line.id)
+            self.engine.scheduler.drive(line.id, run)
         if (owner := self.prompt.owner) and run.owner and run.owner[0] == owner[0]:
             called = e.StepCalled(step=owner[1], child=line.id, child_run=run.id)
             if (line.id, run.id) not in self.ledger.line(owner[0]).step(owner[1]).called:

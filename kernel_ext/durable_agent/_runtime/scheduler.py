@@ -14,7 +14,7 @@ from .._core.plan import plan
 from .._core.redaction import keep_keys_of
 from .._core.state import ACTS, CHILDREN, WAITS, Line, Run, Step
 from .._tools.services import catalogue
-from . import children, delegation, endings, farewells, mailbox
+from . import children, delegation, endings, farewells, mailbox, wake_ups
 from .agents import Definition
 from .alarms import Alarms
 from .attempts import Attempts
@@ -58,23 +58,45 @@ class Scheduler:
         self._followers: dict[str, dict[str, str]] = {}
         """By a child's session and run, the session that waits for it."""
 
-    def drive(self, session: str) -> None:
+    def drive(self, session: str, asked_for: Run | None = None) -> None:
+        """`asked_for` is the run, if a person has asked for it and not only decided something."""
+        if not self._engine.custody.claims(session, asked_for):
+            if session not in self.driven:
+                self.bindings.forget(session)
+            return
         keep_keys_of(os.environ)
         self.driven.add(session)
         self._only_summary.discard(session)
+        self.stir(session)
+
+    def stir(self, session: str) -> None:
+        """Wake it, and its children too."""
         self._stirred.add(session)
         self.wake(session)
 
     def summarise(self, session: str) -> None:
         """Make the session's summary, without taking up a run that nobody has resumed."""
         if session not in self.driven:
-            self.drive(session)
-            self._only_summary.add(session)
+            line = self._ledger.line(session)
+            self.drive(session, wake_ups.subject(line))
+            self._only_summary |= {session} & self.driven
         self.wake(session)
 
     def runs(self, session: str) -> bool:
         """Whether this process is running the session's runs."""
         return session in self.driven and session not in self._only_summary
+
+    def goes_on(self, line: Line) -> bool:
+        """Whether any process is."""
+        return self.runs(line.id) or self._engine.custody.is_elsewhere(line)
+
+    def lacks(self, line: Line) -> str | None:
+        """The code that the session waits for, here or in a worker."""
+        if self._engine.custody.is_held_elsewhere(line.id):
+            return None
+        return self.lacking.get(line.id) or (
+            None if self.runs(line.id) else self._ledger.catalog.holds.lacks.get(line.id)
+        )
 
     def wake(self, session: str) -> None:
         self._dirty[session] = None
@@ -93,7 +115,7 @@ class Scheduler:
     def stand_down(self) -> None:
         self.attempts.give_up_all()
         for session in list(self.driven):
-            self._leave(session)
+            self.leave(session)
         for part in (self.alarms, self.bindings, self.replays, self.consults, self._followers):
             part.clear()
         self.batches.forget()
@@ -105,13 +127,21 @@ class Scheduler:
 
     def is_busy(self, line: Line, run: Run, within: float | None = None) -> bool:
         """Whether something will happen in it by itself, now or `within` some seconds."""
-        if run.ended or run.paused or line.id in self.lacking or not self.runs(line.id):
+        custody = self._engine.custody
+        if custody.is_with_a_worker(line) and not (run.ended or run.paused):
+            return True
+        is_away = custody.is_elsewhere(line)
+        if run.ended or run.paused or self.lacks(line) or not (is_away or self.runs(line.id)):
             return any(step.id in self.attempts.flights for step in run.open.values())
         if self.consults.outstanding(line.id):
             return True
         if line.head is not run:
             return line.head is not None and self.is_busy(line, line.head, within)
-        if (run.flow and self.replays.is_working(line, run)) or not (run.open or run.doubts):
+        if run.flow and (
+            self._has_mail(line, run) if is_away else self.replays.is_working(line, run)
+        ):
+            return True
+        if not (run.open or run.doubts):
             return True
         until = self.alarms.clock() + (self.soon if within is None else within)
         for step in run.open.values():
@@ -121,12 +151,16 @@ class Scheduler:
                 busy &= within is None or step.kind == "sleep"
             elif below := [c for c in children.children_of(self._ledger, step) if not c.run.ended]:
                 busy = any(self.is_busy(child.line, child.run, within) for child in below)
-                busy |= not (step.child or any(self.runs(child.line.id) for child in below))
+                busy |= not (step.child or any(self.goes_on(child.line) for child in below))
             else:
                 busy = step.status != "waiting"
             if busy or run.rollback:
                 return busy
         return False
+
+    def _has_mail(self, line: Line, run: Run) -> bool:
+        waits = (step for step in run.open.values() if step.kind == "signal")
+        return any(mailbox.signalled(self._ledger, line, run, step) for step in waits)
 
     # Acting.
 
@@ -139,12 +173,13 @@ class Scheduler:
                 continue
             self._ledger.touched.add(session)
             if session not in self._ledger.catalog.sessions:
-                self._leave(session)
+                self.leave(session)
                 continue
             line = self._ledger.line(session)
-            first = line.latest
-            while (line.head or line.summary) and line.latest and self._step(line, line.latest):
-                pass
+            first, custody = line.latest, self._engine.custody
+            while (run := wake_ups.subject(line)) and custody.may_step(line):
+                if not self._step(line, run):
+                    break
             self._stirred.discard(session)
             for run in {run.id: run for run in (first, line.latest) if run}.values():
                 self._let_go(line, run)
@@ -152,10 +187,11 @@ class Scheduler:
                 if run_id not in line.runs or line.runs[run_id].ended:
                     del self._followers[session][run_id]
                     self.wake(owner)
-            if line.summary is None and (line.head is None or session in self._only_summary):
+            is_done = line.summary is None and (line.head is None or session in self._only_summary)
+            if is_done or not custody.keeps(line):
                 left.append(session)
-                self._leave(session)
-        farewells.say(self._engine)
+                self.leave(session)
+        farewells.say(self._engine, self._ledger.staged_records())
         for session in left:
             if session not in self.driven:
                 self.bindings.forget(session)
@@ -191,7 +227,7 @@ class Scheduler:
         working = bool(run.flow and not run.ended) and self.replays.is_working(line, run)
         return working or any(step.id in flights and not step.called for step in run.open.values())
 
-    def _leave(self, session: str) -> None:
+    def leave(self, session: str) -> None:
         for sessions in (self.driven, self._only_summary, self._held, self._stirred):
             sessions.discard(session)
         self.lacking.pop(session, None)
@@ -236,7 +272,10 @@ class Scheduler:
             return False
         pace = item[0]
         if agent and item[2] is run and not (run.ended or run.paused):
-            changed = agent.spec.fingerprint != pace.config.fingerprint
+            changed = (
+                self._ledger.catalog.holds.fingerprint(run.id, agent.spec.fingerprint)
+                != pace.config.fingerprint
+            )
             if pace.changed and not changed:
                 self.wake_all()
             pace.changed = changed
@@ -251,11 +290,11 @@ class Scheduler:
                     self.attempts.configure(line, run, agent)
                 endings.write(self._engine, line, action)
                 return True
-            case Start(step) if agent and (step.approved or not self.draining):
+            case Start(step) if agent and (step.approved or not self._is_draining(line, run)):
                 return self._start(here, step, agent)
             case Examine(step) if tool := here.tool(step):
                 return self.verdicts.examine(line.id, step, tool)
-            case Consult() if agent and not self.draining:
+            case Consult() if agent and not self._is_draining(line, run):
                 self.consults.ask(line, run, agent, action)
             case Follow(step) if agent:
                 self._follow(here, step)
@@ -270,6 +309,13 @@ class Scheduler:
             case Lacks(reason):
                 self.lacking[line.id] = reason
         return False
+
+    def _is_draining(self, line: Line, run: Run) -> bool:
+        """A worker lets a call finish that waits for a run of its own."""
+        if not (self.draining and self._ledger.is_worker):
+            return self.draining
+        above = children.owners(self._ledger, line, run)
+        return not any(owner.step.id in self.attempts.flights for owner in above)
 
     def _start(self, here: Situation, step: Step, agent: Definition) -> bool:
         line, run = here.line, here.run

@@ -4,7 +4,7 @@ import functools
 from typing import TYPE_CHECKING
 
 from .._core import rollback
-from .._core.actions import Verdict, World
+from .._core.actions import Fate, Verdict, World
 from .._core.progress import Progress
 from .._core.settings import ToolSpec
 from .._core.state import Line, Run, Step
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 
 class Situation:
-    __slots__ = ("_ledger", "_scheduler", "agent", "line", "run")
+    __slots__ = ("_custody", "_ledger", "_scheduler", "agent", "line", "run")
 
     def __init__(self, engine: "Engine", line: Line, run: Run, agent: Definition | None) -> None:
         self._ledger, self._scheduler = engine.ledger, engine.scheduler
+        self._custody = engine.custody
         self.line, self.run, self.agent = line, run, agent
 
     def world(self) -> World:
@@ -30,7 +31,7 @@ class Situation:
         return World(
             now=self._scheduler.alarms.clock(),
             agent=agent.spec if agent else None,
-            fate=ledger.fate,
+            fate=self._fate,
             in_flight=lambda step: step.id in flights,
             verdict=self.verdict,
             started_elsewhere=functools.partial(children.started_elsewhere, ledger, line, run),
@@ -82,6 +83,9 @@ class Situation:
 
     def find(self, session: str, run: str) -> tuple[Line, Run] | None:
         return children.find(self._ledger, session, run)
+
+    def _fate(self, epoch: int) -> Fate:
+        return self._custody.fate(self.line.id, epoch)
 
     def _spec(self, step: Step) -> ToolSpec | None:
         tool = self.tool(step)

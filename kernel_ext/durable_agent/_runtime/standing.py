@@ -9,6 +9,7 @@ from .._core.state import WAITS, Line, Run, RunStatus, Step
 from . import children
 from .calls import SILENCE
 from .engine import Engine
+from .wake_ups import root_of
 
 LONG_SLEEP = 60.0
 """`run()` waits out a shorter one."""
@@ -85,7 +86,7 @@ def _why_it_waits(step: Step) -> str:
 def _awaited(engine: Engine, run: Run) -> list[children.Place]:
     """After a crash, a tool's own code is about to take up again the children that it started."""
     found = children.children(engine.ledger, run)
-    return [c for c in found if c.step.child or c.run.pending or engine.scheduler.runs(c.line.id)]
+    return [c for c in found if c.step.child or c.run.pending or engine.scheduler.goes_on(c.line)]
 
 
 def _halt(engine: Engine, line: Line, run: Run) -> str | None:
@@ -93,13 +94,15 @@ def _halt(engine: Engine, line: Line, run: Run) -> str | None:
     item = engine.scheduler.batches.item_of(line, run)
     if item is None or not item[0].halt or item[1].id in item[0].active or item[2].rollback:
         return None
+    if engine.custody.is_with_a_worker(item[1]):
+        return None
     return None if children.asking(engine.ledger, line, run) else item[0].halt
 
 
 def _obstacle(engine: Engine, line: Line, run: Run) -> str | None:
     scheduler = engine.scheduler
-    if scheduler.runs(line.id):
-        return scheduler.lacking.get(line.id)
+    if scheduler.goes_on(line):
+        return scheduler.lacks(line)
     at_gate = children.asking(engine.ledger, line, run)
     return missing_code(engine, line, run) or (
         None if at_gate else "This process is not running it. resume() goes on with it."
@@ -125,8 +128,12 @@ def missing_code(engine: Engine, line: Line, run: Run) -> str | None:
 
 
 def _delay(engine: Engine, line: Line, run: Run) -> str | None:
-    item = engine.scheduler.batches.item_of(line, run)
-    if item and item[1].id not in item[0].active:
+    item, custody = engine.scheduler.batches.item_of(line, run), engine.custody
+    if custody.is_elsewhere(line):
+        top, root = root_of(engine.ledger, line, run)
+        if not custody.is_held_elsewhere(top.id) and engine.scheduler.is_busy(line, run):
+            return f"It waits for a worker that has the {root.kind} {root.agent!r}."
+    elif item and item[1].id not in item[0].active:
         return f"It waits for a place in the batch {item[0].config.name!r}."
     for step in run.open.values():
         flight = engine.scheduler.attempts.flights.get(step.id)

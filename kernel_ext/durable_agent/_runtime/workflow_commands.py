@@ -96,5 +96,5 @@ def roll_back(engine: Engine, line: Line, run: Run) -> None:
     if run.rollback is None or rollback.has_effects(line, run, here, again=True, own=False):
         error = run.rollback.error if run.rollback else None
         lines.begin_rollback(engine, line, e.RollbackBegun(run=run.id, error=error, again=True))
-        engine.scheduler.drive(line.id)
+        engine.scheduler.drive(line.id, run)
     return None

@@ -15,6 +15,7 @@ from .._core.errors import JournalBusy, JournalDamaged, JournalError
 from . import files, instance, marks, trailer, verdict
 from .guard import Guard
 from .lock import JournalLock, sidecar
+from .log import Log
 from .marks import Mark
 
 SCHEMA = Path(__file__).with_name("schema.sql")
@@ -28,17 +29,10 @@ BYTES_A_COMMIT = 8192
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, log: Log) -> None:
         self.path = path
         self.attached = False
-        self.readers: set[object] = set()
-        """Users' queries in progress."""
-        self.accepting = False
-        """The user knows that the history is shorter than it was."""
-        self.accepted = False
-        self.is_scratch = False
-        """It will be thrown away, so nobody will copy it or roll it back."""
-        self.notice: str | None = None
+        self._log = log
         self._head = Mark("", 0, 0, 0, "")
         self._lock, self._guard = JournalLock(path), Guard()
         self._instance: duckdb.DuckDBPyConnection | None = None
@@ -93,7 +87,7 @@ class Database:
             raise JournalError(f"The folder of {self.path} has gone. Put it back, or restart.")
         if not create and not self.path.exists():
             return False
-        if self._refusal and self._refusal[0] == self._state() and not self.accepting:
+        if self._refusal and self._refusal[0] == self._state() and not self._log.accepting:
             raise JournalDamaged(*self._refusal[1].args)
         deadline = time.monotonic() + patience
         with self.reporting("open"):
@@ -131,7 +125,7 @@ class Database:
 
     def _start_afresh(self) -> None:
         if (mark := marks.beside(self.path)) and mark.pos:
-            self.notice = (
+            self._log.notice = (
                 f"{self.path.name} has been deleted or moved, so this is a new journal. "
                 "It knows nothing of the calls that were made before."
             )
@@ -164,20 +158,20 @@ class Database:
             said = str(error).replace(str(path), "")
             if instance.is_the_systems(said):
                 raise
-            if self.accepting and "WAL" in said and files.wal_of(path).exists():
+            if self._log.accepting and "WAL" in said and files.wal_of(path).exists():
                 # Such as the WAL of a later version, which git left behind.
                 self.abandon()
                 files.set_wal_aside(path)
                 self._examine()
-                self.accepted = True
+                self._log.accepted = True
                 return
             cause = instance.cause_of(error)
             if "WAL" in said:
                 raise verdict.shorter(path, f"does not fit its .wal file: {cause}") from error
             raise verdict.damaged(path, cause) from error
-        if missing and not self.accepting:
+        if missing and not self._log.accepting:
             raise verdict.shorter(path, missing)
-        self._head, self._spoilt, self.accepted = head, False, bool(missing)
+        self._head, self._spoilt, self._log.accepted = head, False, bool(missing)
 
     def _attach(self) -> None:
         instance.attach(self.connection, self.path, "journal")
@@ -206,7 +200,9 @@ class Database:
 
     @property
     def _must_announce(self) -> bool:
-        return not (self._announced or self.is_scratch or (self.readers and not self._guard.held))
+        return not (
+            self._announced or self._log.is_scratch or (self._log.readers and not self._guard.held)
+        )
 
     def _on_the_file(self, change: Callable[[], None]) -> None:
         must_let_go = not self._guard.held
@@ -225,8 +221,8 @@ class Database:
         self._commits += 1
         self._head = Mark(self._head.journal, pos, micros, self._head.gaps, self._head.file)
         self._signature = files.signature(self.path)
-        marks.write(self.path, self._head, remember=self.accepted)
-        self.accepted = False
+        marks.write(self.path, self._head, remember=self._log.accepted)
+        self._log.accepted = False
 
     @property
     def overdue(self) -> bool:
@@ -247,7 +243,7 @@ class Database:
                 trailer.erase(self.path)
             self._signature = files.signature(self.path)
             self._head = self._head._replace(file=marks.file_stamp(self.path))
-            if not self.accepted:
+            if not self._log.accepted:
                 marks.write(self.path, self._head, remember=True)
 
     def _build(self, fill: Callable[[], object]) -> None:
@@ -300,9 +296,9 @@ class Database:
         """Let other programs have the file. A failed checkpoint loses nothing: the WAL stays."""
         due = closing or files.size_of(self.path) < SMALL_FILE or self.overdue
         try:
-            if self.attached and (self._spoilt or self.accepted or not self.is_as_we_left_it):
+            if self.attached and (self._spoilt or self._log.accepted or not self.is_as_we_left_it):
                 self.abandon()
-            elif self.attached and self.is_scratch:
+            elif self.attached and self._log.is_scratch:
                 self._detach()
             elif self.attached and due:
                 self._checkpoint()

@@ -13,8 +13,8 @@ from .._core.data import encode
 from .._core.errors import JournalError
 from . import files, instance, marks, trailer
 from .database import build
+from .file_log import INSERT
 from .lock import JournalLock, sidecar
-from .log import INSERT
 from .rows import Row, checksum
 
 PATIENCE = 5.0

@@ -1,65 +1,15 @@
-"""The one table of events: appending to it, and the few ways of reading it."""
+"""What the runtime asks of the one table of events, wherever that is kept."""
 
-import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-import duckdb
-from pydantic_core import to_json
+from .._core.errors import JournalError
+from .._core.events import Record
+from .rows import Row, is_known
 
-from .._core.data import encode, well_formed
-from .._core.errors import InvalidInput, JournalError
-from .._core.events import EVENT_TYPES, Record, RunRequested
-from . import files
-from .database import SCHEMA, Database
-from .rows import Row, checksum, is_known, unseal_all
-
-# One JSON text carries the whole batch, so that a commit is one statement with one parameter.
-INSERT = """
-INSERT INTO log
-SELECT r[1]::BIGINT, r[2], r[3]::BIGINT, make_timestamp(r[4]::BIGINT), r[5]::INTEGER, r[6],
-       r[7]::INTEGER, false, r[8], r[9], r[10], r[11]::UINTEGER
-FROM (SELECT unnest(from_json($1::VARCHAR, '[["VARCHAR"]]')) AS r)
-"""
-
-LARGE_BATCH = 2**20
-"""Characters, past which a parameter is quicker than a literal."""
-
-_SELECT = """
-SELECT stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash
-FROM log WHERE {} ORDER BY pos
-"""
-
-# Reading one value unpacks its whole block, so an index that had them would unpack the file.
-_INDEX = """
-SELECT stream, seq, epoch_us(written_at), epoch, type, version, data,
-       CASE WHEN type = 'run.requested' THEN '""' END, NULL
-FROM log WHERE rowid IN (SELECT rowid FROM log WHERE type IN ({})) ORDER BY pos
-"""
-
-_VALUES = """
-SELECT hash, value FROM log WHERE type = 'value' AND pos BETWEEN ? AND ? AND pos IN ?
-"""
-
-_TOTALS = """
-SELECT stream,
-       coalesce(max((data ->> 'step')::INTEGER), 0),
-       coalesce(sum((spent ->> 'input_tokens')::BIGINT), 0),
-       coalesce(sum((spent ->> 'output_tokens')::BIGINT), 0),
-       coalesce(arg_max(data ->> 'status', seq) FILTER (type = 'run.ended'), 'done'),
-       CASE WHEN count(spent) = count(spent -> 'cost') THEN sum((spent ->> 'cost')::DOUBLE) END
-FROM (SELECT *, coalesce(data -> 'usage', data -> 'delegated') AS spent FROM log
-      WHERE type IN ('step.ended', 'attempt.failed', 'run.ended'))
-GROUP BY stream
-"""
-
-_SEARCH = """
-SELECT stream, min(step) FROM _events
-WHERE type IN ('step.planned', 'step.ended', 'step.printed')
-  AND contains(lower(concat_ws(' ', value, data ->> 'name', data ->> 'error')), lower(?))
-GROUP BY stream
-"""
+if TYPE_CHECKING:
+    from .address import Address
 
 
 class Totals(NamedTuple):
@@ -72,207 +22,126 @@ class Totals(NamedTuple):
     cost: float | None = None
 
 
-def _places(values: Sequence[object]) -> str:
-    """Unlike a list as one parameter, these let DuckDB filter as it scans."""
-    return ", ".join("?" * len(values))
+class Query(Protocol):
+    """A connection for one query of a user's, on the user's thread."""
+
+    def query(self, sql: str, parameters: object) -> tuple[list[str], list[tuple[Any, ...]]]: ...
 
 
-class Log:
-    def __init__(self, path: Path) -> None:
-        self.database = Database(path)
-        self._last: tuple[int, int] = (0, 0)
-        """The position and time of the last row that we know."""
-        self._values: dict[str, int] = {}
-        """The position of each value that is stored by hash."""
-        self._signature: object = None
-        self.last_epoch = 0
-        """Who wrote the last row."""
+class Log(ABC):
+    """Only the commit loop calls its methods. Any thread may look at its properties."""
+
+    is_scratch = False
+    """It will be thrown away, so nobody will copy it or roll it back."""
+    accepting = False
+    """The user knows that the history is shorter than it was."""
+    accepted = False
+    """It is, and nothing has been written since."""
+    notice: str | None = None
+    last_epoch = 0
+    """Who wrote the last row."""
+
+    def __init__(self) -> None:
+        self.readers: set[object] = set()
+        """Users' queries in progress."""
 
     @property
+    @abstractmethod
+    def address(self) -> "Address": ...
+
+    @property
+    @abstractmethod
+    def journal_id(self) -> str: ...
+
+    # Taking it, and letting it go.
+
+    @property
+    @abstractmethod
+    def attached(self) -> bool:
+        """Whether it can be read just now."""
+
+    @property
+    def held(self) -> bool:
+        """Whether we keep other processes out."""
+        return False
+
+    @property
+    def overdue(self) -> bool:
+        """Whether it should be released for its upkeep, even though it is in use."""
+        return False
+
+    @property
+    @abstractmethod
     def changed(self) -> bool:
-        """Whether somebody else may have written since we let the file go."""
-        return not self.database.attached and self._signature != files.signature(self.database.path)
+        """Whether somebody else may have written since we last looked."""
 
-    def release(self, *, closing: bool = False, keep_lock: bool = False) -> None:
-        in_step = self.database.is_as_we_left_it
-        self.database.release(closing=closing)
-        if in_step:
-            self._signature = files.signature(self.database.path)
-        if not keep_lock:
-            self.database.unlock()
+    @abstractmethod
+    def open(self, holder: str, patience: float, *, create: bool) -> bool:
+        """Returns False if there is none, and none was to be made."""
 
-    def _forget(self) -> None:
-        self._last, self._values, self._signature, self.last_epoch = (0, 0), {}, None, 0
+    @abstractmethod
+    def release(self, *, closing: bool = False, keep_lock: bool = False) -> None: ...
 
-    def note_missing(self) -> None:
-        self._forget()
-        self._signature = files.signature(self.database.path)
+    @abstractmethod
+    def abandon(self, *, unlock: bool = False) -> None:
+        """Drop what an error may have spoilt. With `unlock`, leave it as a kill would."""
 
+    def note_missing(self) -> None:  # noqa: B027
+        """`open` has found nothing."""
+
+    # Reading.
+
+    @abstractmethod
     def news(self) -> list[Record] | None:
         """What others have appended, or None if all must be read anew."""
-        position, micros = self._last
-        known = self._fetch("SELECT epoch_us(written_at) FROM log WHERE pos = ?", [position])
-        if known != [(micros,)]:
-            return None
-        self._survey(position)
-        return self._records("pos > ? AND type <> 'value'", [position])
 
+    @abstractmethod
     def index(self, types: Sequence[str]) -> list[Record]:
         """Start from nothing, with the events of these types, less their prompts and answers."""
-        self._forget()
-        self._survey(0)
-        return unseal_all(self._fetch(_INDEX.format(_places(types)), [*types]))
 
-    def of_types(self, types: Sequence[str]) -> list[Record]:
-        return self._records(f"type IN ({_places(types)})", [*types])
+    @abstractmethod
+    def of_types(self, types: Sequence[str]) -> list[Record]: ...
 
-    def streams(self, streams: Sequence[str]) -> list[Record]:
-        return self._records(f"stream IN ({_places(streams)})", [*streams])
+    @abstractmethod
+    def streams(self, streams: Sequence[str]) -> list[Record]: ...
 
+    @abstractmethod
     def beginnings(self, upto: Mapping[str, int]) -> list[Record]:
         """Each stream as far as its own `seq`."""
-        ends = ", ".join(f"{seq:d}" for seq in upto.values())
-        streams = _places([*upto])
-        condition = f"stream IN ({streams}) AND seq <= [{ends}][list_position([{streams}], stream)]"
-        return self._records(condition, [*upto, *upto])
 
-    def last_seq(self, stream: str) -> int:
-        return self._fetch("SELECT max(seq) FROM log WHERE stream = ?", [stream])[0][0] or 0
+    @abstractmethod
+    def last_seq(self, stream: str) -> int: ...
 
-    def totals(self) -> dict[str, Totals]:
-        return {stream: Totals(*figures) for stream, *figures in self._fetch(_TOTALS, [])}
+    @abstractmethod
+    def totals(self) -> dict[str, Totals]: ...
 
+    @abstractmethod
     def search(self, text: str) -> dict[str, int]:
         """For each stream whose own steps hold the text, the first of them."""
-        return dict(self._fetch(_SEARCH, [encode(well_formed(text))[1:-1]]))
 
-    def _survey(self, after: int) -> None:
-        known = ", ".join(f"'{kind}'" for kind in (*EVENT_TYPES, "value"))
-        others = f"SELECT type, version FROM log WHERE pos > {after:d} AND NOT skippable AND"
-        kinds = self._fetch(f"{others} type NOT IN ({known}) UNION {others} version <> 1", [])
-        for kind, version in kinds:
-            if not is_known(kind, version):
-                raise JournalError(
-                    f"{self.database.path} holds an event that this release does not know: "
-                    f"{kind!r}, version {version}. Nothing was written. Upgrade durable-agent."
-                )
-        values = "SELECT hash, pos FROM log WHERE pos > ? AND type = 'value'"
-        self._values.update(self._fetch(values, [after]))
-        for position, micros, epoch in self._fetch(
-            "SELECT pos, epoch_us(written_at), epoch FROM log "
-            "WHERE pos > ? ORDER BY pos DESC LIMIT 1",
-            [after],
-        ):
-            self._last, self.last_epoch = (position, micros), epoch
+    @abstractmethod
+    def reader(self) -> Query: ...
 
-    def _records(self, condition: str, parameters: list[object]) -> list[Record]:
-        rows = self._fetch(_SELECT.format(condition), parameters)
-        if wanted := {row[-1] for row in rows} - {None}:
-            # By position, since a filter on the hash alone would read the values of every row.
-            places = sorted(self._values[found] for found in wanted if found in self._values)
-            values = dict(self._fetch(_VALUES, [places[0], places[-1], places])) if places else {}
-            rows = [(*row[:-2], values.get(row[-1]), None) if row[-1] else row for row in rows]
-        return unseal_all(rows)
+    # Writing.
 
-    def _fetch(self, query: str, parameters: list[object]) -> list[Any]:
-        with self.database.reporting("read"):
-            return self.database.connection.execute(query, parameters).fetchall()
-
+    @abstractmethod
     def append(self, rows: Sequence[Row]) -> None:
         """Store all of the rows or none, on disk. If this raises, either may have happened."""
-        with self.database.reporting("write to"):
-            self.database.before_write()
-            self._write(rows)
-            self.database.after_write(*self._last)
-
-    def _write(self, rows: Sequence[Row]) -> None:
-        batch: list[Row] = []
-        for row in rows:
-            if row.hash and row.hash not in self._values:
-                self._values[row.hash] = self._last[0] + len(batch) + 1
-                batch.append(row._replace(stream="", seq=0, type="value", version=1, data="{}"))
-            batch.append(row._replace(value=None) if row.hash else row)
-        numbered = [(n, *row, checksum(n, row)) for n, row in enumerate(batch, self._last[0] + 1)]
-        self._insert(to_json(numbered).decode())
-        self._last, self.last_epoch = (numbered[-1][0], rows[-1].micros), rows[-1].epoch
-
-    def _insert(self, batch: str) -> None:
-        """DuckDB plans a statement anew whenever it is given parameters: half of a small commit."""
-        connection = self.database.connection
-        if len(batch) > LARGE_BATCH:
-            connection.execute(INSERT, [batch])
-            return
-        if "append" not in self.database.prepared:
-            connection.execute(f"PREPARE append AS {INSERT}")
-            self.database.prepared.add("append")
-        # In JSON a quote can be spelt as an escape, so nothing in the literal can end it.
-        quoteless = batch.replace("'", "\\u0027")
-        connection.execute(f"EXECUTE append('{quoteless}')")
 
     def foreign_tables(self) -> list[str]:
-        """Those that a user has added to the file."""
-        ours = re.findall(r"CREATE (?:TABLE|VIEW) (\w+)", SCHEMA.read_text("utf-8"))
-        query = "SELECT table_name FROM information_schema.tables WHERE table_catalog = 'journal'"
-        return sorted({name for (name,) in self._fetch(query, [])} - {*ours})
+        """Those of the user's that `erase` would lose."""
+        return []
 
+    @abstractmethod
     def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
-        """Rewrite the file without these streams, but for each one's events up to a `seq`.
+        """Remove these streams, but for each one's events up to a `seq`.
 
         `effects` are the sessions whose `effect.begun` events go too.
         """
-        copy = """
-        INSERT INTO draft.log
-        WITH cut AS (SELECT unnest(?::VARCHAR[]) AS stream, unnest(?::BIGINT[]) AS upto),
-        kept AS (
-            SELECT log.* FROM journal.log LEFT JOIN cut USING (stream)
-            WHERE (upto IS NULL OR seq <= upto OR (upto > 0 AND type = 'session.archived'))
-              AND NOT (type = 'effect.begun' AND list_contains(?::VARCHAR[], data ->> 'session'))
-        )
-        FROM kept WHERE type <> 'value' OR hash IN (SELECT hash FROM kept WHERE type <> 'value')
-        ORDER BY pos
-        """
-        parameters = [list(keep_upto), list(keep_upto.values()), list(effects)]
-        with self.database.reporting("rewrite"):
-            self.database.rewrite(lambda: self.database.connection.execute(copy, parameters))
 
-    def reader(self) -> "Reader":
-        with self.database.reporting("read"):
-            return Reader(self.database.connection.cursor())
-
-
-def prompts_in(path: Path, holder: str) -> list[RunRequested]:
-    """A look at a journal that is not ours, which writes nothing to it."""
-    log = Log(path)
-    try:
-        found = []
-        if log.database.open(holder, 1, create=False):
-            log.index([RunRequested.TYPE])
-            found = log.of_types([RunRequested.TYPE])
-    finally:
-        log.database.abandon()
-        log.database.unlock()
-    return [record.event for record in found if isinstance(record.event, RunRequested)]
-
-
-class Reader:
-    """A connection for one query of a user's, on the user's thread."""
-
-    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        self._cursor = cursor
-
-    def query(self, sql: str, parameters: object) -> tuple[list[str], list[tuple[Any, ...]]]:
-        try:
-            statements = self._cursor.extract_statements(sql)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise InvalidInput(
-                    "journal.sql() is read-only, and takes one SELECT. Nothing was run."
-                )
-            self._cursor.execute("USE journal; BEGIN TRANSACTION READ ONLY")
-            result = self._cursor.execute(statements[0], parameters)
-            return [column[0] for column in result.description], result.fetchall()
-        except duckdb.Error as error:
-            raise InvalidInput(
-                f"{error}\nThe views are sessions, runs, steps, events and documents."
-            ) from None
-        finally:
-            self._cursor.close()
+    def require_known(self, kind: str, version: int) -> None:
+        if not is_known(kind, version):
+            raise JournalError(
+                f"{self.address} holds an event that this release does not know: "
+                f"{kind!r}, version {version}. Nothing was written. Upgrade durable-agent."
+            )

@@ -19,7 +19,7 @@ def not_ours(path: Path, what: str) -> NotAJournal:
     return NotAJournal(f"{path} {what}. It was not changed. Give the journal a path of its own.")
 
 
-def damaged(path: Path, cause: str) -> JournalDamaged:
+def damaged(path: object, cause: str) -> JournalDamaged:
     return JournalDamaged(
         f"{path} is damaged: {cause.rstrip('.')}. It was not changed. Restore it from a copy, or "
         f"save what is readable: `durable-agent check {shlex.quote(str(path))} --salvage OUT`."

@@ -62,8 +62,8 @@ def _belongs_to_a_journal(path: Path) -> bool:
     database = path.with_suffix("") if path.suffix.lower() == ".wal" else path
     if database.suffix.lower() == ".duckdb" or os.path.lexists(sidecar(database, "lock")):
         return True
-    for engine in engines():
-        for own in (engine.path, wal_of(engine.path)):
+    for file in (engine.path for engine in engines() if isinstance(engine.path, Path)):
+        for own in (file, wal_of(file)):
             with contextlib.suppress(OSError):
                 if path == own or path.samefile(own):  # a hard link has any name
                     return True

@@ -33,7 +33,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
     def span(start: float, end: float | None, kind: str, label: str) -> Drawn:
         return {"start": start, "end": end, "kind": kind, "label": label}
 
-    orphan = is_orphan(engine, step)
+    orphan = is_orphan(engine, line, step)
     spans = [span(b.since, b.until, "outage", describe_break(b)) for b in step.breaks]
     if step.opened_at:
         decided = step.approved_at if step.approved else step.ended_at

@@ -84,6 +84,16 @@ def unfinished(engine: Engine) -> list[tuple[Line, Run]]:
     return found
 
 
+def own(engine: Engine) -> list[tuple[Line, Run]]:
+    """Those, less what other notebooks and scripts have in a shared journal."""
+    return [found for found in unfinished(engine) if engine.custody.is_own(*found)]
+
+
+def awaiting_set_up(engine: Engine) -> list[tuple[Line, Run]]:
+    """Those that would go on in this process."""
+    return [found for found in unfinished(engine) if engine.custody.may_take_up(*found)]
+
+
 def _is_left(engine: Engine, line: Line, run: Run) -> bool:
     if run.paused and run.paused.cause in ("fork", "edit"):
         return True

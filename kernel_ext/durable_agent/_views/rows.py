@@ -20,6 +20,7 @@ from .._core.state import (
     Step,
     call_in_words,
 )
+from .._runtime.calls import Flight
 from .._runtime.engine import Engine
 from .._runtime.standing import moment
 from . import asks, listings, shown
@@ -34,10 +35,10 @@ def clipped(text: str, most: int | None) -> Drawn:
     return {"text": kept, "omitted": len(text) - len(kept)}
 
 
-def is_orphan(engine: Engine, step: Step) -> bool:
+def is_orphan(engine: Engine, line: Line, step: Step) -> bool:
     """An intent with no outcome, and nobody making the call: its process has died."""
     made = step.child is not None or step.id in engine.scheduler.attempts.flights
-    return step.status == "running" and not made
+    return step.status == "running" and not (made or engine.custody.is_held_elsewhere(line.id))
 
 
 def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool = False) -> Drawn:
@@ -49,7 +50,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         lost = made.partial and drawn["result"] in ("cut off", "failed")
         return drawn | {"partial": clip(made.partial)} if lost else drawn
 
-    flight, orphan = engine.scheduler.attempts.flights.get(step.id), is_orphan(engine, step)
+    flight, orphan = engine.scheduler.attempts.flights.get(step.id), is_orphan(engine, line, step)
     unsafe = bool(step.attempts) and step.attempts[-1].intent.replay != "safe"
     run, trouble = line.run_of(step), step.outcome or step.failure
     output, output_format = editable(step)
@@ -98,13 +99,19 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
             {"document": change.name, "patch": clip(_patch(change.patch))} for change in changes
         ],
         "attempts": [*map(attempt, step.attempts)],
-        "streaming": redact(well_formed("".join(flight.streamed))) or None if flight else None,
+        "streaming": _streaming(step, flight, orphan) or None,
         "gate": _gate(step),
         "breaks": [
             *map(describe_break, step.breaks),
             *["The process ended during this call"] * orphan,
         ],
     }
+
+
+def _streaming(step: Step, flight: Flight | None, orphan: bool) -> str | None:
+    if flight:
+        return redact(well_formed("".join(flight.streamed)))
+    return step.attempts[-1].partial if step.status == "running" and not orphan else None
 
 
 def editable(step: Step) -> tuple[str | None, str]:
@@ -170,9 +177,14 @@ def _notes(engine: Engine, step: Step) -> list[str]:
     if step.allowed:
         notes.append("always allowed")
     elif step.approved:
-        notes.append("approved" if step.edited is None else "approved with edited arguments")
+        by = f" by {step.approved_by}" if step.approved_by else ""
+        notes.append(f"approved{by}{'' if step.edited is None else ' with edited arguments'}")
+    if step.outcome and step.outcome.by and step.status in ("denied", "cancelled", "interrupted"):
+        notes.append(f"{'denied' if step.status == 'denied' else 'cancelled'} by {step.outcome.by}")
     if step.outcome and step.outcome.replaced:
-        notes.append("result given by a person" if step.again else "result replaced")
+        giver = step.outcome.by
+        replaced = f"result replaced by {giver}" if giver else "result replaced"
+        notes.append(f"result given by {giver or 'a person'}" if step.again else replaced)
     if step.kind == "model" and step.status == "done" and step.output.get("finish") == "length":
         notes.append("cut off at the length limit")
     if step.kind == "summary" and step.status == "running":

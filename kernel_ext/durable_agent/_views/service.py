@@ -6,7 +6,6 @@ labextension/src/kernel/shapes.ts gives the answers' shapes.
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from .._api.session import Session
@@ -15,6 +14,8 @@ from .._core.errors import InvalidInput, NotFound, listing
 from .._core.state import Line
 from .._runtime import commands
 from .._runtime.engine import Engine, engine_for
+from .._runtime.lines import own_name
+from .._store.address import Address
 from . import comparison, inspection, overview, steering
 from .board import Board
 from .feeds import Feeds
@@ -64,7 +65,7 @@ class Boards:
 class Service:
     def __init__(
         self,
-        journals: Callable[[], list[Path]],
+        journals: Callable[[], list[Address]],
         on_board_change: Callable[[str], None] = lambda board: None,
     ) -> None:
         self.lock = threading.RLock()
@@ -99,8 +100,8 @@ class Service:
     def _named(self, name: str) -> Session:
         found = self._from_each(lambda engine: dict(engine.ledger.catalog.names))
         for engine, names in found:
-            if name in names:
-                return Session(engine, names[name].id)
+            if entry := names.get(own_name(engine, name)) or names.get(name):
+                return Session(engine, entry.id)
         known = listing(name for _, names in found for name in names)
         raise NotFound(f"There is no session named {name!r}. The sessions are: {known}.")
 
@@ -162,18 +163,16 @@ class Service:
     def search(self, text: str) -> list[Drawn]:
         def search(engine: Engine) -> dict[str, int]:
             log = engine.ledger.log
-            return engine.loop.call(
-                lambda: log.search(text) if log.database.attached else {}, reads=True
-            )
+            return engine.loop.call(lambda: log.search(text) if log.attached else {}, reads=True)
 
         found = [search(engine_for(path)) for path in self._journals()]
         return [{"session": session, "step": n} for hits in found for session, n in hits.items()]
 
     @method
     def act(self, session: str | None, action: str) -> None:
-        """Pause, resume, cancel or archive a session, or with none, every unfinished one."""
+        """Pause, resume, cancel or archive a session, or with none, all of ours."""
         if session is None:
-            for _, found in self._from_each(overview.unfinished):
+            for _, found in self._from_each(overview.own):
                 for line, _ in found:
                     self.act(line.id, action)
             return

@@ -11,7 +11,7 @@ from .._core.state import Line, Run, Step
 from .._runtime import children, interjections, prompts, workflow_commands
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
-from .._runtime.lines import checked_name, checked_prompt
+from .._runtime.lines import checked_name, checked_prompt, own_name
 from .._runtime.standing import has_settled, standing
 from . import overview
 from .asks import is_in_doubt
@@ -77,6 +77,7 @@ def _step(engine: Engine, line: Line, step: Step) -> Drawn:
         "output_tokens": step.usage.output_tokens if step.usage else None,
         "cost": step.usage.cost if step.usage else None,
         "inherited": step.inherited,
+        "decided_by": step.decided_by,
         "child": _name_of(engine, step.children[-1][0] if step.children else None),
     }
 
@@ -88,6 +89,7 @@ def unfinished(engine: Engine) -> list[Drawn]:
             "name": engine.ledger.entry(line.id).name,
             "status": standing(engine, line, run).status,
             "from_step": run.steps[0].number if run.steps else len(line.steps) + 1,
+            "own": engine.custody.is_own(line, run),
             "at_rest": has_settled(engine, line, run)
             and not any(step.id in flights for step in _open_steps(engine, run)),
         }
@@ -109,7 +111,7 @@ def _outlook(engine: Engine, line: Line) -> Drawn:
     """Whether the session now goes on without more being done."""
     run = line.head
     held = run and run.paused and run.paused.reason
-    return {"goes_on": run is None or engine.scheduler.runs(line.id), "held": held}
+    return {"goes_on": run is None or engine.scheduler.goes_on(line), "held": held}
 
 
 def steer(engine: Engine, line: Line, text: str) -> Drawn:
@@ -129,6 +131,7 @@ def signal(engine: Engine, line: Line, name: str, value: Json, request_id: str |
 
 def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
     catalog, name = engine.ledger.catalog, checked_name(name, "A session's name")
+    name = own if (own := own_name(engine, name)) in catalog.names else name
     text = checked_prompt(text)
     known = {*catalog.agents, *(agent.name for agent in registry.agents())}
     line = engine.ledger.line(catalog.names[name].id) if name in catalog.names else None
@@ -141,7 +144,7 @@ def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
             f"agent with --agent. The sessions are: {listing(catalog.names)}."
         )
     agent = checked_name(agent or name, "An agent's name")
-    if known and agent not in known:
+    if known and agent not in known and not engine.ledger.server:  # a worker may have it
         raise NotFound(
             f"No agent named {agent!r} is defined, or has used this journal. Nothing was written. "
             f"The agents are: {listing(sorted(known))}."

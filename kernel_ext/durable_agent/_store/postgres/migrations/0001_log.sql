@@ -37,8 +37,8 @@ CREATE TABLE shared_values (
 );
 
 -- Stores the batch, and returns the position before it. Returns NULL, and stores nothing, if an
--- event that the writer has not seen is in a stream, or about a topic, that it relied on. One of
--- the writer's own that it does not know of counts too, so a batch can safely be sent twice.
+-- event that the writer has not seen is in a stream, or about a topic, that it relied on (with no
+-- `watched`, any). One of its own that it does not know of counts too, so a batch can be sent twice.
 CREATE FUNCTION append(
     seen bigint, writer integer, own_upto bigint, watched text[], batch jsonb, urgent boolean
 ) RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off
@@ -52,7 +52,7 @@ BEGIN
     IF before < greatest(seen, own_upto) OR (before > seen AND EXISTS (
         SELECT FROM log WHERE pos > seen AND CASE
             WHEN epoch = writer THEN pos > own_upto
-            ELSE stream = ANY (watched) OR topics && watched END
+            ELSE watched IS NULL OR stream = ANY (watched) OR topics && watched END
     )) THEN
         RETURN NULL;
     END IF;

@@ -1,0 +1,82 @@
+"""The SQL of `PostgresLog`. `seen`, `writer` and `own` say how much of the log it knows."""
+
+from typing import Final
+
+_MICROS: Final = "(extract(epoch FROM written_at) * 1000000)::bigint"
+_KNOWN: Final = "(pos <= %(seen)s OR (epoch = %(writer)s AND pos <= %(own)s))"
+_UNKNOWN: Final = "pos > %(seen)s AND (epoch <> %(writer)s OR pos > %(own)s)"
+# As the index on `type` has it, so that the planner can use that.
+_RARE: Final = (
+    "type NOT IN ('step.planned', 'step.started', 'step.ended', 'step.printed', 'reply.streamed')"
+)
+_VALUE: Final = "coalesce(value, (SELECT s.value FROM shared_values s WHERE s.hash = log.hash))"
+_STAND_IN: Final = """CASE WHEN type = 'run.requested' THEN '""' END"""
+_FIELDS: Final = f"stream, seq, {_MICROS}, epoch, type, version, data"
+
+GREETING: Final = f"""
+SELECT journal, pos, (SELECT {_MICROS} FROM log WHERE pos = %s),
+       extract(epoch FROM clock_timestamp())::float8, session_user::text,
+       has_table_privilege('log', 'INSERT') AND has_table_privilege('head', 'UPDATE')
+FROM head
+"""
+
+HEAD: Final = f"""
+SELECT pos, coalesce((SELECT {_MICROS} FROM log WHERE log.pos = head.pos), 0) FROM head
+"""
+
+KINDS: Final = f"""
+SELECT DISTINCT type, version FROM log
+WHERE {_RARE} AND NOT skippable AND (type <> ALL (%(types)s) OR version <> 1)
+"""
+
+INDEX: Final = f"""
+SELECT {_FIELDS}, {_STAND_IN}, skippable FROM log
+WHERE type = ANY (%(types)s) AND {_RARE} AND {_KNOWN} ORDER BY pos
+"""
+
+OF_TYPES: Final = f"""
+SELECT {_FIELDS}, {_VALUE}, skippable FROM log
+WHERE type = ANY (%(types)s) AND {_RARE} AND {_KNOWN} ORDER BY pos
+"""
+
+BEGINNINGS: Final = f"""
+SELECT {_FIELDS}, {_VALUE}, skippable
+FROM unnest(%(streams)s::text[], %(ends)s::bigint[]) AS wanted (id, upto)
+JOIN log ON stream = id AND seq <= upto
+WHERE {_KNOWN} ORDER BY pos
+"""
+
+LAST_SEQ: Final = f"SELECT max(seq) FROM log WHERE stream = %(stream)s AND {_KNOWN}"
+
+GROWN: Final = f"SELECT stream, max(seq), max(pos) FROM log WHERE {_UNKNOWN} GROUP BY stream"
+
+NEWS: Final = f"""
+SELECT {_FIELDS}, CASE WHEN stream = ANY (%(streams)s) THEN {_VALUE} ELSE {_STAND_IN} END,
+       skippable, pos
+FROM log
+WHERE {_UNKNOWN} AND pos <= %(upto)s AND (stream = ANY (%(streams)s) OR type = ANY (%(types)s))
+ORDER BY pos
+"""
+
+APPEND: Final = """
+SELECT append(%(seen)s::bigint, %(writer)s::integer, %(own)s::bigint, %(watched)s::text[],
+              %(batch)s::jsonb, %(urgent)s)
+"""
+
+LOOK_UP: Final = f"""
+SELECT max(pos) FROM log
+WHERE pos > %(after)s AND epoch = %(epoch)s AND stream = %(stream)s AND data = %(data)s
+  AND {_MICROS} = %(micros)s
+"""
+
+ERASE: Final = (
+    """
+    DELETE FROM log USING unnest(%(streams)s::text[], %(ends)s::bigint[]) AS cut (id, upto)
+    WHERE stream = id AND seq > upto AND NOT (upto > 0 AND type = 'session.archived')
+    """,
+    """
+    DELETE FROM log WHERE type = 'effect.begun'
+    AND substring(data FROM '"session":"([0-9a-f]+)"') = ANY (%(effects)s)
+    """,
+    "DELETE FROM shared_values s WHERE NOT EXISTS (SELECT FROM log WHERE log.hash = s.hash)",
+)
