@@ -10,6 +10,7 @@ from durable_agent._runtime.agents import registry
 from durable_agent._tools.services import catalogue
 from durable_agent.testing import ScriptedModel
 from support.both_apis import BothAPIs
+from support.fleet import Fleet
 from support.obedient import obedient
 from support.postgres import Postgres
 from support.server import Server
@@ -79,6 +80,13 @@ def postgres():
 def url(postgres):
     """Of an empty database."""
     return postgres.new_database()
+
+
+@pytest.fixture
+def fleet(tmp_path, url):
+    made = Fleet(tmp_path, url)
+    yield made
+    made.close()
 
 
 @pytest.fixture
