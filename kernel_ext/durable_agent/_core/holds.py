@@ -44,6 +44,21 @@ class Holds:
             case e.ProcessExited():
                 self._abandon(record.epoch)
 
+    def concerned(self, record: e.Record) -> list[str]:
+        """The sessions whose standing an event is about to change."""
+        match event := record.event:
+            case e.RunHandedOver():
+                return [event.session]
+            case e.HoldsTaken() | e.HoldsReleased():
+                keys = event.keys
+            case e.ProcessLost():
+                keys = [*self.of_process.get(event.process, ())]
+            case e.ProcessExited():
+                keys = [*self.of_process.get(record.epoch, ())]
+            case _:
+                return []
+        return [*filter(None, map(session_of, keys))]
+
     def fingerprint(self, run: str, actual: str | None) -> str | None:
         """A sender that has not changed its agent must get its answer, whatever the worker has."""
         return actual and self.sent_with.get(run, actual)

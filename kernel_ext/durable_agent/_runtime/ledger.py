@@ -327,6 +327,8 @@ class Ledger:
         self.touched.update(self.catalog.owners(stream))
         self._totals.pop(stream, None)
         if type(event) in CATALOG_EVENTS:
+            for session in self.catalog.holds.concerned(record) if self.server else ():
+                self.touched.update([session, *self.catalog.owners(session)])
             self.catalog.apply(record)
         elif self._effects and isinstance(event, e.EffectBegun):
             self._effects.add(event)
