@@ -62,5 +62,5 @@ class Fleet:
         for worker in self.workers:
             worker.kill()
         for worker in self.workers:
-            print(worker.said)
+            print(*(line for line in worker.said.splitlines() if "did" not in line), sep="\n")
             assert "Traceback" not in worker.said

@@ -63,8 +63,10 @@ class Ledger:
         """The person whose command is being carried out, in such a journal."""
         self.news: list[e.Record] = []
         self.created: set[str] = set()
+        self.relied_on: set[str] = set()
         self.wake_ups: list[WakeUp] = []
-        """The new sessions, and the messages for the queue, of the commit that is being made."""
+        """Of the commit that is being made: its new sessions, the streams that it depends on and
+        does not write to, and its messages for the queue."""
         self.catalog = Catalog()
         self.loaded = False
         self.commits = 0
@@ -302,6 +304,8 @@ class Ledger:
         return self.epoch
 
     def write(self, stream: str, event: e.Event) -> e.Record:
+        if stream in self.catalog.moves.gone and not isinstance(event, e.SessionArchived):
+            self.catalog.require_here(stream)
         epoch = self.epoch or self.introduce()
         if self.by and hasattr(event, "by"):
             event = replace(event, by=self.by)  # type: ignore[call-arg]
@@ -366,7 +370,7 @@ class Ledger:
 
     def _clear(self) -> None:
         self._staged, self._after_commit, self._on_rollback = [], [], []
-        self.created, self.wake_ups = set(), []
+        self.created, self.relied_on, self.wake_ups = set(), set(), []
 
     def commit_only(self, count: int, last: e.Event) -> None:
         """The first of what is staged, and one event of the journal's. The process must end."""

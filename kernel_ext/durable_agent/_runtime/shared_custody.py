@@ -85,6 +85,8 @@ class SharedCustody(Custody):
 
     def is_own(self, line: Line, run: Run) -> bool:
         catalog = self._ledger.catalog
+        if not super().is_own(line, run):
+            return False
         line, run = root_of(self._ledger, line, run)
         if is_handed(self._ledger, line, run):
             asked = line.id if run.borrowed and line.id in catalog.requests else run.request
@@ -183,7 +185,7 @@ class SharedCustody(Custody):
         if ledger.log.accepted:
             distrust.pause_if_in_doubt(ledger)
         self._notice_if_lost()
-        if everything:
+        if everything or any(isinstance(record.event, e.MoveBegun) for record in ledger.news):
             scheduler.batches.forget()
             scheduler.wake_all()
         changed = scheduler.driven if everything else ledger.touched & scheduler.driven
@@ -194,7 +196,7 @@ class SharedCustody(Custody):
             if not (everything or flight.session in ledger.touched):
                 continue
             # Somebody has cancelled its run, or we no longer hold it.
-            held = self.has(flight.session)
+            held = self.has(flight.session) and flight.session in ledger.catalog.sessions
             if not held or ledger.line(flight.session).step(flight.step).outcome:
                 scheduler.attempts.drop(flight)
         farewells.say(self._engine, [record for record in ledger.news if self.has(record.stream)])
@@ -267,7 +269,8 @@ class SharedCustody(Custody):
         self._release([*done, *self.documents.unused()])
         self._leaving.difference_update(done)
         for session in done:
-            self._asked -= {(session, r.id) for r in ledger.line(session).runs.values() if r.over}
+            runs = ledger.line(session).runs if session in ledger.catalog.sessions else {}
+            self._asked -= {(session, run.id) for run in runs.values() if run.over}
         self._enqueue(done, resting)
 
     def _is_calling(self, session: str) -> bool:

@@ -14,7 +14,12 @@ def terms_of(ledger: "Ledger") -> Terms:
     records = ledger.staged_records()
     topics = [holds.topics(record.event) for record in records]
     streams = {record.stream for record in records} - {e.JOURNAL_STREAM}
-    watched = {holds.EVERYTHING, *streams, *(topic for some in topics for topic in some)}
+    watched = {
+        holds.EVERYTHING,
+        *streams,
+        *ledger.relied_on,
+        *(topic for some in topics for topic in some),
+    }
     # This is the fence: whoever declares us lost writes an event about that topic.
     watched.update(holds.process_topic(epoch) for epoch in {record.epoch for record in records})
     for stream in streams:

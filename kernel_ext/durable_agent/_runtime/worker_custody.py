@@ -126,9 +126,8 @@ class WorkerCustody(SharedCustody):
     def settle(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
         self._arriving.clear()
-        roots = {self._root(s) for s in ledger.touched if s in scheduler.driven and self.has(s)}
-        if scheduler.draining:
-            roots = {self._root(session) for session in scheduler.driven}
+        looked_at = scheduler.driven if scheduler.draining else ledger.touched & scheduler.driven
+        roots = {self._root(session) for session in looked_at if self.has(session)}
         self._settle([root for root in roots if self._let_go(ledger.line(root))])
         for session in [s for s in self._visits if not self.has(s)]:
             ledger.after_commit(functools.partial(self._finish, session))
@@ -169,6 +168,7 @@ class WorkerCustody(SharedCustody):
             scheduler.leave(each)
             scheduler.bindings.forget(each)
             scheduler.services.end_session(each)  # the next worker starts its own
+        ledger.relied_on.update(tree)  # a job for any of them may have found it still held
         self._release([each for each in tree if self.has(each)], lacks)
         if scheduler.draining:
             self._orphaned.add(line.id)

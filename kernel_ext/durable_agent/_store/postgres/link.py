@@ -25,11 +25,11 @@ _DEFAULTS = {
     "tcp_user_timeout": "15000",
 }
 
-_SETTINGS = f"""
+_SETTINGS = """
 SET search_path = durable_agent;
 SET client_encoding = 'UTF8';
 SET default_transaction_isolation = 'read committed';
-SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s';
+SET idle_in_transaction_session_timeout = '{idle}s';
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') = 'off'
 """
@@ -45,7 +45,7 @@ def connect(url: Url) -> Connection:
             "is running, and the URL's host, port, database, user and password."
         ) from None
     try:
-        connection.execute(_SETTINGS)
+        connection.execute(_SETTINGS.format(idle=IDLE_SECONDS))
     except psycopg.Error as error:
         connection.close()
         raise Unreachable(f"Cannot use the journal {url}: {cause_of(error, url)}.") from None

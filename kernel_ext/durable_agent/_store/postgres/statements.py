@@ -16,7 +16,7 @@ _FIELDS: Final = f"stream, seq, {_MICROS}, epoch, type, version, data"
 GREETING: Final = f"""
 SELECT journal, pos, (SELECT {_MICROS} FROM log WHERE pos = %s),
        extract(epoch FROM clock_timestamp())::float8, session_user::text,
-       has_table_privilege('log', 'INSERT') AND has_table_privilege('head', 'UPDATE')
+       has_any_column_privilege('log', 'INSERT') AND has_table_privilege('head', 'UPDATE')
 FROM head
 """
 
