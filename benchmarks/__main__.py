@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from . import growth, races, report, timeline, workflows
+from . import fleet, growth, races, report, timeline, workflows
 from .bench import AS_SHIPPED, PEERS, Bench
 from .results import Results
 from .sizes import TINY, Sizes
@@ -22,6 +22,7 @@ MEASURES = {
     "timeline": timeline.timeline,
     "steps": workflows.steps,
     "long-workflow": workflows.long_workflow,
+    "workers": fleet.workers,
 }
 
 

@@ -19,6 +19,9 @@ class Sizes:
     filler: int = 100
     """Turns in each session of a large journal."""
     steps: int = 50_000
+    queued: int = 300
+    """Sessions that wait for workers."""
+    workers: tuple[int, ...] = (1, 2)
 
 
 TINY = Sizes(
@@ -34,4 +37,6 @@ TINY = Sizes(
     events=3000,
     filler=5,
     steps=50,
+    queued=2,
+    workers=(1,),
 )
