@@ -3,12 +3,14 @@
 Opening a journal reads these alone. A session's steps are read when it is needed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from . import events as e
 from .actions import Fate
+from .errors import InvalidInput
 from .holds import Holds
+from .moves import Moves
 
 CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.ProcessStarted,
@@ -31,6 +33,9 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.HoldsTaken,
     e.HoldsReleased,
     e.ProcessLost,
+    e.MoveBegun,
+    e.MoveArrived,
+    e.MoveEnded,
 )
 
 
@@ -68,6 +73,8 @@ class Process:
     requests: set[str] = field(default_factory=set)
     prompted: bool = False
     lost: bool = False
+    brought: Sequence[str] = ()
+    """Requests that a script had left behind in another journal."""
 
     @property
     def home(self) -> str | None:
@@ -98,6 +105,7 @@ class Catalog:
     crashes: dict[int, e.CrashFired] = field(default_factory=dict)
     """By the process that each one killed."""
     holds: Holds = field(default_factory=Holds)
+    moves: Moves = field(default_factory=Moves)
 
     def apply(self, record: e.Record) -> None:
         match event := record.event:
@@ -111,6 +119,14 @@ class Catalog:
                 self.holds.apply(record)
             case e.RunHandedOver() | e.HoldsTaken() | e.HoldsReleased():
                 self.holds.apply(record)
+            case e.MoveBegun() | e.MoveEnded():
+                self.moves.apply(event)
+                self.holds.apply(record)
+            case e.MoveArrived():
+                self.moves.apply(event)
+                self.holds.apply(record)
+                self.purged |= event.has_relatives
+                self.processes[record.epoch].brought = event.left_behind
             case e.RequestTaken() if event.request in self.requests:
                 request = self.requests[event.request]
                 request.origin = event.origin
@@ -190,7 +206,17 @@ class Catalog:
     def _note(self, record: e.Record, request: Request) -> None:
         process = self.processes[record.epoch]
         process.requests.add(request.id)
-        process.prompted |= request.id not in self.sessions and not request.origin.outside
+        if process.started.pid:  # one that stands in for another journal's is no script of this
+            process.prompted |= request.id not in self.sessions and not request.origin.outside
+
+    def whereabouts(self, session: str) -> str | None:
+        """Where a session has gone, in words. None unless it has been moved."""
+        entry = self.sessions.get(session) if session in self.moves.gone else None
+        return self.moves.whereabouts(session, entry.name) if entry else None
+
+    def require_here(self, session: str) -> None:
+        if said := self.whereabouts(session):
+            raise InvalidInput(said)
 
     def visible(self, request: Request) -> list[tuple[str, str]]:
         """A request's results, less those that were archived to start over."""
@@ -228,6 +254,7 @@ class Catalog:
     def left_behind(self, fate: Callable[[int], Fate], home: str | None = None) -> Iterator[str]:
         """The requests that a new script takes over, if the last one did not finish its work."""
         for epoch, process in reversed(self.processes.items()):
+            yield from process.brought
             if not process.prompted or home not in (None, process.home):
                 continue
             if process.exited:

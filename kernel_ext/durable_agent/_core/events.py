@@ -27,6 +27,9 @@ from .journal_events import Presence as Presence
 from .journal_events import ProcessExited as ProcessExited
 from .journal_events import ProcessStarted as ProcessStarted
 from .journal_events import RequestTaken as RequestTaken
+from .move_events import MoveArrived as MoveArrived
+from .move_events import MoveBegun as MoveBegun
+from .move_events import MoveEnded as MoveEnded
 from .settings import AgentSpec
 from .sharing_events import HoldsReleased as HoldsReleased
 from .sharing_events import HoldsTaken as HoldsTaken

@@ -1,5 +1,6 @@
 """The fold of who holds what in a shared journal, and what each event must not cross with."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from . import events as e
@@ -43,12 +44,18 @@ class Holds:
                 self._abandon(event.process)
             case e.ProcessExited():
                 self._abandon(record.epoch)
+            case e.MoveBegun():
+                self._forget(event.sessions)
+            case e.MoveArrived():
+                self.sent_with |= event.sent_with
 
     def concerned(self, record: e.Record) -> list[str]:
         """The sessions whose standing an event is about to change."""
         match event := record.event:
             case e.RunHandedOver():
                 return [event.session]
+            case e.MoveBegun() | e.MoveArrived() | e.MoveEnded():
+                return [*event.sessions]
             case e.HoldsTaken() | e.HoldsReleased():
                 keys = event.keys
             case e.ProcessLost():
@@ -62,6 +69,14 @@ class Holds:
     def fingerprint(self, run: str, actual: str | None) -> str | None:
         """A sender that has not changed its agent must get its answer, whatever the worker has."""
         return actual and self.sent_with.get(run, actual)
+
+    def _forget(self, sessions: Collection[str]) -> None:
+        self.handed = {place for place in self.handed if place[0] not in sessions}
+        for key in [key for key in self.holders if session_of(key) in sessions]:
+            self.of_process[self.holders.pop(key)].discard(key)
+        for session in sessions:
+            self.lacks.pop(session, None)
+            self.abandoned.pop(session, None)
 
     def _abandon(self, epoch: int) -> None:
         for key in self.of_process.pop(epoch, ()):
@@ -90,6 +105,8 @@ def topics(event: e.Event) -> list[str]:
             return [*{*event.keys, *filter(None, map(session_of, event.keys))}]
         case e.RunHandedOver():
             return [event.session]
+        case e.MoveBegun() | e.MoveArrived():
+            return [*event.sessions]
         case e.EffectBegun():
             return [digest([event.tool, event.family]), digest([event.tool, event.request])]
         case e.SessionCreated() | e.SessionRenamed():

@@ -21,6 +21,7 @@ RESTART_WINDOW = 1.0
 
 
 def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] | None) -> None:
+    engine.ledger.catalog.require_here(line.id)
     if step.approved and step.status != "denied":
         if arguments is not None and digest(arguments) != digest(step.input):
             raise InvalidInput(
@@ -102,6 +103,7 @@ def go_on(engine: Engine, line: Line) -> None:
 
 def require_live(engine: Engine, line: Line) -> None:
     entry = engine.ledger.entry(line.id)
+    engine.ledger.catalog.require_here(line.id)
     if entry.archived:
         raise InvalidInput(
             f"The session {entry.name!r} is archived, so nothing more happens in it. "
@@ -121,7 +123,7 @@ def stop(engine: Engine, line: Line, run: Run) -> None:
     naps = any(step.kind == "sleep" and (step.due or 0) < soon for step in run.open.values())
     if not (run.status in ("running", "queued") or (naps and run.status == "waiting")):
         return
-    if engine.leaving:
+    if engine.leaving or line.id in engine.ledger.catalog.moves.gone:
         return
     reason = "It was stopped. Run its cell again to go on."
     engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
@@ -184,7 +186,10 @@ def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was canc
 def archive(engine: Engine, line: Line) -> None:
     if engine.ledger.entry(line.id).archived:
         return
-    for run in list(line.unfinished.values()):
+    catalog = engine.ledger.catalog
+    if line.id in catalog.moves.under_way:
+        catalog.require_here(line.id)
+    for run in [] if line.id in catalog.moves.gone else list(line.unfinished.values()):
         if not run.ended and (run.paused is None or run.paused.cause in LIFTS_ITSELF):
             paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
             engine.ledger.write(line.id, paused)

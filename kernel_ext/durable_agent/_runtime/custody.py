@@ -32,11 +32,11 @@ class Custody:
 
     def is_own(self, line: Line, run: Run) -> bool:
         """Whether a command about all runs covers this one."""
-        return True
+        return line.id not in self._ledger.catalog.moves.gone
 
     def may_take_up(self, line: Line, run: Run) -> bool:
         """Whether it may go on here with nobody asking."""
-        return True
+        return self.is_own(line, run)
 
     def may_step(self, line: Line) -> bool:
         return True

@@ -30,7 +30,7 @@ def pause_if_in_doubt(ledger: Ledger) -> None:
 
 def _pause_all(ledger: Ledger, cause: e.PauseCause, for_runs: str, for_gates: str) -> None:
     for entry in ledger.catalog.sessions.values():
-        if entry.archived or not entry.unfinished:
+        if entry.archived or not entry.unfinished or entry.id in ledger.catalog.moves.gone:
             continue
         line = ledger.line(entry.id)
         for tool in list(line.allowed):

@@ -29,6 +29,7 @@ class Fork:
 
 def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
     """Returns the id of the fork, which is a stored one if this has been asked for before."""
+    engine.ledger.catalog.require_here(parent.id)
     open_claims(engine, wanted.asker)
     if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")

@@ -51,6 +51,13 @@ def own_name(engine: "Engine", agent: str) -> str:
     return f"{engine.ledger.home}/{agent}" if engine.ledger.home else agent
 
 
+def called(engine: "Engine", name: str) -> Line | None:
+    """An agent's name stands for the default conversation with it, if there is one."""
+    names = engine.ledger.catalog.names
+    entry = names.get(own_name(engine, name)) or names.get(name)
+    return engine.ledger.line(entry.id) if entry else None
+
+
 def free_name(engine: "Engine", prefix: str) -> str:
     """The prefix with the next free number."""
     catalog = engine.ledger.catalog

@@ -96,6 +96,7 @@ def _stored(engine: Engine, order: Order, item: Item, now: str) -> tuple[Place |
     places = engine.ledger.catalog.visible(request) if request else []
     if not places:
         return None, False
+    engine.ledger.catalog.require_here(places[-1][0])
     results = engine.scheduler.batches.results(session for session, _ in places)
     for place, result in reversed([*zip(places, results, strict=True)]):
         if (result.status, result.fingerprint) == ("done", now):
@@ -167,6 +168,8 @@ def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[Line, Run]
 
 def retry_failed(engine: Engine, order: Order, places: Sequence[Place]) -> list[Place]:
     """One that was rolled back begins again in a new session. Any other goes on."""
+    for session, _ in places:
+        engine.ledger.catalog.require_here(session)
     results = engine.scheduler.batches.results(session for session, _ in places)
     fingerprint, after = order.agent._definition().spec.fingerprint, []
     for item, place, result in zip(order.items, places, results, strict=True):

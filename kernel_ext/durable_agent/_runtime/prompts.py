@@ -163,8 +163,7 @@ class _Submission:
             line = self.ledger.line(self.prompt.session_id)
             commands.require_live(self.engine, line)
             return line
-        entry = self.catalog.names.get(self.prompt.session_name or "")
-        return self.ledger.line(entry.id) if entry else None
+        return lines.called(self.engine, self.prompt.session_name or "")
 
     @staticmethod
     def _runs(line: Line) -> dict[str, Run]:
@@ -287,6 +286,7 @@ class _Submission:
     # Going on.
 
     def take(self, line: Line, run: Run) -> Ticket:
+        self.catalog.require_here(line.id)
         prompt, request = self.prompt, self.catalog.requests[run.request]
         if run.flow and run.ended and run.ended.resumable and prompt.fresh:
             lines.clear_the_way(self.engine, line)  # going on might only replay its failure

@@ -60,7 +60,8 @@ class Scheduler:
 
     def drive(self, session: str, asked_for: Run | None = None) -> None:
         """`asked_for` is the run, if a person has asked for it and not only decided something."""
-        if not self._engine.custody.claims(session, asked_for):
+        is_gone = session in self._ledger.catalog.moves.gone
+        if is_gone or not self._engine.custody.claims(session, asked_for):
             if session not in self.driven:
                 self.bindings.forget(session)
             return
@@ -172,7 +173,8 @@ class Scheduler:
             if session not in self.driven:
                 continue
             self._ledger.touched.add(session)
-            if session not in self._ledger.catalog.sessions:
+            catalog = self._ledger.catalog
+            if session not in catalog.sessions or session in catalog.moves.gone:
                 self.leave(session)
                 continue
             line = self._ledger.line(session)

@@ -25,6 +25,8 @@ class Standing:
 
 
 def standing(engine: Engine, line: Line, run: Run) -> Standing:
+    if not run.over and (moved := engine.ledger.catalog.whereabouts(line.id)):
+        return Standing("paused", moved)
     if run.ended:
         return Standing(run.ended.status, run.ended.reason)
     if run.paused:
@@ -160,7 +162,7 @@ def has_settled(engine: Engine, line: Line, run: Run, *, asleep: bool = True) ->
 
 
 def _needs_a_person(engine: Engine, line: Line, run: Run) -> bool:
-    if run.ended or run.paused or engine.loop.outage:
+    if run.ended or run.paused or engine.loop.outage or line.id in engine.ledger.catalog.moves.gone:
         return True
     if line.head is not None and line.head is not run:
         return _needs_a_person(engine, line, line.head)

@@ -95,6 +95,8 @@ def awaiting_set_up(engine: Engine) -> list[tuple[Line, Run]]:
 
 
 def _is_left(engine: Engine, line: Line, run: Run) -> bool:
+    if line.id in engine.ledger.catalog.moves.gone:
+        return True
     if run.paused and run.paused.cause in ("fork", "edit"):
         return True
     if run.ended and run.owner and not any(children.owners(engine.ledger, line, run)):
