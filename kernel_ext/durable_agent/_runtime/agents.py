@@ -131,7 +131,8 @@ class Registry:
 
     def namesakes(self, kind: str, name: str, journal: Address) -> list[AgentSource]:
         """Several agents may share a name, to compare instructions."""
-        return [a for path in (journal, None) for a in self._namesakes.get((kind, name, path), [])]
+        found = [a for path in (journal, None) for a in self._namesakes.get((kind, name, path), [])]
+        return [*{id(agent): agent for agent in found}.values()]
 
     @contextlib.contextmanager
     def aside(self) -> Iterator[None]:

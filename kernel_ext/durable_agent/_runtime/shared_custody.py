@@ -35,6 +35,8 @@ class SharedCustody(Custody):
         self.documents = SharedDocuments(engine, self)
         self._asked: set[tuple[str, str]] = set()
         """The runs that are for this process to run."""
+        self._current: dict[str, Run] = {}
+        """By session, the run that has been found to be ours, until there is news of it."""
         self._waiting: set[str] = set()
         """Sessions that wait for a hold."""
         self._leaving: set[str] = set()
@@ -103,11 +105,25 @@ class SharedCustody(Custody):
             return self.has(top.id)
         return (line.id, run.id) in self._asked and not is_handed(self._ledger, line, run)
 
+    def _goes_on_with(self, line: Line) -> bool:
+        return self._current.get(line.id, line) is line.head and self.has(line.id)
+
     def keeps(self, line: Line) -> bool:
+        return self._goes_on_with(line) or self._has_a_run_in(line)
+
+    def _has_a_run_in(self, line: Line) -> bool:
         runs = [*line.unfinished.values()] or filter(None, [subject(line)])
         return any(self._is_ours(line, run) for run in runs)
 
     def may_step(self, line: Line) -> bool:
+        if self._goes_on_with(line):
+            return True
+        self._current.pop(line.id, None)
+        if (may := self._may_begin(line)) and line.head and not line.head.owner:
+            self._current[line.id] = line.head
+        return may
+
+    def _may_begin(self, line: Line) -> bool:
         scheduler, run = self._engine.scheduler, subject(line)
         self._waiting.discard(line.id)
         if run is None:
@@ -190,6 +206,7 @@ class SharedCustody(Custody):
             scheduler.wake_all()
         changed = scheduler.driven if everything else ledger.touched & scheduler.driven
         for session in [*changed, *self._waiting]:
+            self._current.pop(session, None)
             scheduler.stir(session)
         scheduler.batches.recount(ledger.touched)
         for flight in list(scheduler.attempts.flights.values()):
@@ -251,7 +268,7 @@ class SharedCustody(Custody):
     def sign_off(self) -> None:
         keys = self._ledger.catalog.holds.of_process.get(self._ledger.epoch or 0, ())
         self._orphaned.update(key for key in keys if key == session_of(key))
-        self._asked, self._waiting = set(), set()
+        self._asked, self._waiting, self._current = set(), set(), {}
 
     # The commit.
 
@@ -280,6 +297,8 @@ class SharedCustody(Custody):
         return any(flight.session == session for flight in scheduler.attempts.flights.values())
 
     def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:
+        for key in keys:
+            self._current.pop(key, None)
         if keys:
             self._ledger.write(e.JOURNAL_STREAM, e.HoldsReleased(keys=keys, lacks=lacks or {}))
 

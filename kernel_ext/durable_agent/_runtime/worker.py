@@ -13,7 +13,7 @@ import psycopg
 from .._core import events as e
 from .._core.errors import JournalError
 from .._store.address import Url
-from .._store.postgres.jobs import Job, Jobs, channels
+from .._store.postgres.jobs import FOR_FETCHING, Job, Jobs, channels
 from .._store.postgres.link import cause_of, connect
 from .._store.postgres.log import MISSED, RESTART
 from .agents import AgentSource, registry
@@ -23,6 +23,8 @@ from .worker_custody import WorkerCustody
 
 POLL = 0.5
 """Delayed jobs, and those that wait for a lock, come with no notification."""
+THRIFT = 10
+LONGEST_QUIET = 5.0
 
 log = logging.getLogger("durable_agent.worker")
 
@@ -42,6 +44,7 @@ class Worker:
         self._lost: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._stirred = threading.Event()
         self._queues: set[str] = set()
+        self._freed, self._quiet_until = 0, 0.0
         self._deadline: float | None = None
         self._log.pulse.on_job, self._custody.on_lost = self._stirred.set, self._on_lost
 
@@ -76,8 +79,7 @@ class Worker:
                     if complaint:
                         log.warning("The queue can be reached again.")
                     complaint = None
-                    # If a crash of the server undoes one of these, the job only comes again.
-                    connection.execute("SET synchronous_commit = off")
+                    connection.execute(FOR_FETCHING)
                     self._serve(Jobs(connection))
             except (psycopg.Error, JournalError) as error:
                 if complaint is None:
@@ -113,9 +115,8 @@ class Worker:
             if time.monotonic() >= rescue_at and self._log.pulse.is_steady:
                 jobs.rescue(MISSED * self._log.pulse.interval)
                 rescue_at = time.monotonic() + self._log.pulse.interval
-            if self._deadline is None:
-                self._fetch(jobs, beat)
-            self._stirred.wait(POLL if self._deadline is None else 0.05)
+            pause = self._fetch(jobs, beat) if self._deadline is None else POLL / 10
+            self._stirred.wait(pause)
         self._finish(jobs)
 
     def _finish(self, jobs: Jobs) -> None:
@@ -125,24 +126,35 @@ class Worker:
             jobs.finish(job)
             self._unfinished.remove(job)
             self._jobs.pop(job, None)
+            self._freed += 1
 
-    def _fetch(self, jobs: Jobs, beat: int) -> None:
+    def _fetch(self, jobs: Jobs, beat: int) -> float:
+        """Returns how long to wait for a notification."""
         queues = {queue_of(each.agent._kind, each.agent.name) for each in registry.all()}
         if queues != self._queues:
             self._queues, self._log.pulse.channels = queues, channels(queues)
         while len(self._jobs) < self._concurrency and self._deadline is None:
+            began = time.monotonic()
+            if began < self._quiet_until and not self._freed:
+                return min(self._quiet_until - began, POLL)
+            self._freed = max(self._freed - 1, 0)
             try:
                 job = jobs.fetch(queues, beat)
             except psycopg.errors.ForeignKeyViolation:
                 self._engine.loop.post(self._custody.rejoin, locks=True)
-                return
+                break
             except psycopg.IntegrityError:
                 continue  # another worker has just taken its lock
             if job is None:
-                return
+                # Finding none means going through every job that waits for a lock. After a large
+                # batch's worth of that, we only ask for those whose locks we have freed ourselves.
+                took, self._freed = time.monotonic() - began, 0
+                self._quiet_until = began + min(THRIFT * took, LONGEST_QUIET)
+                break
             if job.is_timer:
                 jobs.defer([job.wake_up])
                 jobs.finish(job.id)
             elif job.id not in self._jobs:
                 self._jobs[job.id] = job
                 self._custody.visit(job.wake_up.session, functools.partial(self._on_end, job.id))
+        return POLL

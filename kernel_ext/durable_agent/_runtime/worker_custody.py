@@ -81,8 +81,8 @@ class WorkerCustody(SharedCustody):
             return False
         return self._engine.scheduler.agent_of(line, run) is not None
 
-    def may_step(self, line: Line) -> bool:
-        if not super().may_step(line):
+    def _may_begin(self, line: Line) -> bool:
+        if not super()._may_begin(line):
             return False
         scheduler, run = self._engine.scheduler, line.head
         source = scheduler.agent_of(line, run) if run and run.pinned and not run.flow else None
@@ -93,11 +93,11 @@ class WorkerCustody(SharedCustody):
                 return False
         return True
 
-    def keeps(self, line: Line) -> bool:
+    def _has_a_run_in(self, line: Line) -> bool:
         """Whoever holds a session tells the queue when it lets go, so no job waits for that."""
         run = subject(line)
         is_root = run is not None and root_of(self._ledger, line, run)[1] is run
-        return not (is_root and self.is_held_elsewhere(line.id)) and super().keeps(line)
+        return not (is_root and self.is_held_elsewhere(line.id)) and super()._has_a_run_in(line)
 
     def _fences(self, epoch: int) -> bool:
         holds = self._ledger.catalog.holds
@@ -144,6 +144,8 @@ class WorkerCustody(SharedCustody):
         """Of a run and its children, if they are idle. Returns whether they have nothing to do."""
         ledger, scheduler, run = self._ledger, self._engine.scheduler, subject(line)
         if run is None or not self.has(line.id):
+            return False
+        if any(step.id in scheduler.attempts.flights for step in run.open.values()):
             return False
         item = scheduler.batches.item_of(line, run)
         is_halted = bool(item and item[0].halt and not run.rollback)

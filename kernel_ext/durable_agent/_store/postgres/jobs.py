@@ -22,6 +22,14 @@ WAKE, TIMER = "wake", "timer"
 FORGOTTEN = 86_400
 """Seconds of silence after which a process's heartbeat is cleared away."""
 
+# If a crash of the server undoes a fetch or a finish, the job only comes again. And a queue changes
+# faster than its statistics: left to itself, the planner compares all jobs that share a lock.
+FOR_FETCHING = """
+SET synchronous_commit = off; SET jit = off; SET enable_sort = off; SET enable_material = off;
+SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_seqscan = off;
+SET enable_bitmapscan = off
+"""
+
 
 class Job(NamedTuple):
     id: int

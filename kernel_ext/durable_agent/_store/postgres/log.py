@@ -111,6 +111,7 @@ class PostgresLog(Log):
         try:
             if not schema.bring_up_to_date(connection, self._url, create=create):
                 return False
+            connection.execute("SET jit = off; SET random_page_cost = 1.1")
             [found] = connection.execute(statements.GREETING, [self._witness[0]]).fetchall()
             journal, head, micros, now, self.role, self.may_write = found
             # A server that was restored, or a replica that took over too early.

@@ -1,10 +1,17 @@
-"""The SQL of `PostgresLog`. `seen`, `writer` and `own` say how much of the log it knows."""
+"""The SQL of `PostgresLog`. `seen`, `writer` and `own` say how much of the log it knows.
+
+A young table has no statistics, and a prepared plan outlives them. So `+ 0`, `OFFSET 0` and
+`ORDER BY` leave each query only the one index that keeps its cost apart from the journal's size.
+"""
 
 from typing import Final
 
 _MICROS: Final = "(extract(epoch FROM written_at) * 1000000)::bigint"
-_KNOWN: Final = "(pos <= %(seen)s OR (epoch = %(writer)s AND pos <= %(own)s))"
-_UNKNOWN: Final = "pos > %(seen)s AND (epoch <> %(writer)s OR pos > %(own)s)"
+_KNOWN: Final = "(pos + 0 <= %(seen)s OR (epoch = %(writer)s AND pos + 0 <= %(own)s))"
+_UNKNOWN: Final = """(
+    SELECT * FROM log WHERE pos > %(seen)s AND (epoch <> %(writer)s OR pos + 0 > %(own)s)
+    ORDER BY pos OFFSET 0
+) log"""
 # As the index on `type` has it, so that the planner can use that.
 _RARE: Final = (
     "type NOT IN ('step.planned', 'step.started', 'step.ended', 'step.printed', 'reply.streamed')"
@@ -31,30 +38,30 @@ WHERE {_RARE} AND NOT skippable AND (type <> ALL (%(types)s) OR version <> 1)
 
 INDEX: Final = f"""
 SELECT {_FIELDS}, {_STAND_IN}, skippable FROM log
-WHERE type = ANY (%(types)s) AND {_RARE} AND {_KNOWN} ORDER BY pos
+WHERE type = ANY (%(types)s) AND {_RARE} AND {_KNOWN} ORDER BY pos + 0
 """
 
 OF_TYPES: Final = f"""
 SELECT {_FIELDS}, {_VALUE}, skippable FROM log
-WHERE type = ANY (%(types)s) AND {_RARE} AND {_KNOWN} ORDER BY pos
+WHERE type = ANY (%(types)s) AND {_RARE} AND {_KNOWN} ORDER BY pos + 0
 """
 
 BEGINNINGS: Final = f"""
 SELECT {_FIELDS}, {_VALUE}, skippable
-FROM unnest(%(streams)s::text[], %(ends)s::bigint[]) AS wanted (id, upto)
-JOIN log ON stream = id AND seq <= upto
-WHERE {_KNOWN} ORDER BY pos
+FROM unnest(%(streams)s::text[], %(ends)s::bigint[]) AS wanted (id, upto),
+LATERAL (SELECT * FROM log WHERE stream = id AND seq <= upto ORDER BY seq OFFSET 0) log
+WHERE {_KNOWN} ORDER BY pos + 0
 """
 
 LAST_SEQ: Final = f"SELECT max(seq) FROM log WHERE stream = %(stream)s AND {_KNOWN}"
 
-GROWN: Final = f"SELECT stream, max(seq), max(pos) FROM log WHERE {_UNKNOWN} GROUP BY stream"
+GROWN: Final = f"SELECT stream, max(seq), max(pos) FROM {_UNKNOWN} GROUP BY stream"
 
 NEWS: Final = f"""
 SELECT {_FIELDS}, CASE WHEN stream = ANY (%(streams)s) THEN {_VALUE} ELSE {_STAND_IN} END,
        skippable, pos
-FROM log
-WHERE {_UNKNOWN} AND pos <= %(upto)s AND (stream = ANY (%(streams)s) OR type = ANY (%(types)s))
+FROM {_UNKNOWN}
+WHERE pos <= %(upto)s AND (stream = ANY (%(streams)s) OR type = ANY (%(types)s))
 ORDER BY pos
 """
 

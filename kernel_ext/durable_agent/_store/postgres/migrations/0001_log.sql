@@ -36,6 +36,9 @@ CREATE TABLE shared_values (
     value text NOT NULL
 );
 
+-- The items of a batch share a few locks, for which Procrastinate has no index of its own.
+CREATE INDEX jobs_by_lock ON procrastinate_jobs (lock, id) WHERE status IN ('todo', 'doing');
+
 -- Stores the batch, and returns the position before it. Returns NULL, and stores nothing, if an
 -- event that the writer has not seen is in a stream, or about a topic, that it relied on (with no
 -- `watched`, any). One of its own that it does not know of counts too, so a batch can be sent twice.
