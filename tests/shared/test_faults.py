@@ -55,6 +55,14 @@ def test_prompt_and_its_wake_up_are_stored_together_and_once(desk, relay, url, c
     assert run_sql(url, "SELECT count(*) FROM procrastinate_jobs") == [(1,)]
 
 
+def test_huge_value_goes_ahead_of_its_commit_and_round_trips(desk, relay, url):
+    text = "\0é😀" * 100_000
+    relay.cut("shared_values", "after")
+    assert desk.agent().run(text).output == f"heard {text}"
+    assert Journal(url).sessions[0].steps[0].output == text
+    assert relay.cuts == 1
+
+
 def test_run_and_watcher_ride_out_a_restart(desk, postgres, url):
     hold = desk.hold("send 1")
     with Journal(url) as direct, Journal(url, execute=False) as watcher:

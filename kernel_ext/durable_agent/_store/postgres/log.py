@@ -37,6 +37,9 @@ MISSED = 4
 RESTART = 15.0
 """How long to wait for a server that has answered before."""
 
+HUGE = 2**18
+"""A longer value goes ahead of its commit, since a batch may not exceed 256 MB."""
+
 _CATALOG = [kind.TYPE for kind in CATALOG_EVENTS]
 
 
@@ -286,6 +289,8 @@ class PostgresLog(Log):
     def append(self, rows: Sequence[Row], terms: Terms | None = None) -> None:
         """Without `terms`, any event of another process that we have not seen refuses it."""
         topics = terms.topics if terms else [["*"]] * len(rows)
+        huge = {row.hash: row.value for row in rows if row.value and len(row.value) > HUGE}
+        rows = [row._replace(value=None) if row.hash in huge else row for row in rows]
         batch = [(*row, " ".join(each) or None) for row, each in zip(rows, topics, strict=True)]
         last = rows[-1]
         given = {
@@ -306,6 +311,8 @@ class PostgresLog(Log):
             again, sent = sent, True
             if again and (found := self._look_up(connection, rows)) is not None:
                 return found
+            for shared in huge.items():
+                connection.execute(statements.SHARE, shared)
             before = self._send(connection, given, terms or Terms())
             # The first may have arrived late, and be what has refused the second.
             return self._look_up(connection, rows) if again and before is None else before

@@ -70,6 +70,8 @@ SELECT append(%(seen)s::bigint, %(writer)s::integer, %(own)s::bigint, %(watched)
               %(batch)s::jsonb, %(urgent)s)
 """
 
+SHARE: Final = "INSERT INTO shared_values VALUES (%s, %s) ON CONFLICT DO NOTHING"
+
 LOOK_UP: Final = f"""
 SELECT max(pos) FROM log
 WHERE pos > %(after)s AND epoch = %(epoch)s AND stream = %(stream)s AND data = %(data)s

@@ -62,7 +62,8 @@ BEGIN
     -- Every process writes to the journal's own stream, so its numbers are given here.
     SELECT coalesce(max(seq), 0) INTO journal_seq FROM log WHERE stream = 'journal';
     INSERT INTO shared_values
-    SELECT r ->> 8, r ->> 7 FROM jsonb_array_elements(batch) r WHERE r ->> 8 IS NOT NULL
+    SELECT r ->> 8, r ->> 7 FROM jsonb_array_elements(batch) r
+    WHERE r ->> 8 IS NOT NULL AND r ->> 7 IS NOT NULL
     ON CONFLICT DO NOTHING;
     INSERT INTO log (pos, stream, seq, written_at, epoch, type, version, data, value, hash, topics)
     SELECT before + n, r ->> 0,
