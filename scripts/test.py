@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from environment import PREBUILT, PROGRAMS, PYTHON, ROOT, prepare, run
 
@@ -54,6 +55,17 @@ def check_build() -> None:
         sys.exit(f"The build was stale, and has been made anew. Commit it: {', '.join(stale)}")
 
 
+def install_postgres() -> None:
+    """The tests start a server of their own, so they need only its programs."""
+    if shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
+        return
+    if shutil.which("apt-get") is None:
+        sys.exit("The tests need PostgreSQL's programs. Install it, and put `initdb` on the PATH.")
+    as_root = ["sudo"] * (os.geteuid() != 0)
+    run(*as_root, "apt-get", "update", "-qq")
+    run(*as_root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", "postgresql")
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
@@ -74,6 +86,7 @@ def main(arguments: list[str]) -> None:
         check_build()
         peers.result()
         servers.result()
+        install_postgres()
         if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
             run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
     workers = str(min(usable_cores() + 1, 8))  # one more, since tests often wait
