@@ -105,6 +105,8 @@ def _obstacle(engine: Engine, line: Line, run: Run) -> str | None:
     scheduler = engine.scheduler
     if scheduler.goes_on(line):
         return scheduler.lacks(line)
+    if not engine.custody.is_own(line, run):
+        return "It waits for the notebook or script that sent it, which is not running it now."
     at_gate = children.asking(engine.ledger, line, run)
     return missing_code(engine, line, run) or (
         None if at_gate else "This process is not running it. resume() goes on with it."
