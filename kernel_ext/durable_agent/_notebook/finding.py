@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 
 from .._core.errors import JournalError, listing
+from .._records.notebooks import NotebookRecord
+from .._runtime import identity
 
 SESSION_VARIABLE = "JPY_SESSION_NAME"
 
@@ -83,6 +85,13 @@ def _notebooks_named_by(parent: psutil.Process) -> list[Path]:
 
 def _holds(notebook: Path, sources: set[str]) -> bool:
     return bool(sources) and sources <= {s.strip() for s in saved_cells(notebook).values()}
+
+
+def home_of(notebook: Path) -> str:
+    """What a notebook is known by in a shared journal."""
+    record = NotebookRecord(notebook)
+    known = record.get("home")
+    return known or record.home(identity.home_of(notebook), saved_cells(notebook).items())
 
 
 def saved_cells(notebook: Path) -> Mapping[str, str]:

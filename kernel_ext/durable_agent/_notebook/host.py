@@ -92,12 +92,13 @@ class KernelHost:
     def before_prompt(self, journal: Address, text: str) -> None:
         if isinstance(journal, Path):
             self._page.offers.before_prompt(journal, text)
-        engine_for(journal)
+        if engine_for(journal).ledger.server:
+            self.place.note_prompt()
         self.place.note_use(journal)
         self._page.journal_changed()
 
     def choose_journal(self, journal: Address) -> None:
-        self.place.chosen = journal
+        self.place.choose(journal)
         self._page.journal_changed()
 
     def is_in_the_cell(self, text: str) -> bool:

@@ -58,8 +58,8 @@ class Place:
         return self.chosen or host.journal_from_environment() or self._find()
 
     def home(self) -> str:
-        if record := self.record:
-            return record.home(identity.home_of(record.notebook))
+        if notebook := self.notebook:
+            return finding.home_of(notebook)
         return identity.home_of(self.folder / "kernel")
 
     def keep_to_its_own(self) -> None:
@@ -87,7 +87,7 @@ class Place:
             record = NotebookRecord(notebook)
             self._notebook, self._default = notebook, record.journal
             used = [*map(from_text, record.journals)]
-            self._remembered = [each for each in used if not isinstance(each, Url)]
+            self._remembered = [each for each in used if isinstance(each, Path)]
             self._untried = [each for each in used if isinstance(each, Url)]
             Engine.holder = f"the kernel of {notebook.name}"
 
@@ -148,7 +148,23 @@ class Place:
             with contextlib.suppress(DurableAgentError, IndexError):
                 engine_for(url := self._untried.pop()).loop.read(lambda: None)
                 self._remembered.append(url)
-        return list(dict.fromkeys([*self.written_to(), self.journal(), *self._remembered]))
+        now = [*self.written_to(), self.journal()]
+        # Whether workers run a URL's prompts is for this kernel's cells to say.
+        earlier = [each for each in self._remembered if str(each) not in map(str, now)]
+        return list(dict.fromkeys([*now, *earlier]))
+
+    def choose(self, journal: Address) -> None:
+        self.chosen = journal
+        if isinstance(journal, Url) and self._cells.kernel and (record := self.record):
+            # A notebook that only looks on has no agents to note it for.
+            known = record.journals if record.get("journals") else []
+            if not self.written_to() and as_text(journal) not in known:
+                record.note_journals([as_text(journal)])
+
+    def note_prompt(self) -> None:
+        cell = self._cells.calling
+        if cell and cell.cell_id and (record := self.record):
+            record.note_prompt(cell.cell_id, cell.source)
 
     def note_use(self, journal: Address | None = None) -> None:
         """Let the next kernel, and the command line, know where the notebook's agents write."""
@@ -161,4 +177,4 @@ class Place:
             if record := self.record:
                 record.note_journals(journals)
             if connection := getattr(self._cells.kernel.parent, "abs_connection_file", None):
-                kernels.announce(connection, journals)
+                kernels.announce(connection, journals, self._notebook)

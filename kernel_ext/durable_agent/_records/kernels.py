@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -15,6 +16,8 @@ class Kernel:
     pid: int
     born: float
     connection_file: str
+    notebook: str | None = None
+    """Its real path."""
 
     @property
     def alive(self) -> bool:
@@ -25,24 +28,26 @@ class Kernel:
             return False
 
 
-def announce(connection_file: str, journals: Collection[str]) -> None:
+def announce(connection_file: str, journals: Collection[str], notebook: Path | None) -> None:
     folder.update(
         folder.place("kernels", str(os.getpid())),
         born=psutil.Process().create_time(),
         connection_file=connection_file,
         journals=sorted(journals),
+        notebook=notebook and os.path.realpath(notebook),
     )
 
 
-def using(journals: Collection[str]) -> list[Kernel]:
+def using(journals: Collection[str | Path]) -> list[Kernel]:
     """The newest first. Records of kernels that are gone are cleared away."""
     found = []
     for path in folder.place("kernels").glob("[0-9]*"):
         record = folder.load(path) or {}
-        kernel = Kernel(int(path.name), record.get("born", 0), record.get("connection_file", ""))
+        born, connection_file = record.get("born", 0), record.get("connection_file", "")
+        kernel = Kernel(int(path.name), born, connection_file, record.get("notebook"))
         if not kernel.alive:
             with contextlib.suppress(OSError):
                 path.unlink()
-        elif {*journals} & {*record.get("journals", ())}:
+        elif {*map(str, journals)} & {*record.get("journals", ())}:
             found.append(kernel)
     return sorted(found, key=lambda kernel: -kernel.born)

@@ -1,6 +1,7 @@
 """What the next kernel of a notebook, or the command line, must know before any cell has run."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from .._core.data import digest
 from . import folder
 
 SUFFIX = ".agent.duckdb"
+MOST_MARKS = 20
 
 
 def journal_beside(notebook: Path) -> Path:
@@ -21,10 +23,14 @@ def notebook_beside(journal: Path) -> Path:
     return journal.with_name(journal.name.removesuffix(SUFFIX) + ".ipynb")
 
 
+def _mark(cell_id: str, source: str) -> str:
+    return digest([cell_id, source.strip()])[:16]
+
+
 class NotebookRecord:
     def __init__(self, notebook: Path) -> None:
-        self.notebook = notebook
-        self._path = folder.place("notebooks", digest(os.path.realpath(notebook)))
+        self.notebook, self._real_path = notebook, os.path.realpath(notebook)
+        self._path = folder.place("notebooks", digest(self._real_path))
 
     def get(self, field: str) -> Any:
         return (folder.load(self._path) or {}).get(field)
@@ -49,11 +55,31 @@ class NotebookRecord:
     def note_journals(self, journals: Iterable[str]) -> None:
         self.set(journals=["" if text == str(self.journal) else text for text in journals])
 
-    def home(self, first: str) -> str:
-        """What it is known by in a shared journal. That stays when it is renamed or moved."""
-        if not (known := self.get("home")):
-            self.set(home=first)
-        return str(known or first)
+    def home(self, first: str, cells: Iterable[tuple[str, str]] = ()) -> str:
+        """What it is known by in a shared journal. That stays when it is renamed or moved.
+
+        By the ids and sources of its `cells`, it is recognised after a rename that no kernel saw.
+        """
+        if known := self.get("home"):
+            return str(known)
+        others = {path: folder.load(path) or {} for path in self._path.parent.glob("[!.]*")}
+        marks = set() if self.is_duplicate else {_mark(*cell) for cell in cells}
+        for path, other in others.items():
+            if marks.intersection(other.get("marks", ())) and not Path(other["at"]).exists():
+                self.set(home=other["home"], marks=other["marks"], at=self._real_path)
+                folder.update(path, home=None, marks=None, at=None)
+                return str(other["home"])
+        # An earlier notebook of this name, such as Untitled, has taken its home with it.
+        taken = {other.get("home") for other in others.values()}
+        names = itertools.chain([first], (f"{first}-{n}" for n in itertools.count(2)))
+        self.set(home=(home := next(name for name in names if name not in taken)))
+        return home
+
+    def note_prompt(self, cell_id: str, source: str) -> None:
+        """This cell has sent a prompt to a shared journal."""
+        if self.get("home"):
+            marks = dict.fromkeys([*(self.get("marks") or ()), _mark(cell_id, source)])
+            self.set(marks=[*marks][-MOST_MARKS:], at=self._real_path)
 
     @property
     def is_duplicate(self) -> bool:
@@ -61,11 +87,14 @@ class NotebookRecord:
         return bool(re.fullmatch(r".*-Copy\d+", self.notebook.stem))
 
     def move(self, notebook: Path) -> None:
-        if self.is_duplicate:
-            self.set(declined=True)
         # A journal that its cells name may have moved with the folder.
         old, new = self.notebook.parent, notebook.parent
         if not old.exists() and (used := self.get("journals")):
             self.set(journals=[path.replace(str(old), str(new), 1) for path in used])
+        moved = NotebookRecord(notebook)
         with contextlib.suppress(OSError):
-            self._path.replace(NotebookRecord(notebook)._path)
+            self._path.replace(moved._path)
+        if self.is_duplicate:
+            moved.set(declined=True)
+        if moved.get("at"):
+            moved.set(at=moved._real_path)
