@@ -119,17 +119,21 @@ class _Page:
                 item.append(_opener(title, *inside, class_="child"))
         for outage in step.breaks:
             what = "died" if outage.recovery.died else "was shut down"
-            item.append(_node("p", f"The kernel {what} here", class_="break"))
+            item.append(_node("p", f"The process {what} here", class_="break"))
         return item
 
     def _details(self, step: Step) -> Iterator[Child]:
-        approval = "approved" if step.edited is None else "approved with edited arguments"
+        approval = f"approved by {step.approved_by}" if step.approved_by else "approved"
+        approval += "" if step.edited is None else " with edited arguments"
+        by, replaced = step.outcome and step.outcome.by, step.outcome and step.outcome.replaced
+        ending = {"denied": "denied", "cancelled": "cancelled", "interrupted": "cancelled"}
         yield _facts(
             moment(step.started_at or step.planned_at),
             _spent(step.usage) if step.usage else "",
             ("always allowed" if step.allowed else approval) * step.approved,
             "inherited" * step.borrowed,
-            "result given by a person" * bool(step.outcome and step.outcome.replaced),
+            f"{ending[step.status]} by {by}" if by and step.status in ending else "",
+            f"result given by {by or 'a person'}" * bool(replaced),
             f"in place of step {step.again}" * bool(step.again),
         )
         if step.gate:

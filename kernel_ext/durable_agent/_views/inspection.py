@@ -34,7 +34,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
         return {"start": start, "end": end, "kind": kind, "label": label}
 
     orphan = is_orphan(engine, line, step)
-    spans = [span(b.since, b.until, "outage", describe_break(b)) for b in step.breaks]
+    spans = [span(b.since, b.until, "outage", describe_break(engine, line, b)) for b in step.breaks]
     if step.opened_at:
         decided = step.approved_at if step.approved else step.ended_at
         spans.append(span(step.opened_at, decided, "gate", "At the gate"))

@@ -45,10 +45,16 @@ def sessions(engine: Engine) -> list[Drawn]:
                 "steps": steps,
                 "usage": asdict(usage),
                 "subagent": entry.created.owner is not None,
+                "own": not isinstance(seen, Line) or _is_own(engine, seen),
                 "order": order,
             }
         )
     return rows
+
+
+def _is_own(engine: Engine, line: Line) -> bool:
+    """Whether it has no unfinished run that another notebook or script sent."""
+    return line.head is None or engine.custody.is_own(line, line.head)
 
 
 def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
@@ -105,10 +111,12 @@ def _is_left(engine: Engine, line: Line, run: Run) -> bool:
 
 
 def gates(engine: Engine, most: int) -> tuple[list[Drawn], int]:
-    """The first few, and how many more there are. A subagent's is under its own session alone."""
+    """The first few, ours first, and how many more. A subagent's is under its own session alone."""
     waiting = [(line, step) for line, run in unfinished(engine) for step in run.pending]
+    waiting.sort(key=lambda found: not _is_own(engine, found[0]))
     rows = [
-        draw_row(engine, line, step, line.id) | {"session": engine.ledger.entry(line.id).name}
+        draw_row(engine, line, step, line.id)
+        | {"session": engine.ledger.entry(line.id).name, "own": _is_own(engine, line)}
         for line, step in waiting[:most]
     ]
     return rows, len(waiting) - len(rows)

@@ -23,6 +23,7 @@ from .._core.state import (
 from .._runtime.calls import Flight
 from .._runtime.engine import Engine
 from .._runtime.standing import moment
+from .._runtime.wake_ups import is_handed
 from . import asks, listings, shown
 
 CLIP = 2000
@@ -102,7 +103,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "streaming": _streaming(step, flight, orphan) or None,
         "gate": _gate(step),
         "breaks": [
-            *map(describe_break, step.breaks),
+            *(describe_break(engine, line, outage) for outage in step.breaks),
             *["The process ended during this call"] * orphan,
         ],
     }
@@ -251,9 +252,12 @@ def _saved(outage: Break) -> str | None:
     return f"Saved over starting again: {', '.join(parts)}{unknown}"
 
 
-def describe_break(outage: Break) -> str:
+def describe_break(engine: Engine, line: Line, outage: Break) -> str:
     event = outage.recovery
-    what = "The kernel died" if event.died else "The kernel was shut down"
+    # A run that the workers have may have been a kernel's when this happened.
+    run = line.runs.get(event.run)
+    who = "process" if run and is_handed(engine.ledger, line, run) else "kernel"
+    what = f"The {who} died" if event.died else f"The {who} was shut down"
     if not event.steps:
         return f"{what} while step {outage.waiting} waited" if outage.waiting else f"{what} here"
     return f"{what} during step{'s' * (len(event.steps) > 1)} {', '.join(map(str, event.steps))}"

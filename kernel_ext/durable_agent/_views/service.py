@@ -15,7 +15,7 @@ from .._core.state import Line
 from .._runtime import commands
 from .._runtime.engine import Engine, engine_for
 from .._runtime.lines import own_name
-from .._store.address import Address
+from .._store.address import Address, Url
 from . import comparison, inspection, overview, steering
 from .board import Board
 from .feeds import Feeds
@@ -84,11 +84,17 @@ class Service:
             answer = getattr(self, name)(**params)
             return answer if feed is None else self._feeds.increment(feed, seq, answer)
 
+    def _engines(self) -> list[Engine]:
+        """Of a URL that is open both ways, the one that may have calls in flight."""
+        found = self._journals()
+        twins = {each.remote() for each in found if isinstance(each, Url) and each.execute}
+        return [engine_for(each) for each in found if each not in twins]
+
     def _from_each(self, question: Callable[[Engine], T]) -> list[tuple[Engine, T]]:
         def ask(engine: Engine) -> tuple[Engine, T]:
             return engine, engine.loop.read(lambda: question(engine))
 
-        return [ask(engine_for(path)) for path in self._journals()]
+        return [*map(ask, self._engines())]
 
     def _session(self, session: str) -> Session:
         """By its id."""
@@ -146,11 +152,13 @@ class Service:
         found = self._from_each(overview.sessions)
         rows = [row for _, some in found for row in some]
         # A subagent's run is part of its owner's.
-        statuses = [row["status"] for row in rows if not row["subagent"]]
+        tops = [row for row in rows if not row["subagent"]]
+        statuses = [row["status"] for row in tops if row["own"]]
         return {
             "journals": [engine.path.name for engine, some in found if some],
             "running": statuses.count("running"),
             "waiting": statuses.count("waiting"),
+            "others_waiting": sum(row["status"] == "waiting" and not row["own"] for row in tops),
             "rows": rows,
         }
 
@@ -165,7 +173,7 @@ class Service:
             log = engine.ledger.log
             return engine.loop.call(lambda: log.search(text) if log.attached else {}, reads=True)
 
-        found = [search(engine_for(path)) for path in self._journals()]
+        found = [*map(search, self._engines())]
         return [{"session": session, "step": n} for hits in found for session, n in hits.items()]
 
     @method

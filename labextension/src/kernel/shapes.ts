@@ -36,14 +36,16 @@ export interface SessionRow {
 
 export interface Overview {
   journals: string[];
+  /** These two count the notebook's own runs. A shared journal has those of others too. */
   running: number;
   waiting: number;
+  others_waiting: number;
   rows: SessionRow[];
 }
 
 export interface Inbox {
   /** Each one's `panel` is its session's id. */
-  rows: SessionGate[];
+  rows: (SessionGate & { own: boolean })[];
   more: number;
 }
 

@@ -7,6 +7,7 @@ export function StatusItem({ companion, onPress }: { companion: Companion; onPre
   return (
     <button type="button" class="da-status" title="Show agent sessions" onClick={onPress}>
       Agents: {value.running} running, {value.waiting} waiting
+      {value.others_waiting > 0 && ` (others: ${value.others_waiting} waiting)`}
     </button>
   );
 }

@@ -1,4 +1,4 @@
-/** A notification for each new gate, which goes once the gate is decided. */
+/** A notification for each new gate of the notebook's own runs, which goes once the gate is decided. */
 
 import { Notification } from '@jupyterlab/apputils';
 
@@ -28,7 +28,7 @@ export function announceGates(companion: Companion, settings: Settings, review: 
   };
 
   const stop = inbox.subscribe(() => {
-    const gates = inbox.value?.rows ?? [];
+    const gates = inbox.value?.rows.filter((gate) => gate.own) ?? [];
     keepOnly(new Set(gates.map((gate) => gate.key)));
     const fresh = gates.filter((gate) => !announced.has(gate.key));
     const together =
