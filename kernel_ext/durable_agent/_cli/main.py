@@ -269,9 +269,28 @@ def load(connection: Connection, file: str, name: str | None, agent: str | None)
 
 
 @main.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+@click.option(
+    "--session", "names", metavar="NAME", multiple=True, help="Only this one. Repeatable."
+)
+@click.option("--rename", is_flag=True, help="Give up names and request ids that are taken there.")
+@click.option("--no-workers", is_flag=True, help="Keep unfinished runs for the notebook's kernel.")
+def copy(source: str, target: str, names: tuple[str, ...], rename: bool, no_workers: bool) -> None:
+    """Move sessions to another journal. Those left behind can be read, and go on no more.
+
+    FROM and TO are each a notebook, a journal's file or a PostgreSQL URL. If it is cut short, run
+    it again.
+    """
+    from .copy import copy
+
+    copy(Target(source), Target(target), names, rename, not no_workers)
+
+
+@main.command()
 @_target()
 @click.option("--salvage", metavar="OUT", help="Write what is readable to this new file.")
-@click.option("--accept", is_flag=True, help="Go on with a journal that was rolled back.")
+@click.option("--accept", is_flag=True, help="Go on with a journal that was restored.")
 def check(connection: Connection, salvage: str | None, accept: bool) -> None:
     """Verify a journal's checksums and guarantees. The exit status is 1 if it is not sound."""
     from .check import check

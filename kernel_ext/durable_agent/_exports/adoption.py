@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,16 +10,15 @@ from .._core import events as e
 from .._core import rollback
 from .._core.closing import may_have_run
 from .._core.documents import document_stream
-from .._core.errors import InvalidInput, JournalError
+from .._core.errors import InvalidInput
 from .._core.fold import fold
 from .._core.state import ACTS, Line, Step
-from .._runtime import identity
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.ledger import Ledger
 from .._store.address import Address
-from .._store.rows import seal
 from . import copies
+from .arrival import Arrival, between_commits, free_name
 from .bundle import Bundle
 
 PAUSE = "It was imported. Look at the run; resume() goes on from here."
@@ -34,12 +32,10 @@ def adopt(engine: Engine, bundle: Bundle, name: str | None = None) -> str:
     def write() -> None:
         copy, held = _place(ledger, bundle, name)
         if copy.sessions[0] not in held:
-            _Arrival(ledger, copy, held, name).write()
+            _Import(ledger, copy, held, name).write()
         found.append(copy.sessions[0])
 
-    # History keeps its own times, and is no news to observers, so it goes past `Ledger.write`.
-    engine.loop.call(lambda: None, create=True)
-    engine.loop.alone(write)
+    between_commits(engine, write)
     return found[0]
 
 
@@ -57,10 +53,9 @@ def _place(ledger: Ledger, bundle: Bundle, name: str | None) -> tuple[Bundle, se
         copy = copies.copy_of(bundle, next(generations))
 
 
-class _Arrival:
+class _Import:
     def __init__(self, ledger: Ledger, bundle: Bundle, held: set[str], name: str | None) -> None:
-        self._ledger, self._bundle, self._now = ledger, bundle, time.time()
-        self._epoch = max(ledger.catalog.processes, default=0) + 1
+        self._ledger, self._bundle, self._arrival = ledger, bundle, Arrival(ledger)
         # A document of the whole journal is a fact about this world, which no import overrules.
         self._streams = {
             stream: records
@@ -81,47 +76,23 @@ class _Arrival:
         for session in dict.fromkeys([*bundle.sessions, *self._streams]):
             if session in self._streams and bundle.created(session):
                 wanted = bundle.name(session) if names else name or bundle.name(session)
-                others = (f"{wanted}-import-{number}" for number in itertools.count(1))
-                names[session] = next(
-                    n for n in itertools.chain([wanted], others) if n not in taken
-                )
+                names[session] = free_name(wanted, "import", taken)
                 taken.add(names[session])
         return names
 
     def write(self) -> None:
-        ledger = self._ledger
-        if ledger.staged:
-            raise JournalError("Another user has just written. Nothing was imported. Try again.")
-        # It is written as by a process of this user's that has come and gone.
-        user = identity.user_mark(ledger.log.journal_id)
-        started = e.ProcessStarted(pid=0, born=self._now, host="", user=user)
-        own = [started, *self._new_effects(), e.ProcessExited(left_unfinished=False)]
-        last = ledger.log.last_seq(e.JOURNAL_STREAM)
-        *records, exited = self._following(e.JOURNAL_STREAM, last, own)
+        ledger, arrival = self._ledger, self._arrival
+        arrival.note_effects(self._bundle.streams.get(e.JOURNAL_STREAM, []))
         for stream, stored in self._streams.items():
-            records += [r._replace(event=self._fitted(stream, r.event)) for r in stored]
+            arrival.records += [
+                r._replace(epoch=arrival.epoch, event=self._fitted(stream, r.event)) for r in stored
+            ]
             if stream in self._bundle.sessions:
                 closing = [*_distrust(fold(self._bundle.history(stream)), ledger.path)]
             else:
                 closing = [e.SessionArchived()] if stream in self._names else []
-            records += self._following(stream, stored[-1].seq, closing)
-        ledger.log.append(
-            [
-                seal(record.stream, record.seq, round(record.at * 1e6), self._epoch, record.event)[
-                    1
-                ]
-                for record in [*records, exited]
-            ]
-        )
-
-    def _following(self, stream: str, last: int, events: list[e.Event]) -> list[e.Record]:
-        numbered = enumerate(events, last + 1)
-        return [e.Record(stream, seq, self._now, self._epoch, event) for seq, event in numbered]
-
-    def _new_effects(self) -> list[e.Event]:
-        known = {record.event for record in self._ledger.log.of_types([e.EffectBegun.TYPE])}
-        effects = self._bundle.streams.get(e.JOURNAL_STREAM, [])
-        return [record.event for record in effects if record.event not in known]
+            arrival.follow(stored[-1], closing)
+        ledger.log.append(arrival.close())
 
     def _fitted(self, stream: str, event: e.Event) -> e.Event:
         """So that it takes no name, cell or request from what the journal has."""
@@ -135,7 +106,7 @@ class _Arrival:
                 taken = (f"agent:{event.agent}", event.request_id) in self._ledger.catalog.named
                 changes = {"alone": False, "request_id": None if taken else event.request_id}
             case e.StepNoted():
-                changes = {"epochs": [self._epoch]}
+                changes = {"epochs": [self._arrival.epoch]}
             case e.StepEnded() if event.shared:
                 kept = (name for name in event.shared if document_stream(name) in self._streams)
                 changes = {"shared": {name: event.shared[name] for name in kept}}

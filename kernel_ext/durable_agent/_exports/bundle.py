@@ -55,20 +55,27 @@ def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle
             streams[stream] = [r for r in ledger.history(stream) if r.stream == stream]
         else:
             streams[stream] = ledger.log.beginnings({stream: upto[stream]})
-    shared = {*map(document_stream, documents)}
-    if every_document:
-        changes = ledger.log.of_types([e.DocumentChanged.TYPE])
-        shared = {record.stream for record in changes} - catalog.sessions.keys()
-    for stream in sorted(shared):
+    shared = shared_streams(ledger) if every_document else sorted(map(document_stream, documents))
+    for stream in shared:
         streams[stream] = ledger.log.streams([stream])
     streams[e.JOURNAL_STREAM] = _effects(ledger, members)
     return Bundle(members, {stream: records for stream, records in streams.items() if records})
 
 
+def shared_streams(ledger: Ledger) -> list[str]:
+    """Those of the documents of the whole journal."""
+    changes = ledger.log.of_types([e.DocumentChanged.TYPE])
+    return sorted({record.stream for record in changes} - ledger.catalog.sessions.keys())
+
+
 def _effects(ledger: Ledger, members: list[str]) -> list[e.Record]:
-    """Where related lines have started unsafe tools, so that gates still warn after an import."""
     families = {ledger.entry(member).created.family for member in members}
     requests = {run.request for member in members for run in ledger.line(member).runs.values()}
+    return effects_related_to(ledger, families, requests)
+
+
+def effects_related_to(ledger: Ledger, families: set[str], requests: set[str]) -> list[e.Record]:
+    """Where related lines have started unsafe tools, so that gates still warn elsewhere."""
     related = (
         record
         for record in ledger.log.of_types([e.EffectBegun.TYPE])

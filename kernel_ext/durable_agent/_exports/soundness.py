@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._core import events as e
-from .._core import journal_events
+from .._core import journal_events, move_events, sharing_events
 from .._core.audit import audit
 from .._core.documents import DocumentLog, document_stream
 from .._core.fold import apply
@@ -15,6 +15,8 @@ from .._core.state import SAID, Line
 from .._core.transcript import Transcript
 from .._tools.values import explain
 from .bundle import Bundle
+
+_OF_THE_JOURNAL = {module.__name__ for module in (journal_events, move_events, sharing_events)}
 
 
 class Fault(NamedTuple):
@@ -31,7 +33,7 @@ def out_of_place(record: e.Record, before: Mapping[str, list[e.Record]]) -> str 
     elif stream not in before and not isinstance(event, e.SessionCreated):
         return f"the session {stream} has no session.created before this"
     else:
-        fits = type(event).__module__ != journal_events.__name__
+        fits = type(event).__module__ not in _OF_THE_JOURNAL
         fits &= not (isinstance(event, e.SessionCreated) and stream in before)
     if not fits:
         return f"{event.TYPE} does not belong at this place in the stream {stream}"

@@ -186,10 +186,8 @@ def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was canc
 def archive(engine: Engine, line: Line) -> None:
     if engine.ledger.entry(line.id).archived:
         return
-    catalog = engine.ledger.catalog
-    if line.id in catalog.moves.under_way:
-        catalog.require_here(line.id)
-    for run in [] if line.id in catalog.moves.gone else list(line.unfinished.values()):
+    is_gone = line.id in engine.ledger.catalog.moves.gone
+    for run in [] if is_gone else list(line.unfinished.values()):
         if not run.ended and (run.paused is None or run.paused.cause in LIFTS_ITSELF):
             paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
             engine.ledger.write(line.id, paused)
