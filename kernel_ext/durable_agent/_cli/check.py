@@ -6,23 +6,21 @@ import click
 
 from .._api.journal import Journal
 from .._core.data import visible
-from .._core.errors import InvalidInput
 from .._runtime import checkup
-from .._store.address import Address
+from .._runtime.engine import engine_for
+from .._store.address import Address, Url
 
 MOST_SHOWN = 20
 
 
 def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
     """Returns whether the journal is sound."""
-    if not isinstance(path, Path):
-        raise InvalidInput("check reads files.")
-    if not path.exists():
+    found = _look(path, accept)
+    if found is None:
         click.echo(f"There is no journal {path.name} yet.")
         return True
-    if accept:
-        Journal(path, accept=True).close()
-    found = checkup.check(path)
+    if accept and isinstance(path, Url):
+        click.echo("Every unfinished run is paused. Check what it has done, then resume it.")
     problems = [f"It {found.missing}."] * bool(found.missing) + found.problems
     held = f"{len(found.rows):,} rows in {len(found.sessions):,} sessions"
     if problems:
@@ -32,7 +30,8 @@ def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
         if len(problems) > MOST_SHOWN:
             click.echo(f"  … and {len(problems) - MOST_SHOWN:,} more problems.")
     else:
-        click.echo(f"{path.name} is sound: {held}, with every checksum and guarantee in order.")
+        sums = "checksum" if isinstance(path, Path) else "event"
+        click.echo(f"{path.name} is sound: {held}, with every {sums} and guarantee in order.")
     if salvage:
         checkup.salvage(found, salvage)
         Journal(salvage, accept=True).close()
@@ -42,3 +41,15 @@ def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
         remedy = remedy if found.problems else "--accept goes on with them, with runs paused"
         click.echo(f"{held} are readable. {remedy}.")
     return not problems
+
+
+def _look(path: Address, accept: bool) -> checkup.Checkup | None:
+    if isinstance(path, Url):
+        if accept:
+            checkup.accept_restored(engine_for(path.remote()))
+        return checkup.check_server(path)
+    if not (isinstance(path, Path) and path.exists()):
+        return None
+    if accept:
+        Journal(path, accept=True).close()
+    return checkup.check(path)

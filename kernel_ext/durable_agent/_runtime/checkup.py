@@ -10,8 +10,11 @@ from .._core.audit import audit
 from .._core.documents import DocumentLog
 from .._core.errors import InvalidInput, JournalError
 from .._core.fold import fold
-from .._store.inspection import read_copy, write_new
+from .._store.address import Address, Url
+from .._store.inspection import Reading, read_copy, write_new
 from .._store.rows import Row, is_known, seal, unseal
+from . import distrust
+from .engine import Engine
 
 
 @dataclass
@@ -25,7 +28,31 @@ class Checkup:
 
 
 def check(path: Path) -> Checkup:
-    reading = read_copy(path)
+    return _judge(read_copy(path), path)
+
+
+def check_server(url: Url) -> Checkup | None:
+    """None if the database has no journal."""
+    url.log()  # says so if the extra is missing
+    from .._store.postgres.upkeep import read_all
+
+    reading = read_all(url)
+    return _judge(reading, url) if reading else None
+
+
+def accept_restored(engine: Engine) -> None:
+    """Nothing in a restored database shows that it was, so its operator's word is taken."""
+
+    def accept() -> None:
+        if engine.ledger.log.attached:
+            engine.ledger.introduce()  # which refuses a viewer
+            engine.ledger.log.accepted = True
+            distrust.pause_if_in_doubt(engine.ledger)
+
+    engine.loop.call(accept)
+
+
+def _judge(reading: Reading, path: Address) -> Checkup:
     found = Checkup(reading.problems, reading.missing)
     rows = [row for _, row in sorted(reading.rows.items())]
     values = {row.hash: row.value for row in rows if row.type == "value"}
