@@ -8,11 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from durable_agent import Journal
+from durable_agent import InvalidInput, Journal
 from durable_agent._core.events import EVENT_TYPES
-from durable_agent._runtime.checkup import check
+from durable_agent._runtime.checkup import check, check_server
 from durable_agent._store.verdict import FORMAT
+from support import dumps
 from support.samples import COLUMNS, seen_through_the_api
+
+ON_POSTGRES = [path.name.split(".")[0] for path in sorted(Path(__file__).parent.glob("*.sql.gz"))]
 
 
 def sample(number, kind):
@@ -27,7 +30,23 @@ def test_sample_reads_the_same_and_its_waiting_run_goes_on(number, desk, tmp_pat
     assert check(path).problems == []
     journal = Journal(path)
     assert seen_through_the_api(journal) == json.loads(sample(number, "json"))
+    go_on(desk, journal)
 
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ON_POSTGRES)
+def test_postgres_sample_reads_the_same_and_its_waiting_run_goes_on(name, desk, url):
+    dumps.restore(url, sample(name, "sql").decode())
+    journal = Journal(url)
+    found = check_server(journal.path)
+    assert (found.problems, found.missing) == ([], None)
+    assert seen_through_the_api(journal) == json.loads(sample(name, "json"))
+    with pytest.raises(InvalidInput, match="has moved"):
+        journal.session("left").resume()
+    go_on(desk, journal)
+
+
+def go_on(desk, journal):
     desk.agent(journal=journal)
     waiting = journal.session("crashed").resume()
     waiting.session.approve(waiting.pending[0])
@@ -40,6 +59,8 @@ def test_samples_hold_every_kind_of_event(tmp_path):
     for number in range(1, FORMAT + 1):
         (path := tmp_path / f"{number}.duckdb").write_bytes(sample(number, "duckdb"))
         kinds |= {kind for (kind,) in Journal(path).sql("SELECT DISTINCT type FROM events")}
+    for name in ON_POSTGRES:
+        kinds |= {row["type"] for row in dumps.rows(sample(name, "sql").decode(), "log")}
     assert kinds == EVENT_TYPES.keys()
 
 
