@@ -38,6 +38,7 @@ if _typing.TYPE_CHECKING:
     from ._models.interface import Model, ModelError, Request
     from ._models.openai_chat import OpenAIModel
     from ._notebook.widget import Timeline
+    from ._store.own.interface import Store
     from ._toolbox.lazy import LazyTools
     from ._toolbox.mcp_tools import MCPTools
     from ._toolbox.skills import Skills
@@ -82,6 +83,7 @@ __all__ = [
     "Session",
     "Skills",
     "Step",
+    "Store",
     "TaskFailed",
     "Timeline",
     "Usage",
@@ -119,6 +121,7 @@ _HOMES = {
     "Run": "_api.run",
     "Session": "_api.session",
     "Step": "_api.step",
+    "Store": "_store.own.interface",
     "Timeline": "_notebook.widget",
     "Workflow": "_api.workflow",
     "hook": "_tools.hooks",

@@ -156,7 +156,7 @@ def test_views_agree(pair):
 
 def test_totals_agree(pair):
     file, url = pair
-    expected = sorted(file.execute(file_log._TOTALS).fetchall())
+    expected = sorted(file.execute(file_log.TOTALS).fetchall())
     assert comparable("abcdef", sorted(run_sql(url, TOTALS))) == comparable("abcdef", expected)
 
 
@@ -164,7 +164,7 @@ def test_search_agrees(pair):
     file, url = pair
     for text in ["", "PAY", "été", "üNIQUE", "über", "😀", "a\0b", AWKWARD, "%", "status", "dear"]:
         escaped = encode(text)[1:-1]
-        expected = dict(file.execute(file_log._SEARCH, [escaped]).fetchall())
+        expected = dict(file.execute(file_log.SEARCH, [escaped]).fetchall())
         assert dict(run_sql(url, SEARCH, {"text": escaped})) == expected, text
 
 

@@ -14,6 +14,7 @@ from .._models.openai_chat import OpenAIModel
 from .._runtime.agents import Definition
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.mapping import OnChange
+from .._store.own.interface import Store
 from .._tools.function import FunctionTool, Policy
 from .._tools.hooks import gather
 from .._tools.rich import prompt_parts
@@ -43,7 +44,7 @@ class Agent(Launcher):
             counts as an unsafe tool.
         output_type: A type that pydantic can check. The answer is text by default.
         max_turns: A run pauses after this many model calls.
-        journal: A `Journal`, a path or a URL. By default, the notebook's own.
+        journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's own.
         context_window: The model's, in tokens. Before it fills, the start of the conversation
             is summarised in the background.
         token_budget: A run pauses once it and its subagents have used this many tokens.
@@ -75,7 +76,7 @@ class Agent(Launcher):
         tools: Iterable[Any] = (),
         output_type: Any = None,
         max_turns: int = 100,
-        journal: Journal | str | os.PathLike[str] | None = None,
+        journal: Journal | Store | str | os.PathLike[str] | None = None,
         context_window: int | None = None,
         token_budget: int | None = None,
         cost_budget: float | None = None,

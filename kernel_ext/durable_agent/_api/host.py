@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from .._core.errors import InvalidInput
-from .._store.address import Address, Elsewhere, is_url, parse_url
+from .._store.address import Address, Elsewhere, address_of, is_url, parse_url
+from .._store.own.interface import Store
 
 if TYPE_CHECKING:
     from .._core.matching import Asker
@@ -64,10 +65,15 @@ class Host(Protocol):
 def resolve(path: object) -> Address:
     if isinstance(path, Elsewhere):
         return path
+    if isinstance(path, Store) and not isinstance(path, type):
+        return address_of(path)
     if isinstance(path, str | os.PathLike) and is_url(str(path)):
         return parse_url(str(path))
     if not isinstance(path, str | os.PathLike) or not str(path).strip() or "\0" in str(path):
-        raise InvalidInput(f"A journal is a Journal or the path of a file, not {path!r}.")
+        raise InvalidInput(
+            f"A journal is a Journal or the path of a file, not {path!r}. It may also be a URL, "
+            "or a Store: an object with name, acquire(), release(), read() and append()."
+        )
     if str(path) == ":memory:":
         raise InvalidInput("A journal is a file on this machine. Give its path.")
     return Path(path).expanduser().resolve()

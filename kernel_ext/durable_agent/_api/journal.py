@@ -1,4 +1,4 @@
-"""`Journal`: the sessions of one DuckDB file, or of one PostgreSQL database."""
+"""`Journal`: the sessions of one DuckDB file, one PostgreSQL database, or one `Store`."""
 
 import contextlib
 import logging
@@ -15,6 +15,7 @@ from .._runtime.lines import checked_name, own_name
 from .._runtime.purge import purge
 from .._store.address import Address, Url
 from .._store.log import Query
+from .._store.own.interface import Store
 from .._tools.document import Document
 from . import documents, host, search
 from .run import Run
@@ -35,8 +36,8 @@ class Journal:
     """Opens a journal, and creates it if need be.
 
     Args:
-        path: The file, or a URL such as `postgresql://user@host/database`. By default, the
-            journal that an agent with no `journal=` writes to.
+        path: The file, a URL such as `postgresql://user@host/database`, or a `Store`. By default,
+            the journal that an agent with no `journal=` writes to.
         accept: Go on with a journal that holds less than it did, as after a rollback. Its
             unfinished runs are paused.
         execute: On PostgreSQL, False leaves the prompts that are sent through it to workers.
@@ -44,7 +45,7 @@ class Journal:
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | Address | None = None,
+        path: str | os.PathLike[str] | Store | Address | None = None,
         *,
         accept: bool = False,
         execute: bool = True,
@@ -88,9 +89,16 @@ class Journal:
             _implicit[engine]._join(path)
         return _implicit[engine]
 
+    @classmethod
+    def _on(cls, engine: Engine) -> "Journal":
+        """With an engine that no other handle shares, as if in another process."""
+        journal = cls.__new__(cls)
+        journal._joined = engine
+        return journal
+
     @property
     def path(self) -> Address:
-        """The file's `Path`. For PostgreSQL, an object whose text is the URL less its password."""
+        """The file's `Path`. Else its text is the URL less its password, or the store's name."""
         return self._engine.path
 
     def _entries(self) -> list[SessionEntry]:
@@ -213,7 +221,7 @@ class Journal:
 
         If something else in this process has the journal open, its runs go on undisturbed.
         """
-        others = _open.setdefault(self._engine, WeakSet())
+        others = _open.get(self._engine, WeakSet())
         others.discard(self)
         if others:
             self._engine.loop.let_go()

@@ -13,6 +13,7 @@ from .._runtime.engine import Engine, engines
 from .._runtime.lines import checked_name
 from .._runtime.replay import Replay
 from .._store.address import Address
+from .._store.own.interface import Store
 from .._tools.caller import caller_of
 from . import batch_input, host
 from .batch import Batch
@@ -32,7 +33,7 @@ class Launcher:
     _kind: str
 
     def __init__(
-        self, name: str, journal: Journal | Address | str | os.PathLike[str] | None
+        self, name: str, journal: Journal | Store | Address | str | os.PathLike[str] | None
     ) -> None:
         self._name = name
         self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)

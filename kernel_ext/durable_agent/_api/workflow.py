@@ -17,6 +17,7 @@ from .._core.settings import AgentSpec, ModelSpec
 from .._runtime.agents import Definition, Program
 from .._runtime.lines import checked_prompt
 from .._runtime.mapping import OnChange
+from .._store.own.interface import Store
 from .._tools.caller import current_caller
 from .._tools.context import Context
 from .._tools.function import FunctionTool
@@ -33,7 +34,7 @@ from .session import Session
 
 MAX_STEPS = 100_000
 
-Place = Journal | str | os.PathLike[str] | None
+Place = Journal | Store | str | os.PathLike[str] | None
 
 
 class _Function(Task[..., Any]):
@@ -272,7 +273,7 @@ def workflow(
     Args:
         name: What the journal knows it by. The function's name by default.
         max_steps: A run pauses after this many steps.
-        journal: A `Journal` or a path. By default, the notebook's own.
+        journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's own.
         hooks: As an agent's. Its tasks count as tools.
     """
     scope = sys._getframe(1).f_locals

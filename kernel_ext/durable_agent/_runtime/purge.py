@@ -26,6 +26,7 @@ def _announce(engine: Engine) -> bool:
             "Nothing was erased. Move those to a database of their own first."
         )
     if doomed:
+        engine.ledger.log.require_erasable()
         engine.ledger.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=doomed))
     return bool(doomed)
 

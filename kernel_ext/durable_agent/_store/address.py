@@ -1,14 +1,17 @@
-"""Where a journal is: the path of a file, or the URL of a database."""
+"""Where a journal is: the path of a file, the URL of a database, or a store of the user's own."""
 
 import re
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 from .._core.errors import InvalidInput, JournalError
 from .._core.redaction import keep_secret
+from .own.interface import Store
 
 if TYPE_CHECKING:
     from .log import Log
@@ -70,6 +73,43 @@ class Url(Elsewhere):
         return repr(self.public)
 
 
+class OwnStore(Elsewhere):
+    """There is one for each name. It uses the last object that was given under that name."""
+
+    def __init__(self, name: str, store: Store | None = None) -> None:
+        self._name, self.store = name, store
+        self.in_use = threading.Lock()
+
+    def log(self) -> "Log":
+        from .own.log import StoreLog
+
+        return StoreLog(self)
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return repr(self._name)
+
+
+_stores: WeakValueDictionary[str, OwnStore] = WeakValueDictionary()
+_stores_lock = threading.Lock()
+_STORE = "store://"
+
+
+def _store_named(name: str) -> OwnStore:
+    with _stores_lock:
+        return _stores.setdefault(name, OwnStore(name))
+
+
+def address_of(store: Store) -> OwnStore:
+    if not (isinstance(store.name, str) and store.name.strip()):
+        raise InvalidInput(f"A Store's name is text that says where it is, not {store.name!r}.")
+    address = _store_named(store.name)
+    address.store = store
+    return address
+
+
 _given: dict[str, dict[str, str]] = {}
 """The last secrets for each URL, so that a corrected password reaches a journal that is open."""
 
@@ -109,11 +149,15 @@ def parse_url(text: str) -> Url:
 
 def as_text(address: Address) -> str:
     """For a record or a message. `from_text` gives it back."""
+    if isinstance(address, OwnStore):
+        return f"{_STORE}{address}"
     remote = isinstance(address, Url) and not address.execute
     return f"{'remote+' * remote}{address}"
 
 
 def from_text(text: str) -> Address:
+    if text.startswith(_STORE):
+        return _store_named(text.removeprefix(_STORE))
     if text.startswith("remote+postgres"):
         return parse_url(text.removeprefix("remote+")).remote()
     return parse_url(text) if text.startswith("postgresql://") else Path(text)

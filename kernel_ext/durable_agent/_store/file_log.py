@@ -43,7 +43,7 @@ _VALUES = """
 SELECT hash, value FROM log WHERE type = 'value' AND pos BETWEEN ? AND ? AND pos IN ?
 """
 
-_TOTALS = """
+TOTALS = """
 SELECT stream,
        coalesce(max((data ->> 'step')::INTEGER), 0),
        coalesce(sum((spent ->> 'input_tokens')::BIGINT), 0),
@@ -55,7 +55,7 @@ FROM (SELECT *, coalesce(data -> 'usage', data -> 'delegated') AS spent FROM log
 GROUP BY stream
 """
 
-_SEARCH = """
+SEARCH = """
 SELECT stream, min(step) FROM _events
 WHERE type IN ('step.planned', 'step.ended', 'step.printed')
   AND contains(lower(concat_ws(' ', value, data -> 'name', data -> 'error')), lower(?))
@@ -154,10 +154,10 @@ class FileLog(Log):
         return self._fetch("SELECT max(seq) FROM log WHERE stream = ?", [stream])[0][0] or 0
 
     def totals(self) -> dict[str, Totals]:
-        return {stream: Totals(*figures) for stream, *figures in self._fetch(_TOTALS, [])}
+        return {stream: Totals(*figures) for stream, *figures in self._fetch(TOTALS, [])}
 
     def search(self, text: str) -> dict[str, int]:
-        return dict(self._fetch(_SEARCH, [encode(well_formed(text))[1:-1]]))
+        return dict(self._fetch(SEARCH, [encode(well_formed(text))[1:-1]]))
 
     def _survey(self, after: int) -> None:
         known = ", ".join(f"'{kind}'" for kind in (*EVENT_TYPES, "value"))

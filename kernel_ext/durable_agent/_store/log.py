@@ -128,6 +128,9 @@ class Log(ABC):
     def append(self, rows: Sequence[Row]) -> None:
         """Store all of the rows or none, on disk. If this raises, either may have happened."""
 
+    def require_erasable(self) -> None:  # noqa: B027
+        """Raises if `erase` cannot be done here."""
+
     def foreign_tables(self) -> list[str]:
         """Those of the user's that `erase` would lose."""
         return []

@@ -1,0 +1,1 @@
+"""A journal in a store of the user's own."""
