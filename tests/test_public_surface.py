@@ -16,12 +16,13 @@ MEMBERS = {
     "Batch": "cancel df name pause resume retry_failed runs usage wait",
     "Run": "cancel output pause pending reason resume rollback session status steps stream usage "
     "wait",
-    "Step": "attempts child code decided_by ended_at error id input kind name number output request rerun "
-    "session started_at status",
+    "Step": "attempts child code decided_by ended_at error id input kind name number output "
+    "request rerun session started_at status",
     "Session": "allow allowed approve approve_all archive compact deny document edit events export "
     "fork messages name parent queued reset resolve resume revoke runs search signal steer steps "
     "usage",
     "Journal": "close document edit load path purge resume search session sessions sql",
+    "Store": "acquire append name read release",
 }
 ERRORS = "DocumentError InvalidInput JournalBusy JournalError NotFinished NotFound RunFailed"
 ERRORS += " JournalDamaged AgentChanged FatalError TaskFailed Block ModelError"
@@ -38,7 +39,9 @@ def test_exports():
         "ask check client compare crash file hint is_scripted journal model model_name reset"
     )
     assert workflows.__all__ == ["carry_on", "now", "random", "uuid"]
-    assert testing.__all__ == ["ScriptedModel", "ToolCall", "check_model", "crash_test", "replay"]
+    assert " ".join(testing.__all__) == (
+        "ScriptedModel ToolCall check_model check_store crash_test replay"
+    )
     assert " ".join(tools.__all__) == (
         "describe_variable list_variables query_frames read_files run_python search_history "
         "shell write_files"

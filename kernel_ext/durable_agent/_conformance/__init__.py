@@ -1,0 +1,1 @@
+"""`check_store`: the one suite that every store must pass."""
