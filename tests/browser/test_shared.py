@@ -56,6 +56,7 @@ def test_submit_shut_down_and_approve_from_a_second_notebook(
     world.release("pay 1042")
     expect(output.locator(".da-answer")).to_contain_text("is refunded")
     expect(inbox).to_contain_text("Approvals (0)")
+    expect(page.locator(".da-tree li")).to_have_attribute("data-run-status", "done")
     expect(output.locator(".da-break")).to_have_count(0)
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=ROOT / folder / "postgres.png")
