@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from click.testing import CliRunner
 
-from durable_agent import InvalidInput, tool
+from durable_agent import InvalidInput, Journal, tool
 from durable_agent._cli.main import main
 from durable_agent._runtime.checkup import check
 from support.eventful import Case, Shop, Stock, seen
@@ -167,3 +167,17 @@ def test_command_line_exports_and_loads(shop):
     Path("bad.json").write_text("[\n{]")
     assert "bad.json, line 2" in cli("load", "never.duckdb", "bad.json", status=1)
     assert not Path("never.duckdb").exists()
+
+
+def test_import_still_warns_of_what_a_fork_that_stayed_behind_has_done(desk):
+    run = desk.agent().run("use pay 1")
+    fork = run.session.fork(2)
+    fork.approve(fork.resume().pending[0])
+    fork.runs[0].wait(30)
+    with Journal("other.duckdb") as other:
+        desk.agent(journal=other)
+        arrived = other.load(run.session.export("run.jsonl")).runs[0]
+        session = arrived.session
+        session.approve(arrived.pending[0])
+        assert "already been started in a related line" in session.resume().reason
+    assert desk.effects == ["pay 1"]

@@ -16,7 +16,7 @@ from .._store.own.interface import Store
 
 if TYPE_CHECKING:
     from .._core.matching import Asker
-    from .._runtime.prompts import Ticket
+    from .._runtime.tickets import Ticket
     from .batch import Batch
     from .run import Run
 

@@ -12,6 +12,7 @@ from .._runtime.calls import current_flight
 from .._runtime.engine import Engine, engines
 from .._runtime.lines import checked_name
 from .._runtime.replay import Replay
+from .._runtime.tickets import Prompt, Ticket
 from .._store.address import Address
 from .._store.own.interface import Store
 from .._tools.caller import caller_of
@@ -88,7 +89,7 @@ class Launcher:
             # A tool that is run again after a crash finds the runs that it had started.
             flight.prompts += 1
             request_id = f"{flight.key}/{flight.prompts}/{digest(text)[:8]}"
-        prompt = prompts.Prompt(
+        prompt = Prompt(
             self,
             text,
             here.asker(magic=magic),
@@ -105,8 +106,8 @@ class Launcher:
             here.before_prompt(engine.path, prompt.text)
         return self._submit(engine, prompt)
 
-    def _submit(self, engine: Engine, prompt: prompts.Prompt) -> Run:
-        tickets: list[prompts.Ticket] = []
+    def _submit(self, engine: Engine, prompt: Prompt) -> Run:
+        tickets: list[Ticket] = []
 
         def stop() -> None:
             for ticket in tickets:

@@ -96,7 +96,8 @@ class Catalog:
     """Forks, and prompts with a session of their own, by their owner and digest."""
     named: dict[tuple[str, str], Request] = field(default_factory=dict)
     """By owner and `request_id`. The owner is `agent:NAME` or `fork:SESSION`."""
-    purged: bool = False
+    lacks_relatives: bool = False
+    """Related lines may have been purged, or left behind by an import or a move."""
     processes: dict[int, Process] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)
     agents: set[str] = field(default_factory=set)
@@ -111,6 +112,7 @@ class Catalog:
         match event := record.event:
             case e.ProcessStarted():
                 self.processes[record.epoch] = Process(event)
+                self.lacks_relatives |= event.pid == 0  # an import, a move or a salvage
             case e.ProcessExited():
                 self.processes[record.epoch].exited = event
                 self.holds.apply(record)
@@ -125,7 +127,6 @@ class Catalog:
             case e.MoveArrived():
                 self.moves.apply(event)
                 self.holds.apply(record)
-                self.purged |= event.has_relatives
                 self.processes[record.epoch].brought = event.left_behind
             case e.RequestTaken() if event.request in self.requests:
                 request = self.requests[event.request]
@@ -136,7 +137,7 @@ class Catalog:
             case e.CrashesForgotten():
                 self.crashes.clear()
             case e.JournalPurged():
-                self.purged = True
+                self.lacks_relatives = True
             case e.AddressAnswered():
                 self.answered.add(event.address)
             case e.SessionCreated():
@@ -249,7 +250,7 @@ class Catalog:
 
     def may_have_relatives(self, session: str, request: str) -> bool:
         family = self.families[self.sessions[session].created.family]
-        return self.purged or len(family) > 1 or len(self.requests[request].results) > 1
+        return self.lacks_relatives or len(family) > 1 or len(self.requests[request].results) > 1
 
     def left_behind(self, fate: Callable[[int], Fate], home: str | None = None) -> Iterator[str]:
         """The requests that a new script takes over, if the last one did not finish its work."""

@@ -33,8 +33,6 @@ class MoveArrived(Event):
     """The requests that the next script takes over."""
     sent_with: dict[str, str] = field(default_factory=dict)
     """For runs that were handed to workers, the fingerprint of the sender's agent."""
-    has_relatives: bool = False
-    """Archived or purged lines, which have not come, have started unsafe tools."""
 
 
 @event

@@ -18,6 +18,7 @@ from .._runtime import prompts
 from .._runtime.agents import AgentSource
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine
+from .._runtime.tickets import Prompt
 from .._store.rows import Row
 from .person import Person
 from .watchers import Replies, Watchers
@@ -157,7 +158,7 @@ class Trial:
 
     def _drive(self, engine: Engine, text: str, person: Person) -> Run | None:
         agent = self._subject
-        prompt = prompts.Prompt(agent, text, Click(), 0, agent.name, request_id="trial")
+        prompt = Prompt(agent, text, Click(), 0, agent.name, request_id="trial")
         try:
             # A run that has failed is left so. Asking for it again would make it go on.
             place = engine.loop.call(lambda: _place_of(engine, prompt), create=True)
@@ -186,7 +187,7 @@ class Trial:
         return not self._dead
 
 
-def _place_of(engine: Engine, prompt: prompts.Prompt) -> tuple[str, str]:
+def _place_of(engine: Engine, prompt: Prompt) -> tuple[str, str]:
     request = engine.ledger.catalog.named.get((f"agent:{prompt.agent.name}", "trial"))
     if request and engine.locate(*request.results[-1])[1].ended:
         engine.scheduler.bind(*request.results[-1], prompt.agent, 0)

@@ -198,13 +198,11 @@ class Landing:
                 yield e.RequestTaken(request=request, origin=cargo.origins[request])
         yield from (e.AddressAnswered(address=a) for a in sorted(cargo.answered - catalog.answered))
         yield from cargo.batches
-        effects = (r.event for r in cargo.effects if isinstance(r.event, e.EffectBegun))
         yield e.MoveArrived(
             sessions=self.counts,
             source=cargo.source,
             left_behind=cargo.left_behind,
             sent_with=cargo.sent_with,
-            has_relatives=any(effect.session not in cargo.entries for effect in effects),
         )
 
     # Documents.

@@ -13,7 +13,7 @@ from .._api.batch import Batch
 from .._api.batch_progress import BatchProgress
 from .._core.data import shorten, visible
 from .._core.errors import DurableAgentError
-from .._runtime.prompts import Notice
+from .._runtime.tickets import Notice
 from .cells import Execution
 from .painter import painter
 

@@ -18,7 +18,7 @@ from .._runtime.agents import registry
 from .._runtime.attempts import Attempts
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine, engine_for, engines
-from .._runtime.prompts import Notice, Ticket
+from .._runtime.tickets import Notice, Ticket
 from .._store.address import Address, Url
 from .._views.picture import Panel
 from . import finding, restarts

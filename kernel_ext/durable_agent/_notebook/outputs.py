@@ -7,7 +7,7 @@ from IPython.display import display, update_display
 
 from .._api.batch import Batch
 from .._api.session import Session
-from .._runtime.prompts import Notice
+from .._runtime.tickets import Notice
 from .._views.board import Board
 from .._views.picture import Panel
 from .._views.saved import MIME, VERSION, bounded

@@ -15,7 +15,7 @@ from .._core.data import Json, digest
 from .._core.errors import InvalidInput
 from .._core.matching import Click
 from .._exports import files
-from .._runtime.prompts import Prompt
+from .._runtime.tickets import Prompt
 from .comparison import Differs, same
 from .replay import Mode, check_arguments, replay
 from .report import Difference

@@ -118,6 +118,7 @@ class Consults:
         if self._asked.get(session, {}).get(key) is not token:
             return
         self._drop(session, key)
+        self._ledger.on_rollback(lambda: self._asked.setdefault(session, {}).update({key: token}))
         self._ledger.touched.update([session, *self._ledger.catalog.owners(session)])
         line, run = self._engine.locate(session, key[0])
         self._engine.scheduler.wake(session)

@@ -1,62 +1,20 @@
 """One request, one run: what a prompt does, given the runs that the journal already has."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
 
 from .._core import events as e
 from .._core.catalog import Request, SessionEntry
-from .._core.data import Json, digest, shorten
+from .._core.data import digest, shorten
 from .._core.errors import InvalidInput
 from .._core.matching import Asker, Cell, Script
 from .._core.plan import MAX_DEPTH
 from .._core.state import Line, Run
 from . import children, commands, endings, lines
-from .agents import AgentSource
 from .delegation import request_digest
 from .engine import Engine
 from .standing import missing_code
+from .tickets import Notice, Prompt, Ticket
 from .wake_ups import is_handed
-
-
-@dataclass(frozen=True)
-class Prompt:
-    agent: AgentSource
-    text: str
-    asker: Asker
-    execution: int
-    session_name: str | None = None
-    session_id: str | None = None
-    request_id: str | None = None
-    fresh: bool = False
-    rewinds: bool = False
-    """A changed prompt takes the place of the old one, as in `%%agent`."""
-    items: Sequence[dict[str, Json]] = ()
-    """Its images and tables."""
-    owner: tuple[str, int] | None = None
-    """The session and the step whose code sends it."""
-
-    @property
-    def alone(self) -> bool:
-        return self.session_name is None and self.session_id is None
-
-
-@dataclass(frozen=True)
-class Notice:
-    text: str
-    level: Literal["info", "warning"] = "info"
-
-
-@dataclass
-class Ticket:
-    """The run that a prompt got, and what its output should say about that."""
-
-    prompt: Prompt
-    session: str = ""
-    run: str = ""
-    from_journal: bool = False
-    stale: bool = False
-    notices: list[Notice] = field(default_factory=list)
 
 
 def submit(engine: Engine, prompt: Prompt) -> Ticket:

@@ -62,8 +62,7 @@ class Scheduler:
         """`asked_for` is the run, if a person has asked for it and not only decided something."""
         is_gone = session in self._ledger.catalog.moves.gone
         if is_gone or not self._engine.custody.claims(session, asked_for):
-            if session not in self.driven:
-                self.bindings.forget(session)
+            self._unbind(session)
             return
         keep_keys_of(os.environ)
         self.driven.add(session)
@@ -116,7 +115,7 @@ class Scheduler:
     def stand_down(self) -> None:
         self.attempts.give_up_all()
         for session in list(self.driven):
-            self.leave(session)
+            self._drop(session)
         for part in (self.alarms, self.bindings, self.replays, self.consults, self._followers):
             part.clear()
         self.batches.forget()
@@ -129,6 +128,8 @@ class Scheduler:
     def is_busy(self, line: Line, run: Run, within: float | None = None) -> bool:
         """Whether something will happen in it by itself, now or `within` some seconds."""
         custody = self._engine.custody
+        if custody.rests(line, run):
+            return False
         if custody.is_with_a_worker(line) and not (run.ended or run.paused):
             return True
         is_away = custody.is_elsewhere(line)
@@ -166,7 +167,6 @@ class Scheduler:
     # Acting.
 
     def advance(self) -> None:
-        left: list[str] = []
         while self._dirty or self.replays.admit() or self.batches.admit():
             session = next(iter(self._dirty))
             del self._dirty[session]
@@ -191,12 +191,8 @@ class Scheduler:
                     self.wake(owner)
             is_done = line.summary is None and (line.head is None or session in self._only_summary)
             if is_done or not custody.keeps(line):
-                left.append(session)
                 self.leave(session)
         farewells.say(self._engine, self._ledger.staged_records())
-        for session in left:
-            if session not in self.driven:
-                self.bindings.forget(session)
 
     def _let_go(self, line: Line, run: Run) -> None:
         """Of the threads and the place in a batch that a run and its owners do not need now."""
@@ -230,6 +226,18 @@ class Scheduler:
         return working or any(step.id in flights and not step.called for step in run.open.values())
 
     def leave(self, session: str) -> None:
+        """Unless this commit fails, and with it the reason to leave."""
+        for sessions in (self.driven, self._only_summary):
+            if session in sessions:
+                self._ledger.on_rollback(functools.partial(sessions.add, session))
+        self._ledger.after_commit(lambda: self._unbind(session))
+        self._drop(session)
+
+    def _unbind(self, session: str) -> None:
+        if session not in self.driven:
+            self.bindings.forget(session)
+
+    def _drop(self, session: str) -> None:
         for sessions in (self.driven, self._only_summary, self._held, self._stirred):
             sessions.discard(session)
         self.lacking.pop(session, None)
@@ -273,7 +281,8 @@ class Scheduler:
         if (item := self.batches.item_of(line, run)) is None or item[2].rollback:
             return False
         pace = item[0]
-        if agent and item[2] is run and not (run.ended or run.paused):
+        # A worker goes by its own agent, and a sender would not see why it held the batch.
+        if agent and item[2] is run and not (run.ended or run.paused or self._ledger.is_worker):
             changed = (
                 self._ledger.catalog.holds.fingerprint(run.id, agent.spec.fingerprint)
                 != pace.config.fingerprint

@@ -4,6 +4,7 @@ Calls' outcomes are committed without a lock, and tried again under it if they a
 person's command cannot be tried twice, so its turn takes the lock first.
 """
 
+import contextlib
 import time
 from typing import TYPE_CHECKING
 
@@ -67,6 +68,13 @@ class SharedLoop(CommitLoop):
             super()._turn(jobs)
         finally:
             self._log.unlock()
+
+    def _read_again(self) -> None:
+        # What refused the commit may be a cancel, of which reading anew would tell no hook.
+        with contextlib.suppress(JournalError):
+            if self._log.attached:
+                self._ledger.news += self._log.news() or ()
+        super()._read_again()
 
     def _fail(self, jobs: list[Job], error: JournalError) -> None:
         if not self.trouble:

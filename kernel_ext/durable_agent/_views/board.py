@@ -16,6 +16,7 @@ from .._core.state import Line
 from .._runtime import allowances, children, commands, forks, interjections, prompts
 from .._runtime.agents import registry
 from .._runtime.lines import checked_prompt
+from .._runtime.tickets import Prompt, Ticket
 from . import asks
 from .picture import ROWS, Asked, Panel
 from .rows import Drawn, editable
@@ -129,13 +130,13 @@ class Board:
     def _again(self, panel: Panel, asked: Asked, run_id: str) -> None:
         engine, execution = panel.engine, host.current().execution
 
-        def again() -> prompts.Ticket:
+        def again() -> Ticket:
             line, run = engine.locate(panel.session, run_id)
             agent = asked.agent or engine.scheduler.agent_of(line, run)
             if agent is None:
                 raise NotFound(f"The agent {run.agent!r} is not defined yet. Run its cell first.")
             session = None if asked.alone else line.id
-            prompt = prompts.Prompt(
+            prompt = Prompt(
                 agent, run.prompt, Click(), execution, session_id=session, rewinds=asked.rewinds
             )
             return prompts.run_again(engine, prompt, line, run)

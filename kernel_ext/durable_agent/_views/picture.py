@@ -10,7 +10,7 @@ from .._core.data import shorten, well_formed
 from .._core.state import Line, Run, Step
 from .._runtime.agents import AgentSource
 from .._runtime.engine import Engine
-from .._runtime.prompts import Notice, Ticket
+from .._runtime.tickets import Notice, Ticket
 from . import shown
 from .asks import is_in_doubt
 from .rows import Drawn, draw_row
