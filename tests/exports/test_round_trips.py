@@ -171,6 +171,7 @@ def test_command_line_exports_and_loads(shop):
 
 def test_import_still_warns_of_what_a_fork_that_stayed_behind_has_done(desk):
     run = desk.agent().run("use pay 1")
+    run.pause()  # so that its gate does not hear of the fork's call
     fork = run.session.fork(2)
     fork.approve(fork.resume().pending[0])
     fork.runs[0].wait(30)

@@ -125,9 +125,17 @@ def test_a_kernel_takes_up_and_commands_its_own_runs_alone(open_notebook, url, w
     ask(ada, "act", session=None, action="cancel")
     assert (theirs.status, world.effects.count("look ben")) == ("waiting", 1)
 
-    ada.close()
-    assert "did look ben" in cli("resume", str(ben.path))
+    # The only kernel on this journal is another notebook's.
+    ada.run("gate", "%%agent support\nuse pay ada")
+    said = cli("resume", str(ben.path))
+    assert "did look ben" in said and "pay" not in said
     assert world.effects.count("look ben") == 2
+    ben.start().run_each("journal", "agent").run("gate", "%%agent support\nuse pay ben")
+    ben.close(now=False)
+    cli("approve", str(ben.path), "support", theirs.session.runs[1].pending[0].code)
+    assert "did pay ben" in cli("resume", str(ben.path))
+    cli("approve", str(ada.path), "support", mine.session.runs[1].pending[0].code)
+    assert "heard hello" in cli("send", str(ada.path), "support", "hello", "--wait")
 
 
 def test_stop_pauses_a_remote_run_and_a_restart_does_not(open_notebook, fleet, url, world):

@@ -1,13 +1,16 @@
 """Reaches a journal through a kernel that has it, or else directly."""
 
+import os
 import queue
 from pathlib import Path
 from typing import Any
 
 from .._core import errors
 from .._core.data import Json
+from .._notebook.finding import home_of
 from .._records import kernels
-from .._store.address import as_text
+from .._runtime.engine import Engine
+from .._store.address import Url, as_text
 from .._store.lock import holder_of
 from .._views.service import Service
 from .target import Target
@@ -69,12 +72,17 @@ class Connection:
         self.target = target
         self._line: KernelLine | None = None
         self._direct = Service(target.direct)
+        if notebook := target.notebook:
+            Engine.find_home = lambda: home_of(notebook)
 
     def line(self) -> KernelLine | None:
         """To the kernel that holds the file just now, or else to the newest that has agents."""
         journals = [] if self.target.url else self.target.journals()
         holders = {holder_of(journal) for journal in journals if isinstance(journal, Path)}
         users = kernels.using([*map(as_text, journals)])
+        if (notebook := self.target.notebook) and any(isinstance(j, Url) for j in journals):
+            # Another notebook's kernel has other agents, and other conversations.
+            users = [kernel for kernel in users if kernel.notebook == os.path.realpath(notebook)]
         found = sorted(users, key=lambda kernel: kernel.pid not in holders)
         if self._line and [self._line.kernel] != found[:1]:
             self.close()

@@ -12,8 +12,8 @@ from .._core.figures import counted
 from .._exports.landing import Wishes
 from .._exports.moving import Moved, move
 from .._exports.naming import Homes
+from .._notebook.finding import home_of
 from .._records.notebooks import SUFFIX, NotebookRecord, notebook_beside
-from .._runtime import identity
 from .._runtime.engine import engine_for
 from .._store.address import Address
 from .target import Target
@@ -56,7 +56,7 @@ def _home(side: Target, journal: Address) -> str | None:
         notebook = notebook_beside(journal)
     if notebook is None or not notebook.exists():
         return None
-    return NotebookRecord(notebook).home(identity.home_of(notebook))
+    return home_of(notebook)
 
 
 def _report(moved: Moved, to: Address) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -39,7 +40,12 @@ def _code_of(row: Drawn) -> str | None:
 
 
 class Follower:
-    def __init__(self, target: str, only: str | None = None, as_json: bool = False) -> None:
+    def __init__(
+        self, target: str, only: str | None = None, as_json: bool = False, *, own: bool = False
+    ) -> None:
+        self._own = own
+        self._others: set[str] = set()
+        """With `own`, the sessions that other notebooks' runs have been seen in."""
         self._how, self._only, self._as_json = how_to_act(target), only, as_json
         self._listed: dict[str, Drawn] | None = None
         self._next: dict[str, int] = {}
@@ -50,6 +56,10 @@ class Follower:
         """What has finished before now is not printed, unless `from_step` says so."""
         if self._listed is not None:
             return
+        if self._only is not None:
+            # In a shared journal, an agent's name stands for the notebook's conversation with it.
+            [panel] = call("timeline", name=self._only, first=sys.maxsize)["panels"]
+            self._only = panel["session"]
         sessions = call("overview")["rows"]
         starts = {session["name"]: session["from_step"] for session in call("unfinished")}
         self._listed = {}
@@ -67,7 +77,11 @@ class Follower:
         for session in call("overview")["rows"]:
             key, name = session["key"], session["name"]
             changed = name in open_names or self._listed.get(key) != session
-            if changed and self._only in (None, name):
+            if self._own and not session["own"]:
+                self._others.add(key)
+            elif name in open_names:
+                self._others.discard(key)
+            if changed and self._only in (None, name) and key not in self._others:
                 self._listed[key] = session
                 self._print(key, call("timeline", name=name, first=self._next.get(key, 1)))
         return unfinished

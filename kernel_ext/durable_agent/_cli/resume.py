@@ -58,7 +58,7 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
         click.echo("No run is unfinished.")
         return DONE
 
-    follower, first, deaths = Follower(connection.target.typed), True, list[float]()
+    follower, first, deaths = Follower(connection.target.typed, own=True), True, list[float]()
     while True:
         try:
             with _kernel(connection, path, notebook, kernel_name, follower) as line:
