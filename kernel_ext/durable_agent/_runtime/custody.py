@@ -57,6 +57,10 @@ class Custody:
         """A worker lets go of a session as soon as that has nothing to do."""
         return False
 
+    def rests(self, line: Line, run: Run) -> bool:
+        """Whether the queue will say when the run's turn has come."""
+        return False
+
     def fate(self, session: str, epoch: int) -> Fate:
         """What became of the process that last worked on it."""
         return self._ledger.fate(epoch)

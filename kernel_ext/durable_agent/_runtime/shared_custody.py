@@ -14,7 +14,7 @@ from .._core.actions import Fate
 from .._core.errors import InvalidInput
 from .._core.holds import session_of
 from .._core.state import Line, Run
-from . import children, distrust, farewells, wake_ups
+from . import distrust, farewells, wake_ups
 from .custody import Custody
 from .documents import Key
 from .liveness import Liveness
@@ -39,6 +39,8 @@ class SharedCustody(Custody):
         """By session, the run that has been found to be ours, until there is news of it."""
         self._waiting: set[str] = set()
         """Sessions that wait for a hold."""
+        self._taking: set[str] = set()
+        """Those that will take one in the next turn, under the lock."""
         self._leaving: set[str] = set()
         """Those that are held for the sake of calls in flight alone."""
         self._orphaned: set[str] = set()
@@ -150,13 +152,18 @@ class SharedCustody(Custody):
             return False
         if not (self.log.locked or self._ledger.created.issuperset(keys)):
             if session:
-                self._engine.loop.post(lambda: self._engine.scheduler.wake(session), locks=True)
+                self._taking.add(session)
+                self._engine.loop.post(lambda: self._take_now(session), locks=True)
             return False
         for holder in holders:
             self.declare_lost(holder)
         if wanted := [key for key in keys if not self.has(key)]:
             self._ledger.write(e.JOURNAL_STREAM, e.HoldsTaken(keys=wanted))
         return True
+
+    def _take_now(self, session: str) -> None:
+        self._taking.discard(session)
+        self._engine.scheduler.wake(session)
 
     def declare_lost(self, epoch: int) -> None:
         keys = self._ledger.catalog.holds.of_process.get(epoch, ())
@@ -216,7 +223,8 @@ class SharedCustody(Custody):
             held = self.has(flight.session) and flight.session in ledger.catalog.sessions
             if not held or ledger.line(flight.session).step(flight.step).outcome:
                 scheduler.attempts.drop(flight)
-        farewells.say(self._engine, [record for record in ledger.news if self.has(record.stream)])
+        ours = (record for record in ledger.news if self.has(record.stream))
+        farewells.say(self._engine, [r for r in ours if r.stream in ledger.catalog.sessions])
 
     def _notice_if_lost(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
@@ -268,7 +276,7 @@ class SharedCustody(Custody):
     def sign_off(self) -> None:
         keys = self._ledger.catalog.holds.of_process.get(self._ledger.epoch or 0, ())
         self._orphaned.update(key for key in keys if key == session_of(key))
-        self._asked, self._waiting, self._current = set(), set(), {}
+        self._asked, self._waiting, self._taking, self._current = set(), set(), set(), {}
 
     # The commit.
 
@@ -285,9 +293,9 @@ class SharedCustody(Custody):
         done = [session for session in self._leaving if not self._is_calling(session)]
         self._release([*done, *self.documents.unused()])
         self._leaving.difference_update(done)
-        for session in done:
-            runs = ledger.line(session).runs if session in ledger.catalog.sessions else {}
-            self._asked -= {(session, run.id) for run in runs.values() if run.over}
+        known = [ledger.line(session) for session in done if session in ledger.catalog.sessions]
+        over = {(line.id, run.id) for line in known for run in line.runs.values() if run.over}
+        ledger.after_commit(lambda: self._asked.difference_update(over))
         self._enqueue(done, resting)
 
     def _is_calling(self, session: str) -> bool:
@@ -320,8 +328,3 @@ class SharedCustody(Custody):
             for each in dict.fromkeys(found)
             if each and not (self.has(each.session) or each.session in resting)
         ]
-
-    def _tree(self, line: Line) -> list[Line]:
-        """With the children that it waits for."""
-        below = children.descendants(self._ledger, line.head) if line.head else ()
-        return [line, *(child.line for child in below)]

@@ -130,7 +130,8 @@ class Worker:
 
     def _fetch(self, jobs: Jobs, beat: int) -> float:
         """Returns how long to wait for a notification."""
-        queues = {queue_of(each.agent._kind, each.agent.name) for each in registry.all()}
+        agents = (each.agent for each in registry.all() if each.journal in (self._url, None))
+        queues = {queue_of(agent._kind, agent.name) for agent in agents}
         if queues != self._queues:
             self._queues, self._log.pulse.channels = queues, channels(queues)
         while len(self._jobs) < self._concurrency and self._deadline is None:

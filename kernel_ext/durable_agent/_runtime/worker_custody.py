@@ -9,7 +9,7 @@ from .._core import events as e
 from .._core.errors import InvalidInput
 from .._core.holds import session_of
 from .._core.state import Line, Run
-from . import wake_ups
+from . import children, wake_ups
 from .shared_custody import SharedCustody
 from .wake_ups import is_handed, root_of, subject
 
@@ -99,6 +99,10 @@ class WorkerCustody(SharedCustody):
         is_root = run is not None and root_of(self._ledger, line, run)[1] is run
         return not (is_root and self.is_held_elsewhere(line.id)) and super()._has_a_run_in(line)
 
+    def rests(self, line: Line, run: Run) -> bool:
+        """The run that a child is queued behind may need the place of that child's owner."""
+        return bool(run.owner and line.head and line.head is not run)
+
     def _fences(self, epoch: int) -> bool:
         holds = self._ledger.catalog.holds
         sessions = [key for key in holds.of_process[epoch] if key == session_of(key)]
@@ -127,10 +131,16 @@ class WorkerCustody(SharedCustody):
         ledger, scheduler = self._ledger, self._engine.scheduler
         self._arriving.clear()
         looked_at = scheduler.driven if scheduler.draining else ledger.touched & scheduler.driven
-        roots = {self._root(session) for session in looked_at if self.has(session)}
+        roots = {self._root(session) for session in looked_at}
         self._settle([root for root in roots if self._let_go(ledger.line(root))])
         for session in [s for s in self._visits if not self.has(s)]:
             ledger.after_commit(functools.partial(self._finish, session))
+
+    def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:
+        super()._release(keys, lacks)
+        stop_services = self._engine.scheduler.services.end_session
+        for key in keys:  # the next worker starts its own
+            self._ledger.after_commit(functools.partial(stop_services, key))
 
     def _finish(self, session: str) -> None:
         for finish in self._visits.pop(session, ()):
@@ -148,11 +158,16 @@ class WorkerCustody(SharedCustody):
         if any(step.id in scheduler.attempts.flights for step in run.open.values()):
             return False
         item = scheduler.batches.item_of(line, run)
-        is_halted = bool(item and item[0].halt and not run.rollback)
+        is_halted = item and item[0].halt and not (run.rollback or line.id in item[0].active)
         is_busy = line.head is not None and not is_halted and scheduler.is_busy(line, run)
         if is_busy and not scheduler.draining:
             return False
-        tree = [each.id for each in self._tree(line)]
+        below = [*children.descendants(ledger, line.head)] if line.head else []
+        # A named session may be busy with another's run.
+        own = (c.line.id for c in below if self._root(c.line.id) == line.id or not subject(c.line))
+        tree = [*dict.fromkeys([line.id, *own])]
+        if self._taking.intersection(tree):
+            return False  # a child has yet to be looked at, and may have a deadline or an allowance
         if any(self._is_calling(each) or scheduler.verdicts.outstanding(each) for each in tree):
             return False
         lacks = {each: scheduler.lacking[each] for each in tree if each in scheduler.lacking}
@@ -168,9 +183,8 @@ class WorkerCustody(SharedCustody):
             scheduler.batches.leave(item[0], line.id)
         for each in tree:
             scheduler.leave(each)
-            scheduler.bindings.forget(each)
-            scheduler.services.end_session(each)  # the next worker starts its own
-        ledger.relied_on.update(tree)  # a job for any of them may have found it still held
+        # A job for any of them may have found it still held.
+        ledger.relied_on.update([line.id, *(child.line.id for child in below)])
         self._release([each for each in tree if self.has(each)], lacks)
         if scheduler.draining:
             self._orphaned.add(line.id)
