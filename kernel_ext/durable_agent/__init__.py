@@ -137,7 +137,7 @@ _HOMES = {
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("testing", "tools", "workflows"):
+        if name in ("harnesses", "testing", "tools", "workflows"):
             return _import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -146,7 +146,7 @@ if not _typing.TYPE_CHECKING:
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, "load_ipython_extension", "testing", "tools", "workflows"]
+        return [*__all__, "harnesses", "load_ipython_extension", "testing", "tools", "workflows"]
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -1,0 +1,1 @@
+"""Adapters for coding agents, each of which is an outside program."""
