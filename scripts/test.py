@@ -80,6 +80,7 @@ def main(arguments: list[str]) -> None:
         front_end = beside.submit(lint_front_end)
         servers = beside.submit(install_reference_servers)
         prepare("dev")
+        harnesses = beside.submit(run, PYTHON, "-m", "support.rigs", cwd=ROOT / "tests")
         peers = beside.submit(run, PYTHON, "-m", "benchmarks.bench")
         check_python()
         front_end.result()
@@ -89,6 +90,7 @@ def main(arguments: list[str]) -> None:
         install_postgres()
         if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
             run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
+        harnesses.result()
     workers = str(min(usable_cores() + 1, 8))  # one more, since tests often wait
     run(PYTHON, "-m", "pytest", "-n", workers, "--dist", "worksteal", *arguments)
 
