@@ -1,8 +1,10 @@
 """Coding agents that run from a cell, with the journal, its gates and its recovery."""
 
+from ._harnesses.acp import ACP
 from ._models.harness import Harness, Link, ToolResult, ToolUse
 
 __all__ = [
+    "ACP",
     "Harness",
     "Link",
     "ToolResult",
