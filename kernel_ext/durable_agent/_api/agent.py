@@ -9,9 +9,12 @@ from pydantic import PydanticUserError, TypeAdapter
 from .._core.data import Json, well_formed
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec
+from .._models.harness import Harness
 from .._models.interface import Model
 from .._models.openai_chat import OpenAIModel
 from .._runtime.agents import Definition
+from .._runtime.harness_runs import HarnessModel
+from .._runtime.harness_tools import tools_of
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.mapping import OnChange
 from .._store.own.interface import Store
@@ -27,7 +30,8 @@ from .subagent import Subagent
 from .toolkit import Toolkit
 
 _LIMITS = ("max_turns", "context_window", "token_budget", "cost_budget", "approval_timeout")
-_SETTINGS = ("model", "instructions", "tools", "output_type", "hooks", *_LIMITS)
+_NOT_FOR_A_HARNESS = ("before_model", "after_model", "after_tool")
+_SETTINGS = ("harness", "model", "instructions", "tools", "output_type", "hooks", *_LIMITS)
 
 Prompt = str | Sequence[object]
 
@@ -51,11 +55,13 @@ class Agent(Launcher):
         cost_budget: The same, in US dollars. It pauses too if a price is unknown.
         approval_timeout: Seconds after which a gate that nobody has decided denies its call.
         hooks: Functions marked with `@hook`, or objects with methods named for the points.
+        harness: A coding agent from `durable_agent.harnesses`, in place of `model`.
 
-    All but `name` and `journal` can be assigned to later, with effect from the next call.
+    All but `name`, `journal` and `harness` can be assigned later, with effect from the next call.
     """
 
     _kind = "agent"
+    harness: Harness | None
     model: Any
     hooks: tuple[Any, ...]
     instructions: str
@@ -71,7 +77,7 @@ class Agent(Launcher):
         self,
         name: str,
         *,
-        model: str | Model | Sequence[str | Model],
+        model: str | Model | Sequence[str | Model] | None = None,
         instructions: str = "",
         tools: Iterable[Any] = (),
         output_type: Any = None,
@@ -82,13 +88,14 @@ class Agent(Launcher):
         cost_budget: float | None = None,
         approval_timeout: float | None = None,
         hooks: Iterable[Any] = (),
+        harness: Harness | None = None,
     ) -> None:
         super().__init__(checked_name(name, "An agent's name"), journal)
         self._cached: Definition | None = None
         self._offered: object = None
         self._output: TypeAdapter[Any] | None = None
         limits = (max_turns, context_window, token_budget, cost_budget, approval_timeout)
-        given = (model, instructions, tools, output_type, hooks, *limits)
+        given = (harness, model, instructions, tools, output_type, hooks, *limits)
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
         self._announce()
@@ -96,6 +103,8 @@ class Agent(Launcher):
     def __setattr__(self, setting: str, value: Any) -> None:
         if setting not in _SETTINGS:
             return super().__setattr__(setting, value)
+        if setting == "harness":
+            raise InvalidInput("An agent keeps its harness. Make another Agent of the same name.")
         vars(self)[setting] = self._checked(setting, value)
         self._cached = None
         return self._announce()
@@ -105,6 +114,13 @@ class Agent(Launcher):
             return InvalidInput(f"The agent {self.name!r}: {setting} {expected}, not {value!r}.")
 
         match setting:
+            case "harness" if not isinstance(value, Harness | None):
+                raise refuse('is one of durable_agent.harnesses, such as ClaudeCode(cwd="repo")')
+            case "harness":
+                self._its_own = tools_of(value) if value else []
+            case "model" | "context_window" if self.harness:
+                if value is not None:
+                    raise refuse("is its harness's own business, so it is None")
             case "model" if isinstance(value, str):
                 return OpenAIModel(value)
             case "model" if isinstance(value, list | tuple) and value:
@@ -115,7 +131,13 @@ class Agent(Launcher):
                 raise refuse("is a model's name, a Model such as OpenAIModel, or a list of those")
             case "hooks":
                 value = tuple(value) if isinstance(value, Iterator) else value
-                self._hooks = gather(value)
+                hooks = gather(value)
+                if self.harness and (points := [p for p in _NOT_FOR_A_HARNESS if p in hooks]):
+                    raise InvalidInput(
+                        f"The agent {self.name!r}: a harness talks to its model by itself, so a "
+                        f"hook at {points[0]} could change nothing. Remove that hook."
+                    )
+                self._hooks = hooks
                 return tuple(value)
             case "instructions" if not isinstance(value, str):
                 raise refuse("is text")
@@ -136,7 +158,10 @@ class Agent(Launcher):
             case "tools" if isinstance(value, str) or not isinstance(value, Iterable):
                 raise refuse("is a list of functions")
             case "tools":
-                self._toolkit = Toolkit(self.name, value)
+                toolkit = Toolkit(self.name, value, [tool.spec.name for tool in self._its_own])
+                if self.harness and toolkit.given and not self.harness.takes_tools:
+                    raise refuse(f"must be empty, since {self.harness.name} takes none")
+                self._toolkit = toolkit
                 return self._toolkit.given
             case "output_type":
                 try:
@@ -150,6 +175,7 @@ class Agent(Launcher):
 
     def _definition(self) -> Definition:
         models = self.model if isinstance(self.model, tuple) else (self.model,)
+        models = (HarnessModel(self.harness),) if self.harness else models
         known, offered = self._cached, ([model.spec for model in models], self._toolkit.current())
         if known is None or offered != self._offered:
             (first, *others), (tools, told, unlisted) = offered
@@ -158,12 +184,13 @@ class Agent(Launcher):
                 model=first,
                 fallbacks=others,
                 hooks=[*self._hooks],
+                limits=[*self.harness.limits] if self.harness else [],
                 instructions=well_formed("\n\n".join(filter(None, [self.instructions, told]))),
                 tools={tool.spec.name: tool.spec for tool in tools},
                 output_schema=self._output.json_schema() if self._output else None,
                 **{limit: getattr(self, limit) for limit in _LIMITS},
             )
-            by_name = {tool.spec.name: tool for tool in (*tools, *unlisted)}
+            by_name = {tool.spec.name: tool for tool in (*tools, *unlisted, *self._its_own)}
             known = self._cached = Definition(
                 spec, models[0], by_name, self._output, None, models[1:], self._hooks
             )
@@ -259,4 +286,5 @@ class Agent(Launcher):
 
     def __repr__(self) -> str:
         tools = ", ".join(t.spec.name if hasattr(t, "spec") else repr(t) for t in self.tools)
-        return f"Agent({self.name!r}, model={self.model!r}, tools=[{tools}])"
+        brain = f"harness={self.harness!r}" if self.harness else f"model={self.model!r}"
+        return f"Agent({self.name!r}, {brain}, tools=[{tools}])"

@@ -59,7 +59,8 @@ class Toolkit:
     on_ready: Callable[[], object] = staticmethod(lambda: None)
     """Called when a server first answers, since a run may have been waiting for that."""
 
-    def __init__(self, agent: str, given: Iterable[Any]) -> None:
+    def __init__(self, agent: str, given: Iterable[Any], reserved: Iterable[str] = ()) -> None:
+        """`reserved` are the names of its harness's own tools."""
         self.given = tuple(map(_checked, _flat(given)))
         self._functions = [each for each in self.given if isinstance(each, FunctionTool)]
         self._servers = [each for each in self.given if isinstance(each, Server)]
@@ -69,7 +70,7 @@ class Toolkit:
             libraries[type(each)] = earlier._joined(each) if earlier else each
         self._fixed = [library._offer() for library in libraries.values()]
         tools = [*self._functions, *(t for o in self._fixed for t in (*o.tools, *o.unlisted))]
-        self._taken = Counter(tool.spec.name for tool in tools)
+        self._taken = Counter([*reserved, *(tool.spec.name for tool in tools)])
         if twice := next((name for name, count in self._taken.items() if count > 1), None):
             raise InvalidInput(
                 f"The agent {agent!r} has two tools named {twice!r}. "

@@ -27,6 +27,7 @@ from .journal_events import Presence as Presence
 from .journal_events import ProcessExited as ProcessExited
 from .journal_events import ProcessStarted as ProcessStarted
 from .journal_events import RequestTaken as RequestTaken
+from .mirrors import HistoryMirrored as HistoryMirrored
 from .move_events import MoveArrived as MoveArrived
 from .move_events import MoveBegun as MoveBegun
 from .move_events import MoveEnded as MoveEnded

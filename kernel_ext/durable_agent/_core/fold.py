@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from . import events as e
 from . import hooks
 from .documents import DocumentLog
+from .harness_steps import call_key
+from .mirrors import Mirror
 from .state import ACTS, WAITS, Attempt, Break, Flow, Line, Run, Step
 from .usage import NOTHING, Tally, Usage
 
@@ -52,6 +54,11 @@ def apply(line: Line, record: e.Record) -> None:
             step = line.step(event.step)
             step.approved, step.approved_at, step.edited = True, record.at, event.arguments
             step.allowed, step.approved_by = event.standing, event.by
+            step.carried = event.carried
+            if event.carried and (owed := line.runs[step.run or ""].owed):
+                owed.pop(call_key(step), None)
+        case e.HistoryMirrored():
+            line.mirrors.setdefault(event.harness, Mirror()).apply(record.seq, event)
         case e.ToolAllowed():
             line.allowed.pop(event.tool, None)
             line.allowed |= {event.tool: record.epoch} if event.allowed else {}
@@ -95,6 +102,7 @@ def apply(line: Line, record: e.Record) -> None:
         case e.RunPaused():
             run = line.runs[event.run]
             run.paused, run.ended = event, None
+            run.owed = run.owed if event.cause in ("user", "stop", "limit") else None
         case e.RunResumed():
             _resume(line, event, record)
         case e.RunRecovered():
@@ -208,6 +216,8 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
         run.open.pop(step.number, None)
         if step.kind == "prompt":
             run.prompt = event.output
+        if event.owed:
+            run.owed = (run.owed or {}) | {call_key(step): step.number}
         if event.status == "interrupted":
             run.interrupted.append(step)
         run.unreviewed.pop(step.number, None)
@@ -244,6 +254,7 @@ def _shift_context(line: Line, step: Step) -> None:
         line.summary = None
     if step.status == "done":
         line.context, line.failed_summary = step, None
+        line.mirrors = {} if step.kind == "reset" else line.mirrors
     elif step.status == "failed" and not (step.failure and step.failure.trouble == "overflow"):
         line.failed_summary = step
 
@@ -357,4 +368,4 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
         run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
         run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0
         run.steers, run.signals, run.granted, run.calls = {}, {}, NOTHING, 0
-        run.blocked = None
+        run.blocked = run.owed = None

@@ -2,6 +2,7 @@
 
 from . import events as e
 from .actions import Action, Start, Verdict, WakeAt, World
+from .harness_steps import PROVIDER, owed_approval, preview_of
 from .repeats import last_tried
 from .settings import AgentSpec, ToolSpec
 from .state import EXPIRED, Line, Step
@@ -12,6 +13,8 @@ def gate(
 ) -> Action | None:
     """Let a call through, or hold it for a person."""
     warning = _repeat_warning(line, step, tool, verdict, world)
+    is_its_own = agent.model.provider == PROVIDER and step.kind == "tool"
+    is_its_own &= step.name not in agent.tools
     # An approval that was given without the warning does not cover the repeat.
     unwarned = warning and not (step.gate and step.gate.warning)
     if unwarned or (verdict.hold and step.gate is None):
@@ -21,12 +24,14 @@ def gate(
             warning=warning,
             broken=verdict.broken,
             deadline=agent.approval_timeout and world.now + agent.approval_timeout,
-            preview=verdict.preview,
+            preview=preview_of(line, step) if is_its_own else verdict.preview,
         )
     if step.gate is None or step.approved:
         return Start(step)
     if has_expired(step, world.now):
         return e.StepEnded(step=step.number, status="denied", error=EXPIRED)
+    if is_its_own and (approval := owed_approval(line, line.runs[step.run or ""], step)):
+        return approval
     if is_routine(step) and world.is_allowed(step.name):
         return e.GateApproved(step=step.number, standing=True)
     return WakeAt(step.gate.deadline) if step.gate.deadline else None

@@ -26,7 +26,7 @@ def keep_secret(secret: str | None) -> None:
 def keep_keys_of(environment: Mapping[str, str]) -> None:
     """Tools print these by accident, whichever model is in use."""
     for name, value in environment.items():
-        if name.endswith("API_KEY"):
+        if name.endswith(("API_KEY", "AUTH_TOKEN")):
             keep_secret(value.strip())
 
 

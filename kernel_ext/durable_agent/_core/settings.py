@@ -54,6 +54,8 @@ class AgentSpec(Frozen):
     fallbacks: list[ModelSpec] = []
     hooks: list[str] = []
     """The points at which it has any."""
+    limits: list[str] = []
+    """The guarantees that its harness cannot keep."""
 
     @property
     def models(self) -> list[ModelSpec]:

@@ -24,6 +24,7 @@ from .events import (
     StepShown,
     StepStarted,
 )
+from .mirrors import Mirror
 from .usage import NOTHING, Tally, Usage
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "done", "failed", "cancelled"]
@@ -95,6 +96,7 @@ class Step:
     approved: bool = False
     approved_at: float | None = None
     approved_by: str | None = None
+    carried: int | None = None
     allowed: bool = False
     """It was approved because its tool is always allowed."""
     edited: Json = None
@@ -276,6 +278,8 @@ class Run:
     unreviewed: dict[int, Step] = field(default_factory=dict)
     blocked: HookDecided | None = None
     """A hook has refused a request or a reply, which ends the run."""
+    owed: dict[str, int] | None = None
+    """By call, the steps whose approval passes on if a harness asks for the same again."""
 
     @property
     def kind(self) -> str:
@@ -349,6 +353,7 @@ class Line:
     """The hooks of its start have let it begin."""
     only: int | None = None
     """The one call that this fork is to make."""
+    mirrors: dict[str, Mirror] = field(default_factory=dict)
     characters_a_token: float = 3
     spent: Tally = field(default_factory=Tally)
 

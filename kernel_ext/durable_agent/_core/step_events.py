@@ -57,6 +57,8 @@ class GateApproved(Event):
     """Set if the person edited them."""
     standing: bool = False
     """The tool is always allowed in this session."""
+    carried: int | None = None
+    """The step at which this very call was approved, and then never begun."""
     by: str | None = None
 
 
@@ -164,6 +166,8 @@ class StepEnded(Event):
     """A person gave this result, in a fork or for a call that was interrupted."""
     raised: dict[str, Json] | None = None
     """A task's exception, as its workflow gets it."""
+    owed: bool = False
+    """It was approved and never begun, so its harness may ask for it once more."""
     by: str | None = None
 
 

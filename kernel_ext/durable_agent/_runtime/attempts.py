@@ -24,6 +24,7 @@ from .._tools.interface import Tool
 from . import children, documents, endings, requests
 from .agents import Definition
 from .calls import Flight, Success
+from .harness_runs import HarnessModel
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -100,6 +101,8 @@ class Attempts:
             context=line.context_number,
             size=request.agent.size + request.messages.size,
         )
+        if isinstance(model, HarnessModel) and step.kind == "model":
+            model = self._engine.scheduler.harnesses.turn(line, run, step, model, request)
         flight = self._begin(line, step, intent)
         flight.address = spec.model.address
         self._ledger.after_commit(lambda: flight.call_model(model, request))

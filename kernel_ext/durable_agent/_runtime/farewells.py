@@ -24,6 +24,7 @@ def say(engine: "Engine", records: list[e.Record]) -> None:
         if isinstance(event, e.RunEnded):
             run = line.runs[event.run]
             scheduler.consults.forget(session, run.id)
+            scheduler.harnesses.end_run(session, run.id)
             # The hooks have seen an answer before it was given, and a failure when it came.
             is_news = event.resumable or not (event.status == "failed" and run.failed_seq)
             is_news |= bool(run.rollback)

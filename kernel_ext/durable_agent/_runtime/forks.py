@@ -6,6 +6,7 @@ from .._core import events as e
 from .._core.catalog import Request
 from .._core.data import Json, digest
 from .._core.errors import InvalidInput
+from .._core.harness_steps import PROVIDER
 from .._core.matching import Asker, Cell, Click
 from .._core.state import Line, Step
 from . import lines
@@ -33,6 +34,12 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
     open_claims(engine, wanted.asker)
     if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
+    reply = step.output if step.kind == "model" and step.status == "done" else {}
+    if (wanted.replace or wanted.again) and reply.get("provider", "").startswith(PROVIDER):
+        raise InvalidInput(
+            "A harness has this reply in a history of its own, so it cannot be replaced or made "
+            "again. Nothing was written. Fork here without output=, or at the step before."
+        )
     spec = wanted.agent._definition().spec if wanted.agent else None
     swap = spec and [spec.name, spec.fingerprint]
     key = digest(

@@ -3,6 +3,7 @@
 from .._core import compaction
 from .._core import events as e
 from .._core.data import digest
+from .._core.harness_steps import PROVIDER
 from .._core.settings import AgentSpec
 from .._core.state import Attempt, Line, Step
 from .._core.transcript import Transcript, digest_of
@@ -24,6 +25,8 @@ def rebuild(ledger: Ledger, line: Line, step: Step, made: Attempt) -> tuple[Requ
     """With whether it fits the hash in the intent. None if the attempt asked no model."""
     if made.configured is None or not made.intent.messages:
         return None
+    if made.configured.agent.model.provider == PROVIDER:
+        return None  # a harness makes its own requests
     agent, count = made.configured.agent.served_by(made.intent.fallback), made.intent.messages
     transcript = ledger.transcript(line)
     if step.kind == "summary":

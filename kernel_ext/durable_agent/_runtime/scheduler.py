@@ -21,6 +21,8 @@ from .attempts import Attempts
 from .batches import Batches, Pace
 from .bindings import Bindings
 from .consults import Consults
+from .harness_runs import HarnessRuns
+from .harness_tools import HarnessTool
 from .replays import Replays
 from .service_pool import ServicePool
 from .situation import Situation
@@ -45,6 +47,7 @@ class Scheduler:
         self.verdicts = Verdicts(self._wake_soon, self.consults.outstanding)
         self.alarms = Alarms(loop, self.wake)
         self.replays = Replays(engine, self.wake)
+        self.harnesses = HarnessRuns(engine)
         self.batches = Batches(ledger, self.attempts.flights, self.wake)
         self.bindings = Bindings(ledger, self.lacking)
         self.bind, self.agent_of = self.bindings.bind, self.bindings.agent_of
@@ -244,6 +247,7 @@ class Scheduler:
         self._followers.pop(session, None)
         self.verdicts.forget(session)
         self.replays.drop(session)
+        self.harnesses.stop(session, forget=True)
 
     def _step(self, line: Line, run: Run) -> bool:
         """Plan once and act on it. Returns whether planning again could bring more."""
@@ -345,6 +349,9 @@ class Scheduler:
         if step.kind == "tool" and tool.delegate:
             self.attempts.configure(line, run, agent)
             delegation.start(self._engine, line, run, step, "agent", tool.delegate.name)
+            return True
+        if isinstance(tool, HarnessTool) and (excuse := self.harnesses.excuse(line, step)):
+            self._ledger.write(line.id, excuse)
             return True
         if missing := catalogue.lacking(getattr(tool, "services", ())):
             self.lacking[line.id] = f"{step.name} needs a {missing}, which no service gives now."

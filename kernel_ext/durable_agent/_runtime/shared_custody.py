@@ -231,7 +231,7 @@ class SharedCustody(Custody):
         if ledger.epoch is not None and ledger.catalog.processes[ledger.epoch].lost:
             ledger.epoch = None  # what we write from now on, we write as a new process
             scheduler.attempts.give_up_all()
-            for part in (scheduler.replays, scheduler.consults):
+            for part in (scheduler.replays, scheduler.consults, scheduler.harnesses):
                 part.clear()
             scheduler.batches.forget()
             scheduler.wake_all()

@@ -11,7 +11,7 @@ from .._core.state import Line, Run, Step
 from .._runtime.agents import AgentSource
 from .._runtime.engine import Engine
 from .._runtime.tickets import Notice, Ticket
-from . import shown
+from . import caveats, shown
 from .asks import is_in_doubt
 from .rows import Drawn, draw_row
 from .runs import draw_queue, draw_run, follow_ups
@@ -106,11 +106,12 @@ class Panel:
             ids += [run.id for run in runs if not run.over] if self.run else line.unfinished
         runs = [line.runs[run] for run in dict.fromkeys(ids) if run]
         last = steps[-1].number if steps else 0
+        notices = [*self.notices, *caveats.about(entry, runs)]
         panel = {
             "id": self.id,
             "session": entry.name,
             "origin": origin_of(self.engine, entry),
-            "notices": [{"level": n.level, "text": well_formed(n.text)} for n in self.notices],
+            "notices": [{"level": n.level, "text": well_formed(n.text)} for n in notices],
             "earlier": window.start - whole.start if self.first is None else 0,
             "later": 0 if self.only else whole.stop - window.stop,
             "runs": [self._run(entry, line, run, last) for run in runs],

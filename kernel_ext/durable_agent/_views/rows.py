@@ -6,6 +6,7 @@ from typing import Any
 from .._core.data import Json, as_text, encode, shorten, well_formed
 from .._core.figures import counted, dollars
 from .._core.gates import is_routine
+from .._core.harness_steps import UNASKED
 from .._core.messages import Reply
 from .._core.redaction import redact
 from .._core.state import (
@@ -175,7 +176,11 @@ def _notes(engine: Engine, step: Step) -> list[str]:
     for decision in (step.decisions or {}).values():
         if decision.rewritten or decision.blocked is not None:
             notes.append(f"{'rewritten' if decision.rewritten else 'blocked'} at {decision.point}")
-    if step.allowed:
+    if step.name == UNASKED:
+        notes.append("made without asking, and recorded afterwards")
+    if step.carried and step.approved:
+        notes.append(f"approved at step {step.carried}")
+    elif step.allowed:
         notes.append("always allowed")
     elif step.approved:
         by = f" by {step.approved_by}" if step.approved_by else ""
