@@ -1,10 +1,12 @@
 """Coding agents that run from a cell, with the journal, its gates and its recovery."""
 
 from ._harnesses.acp import ACP
+from ._harnesses.claude_code import ClaudeCode
 from ._models.harness import Harness, Link, ToolResult, ToolUse
 
 __all__ = [
     "ACP",
+    "ClaudeCode",
     "Harness",
     "Link",
     "ToolResult",

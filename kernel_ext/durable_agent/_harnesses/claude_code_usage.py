@@ -1,0 +1,60 @@
+"""Counts what Claude Code's model calls use."""
+
+import contextlib
+from collections import Counter
+
+from .._core.usage import Usage
+from .._models import prices
+from .._models.harness import Link
+from .claude_code_transcript import Json
+
+# As a reply names them, and as the program's own totals do.
+_COUNTS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_input_tokens": "cacheReadInputTokens",
+    "cache_creation_input_tokens": "cacheCreationInputTokens",
+}
+
+
+class Meter:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._model = ""
+        self._reply: Counter[str] = Counter()
+        self._spent: Counter[str] = Counter()
+
+    def see(self, event: Json) -> None:
+        """An event of a streamed reply."""
+        if event["type"] == "message_start":
+            event = event["message"]
+            self._model, self._reply = event.get("model", ""), Counter()
+        for name, count in (event.get("usage") or {}).items():
+            if name in _COUNTS and count:
+                self._reply[name] = count
+        if event.get("type") == "message_stop":
+            self._spend(self._reply)
+
+    def settle(self, totals: dict[str, Json]) -> None:
+        """Add the calls that were not streamed to us, such as a compaction's."""
+        used = {key: sum(t.get(name, 0) for t in totals.values()) for key, name in _COUNTS.items()}
+        if rest := Counter(used) - self._spent:
+            self._model = self._model or next(iter(totals))
+            self._spend(rest)
+
+    def _spend(self, counts: Counter[str]) -> None:
+        self._spent += counts
+        written = counts["output_tokens"]
+        read = counts.total() - written
+        library, cost = prices.library(), None
+        with contextlib.suppress(Exception):  # a reply that was paid for is not lost for its price
+            usage = library.Usage(
+                input_tokens=read,
+                output_tokens=written,
+                cache_read_tokens=counts["cache_read_input_tokens"],
+                cache_write_tokens=counts["cache_creation_input_tokens"],
+            )
+            cost = float(
+                library.calc_price(usage, self._model, provider_id="anthropic").total_price
+            )
+        self._link.spend(Usage(input_tokens=read, output_tokens=written, cost=cost))
