@@ -2,11 +2,13 @@
 
 from ._harnesses.acp import ACP
 from ._harnesses.claude_code import ClaudeCode
+from ._harnesses.codex import Codex
 from ._models.harness import Harness, Link, ToolResult, ToolUse
 
 __all__ = [
     "ACP",
     "ClaudeCode",
+    "Codex",
     "Harness",
     "Link",
     "ToolResult",

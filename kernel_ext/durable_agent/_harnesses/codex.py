@@ -1,0 +1,207 @@
+"""OpenAI's Codex, through its app server."""
+
+import asyncio
+import contextlib
+import importlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._core.errors import DurableAgentError, InvalidInput, NotFound
+from .._core.redaction import keep_keys_of
+from .._models.harness import Harness, Link, Send
+from .codex_rollout import PART, Rollout
+from .codex_tools import RESERVED, TOOLS
+from .codex_turn import BACKGROUND, Turn
+from .codex_wire import HOOKS, Json, Wire
+
+log = logging.getLogger("durable_agent")
+
+TESTED = "0.173"
+_INSTRUCTIONS = "instructions"
+_SETTINGS = (
+    # Subagents have histories of their own, and a goal starts turns that nobody has asked for.
+    "agents.enabled=false",
+    "features.multi_agent_v2=false",
+    "features.goals=false",
+    # What is typed into a terminal passes neither hooks nor approvals.
+    "features.unified_exec_tty=false",
+)
+
+
+class Codex(Harness):
+    """OpenAI's Codex, with your own settings and login.
+
+    Args:
+        cwd: The folder that it works in.
+        model: By default, the one in Codex's settings.
+        env: Added to its environment, and never stored.
+        command: The program's path. By default, that of the `codex` extra, or else `codex` on PATH.
+    """
+
+    name = "codex"
+    tools = TOOLS
+    takes_tools = True
+    limits = (
+        "Codex's web searches are made by the model's provider, and recorded afterwards.",
+        "A command that Codex leaves running is recorded without its end, and stops with the run.",
+        "The gate does not show the folder of a script's command that your Codex rules allow.",
+    )
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] = ".",
+        *,
+        model: str | None = None,
+        env: Mapping[str, str] | None = None,
+        command: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(cwd)
+        if model is not None and not (isinstance(model, str) and model):
+            raise InvalidInput(f"model= is the name of a model, not {model!r}.")
+        if command is not None and not isinstance(command, str | os.PathLike):
+            raise InvalidInput(f"command= is the path of Codex, not {command!r}.")
+        env = {} if env is None else env
+        if not isinstance(env, Mapping) or not all(
+            isinstance(part, str) for pair in env.items() for part in pair
+        ):
+            raise InvalidInput("env= maps names to strings.")
+        keep_keys_of(env)
+        self.model, self._env, self._command = model, dict(env), command
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return {"model": self.model}
+
+    def check(self) -> None:
+        self._program()
+
+    @contextlib.asynccontextmanager
+    async def start(self, link: Link) -> AsyncIterator[Send]:
+        if taken := sorted(RESERVED & {tool["name"] for tool in link.tools}):
+            raise InvalidInput(f"Codex has a tool called {taken[0]!r}. Give yours another name.")
+        wire, rollout = Wire(link.scratch / "hooks"), Rollout(link)
+        turn = Turn(link, wire, rollout, self.cwd)
+        flags = [part for setting in (*_SETTINGS, *wire.hook_settings) for part in ("-c", setting)]
+        process = await link.launch([self._program(), "app-server", *flags], self._env)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(wire.close)
+            await wire.open(process, turn.notified, turn.requested, turn.hooked)
+            await self._greet(wire)
+            options = await self._options(link, wire)
+            if link.history.get(PART):
+                thread = await _resume(link, wire, rollout, options)
+            else:
+                thread = await _begin(link, wire, rollout, options)
+                stack.push_async_callback(_forget, wire, thread)
+            if link.history.get(_INSTRUCTIONS, "") != link.instructions:
+                await link.mirror(_INSTRUCTIONS, link.instructions, replace=True)
+
+            async def send(prompt: str) -> str:
+                text = [{"type": "text", "text": prompt}]
+                await wire.request("turn/start", threadId=thread, input=text)
+                ended = await wire.wait(turn.ended)
+                if ended["status"] != "completed":
+                    reason = (ended.get("error") or {}).get("message", ended["status"])
+                    raise DurableAgentError(f"Codex did not answer: {reason}")
+                return turn.answer
+
+            yield send
+
+    def _program(self) -> str:
+        if self._command is None:
+            with contextlib.suppress(ImportError, FileNotFoundError):
+                return str(importlib.import_module("codex_cli_bin").bundled_codex_path())
+        name = os.path.expanduser(self._command or "codex")  # noqa: PTH111 (Path drops "./")
+        if found := shutil.which(name, path=self._env.get("PATH")):
+            return os.path.abspath(found)  # noqa: PTH100 (a link's own name may matter)
+        raise NotFound(
+            f"Codex was not found as {name!r}. Install it with "
+            "`pip install 'durable-agent[codex]'`, or give its path as command=."
+        )
+
+    async def _greet(self, wire: Wire) -> None:
+        hello = await wire.request(
+            "initialize",
+            clientInfo={"name": "durable_agent", "version": "1"},
+            capabilities={"experimentalApi": True},
+        )
+        wire.write(method="initialized")
+        version = hello["userAgent"].partition("/")[2].partition(" ")[0]
+        if not version.startswith(f"{TESTED}."):
+            log.warning("Codex %s has not been tested with durable-agent; %s has.", version, TESTED)
+        login = await wire.request("account/read")
+        if login["requiresOpenaiAuth"] and not login["account"]:
+            raise NotFound(f"Codex is not logged in. Run `{self._program()} login` in a terminal.")
+
+    async def _options(self, link: Link, wire: Wire) -> Json:
+        listed = await wire.request("hooks/list", cwds=[str(self.cwd)])
+        ours = [hook for hook in listed["data"][0]["hooks"] if hook.get("command") == wire.hook]
+        if len(ours) != len(HOOKS):
+            raise DurableAgentError(
+                "Codex did not take the hooks that gate its tools, so nothing was run. "
+                f"Use Codex {TESTED}, with no policy that allows only managed hooks."
+            )
+        trust = {h["key"]: {"enabled": True, "trusted_hash": h["currentHash"]} for h in ours}
+        return {
+            "cwd": str(self.cwd),
+            "model": self.model,
+            "developerInstructions": link.instructions or None,
+            "approvalPolicy": "untrusted",
+            "approvalsReviewer": "user",
+            "config": {"hooks.state": trust},
+        }
+
+
+def _offered(link: Link) -> list[Json]:
+    return [
+        {
+            "type": "function",
+            "name": tool["name"],
+            "description": tool["description"],
+            "inputSchema": tool["parameters"],
+        }
+        for tool in link.tools
+    ]
+
+
+async def _begin(link: Link, wire: Wire, rollout: Rollout, options: Json) -> str:
+    # The other kind of history leans on a database in Codex's home folder.
+    started = await wire.request(
+        "thread/start", **options, historyMode="legacy", dynamicTools=_offered(link)
+    )
+    rollout.path = Path(started["thread"]["path"])
+    return str(started["thread"]["id"])
+
+
+async def _resume(link: Link, wire: Wire, rollout: Rollout, options: Json) -> str:
+    thread = rollout.restore(_offered(link))
+    await wire.request(
+        "thread/resume", **options, threadId=thread, path=str(rollout.path), excludeTurns=True
+    )
+    notes = [
+        f"This command was stopped in the background. It may have run, in part or whole: {command}"
+        for command in json.loads(link.history.get(BACKGROUND) or "[]")
+    ]
+    if link.history.get(_INSTRUCTIONS, "") != link.instructions:
+        notes.append(f"These replace the agent's earlier instructions:\n{link.instructions}")
+    items = rollout.closings() + [
+        {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": note}]}
+        for note in notes
+    ]
+    if items:
+        await wire.request("thread/inject_items", threadId=thread, items=items)
+        await rollout.mirror()
+    if link.history.get(BACKGROUND, "[]") != "[]":
+        await link.mirror(BACKGROUND, "[]", replace=True)
+    return thread
+
+
+async def _forget(wire: Wire, thread: str) -> None:
+    """Codex keeps a new thread in its home folder, where it would soon be out of date."""
+    with contextlib.suppress(Exception):
+        await asyncio.wait_for(wire.request("thread/delete", threadId=thread), 2)
