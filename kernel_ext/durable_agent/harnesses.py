@@ -3,6 +3,7 @@
 from ._harnesses.acp import ACP
 from ._harnesses.claude_code import ClaudeCode
 from ._harnesses.codex import Codex
+from ._harnesses.opencode import OpenCode
 from ._models.harness import Harness, Link, ToolResult, ToolUse
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Codex",
     "Harness",
     "Link",
+    "OpenCode",
     "ToolResult",
     "ToolUse",
 ]
