@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from durable_agent import InvalidInput, Journal
+from durable_agent import Agent, InvalidInput, Journal
 from durable_agent._core.events import EVENT_TYPES
 from durable_agent._runtime.checkup import check, check_server
 from durable_agent._store.verdict import FORMAT
 from support import dumps
+from support.play_harness import Play
 from support.samples import COLUMNS, seen_through_the_api
 
 ON_POSTGRES = [path.name.split(".")[0] for path in sorted(Path(__file__).parent.glob("*.sql.gz"))]
@@ -46,6 +47,16 @@ def test_postgres_sample_reads_the_same_and_its_waiting_run_goes_on(name, desk, 
     go_on(desk, journal)
 
 
+def test_harness_sample_goes_on_from_its_mirror(tmp_path):
+    (tmp_path / "sample.duckdb").write_bytes(sample("harness-1", "duckdb"))
+    journal, play = Journal("sample.duckdb"), Play()
+    Agent("coder", harness=play, journal=journal)
+    run = journal.session("coded").resume()
+    run.session.approve(run.pending[0])
+    assert run.wait(30).output == "did pay 2"
+    assert play.histories == [{"log": "use look 1\nuse pay 2\n"}]
+
+
 def go_on(desk, journal):
     desk.agent(journal=journal)
     waiting = journal.session("crashed").resume()
@@ -56,7 +67,7 @@ def go_on(desk, journal):
 
 def test_samples_hold_every_kind_of_event(tmp_path):
     kinds = {"skipped"}  # it is never stored
-    for number in range(1, FORMAT + 1):
+    for number in (*range(1, FORMAT + 1), "harness-1"):
         (path := tmp_path / f"{number}.duckdb").write_bytes(sample(number, "duckdb"))
         kinds |= {kind for (kind,) in Journal(path).sql("SELECT DISTINCT type FROM events")}
     for name in ON_POSTGRES:

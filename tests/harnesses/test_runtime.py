@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -131,9 +132,36 @@ def test_forks_resets_and_other_agents_give_it_the_right_history(coder, play, de
     assert Panel.of(first).draw()[0]["notices"] == []
     with pytest.raises(InvalidInput, match="history of its own"):
         fork.fork(first.steps[-1], output="Another reply.")
+    with pytest.raises(InvalidInput, match="history of its own"):
+        coder.run("use look 1").steps[2].rerun()
     fork.reset("Afresh.")
     coder.run("Three.", session=fork)
     assert (play.histories[-1], play.prompts[-1]) == ({}, "Afresh.\n\nThree.")
+
+
+def test_export_takes_the_history_along_but_no_approval(coder, play):
+    run = restart(coder.run("use pay 1"))
+    run.session.approve(run.pending[0])
+    run.wait(30)
+    exported = run.session.fork(3).export("run.jsonl")
+    with Journal("other.duckdb") as other:
+        Agent("coder", harness=play, journal=other)
+        assert other.load(exported).resume().status == "waiting"
+    assert play.histories[-1] == {"log": "use pay 1\n"}
+    assert play.effects == ["pay 1"]
+
+
+@pytest.mark.slow
+def test_worker_stops_it_at_a_gate_and_another_goes_on(fleet, play):
+    source = "from durable_agent import Agent\nfrom support.play_harness import Play\n"
+    fleet.define(source + "coder = Agent('coder', harness=Play())")
+    env = {"PYTHONPATH": str(Path(__file__).parents[1])}
+    first = fleet.start(env=env)
+    run = Agent("coder", harness=play, journal=Journal(fleet.url, execute=False)).run("use pay 1")
+    first.kill()
+    fleet.start(env=env)
+    run.session.approve(run.pending[0])
+    assert (run.wait(60).output, play.effects) == ("did pay 1", [])
 
 
 def test_its_limits_are_on_its_timeline(play, coder):

@@ -34,10 +34,9 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
     open_claims(engine, wanted.asker)
     if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
-    reply = step.output if step.kind == "model" and step.status == "done" else {}
-    if (wanted.replace or wanted.again) and reply.get("provider", "").startswith(PROVIDER):
+    if (wanted.again or (wanted.replace and step.kind == "model")) and _is_a_harness_s(step):
         raise InvalidInput(
-            "A harness has this reply in a history of its own, so it cannot be replaced or made "
+            "A harness has this step in a history of its own, so it cannot be replaced or made "
             "again. Nothing was written. Fork here without output=, or at the step before."
         )
     spec = wanted.agent._definition().spec if wanted.agent else None
@@ -55,6 +54,13 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
     if wanted.agent and (head := engine.ledger.line(session).head):
         engine.scheduler.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
     return session
+
+
+def _is_a_harness_s(step: Step) -> bool:
+    """One of its replies, or a call of a tool of its own."""
+    configured = step.attempts[-1].configured if step.attempts else None
+    agent = configured.agent if configured else None
+    return bool(agent and agent.model.provider == PROVIDER and step.name not in agent.tools)
 
 
 def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | None:

@@ -39,8 +39,8 @@ class HarnessModel:
         return ModelSpec(provider=PROVIDER, name=name, address=folder, options=options)
 
     def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
-        why = "keeps its own context, so it makes no summaries, and no calls for a crash test"
-        raise ModelError(f"{self.harness.name} {why} or a replay.", "fatal")
+        why = "keeps its own context, so it cannot be summarised, or put through crash_test"
+        raise ModelError(f"{self.harness.name} {why}.", "fatal")
 
 
 @dataclass(frozen=True)
