@@ -101,7 +101,7 @@ def kill(notebook, stage):
 def at_gate(notebook, shown, command):
     """Returns the gate's code, once the timeline shows the command in it."""
     notebook.until("bool(run.pending) or run.status in ('done', 'failed', 'paused')")
-    assert notebook.value("run.status") == "waiting", notebook.value("repr(run), run.reason")
+    assert notebook.value("run.status") == "waiting", notebook.value("run.reason")
     gate = re.compile(f"│ .*{re.escape(command)}")
     until(lambda: notebook.pump() or gate.search(shown.text), 15, f"{command!r} in the gate")
     [code] = notebook.value("[step.code for step in run.pending]")
@@ -110,7 +110,7 @@ def at_gate(notebook, shown, command):
 
 def answer(notebook):
     notebook.until("bool(run.pending) or run.status in ('done', 'failed', 'paused')")
-    assert notebook.value("run.status") == "done", notebook.value("repr(run), run.reason")
+    assert notebook.value("run.status") == "done", notebook.value("run.reason")
     return notebook.value("run.output")
 
 
