@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import durable_agent
-from durable_agent import course, testing, tools, workflows
+from durable_agent import course, harnesses, testing, tools, workflows
 
 MEMBERS = {
     "MCPTools": "close from_config name names",
@@ -40,7 +40,10 @@ def test_exports():
     )
     assert workflows.__all__ == ["carry_on", "now", "random", "uuid"]
     assert " ".join(testing.__all__) == (
-        "ScriptedModel ToolCall check_model check_store crash_test replay"
+        "ScriptedModel ToolCall check_harness check_model check_store crash_test replay"
+    )
+    assert " ".join(harnesses.__all__) == (
+        "ACP ClaudeCode Codex Harness Link OpenCode Pi ToolResult ToolUse"
     )
     assert " ".join(tools.__all__) == (
         "describe_variable list_variables query_frames read_files run_python search_history "
@@ -52,6 +55,17 @@ def test_exports():
 def test_members(name):
     public = [member for member in dir(getattr(durable_agent, name)) if member[0] != "_"]
     assert public == MEMBERS[name].split()
+
+
+def test_members_of_the_harness_interface():
+    def public(kind):
+        return " ".join(member for member in dir(kind) if member[0] != "_")
+
+    assert public(harnesses.Harness) == "check limits name settings start takes_tools tools"
+    assert public(harnesses.Link) == (
+        "ask call finished guarded happened history instructions launch mirror result_of say "
+        "scratch spend tools"
+    )
 
 
 def test_every_error_has_one_base():

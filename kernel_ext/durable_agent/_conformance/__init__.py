@@ -1,1 +1,1 @@
-"""`check_store`: the one suite that every store must pass."""
+"""`check_store` and `check_harness`: the suites that every store and harness must pass."""

@@ -4,19 +4,18 @@ import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
 
 from .._api import host
 from .._api.launcher import is_amount
 from .._core.errors import InvalidInput
-from .._core.matching import Asker, Click
 from .._core.redaction import without_passwords
 from .._runtime.agents import registry
 from .._runtime.commit_loop import result_of
 from .._store.own.interface import Store
 from . import contents, guarantees, methods
 from .bench import Bench, Fault
+from .report import Report, Unseen
 
 Check = Callable[[Bench], None]
 
@@ -28,45 +27,12 @@ _LAST_WORDS = 1.0
 """For a check whose time is up to say what it was waiting for."""
 
 
-@dataclass(frozen=True)
-class StoreReport:
-    checks: dict[str, str | None]
-    """By name, what is wrong, or None."""
-    skipped: dict[str, str]
-    """By name, why a check was not run."""
-
-    @property
-    def failures(self) -> dict[str, str]:
-        return {name: problem for name, problem in self.checks.items() if problem}
-
-    @property
-    def ok(self) -> bool:
-        return not self.failures
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        lines = [f"{len(self.checks) - len(self.failures)} of {len(self.checks)} checks passed."]
-        lines += [f"{name}: {problem}" for name, problem in self.failures.items()]
-        for why in dict.fromkeys(self.skipped.values()):
-            lines += [f"{[*self.skipped.values()].count(why)} more were not run: {why}"]
-        return "\n".join(lines)
-
-
-class _Unseen(host.ScriptHost):
-    """A notebook must neither draw these runs nor remember their journals."""
-
-    def asker(self, *, magic: bool = False) -> Asker:
-        return Click()
-
-
 def check_store(
     make: Callable[[], object],
     *,
     reopen: Callable[[Any], object] | None = None,
     timeout: float = 60,
-) -> StoreReport:
+) -> Report:
     """Test a store against what a journal needs. It calls no model, and removes nothing it made.
 
     Args:
@@ -79,7 +45,7 @@ def check_store(
         raise InvalidInput("make and reopen are functions, such as `lambda: MyStore(new_path())`.")
     if not is_amount(timeout):
         raise InvalidInput(f"timeout is a number of seconds above zero, not {timeout!r}.")
-    report, place = StoreReport({}, {}), make()
+    report, place = Report({}, {}), make()
     is_own = isinstance(place, Store)
     can_purge = not is_own or hasattr(place, "replace")
     with registry.aside():
@@ -102,7 +68,7 @@ def _sit(check: Check, bench: Bench, timeout: float) -> str | None:
     verdict: Future[str | None] = Future()
 
     def sit() -> None:
-        with host.borrowed(_Unseen()):
+        with host.borrowed(Unseen()):
             try:
                 verdict.set_result(_problem(check, bench))
             except BaseException as error:

@@ -99,7 +99,7 @@ class Link(Protocol):
 
 
 class Harness(ABC):
-    """A coding agent, for `Agent(name, harness=...)`. docs/harnesses.md shows how to write one.
+    """A coding agent, for `Agent(name, harness=...)`. docs/own-harness.md shows how to write one.
 
     Args:
         cwd: The folder that it works in.
