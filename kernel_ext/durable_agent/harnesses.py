@@ -4,6 +4,7 @@ from ._harnesses.acp import ACP
 from ._harnesses.claude_code import ClaudeCode
 from ._harnesses.codex import Codex
 from ._harnesses.opencode import OpenCode
+from ._harnesses.pi import Pi
 from ._models.harness import Harness, Link, ToolResult, ToolUse
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Harness",
     "Link",
     "OpenCode",
+    "Pi",
     "ToolResult",
     "ToolUse",
 ]
