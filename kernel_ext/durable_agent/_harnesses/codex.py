@@ -139,12 +139,13 @@ class Codex(Harness):
             raise NotFound(f"Codex is not logged in. Run `{self._program()} login` in a terminal.")
 
     async def _options(self, link: Link, wire: Wire) -> Json:
-        listed = await wire.request("hooks/list", cwds=[str(self.cwd)])
-        ours = [hook for hook in listed["data"][0]["hooks"] if hook.get("command") == wire.hook]
+        [listed] = (await wire.request("hooks/list", cwds=[str(self.cwd)]))["data"]
+        ours = [hook for hook in listed["hooks"] if hook.get("command") == wire.hook]
         if len(ours) != len(HOOKS):
             raise DurableAgentError(
                 "Codex did not take the hooks that gate its tools, so nothing was run. "
                 f"Use Codex {TESTED}, with no policy that allows only managed hooks."
+                + "".join(f"\n{warning}" for warning in listed["warnings"])
             )
         trust = {h["key"]: {"enabled": True, "trusted_hash": h["currentHash"]} for h in ours}
         return {

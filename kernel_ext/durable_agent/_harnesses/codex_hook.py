@@ -4,7 +4,7 @@ import socket
 import sys
 
 BLOCK = 2
-"""To Codex, any other failure of a hook means yes."""
+"""With this exit code, Codex gives the model what was written to stderr."""
 
 
 def verdict(address: str) -> bytes:

@@ -15,7 +15,8 @@ from .._core.errors import DurableAgentError
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
-HOOKS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PermissionRequest", "PostToolUse")
+_GATES = ("PreToolUse", "PermissionRequest")
+HOOKS = (*_GATES, "PostToolUse", "PreModelRequest", "PostModelRequest")
 _THIRTY_YEARS = 10**9
 
 
@@ -35,8 +36,12 @@ class Wire:
     @property
     def hook_settings(self) -> list[str]:
         command = json.dumps(self.hook, ensure_ascii=False)
-        hook = f'type="command",command={command},timeout={_THIRTY_YEARS},onFailure="block"'
-        return ["features.hooks=true", *(f"hooks.{on}=[{{hooks=[{{{hook}}}]}}]" for on in HOOKS)]
+        hook = f'type="command",command={command},timeout={_THIRTY_YEARS}'
+        settings = ["features.hooks=true"]
+        for event in HOOKS:
+            closed = ',onFailure="block"' if event in _GATES else ""
+            settings.append(f"hooks.{event}=[{{hooks=[{{{hook}{closed}}}]}}]")
+        return settings
 
     async def open(
         self,
@@ -113,7 +118,8 @@ class Wire:
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         try:
-            refusal = await self._hooked(json.loads(await reader.read()))
+            event = await reader.read()
+            refusal = await self._hooked(json.loads(event)) if event else ""
             writer.write(b"ok" if refusal is None else f"no:{refusal}".encode(errors="replace"))
         finally:
             writer.close()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from durable_agent.testing import ToolCall
 from support.both_apis import called, events, said
-from support.server import Raw, Server, error, fault_in
+from support.server import Raw, Server, Stream, error, fault_in
 
 CLASS = "Codex"
 MODEL = "gpt-5.5"
@@ -95,7 +95,7 @@ class _Responses(Server):
         if fault := fault_in(messages):
             return error(400, fault)
         reply = self.script(messages)
-        if isinstance(reply, Raw):
+        if isinstance(reply, Raw | Stream):
             return reply
         items = [_as_item(part) for part in (reply if isinstance(reply, list) else [reply])]
         return events(*items, id=f"resp_{uuid.uuid4().hex}", usage=_USAGE)
