@@ -249,11 +249,13 @@ def test_tools_of_each_kind_then_a_second_prompt_and_a_fork(stage, journal):
         said = ["Tidy the shed.", "oil the hinge", "All is in order.", prompt]
         assert re.search(".*".join(said), stage.sent(number))
         assert stage.sent(number).count("All is in order.") == 1
+        assert "Mind the wasps." in stage.sent(number)
     assert "the fence" not in stage.sent(-1).lower()
     assert stage.effects == ["right"]
     until(lambda: not stage.processes(), 15, "the program to end")
 
-    stored = repr([*journal.sql("FROM events")]) + run.session.export("all.jsonl").read_text()
-    assert "Paint the fence." in stored
+    events = [*second.session.events(), *fork.events()]
+    assert "Paint the fence." in repr([e.data for e in events if e.type == "harness.mirrored"])
+    stored = repr([events, *journal.sql("FROM events")])
     assert keys, "The rig's dummy key was not found. Give it 8 characters or more."
     assert [key for key in keys if key in stored] == []
