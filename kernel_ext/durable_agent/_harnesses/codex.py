@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
-from .._core.redaction import keep_keys_of
+from .._core.redaction import keep_secret
 from .._models.harness import Harness, Link, Send
 from .codex_rollout import PART, Rollout
 from .codex_tools import RESERVED, TOOLS
@@ -49,7 +49,8 @@ class Codex(Harness):
     limits = (
         "Codex's web searches are made by the model's provider, and recorded afterwards.",
         "A command that Codex leaves running is recorded without its end, and stops with the run.",
-        "The gate does not show the folder of a script's command that your Codex rules allow.",
+        "The gate may not show in which folder a command of one of Codex's scripts runs.",
+        "Your own Codex hooks are not gated, and may change a call after it has been approved.",
     )
 
     def __init__(
@@ -70,7 +71,9 @@ class Codex(Harness):
             isinstance(part, str) for pair in env.items() for part in pair
         ):
             raise InvalidInput("env= maps names to strings.")
-        keep_keys_of(env)
+        for name, value in env.items():
+            if any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASSWORD")):
+                keep_secret(value)
         self.model, self._env, self._command = model, dict(env), command
 
     @property
@@ -94,16 +97,21 @@ class Codex(Harness):
             await self._greet(wire)
             options = await self._options(link, wire)
             if link.history.get(PART):
-                thread = await _resume(link, wire, rollout, options)
+                opened = await _resume(link, wire, rollout, options)
             else:
-                thread = await _begin(link, wire, rollout, options)
-                stack.push_async_callback(_forget, wire, thread)
+                opened = await _begin(link, wire, rollout, options)
+                stack.push_async_callback(_forget, wire, opened["thread"]["id"], rollout)
+            turn.is_sandboxed = opened["sandbox"]["type"] != "dangerFullAccess"
+            # "untrusted" asks about more. But if a sandbox stops a command that was approved so,
+            # Codex runs it a second time outside the sandbox, and tells nobody.
+            policy = "on-request" if turn.is_sandboxed else "untrusted"
             if link.history.get(_INSTRUCTIONS, "") != link.instructions:
                 await link.mirror(_INSTRUCTIONS, link.instructions, replace=True)
 
             async def send(prompt: str) -> str:
                 text = [{"type": "text", "text": prompt}]
-                await wire.request("turn/start", threadId=thread, input=text)
+                thread = opened["thread"]["id"]
+                await wire.request("turn/start", threadId=thread, input=text, approvalPolicy=policy)
                 ended = await wire.wait(turn.ended)
                 if ended["status"] != "completed":
                     reason = (ended.get("error") or {}).get("message", ended["status"])
@@ -152,7 +160,7 @@ class Codex(Harness):
             "cwd": str(self.cwd),
             "model": self.model,
             "developerInstructions": link.instructions or None,
-            "approvalPolicy": "untrusted",
+            "approvalPolicy": "on-request",
             "approvalsReviewer": "user",
             "config": {"hooks.state": trust},
         }
@@ -170,18 +178,18 @@ def _offered(link: Link) -> list[Json]:
     ]
 
 
-async def _begin(link: Link, wire: Wire, rollout: Rollout, options: Json) -> str:
+async def _begin(link: Link, wire: Wire, rollout: Rollout, options: Json) -> Json:
     # The other kind of history leans on a database in Codex's home folder.
     started = await wire.request(
         "thread/start", **options, historyMode="legacy", dynamicTools=_offered(link)
     )
     rollout.path = Path(started["thread"]["path"])
-    return str(started["thread"]["id"])
+    return started
 
 
-async def _resume(link: Link, wire: Wire, rollout: Rollout, options: Json) -> str:
+async def _resume(link: Link, wire: Wire, rollout: Rollout, options: Json) -> Json:
     thread = rollout.restore(_offered(link))
-    await wire.request(
+    resumed = await wire.request(
         "thread/resume", **options, threadId=thread, path=str(rollout.path), excludeTurns=True
     )
     notes = [
@@ -199,10 +207,12 @@ async def _resume(link: Link, wire: Wire, rollout: Rollout, options: Json) -> st
         await rollout.mirror()
     if link.history.get(BACKGROUND, "[]") != "[]":
         await link.mirror(BACKGROUND, "[]", replace=True)
-    return thread
+    return resumed
 
 
-async def _forget(wire: Wire, thread: str) -> None:
+async def _forget(wire: Wire, thread: str, rollout: Rollout) -> None:
     """Codex keeps a new thread in its home folder, where it would soon be out of date."""
     with contextlib.suppress(Exception):
         await asyncio.wait_for(wire.request("thread/delete", threadId=thread), 2)
+    if rollout.path:
+        rollout.path.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import uuid
 from pathlib import Path
+from typing import Any
 
 from .._models.harness import Link
 from .codex_wire import Json
@@ -70,14 +71,14 @@ class Rollout:
         match line.get("type"), line.get("payload"):
             case "token_usage_record", {"response_id": response}:
                 self.responses.add(response)
-            case "response_item", {"type": "function_call" | "custom_tool_call"} as call:
-                self.calls[call["call_id"]] = call
-                self.outputs.pop(call["call_id"], None)
+            case "response_item", {"type": "function_call" | "custom_tool_call", "call_id": id}:
+                self.calls[id] = line["payload"]
+                self.outputs.pop(id, None)
             case "response_item", {"call_id": id, "output": output}:
                 self.outputs[id] = text_of(output)
 
 
-def text_of(content: object) -> str:
+def text_of(content: Any) -> str:
     match content:
         case str():
             return content

@@ -53,6 +53,8 @@ def command_use(id: str, written: Json, cwd: Path) -> ToolUse:
         shown = f"# in {folder}\n{shown}"
     if "shell" in arguments:
         shown = f"# with {arguments['shell']}\n{shown}"
+    if arguments.get("sandbox_permissions", "use_default") != "use_default":
+        shown = f"# with leave to go outside Codex's sandbox\n{shown}"
     return ToolUse(id, COMMAND, arguments, command=shown)
 
 

@@ -1,7 +1,7 @@
 """One turn of Codex: its calls pass our gate, and its model waits until they are on record.
 
-The gate is a hook, since Codex asks no approval for what the user's rules allow. Approvals are a
-second lock, which opens only for what the hook has let through.
+The gate is a hook, since Codex asks no approval for what the user's rules allow. Where it does ask,
+it gets a yes only for what the hook has let through.
 """
 
 import asyncio
@@ -29,6 +29,7 @@ class Turn:
         self._link, self._wire, self._rollout, self._cwd = link, wire, rollout, cwd
         self.ended: asyncio.Future[Json] = asyncio.Future()
         self.answer = ""
+        self.is_sandboxed = True
         self._seen: set[str] = set()
         self._allowed: dict[str, ToolUse] = {}
         self._open: set[str] = set()
@@ -39,7 +40,7 @@ class Turn:
         """How many gates, notebook tools and reports the model has to wait for."""
         self._wanting = 0
         """How many gates and model calls may be waiting for open calls."""
-        self._streaming = False
+        self._streaming = self._has_replied = False
         self._response: str | None = None
 
     def notified(self, method: str, params: Json) -> None:
@@ -67,6 +68,7 @@ class Turn:
                     tokens = {name: used[name] for name in ("input_tokens", "output_tokens")}
                     self._link.spend(Usage(**tokens))
                 self._streaming, self._response = False, event.get("response_id")
+                self._has_replied |= event["status"] == "completed"
             case "PreToolUse" if all(t["name"] != event["tool_name"] for t in self._link.tools):
                 id = event["tool_use_id"]
                 with self._at_a_gate():
@@ -126,17 +128,23 @@ class Turn:
     async def _approves(self, params: Json) -> bool:
         id = params["itemId"]
         use = self._allowed.get(id)
-        if use is None or params.get("kind", "command") != "command":
+        if (
+            use is None
+            or params.get("kind", "command") != "command"
+            or params.get("networkApprovalContext")
+        ):
             return False
         if use.name != COMMAND or not params.get("cwd") or id in self._rollout.calls:
             return True
-        # The hook is not told the folder of a command in a script, so the gate has not shown it.
+        # Of a command in a script, the hook is told only the text. The gate has shown no more.
         written = {**use.arguments, "workdir": params["cwd"]}
-        whole = command_use(f"{id}-elsewhere", written, self._cwd)
+        if self.is_sandboxed:
+            written["sandbox_permissions"] = "require_escalated"
+        whole = command_use(f"{id}-in-full", written, self._cwd)
         if whole.arguments == use.arguments:
             return True
         with self._at_a_gate():
-            await self._finish(id, ToolResult("Not run yet: it is for another folder."))
+            await self._finish(id, ToolResult("Not run yet: Codex has more to ask about it."))
             return await self._ask(id, whole) is None
 
     async def _watch(self, id: str, use: ToolUse) -> None:
@@ -169,6 +177,7 @@ class Turn:
     async def _mirror_reply(self) -> None:
         """Codex starts a call while the reply that holds it is still coming."""
         await self._until(lambda: not self._streaming)
+        self._has_replied = True
         if response := self._response:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(2):
@@ -190,7 +199,8 @@ class Turn:
         await self._until(lambda: not self._busy and not self._open)
         self._wanting -= 1
         await self._mirror_background()
-        await self._rollout.mirror()
+        if self._has_replied:  # Until then, the next start is given the prompt again.
+            await self._rollout.mirror()
 
     async def _end(self, turn: Json) -> None:
         await self._settle()
