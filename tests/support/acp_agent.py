@@ -22,6 +22,10 @@ OPTIONS = [
 ]
 
 
+def block(text):
+    return {"type": "text", "text": text}
+
+
 def complete(model, messages):
     body = json.dumps({"model": model, "messages": messages}).encode()
     headers = {"Authorization": f"Bearer {os.environ['MODEL_KEY']}"}
@@ -99,7 +103,7 @@ class Agent:
             reply = completion["choices"][0]["message"]
             self.messages.append(reply)
             if reply["content"]:
-                await self.tell(acp.update_agent_message_text(reply["content"]))
+                await self.tell(schema.AgentMessageChunk(content=block(reply["content"])))
             if not reply["tool_calls"]:
                 break
             self.messages += await asyncio.gather(*map(self.make, reply["tool_calls"]))
@@ -113,13 +117,14 @@ class Agent:
     async def make(self, call):
         id, name = call["id"], call["function"]["name"]
         given, kind = json.loads(call["function"]["arguments"]), KINDS.get(name, "other")
-        diff = [acp.tool_diff_content(given["path"], given["text"])] if name == "write" else None
-        await self.tell(acp.start_tool_call(id, name, kind=kind, raw_input=given, content=diff))
+        diff = [{"type": "diff", "path": given.get("path"), "newText": given.get("text")}]
+        known = {"kind": kind, "raw_input": given, "content": diff if kind == "edit" else None}
+        await self.tell(schema.ToolCallStart(tool_call_id=id, title=name, **known))
         is_allowed = kind == "read" or "never-asks" in QUIRKS or await self.may(id)
         text = await self.run(name, given) if is_allowed else "The user said no."
-        content = [acp.tool_content(acp.text_block(text))]
+        content = [{"type": "content", "content": block(text)}]
         status = "completed" if is_allowed else "failed"
-        await self.tell(acp.update_tool_call(id, status=status, content=content))
+        await self.tell(schema.ToolCallProgress(tool_call_id=id, status=status, content=content))
         return {"role": "tool", "tool_call_id": id, "content": text}
 
     async def may(self, id):

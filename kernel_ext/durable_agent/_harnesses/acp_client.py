@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from acp import RequestError, schema
 
@@ -17,6 +17,10 @@ from .._models.harness import Link, ToolResult, ToolUse
 from .acp_calls import Call
 from .acp_history import History
 
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 30
+_STILL_RUNNING = ToolResult("It began, and had not ended when the agent made its next call.")
 _UNREPORTED = ToolResult("The agent did not say how this call ended. It may have run.", True)
 _ASKED_AGAIN = ToolResult("Allowed. The agent then asked for more, for the same call.")
 _NOT_ONCE = ToolResult("Not run: the agent offered no way to allow this call only once.", True)
@@ -84,7 +88,7 @@ class Client:
         with self._watched():
             async with self._order:
                 await self._record(use)
-            result = await self._link.call(name, arguments, use.id)
+            result = await self._in_turn(self._link.call(name, arguments, use.id))
             async with self._order:
                 await self._record_result(use, result)
         return result
@@ -115,7 +119,7 @@ class Client:
             # An agent that gives up waiting must not have this taken for a call made unasked.
             call.is_settled = True
             await self._record(use)
-        refusal = await self._link.ask(use)
+        refusal = await self._in_turn(self._link.ask(use))
         async with self._order:
             if refusal is None and can_allow and not call.has_ended:
                 call.allowed, call.is_settled = use, False
@@ -130,6 +134,26 @@ class Client:
             if all(other.has_ended or other is call for other in self._calls.values()):
                 await self._interrupt()
             return False
+
+    async def _in_turn(self, step: Awaitable[T]) -> T:
+        """A new step waits for those that are running, which may in turn be waiting for it."""
+        running = [(call, call.allowed) for call in self._calls.values() if call.allowed]
+
+        async def make_way() -> None:
+            # A subagent or a notebook tool that we do not know for one, or else a server.
+            if all(call.kind != "other" for call, _ in running):
+                await asyncio.sleep(_PATIENCE_SECONDS)
+            with suppress(RequestError), self._watched():
+                async with self._order:
+                    for call, use in running:
+                        if call.allowed is use:
+                            await self._link.finished(use.id, _STILL_RUNNING)
+
+        making_way = asyncio.create_task(make_way())
+        try:
+            return await step
+        finally:
+            making_way.cancel()
 
     async def _settle(self, call: Call, result: ToolResult) -> None:
         if call.is_settled:

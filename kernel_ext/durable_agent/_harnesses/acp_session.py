@@ -6,7 +6,7 @@ from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import acp
 from acp import schema
@@ -135,8 +135,9 @@ class Session:
     async def _reply(self, request: Awaitable[T]) -> T:
         """The agent's, unless our own side fails first."""
         reply, failure = asyncio.ensure_future(request), self.client.failure
+        either: list[asyncio.Future[Any]] = [reply, failure]
         try:
-            await asyncio.wait([reply, failure], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             reply.cancel()
             await asyncio.gather(reply, return_exceptions=True)

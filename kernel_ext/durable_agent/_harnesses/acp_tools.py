@@ -38,8 +38,8 @@ async def offer(tools: Sequence[Mapping[str, Any]], call: _Call) -> AsyncIterato
             given = await asyncio.wait_for(reader.readexactly(len(secret)), _SECRET_SECONDS)
             if secrets.compare_digest(given, secret.encode()):
                 lines = cast(Any, _Lines(reader, writer))
-                async with stdio_server(lines, lines) as streams:
-                    await server.run(*streams, server.create_initialization_options())
+                async with stdio_server(lines, lines) as (read, write):
+                    await server.run(read, write, server.create_initialization_options())
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         visits.append(asyncio.create_task(serve(reader, writer)))
