@@ -32,6 +32,7 @@ class OpenCode(Harness):
     tools = TOOLS
     limits = (
         "Subagents and questions to the user are turned off.",
+        "A read that its settings would ask about, as of .env or another folder, is refused.",
         "OpenCode reports a reply's tokens only once its calls have ended, so those of a reply "
         "whose calls were open at a crash or a restart are not counted.",
         "Its own plugins, formatters and language servers run without a gate.",

@@ -23,9 +23,9 @@ def describe(call: str, name: str, arguments: Mapping[str, Any], cwd: Path) -> T
     """OpenCode checks the arguments only after the gate, so they may be anything."""
     command = diff = None
     match name, arguments:
-        case "bash", {"command": str(command)}:
-            if folder := arguments.get("workdir"):
-                command = f"# in {folder!r}\n{command}"
+        case "bash", {"command": str(line)}:
+            folder = arguments.get("workdir")
+            command = f"# in {folder!r}\n{line}" if folder else line
         case "write", {"filePath": str(path), "content": str(content)}:
             diff = _diff(path, _text_of(cwd / path), content)
         case "edit", {"filePath": str(path), "oldString": str(old), "newString": str(new)}:
@@ -38,8 +38,8 @@ def describe(call: str, name: str, arguments: Mapping[str, Any], cwd: Path) -> T
             else:
                 note = "This text is not in the file as it is. OpenCode may replace a near match.\n"
                 diff = note + _diff(path, old, new)
-        case "apply_patch", {"patchText": str(diff)}:
-            pass
+        case "apply_patch", {"patchText": str(patch)}:
+            diff = patch
     return ToolUse(call, name, arguments, command=command, diff=diff)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from .._core.errors import DurableAgentError, InvalidInput
+from .._core.errors import DurableAgentError, InvalidInput, NotFound
 
 ARGUMENTS = ("serve", "--hostname", "127.0.0.1", "--port", "0")
 _PLUGIN = Path(__file__).with_name("opencode_plugin.js")
@@ -50,7 +50,8 @@ class Server:
             response = connection.getresponse()
             text = response.read().decode(errors="replace")
         if response.status >= 300:
-            raise DurableAgentError(f"OpenCode answered {path} with {response.status}: {text:.600}")
+            kind = NotFound if response.status == 404 else DurableAgentError
+            raise kind(f"OpenCode answered {path} with {response.status}: {text:.600}")
         return json.loads(text or "null")
 
 

@@ -7,6 +7,7 @@ import re
 from asyncio.subprocess import Process
 from collections import Counter
 from collections.abc import AsyncIterator, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -243,7 +244,8 @@ class Turn:
         gated = call and call.allowed_as and TOOLS.get(call.allowed_as) != "read"
         if gated or asked["permission"] == "doom_loop":
             reply = {"reply": "once"}
-        await self._server.request("POST", f"/permission/{asked['id']}/reply", reply)
+        with suppress(NotFound):  # One refusal also settles the others that wait.
+            await self._server.request("POST", f"/permission/{asked['id']}/reply", reply)
 
     async def _settle(self) -> None:
         """Before a model call, or the answer: all that has happened is put on disk."""

@@ -17,6 +17,9 @@ _FOLDER = Path(__file__).parents[1] / "programs" / "opencode"
 _INSTALLED = _FOLDER / "node_modules" / _PACKAGE
 _TURNED_OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
 
+# A process that lives for seconds gains nothing from its optimising compiler or parallel collector.
+_BRIEF_LIFE = {"BUN_JSC_useDFGJIT": "0", "BUN_JSC_numberOfGCMarkers": "1"}
+
 
 def install():
     manifest = _INSTALLED / "package.json"
@@ -70,6 +73,7 @@ def prepare(url, home, **more):
     (folder / "catalogue.json").write_text("{}")  # Its own takes seconds to read, at each start.
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in _TURNED_OFF}
     env["OPENCODE_MODELS_PATH"] = str(folder / "catalogue.json")
+    env |= _BRIEF_LIFE
     env |= {"HOME": str(home), "LOOPBACK_API_KEY": "sk-dummy-opencode-0123456789"}
     return {"command": str(_INSTALLED / "bin/opencode"), "model": "loopback/scripted", "env": env}
 

@@ -79,6 +79,7 @@ def test_users_settings_apply_but_open_no_gate(model, replies, work, tmp_path, j
         path.parent.mkdir()
         path.write_text(source)
     (work / ".env").write_text("HIDDEN=4471\n")
+    (tmp_path / "outside").write_text("HIDDEN=4472\n")
     (work / "note").write_text("old\n")
     subagent = {"description": "Tidy", "prompt": "Tidy.", "subagent_type": "general"}
     replies += [
@@ -86,7 +87,7 @@ def test_users_settings_apply_but_open_no_gate(model, replies, work, tmp_path, j
         opencode.command("rm note"),
         ToolCall("edit", {"filePath": "note", "oldString": "old", "newString": "new"}),
         ToolCall("glob", {}),
-        [opencode.read(".env"), ToolCall("task", subagent)],
+        [opencode.read(".env"), opencode.read("../outside"), ToolCall("task", subagent)],
         error(401, "The key has expired.", {"Set-Cookie": "crumb=5583"}),
     ]
     harness = OpenCode(work, **options)
