@@ -40,7 +40,10 @@ class Pi(Harness):
         "bash": "command",
         "powershell": "command",
     }
-    limits = ("What Pi's extensions do other than in a tool call is not gated.",)
+    limits = (
+        "What Pi's extensions do other than in a tool call is not gated.",
+        "If an extension's tool calls other tools, its own step ends at the first of them.",
+    )
     takes_tools = True
 
     def __init__(

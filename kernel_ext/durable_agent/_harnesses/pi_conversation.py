@@ -16,6 +16,10 @@ TESTED = "1.10.0"
 INSTALL = f"npm install -g @earendil-works/pi-coding-agent@{TESTED}"
 _TITLE = "durable-agent"
 _NO_LOGIN = ("No API key", "No model selected", "Authentication failed")
+_HANDED_ON = ToolResult(
+    "This call began, and went on to call other tools, each of which is reported by itself. "
+    "Its own result was not recorded, and the rest of it may have run."
+)
 
 log = logging.getLogger("durable_agent")
 
@@ -118,6 +122,8 @@ class Conversation:
 
     async def _serve(self, request: dict[str, Any]) -> object:
         await self._session.mirror()
+        if request["kind"] in ("ask", "call"):
+            await self._end_caller_of(request["id"])
         match request:
             case {"kind": "ask", "id": call}:
                 if (refusal := await self._link.ask(self._use(request))) is None:
@@ -130,6 +136,13 @@ class Conversation:
                 result = await self._link.call(request["name"], request["input"], call)
                 return {"text": result.text, "isError": result.is_error}
         return None
+
+    async def _end_caller_of(self, call: str) -> None:
+        """An extension's tool may call others, whose gates cannot open until its step has ended."""
+        caller = call.rpartition("/")[0]
+        if caller in self._allowed:
+            self._allowed.remove(caller)
+            await self._link.finished(caller, _HANDED_ON)
 
     def _use(self, request: dict[str, Any]) -> ToolUse:
         name, arguments = request["name"], request["input"]
