@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import claude_agent_sdk as sdk
 from claude_agent_sdk.types import SyncHookJSONOutput
@@ -15,6 +15,7 @@ from .claude_code_transcript import Json, blocks_of
 from .claude_code_uses import result_in, use_of
 
 T = TypeVar("T")
+Mirrored: TypeAlias = Callable[[str], Coroutine[Any, Any, None]]
 
 SERVER = "notebook"
 LONGEST_WAIT = 2_000_000
@@ -25,15 +26,16 @@ class Calls:
     """The gate is a PreToolUse hook, since the permission callback misses what settings allow.
 
     Args:
-        mirrored: Returns once the reply that holds a call is in the journal.
+        mirrored: Returns once the journal has the reply that holds a call, and all results so far.
     """
 
-    def __init__(self, link: Link, cwd: Path, mirrored: Callable[[str], Awaitable[None]]) -> None:
+    def __init__(self, link: Link, cwd: Path, mirrored: Mirrored) -> None:
         self._link, self._cwd, self._mirrored = link, cwd, mirrored
         self._notebook = {f"mcp__{SERVER}__{tool['name']}" for tool in link.tools}
         self._notebook_call = ""
         self._unasked: dict[str, ToolUse] = {}
         self._allowed: set[str] = set()
+        self._in_order = asyncio.Lock()
         loop = asyncio.get_running_loop()
         self._results: dict[str, asyncio.Future[ToolResult]] = defaultdict(loop.create_future)
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -85,7 +87,7 @@ class Calls:
             task.cancel()
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-        """The work goes on even if the program gives up on the hook that waits for it."""
+        """Shielded, the work goes on even if the program gives up on the hook that began it."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
@@ -101,6 +103,8 @@ class Calls:
         if "agent_id" in hook:  # a skill can start one
             refusal: str | None = "Subagents cannot use tools here."
         else:
+            # Not shielded: if the reply breaks off, the program withdraws the call.
+            await self._spawn(self._mirrored(hook["tool_use_id"]))
             refusal = await asyncio.shield(self._spawn(self._ask(hook)))
         if refusal is None:
             self._allowed.add(hook["tool_use_id"])
@@ -114,19 +118,20 @@ class Calls:
 
     async def _ask(self, hook: Json) -> str | None:
         id = hook["tool_use_id"]
-        await self._mirrored(id)
-        if self._results[id].done():
-            return "The call was withdrawn."
         if hook["tool_name"] in self._notebook:
             self._notebook_call = id  # they are not marked read-only, so they run one at a time
             return None
-        refusal = await self._link.ask(await asyncio.to_thread(use_of, hook, self._cwd))
+        async with self._in_order:
+            use = await asyncio.to_thread(use_of, hook, self._cwd)
+        refusal = await self._link.ask(use)
         if refusal is None:
             self._spawn(self._report(id))
         return refusal
 
     async def _report(self, id: str) -> None:
-        await self._link.finished(id, await self._results[id])
+        result = await self._results[id]
+        await self._mirrored(id)
+        await self._link.finished(id, result)
 
     async def _before_model(self, hook: Any, *_: object) -> SyncHookJSONOutput:
         if "agent_id" not in hook:

@@ -19,7 +19,7 @@ import claude_agent_sdk as sdk
 from .._core.errors import DurableAgentError, NotFound
 from .._models.harness import Link, Send
 from .claude_code_calls import LONGEST_WAIT, SERVER, Calls
-from .claude_code_transcript import Json, Transcript
+from .claude_code_transcript import Json, Transcript, blocks_of
 from .claude_code_usage import Meter
 
 TESTED = "2.1.358"
@@ -92,6 +92,7 @@ class _Program(sdk.Transport):
         self._replying = False
         self._streamed = ""
         """The id of the last reply that came in pieces."""
+        self._ended: set[str] = set()
         self._fault: str | None = None
         self._result: Json | None = None
         self.client = sdk.ClaudeSDKClient(self._calls.options(), self)
@@ -138,14 +139,18 @@ class _Program(sdk.Transport):
 
     async def _mirrored(self, call: str) -> None:
         """The program asks about a call while the rest of the reply is still on its way."""
+
+        def is_stored() -> bool:
+            return call in self._transcript.calls and self._ended <= self._transcript.results
+
         async with self._changed:
             await self._changed.wait_for(lambda: not self._replying)
             try:
                 async with asyncio.timeout(_MIRROR_WAIT):
-                    await self._changed.wait_for(lambda: call in self._transcript.calls)
+                    await self._changed.wait_for(is_stored)
             except TimeoutError:
                 raise DurableAgentError(
-                    "Claude Code did not report its transcript, so its call was not made. "
+                    "Claude Code did not report its transcript, so it was stopped. "
                     "See whether one of its settings turns transcripts off."
                 ) from None
 
@@ -166,6 +171,8 @@ class _Program(sdk.Transport):
                     self._replying = False
                     self._link.say("".join(block.get("text", "") for block in message["content"]))
             case {"type": "user"}:
+                ended = {result["tool_use_id"] for result in blocks_of(frame, "tool_result")}
+                self._ended |= ended & self._transcript.calls
                 self._calls.see(frame)
             case {"type": "result"}:
                 self._replying, self._result = False, frame
@@ -196,13 +203,16 @@ class _Program(sdk.Transport):
                 self._process.terminate()
 
     async def read_messages(self) -> AsyncIterator[Json]:
+        has_started = False
         while line := await self._line():
             if line.startswith(b"{"):
                 frame = json.loads(line)
+                has_started |= frame.get("type") == "control_response"
                 await self._see(frame)
                 yield frame
-        if self._result is None:
-            raise DurableAgentError("Claude Code stopped before it had answered.")
+        if not has_started:  # or the client would wait a minute for its greeting
+            errors = (self._result or {}).get("errors") or []
+            raise DurableAgentError(" ".join(["Claude Code did not start.", *errors]))
 
     async def _line(self) -> bytes:
         """Of any length: one may hold a picture."""

@@ -29,6 +29,7 @@ class Transcript:
         self._link = link
         self._lines: set[str] = set()
         self.calls: set[str] = set()
+        self.results: set[str] = set()
         """The ids of those that this process has mirrored."""
 
     async def restore(self) -> Path | None:
@@ -47,7 +48,7 @@ class Transcript:
 
     async def add(self, entries: Iterable[Json]) -> str:
         """Mirror those that are new, and return their text."""
-        text, calls = "", []
+        text, calls, results = "", [], []
         for entry in entries:
             line = json.dumps(entry, separators=(",", ":"))
             if line in self._lines or entry.get("type") in _PASSING or entry.get("isSidechain"):
@@ -55,9 +56,11 @@ class Transcript:
             self._lines.add(line)
             text += line + "\n"
             calls += [call["id"] for call in blocks_of(entry, "tool_use")]
+            results += [result["tool_use_id"] for result in blocks_of(entry, "tool_result")]
         if text:
             await self._link.mirror(_PART, text)
         self.calls.update(calls)
+        self.results.update(results)
         return text
 
     def _closing(self, chain: list[Json]) -> list[Json]:

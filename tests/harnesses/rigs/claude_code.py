@@ -68,14 +68,14 @@ class Messages(Server):
         if handler.path.partition("?")[0] != "/v1/messages":
             return refusal(404, "Not found", "not_found_error")
         if not body.get("tools"):
-            return _streamed("A side request.", body["model"])
+            return streamed("A side request.", body["model"])
         messages = _as_chat(body)
         self.bodies.append(body)
         self.requests.append(messages)
         if fault := fault_in(messages):
             return refusal(400, fault)
         reply = self.script(messages)
-        return reply if isinstance(reply, Raw) else _streamed(reply, body["model"])
+        return reply if isinstance(reply, Raw) else streamed(reply, body["model"])
 
 
 def _blocks(content):
@@ -122,7 +122,7 @@ def _as_result(block):
     return {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
 
 
-def _streamed(reply, model):
+def streamed(reply, model):
     parts = reply if isinstance(reply, list) else [reply]
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
     message |= {"model": model, "content": [], "usage": {"input_tokens": 10, "output_tokens": 1}}
