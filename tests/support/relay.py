@@ -14,7 +14,7 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self, needle, when):
-        """At the next message with that text: `before` it arrives, `after`, or deliver it `late`."""
+        """At the next message with that text: `before` it arrives, `after`, or with it `late`."""
         self._trap = (needle.encode(), when)
 
     def deliver_late(self):

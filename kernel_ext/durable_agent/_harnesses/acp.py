@@ -4,21 +4,17 @@ import asyncio
 import hashlib
 import importlib
 import os
-import re
-import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from .._core.errors import InvalidInput, NotFound
-from .._core.redaction import keep_secret
-from .._models.harness import Harness, Link, Send
-
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+from .._models.harness import Link, Send
+from .program import Place, Program, extra
 
 
-class ACP(Harness):
+class ACP(Program):
     """A coding agent that speaks the Agent Client Protocol. It needs the extra `acp`.
 
     Args:
@@ -52,37 +48,23 @@ class ACP(Harness):
         "without its result, since the protocol does not say whether it waits for that one.",
         "The agent may give up on a notebook tool that waits long at its gate.",
     )
-    takes_tools = True
 
     def __init__(
         self,
-        command: Sequence[str | os.PathLike[str]],
+        command: Sequence[Place],
         *,
-        cwd: str | os.PathLike[str] = ".",
+        cwd: Place = ".",
         model: str | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(cwd)
         if (
             not isinstance(command, list | tuple)
             or not command
             or not all(isinstance(word, str | os.PathLike) for word in command)
         ):
             raise InvalidInput('command= is a program and its arguments: ["opencode", "acp"].')
-        if model is not None and not isinstance(model, str):
-            raise InvalidInput(f"model= is the name of one of the agent's models, not {model!r}.")
-        if not isinstance(env or {}, Mapping) or not all(
-            isinstance(text, str) for pair in (env or {}).items() for text in pair
-        ):
-            raise InvalidInput("env= maps names to values, all of them strings.")
-        program, *self._arguments = map(os.fspath, command)
-        # A path is meant from here, though the program starts in `cwd`.
-        self._program = str(Path(program).expanduser().absolute()) if os.sep in program else program
-        self._model = model
-        self._env = dict(env or {})
-        for name, value in self._env.items():
-            if _SECRET_NAME.search(name):
-                keep_secret(value)
+        self._program, *self._arguments = map(os.fspath, command)
+        super().__init__(cwd, model=model, env=env, command=self._program)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -91,12 +73,11 @@ class ACP(Harness):
         return {"program": Path(self._program).name, "arguments": arguments, "model": self._model}
 
     def check(self) -> None:
-        _load("acp_session", "ACP(...)", extra="acp")
-        if not shutil.which(self._program, path=self._env.get("PATH")):
-            raise NotFound(
-                f"There is no program {self._program!r}. Install the agent as its makers say, "
-                "or give its whole path in command=."
-            )
+        _load("acp_session", "ACP(...)", needs="acp")
+        self._path()
+
+    def _path(self) -> str:
+        return self._find(self._program, "Install the agent as its makers say")
 
     @asynccontextmanager
     async def start(self, link: Link) -> AsyncIterator[Send]:
@@ -106,23 +87,20 @@ class ACP(Harness):
             session = Session(link, Path(self._program).name, self.cwd)
             servers = []
             if link.tools:
-                await asyncio.to_thread(_load, "acp_tools", "Giving tools to ACP(...)", extra="mcp")
+                await asyncio.to_thread(_load, "acp_tools", "Giving tools to ACP(...)", needs="mcp")
                 from .acp_tools import offer
 
                 server = offer(link.tools, session.client.call)
                 servers.append(await stack.enter_async_context(server))
-            process = await link.launch([self._program, *self._arguments], self._env)
+            process = await link.launch([self._path(), *self._arguments], self._env)
             await stack.enter_async_context(session.over(process))
             await session.open(servers, self._model)
             yield session.send
 
 
-def _load(module: str, purpose: str, *, extra: str) -> None:
+def _load(module: str, purpose: str, *, needs: str) -> None:
     """The SDKs take seconds to import, which must not be spent on the event loop."""
     try:
         importlib.import_module(f".{module}", __package__)
     except ImportError as error:
-        raise NotFound(
-            f"{purpose} needs the extra `{extra}`. In durable-agent's folder, run: "
-            f'pip install ".[{extra}]"'
-        ) from error
+        raise NotFound(f"{purpose} needs the extra `{needs}`. {extra(needs)}.") from error

@@ -1,6 +1,5 @@
 """One tool call of an ACP agent, pieced together from its updates."""
 
-import difflib
 import json
 import re
 import shlex
@@ -12,6 +11,7 @@ from typing import Any
 
 from acp.schema import ToolCallProgress, ToolCallStart, ToolCallUpdate
 
+from .._core.diffs import unified
 from .._models.harness import ToolResult, ToolUse
 
 SERVER = "notebook"
@@ -93,10 +93,7 @@ def _command(given: object) -> str | None:
 
 
 def _diff(change: dict[str, Any], cwd: Path) -> str:
-    path = _short(change["path"], cwd)
-    old, new = (change.get(side, "").splitlines(True) for side in ("old_text", "new_text"))
-    lines = difflib.unified_diff(old, new, path if "old_text" in change else "/dev/null", path)
-    return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+    return unified(_short(change["path"], cwd), change.get("old_text"), change.get("new_text", ""))
 
 
 def _short(path: str, cwd: Path) -> str:

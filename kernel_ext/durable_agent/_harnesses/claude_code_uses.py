@@ -1,9 +1,8 @@
 """Claude Code's calls and results, as a gate and a timeline show them."""
 
-import difflib
-import re
 from pathlib import Path
 
+from .._core.diffs import unified
 from .._models.harness import ToolResult, ToolUse
 from .claude_code_transcript import Json
 
@@ -55,8 +54,4 @@ def _diff(path: Path, arguments: Json) -> str | None:
         after = before.replace(arguments["old_string"], arguments["new_string"], count)
     else:
         return None
-    name = arguments["file_path"]
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
-    lines = difflib.unified_diff(old, new, f"a/{name}" if exists else "/dev/null", f"b/{name}")
-    unended = "\n\\ No newline at end of file\n"
-    return "".join(line if line.endswith("\n") else line + unended for line in lines) or None
+    return unified(arguments["file_path"], before if exists else None, after) or None

@@ -5,19 +5,16 @@ import contextlib
 import importlib
 import json
 import logging
-import os
-import shutil
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
 
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
-from .._core.redaction import keep_secret
-from .._models.harness import Harness, Link, Send
+from .._models.harness import Link, Send
 from .codex_rollout import PART, Rollout
 from .codex_tools import RESERVED, TOOLS
 from .codex_turn import BACKGROUND, Turn
 from .codex_wire import HOOKS, Json, Wire
+from .program import Program, extra
 
 log = logging.getLogger("durable_agent")
 
@@ -33,7 +30,7 @@ _SETTINGS = (
 )
 
 
-class Codex(Harness):
+class Codex(Program):
     """OpenAI's Codex, with your own settings and login.
 
     Args:
@@ -45,40 +42,12 @@ class Codex(Harness):
 
     name = "codex"
     tools = TOOLS
-    takes_tools = True
     limits = (
         "Codex's web searches are made by the model's provider, and recorded afterwards.",
         "A command that Codex leaves running is recorded without its end, and stops with the run.",
         "The gate may not show in which folder a command of one of Codex's scripts runs.",
         "Your own Codex hooks are not gated, and may change a call after it has been approved.",
     )
-
-    def __init__(
-        self,
-        cwd: str | os.PathLike[str] = ".",
-        *,
-        model: str | None = None,
-        env: Mapping[str, str] | None = None,
-        command: str | os.PathLike[str] | None = None,
-    ) -> None:
-        super().__init__(cwd)
-        if model is not None and not (isinstance(model, str) and model):
-            raise InvalidInput(f"model= is the name of a model, not {model!r}.")
-        if command is not None and not isinstance(command, str | os.PathLike):
-            raise InvalidInput(f"command= is the path of Codex, not {command!r}.")
-        env = {} if env is None else env
-        if not isinstance(env, Mapping) or not all(
-            isinstance(part, str) for pair in env.items() for part in pair
-        ):
-            raise InvalidInput("env= maps names to strings.")
-        for name, value in env.items():
-            if any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASSWORD")):
-                keep_secret(value)
-        self.model, self._env, self._command = model, dict(env), command
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        return {"model": self.model}
 
     def check(self) -> None:
         self._program()
@@ -124,13 +93,7 @@ class Codex(Harness):
         if self._command is None:
             with contextlib.suppress(ImportError, FileNotFoundError):
                 return str(importlib.import_module("codex_cli_bin").bundled_codex_path())
-        name = os.path.expanduser(self._command or "codex")  # noqa: PTH111 (Path drops "./")
-        if found := shutil.which(name, path=self._env.get("PATH")):
-            return os.path.abspath(found)  # noqa: PTH100 (a link's own name may matter)
-        raise NotFound(
-            f"Codex was not found as {name!r}. Install it with "
-            "`pip install 'durable-agent[codex]'`, or give its path as command=."
-        )
+        return self._find("codex", extra("codex"))
 
     async def _greet(self, wire: Wire) -> None:
         hello = await wire.request(
@@ -158,7 +121,7 @@ class Codex(Harness):
         trust = {h["key"]: {"enabled": True, "trusted_hash": h["currentHash"]} for h in ours}
         return {
             "cwd": str(self.cwd),
-            "model": self.model,
+            "model": self._model,
             "developerInstructions": link.instructions or None,
             "approvalPolicy": "on-request",
             "approvalsReviewer": "user",

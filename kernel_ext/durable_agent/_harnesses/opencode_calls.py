@@ -1,10 +1,10 @@
 """OpenCode's own tools, and what a gate shows of a call."""
 
-import difflib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from .._core.diffs import unified
 from .._models.harness import ToolUse
 
 TOOLS: Mapping[str, Literal["read", "edit", "command"]] = {
@@ -55,5 +55,4 @@ def _text_of(path: Path) -> str:
 
 
 def _diff(path: str, before: str, after: str) -> str:
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm="")
-    return "\n".join(lines) or f"No line of {path} changes."
+    return unified(path, before, after) or f"No line of {path} changes."

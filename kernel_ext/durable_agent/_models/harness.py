@@ -61,7 +61,7 @@ class Link(Protocol):
         """A private folder, which is removed when the program has stopped."""
 
     def result_of(self, call: str) -> ToolResult | None:
-        """For a call that `history` leaves open. Any that is not asked for is told in the prompt."""
+        """For a call that `history` leaves open. The prompt tells of any not asked for."""
 
     def say(self, text: str) -> None:
         """The next piece of what the model writes."""
@@ -94,7 +94,7 @@ class Link(Protocol):
     async def launch(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
         """Start it guarded, in the harness's `cwd`, with pipes for stdin and stdout.
 
-        `env` is added to this process's. If the run then fails, its reason has the end of stderr.
+        `env` is added to this process's. A failed run shows the end of its stderr.
         """
 
 

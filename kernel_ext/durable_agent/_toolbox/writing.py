@@ -1,8 +1,6 @@
 """`write_files`: one unsafe tool that writes inside a folder, and shows a diff first."""
 
-import difflib
 import hashlib
-import io
 import os
 import secrets
 import shutil
@@ -10,6 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from .._core.diffs import unified
 from .._core.errors import InvalidInput
 from .._store.files import put_in_place
 from .built_in import BuiltIn
@@ -92,14 +91,13 @@ def _version(target: Path) -> str | None:
 
 
 def _diff(name: str, target: Path, content: str) -> str:
-    before, source, note = "", "/dev/null", ""
+    before, note = None, ""
     if target.exists():
-        size, source = target.stat().st_size, f"a/{name}"
+        size = target.stat().st_size
         if (old := _text_of(target) if size <= COMPARED else None) is None:
             note = f"All {size:,} bytes of {name} are replaced. It is too large, or not text.\n"
         before = old or ""
-    lines = difflib.unified_diff(_lines(before), _lines(content), source, f"b/{name}")
-    body = "".join(x if x.endswith("\n") else f"{x}\n\\ No newline at end of file\n" for x in lines)
+    body = unified(name, before, content)
     return note + body or f"{name} {'stays as it is' if target.exists() else 'is made, empty'}."
 
 
@@ -109,11 +107,6 @@ def _text_of(target: Path) -> str | None:
     except UnicodeDecodeError:
         return None
     return None if "\0" in text else text
-
-
-def _lines(text: str) -> list[str]:
-    """`splitlines` would also break at form feeds and the like, and show lines that are none."""
-    return io.StringIO(text, newline="\n").readlines()
 
 
 def _replace(target: Path, data: bytes) -> None:

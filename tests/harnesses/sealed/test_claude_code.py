@@ -167,7 +167,7 @@ def test_missing_login_says_how_to_log_in_and_the_run_can_go_on(desk):
 
 
 def test_missing_program_or_package_says_how_to_get_it(tmp_path, monkeypatch):
-    with pytest.raises(NotFound, match=r"not at .*nowhere.*\[claude\]"):
+    with pytest.raises(NotFound, match=r"no program .*nowhere.*\[claude\]"):
         ClaudeCode(command=tmp_path / "nowhere").check()
     monkeypatch.setitem(sys.modules, "claude_agent_sdk", None)
     with pytest.raises(NotFound, match=r"\[claude\]"):

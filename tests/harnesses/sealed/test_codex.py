@@ -271,7 +271,7 @@ def test_missing_login_says_how_to_log_in(shed):
 
 
 def test_missing_program_says_how_to_get_it(tmp_path):
-    with pytest.raises(NotFound, match=r"durable-agent\[codex\]"):
+    with pytest.raises(NotFound, match=r"\.\[codex\]"):
         Codex(command=tmp_path / "none").check()
 
 
