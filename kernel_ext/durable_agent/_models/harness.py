@@ -76,7 +76,8 @@ class Link(Protocol):
         """Returns None once the call's intent is on disk, or else why it must not be made.
 
         Mirror the reply that holds the call first. This may take days. If it raises, that is a no.
-        A call that is allowed must be able to finish while others still wait.
+        A call that is allowed must be able to finish while others still wait: no gate opens
+        while it runs, so a tool that contains other calls is not asked about itself.
         """
 
     async def finished(self, call: str, result: ToolResult) -> None:

@@ -15,6 +15,7 @@ _BUILDERS = re.compile(
     r"""
     (durable_agent\.(testing\.)?)?(Agent|OpenAIModel|ScriptedModel|ToolCall|Journal|tool)
     | (durable_agent\.)?(task|workflow|hook|service|Skills|LazyTools)
+    | durable_agent\.harnesses\.(ACP|ClaudeCode|Codex|OpenCode|Pi)
     | durable_agent\.course\.Lesson
     | durable_agent\.tools\.(read_files|write_files|shell)
     | bool|bytes|dict|enumerate|float|frozenset|int|isinstance|len|list|max|min|object|print|range
