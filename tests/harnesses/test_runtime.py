@@ -80,6 +80,7 @@ def test_approval_given_after_a_restart_passes_once_to_the_same_call(coder, play
     assert run.wait(30).output == "did pay 1"
     assert (rows(run), play.effects) == ([("pay", "cancelled"), ("pay", "done")], ["pay 1"])
     assert Panel.of(run).draw()[1][4]["notes"] == ["approved at step 3"]
+    assert "call it again" in Panel.of(run).draw()[1][2]["notes"][1]
     assert not run._read(lambda _, state: state.owed)
     assert run.session.fork(3).resume().status == "waiting"
 

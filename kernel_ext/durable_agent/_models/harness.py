@@ -81,7 +81,7 @@ class Link(Protocol):
         """
 
     async def finished(self, call: str, result: ToolResult) -> None:
-        """Report on a call that was allowed. Hold the program's next model call until it returns."""
+        """Report on an allowed call. Hold the program's next model call until it returns."""
 
     async def happened(self, use: ToolUse, result: ToolResult) -> None:
         """Report a call that the program has made without asking."""

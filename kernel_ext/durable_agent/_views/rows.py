@@ -185,6 +185,8 @@ def _notes(engine: Engine, step: Step) -> list[str]:
     elif step.approved:
         by = f" by {step.approved_by}" if step.approved_by else ""
         notes.append(f"approved{by}{'' if step.edited is None else ' with edited arguments'}")
+    if step.outcome and step.outcome.owed:
+        notes.append("the harness is asked to call it again")
     if step.outcome and step.outcome.by and step.status in ("denied", "cancelled", "interrupted"):
         notes.append(f"{'denied' if step.status == 'denied' else 'cancelled'} by {step.outcome.by}")
     if step.outcome and step.outcome.replaced:
