@@ -39,6 +39,7 @@ def own_records(tmp_path_factory, monkeypatch):
     """A cell that one test has run is new to the next."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     identity._user_key.cache_clear()
+    identity.machine.cache_clear()
 
 
 @pytest.fixture(autouse=True)

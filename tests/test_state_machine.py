@@ -29,6 +29,7 @@ from durable_agent._runtime.agents import registry
 from durable_agent._store.file_log import FileLog
 from durable_agent.testing import ScriptedModel
 from support.obedient import obedient
+from support.sizes import size
 from support.waiting import until
 
 PROMPTS = [
@@ -317,7 +318,7 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.timeout(600)
 def test_ten_guarantees_hold_in_any_order_of_events():
     options = settings(
-        max_examples=30,
+        max_examples=size(30, 20),
         stateful_step_count=18,
         phases=[Phase.generate],  # with threads, a failure may not come again while it is shrunk
         suppress_health_check=list(HealthCheck),

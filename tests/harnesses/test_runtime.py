@@ -1,9 +1,9 @@
 """What the runtime makes of any harness."""
 
 import contextlib
+import inspect
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
@@ -154,13 +154,12 @@ def test_export_takes_the_history_along_but_no_approval(coder, play):
 
 @pytest.mark.slow
 def test_worker_stops_it_at_a_gate_and_another_goes_on(fleet, play):
-    source = "from durable_agent import Agent\nfrom support.play_harness import Play\n"
-    fleet.define(source + "coder = Agent('coder', harness=Play())")
-    env = {"PYTHONPATH": str(Path(__file__).parents[1])}
-    first = fleet.start(env=env)
+    source = inspect.getsource(inspect.getmodule(Play))
+    fleet.define(source + "from durable_agent import Agent\nAgent('coder', harness=Play())")
+    first = fleet.start()
     run = Agent("coder", harness=play, journal=Journal(fleet.url, execute=False)).run("use pay 1")
     first.kill()
-    fleet.start(env=env)
+    fleet.start()
     run.session.approve(run.pending[0])
     assert (run.wait(60).output, play.effects) == ("did pay 1", [])
 

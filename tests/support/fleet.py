@@ -2,10 +2,10 @@
 
 import os
 import signal
-import subprocess
 
 from support.command import COMMAND
 from support.waiting import until
+from support.warm import Warm
 from support.world import AGENT, TOOLS
 
 QUICK = {"DURABLE_AGENT_HEARTBEAT": "0.5"}
@@ -15,7 +15,7 @@ class WorkerProcess:
     def __init__(self, folder, number, arguments, env):
         self._log = folder / f"worker-{number}.log"
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
+            self.process = Warm(
                 [*COMMAND, "worker", *arguments],
                 cwd=folder,
                 env=os.environ | env,

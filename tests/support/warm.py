@@ -24,6 +24,8 @@ import jupyter_client.launcher
 LIBRARIES = """
     anywidget click duckdb ipykernel.debugger ipykernel.ipkernel ipykernel.kernelapp markdown_it
     jupyter_server.serverapp jupyterlab.labapp nbclient.cli nbconvert openai psutil pydantic.main
+    anyio._backends._asyncio docstring_parser filelock genai_prices genai_prices.data httpcore2
+    jsonpatch procrastinate psycopg pydantic.dataclasses
 """
 
 
