@@ -36,28 +36,25 @@ def test_nothing_unsafe_is_repeated_and_nothing_is_lost(fleet, postgres, world, 
     def start():
         return fleet.start("--concurrency=16", env={})
 
-    def progress():
-        goal = len(world.effects) + 60
+    def progress(goal):
         until(lambda: len(world.effects) >= goal, 120, "the workers to go on")
 
     fleet.define(SOURCE)
     journal = Journal(fleet.url, execute=False)
     support = Agent("support", model="test-model", journal=journal)
-    workers = [start(), start(), start()]
     world.hold("send 0a")
-    for worker in workers:
-        worker.ready()
     runs = [support.start(f"use send {n}a\nuse look {n}\nuse send {n}b") for n in range(SESSIONS)]
+    workers = [start(), start(), start()]
 
     world.reached("send 0a")
     senders = dict(line.split() for line in (world.folder / "senders").read_text().splitlines())
     frozen, *others = sorted(workers, key=lambda worker: str(worker.pid) != senders["0a"])
     for number in range(4):
-        progress()
+        progress(150 * (number + 1))
         others[number % 2].kill()
         others[number % 2] = start()
         if number == 1:
-            progress()
+            progress(375)
             postgres.restart()
     frozen.freeze()
     since = time.time()
@@ -84,6 +81,7 @@ def test_nothing_unsafe_is_repeated_and_nothing_is_lost(fleet, postgres, world, 
         ) == ({"paid": sent} if sent else None)
     unsafe = {(status, made) for name, status, made in outcomes if name == "send"}
     assert unsafe - {("interrupted", 0)} == {("done", 1), ("interrupted", 1)}
+    assert outcomes["send", "interrupted", 1] > 1, "no kill came during a call"
     assert all(status == "done" and made for name, status, made in outcomes if name == "look")
     assert runs[0].steps[2].status == "interrupted"
     assert 4 * SESSIONS <= len(server.requests) <= attempts
