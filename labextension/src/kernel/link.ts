@@ -13,6 +13,7 @@ export type Change = { boards: string[]; journal: boolean } | null;
 const GONE = ['restarting', 'autorestarting', 'terminating', 'dead'];
 const STARTING_MS = 6000;
 const HELLO_MS = 10_000;
+const AGAIN_MS = 1000;
 
 /**
  * Runs none of the notebook's code, and leaves no name behind in it. Until a cell is run, the
@@ -139,7 +140,11 @@ export class Link {
     } catch (error) {
       // A refusal, such as of a move, is an answer all the same.
       if (!(error instanceof Refusal)) {
-        if (insist && generation === this.generation) this.state = 'unknown';
+        if (insist && generation === this.generation && !this.live) {
+          // An idle kernel sends no status, so nothing else would make us ask again.
+          this.state = 'unknown';
+          setTimeout(() => this.connect(), AGAIN_MS);
+        }
         return;
       }
     }
