@@ -8,6 +8,7 @@ import json
 import os
 import urllib.request
 from asyncio.subprocess import PIPE, STDOUT
+from collections import Counter
 from pathlib import Path
 
 import acp
@@ -57,14 +58,22 @@ class Tools:
             return json.loads(await self.process.stdout.readline())["result"]
 
 
+class OlderPromptResponse(schema.PromptResponse):
+    usage: schema.Usage
+
+
 class Agent:
     def __init__(self):
+        self.calls = 0
+        self.total = Counter()
         self.messages, self.model, self.tools = [], "small", Tools()
 
     def on_connect(self, client):
         self.client = client
 
-    async def initialize(self, **_):
+    async def initialize(self, client_capabilities, **_):
+        session = client_capabilities.session
+        self.reports_calls = session and session.token_usage and "no-call-usage" not in QUIRKS
         able = {} if "no-system-prompt" in QUIRKS else {"systemPrompt": {}}
         login = {"id": "login", "name": "Log in", "description": "Run `small login`."}
         greeting = {"agentCapabilities": {"sessionCapabilities": able}, "authMethods": [login]}
@@ -94,12 +103,11 @@ class Agent:
         self.is_cancelled = True
 
     async def prompt(self, prompt, **_):
-        self.is_cancelled, read, written = False, 0, 0
+        self.is_cancelled, before = False, self.total.copy()
         self.messages.append({"role": "user", "content": prompt[0].text})
         while not self.is_cancelled:
             completion = await asyncio.to_thread(complete, self.model, self.messages)
-            read += completion["usage"]["prompt_tokens"]
-            written += completion["usage"]["completion_tokens"]
+            await self.count(completion["usage"])
             reply = completion["choices"][0]["message"]
             self.messages.append(reply)
             if reply["content"]:
@@ -107,9 +115,23 @@ class Agent:
             if not reply["tool_calls"]:
                 break
             self.messages += await asyncio.gather(*map(self.make, reply["tool_calls"]))
-        usage = schema.Usage(input_tokens=read, output_tokens=written, total_tokens=read + written)
         reason = "cancelled" if self.is_cancelled else "end_turn"
-        return schema.PromptResponse(stop_reason=reason, usage=usage)
+        if "reply-usage" in QUIRKS:
+            usage = schema.Usage(**(self.total - before))
+            return OlderPromptResponse(stop_reason=reason, usage=usage)
+        return schema.PromptResponse(stop_reason=reason)
+
+    async def count(self, usage):
+        read, written = usage["prompt_tokens"], usage["completion_tokens"]
+        used = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+        self.calls += 1
+        self.total.update(used)
+        if self.reports_calls:
+            await self.tell(schema.SessionUpdateTokenUsage(usage=schema.Usage(**used)))
+        if "running-total" in QUIRKS:
+            cost = schema.Cost(amount=0.25 * self.calls, currency="USD")
+            total = schema.CumulativeUsage(**self.total)
+            await self.tell(schema.UsageUpdate(used=0, size=99, cost=cost, cumulative_usage=total))
 
     async def tell(self, update):
         await self.client.session_update(session_id="one", update=update)

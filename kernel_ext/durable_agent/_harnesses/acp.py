@@ -41,8 +41,8 @@ class ACP(Program):
         "The agent's reasoning, images and other state are not carried over.",
         "The agent does not wait for a result to be stored, so after a crash a call that had just "
         "finished can be reported as interrupted, and the model call after it be made again.",
-        "Usage is what the agent reports at the end of a prompt, which may be too little or none. "
-        "A crash loses it, and a budget cannot stop a prompt by it.",
+        "Usage is what the agent reports, which may be too little or none. Tokens are stored when "
+        "a prompt ends, so a crash loses them, and a budget cannot stop a prompt by them.",
         "The reason for a denial reaches the model at once only if no other call is open.",
         "A call that is still running 30 s after the next is asked for is shown as done, "
         "without its result, since the protocol does not say whether it waits for that one.",

@@ -16,6 +16,7 @@ from acp import RequestError, schema
 from .._models.harness import Link, ToolResult, ToolUse
 from .acp_calls import Call
 from .acp_history import History
+from .acp_usage import Meter
 
 T = TypeVar("T")
 
@@ -33,8 +34,7 @@ class Client:
         """What the model has written since its last call."""
         self.denials: list[str] = []
         """Those whose reasons the model has not been given."""
-        self.cost: float | None = None
-        """Of the whole session, in US dollars."""
+        self.meter = Meter(link)
         self.failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._link, self._cwd, self._interrupt = link, cwd, interrupt
         self._notebook_tools = {tool["name"] for tool in link.tools}
@@ -50,8 +50,10 @@ class Client:
                         self.answer += text
                         self.history.say(text)
                         self._link.say(text)
-                    case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
-                        self.cost = amount
+                    case schema.SessionUpdateTokenUsage():
+                        self.meter.add_call(update.usage)
+                    case schema.UsageUpdate():
+                        self.meter.update_totals(update)
                     case schema.ToolCallStart() | schema.ToolCallProgress():
                         key = session_id, update.tool_call_id
                         if isinstance(update, schema.ToolCallStart) and self._calls[key].is_settled:

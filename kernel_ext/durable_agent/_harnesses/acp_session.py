@@ -12,13 +12,15 @@ import acp
 from acp import schema
 
 from .._core.errors import InvalidInput, NotFound, RunFailed, listing
-from .._core.usage import Usage
 from .._models.harness import Link
 from .acp_client import Client
 
 T = TypeVar("T")
 
 _PROTOCOL = 1
+_CAPABILITIES = schema.ClientCapabilities(
+    session=schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
+)
 _GREETING_SECONDS = 120  # `npx` may have to fetch the agent first
 _LOGIN_NEEDED = acp.RequestError.auth_required().code
 _CUT_SHORT = {
@@ -34,12 +36,13 @@ class Session:
         self.client = Client(link, cwd, self._interrupt)
         self._link, self._program, self._cwd = link, program, cwd
         self._id = self._opening = self._logins = ""
-        self._cost_counted = 0.0
 
     @asynccontextmanager
     async def over(self, process: Process) -> AsyncIterator[None]:
         client = cast(acp.Client, self.client)  # the methods that it lacks are refused
-        self._agent = acp.connect_to_agent(client, process.stdin, process.stdout)
+        self._agent = acp.connect_to_agent(
+            client, process.stdin, process.stdout, observers=[self.client.meter.observe]
+        )
         try:
             yield
         finally:
@@ -71,8 +74,11 @@ class Session:
             client.history.user(prompt)
             await client.history.write()
             text, self._opening, client.answer = self._opening + prompt, "", ""
-            end = await self._reply(self._agent.prompt(session_id=self._id, prompt=[_text(text)]))
-            self._spend(end.usage)
+            try:
+                request = self._agent.prompt(session_id=self._id, prompt=[_text(text)])
+                end = await self._reply(request)
+            finally:
+                client.meter.settle()
             await client.end_turn()
             # A denial ends the turn if we interrupt it, and some agents end it by themselves.
             if client.denials and (end.stop_reason == "cancelled" or not client.answer):
@@ -86,7 +92,11 @@ class Session:
     async def _greet(self) -> schema.InitializeResponse:
         try:
             async with asyncio.timeout(_GREETING_SECONDS):
-                greeting = await self._reply(self._agent.initialize(protocol_version=_PROTOCOL))
+                greeting = await self._reply(
+                    self._agent.initialize(
+                        protocol_version=_PROTOCOL, client_capabilities=_CAPABILITIES
+                    )
+                )
         except TimeoutError:
             raise RunFailed(
                 f"{self._program} did not answer in {_GREETING_SECONDS} s. Check that command= "
@@ -123,15 +133,6 @@ class Session:
     async def _interrupt(self) -> None:
         await self._agent.cancel(session_id=self._id)
 
-    def _spend(self, usage: schema.Usage | None) -> None:
-        total = self.client.cost
-        if usage is None and total is None:
-            return
-        cost = None if total is None else total - self._cost_counted
-        self._cost_counted = total or 0.0
-        read, written = _tokens(usage) if usage else (0, 0)
-        self._link.spend(Usage(input_tokens=read, output_tokens=written, cost=cost))
-
     async def _reply(self, request: Awaitable[T]) -> T:
         """The agent's, unless our own side fails first."""
         reply, failure = asyncio.ensure_future(request), self.client.failure
@@ -160,13 +161,3 @@ class Session:
 
 def _text(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(type="text", text=text)
-
-
-def _tokens(usage: schema.Usage) -> tuple[int, int]:
-    """Agents differ on whether input and output include these two. The total tells."""
-    cached = (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
-    thought = usage.thought_tokens or 0
-    spare = usage.total_tokens - usage.input_tokens - usage.output_tokens
-    cached = cached if cached <= spare else 0
-    thought = thought if cached + thought <= spare else 0
-    return usage.input_tokens + cached, usage.output_tokens + thought

@@ -3,16 +3,17 @@
 import asyncio
 import json
 import sys
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from acp import RequestError, schema
 
 from durable_agent import Agent, InvalidInput, NotFound, tool
-from durable_agent._harnesses import acp_client, acp_tools
+from durable_agent._harnesses import acp_client, acp_tools, acp_usage
 from durable_agent.harnesses import ACP
 from durable_agent.testing import ToolCall
 from support import rigs
+from support.server import Raw
 from support.waiting import until
 
 rig = rigs.load("acp")
@@ -107,6 +108,62 @@ def test_denial_is_explained_and_calls_inside_others_are_gated(coder, replies, s
     assert server.requests[-1][-1]["content"] == "7341 g"
     assert (tmp_path / "inner").exists()
     assert not (tmp_path / "burnt").exists()
+
+
+@pytest.mark.parametrize(
+    ("quirks", "cost"),
+    [
+        ("", None),
+        ("no-call-usage reply-usage", None),
+        ("no-call-usage running-total", 0.5),
+        ("reply-usage running-total", 0.5),
+    ],
+)
+def test_tokens_are_counted_once_however_they_are_reported(coder, replies, quirks, cost):
+    replies += [rig.command("true"), "I did not."]
+    run = coder(env={"QUIRKS": quirks}).start("Go.")
+    run.session.deny(gate(run), "No.")  # its reason is a second prompt of the same ACP session
+    usage = run.wait(60).usage
+    assert (usage.input_tokens, usage.output_tokens) == (20, 10)
+    assert usage.cost == cost
+
+
+def test_tokens_of_a_failed_prompt_are_counted(coder, replies):
+    replies += [rig.command("true"), Raw(400, {})]
+    run = coder(env={"QUIRKS": "never-asks"}).start("Go.")
+    failure(run)
+    assert run.usage.tokens == 15
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({}, (100, 0)),
+        ({"inputTokens": 70}, (70, 30)),
+        ({"outputTokens": 30}, (70, 30)),
+        ({"inputTokens": 70, "outputTokens": 30, "thoughtTokens": 5}, (70, 30)),
+        ({"inputTokens": 70, "outputTokens": 25, "thoughtTokens": 5}, (70, 30)),
+        ({"inputTokens": 70, "outputTokens": 30, "cachedReadTokens": 60}, (70, 30)),
+        ({"inputTokens": 10, "outputTokens": 30, "cachedReadTokens": 60}, (70, 30)),
+    ],
+)
+def test_total_is_split_into_input_and_output(counts, expected):
+    link = Mock()
+    meter = acp_usage.Meter(link)
+    meter.add_call(schema.Usage.model_validate({"totalTokens": 100, **counts}))
+    meter.settle()
+    [usage] = link.spend.call_args.args
+    assert (usage.input_tokens, usage.output_tokens) == expected
+
+
+def test_running_total_may_start_again():
+    link = Mock()
+    meter = acp_usage.Meter(link)
+    for tokens in (40, 100, 7):
+        total = schema.CumulativeUsage(total_tokens=tokens)
+        meter.update_totals(schema.UsageUpdate(used=0, size=99, cumulative_usage=total))
+    meter.settle()
+    assert link.spend.call_args.args[0].tokens == 107
 
 
 def test_missing_login_says_how_to_log_in(coder):
