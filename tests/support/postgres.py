@@ -87,4 +87,4 @@ class Postgres:
 def run_sql(url, query, parameters=None):
     with psycopg.connect(url, autocommit=True, options="-c search_path=durable_agent") as link:
         cursor = link.execute(query, parameters)
-        return cursor.fetchall() if cursor.description else None
+        return None if cursor.description is None else cursor.fetchall()
