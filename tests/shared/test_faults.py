@@ -8,7 +8,10 @@ import pytest
 
 from durable_agent import InvalidInput, Journal, JournalError
 from durable_agent._store.postgres import schema
-from support.postgres import free_port, run_sql
+from durable_agent._store.postgres.jobs import FOR_FETCHING, Jobs
+from durable_agent._store.postgres.link import connect
+from durable_agent._store.sharing import WakeUp
+from support.postgres import Postgres, free_port, run_sql
 from support.relay import Relay
 from support.waiting import until
 
@@ -55,6 +58,19 @@ def test_prompt_and_its_wake_up_are_stored_together_and_once(desk, relay, url, c
     assert run_sql(url, "SELECT count(*) FROM procrastinate_jobs") == [(1,)]
 
 
+@pytest.mark.parametrize("message", ["AS wanted", "holds.taken"], ids=["reading", "committing"])
+def test_worker_that_loses_its_lock_while_taking_a_job_still_runs_it(
+    desk, relay, url, fleet, message
+):
+    fleet.start(url=relay.url).ready()
+    relay.cut(message, "before")
+    with Journal(url, execute=False) as remote:
+        run = desk.agent(journal=remote).start("use send 1")
+        until(lambda: not run_sql(url, "SELECT FROM procrastinate_jobs"), what="an empty queue")
+        assert (relay.cuts, count(url, "run.ended")) == (1, 1)
+        assert run.wait(30).output == "did send 1"
+
+
 def test_huge_value_goes_ahead_of_its_commit_and_round_trips(desk, relay, url):
     text = "\0é😀" * 100_000
     relay.cut("shared_values", "after")
@@ -74,6 +90,26 @@ def test_run_and_watcher_ride_out_a_restart(desk, postgres, url):
         postgres.start()
         assert watched.wait(30).output == run.wait(30).output == "did send 1 | did look 2"
         assert desk.effects == ["send 1", "look 2"]
+
+
+def test_id_of_a_timers_wake_up_is_not_given_again_after_a_crash():
+    with contextlib.closing(Postgres("wal_writer_delay=10s")) as server:
+        with Journal(server.url()) as journal:
+            address = journal.path
+        with contextlib.closing(connect(address)) as connection:
+            jobs = Jobs(connection)
+            beat = jobs.register()
+            jobs.defer([WakeUp("sleeper", "queue", "sleeper", at=0)])
+            connection.execute("CHECKPOINT")
+            connection.execute(FOR_FETCHING)
+            jobs.fire(jobs.fetch(["queue"], beat))
+            fetched = jobs.fetch(["queue"], beat)
+            server.restart()
+        with contextlib.closing(connect(address)) as connection:
+            jobs = Jobs(connection)
+            jobs.defer([WakeUp("other", "queue", "other")])
+            jobs.finish(fetched.id)
+        assert ("other",) in run_sql(server.url(), "SELECT lock FROM procrastinate_jobs")
 
 
 def test_journal_that_has_lost_its_end_pauses_its_runs(desk, journal, url):

@@ -153,8 +153,7 @@ class Worker:
                 self._quiet_until = began + min(THRIFT * took, LONGEST_QUIET)
                 break
             if job.is_timer:
-                jobs.defer([job.wake_up])
-                jobs.finish(job.id)
+                jobs.fire(job)
             elif job.id not in self._jobs:
                 self._jobs[job.id] = job
                 self._custody.visit(job.wake_up.session, functools.partial(self._on_end, job.id))

@@ -29,6 +29,7 @@ class WorkerCustody(SharedCustody):
         self._visits: dict[str, list[Callable[[], None]]] = {}
         """By session, how to finish each of its jobs."""
         self._arriving: set[str] = set()
+        """Sessions with a new job, until it is decided under the lock whether to hold them."""
         self.on_lost: Callable[[e.Presence], None] = lambda presence: None
 
     def visit(self, session: str, finish: Callable[[], None]) -> None:
@@ -129,11 +130,13 @@ class WorkerCustody(SharedCustody):
 
     def settle(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
-        self._arriving.clear()
+        # A lost connection takes the lock with it, so taking a hold may need more than one turn.
+        decided = self._arriving - self._taking
+        ledger.after_commit(lambda: self._arriving.difference_update(decided))
         looked_at = scheduler.driven if scheduler.draining else ledger.touched & scheduler.driven
         roots = {self._root(session) for session in looked_at}
         self._settle([root for root in roots if self._let_go(ledger.line(root))])
-        for session in [s for s in self._visits if not self.has(s)]:
+        for session in [s for s in self._visits if not (self.has(s) or s in self._taking)]:
             ledger.after_commit(functools.partial(self._finish, session))
 
     def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:

@@ -100,6 +100,15 @@ class Jobs:
         wake_up = WakeUp(str(job.task_kwargs["session"]), job.queue, str(job.task_kwargs["lock"]))
         return Job(job.id, wake_up, job.task_name == TIMER)
 
+    def fire(self, timer: Job) -> None:
+        """Replace a timer that is due with its wake-up."""
+        with self._connection.transaction():
+            # If a crash undid this, the server could give the new job's id to another job,
+            # which a worker that had fetched the first would then finish unseen.
+            self._connection.execute("SET LOCAL synchronous_commit = on")
+            self.defer([timer.wake_up])
+        self.finish(timer.id)
+
     def finish(self, job: int) -> None:
         with contextlib.suppress(psycopg.errors.RaiseException):  # it had gone to another worker
             _now(self._manager.finish_job_by_id_async(job, jobs.Status.SUCCEEDED, delete_job=True))
