@@ -1,7 +1,9 @@
 """What the runtime makes of any harness."""
 
+import asyncio
 import contextlib
 import inspect
+import signal
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, RunFailed, hook
 from durable_agent._core.audit import audit
+from durable_agent._runtime.harness_programs import Programs
 from durable_agent._views.picture import Panel
 from durable_agent.harnesses import Harness
 from support.play_harness import Play
@@ -216,3 +219,50 @@ asyncio.run(main())
         process.kill()
     until(lambda: not any(each.is_running() for each in started))
     until(lambda: not (tmp_path / scratch).exists())
+
+
+@pytest.mark.slow
+def test_program_does_not_see_its_pipes_close_when_its_owner_dies(tmp_path):
+    (tmp_path / "program.py").write_text("""
+import os, pathlib, select, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+print(os.getpid(), flush=True)
+signal.sigwait([signal.SIGUSR1])
+closed = select.select([0, 1], [], [], 0)[0]
+pathlib.Path("closed").write_text(repr(closed))
+signal.pause()
+""")
+    owner = """
+import asyncio, pathlib, sys, time
+from durable_agent._runtime.harness_programs import Programs
+async def main():
+    lines = (await Programs(pathlib.Path()).launch([sys.executable, "program.py"], None)).stdout
+    print(int(await lines.readline()), flush=True)
+    time.sleep(300)
+asyncio.run(main())
+"""
+    with subprocess.Popen([sys.executable, "-c", owner], stdout=subprocess.PIPE) as process:
+        program = psutil.Process(int(process.stdout.readline()))
+        warden = program.parent()
+        warden.suspend()  # as on a busy machine
+        process.kill()
+    report = tmp_path / "closed"
+    try:
+        program.send_signal(signal.SIGUSR1)
+        until(lambda: report.exists() and report.read_text())
+    finally:
+        warden.resume()
+    assert report.read_text() == "[]"
+    until(lambda: not program.is_running())
+
+
+def test_program_gets_all_its_input_and_its_end_and_no_output_is_lost(tmp_path):
+    async def echo(data):
+        programs = Programs(tmp_path)
+        try:
+            return (await (await programs.launch(["cat"], None)).communicate(data))[0]
+        finally:
+            await programs.close()
+
+    data = bytes(range(256)) * 20_000
+    assert asyncio.run(echo(data)) == data

@@ -6,22 +6,28 @@ import sys
 import threading
 from contextlib import suppress
 
+KILL_WAIT = 30
+"""Seconds to wait for the kill that follows the notebook's end. A failure costs a model call."""
+
 
 def _send(connection: socket.socket) -> None:
-    with suppress(OSError):
-        while data := os.read(0, 65536):
+    while data := os.read(0, 65536):
+        with suppress(OSError):
             connection.sendall(data)
+    with suppress(OSError):
         connection.shutdown(socket.SHUT_WR)
 
 
 def main() -> None:
     with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection:
         connection.sendall(os.environ["DURABLE_AGENT_RELAY_SECRET"].encode())
-        threading.Thread(target=_send, args=[connection], daemon=True).start()
+        sender = threading.Thread(target=_send, args=[connection], daemon=True)
+        sender.start()
         with suppress(OSError):
             while data := connection.recv(65536):
                 sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()
+        sender.join(KILL_WAIT)  # it ends at once if the agent has closed the stream
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@
 
 OWNER is a process id, and MARK a file that the owner removes in order to stop it. Nothing of
 durable-agent is imported, so that it starts at once.
+
+The program's stdin and stdout pass through this process, and stay open when the owner dies. A
+coding agent would take a closed pipe for a refusal, and call its model before it could be killed.
 """
 
 import contextlib
@@ -13,16 +16,40 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
 POLL = 0.02
+CHUNK = 2**16
 
 
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def _take_stream(number: int, mode: str) -> IO[bytes]:
+    """Move a standard stream to a file object, so that closing that object closes the pipe."""
+    stream = os.fdopen(os.dup(number), mode, buffering=0)
+    os.dup2(os.open(os.devnull, os.O_RDWR), number)
+    return stream
+
+
+def _relay(
+    source: IO[bytes], target: IO[bytes], mark: Path, is_owner_alive: Callable[[], bool]
+) -> None:
+    """Pass on data and the end of the stream, but nothing from an owner that has left."""
+    with contextlib.suppress(OSError):
+        while (data := source.read(CHUNK)) and mark.exists():
+            while data:
+                data = data[target.write(data) :]
+    if mark.exists() and is_owner_alive():
+        source.close()
+        target.close()
 
 
 def main(packages: str, owner: str, mark: str, *command: str) -> int:
@@ -37,6 +64,22 @@ def main(packages: str, owner: str, mark: str, *command: str) -> int:
             return parent.is_running() and parent.status() != "zombie"
         return False
 
+    def is_owner_alive() -> bool:
+        # A dying process closes its pipes before it is a zombie, but after it has lost its memory,
+        # which holds its command line.
+        with contextlib.suppress(psutil.Error):
+            return is_wanted() and bool(parent.cmdline())
+        return False
+
+    def may_run() -> bool:
+        return not told and is_wanted() and Path(mark).exists()
+
+    def start_relay(source: IO[bytes], target: IO[bytes]) -> threading.Thread:
+        arguments = (source, target, Path(mark), is_owner_alive)
+        thread = threading.Thread(target=_relay, args=arguments, daemon=True)
+        thread.start()
+        return thread
+
     told: list[int] = []
     for name in ("SIGTERM", "SIGINT", "SIGHUP"):
         signal.signal(getattr(signal, name, signal.SIGTERM), lambda number, _: told.append(number))
@@ -44,13 +87,18 @@ def main(packages: str, owner: str, mark: str, *command: str) -> int:
     try:
         parent = psutil.Process(int(owner))
         with_us = (lambda: _prctl(_SET_PDEATHSIG, 9)) if sys.platform == "linux" else None
-        program = subprocess.Popen(command, preexec_fn=with_us)
+        stdin = None if os.isatty(0) else subprocess.PIPE  # a relay would take the user's typing
+        program = subprocess.Popen(
+            command, bufsize=0, stdin=stdin, stdout=subprocess.PIPE, preexec_fn=with_us
+        )
     except (psutil.Error, OSError) as error:
         print(f"{command[0]} cannot be started: {error}", file=sys.stderr)
         return 127
-    for stream in (0, 1):  # or neither end of a pipe would see the other close
-        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    while program.poll() is None and not told and is_wanted() and Path(mark).exists():
+    assert program.stdout
+    if program.stdin:
+        start_relay(_take_stream(0, "rb"), program.stdin)
+    output = start_relay(program.stdout, _take_stream(1, "wb"))
+    while program.poll() is None and may_run():
         time.sleep(POLL)
     # Elsewhere than on Linux, its children are no longer ours once it has died.
     left = psutil.Process().children(recursive=True)
@@ -63,6 +111,8 @@ def main(packages: str, owner: str, mark: str, *command: str) -> int:
         if psutil.wait_procs(left, timeout=2)[1] == left:
             break  # they are not ours to end
         left = psutil.Process().children(recursive=True)
+    while output.is_alive() and may_run():
+        output.join(POLL)
     if not is_wanted():
         shutil.rmtree(Path(mark).parent, ignore_errors=True)
     return status if status >= 0 else 128 - status
