@@ -2,7 +2,7 @@
 
 import sys
 
-from environment import PYTHON, prepare, run
+from environment import PYTHON, TESTED_LOCK, prepare, run
 
-prepare("dev")
+prepare("dev", TESTED_LOCK)
 run(PYTHON, "-m", "benchmarks", *sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The checkout's own virtual environment, `.venv`, made and filled when it is out of date."""
+"""The checkout's own virtual environments, made and filled when they are out of date."""
 
 import hashlib
 import os
@@ -7,16 +7,20 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+OLDEST_PYTHON = (3, 11)
+BIN = "Scripts" if os.name == "nt" else "bin"
 VENV = ROOT / ".venv"
-PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PROGRAMS = VENV / BIN
 PYTHON = str(PROGRAMS / "python")
+TESTED_LOCK = ROOT / "scripts" / "locks" / "tested.txt"
+LOWEST_LOCK = ROOT / "scripts" / "locks" / "lowest.txt"
 PREBUILT = ROOT / "labextension" / "prebuilt"
 
 
-def run(*command: str, cwd: Path = ROOT) -> None:
+def run(*command: str, cwd: Path = ROOT, venv: Path = VENV) -> None:
     """Run a command with the environment first on PATH, and exit as it does if it fails."""
     print("$", *command, flush=True)
-    path = os.pathsep.join([str(PROGRAMS), os.environ.get("PATH", "")])
+    path = os.pathsep.join([str(venv / BIN), os.environ.get("PATH", "")])
     environment = {**os.environ, "PATH": path}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles everything anew
     with subprocess.Popen(command, cwd=cwd, env=environment) as process:
@@ -29,17 +33,21 @@ def run(*command: str, cwd: Path = ROOT) -> None:
         sys.exit(process.returncode)
 
 
-def prepare(extra: str) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036
+def prepare(extra: str, lock: Path | None = None, venv: Path = VENV) -> None:
+    """Install the checkout with these extras, at the versions in `lock` if there is one."""
+    if sys.version_info < OLDEST_PYTHON:
         sys.exit("durable-agent needs Python 3.11 or later. Run this command with one.")
-    stamp = VENV / f"installed-{extra}"
+    stamp = venv / f"installed-{extra}"
     # Even an editable install copies the extension. Its package.json names the build by a hash.
     inputs = [ROOT / "pyproject.toml", PREBUILT / "package.json"]
+    # Most modules are never imported, and the others are compiled when they are.
+    options = ["-q", "--disable-pip-version-check", "--no-compile"]
+    if lock:
+        inputs.append(lock)
+        options += ["--constraint", str(lock)]
     wanted = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    run(sys.executable, "-m", "venv", str(VENV))
-    # Most modules are never imported, and the others are compiled when they are.
-    options = ["-q", "--disable-pip-version-check", "--no-compile"]
-    run(PYTHON, "-m", "pip", "install", *options, "-e", f".[{extra}]")
+    run(sys.executable, "-m", "venv", str(venv))
+    run(str(venv / BIN / "python"), "-m", "pip", "install", *options, "-e", f".[{extra}]")
     stamp.write_text(wanted)

@@ -1,6 +1,7 @@
 """Set up `.venv`, and run the checks and the tests.
 
 With --quick, only the fast tests of the core.
+With --lowest, only the tests on the lowest versions that pyproject.toml allows.
 Other arguments go to pytest.
 """
 
@@ -10,10 +11,36 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from environment import PREBUILT, PROGRAMS, PYTHON, ROOT, prepare, run
+from environment import (
+    BIN,
+    LOWEST_LOCK,
+    OLDEST_PYTHON,
+    PREBUILT,
+    PROGRAMS,
+    PYTHON,
+    ROOT,
+    TESTED_LOCK,
+    VENV,
+    prepare,
+    run,
+)
 
 BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_notebook" / "static", PREBUILT]
-QUICK = ["guarantees", "runs", "tools", "forks", "steering", "sql", "setup_cells", "public_surface"]
+CORE = ["guarantees", "runs", "tools", "forks", "steering", "sql", "setup_cells", "public_surface"]
+QUICK = [*(f"tests/test_{name}.py" for name in CORE), "tests/workflows/test_tasks.py"]
+
+LOWEST_VENV = ROOT / ".venv-lowest"
+LOWEST_FAST = [
+    *QUICK,
+    "tests/test_openai_client.py",
+    "tests/test_responses.py",
+    "tests/course/test_explorer.py",
+]
+LOWEST_KERNEL = [
+    "tests/kernel/test_kills.py",
+    "tests/kernel/test_command_line.py::"
+    "test_serve_stays_up_for_approvals_and_prompts_through_a_kill",
+]
 
 
 def check_python() -> None:
@@ -70,29 +97,55 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def main(arguments: list[str]) -> None:
-    if "--quick" in arguments:
-        prepare("dev")
-        files = [f"tests/test_{name}.py" for name in QUICK] + ["tests/workflows/test_tasks.py"]
-        arguments = ["-m", "not slow", *files, *(word for word in arguments if word != "--quick")]
-    else:
-        beside = ThreadPoolExecutor()
-        front_end = beside.submit(lint_front_end)
-        servers = beside.submit(install_reference_servers)
-        prepare("dev")
-        harnesses = beside.submit(run, PYTHON, "-m", "support.rigs", cwd=ROOT / "tests")
-        peers = beside.submit(run, PYTHON, "-m", "benchmarks.bench")
-        check_python()
-        front_end.result()
-        check_build()
-        peers.result()
-        servers.result()
-        install_postgres()
-        if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
-            run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
-        harnesses.result()
+def pytest(*arguments: str, venv: Path = VENV) -> None:
     workers = str(min(usable_cores() + 1, 8))  # one more, since tests often wait
-    run(PYTHON, "-m", "pytest", "-n", workers, "--dist", "worksteal", *arguments)
+    python = str(venv / BIN / "python")
+    run(python, "-m", "pytest", "-n", workers, "--dist", "worksteal", *arguments, venv=venv)
+
+
+def test_lowest_versions(*arguments: str) -> None:
+    if sys.version_info[:2] != OLDEST_PYTHON:  # some have no wheels for a later one
+        print("The lowest versions of the dependencies are not tested: that needs Python 3.11.")
+        return
+    prepare("test", LOWEST_LOCK, LOWEST_VENV)
+    options = ["-W", "ignore::ResourceWarning"]  # jupyter-client 7 leaves its event loops open
+    if arguments:
+        pytest(*options, *arguments, venv=LOWEST_VENV)
+    else:
+        pytest(*options, "-m", "not slow", *LOWEST_FAST, venv=LOWEST_VENV)
+        pytest(*options, *LOWEST_KERNEL, venv=LOWEST_VENV)
+
+
+def prepare_and_check() -> None:
+    beside = ThreadPoolExecutor()
+    front_end = beside.submit(lint_front_end)
+    servers = beside.submit(install_reference_servers)
+    prepare("dev", TESTED_LOCK)
+    harnesses = beside.submit(run, PYTHON, "-m", "support.rigs", cwd=ROOT / "tests")
+    peers = beside.submit(run, PYTHON, "-m", "benchmarks.bench")
+    check_python()
+    front_end.result()
+    check_build()
+    peers.result()
+    servers.result()
+    install_postgres()
+    if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
+        run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
+    harnesses.result()
+
+
+def main(arguments: list[str]) -> None:
+    for_pytest = [word for word in arguments if word not in ("--quick", "--lowest")]
+    if "--lowest" in arguments:
+        test_lowest_versions(*for_pytest)
+    elif "--quick" in arguments:
+        prepare("dev", TESTED_LOCK)
+        pytest("-m", "not slow", *QUICK, *for_pytest)
+    else:
+        prepare_and_check()
+        pytest(*for_pytest)
+        if not for_pytest:
+            test_lowest_versions()
 
 
 main(sys.argv[1:])

@@ -53,14 +53,18 @@ def test_quickstart_runs_from_a_wheel_and_from_a_git_url(source, tmp_path):
     user = os.environ | {"PATH": path}
     pip = [python, "-m", "pip", "--disable-pip-version-check"]
 
-    for number, requirement in enumerate([wheel, f"git+{source.as_uri()}"]):
+    for number, requirement in enumerate([wheel, f"durable-agent[lab] @ git+{source.as_uri()}"]):
         run(*pip, "install", "--no-compile", requirement, env=user)
         code = "import durable_agent; print(*durable_agent.__path__)"
         package = Path(run(python, "-c", code).strip())
         assert package.is_relative_to(tmp_path / "env")
         assert (package / "py.typed").exists()
-        listed = run(python.with_name("jupyter"), "labextension", "list", env=user)
-        assert re.search(r"durable-agent v[\d.]+ \S*enabled\S* \S*OK", listed)
+        if requirement == wheel:
+            assert not python.with_name("jupyter-lab").exists()
+            assert (tmp_path / "env/share/jupyter/labextensions/durable-agent").is_dir()
+        else:
+            listed = run(python.with_name("jupyter"), "labextension", "list", env=user)
+            assert re.search(r"durable-agent v[\d.]+ \S*enabled\S* \S*OK", listed)
 
         notebook = tmp_path / f"user {number}" / "quickstart.ipynb"
         notebook.parent.mkdir()

@@ -6,12 +6,12 @@ import re
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import quote
 
-import psutil
 from playwright.sync_api import expect
 
 from durable_agent._records import kernels
@@ -78,7 +78,11 @@ class Lab:
         info = runtime / f"jpserver-{self._process.pid}.json"
         until(lambda: info.exists() and info.read_text().endswith("}"), what="the server")
         self._port = json.loads(info.read_text())["port"]
-        until(lambda: psutil.Process(self._process.pid).net_connections(), what="its port")
+        until(self._is_listening, what="its port")
+
+    def _is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._port)) == 0
 
     def write(self, name, *sources):
         return write_notebook(self.folder / name, *sources)

@@ -42,7 +42,7 @@ class KernelLine:
         self._client.control_channel.send(request)
         for _ in range(4 * PATIENCE):
             try:
-                reply = self._client.control_channel.get_msg(timeout=0.25)
+                reply = self._client.get_control_msg(timeout=0.25)
             except queue.Empty:
                 if not self.kernel.alive:
                     break

@@ -52,8 +52,10 @@ class CrashExplorer:
         slider.observe(
             lambda to: setattr(view, "value", as_html(self.moments[to.new - 1])), "value"
         )
-        bundle: dict[str, Any] = ipywidgets.VBox([slider, view])._repr_mimebundle_()
-        return bundle | {"text/plain": repr(self)}
+        box = ipywidgets.VBox([slider, view])
+        # ipywidgets 7 has no `_repr_mimebundle_` to ask for this.
+        reference = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
+        return {"application/vnd.jupyter.widget-view+json": reference, "text/plain": repr(self)}
 
 
 def as_html(moment: Moment) -> str:

@@ -148,7 +148,7 @@ class MCPTools:
 
     def _start(self, address: Address, options: _Options) -> Future[bool]:
         if importlib.util.find_spec("mcp") is None:
-            raise InvalidInput("MCPTools needs the MCP SDK. Run: pip install 'mcp>=2.4'")
+            raise InvalidInput("MCPTools needs the MCP SDK. Run: pip install 'mcp==2.4.*'")
         from . import mcp_server
 
         self._options = options
