@@ -1,7 +1,7 @@
 import genai_prices
 import pytest
 
-from durable_agent._core.settings import ModelSpec
+from durable_agent._core.settings import Usage
 from durable_agent._models.prices import cost_of
 from support.server import Stream, delta
 
@@ -36,7 +36,7 @@ def test_unknown_price_is_not_zero(desk, server, reply):
 
 def test_open_model_has_a_price_only_at_an_address_that_sells_it():
     def at(address):
-        return cost_of(ModelSpec(provider="openai", name="deepseek-chat", address=address), 9, 9, 0)
+        return cost_of(Usage(input_tokens=9, output_tokens=9), "deepseek-chat", address)
 
     assert (at("http://localhost:11434/v1"), at("https://api.deepseek.com") > 0) == (None, True)
 

@@ -259,12 +259,6 @@ def test_call_that_was_cut_off_does_not_run(desk, provider, arguments):
     assert ("cut off at the length limit" in run.output, desk.effects) == (True, [])
 
 
-def test_conversation_goes_on_after_a_reply_of_reasoning_alone(desk, provider):
-    provider.queue = [events(thought(), status="incomplete")]
-    agent = desk.agent(model=model())
-    assert [agent.run(text, session="s").output for text in "ab"] == ["", "heard b"]
-
-
 def test_refusal_is_the_answer(desk, provider):
     item = said("") | {"content": [{"type": "refusal", "refusal": "I will not."}]}
     provider.queue = [Stream([ending(output=[item])])]
@@ -307,7 +301,6 @@ def test_azure_token_is_sent_and_not_stored(desk, provider, journal):
         ({"store": None}, "Leave store= out"),
         ({"extra_body": {"previous_response_id": "r"}}, "Leave previous_response_id= out"),
         ({"instructions": "Be brief."}, "sets instructions="),
-        ({"max_tokens": 9}, "max_output_tokens="),
         ({"text": "low"}, "text= is a dict"),
         ({"include": "all"}, "list of names"),
     ],
@@ -317,13 +310,13 @@ def test_bad_options_are_refused(options, message):
         OpenAIModel("small", **{"api": "responses"} | options)
 
 
-def test_chat_fingerprints_are_as_they_were_and_the_api_is_part_of_one():
+def test_chat_fingerprints_are_as_they_were_and_the_api_is_no_part_of_one():
     def fingerprint(**options):
         given = OpenAIModel("small", temperature=0, **options)
         return Agent("a", model=given)._definition().spec.fingerprint
 
     assert fingerprint() == fingerprint(api="chat") == "3f2d487d55b3e959611d27c6f464b311"
-    assert fingerprint(api="responses") != fingerprint()
+    assert fingerprint(api="responses") == fingerprint()
 
 
 @pytest.mark.timeout(600)

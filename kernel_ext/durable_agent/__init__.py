@@ -36,7 +36,7 @@ if _typing.TYPE_CHECKING:
     from ._core.settings import ModelSpec
     from ._core.usage import Usage
     from ._models.interface import Model, ModelError, Request
-    from ._models.openai_chat import OpenAIModel
+    from ._models.openai_model import OpenAIModel
     from ._notebook.widget import Timeline
     from ._store.own.interface import Store
     from ._toolbox.lazy import LazyTools
@@ -110,7 +110,7 @@ _HOMES = {
     "MCPTools": "_toolbox.mcp_tools",
     "Skills": "_toolbox.skills",
     "Journal": "_api.journal",
-    "OpenAIModel": "_models.openai_chat",
+    "OpenAIModel": "_models.openai_model",
     "Call": "_core.messages",
     "Model": "_models.interface",
     "ModelError": "_models.interface",

@@ -11,7 +11,7 @@ from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec
 from .._models.harness import Harness
 from .._models.interface import Model
-from .._models.openai_chat import OpenAIModel
+from .._models.openai_model import OpenAIModel
 from .._runtime.agents import Definition
 from .._runtime.harness_runs import HarnessModel
 from .._runtime.harness_tools import tools_of

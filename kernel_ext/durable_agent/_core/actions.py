@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
+from .answers import Misfit
 from .data import Json
 from .events import Event, Point
 from .messages import Call
@@ -28,13 +29,6 @@ class Verdict:
     broken: bool = False
     """The policy raised."""
     preview: dict[str, Json] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Misfit:
-    """Why a reply is not the answer that was asked for."""
-
-    problem: str
 
 
 class Undoing(Protocol):

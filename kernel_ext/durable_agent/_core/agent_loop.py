@@ -7,17 +7,23 @@ from collections.abc import Iterable
 
 from . import budgets, limits
 from . import events as e
-from .actions import Misfit, World
+from .actions import World
+from .answers import Misfit, without_reasoning
+from .data import Json, shorten
 from .errors import listing
+from .harness_steps import PROVIDER as HARNESS
 from .messages import Call, Reply
-from .settings import AgentSpec
+from .schemas import decoded_arguments
+from .settings import AgentSpec, ToolSpec
 from .state import Line, Run, Step
 
 MAX_CORRECTIONS = 3
-_CUT_SHORT = {
+_CAVEATS = {
     "length": "The answer was cut off at the model's length limit.",
     "content_filter": "The answer was cut off by the provider's content filter.",
+    "refusal": "The model refused the request.",
 }
+_ASK_AGAIN = "Your last reply had no answer in it. Give your answer now, or call a tool."
 
 
 def begin(line: Line, run: Run) -> list[e.Event]:
@@ -77,7 +83,7 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
                 key=f"{last.key}/{index}",
                 kind="tool",
                 name=call.name,
-                input=call.arguments if call.raw is None else call.raw,
+                input=_arguments(call, known.get(call.name)),
                 run=run.id,
                 problem=_problem(call, reply, [call.name] if real else list(known)),
             )
@@ -86,24 +92,58 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
 
     if any(steer.kind == "steer" for steer in run.steers.values()):
         return _deliver(line, run.steers.values(), run.id)
-    answer = world.read_answer(reply.text)
+    return _conclude(line, run, reply, agent, world)
+
+
+def _conclude(line: Line, run: Run, reply: Reply, agent: AgentSpec, world: World) -> list[e.Event]:
+    """End the run with the reply's answer, or ask the model for a usable one."""
+    text = without_reasoning(reply.text).strip()
+    # A coding agent may finish its work without a word.
+    is_empty = not text and agent.model.provider != HARNESS
+    answer = Misfit("It is empty.") if is_empty else world.read_answer(reply.text)
     if not isinstance(answer, Misfit):
-        caveat, fingerprint = _CUT_SHORT.get(reply.finish or ""), agent.fingerprint
+        caveat, fingerprint = _CAVEATS.get(reply.finish or ""), agent.fingerprint
         ended = e.RunEnded(
             run=run.id, status="done", reason=caveat, output=answer, fingerprint=fingerprint
         )
         return [ended, *leftovers(line, run)]
-    if run.corrections < MAX_CORRECTIONS:
+
+    was_resumed = (run.failed_seq or 0) > (run.last.ended_seq or 0)
+    if reply.finish in ("refusal", "content_filter") and not was_resumed:
+        who = "The model" if reply.finish == "refusal" else "The provider's content filter"
+        quote = f": {shorten(text, 400)!r}." if text else "."
+        reason = f"{who} refused the request{quote} Change the prompt, or resume to ask again."
+    elif run.corrections < MAX_CORRECTIONS:
         correction = (
             f"That answer does not fit the schema: {answer.problem}\n"
             "Reply again with the corrected JSON alone."
         )
-        return [_ask_model(line, run, agent, world, correction)]
-    reason = (
-        f"The model's answer still did not fit output_type after {MAX_CORRECTIONS} corrections: "
-        f"{answer.problem} Change the type, the instructions or the model, then resume the run."
-    )
+        return [_ask_model(line, run, agent, world, _ASK_AGAIN if is_empty else correction)]
+    elif is_empty and reply.finish == "length":
+        reason = (
+            "The model reached its length limit before it began to answer, "
+            f"{MAX_CORRECTIONS + 1} times. Raise the limit on its output (max_tokens=) or lower "
+            "its reasoning effort, then resume the run."
+        )
+    elif is_empty:
+        reason = (
+            f"The model gave no answer and called no tool, {MAX_CORRECTIONS + 1} times. "
+            "Change the instructions or the model, then resume the run."
+        )
+    else:
+        reason = (
+            f"The model's answer still did not fit output_type after {MAX_CORRECTIONS} "
+            f"corrections: {answer.problem} Change the type, the instructions or the model, then "
+            "resume the run."
+        )
     return [e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True)]
+
+
+def _arguments(call: Call, tool: ToolSpec | None) -> Json:
+    """Decoded before the step is planned, so that hooks and gates see what the tool will get."""
+    if call.raw is not None:
+        return call.raw
+    return decoded_arguments(tool.parameters, call.arguments) if tool else call.arguments
 
 
 def _ask_model(

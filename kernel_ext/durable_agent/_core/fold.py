@@ -148,7 +148,7 @@ def _plan_step(line: Line, event: e.StepPlanned, record: e.Record) -> None:
         run.epoch = record.epoch
         if step.kind == "model":
             run.turns += 1
-            run.corrections += step.proposed is not None
+            run.corrections = 0 if step.proposed is None else run.corrections + 1
         elif run.flow and step.kind != "undo":
             _plan_in_flow(run, run.flow, step)
         elif run.steers:

@@ -1,5 +1,6 @@
 """What a model is sent and what it answers, in terms that belong to no provider."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ class Reply(Frozen):
     text: str = ""
     calls: list[Call] = Field(default_factory=list)
     finish: str | None = None
+    """`length` and `content_filter` mean that it was cut off, and `refusal` that it declines."""
     provider: str | None = None
     extra: dict[str, Json] = Field(default_factory=dict)
     """Fields we don't know. They go back to `provider`, and to no other."""
@@ -59,6 +61,8 @@ class Message:
     size: int = 0
     """Totals for the transcript up to and with this message. `size` counts calls and images too."""
     images: Sequence[dict[str, Json]] = ()
+    written: dict[str, Json] | None = None
+    """The whole message, if a hook wrote it."""
 
     @property
     def reply(self) -> Reply | None:
@@ -66,6 +70,8 @@ class Message:
 
     def as_chat(self) -> dict[str, Json]:
         """In the shape of Chat Completions, which is the one that users know."""
+        if self.written is not None:
+            return copy.deepcopy(self.written)
         if self.role == "tool":
             return {"role": "tool", "content": self.text, "tool_call_id": self.call_ids[0]}
         chat: dict[str, Json] = {"role": self.role, "content": self.text}
@@ -124,10 +130,10 @@ class Messages(Sequence[Message]):
         places = range(self.length)[index]
         return self.whole[places] if isinstance(places, int) else [self.whole[n] for n in places]
 
-    def rendered(self, key: str, render: Callable[[Message], T]) -> list[T]:
-        """A new list of them all in some form. Each is rendered once for each `key`."""
+    def rendered(self, key: str, render: Callable[[int], T]) -> list[T]:
+        """A new list of them all in some form. `render` gets each index once for each `key`."""
         forms: list[T] = self.forms.setdefault(key, [])
         if (known := len(forms)) < self.length:
             # By slice, so that it does no harm if another thread has just done the same.
-            forms[known : self.length] = [render(m) for m in self.whole[known : self.length]]
+            forms[known : self.length] = [render(index) for index in range(known, self.length)]
         return forms[: self.length]

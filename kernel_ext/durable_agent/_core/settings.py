@@ -6,8 +6,12 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from .data import Json, digest, encode
+from .schemas import portable
 
 Replay = Literal["never", "safe"]
+
+CHAT, RESPONSES = "openai", "openai-responses"
+"""The `provider` of an `OpenAIModel`, by the API that it uses."""
 
 
 class Frozen(BaseModel):
@@ -23,6 +27,14 @@ class ToolSpec(Frozen):
     timeout: float | None
     lost_on_restart: str | None = None
     """What the model is told once the process that ran the tool has gone."""
+    summary: str | None = None
+    """The text before the docstring's first section, if the description holds more than that."""
+
+    @property
+    def offered(self) -> dict[str, Json]:
+        """What a model is told of the tool."""
+        parameters = {"type": "object", "properties": {}} | portable(self.parameters)
+        return {"name": self.name, "description": self.description, "parameters": parameters}
 
 
 class ModelSpec(Frozen):
@@ -38,6 +50,11 @@ class ModelSpec(Frozen):
     options: dict[str, Json] = {}
     without: list[str] = []
     """What the server has refused, so that requests now leave it out."""
+
+    @property
+    def identity(self) -> list[Json]:
+        """What its answers depend on. OpenAI's two APIs are two ways to the same model."""
+        return [CHAT if self.provider == RESPONSES else self.provider, self.name, self.options]
 
 
 class AgentSpec(Frozen):
@@ -70,6 +87,10 @@ class AgentSpec(Frozen):
         return AgentSpec.model_validate(own | fields)
 
     @cached_property
+    def offered_tools(self) -> list[dict[str, Json]]:
+        return [tool.offered for tool in self.tools.values()]
+
+    @cached_property
     def size(self) -> int:
         """About how many characters of every request are not the conversation."""
         tools = [[tool.name, tool.description, tool.parameters] for tool in self.tools.values()]
@@ -81,6 +102,21 @@ class AgentSpec(Frozen):
 
         Where the model is served, and how calls are guarded, do not make an answer stale.
         """
-        tools = {name: [tool.description, tool.parameters] for name, tool in self.tools.items()}
+        return self._fingerprint_with(self.model.identity)
+
+    def current_form(self, stored: str | None) -> str | None:
+        """A stored fingerprint, as it is computed now if it is this agent's."""
+        return self.fingerprint if stored in self.stored_fingerprints else stored
+
+    @cached_property
+    def stored_fingerprints(self) -> set[str]:
+        """Journals also hold fingerprints that include which of OpenAI's APIs was used."""
         model = [self.model.provider, self.model.name, self.model.options]
+        return {self.fingerprint, self._fingerprint_with(model)}
+
+    def _fingerprint_with(self, model: list[Json]) -> str:
+        tools = {
+            name: [tool.description if tool.summary is None else tool.summary, tool.parameters]
+            for name, tool in self.tools.items()
+        }
         return digest([model, self.instructions, tools, self.output_schema])

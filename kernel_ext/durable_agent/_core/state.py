@@ -254,6 +254,7 @@ class Run:
     turns_granted: int = 0
     """Where the count for `max_turns` starts."""
     corrections: int = 0
+    """How many times in a row the model has been asked for a usable answer."""
     interrupted: list[Step] = field(default_factory=list)
     deaths: int = 0
     """Since a call last finished."""
@@ -288,6 +289,12 @@ class Run:
     @property
     def usage(self) -> Usage:
         return self.spent.usage
+
+    @property
+    def answered_with(self) -> str | None:
+        """The fingerprint of the agent that ended it."""
+        stored = self.ended.fingerprint if self.ended else None
+        return self.configured.agent.current_form(stored) if self.configured else stored
 
     @property
     def last(self) -> Step:

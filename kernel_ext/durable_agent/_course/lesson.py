@@ -15,7 +15,7 @@ from .._core import events as e
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput, NotFound, listing
 from .._models.interface import Model
-from .._models.openai_chat import OpenAIModel
+from .._models.openai_model import OpenAIModel
 from .._notebook.host import KernelHost
 from .._runtime import tripwire
 from . import exercises

@@ -1,5 +1,6 @@
 """A lesson's model, scripted or real, with each call put on the world's bill."""
 
+import asyncio
 import functools
 import json
 from collections.abc import Callable, Iterable
@@ -7,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from .._core.data import encode
 from .._core.errors import InvalidInput
-from .._core.settings import ModelSpec
-from .._models.interface import Completion, Model, Request, complete
-from .._models.openai_chat import OpenAIModel
+from .._core.messages import Reply
+from .._core.settings import AgentSpec, ModelSpec, ToolSpec
+from .._models.interface import Completion, Model, ModelError, Request, complete
+from .._models.openai_model import OpenAIModel
 from .._models.scripted import ScriptedModel, ToolCall, as_chat
+from .._runtime.rewrites import as_messages
+from .._threads import event_loop
 from .._tools.function import FunctionTool
 from .clerk import Chat, clerk, last_prompt, text_of
 from .world import Call, World
@@ -48,15 +52,21 @@ class Meter:
     def ask(self, messages: Chat, tools: Iterable[Callable[..., Any]]) -> dict[str, Any]:
         if self.real is None:
             return self._reply(messages)
-        specs = (FunctionTool(function).spec for function in tools)
-        described = {"name", "description", "parameters"}
-        offered = [{"type": "function", "function": s.model_dump(include=described)} for s in specs]
-        answer = self.client.chat.completions.create(
-            model=self.real.name, messages=messages, **({"tools": offered} if offered else {})
-        )
-        self.note(messages, answer.usage.total_tokens if answer.usage else 0)
-        reply: dict[str, Any] = answer.choices[0].message.model_dump(exclude_none=True)
-        return {"content": None} | reply
+        _check(messages)
+        specs = [FunctionTool(function).spec for function in tools]
+        asking = _complete_once(self.model, {spec.name: spec for spec in specs}, messages)
+        reply = asyncio.run_coroutine_threadsafe(asking, event_loop("models")).result()
+        answer: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+        if reply.calls:
+            answer["tool_calls"] = [
+                {
+                    "id": call.id or f"call_{len(messages)}_{index}",
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": encode(call.arguments)},
+                }
+                for index, call in enumerate(reply.calls)
+            ]
+        return answer
 
     @functools.cached_property
     def client(self) -> Any:
@@ -64,9 +74,7 @@ class Meter:
         import openai
 
         if self.real:
-            if isinstance(self.real._client, openai.OpenAI):
-                return self.real._client
-            return openai.OpenAI(base_url=self.real._url(), api_key=self.real._key() or "none")
+            return self.real._connection.sync_client()
 
         def answer(request: httpx2.Request) -> httpx2.Response:
             try:
@@ -90,6 +98,20 @@ class Meter:
             call["index"] = index
         text = f"data: {encode({'choices': [choice | {'delta': reply}]})}\n\ndata: [DONE]\n\n"
         return httpx2.Response(200, text=text, headers={"Content-Type": "text/event-stream"})
+
+
+async def _complete_once(model: Model, tools: dict[str, ToolSpec], messages: Chat) -> Reply:
+    """With no journal and no retries, except after the model has learnt what its server takes."""
+    while True:
+        spec = model.spec
+        agent = AgentSpec(
+            name=PRACTICE, model=spec, instructions="", tools=tools, output_schema=None, max_turns=1
+        )
+        try:
+            return (await complete(model, Request(agent, as_messages(messages)), lambda _: None))[0]
+        except ModelError:
+            if model.spec == spec:
+                raise
 
 
 class _Metered:

@@ -1,13 +1,15 @@
 """Counts what Claude Code's model calls use."""
 
-import contextlib
 from collections import Counter
+from dataclasses import replace
 
 from .._core.usage import Usage
 from .._models import prices
 from .._models.harness import Link
 from .claude_code_transcript import Json
 
+_ANTHROPIC = "https://api.anthropic.com"
+"""Selects the price list."""
 # As a reply names them, and as the program's own totals do.
 _COUNTS = {
     "input_tokens": "inputTokens",
@@ -45,16 +47,10 @@ class Meter:
     def _spend(self, counts: Counter[str]) -> None:
         self._spent += counts
         written = counts["output_tokens"]
-        read = counts.total() - written
-        library, cost = prices.library(), None
-        with contextlib.suppress(Exception):  # a reply that was paid for is not lost for its price
-            usage = library.Usage(
-                input_tokens=read,
-                output_tokens=written,
-                cache_read_tokens=counts["cache_read_input_tokens"],
-                cache_write_tokens=counts["cache_creation_input_tokens"],
-            )
-            cost = float(
-                library.calc_price(usage, self._model, provider_id="anthropic").total_price
-            )
-        self._link.spend(Usage(input_tokens=read, output_tokens=written, cost=cost))
+        usage = Usage(
+            input_tokens=counts.total() - written,
+            output_tokens=written,
+            cached_tokens=counts["cache_read_input_tokens"],
+            cache_write_tokens=counts["cache_creation_input_tokens"],
+        )
+        self._link.spend(replace(usage, cost=prices.cost_of(usage, self._model, _ANTHROPIC)))

@@ -65,8 +65,13 @@ class Turn:
                 self._streaming = True
             case "PostModelRequest":
                 if used := event.get("token_usage"):
-                    tokens = {name: used[name] for name in ("input_tokens", "output_tokens")}
-                    self._link.spend(Usage(**tokens))
+                    usage = Usage(
+                        input_tokens=used["input_tokens"],
+                        output_tokens=used["output_tokens"],
+                        cached_tokens=used.get("cached_input_tokens", 0),
+                        reasoning_tokens=used.get("reasoning_output_tokens", 0),
+                    )
+                    self._link.spend(usage)
                 self._streaming, self._response = False, event.get("response_id")
                 self._has_replied |= event["status"] == "completed"
             case "PreToolUse" if all(t["name"] != event["tool_name"] for t in self._link.tools):

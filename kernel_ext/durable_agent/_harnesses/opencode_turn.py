@@ -218,6 +218,9 @@ class Turn:
             usage = Usage(
                 input_tokens=tokens["input"] + tokens["cache"]["read"] + tokens["cache"]["write"],
                 output_tokens=tokens["output"] + tokens["reasoning"],
+                cached_tokens=tokens["cache"]["read"],
+                cache_write_tokens=tokens["cache"]["write"],
+                reasoning_tokens=tokens["reasoning"],
                 cost=part["cost"] or None,  # It also says 0 when it knows no price.
             )
             self._link.spend(usage)

@@ -106,6 +106,8 @@ def _usage(entry: dict[str, Any]) -> Usage:
     return Usage(
         input_tokens=sum(used.get(kind, 0) for kind in ("input", "cacheRead", "cacheWrite")),
         output_tokens=used.get("output", 0),
+        cached_tokens=used.get("cacheRead", 0),
+        cache_write_tokens=used.get("cacheWrite", 0),
         # Pi gives zero where it knows no price.
         cost=used.get("cost", {}).get("total") or None,
     )

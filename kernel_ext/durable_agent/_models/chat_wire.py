@@ -6,46 +6,54 @@ the protocol, so both directions are done here.
 
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .._core.data import Json, decode, encode, well_formed
-from .._core.events import Usage
-from .._core.messages import Call, Message, Reply
+from .._core.messages import Call, Reply
+from .._core.schemas import portable
+from .history import ACKNOWLEDGEMENT, History, fit_name
 from .interface import Request
-from .provenance import is_same_provider, tag_of
+from .prices import Bill
+from .providers import REASONING_FIELDS, SIGNATURE_FIELDS, SIGNATURE_PLACEHOLDER, Feature
 
 API = "openai-chat"
-NO_IMAGE = "[An image is left out, since you cannot be sent images.]"
+PATH = "/chat/completions"
+
+_BLOCK_TEXTS = ("text", "thinking", "summary")
+# Servers' own words for the reasons that a reply has ended.
+_FINISHES = {
+    **dict.fromkeys(("model_length", "max_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("abort", "insufficient_system_resource", "network_error"), "error"),
+    **dict.fromkeys(("malformed_function_call", "unexpected_tool_call"), "error"),
+    **dict.fromkeys(("safety", "recitation", "prohibited_content", "sensitive"), "content_filter"),
+}
 
 
 def request_body(request: Request) -> bytes:
-    agent = request.agent
-    body: dict[str, Json] = {
-        "model": agent.model.name,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
+    agent, without = request.agent, request.agent.model.without
+    body: dict[str, Json] = {"model": agent.model.name, "stream": True}
+    if Feature.STREAM_OPTIONS not in without:
+        body["stream_options"] = {"include_usage": True}
     if agent.tools:
-        described = {"name", "description", "parameters"}
-        body["tools"] = [
-            {"type": "function", "function": tool.model_dump(include=described)}
-            for tool in agent.tools.values()
-        ]
-    elif agent.output_schema and agent.output_schema.get("type") == "object":
-        # Only without tools: on local servers a response format rules tool calls out.
-        schema = {"name": "answer", "schema": agent.output_schema}
+        body["tools"] = [{"type": "function", "function": tool} for tool in agent.offered_tools]
+    if schema := answer_format(request):
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     body = {key: value for key, value in (body | agent.model.options).items() if value is not None}
     if not body.get("stream"):
         body.pop("stream_options", None)
 
-    provider, images = tag_of(API, agent.model), "images" not in agent.model.without
-    system = [encode({"role": "system", "content": request.system})] if request.system else []
-    parts = request.messages.rendered(
-        f"{provider} {images}", lambda message: _message(message, provider, images)
-    )
+    role = "user" if Feature.SYSTEM_ROLE in without else "system"
+    system = [encode({"role": role, "content": request.system})] if request.system else []
+    history = History(request.messages, agent.model, API)
+
+    def render(index: int) -> bytes:
+        chats = [_message(request, history, index)]
+        if history.needs_acknowledgement(index, has_instructions=bool(system)):
+            chats.insert(0, {"role": "assistant", "content": ACKNOWLEDGEMENT})
+        return well_formed(f",{encode(chats)[1:-1]}").encode()
+
+    parts = request.messages.rendered(f"{history.key} {bool(system)}", render)
     # One join, since this is the only copy of the whole transcript that a turn makes.
     opening = f'{encode(body)[:-1]},"messages":[{"".join(system)}'
     parts[0] = well_formed(opening).encode() + (parts[0] if system else parts[0][1:])
@@ -53,24 +61,42 @@ def request_body(request: Request) -> bytes:
     return b"".join(parts)
 
 
-def fit_name(name: str) -> str:
-    """A model can make up a name that servers refuse to see in the history."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+def answer_format(request: Request) -> dict[str, Json] | None:
+    """Only without tools: on local servers a response format rules tool calls out."""
+    agent, schema = request.agent, request.agent.output_schema
+    if agent.tools or Feature.JSON_SCHEMA in agent.model.without or not schema:
+        return None
+    return (
+        {"name": "answer", "schema": portable(schema)} if schema.get("type") == "object" else None
+    )
 
 
-def _message(message: Message, provider: str, images: bool) -> bytes:
-    """With the comma before it."""
-    chat, reply = message.as_chat(), message.reply
-    if message.images and not images:
-        chat["content"] = f"{message.text}\n{NO_IMAGE}"
-    is_own = reply is not None and is_same_provider(reply.provider, provider)
-    for sent, call in zip(chat.get("tool_calls", ()), reply.calls if reply else (), strict=True):
-        sent["function"]["name"] = fit_name(call.name)
-        if is_own:
-            sent.update(call.extra)
-    if reply and is_own:
-        chat.update(reply.extra)
-    return well_formed(f",{encode(chat)}").encode()
+def _message(request: Request, history: History, index: int) -> dict[str, Json]:
+    message = request.messages[index]
+    chat, ids = message.as_chat(), history.call_ids(index)
+    if (content := history.content(chat)) is None:
+        chat.pop("content", None)
+    else:
+        chat["content"] = content
+    if message.role == "tool":
+        chat["tool_call_id"] = ids[0]
+    if message.role != "assistant":
+        return chat
+
+    calls = chat.get("tool_calls") or []
+    for call, call_id in zip(calls, ids, strict=True):
+        call["id"], call["function"]["name"] = call_id, fit_name(call["function"]["name"])
+    reply = message.reply if history.is_own(message) else None
+    if reply and Feature.REASONING not in history.without:
+        returned = REASONING_FIELDS | SIGNATURE_FIELDS
+        extras = [reply.extra, *(call.extra for call in reply.calls)]
+        for sent, extra in zip([chat, *calls], extras, strict=True):
+            sent.update({name: value for name, value in extra.items() if name in returned})
+    if calls and Feature.UNSIGNED_CALLS in history.without:
+        calls[0].setdefault("extra_content", SIGNATURE_PLACEHOLDER)
+    if calls and Feature.CALLS_WITHOUT_REASONING in history.without:
+        chat.setdefault("reasoning_content", "")
+    return chat
 
 
 def server_events(lines: Iterable[bytes], pending: list[bytes]) -> Iterator[str]:
@@ -132,6 +158,8 @@ class _PartialCall:
 def call_of(name: str, call_id: str | None, text: str, extra: dict[str, Json]) -> Call:
     try:
         arguments = decode(text) if text.strip() else {}
+        if isinstance(arguments, str):  # some models encode them twice
+            arguments = decode(arguments)
     except ValueError:
         return Call(name=name, id=call_id, raw=text, extra=extra)
     if arguments is not None and not isinstance(arguments, dict):
@@ -147,20 +175,16 @@ def _is_whole(text: str | bytes) -> bool:
     return True
 
 
-def token_count(tokens: Json) -> int:
-    return int(tokens) if isinstance(tokens, int | float) and 0 <= tokens < 2**31 else 0
-
-
 @dataclass
 class Assembler:
     on_text: Callable[[str], None]
     finish: str | None = None
-    usage: Usage | None = None
-    cached: int = 0
-    """How many of the input tokens the provider had cached."""
+    bill: Bill = field(default_factory=Bill)
+    is_ollama: bool = False
     error: Json = None
     has_ended: bool = False
     """Never, since usage follows the last choice: only `[DONE]` ends the stream."""
+    _has_refused: bool = False
     _text: list[str] = field(default_factory=list)
     _calls: list[_PartialCall] = field(default_factory=list)
     _extra: dict[str, Json] = field(default_factory=dict)
@@ -175,26 +199,22 @@ class Assembler:
         if chunk.get("error"):
             self.error = chunk["error"]
             return False
-        if usage := chunk.get("usage"):
-            self.usage = Usage(
-                input_tokens=token_count(usage.get("prompt_tokens")),
-                output_tokens=token_count(usage.get("completion_tokens")),
-            )
-            details = usage.get("prompt_tokens_details")
-            self.cached = (
-                token_count(details.get("cached_tokens")) if isinstance(details, dict) else 0
-            )
+        self.bill.add(chunk)
+        self.is_ollama |= chunk.get("system_fingerprint") == "fp_ollama"
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
-                self.finish = choice.get("finish_reason") or self.finish
+                self.finish = _finish_of(choice.get("finish_reason")) or self.finish
                 self._add_delta(dict(choice.get("delta") or choice.get("message") or {}))
         return bool(chunk.get("choices"))
 
     def _add_delta(self, delta: dict[str, Json]) -> None:
         content = delta.pop("content", None) or ""
         if isinstance(content, list):
-            content = "".join(part.get("text", "") for part in content)
-        text = content + (delta.pop("refusal", None) or "")
+            parts = [part for part in content if part.get("type", "text").endswith("text")]
+            content = "".join(part.get("text", "") for part in parts)
+        refusal = delta.pop("refusal", None) or ""
+        self._has_refused |= bool(refusal)
+        text = content + refusal
         self._text.append(text)
         self.on_text(text)
         fragments = delta.pop("tool_calls", None) or ()
@@ -230,20 +250,48 @@ class Assembler:
         return Reply(
             text=well_formed("".join(self._text)),
             calls=calls,
-            finish=self.finish,
+            finish="refusal" if self._has_refused else self.finish,
             provider=provider,
             extra=self._extra,
         )
 
 
+def _finish_of(reason: str | None) -> str | None:
+    """Gemini writes a detail after the reason, as in `content_filter: RECITATION`."""
+    if not reason:
+        return None
+    general, _, detail = (part.strip() for part in reason.lower().partition(":"))
+    return _FINISHES.get(detail) or _FINISHES.get(general, general)
+
+
 def _merge(whole: dict[str, Json], part: dict[str, Json]) -> None:
-    """Fields that we don't know stream as ours do: text and lists add up."""
+    """Reasoning arrives in pieces. Any other field is repeated whole, so its last value counts."""
     for key, value in part.items():
-        if value is None:
-            continue
-        if isinstance(value, str | list) and type(whole.get(key)) is type(value):
-            whole[key] = whole[key] + value
-        elif isinstance(value, dict) and isinstance(whole.get(key), dict):
-            _merge(whole[key], value)
-        else:
+        known = whole.get(key)
+        if isinstance(value, list) and key in REASONING_FIELDS:
+            whole[key] = _with_blocks(known if isinstance(known, list) else [], value)
+        elif isinstance(value, str) and isinstance(known, str) and key in REASONING_FIELDS:
+            whole[key] = known + value
+        elif isinstance(value, dict) and isinstance(known, dict):
+            _merge(known, value)
+        elif value is not None:
             whole[key] = value
+
+
+def _with_blocks(blocks: list[Json], pieces: list[Json]) -> list[Json]:
+    """A signature is for a whole block of reasoning, so the pieces of each are joined."""
+    for piece in pieces:
+        last: Json = blocks[-1] if blocks else None
+        if not _continues(last, piece):
+            blocks.append(piece)
+            continue
+        texts = {n: (last.get(n) or "") + piece[n] for n in _BLOCK_TEXTS if piece.get(n)}
+        blocks[-1] = last | {name: value for name, value in piece.items() if value} | texts
+    return blocks
+
+
+def _continues(block: Json, piece: Json) -> bool:
+    if not (isinstance(block, dict) and isinstance(piece, dict)) or block.get("signature"):
+        return False
+    is_text = any(name in block for name in _BLOCK_TEXTS)
+    return is_text and all(block.get(name) == piece.get(name) for name in ("type", "index"))

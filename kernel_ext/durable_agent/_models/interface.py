@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias, get_args, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args, runtime_checkable
 
 from .._core.data import Json, encode, shorten
 from .._core.errors import DurableAgentError, InvalidInput
@@ -14,9 +14,17 @@ from .._core.events import Usage
 from .._core.messages import Message, Messages, Reply
 from .._core.retries import Trouble
 from .._core.settings import AgentSpec, ModelSpec
+from .._core.usage import COUNTS
 from .._threads import on_daemon_thread
 
 Completion: TypeAlias = tuple[Reply, Usage | None]
+
+
+class Count(NamedTuple):
+    """The input tokens that the provider counted in a request, and the messages added since."""
+
+    tokens: int
+    added: int
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Request:
     purpose: Literal["turn", "summary"] = "turn"
     system_override: str | None = None
     """Set when a hook has rewritten the system prompt."""
+    previous: Count | None = None
+    """Set when this request only adds messages to one that the same model has answered."""
 
     @property
     def system(self) -> str:
@@ -49,15 +59,12 @@ class Request:
 
         Earlier replies have their `extra` fields again if their `provider` is this model's.
         """
-        model, described = self.agent.model, {"name", "description", "parameters"}
+        model = self.agent.model
         system = [{"role": "system", "content": self.system}] if self.system else []
         messages = [_with_own_fields(message, model.provider) for message in self.messages]
         body = {"model": model.name, **model.options, "messages": system + messages}
         if self.agent.tools:
-            body["tools"] = [
-                {"type": "function", "function": tool.model_dump(include=described)}
-                for tool in self.agent.tools.values()
-            ]
+            body["tools"] = [{"type": "function", "function": t} for t in self.agent.offered_tools]
         copy: dict[str, Json] = json.loads(encode(body))
         return copy
 
@@ -134,7 +141,7 @@ def _checked_usage(usage: object) -> Usage | None:
         case None:
             return None
         case Usage() if all(
-            map(_is_amount, [usage.input_tokens, usage.output_tokens, usage.cost or 0])
+            map(_is_amount, [usage.cost or 0, *(getattr(usage, name) for name in COUNTS)])
         ):
             return usage
     raise InvalidInput(f"Usage must be None, or a Usage of numbers from 0 up, not {usage!r}.")

@@ -7,21 +7,21 @@ from typing import Any, Protocol
 
 from .._core import limits
 from .._core.data import Json, encode
-from .._core.events import Usage
 from .._core.messages import Reply
-from .._core.settings import ModelSpec
+from .._core.settings import CHAT, ModelSpec
 from .._threads import on_daemon_thread
 from .chat_wire import parse_chunk, server_events
-from .http_errors import THEN, garbled, not_a_completion, refusal
+from .http_errors import THEN, ServerError, garbled, not_a_completion
 from .interface import ModelError
+from .prices import Bill
 
 CLOSE_TIMEOUT = 0.25
 """A stream that closes this soon after its end leaves its connection fit for the next call."""
 
 
 class Assembler(Protocol):
-    usage: Usage | None
-    cached: int
+    bill: Bill
+    is_ollama: bool
     error: Json
     """What the server has reported inside its response."""
     has_ended: bool
@@ -69,7 +69,7 @@ async def read(
     async for piece in body:
         rest += piece
         if (received := received + len(piece)) > limits.REPLY:
-            limit = "max_tokens" if model.provider == "openai" else "max_output_tokens"
+            limit = "max_tokens" if model.provider == CHAT else "max_output_tokens"
             raise ModelError(
                 f"The reply of {model.address} went past {limits.REPLY:,} bytes, and was given "
                 f"up. Set {limit}=, {THEN}",
@@ -101,5 +101,5 @@ def _add(model: ModelSpec, data: str, assembler: Assembler) -> bool:
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise garbled(model, data) from None
     if assembler.error:
-        raise refusal(model, None, encode({"error": assembler.error}), {})
+        raise ServerError(None, encode({"error": assembler.error}), {})
     return known

@@ -7,49 +7,49 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._core.data import Json, digest, encode, well_formed
-from .._core.events import Usage
+from .._core.data import Json, encode, well_formed
 from .._core.messages import Call, Message, Reply
-from .chat_wire import NO_IMAGE, call_of, fit_name, token_count
+from .chat_wire import answer_format, call_of
+from .history import ACKNOWLEDGEMENT, History, fit_name
 from .interface import Request
-from .provenance import is_same_provider, tag_of
+from .options import for_responses
+from .prices import Bill
+from .providers import Feature
 
 API = "openai-responses"
-LONGEST_ID = 64
+PATH = "/responses"
 _ENCRYPTED = "reasoning.encrypted_content"
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
+_CHAT_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
 
 Item = dict[str, Json]
 
 
 def request_body(request: Request) -> bytes:
-    agent, without = request.agent, request.agent.model.without
-    options = agent.model.options
+    agent, options = request.agent, for_responses(request.agent.model.options)
     body: dict[str, Json] = {"model": agent.model.name, "stream": True, "store": False}
     body |= {"instructions": request.system or None} | options
-    if "reasoning" not in without and (include := options.get("include", [])) is not None:
+    include = options.get("include", [])
+    if Feature.REASONING not in agent.model.without and include is not None:
         body["include"] = list(dict.fromkeys([_ENCRYPTED, *include]))
-    text = dict(options.get("text") or {})
     if agent.tools:
-        described = {"name", "description", "parameters"}
         # Left to itself, this API makes a schema strict, and so every parameter required.
-        body["tools"] = [
-            {"type": "function", **tool.model_dump(include=described), "strict": False}
-            for tool in agent.tools.values()
-        ]
-    elif agent.output_schema and agent.output_schema.get("type") == "object":
-        # Only without tools: on local servers a format rules tool calls out.
-        schema = {"name": "answer", "schema": agent.output_schema, "strict": False}
-        text.setdefault("format", {"type": "json_schema", **schema})
+        body["tools"] = [{"type": "function", **t, "strict": False} for t in agent.offered_tools]
+    text = dict(options.get("text") or {})
+    if schema := answer_format(request):
+        text.setdefault("format", {"type": "json_schema", **schema, "strict": False})
     if request.purpose == "summary":
         text.pop("format", None)
     body = _present(body | {"text": _present(text) or None})
+    history = History(request.messages, agent.model, API)
 
-    ours = tag_of(API, agent.model)
-    parts = request.messages.rendered(
-        f"{ours} {without}",
-        lambda message: well_formed(f",{encode(_items(message, ours, without))[1:-1]}").encode(),
-    )
+    def render(index: int) -> bytes:
+        items = _items(request.messages[index], history.call_ids(index), history)
+        if history.needs_acknowledgement(index, has_instructions=False):
+            items.insert(0, {"type": "message", "role": "assistant", "content": ACKNOWLEDGEMENT})
+        return well_formed(f",{encode(items)[1:-1]}").encode()
+
+    parts = request.messages.rendered(history.key, render)
     parts[0] = well_formed(f'{encode(body)[:-1]},"input":[').encode() + parts[0][1:]
     parts.append(b"]}")
     return b"".join(parts)
@@ -59,36 +59,38 @@ def _present(fields: Item) -> Item:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _items(message: Message, ours: str, without: list[str]) -> list[Item]:
+def _items(message: Message, ids: list[str], history: History) -> list[Item]:
+    chat = message.as_chat()
+    content = history.content(chat) or ""
+    if isinstance(content, list):
+        content = [_part(part, message.role) for part in content]
+    # What a hook has added to a message stays on it.
+    added = {name: value for name, value in chat.items() if name not in _CHAT_FIELDS}
     if message.role == "tool":
-        call_id = _fit_id(message.call_ids[0])
-        return [{"type": "function_call_output", "call_id": call_id, "output": message.text}]
-    if message.role == "user":
-        return [{"type": "message", "role": "user", "content": _content(message, without)}]
+        return [{"type": "function_call_output", "call_id": ids[0], "output": content, **added}]
     calls = [
-        {"type": "function_call", "call_id": _fit_id(id), "name": fit_name(name), "arguments": text}
-        for id, (name, text) in zip(message.call_ids, message.calls, strict=True)
+        {"type": "function_call", "call_id": id, "name": fit_name(name), "arguments": text}
+        for id, (name, text) in zip(ids, message.calls, strict=True)
     ]
-    reply = message.reply
-    if reply and is_same_provider(reply.provider, ours) and _is_as_it_came(reply):
-        return _as_it_came(reply, calls, reasoning="reasoning" not in without)
-    said = {"type": "message", "role": "assistant", "content": message.text}
-    return [said, *calls] if message.text or not calls else calls
+    reply = message.reply if history.is_own(message) else None
+    if reply and (calls or message.text.strip()) and _is_as_it_came(reply):
+        return _as_it_came(reply, calls, reasoning=Feature.REASONING not in history.without)
+    said = {"type": "message", "role": message.role, "content": content, **added}
+    return [said, *calls] if content or not calls else calls
 
 
-def _fit_id(call_id: str) -> str:
-    """Another provider's can be longer than this API takes."""
-    return call_id if len(call_id) <= LONGEST_ID else f"call_{digest(call_id)}"
-
-
-def _content(message: Message, without: list[str]) -> Json:
-    if not message.images:
-        return message.text
-    if "images" in without:
-        return f"{message.text}\n{NO_IMAGE}"
-    urls = [f"data:{image['media_type']};base64,{image['data']}" for image in message.images]
-    pictures = [{"type": "input_image", "image_url": url, "detail": "auto"} for url in urls]
-    return [{"type": "input_text", "text": message.text}, *pictures]
+def _part(part: Item, role: str) -> Item:
+    """A part of a Chat Completions message in this API's terms. An unknown one is unchanged."""
+    rest = {name: value for name, value in part.items() if name not in ("image_url", "file")}
+    match part:
+        case {"type": "text"}:
+            return part | {"type": "output_text" if role == "assistant" else "input_text"}
+        case {"type": "image_url", "image_url": {"url": url} as image}:
+            detail = image.get("detail", "auto")
+            return rest | {"type": "input_image", "image_url": url, "detail": detail}
+        case {"type": "file", "file": dict(file)}:
+            return rest | file | {"type": "input_file"}
+    return part
 
 
 def _is_as_it_came(reply: Reply) -> bool:
@@ -132,11 +134,12 @@ def _as_it_came(reply: Reply, calls: list[Item], *, reasoning: bool) -> list[Ite
 @dataclass
 class Assembler:
     on_text: Callable[[str], None]
-    usage: Usage | None = None
-    cached: int = 0
+    bill: Bill = field(default_factory=Bill)
+    is_ollama: bool = False
     error: Json = None
     has_ended: bool = False
     _finish: str | None = None
+    _has_refused: bool = False
     _streamed: list[str] = field(default_factory=list)
     _calls_begun: int = 0
     _items: list[Item] = field(default_factory=list)
@@ -154,6 +157,7 @@ class Assembler:
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             text = "" + (event.get("delta") or "")
             self._streamed.append(text)
+            self._has_refused |= bool(text) and kind == "response.refusal.delta"
         elif kind == "response.output_item.added":
             self._calls_begun += event["item"].get("type") == "function_call"
         elif kind == "response.output_item.done":
@@ -169,14 +173,7 @@ class Assembler:
 
     def _end(self, response: dict[str, Json]) -> None:
         self.has_ended, status = True, response["status"]
-        if usage := response.get("usage"):
-            self.usage = Usage(
-                input_tokens=token_count(usage.get("input_tokens")),
-                output_tokens=token_count(usage.get("output_tokens")),
-            )
-            self.cached = token_count(
-                (usage.get("input_tokens_details") or {}).get("cached_tokens")
-            )
+        self.bill.add(response)
         if status == "failed" or response.get("error"):
             self.error = response.get("error") or {"message": "The response failed."}
         if self.error or status not in ("completed", "incomplete"):
@@ -199,6 +196,7 @@ class Assembler:
         if item["type"] == "message":
             content = item.pop("content", "")
             if not isinstance(content, str):
+                self._has_refused |= any(part.get("refusal") for part in content)
                 content = "".join(part.get("text") or part.get("refusal") or "" for part in content)
             self._said.append(well_formed(content))
             item.pop("role", None)
@@ -221,7 +219,7 @@ class Assembler:
         return Reply(
             text="".join(self._said),
             calls=self._calls,
-            finish=self._finish,
+            finish="refusal" if self._has_refused else self._finish,
             provider=provider,
             extra={"items": self._layout},
         )

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from .._core.data import Json, both_ends, decode, digest, encode
 from .._core.errors import InvalidInput
 from .._core.events import Usage
-from .._core.messages import Call, Message, Reply
+from .._core.messages import Call, Reply
 from .._core.settings import ModelSpec
 from .interface import Completion, ModelError, Request
 
@@ -98,8 +98,8 @@ class ScriptedModel:
 def as_chat(request: Request) -> list[dict[str, Json]]:
     forms = request.messages.forms
 
-    def render(message: Message) -> dict[str, Json]:
-        lent = _Lent(message.as_chat())
+    def render(index: int) -> dict[str, Json]:
+        lent = _Lent(request.messages[index].as_chat())
         lent.forms = forms
         return lent
 

@@ -2,6 +2,7 @@
 
 import json
 
+from .._core import settings
 from .._core.data import Json
 from . import chat_wire, responses_wire
 from .interface import Request
@@ -18,9 +19,9 @@ def sent_for(request: Request, reply: Json = None) -> dict[str, Json]:
     match request.agent.model.provider:
         case _ if isinstance(reply, dict) and reply.get("sent") is not None:
             body = json.loads(json.dumps(reply["sent"]))
-        case "openai":
+        case settings.CHAT:
             body = json.loads(chat_wire.request_body(request))
-        case responses_wire.API:
+        case settings.RESPONSES:
             body = json.loads(responses_wire.request_body(request))
         case "scripted":
             body = {"messages": [dict(message) for message in as_chat(request)]}

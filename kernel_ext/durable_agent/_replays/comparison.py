@@ -28,7 +28,10 @@ def same_model(step: int, recorded: ModelSpec, was_first: bool, now: AgentSpec) 
     """Where it is served does not count. A scripted model stands in for any."""
     if now.model.provider == "scripted" or recorded.provider == IMPORTED:
         return
-    then, *models = [m.model_dump(exclude={"address"}) for m in (recorded, *now.models)]
+    then, *models = [
+        dict(zip(("provider", "name", "options"), model.identity, strict=True))
+        for model in (recorded, *now.models)
+    ]
     if was_first or then not in models:
         same(step, "the model", then, models[0] if was_first or not now.fallbacks else models)
 

@@ -2,7 +2,8 @@
 
 from .._core import agent_loop, budgets, compaction, failover
 from .._core import events as e
-from .._core.actions import Action, Misfit
+from .._core.actions import Action
+from .._core.answers import Misfit
 from .._core.data import Json
 from .._core.settings import AgentSpec
 from .._core.state import Step

@@ -1,14 +1,13 @@
 """The agents and workflows that this process has defined. A journal knows them by name alone."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pydantic import TypeAdapter
 
-from .._core.actions import Misfit
+from .._core.answers import Misfit, json_in, without_reasoning
 from .._core.data import Json
 from .._core.messages import Call
 from .._core.settings import AgentSpec
@@ -63,17 +62,15 @@ class Definition:
 
     def read_answer(self, text: str) -> Json | Misfit:
         if self.output is None:
-            return text
-        fenced = re.search(r"```(?:json)?\s*(.*?)```", text, re.DOTALL)
-        problem = ""
-        for candidate in (text, *(fenced.groups() if fenced else ())):
-            try:
-                answer = self.output.validate_json(candidate)
-                data = self.output.dump_python(answer, mode="json", by_alias=True, round_trip=True)
-                return to_data(data)
-            except Exception as error:
-                problem = f"{explain(error)}."
-        return Misfit(problem)
+            return without_reasoning(text)
+        if isinstance(found := json_in(text), Misfit):
+            return found
+        try:
+            answer = self.output.validate_json(found)
+            data = self.output.dump_python(answer, mode="json", by_alias=True, round_trip=True)
+            return to_data(data)
+        except Exception as error:
+            return Misfit(f"{explain(error)}.")
 
     def constants(self) -> dict[str, str]:
         """Hashes, never values: a global can be a password."""

@@ -86,7 +86,8 @@ class Attempts:
         if step.kind == "summary":
             request = requests.for_summary(line, transcript, step, spec)
         else:
-            request = Request(spec, transcript.context(line.context))
+            previous = requests.last_count(line, spec, transcript)
+            request = Request(spec, transcript.context(line.context), previous=previous)
             decision = step.decided("before_model")
             if decision and decision.about == hooks.request_mark(line, len(transcript.messages)):
                 request = requests.as_decided(request, decision)

@@ -112,7 +112,7 @@ class Batches:
         run = next(iter(line.runs.values()))
         begun_with = run.configured.agent if run.configured and run.calls and not run.flow else None
         mark = begun_with.fingerprint if begun_with and not run.over else None
-        mark = run.ended.fingerprint if run.ended and run.status == "done" else mark
+        mark = run.answered_with if run.status == "done" else mark
         mark = self._ledger.catalog.holds.fingerprint(run.id, mark)
         result = Result(run.status, children.usage_of(self._ledger, line, run), mark)
         if run.over:

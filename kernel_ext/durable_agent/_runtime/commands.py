@@ -222,7 +222,7 @@ def resume_by_itself(engine: Engine, session: str) -> None:
 
 def what_has_changed(run: Run, agent: Definition) -> str | None:
     changed: list[str] = []
-    if run.pinned not in (None, agent.spec.fingerprint):
+    if run.pinned and run.pinned not in agent.spec.stored_fingerprints:
         changed.append("the agent that this fork was given has gone")
     if before := run.configured:
         was, now = before.agent.model.address, agent.spec.model.address

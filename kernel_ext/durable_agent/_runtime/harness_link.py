@@ -51,8 +51,7 @@ class HarnessLink:
         self, harness: Harness, request: Request, history: dict[str, str], store: Store
     ) -> None:
         self.instructions, self.history = request.system, history
-        described = {"name", "description", "parameters"}
-        self.tools = [tool.model_dump(include=described) for tool in request.agent.tools.values()]
+        self.tools = [tool.offered for tool in request.agent.tools.values()]
         self.after: HarnessLink | None = None
         """The one that must have stopped before this starts."""
         self.is_stopped = False

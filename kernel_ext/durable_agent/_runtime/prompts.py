@@ -177,8 +177,8 @@ class _Submission:
         return latest
 
     def _is_stale(self, run: Run) -> bool:
-        answered = run.ended.fingerprint if run.ended else None
-        return self.catalog.holds.fingerprint(run.id, answered) not in (None, self.fingerprint)
+        answered = self.catalog.holds.fingerprint(run.id, run.answered_with)
+        return answered not in (None, self.fingerprint)
 
     # Edits.
 

@@ -7,7 +7,7 @@ from .._core.harness_steps import PROVIDER
 from .._core.settings import AgentSpec
 from .._core.state import Attempt, Line, Step
 from .._core.transcript import Transcript, digest_of
-from .._models.interface import Request
+from .._models.interface import Count, Request
 from . import rewrites
 from .ledger import Ledger
 
@@ -15,6 +15,26 @@ from .ledger import Ledger
 def for_summary(line: Line, transcript: Transcript, step: Step, agent: AgentSpec) -> Request:
     record = compaction.record_for(line, transcript, step)
     return Request(compaction.summariser(agent, step), record, "summary")
+
+
+def last_count(line: Line, agent: AgentSpec, transcript: Transcript) -> Count | None:
+    """The size of the previous request, if the next one only adds messages to it."""
+    start = transcript.start_of(line.context)
+    for index in range(len(transcript.messages) - 1, start - 1, -1):
+        if (message := transcript.messages[index]).role != "assistant":
+            continue
+        step = line.step(message.step)
+        made, usage = (
+            step.attempts[-1] if step.attempts else None,
+            step.outcome and step.outcome.usage,
+        )
+        if not (made and made.configured and usage) or made.intent.context != line.context_number:
+            return None
+        was_rewritten = made.decision and made.decision.rewritten
+        if was_rewritten or made.configured.agent.served_by(made.intent.fallback) != agent:
+            return None
+        return Count(usage.input_tokens, added=len(transcript.messages) - index)
+    return None
 
 
 def as_decided(request: Request, decision: e.HookDecided | None) -> Request:
@@ -36,4 +56,5 @@ def rebuild(ledger: Ledger, line: Line, step: Step, made: Attempt) -> tuple[Requ
         messages = transcript.earlier_context(context, count)
         request = as_decided(Request(agent, messages), made.decision)
     history = digest_of(transcript.messages[:count])
-    return request, digest([request.agent.fingerprint, history]) == made.intent.digest
+    digests = [digest([known, history]) for known in request.agent.stored_fingerprints]
+    return request, made.intent.digest in digests

@@ -287,9 +287,9 @@ class Scheduler:
         pace = item[0]
         # A worker goes by its own agent, and a sender would not see why it held the batch.
         if agent and item[2] is run and not (run.ended or run.paused or self._ledger.is_worker):
-            changed = (
-                self._ledger.catalog.holds.fingerprint(run.id, agent.spec.fingerprint)
-                != pace.config.fingerprint
+            now = self._ledger.catalog.holds.fingerprint(run.id, agent.spec.fingerprint)
+            changed = agent.spec.current_form(now) != agent.spec.current_form(
+                pace.config.fingerprint
             )
             if pace.changed and not changed:
                 self.wake_all()

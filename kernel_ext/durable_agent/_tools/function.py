@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
+from .._core.schemas import decoded_arguments
 from .._core.settings import Replay, ToolSpec
 from .caller import Caller, caller_of
 from .context import Context
@@ -72,14 +73,16 @@ class FunctionTool(Generic[P, R]):
         self.is_async = inspect.iscoroutinefunction(function)
         self.documents = tuple(self._signature.documents.values())
         self.services = tuple(self._signature.services.values())
+        description, summary = self._signature.description, self._signature.summary
         self.spec = ToolSpec(
             name=name,
-            description=self._signature.description,
+            description=description,
             parameters=self._signature.schema,
             replay=replay,
             retries=retries if retries is not None else DEFAULT_RETRIES * (replay == "safe"),
             timeout=timeout,
             lost_on_restart=lost_on_restart,
+            summary=summary if summary != description else None,
         )
         self.arguments = Arguments(name, self._signature)
         self.undo = None if undo is None else Inverse(undo, self)
@@ -136,7 +139,8 @@ class FunctionTool(Generic[P, R]):
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         model = self._signature.arguments
         try:
-            checked = model.model_validate_json(encode(arguments))
+            decoded = decoded_arguments(self._signature.schema, dict(arguments))
+            checked = model.model_validate_json(encode(decoded))
         except Exception as error:
             # Validators are the user's code, and may raise anything.
             what = "Invalid arguments" if isinstance(error, ValidationError) else "A check failed"

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import inspect
+import re
 import typing
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -26,10 +28,15 @@ from .values import explain, to_data
 OWN_DEFAULT = object()
 """Stands for a default that JSON cannot hold. The schema leaves it out."""
 
+_WORD = re.compile(r"\w+")
+_SECTION_MARKUP = {"Args", "Arguments", "Parameters", "Params", "param", "type", "optional"}
+
 
 @dataclass(frozen=True)
 class Signature:
     description: str
+    summary: str
+    """The text before the first section of the docstring."""
     schema: dict[str, Json]
     arguments: type[BaseModel]
     """Its fields have made-up names and the parameters' as aliases, so any name will do."""
@@ -74,9 +81,8 @@ def read_signature(
     except (TypeError, ValueError):
         raise refuse("its parameters are hidden. Wrap it in a function of your own.") from None
     source = underlying(function)
-    doc = docstring_parser.parse(
-        inspect.cleandoc(source.__doc__ or "") or inspect.getdoc(named_by(function)) or ""
-    )
+    docstring = inspect.cleandoc(source.__doc__ or "") or inspect.getdoc(named_by(function)) or ""
+    doc = docstring_parser.parse(docstring)
     described = {entry.arg_name: entry.description for entry in doc.params}
     bound = function.keywords if isinstance(function, functools.partial) else {}
 
@@ -113,10 +119,11 @@ def read_signature(
     except Exception as error:
         raise refuse(_misfit(_culprit(fields), error)) from None
     positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
-    description = (doc.description or "").strip()
+    summary = (doc.description or "").strip()
     visible = [parameters[label] for label in hints]
     return Signature(
-        description,
+        docstring.strip() if _says_more(docstring, doc, parameters) else summary,
+        summary,
         schema,
         arguments,
         documents,
@@ -127,6 +134,24 @@ def read_signature(
         hints,
         services,
     )
+
+
+def _says_more(docstring: str, doc: docstring_parser.Docstring, parameters: Container[str]) -> bool:
+    """Whether a docstring has words beyond its summary and the descriptions of its parameters.
+
+    The parser drops sections that it does not know, so its result cannot tell.
+    """
+    known = [doc.description or ""]
+    for entry in doc.params:
+        if entry.arg_name in parameters:
+            known += [
+                entry.arg_name,
+                entry.arg_name,
+                entry.type_name or "",
+                entry.description or "",
+            ]
+    unsent = Counter(_WORD.findall(docstring)) - Counter(_WORD.findall(" ".join(known)))
+    return bool(unsent.keys() - _SECTION_MARKUP)
 
 
 def result_hint(function: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
