@@ -1,4 +1,4 @@
-"""The main job, against any server that speaks Chat Completions and has a model that calls tools.
+"""The main job, against any server that has both APIs and a model that calls tools.
 
     DURABLE_AGENT_TEST_URL=http://127.0.0.1:8080/v1 pytest -s tests/kernel/test_real_model.py
 
@@ -26,19 +26,20 @@ def order(item: str) -> str:
         effects.write(item + "\\n")
     return "ordered"
 
-model = OpenAIModel(os.environ.get("DURABLE_AGENT_TEST_MODEL", "local"), seed=1, **OPTIONS)
+model = OpenAIModel(os.environ.get("DURABLE_AGENT_TEST_MODEL", "local"), **OPTIONS)
 shop = Agent("shop", model=model, tools=[order], max_turns=4)
 '''
 
 
-def test_tool_call_kill_resume_approval_and_answer(open_notebook, server, world):
-    server.queue = [ToolCall("order", {"item": "coffee"}), "The coffee is ordered."]
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_tool_call_kill_resume_approval_and_answer(open_notebook, provider, world, api):
+    provider.queue = [ToolCall("order", {"item": "coffee"}), "The coffee is ordered."]
     variables = {
-        "OPENAI_BASE_URL": os.environ.get("DURABLE_AGENT_TEST_URL", server.url),
+        "OPENAI_BASE_URL": os.environ.get("DURABLE_AGENT_TEST_URL", provider.url),
         "OPENAI_API_KEY": os.environ.get("DURABLE_AGENT_TEST_KEY", ""),
     }
     # Small local models need this to be dependable, and some hosted ones refuse it.
-    options = {} if variables["OPENAI_API_KEY"] else {"temperature": 0}
+    options = {"api": api} | ({} if variables["OPENAI_API_KEY"] else {"temperature": 0})
     notebook = open_notebook(set_up=False, **variables)
     notebook.run("set-up", f"OPTIONS = {options}" + SET_UP)
     notebook.run("ask", "%%agent shop --to run\nOrder some coffee.")

@@ -76,6 +76,8 @@ class Server:
         self.requests, self.headers, self.times = [], [], []
         self.queue = []
         """Responses for the next requests. When it is empty, the server is obedient."""
+        self.pages = {}
+        """Responses to GET, by path."""
         self._holds = []
         outer = self
 
@@ -84,6 +86,9 @@ class Server:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 with contextlib.suppress(ConnectionError):
                     outer._send(self, outer._answer(self, body))
+
+            def do_GET(self):
+                outer._send(self, outer.pages.get(self.path, Raw(404, "Not Found")))
 
             def log_message(self, *args):
                 pass
