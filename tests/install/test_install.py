@@ -53,7 +53,8 @@ def test_quickstart_runs_from_a_wheel_and_from_a_git_url(source, tmp_path):
     user = os.environ | {"PATH": path}
     pip = [python, "-m", "pip", "--disable-pip-version-check"]
 
-    for number, requirement in enumerate([wheel, f"durable-agent[lab] @ git+{source.as_uri()}"]):
+    from_git = f"durable-agent[lab] @ git+file://localhost{source}"
+    for number, requirement in enumerate([wheel, from_git]):
         run(*pip, "install", "--no-compile", requirement, env=user)
         code = "import durable_agent; print(*durable_agent.__path__)"
         package = Path(run(python, "-c", code).strip())

@@ -6,6 +6,7 @@ The rules come from the providers' docs and from reported errors, not from our o
 import functools
 import json
 import re
+import threading
 import uuid
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,9 @@ from durable_agent._models import providers
 from durable_agent.testing import ToolCall
 from support.both_apis import as_messages, called, events, fault_in_input, said, thought
 from support.server import Raw, Server, Stream, delta, error, fault_in, fragment
+
+_checking = threading.Lock()
+"""Two threads would each build the types, and pydantic panics if one is freed while in use."""
 
 STANDARD_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id"}
 
@@ -193,7 +197,8 @@ def type_error_in(body, is_chat):
                 consume(member)
 
     try:
-        consume(_request_type(is_chat).validate_python(body))
+        with _checking:
+            consume(_request_type(is_chat).validate_python(body))
     except ValidationError as found:
         return str(found)
 
