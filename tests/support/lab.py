@@ -58,11 +58,15 @@ class Lab:
 
     def start(self):
         runtime = self._config / "runtime"
+        app = "LabApp" if self.app == "lab" else "JupyterNotebookApp"
         self._process = Warm(
             [
                 *(sys.executable, "-m", "jupyterlab" if self.app == "lab" else "notebook"),
                 *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={self._port}"),
                 f"--IdentityProvider.token={self._token}",
+                # A warm process has worked these defaults out already, for an earlier test.
+                f"--{app}.user_settings_dir={self._config / 'lab' / 'user-settings'}",
+                f"--{app}.workspaces_dir={self._config / 'lab' / 'workspaces'}",
                 "--LabApp.news_url=None",
                 "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
                 "--LabApp.extension_manager=readonly",
