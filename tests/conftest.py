@@ -1,5 +1,6 @@
 import os
 import threading
+import weakref
 
 import pytest
 from hypothesis import settings
@@ -100,11 +101,14 @@ class Desk:
 
     def __init__(self, journal):
         self.journal, self.effects, self.requests, self._holds = journal, [], [], {}
+        # The tools' inputs are these two. Holds are no data, so they are in a live object.
+        effects, self._held = self.effects, weakref.WeakValueDictionary()
+        held = self._held
 
         def act(effect):
-            self.effects.append(effect)
-            if effect in self._holds:
-                self._holds[effect].wait()
+            effects.append(effect)
+            if hold := held.get(effect):
+                hold.wait()
             return f"did {effect}"
 
         @tool(replay="safe")
@@ -122,7 +126,7 @@ class Desk:
         self.tools = [look, pay, send]
 
     def hold(self, effect):
-        return self._holds.setdefault(effect, threading.Event())
+        return self._held.setdefault(effect, self._holds.setdefault(effect, threading.Event()))
 
     def agent(self, *tools, name="support", **options):
         def model(messages):

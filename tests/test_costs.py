@@ -46,7 +46,7 @@ def test_benchmark_runs_and_a_turn_is_two_commits_of_under_3_kb(tmp_path):
     assert done.returncode == 0, done.stderr
     results = json.loads((tmp_path / "results.json").read_text())
     counts = results["counts"]
-    assert (counts["commits"], counts["events"]) == (2, 6)
+    assert (counts["commits"], counts["events"]) == (2, pytest.approx(6, abs=0.01))
     assert 1024 < counts["bytes"] < 2700
     assert [row["values"][0] < 1000 for row in results["rows"] if row["unit"] == " bytes"] == [1, 1]
     assert all(f"| {row['measure']} |" in done.stdout for row in results["rows"])

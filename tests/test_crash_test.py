@@ -45,8 +45,10 @@ def test_sound_agent_passes_at_every_commit_and_call_and_its_journal_is_untouche
     assert [point.name for point in report.points if point.side == "after"] == [
         "after storing the prompt and the intent of step 2",
         "after model call 1",
-        "after storing the outcome of step 2 and the gate of step 3",
-        "after storing the approval of step 3 and the intent of step 3",
+        "after storing the outcome of step 2",
+        "after storing the gate of step 3",
+        "after storing the approval of step 3",
+        "after storing the intent of step 3",
         "after pay (step 3)",
         "after storing the outcome of step 3 and the intent of step 4",
         "after model call 2",

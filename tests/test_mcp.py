@@ -12,6 +12,7 @@ import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, MCPTools, tool
 from durable_agent._api import host
+from durable_agent._runtime.input_records import read_values
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.mcp_servers import caller, calls_of, has_ended, made, offered, pids, plain
 from support.programs import run_script, start_script
@@ -324,11 +325,11 @@ def test_after_a_kill_the_server_is_gone_and_the_run_waits_for_a_new_one(world):
         sys.path.append({str(Path(__file__).parent)!r})
         from support.mcp_servers import caller, calls_of, plain
         from durable_agent import MCPTools
-        tools = MCPTools(plain("pay", "look", stubborn=os.getenv("FIRST")), needs_approval=False)
+        tools = MCPTools(plain("pay", "look", stubborn=True), needs_approval=False)
         agent = caller([tools], "pay", "look")
         """
     world.hold("pay")
-    with start_script(define + "agent.run('go', session='s')", FIRST="1") as first:
+    with start_script(define + "agent.run('go', session='s')") as first:
         world.reached("pay")
         first.kill()
     until(lambda: has_ended(pids()[0]), timeout=10)
@@ -347,13 +348,15 @@ def test_after_a_kill_the_server_is_gone_and_the_run_waits_for_a_new_one(world):
 
 
 def test_another_server_under_the_same_name_is_a_change_but_a_new_key_is_not(connect):
-    def constants(*words, key):
+    def inputs(*words, key):
         tools = connect([*plain("pay"), *words, "--api-key", key], env={"TOKEN": key})
-        return caller([tools])._definition().constants()
+        return {
+            name: each.hashes for name, each in read_values(caller([tools])._definition()).items()
+        }
 
-    before = constants("staging", key="first")
-    assert constants("staging", key="second") == before
-    assert constants("live", key="first") != before
+    before = inputs("staging", key="first")
+    assert inputs("staging", key="second") == before
+    assert inputs("live", key="first") != before
 
 
 def test_the_servers_of_a_file_are_started_with_options_of_their_own(tmp_path):

@@ -14,13 +14,13 @@ MEMBERS = {
     "Agent": "as_tool map name run start",
     "Workflow": "map max_steps name run start",
     "Batch": "cancel df name pause resume retry_failed runs usage wait",
-    "Run": "cancel output pause pending reason resume rollback session status steps stream usage "
-    "wait",
-    "Step": "attempts child code decided_by ended_at error id input kind name number output "
-    "request rerun session started_at status",
+    "Run": "cancel output pause pending reason resume reused rollback session stale status steps "
+    "stream usage wait",
+    "Step": "attempts child code decided_by ended_at error id input inputs kind name number "
+    "output request rerun session started_at status untracked",
     "Session": "allow allowed approve approve_all archive compact deny document edit events export "
-    "fork messages name parent queued reset resolve resume revoke runs search signal steer steps "
-    "usage",
+    "fork keep messages name parent queued reset resolve resume revoke runs search signal steer "
+    "steps usage",
     "Journal": "close document edit load path purge resume search session sessions sql",
     "Store": "acquire append name read release",
 }

@@ -125,8 +125,9 @@ class Machine(RuleBasedStateMachine):
 
         def resting():
             held = {call.step for call in self.open_calls}
-            flights = self.engine.scheduler.attempts.flights
-            return not self.engine.loop.trouble and flights.keys() <= held
+            scheduler = self.engine.scheduler
+            is_busy = self.engine.loop.trouble or scheduler.inputs
+            return not is_busy and scheduler.attempts.flights.keys() <= held
 
         def look():
             try:

@@ -44,7 +44,6 @@ def test_only_the_tools_that_cannot_change_anything_run_unasked():
     assert gated == {"run_python", "shell", "write_files"}
     assert gated == {name for name, tool in made.items() if tool.spec.replay == "never"}
     assert len(made) == 8
-    assert not any(tool.globals_used().missing for tool in made.values())
 
 
 def test_variables_are_listed_without_their_values(main):

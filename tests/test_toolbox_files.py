@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from durable_agent import Agent, Context, InvalidInput, Journal, NotFound
+from durable_agent._inputs.reading import read
 from durable_agent._setup.choice import CodeCell, set_up_cells
 from durable_agent.testing import ScriptedModel, ToolCall
 from durable_agent.tools import read_files, shell, write_files
@@ -141,11 +142,11 @@ def test_a_write_that_fails_leaves_the_old_file(data, monkeypatch):
     assert [path.read_text() for path in data.iterdir()] == ["one\ntwo\n"]
 
 
-def test_the_folder_is_a_setting_that_a_restart_compares(journal):
-    def constants(folder):
-        return agent_for(journal, write_files(folder))._definition().constants()
+def test_the_folder_is_an_input():
+    def inputs(folder):
+        return read(write_files(folder).dependencies()).hashes
 
-    assert constants("one") == constants("./one") != constants("two")
+    assert inputs("one") == inputs("./one") != inputs("two")
 
 
 def test_set_up_takes_in_the_folder_but_not_the_analysis():

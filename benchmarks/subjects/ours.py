@@ -36,7 +36,8 @@ class Ours:
 
             self.model = Clocked("script", base_url=workload.address, api_key="none")
             self.model.workload = workload
-        self.tools = [tool(workload.read, replay="safe")]
+        # The workload holds the clock too, and a reopened session gets another one.
+        self.tools = [tool(workload.read, replay="safe", depends_on=lambda: None)]
 
     def open(self, path: Path, *, to_resume: bool) -> None:
         self.journal = Journal(path)

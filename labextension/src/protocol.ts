@@ -26,7 +26,7 @@ export type StepStatus =
   | 'interrupted'
   | 'cancelled';
 
-export type RunAction = 'pause' | 'resume' | 'cancel' | 'again';
+export type RunAction = 'pause' | 'resume' | 'cancel' | 'again' | 'continue' | 'restart';
 
 /** Text that may be cut short. The `expand` command brings the rest. */
 export interface Clip {
@@ -88,6 +88,8 @@ export interface Gate {
   preview?: Listing;
   /** When the call is denied, if nobody has decided. */
   deadline?: number;
+  /** The same call was made with other inputs, and its result can be kept. */
+  may_keep?: boolean;
 }
 
 /** One box of a signal's form. For a signal that is not an object there is one, with no name. */
@@ -174,6 +176,8 @@ export interface Row {
   told?: string[];
   /** Python that the call runs, which can become a cell. Never cut short. */
   code?: Listing;
+  /** What the call depended on. Names are between backticks. */
+  inputs?: { label: string; untracked: boolean; changed: boolean }[];
   shown?: Shown[];
   child?: Child;
 }
@@ -191,6 +195,10 @@ export interface RunPicture {
   answer: { format: 'markdown' | 'json'; text: string } | null;
   /** The answer was stored earlier, and cost nothing now. */
   from_journal: boolean;
+  /** When that answer was given. */
+  answered_at?: number;
+  /** Why the run was redone, and which steps were reused. */
+  redone?: string;
   /** With that of its subagents. */
   usage: Usage;
   /** `share` is how much of the limit is spent, or null if that is not known. */
@@ -239,7 +247,7 @@ export type Command =
   | { type: 'deny'; panel: string; step: string; reason: string }
   | { type: 'signal'; panel: string; step: string; values: Record<string, string> }
   | { type: 'fork' | 'resolve'; panel: string; step: string; output: string | null }
-  | { type: 'expand' | 'allow'; panel: string; step: string }
+  | { type: 'expand' | 'allow' | 'keep'; panel: string; step: string }
   | { type: 'approve_all'; steps: { panel: string; step: string }[] }
   | { type: 'revoke'; panel: string; tool: string }
   | { type: MessageKind; panel: string; text: string }

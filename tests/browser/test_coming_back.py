@@ -12,6 +12,7 @@ from support.world import AGENT, TOOLS
 pytestmark = pytest.mark.slow
 
 CELLS = ["%load_ext durable_agent\n" + TOOLS, "unrelated = act('unrelated')", AGENT]
+AGENTS_BUILT = "from durable_agent._runtime.agents import registry\nprint(registry.clock)"
 
 
 def desk(lab, page, prompt, *more):
@@ -81,7 +82,7 @@ def test_gate_survives_a_refresh_a_restart_and_a_server_restart(lab, page, serve
 
 
 def test_two_tabs_run_the_set_up_once_and_see_each_others_decisions(lab, page, server, world):
-    first = desk(lab, page, "use pay a", "print(len(In))")
+    first = desk(lab, page, "use pay a", AGENTS_BUILT)
     first.run(3)
     first.save()
     second = lab.open(page.context.new_page(), "desk.ipynb", workspace="second")
@@ -93,7 +94,7 @@ def test_two_tabs_run_the_set_up_once_and_see_each_others_decisions(lab, page, s
         expect(tab.page.locator(".jp-Dialog")).to_have_count(0)
     button(second.cell(3), "Approve").click()
     expect(first.cell(3).locator(".da-answer")).to_have_text("did pay a")
-    expect(first.run(4).locator(".jp-OutputArea-output")).to_have_text("4")  # "", 0, 2 and itself
+    expect(first.run(4).locator(".jp-OutputArea-output")).to_have_text("1")
 
     # A restart by another client, in the middle of a reply.
     server.queue = [server.hang()]
@@ -143,11 +144,11 @@ def test_setting_turns_it_off_and_the_users_tags_stick(lab, page, world):
     notebook.run(4, 3)
     notebook.reload()
     notebook.restart()
-    expect(notebook.banner).to_contain_text("Resume runs cells 3, 5.")
+    expect(notebook.banner).to_contain_text("Resume runs the set-up statements of cells 3, 5.")
     assert notebook.tagged == [2, 4]
 
     notebook.do("notebook.model.cells.get(0).setMetadata('tags', ['durable-setup'])")
-    expect(notebook.banner).to_contain_text("Resume runs cells 1, 3, 5.")
+    expect(notebook.banner).to_contain_text("Resume runs the set-up statements of cells 1, 3, 5.")
     button(notebook.banner, "Resume").click()
     waits_at_its_gate_again(notebook, 1)
     expect(notebook.banner).to_have_count(0)

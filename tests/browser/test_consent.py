@@ -38,7 +38,7 @@ def test_foreign_notebook_runs_nothing_on_opening(lab, page, server, world, tmp_
 
 
 def test_cell_that_does_more_is_shown_and_asked_about_once_and_an_edit_asks_again(lab, page, world):
-    loads = "PRICES = act('load prices')"
+    loads = "PRICES = iter(act('load prices'))"  # a live object has no snapshot
     tools = "%load_ext durable_agent\n" + TOOLS.replace('act(f"look {item}")', "PRICES")
     lab.write("desk.ipynb", tools, loads, AGENT, PROMPT)
     notebook = lab.open(page, "desk.ipynb")
@@ -54,7 +54,7 @@ def test_cell_that_does_more_is_shown_and_asked_about_once_and_an_edit_asks_agai
     expect(breaks).to_have_count(2)
     assert world.effects == ["load prices"] * 3
 
-    notebook.edit(2, AGENT + "LIMIT = 3")
+    notebook.edit(2, AGENT.replace("tools=", "max_turns=3, tools="))
     notebook.restart()
     expect(notebook.banner).to_contain_text("Cell 3 has not been run by you")
     assert world.effects == ["load prices"] * 3
@@ -65,6 +65,8 @@ def test_set_up_cell_that_fails_or_kills_the_kernel_stops_it_and_is_named(lab, p
     server.queue = [server.hang()]
     lab.write("desk.ipynb", SET_UP, last, "%%agent support --background\nhi")
     notebook = lab.open(page, "desk.ipynb")
+    notebook.select(1)
+    notebook.command("durable-agent:toggle-setup")
     output = notebook.run(0, 1, 2)
     expect(output.locator(".da-streaming")).to_be_visible()
 

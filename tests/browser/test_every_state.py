@@ -34,7 +34,8 @@ def test_no_serious_violation_and_markup_stays_text(lab, page, server, world, au
         "        time.sleep(0.05)\n"
         "support.start('next', session='streaming');"
     )
-    lab.write("desk.ipynb", SET_UP + "act('more')", "%%agent support\nSettle the order.", others)
+    set_up = SET_UP + "support.max_turns = 99 + len(act('more'))"
+    lab.write("desk.ipynb", set_up, "%%agent support\nSettle the order.", others)
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     notebook = lab.open(page, "desk.ipynb")

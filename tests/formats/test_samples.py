@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from durable_agent import Agent, InvalidInput, Journal
+from durable_agent import Agent, AgentChanged, InvalidInput, Journal
 from durable_agent._core.events import EVENT_TYPES
 from durable_agent._runtime.checkup import check, check_server
 from durable_agent._store.verdict import FORMAT
-from support import dumps
+from support import dumps, till
 from support.play_harness import Play
 from support.samples import COLUMNS, seen_through_the_api
 
@@ -57,6 +57,18 @@ def test_harness_sample_goes_on_from_its_mirror(tmp_path):
     assert play.histories == [{"log": "use look 1\nuse pay 2\n"}]
 
 
+def test_sample_with_inputs_still_knows_what_is_up_to_date(tmp_path, monkeypatch):
+    """If this fails, the way of hashing has changed, and users' stored runs would all be redone."""
+    (tmp_path / "sample.duckdb").write_bytes(sample("inputs-1", "duckdb"))
+    agent = till.agent(Journal("sample.duckdb"))
+    for price in (2, 3):
+        monkeypatch.setitem(till.PRICES, "tea", price)
+        assert agent.map([till.PROMPT]).runs[0].output == f"tea costs {price}"
+    monkeypatch.setitem(till.PRICES, "tea", 4)
+    with pytest.raises(AgentChanged, match=r"`support\.till\.PRICES`"):
+        agent.map([till.PROMPT])
+
+
 def go_on(desk, journal):
     desk.agent(journal=journal)
     waiting = journal.session("crashed").resume()
@@ -67,7 +79,7 @@ def go_on(desk, journal):
 
 def test_samples_hold_every_kind_of_event(tmp_path):
     kinds = {"skipped"}  # it is never stored
-    for number in (*range(1, FORMAT + 1), "harness-1"):
+    for number in (*range(1, FORMAT + 1), "harness-1", "inputs-1"):
         (path := tmp_path / f"{number}.duckdb").write_bytes(sample(number, "duckdb"))
         kinds |= {kind for (kind,) in Journal(path).sql("SELECT DISTINCT type FROM events")}
     for name in ON_POSTGRES:

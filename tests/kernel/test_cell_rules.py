@@ -146,18 +146,17 @@ def test_run_never_rewinds(any_notebook):
     assert any_notebook.value(NAMES) == ["support"]
 
 
-def test_inserting_a_cell_where_ids_are_positions_is_not_an_edit(notebook, server):
+def test_cell_that_is_inserted_where_ids_are_positions_joins_the_history(notebook, server):
     notebook.run("2", ask("old"))
     notebook.cells |= {"2": ask("inserted"), "3": ask("old")}
     notebook.restart().run_all()
-    assert notebook.value(NAMES) == ["support"]
-    assert server.count == 2
+    assert (server.last_prompts, server.count) == (["inserted", "old"], 3)
 
 
 # The agent is changed.
 
 
-def test_changed_agent_runs_a_lone_run_anew_and_warns_in_a_conversation(any_notebook, server):
+def test_changed_agent_redoes_finished_runs_and_takes_over_an_unfinished_one(any_notebook, server):
     any_notebook.run("alone", "alone = support.run('hello')")
     any_notebook.run("talk", ask("hi"))
     any_notebook.run("open", "waits = support.run('use pay 1')")
@@ -165,15 +164,15 @@ def test_changed_agent_runs_a_lone_run_anew_and_warns_in_a_conversation(any_note
     shown = any_notebook.restart().run_all()
 
     assert "The old one is kept as support-1" in shown["alone"].text
-    assert "from the journal" in shown["talk"].text
-    assert "The agent has changed" in shown["talk"].text
-    assert server.count == 4
+    assert "the instructions changed" in shown["talk"].text
+    assert "The old line is kept as support~1" in shown["talk"].text
+    assert server.count == 5
     any_notebook.value("[waits.session.approve(waits.pending[0]), waits.wait().status][1]")
     assert server.requests[-1]["messages"][0] == {"role": "system", "content": "Be terse."}
 
     any_notebook.run("agent", AGENT)
     assert "from the journal" in any_notebook.rerun("alone").text
-    assert (any_notebook.value("alone.session.name"), server.count) == ("support-1", 5)
+    assert (any_notebook.value("alone.session.name"), server.count) == ("support-1", 6)
 
 
 # Fresh.

@@ -43,11 +43,15 @@ def test_agents_of_one_name_keep_their_own_runs_also_across_a_kill(notebook, ser
     assert [request["model"] for request in server.requests] == ["test-model"] * 3 + ["cheap-model"]
 
 
-def test_run_all_goes_on_with_a_warning_when_a_global_has_changed(notebook):
+def test_approval_after_run_all_names_a_global_that_has_changed_since_the_gate(notebook, world):
     notebook.run("tools", "LIVE = 0\n" + notebook.cells["tools"].replace("+ effect", "* LIVE"))
     notebook.run("a", "%%agent support\nuse pay 1")
     notebook.cells["tools"] = notebook.cells["tools"].replace("LIVE = 0", "LIVE = 1")
-    assert "LIVE is not what it was" in notebook.restart().run_all()["a"].text
+    notebook.restart().run_all()
+    run = "Journal().session('support').runs[0]"
+    notebook.value(f"{run}.session.approve({run}.pending[0])")
+    notebook.until(f"'`LIVE` changed' in ({run}.reason or '')")
+    assert world.effects == []
 
 
 def test_fork_is_the_same_after_an_edit_beyond_its_step(notebook, server):

@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 
+import nbformat
 import pytest
 
 from durable_agent._records import kernels
@@ -80,7 +81,7 @@ def test_resume_runs_only_the_set_up_and_tells_waiting_from_failed_and_done(
     assert "desk.agent.duckdb holds the same prompts" in cli("resume", moved.name, status=1)
     moved.rename(notebook.path)
     printed = cli("resume", "desk.ipynb", status=3)
-    assert "set-up cells: 1, 2." in printed
+    assert "set-up statements of cells: 1, 2." in printed
     [line] = re.findall(r"To approve: durable-agent (.*)", printed)
     assert "No kernel has its agent" in cli(*shlex.split(line))
 
@@ -126,7 +127,11 @@ def test_serve_stays_up_for_approvals_and_prompts_through_a_kill(tmp_path, world
 )
 def test_set_up_cell_that_fails_dies_or_prompts_stops_resume(tmp_path, server, last, words):
     cells = [SET_UP, f"support.max_turns = 9\n{last}", "%%agent support\nuse pay a"]
-    execute(write_notebook(tmp_path / "desk.ipynb", *cells))
+    path = write_notebook(tmp_path / "desk.ipynb", *cells)
+    content = nbformat.read(path, 4)
+    content.cells[1].metadata["tags"] = ["durable-setup"]
+    nbformat.write(content, path)
+    execute(path)
     cli("approve", "desk.ipynb", "support", shown("desk.ipynb")["steps"][2]["code"])
     spent = server.count
     (tmp_path / "second time").touch()

@@ -65,9 +65,11 @@ def test_a_cell_and_the_agents_code_plot_at_once_and_neither_gets_the_others(not
     assert "drawing" in names and not {"In", "Out", "exit", "get_ipython"} & set(names)
 
 
-def test_after_a_kill_the_model_is_told_once_that_its_variables_are_gone(notebook):
+def test_after_a_kill_the_model_is_told_once_that_its_variables_may_be_gone(notebook):
     def notices():
-        return sum("that you made with it are gone" in text for text in notebook.value("heard[-1]"))
+        return sum(
+            "that you made with it may be gone" in text for text in notebook.value("heard[-1]")
+        )
 
     notebook.run("make", approved("# code\nmade = 41") + "run.wait(60);")
     assert (notebook.value("made"), notices()) == (41, 0)
@@ -76,5 +78,5 @@ def test_after_a_kill_the_model_is_told_once_that_its_variables_are_gone(noteboo
     notebook.start().run("agent")
     notebook.run("use", approved("# code\nmade + 1") + "run.wait(60);")
     assert "NameError" in notebook.value("run.steps[2].output")
-    assert notebook.value("any('are gone' in text for text in heard[0])")
+    assert notebook.value("any('may be gone' in text for text in heard[0])")
     assert notices() == 1

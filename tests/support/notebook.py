@@ -2,16 +2,28 @@
 
 import ast
 import itertools
+import json
 import os
 import queue
 import signal
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import nbformat
 from jupyter_client import KernelManager
 
 from support.waiting import until
+
+
+def is_kept(pid, variables):
+    """Whether a kernel has written its record, and snapshots of these variables."""
+    data = Path(os.environ["XDG_DATA_HOME"])
+    for record in data.glob(f"durable-agent/snapshots/*/kernels/{pid}-*"):
+        values = json.loads(record.read_text()).get("values", {})
+        taken = {path.name for path in record.parent.parent.glob("*/*")}
+        return all(values.get(name, {}).get("digest") in taken for name in variables)
+    return False
 
 
 @dataclass
@@ -167,6 +179,18 @@ class Notebook:
     def kill(self):
         os.kill(self.pid, signal.SIGKILL)
         self.died()
+
+    @property
+    def data(self):
+        """The user's data folder."""
+        return Path(os.environ["XDG_DATA_HOME"])
+
+    def snapshots(self, collection):
+        return sorted(self.data.glob(f"durable-agent/snapshots/*/{collection}/*"))
+
+    def kill_when_kept(self, *variables):
+        until(lambda: is_kept(self.pid, variables), what="the kernel's record and snapshots")
+        self.kill()
 
     def died(self):
         until(lambda: not self.manager.is_alive(), what="the kernel to die")

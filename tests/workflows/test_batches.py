@@ -14,17 +14,17 @@ def statuses(batch):
     return [run.status for run in batch.runs]
 
 
-def test_items_are_known_by_key_and_text(desk):
+def test_items_are_known_by_their_content(desk):
     agent = desk.agent()
     first = agent.map(["a", "b", "a"]).wait()
     assert [run.output for run in first.runs] == ["heard a", "heard b", "heard a"]
     again = agent.map(["c", "b", "a", "a"]).wait()
     assert (again.runs[1:], len(desk.requests)) == ([first.runs[i] for i in (1, 0, 2)], 4)
     keyed = agent.map({"x": "a", "y": "b"}).wait()
-    assert [run.session.name for run in keyed.runs] == ["support/x", "support/y"]
-    agent.map({"y": "b", "x": "edited"}).wait()
+    assert keyed.runs == first.runs[:2]
+    assert agent.map({"y": "b", "x": "edited"}).wait().runs[1].session.name == "support/x"
     agent.map(["a"], name="other").wait()
-    assert (len(desk.requests), agent.map([]).wait().runs) == (8, [])
+    assert (len(desk.requests), agent.map([]).wait().runs) == (6, [])
 
 
 def test_frame_has_the_index_and_no_item_holds_up_the_rest(desk, server):

@@ -16,14 +16,13 @@ from .._runtime.agents import Definition
 from .._runtime.harness_runs import HarnessModel
 from .._runtime.harness_tools import tools_of
 from .._runtime.lines import checked_name, checked_prompt
-from .._runtime.mapping import OnChange
 from .._store.own.interface import Store
 from .._tools.function import FunctionTool, Policy
 from .._tools.hooks import gather
 from .._tools.rich import prompt_parts
 from .batch import Batch
 from .journal import Journal
-from .launcher import Launcher, is_amount
+from .launcher import Launcher, OnChange, checked_on_change, is_amount
 from .run import Run
 from .session import Session
 from .subagent import Subagent
@@ -31,7 +30,16 @@ from .toolkit import Toolkit
 
 _LIMITS = ("max_turns", "context_window", "token_budget", "cost_budget", "approval_timeout")
 _NOT_FOR_A_HARNESS = ("before_model", "after_model", "after_tool")
-_SETTINGS = ("harness", "model", "instructions", "tools", "output_type", "hooks", *_LIMITS)
+_SETTINGS = (
+    "harness",
+    "model",
+    "instructions",
+    "tools",
+    "output_type",
+    "hooks",
+    *_LIMITS,
+    "on_change",
+)
 
 Prompt = str | Sequence[object]
 
@@ -56,6 +64,8 @@ class Agent(Launcher):
         approval_timeout: Seconds after which a gate that nobody has decided denies its call.
         hooks: Functions marked with `@hook`, or objects with methods named for the points.
         harness: A coding agent from `durable_agent.harnesses`, in place of `model`.
+        on_change: What becomes of a stored run whose inputs have changed, when it is asked for
+            again: "rerun" it from the first step that differs, or "keep" it and mark it stale.
 
     All but `name`, `journal` and `harness` can be assigned later, with effect from the next call.
     """
@@ -89,13 +99,14 @@ class Agent(Launcher):
         approval_timeout: float | None = None,
         hooks: Iterable[Any] = (),
         harness: Harness | None = None,
+        on_change: OnChange = "rerun",
     ) -> None:
         super().__init__(checked_name(name, "An agent's name"), journal)
         self._cached: Definition | None = None
         self._offered: object = None
         self._output: TypeAdapter[Any] | None = None
         limits = (max_turns, context_window, token_budget, cost_budget, approval_timeout)
-        given = (harness, model, instructions, tools, output_type, hooks, *limits)
+        given = (harness, model, instructions, tools, output_type, hooks, *limits, on_change)
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
         self._announce()
@@ -139,6 +150,8 @@ class Agent(Launcher):
                     )
                 self._hooks = hooks
                 return tuple(value)
+            case "on_change":
+                return checked_on_change(value)
             case "instructions" if not isinstance(value, str):
                 raise refuse("is text")
             case "max_turns" if type(value) is not int or value < 1:
@@ -220,8 +233,9 @@ class Agent(Launcher):
     ) -> Run:
         """Send a prompt, and block until its run is done or needs a person.
 
-        A cell that is run again gets the run that it already has. Raises `RunFailed` if the
-        run fails. In a tool or a workflow, the run is a child, and is waited for through its gates.
+        A cell that is run again gets the run that it already has, redone from the first step
+        whose inputs have changed. Raises `RunFailed` if the run fails. In a tool or a workflow,
+        the run is a child, and is waited for through its gates.
 
         Args:
             prompt: The user's message: text, or a list of text, images and data frames.
@@ -267,22 +281,24 @@ class Agent(Launcher):
         name: str | None = None,
         concurrency: int = 8,
         cost_budget: float | None = None,
-        on_change: OnChange = None,
+        on_change: OnChange | None = None,
+        fresh: bool = False,
     ) -> Batch:
         """Send many prompts, each in a session of its own. Returns once they are on disk.
 
-        An item is known by its key and its text, so asking again runs only the new ones.
+        An item is known by its content, so asking again runs only the new ones.
 
         Args:
             prompts: A list, a mapping or a Series.
             name: Batches of different names share no answers. The agent's name by default.
             concurrency: How many items are under way at once.
             cost_budget: In US dollars. No model call starts once the items have cost this much.
-            on_change: What to do with answers from before the agent was changed: "rerun" them
+            on_change: What to do with items whose agent or inputs have changed: "rerun" them
                 or "keep" them. By default they raise `AgentChanged`.
+            fresh: Do the finished items again, even if the journal has their answers.
         """
         self._toolkit.prepare()
-        return self._map(prompts, name, concurrency, cost_budget, on_change)
+        return self._map(prompts, name, concurrency, cost_budget, on_change, fresh)
 
     def __repr__(self) -> str:
         tools = ", ".join(t.spec.name if hasattr(t, "spec") else repr(t) for t in self.tools)

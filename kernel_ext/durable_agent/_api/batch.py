@@ -12,10 +12,13 @@ from typing import Any, Self, TypeVar
 from .._core import state
 from .._core.errors import DurableAgentError, NotFound, WaitTimeout
 from .._core.usage import NOTHING, Usage
+from .._inputs.tracking import after_users_code, settle
 from .._runtime import commands, mapping
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
+from .._runtime.reviews import Review
 from .._runtime.standing import has_settled, standing
+from .._runtime.traces import Place
 from . import host
 from .batch_progress import BatchProgress
 from .run import Run
@@ -36,16 +39,21 @@ class Batch:
 
     def __init__(self, engine: Engine, order: mapping.Order, index: Any) -> None:
         self._engine, self._order, self._index = engine, order, index
-        self._places: list[mapping.Place] = []
+        self._placed: list[mapping.Placed] = []
+        self._places: list[Place] = []
         self._begun: tuple[float, int] | None = None
-        for part in _parts(len(order.items)):
-            engine.loop.read(functools.partial(mapping.survey, engine, order, order.items[part]))
+        after_users_code()
+        review = Review(engine, order.agent, is_batch=True)
+        stored = engine.loop.read(lambda: mapping.stored_places(engine, order))
+        for part in _parts(len(stored)):  # so that a large batch is never in memory whole
+            review.look_at(stored[part])
         with self._stoppable():
-            engine.loop.call(
-                lambda: self._places.extend(mapping.submit(engine, order)), create=True
-            )
+            review.carry_out(lambda: self._take(mapping.submit(engine, order, review)))
             self._progress()
             host.current().show_batch(self)
+
+    def _take(self, placed: list[mapping.Placed]) -> None:
+        self._placed, self._places = placed, [each.place for each in placed]
 
     @property
     def name(self) -> str:
@@ -54,7 +62,10 @@ class Batch:
     @property
     def runs(self) -> list[Run]:
         """In the order of the input."""
-        return [Run(self._engine, *place, self._order.agent) for place in self._places]
+        return [
+            Run(self._engine, *place, self._order.agent, reused=reused, stale=is_kept or lost)
+            for place, reused, is_kept, lost in self._placed
+        ]
 
     @property
     def usage(self) -> Usage:
@@ -88,16 +99,19 @@ class Batch:
 
     def retry_failed(self) -> Self:
         """Go on with the items that have failed, with the agent as it is now. Returns at once."""
+        order = dataclasses.replace(self._order, agent=registry.current(self._order.agent))
+        review = Review(self._engine, order.agent, is_batch=True)
 
         def retry() -> None:
-            order = dataclasses.replace(self._order, agent=registry.current(self._order.agent))
-            self._places, self._order = (
-                mapping.retry_failed(self._engine, order, self._places),
-                order,
+            places = mapping.retry_failed(self._engine, order, review, self._places)
+            self._take(
+                [each._replace(place=p) for each, p in zip(self._placed, places, strict=True)]
             )
+            self._order = order
 
         self._begun = None
-        self._engine.loop.call(retry)
+        after_users_code()
+        review.carry_out(retry)
         return self
 
     def wait(self, timeout: float | None = None) -> Self:
@@ -107,9 +121,9 @@ class Batch:
         """
         engine, here = self._engine, host.current()
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        left: deque[mapping.Place] = deque()
+        left: deque[Place] = deque()
 
-        def is_settled(place: mapping.Place) -> bool:
+        def is_settled(place: Place) -> bool:
             found = mapping.unfinished(engine, [place])
             return not found or has_settled(engine, *found[0])
 
@@ -128,6 +142,7 @@ class Batch:
                     here.waiting_for_batch(self, over=False)
             finally:
                 here.waiting_for_batch(self, over=True)
+        settle()
         return self
 
     def df(self) -> Any:
@@ -136,8 +151,12 @@ class Batch:
             import pandas
         except ImportError:
             raise DurableAgentError("df() needs pandas. Run `pip install pandas`.") from None
-        now = registry.current(self._order.agent)._definition().spec.fingerprint
-        rows = self._in_parts(lambda places: self._rows(places, now))
+        after_users_code()
+        review = Review(self._engine, registry.current(self._order.agent), is_batch=True)
+        rows = self._in_parts(self._rows)
+        findings = (f for part in _parts(len(self)) for f in review.look_at(self._places[part]))
+        for row, found, each in zip(rows, findings, self._placed, strict=True):
+            row["stale"] = row["status"] == "done" and bool(found.changed or each.lost)
         answers = [row.pop("output") for row in rows]
         fields = [answer for answer in answers if answer is not None]
         if fields and all(isinstance(answer, dict) for answer in fields):
@@ -153,11 +172,11 @@ class Batch:
         facts = {name: [row[name] for row in rows] for name in _COLUMNS}
         return pandas.DataFrame({"status": facts["status"], **columns, **facts}, index=self._index)
 
-    def _in_parts(self, question: Callable[[list[mapping.Place]], list[T]]) -> list[T]:
+    def _in_parts(self, question: Callable[[list[Place]], list[T]]) -> list[T]:
         asked = (functools.partial(question, self._places[p]) for p in _parts(len(self)))
         return [answer for part in asked for answer in self._engine.loop.read(part)]
 
-    def _rows(self, places: list[mapping.Place], fingerprint: str) -> list[dict[str, Any]]:
+    def _rows(self, places: list[Place]) -> list[dict[str, Any]]:
         engine, sessions, rows = self._engine, [session for session, _ in places], []
         engine.ledger.load(sessions)
         for place, result in zip(places, engine.scheduler.batches.results(sessions), strict=True):
@@ -169,13 +188,12 @@ class Batch:
                     "output": copy.deepcopy(run.ended.output) if run.ended else None,
                     **dataclasses.asdict(result.usage),
                     "reason": now.reason,
-                    "stale": now.status == "done" and result.fingerprint != fingerprint,
                     "session": engine.ledger.entry(line.id).name,
                 }
             )
         return rows
 
-    def _states(self, places: list[mapping.Place]) -> list[tuple[str, str | None, Usage]]:
+    def _states(self, places: list[Place]) -> list[tuple[str, str | None, Usage]]:
         engine = self._engine
         results = engine.scheduler.batches.results(session for session, _ in places)
         found = []

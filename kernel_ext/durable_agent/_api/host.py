@@ -15,7 +15,7 @@ from .._store.address import Address, Elsewhere, address_of, is_url, parse_url
 from .._store.own.interface import Store
 
 if TYPE_CHECKING:
-    from .._core.matching import Asker
+    from .._core.matching import Asker, Cell
     from .._runtime.tickets import Ticket
     from .batch import Batch
     from .run import Run
@@ -39,6 +39,12 @@ class Host(Protocol):
     @property
     def execution(self) -> int:
         """Counts the cells that have been run."""
+
+    def defining(self, agent: str) -> str | None:
+        """Called when an agent is built or changed. Returns the id of the running cell."""
+
+    def prompt_in(self, cell: str | None) -> "tuple[Cell, object] | None":
+        """A cell of the page, with its `%%agent` prompt if the screen is known to show one."""
 
     def journal(self) -> Address:
         """Where an agent that names no journal writes."""
@@ -92,6 +98,12 @@ class ScriptHost:
 
     def __init__(self) -> None:
         self._told = False
+
+    def defining(self, agent: str) -> None:
+        return None
+
+    def prompt_in(self, cell: str | None) -> None:
+        return None
 
     def journal(self) -> Address:
         return journal_from_environment() or resolve(DEFAULT_JOURNAL)

@@ -2,10 +2,12 @@
 
 import math
 import os
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from .._core.data import Json, digest
 from .._core.errors import InvalidInput
+from .._core.matching import Cell
 from .._runtime import commands, mapping, prompts
 from .._runtime.agents import Definition, registry
 from .._runtime.calls import current_flight
@@ -25,23 +27,37 @@ from .session import Session
 
 MOST_CONCURRENCY = 10_000
 
+OnChange = Literal["rerun", "keep"]
+
 
 def is_amount(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
 
 
+def checked_on_change(value: Any) -> OnChange:
+    if value not in ("rerun", "keep"):
+        raise InvalidInput(f'on_change is "rerun" or "keep", not {value!r}.')
+    return "keep" if value == "keep" else "rerun"
+
+
 class Launcher:
     _kind: str
+    on_change: OnChange
 
     def __init__(
         self, name: str, journal: Journal | Store | Address | str | os.PathLike[str] | None
     ) -> None:
         self._name = name
+        self._cell: str | None = None
         self._journal = journal if isinstance(journal, Journal | None) else host.resolve(journal)
 
     @property
     def name(self) -> str:
         return self._name
+
+    def _as_input(self) -> tuple[str, None]:
+        """Code that runs it has its runs as children, and those have inputs of their own."""
+        return self.name, None
 
     def _definition(self) -> Definition:
         raise NotImplementedError
@@ -52,6 +68,8 @@ class Launcher:
 
     def _announce(self) -> None:
         path = self._journal.path if isinstance(self._journal, Journal) else self._journal
+        cell = host.current().defining(self.name)
+        self._cell = self._cell or cell
         registry.define(self, path, host.current().execution)
         for engine in engines():
             engine.reconsider()
@@ -89,10 +107,11 @@ class Launcher:
             # A tool that is run again after a crash finds the runs that it had started.
             flight.prompts += 1
             request_id = f"{flight.key}/{flight.prompts}/{digest(text)[:8]}"
+        asker = here.asker(magic=magic)
         prompt = Prompt(
             self,
             text,
-            here.asker(magic=magic),
+            replace(asker, on_page=rewinds) if isinstance(asker, Cell) else asker,
             here.execution,
             session_name=name,
             session_id=session._id if isinstance(session, Session) else None,
@@ -101,6 +120,7 @@ class Launcher:
             rewinds=rewinds,
             items=items,
             owner=(flight.session, flight.step) if flight and flight.engine is engine else None,
+            keeps=self.on_change == "keep",
         )
         if flight is None:
             here.before_prompt(engine.path, prompt.text)
@@ -114,8 +134,12 @@ class Launcher:
                 commands.stop(engine, *engine.locate(ticket.session, ticket.run))
 
         try:
-            engine.loop.call(lambda: tickets.append(prompts.submit(engine, prompt)), create=True)
-            run = Run(engine, tickets[0].session, tickets[0].run, self)
+            if prompt.owner:
+                engine.loop.call(lambda: tickets.append(prompts.submit(engine, prompt)))
+            else:
+                review = prompts.review_for(engine, prompt)
+                review.carry_out(lambda: tickets.append(prompts.submit(engine, prompt, review)))
+            run = Run._of_ticket(engine, tickets[0])
             host.current().show(run, tickets[0])
         except KeyboardInterrupt:
             engine.loop.call(stop)  # jobs keep their order, so this comes after the prompt
@@ -129,6 +153,7 @@ class Launcher:
         concurrency: int,
         cost_budget: float | None,
         on_change: mapping.OnChange,
+        fresh: bool,
     ) -> Batch:
         if caller_of(self, self.name):
             raise InvalidInput(f"In a workflow, call {self.name}.start() for each item, not map().")
@@ -146,5 +171,6 @@ class Launcher:
         engine = (flight and flight.engine) or self._open()
         if items and flight is None:
             here.before_prompt(engine.path, items[0].text)
-        options = (concurrency, cost_budget, on_change, here.asker(), here.execution)
+        on_change = on_change or ("keep" if self.on_change == "keep" else None)
+        options = (concurrency, cost_budget, on_change, here.asker(), here.execution, fresh)
         return Batch(engine, mapping.Order(self, name, prefix, items, *options), index)

@@ -10,11 +10,13 @@ from .._core import state
 from .._core.data import Json, as_text, encode, shorten
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
+from .._inputs.tracking import settle
 from .._runtime import children, commands, workflow_commands
 from .._runtime.agents import AgentSource
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine
 from .._runtime.standing import Standing, has_settled, standing
+from .._runtime.tickets import Ticket
 from . import host, streams
 from .documents import held_here
 from .rollback_report import RollbackReport
@@ -40,10 +42,25 @@ def as_answer(data: Json, agent: AgentSource | None) -> Any:
 class Run:
     """A handle on a run. It shows what is committed now, not a snapshot."""
 
+    _reused = _stale = False
+
     def __init__(
-        self, engine: Engine, session: str, run: str, agent: AgentSource | None = None
+        self,
+        engine: Engine,
+        session: str,
+        run: str,
+        agent: AgentSource | None = None,
+        *,
+        reused: bool = False,
+        stale: bool = False,
     ) -> None:
         self._engine, self._session, self._id, self._agent = engine, session, run, agent
+        self._reused, self._stale = reused, stale
+
+    @classmethod
+    def _of_ticket(cls, engine: Engine, ticket: Ticket) -> "Run":
+        flags = {"reused": ticket.from_journal, "stale": ticket.stale}
+        return cls(engine, ticket.session, ticket.run, ticket.prompt.agent, **flags)
 
     def _read(self, question: Callable[[state.Line, state.Run], T]) -> T:
         return self._engine.loop.read(lambda: question(*self._locate()))
@@ -86,6 +103,16 @@ class Run:
 
         data, typed, agent = self._read(answer)
         return as_answer(data, agent if typed else None)
+
+    @property
+    def reused(self) -> bool:
+        """Whether asking for it made no call, since the journal had every result."""
+        return self._reused or self._read(lambda _, run: run.is_all_reused)
+
+    @property
+    def stale(self) -> bool:
+        """Whether it was out of date when it was asked for, or its calls' changes were lost."""
+        return self._stale
 
     @property
     def steps(self) -> list[Step]:
@@ -199,6 +226,7 @@ class Run:
         return ready
 
     def _at_end(self) -> "Run":
+        settle()
         now = self._standing()
         self._raise_if_failed(now)
         if now.status not in ("done", "cancelled"):
@@ -224,6 +252,7 @@ class Run:
                 engine.wait_for(self._session, at_rest, SIBLING_GRACE)
                 if engine.loop.read(settled):
                     break
+        settle()
         self._raise_if_failed(self._standing())
         return self
 

@@ -101,6 +101,13 @@ class Session:
         text = as_text(to_data(reason or ""))
         self._call(lambda line: commands.deny(self._engine, *self._gated(line, step), text))
 
+    def keep(self, step: Step | str) -> None:
+        """At a gate that warns of changed inputs, keep the call's earlier result. Returns at once.
+
+        The call is not made, and the same inputs do not ask again.
+        """
+        self._call(lambda line: commands.keep(self._engine, *self._gated(line, step)))
+
     def resolve(self, step: Step | str, *, output: Any = UNCHANGED, rerun: bool = False) -> None:
         """Say what became of an interrupted task: it gave this `output`, or is to be run again.
 

@@ -79,6 +79,16 @@ class Step:
         return self._read(lambda step: step.error)
 
     @property
+    def inputs(self) -> list[str]:
+        """The names of what the call depended on, such as "value:sales" and "code:lookup"."""
+        return self._read(lambda step: list(step.inputs.hashes) if step.inputs else [])
+
+    @property
+    def untracked(self) -> list[str]:
+        """Those that hold a live object or a credential, whose contents are not compared."""
+        return self._read(lambda step: list(step.inputs.untracked) if step.inputs else [])
+
+    @property
     def decided_by(self) -> str | None:
         """On PostgreSQL, who approved, denied, resolved or cancelled it."""
         return self._read(lambda step: step.decided_by)

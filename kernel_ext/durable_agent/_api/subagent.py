@@ -3,10 +3,10 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from .._core.data import shorten
+from .._core.data import Json, shorten
+from .._inputs.reading import Dependencies
 from .._runtime.agents import registry
 from .._tools.function import FunctionTool, Policy
-from .._tools.global_names import Globals
 
 if TYPE_CHECKING:
     from .agent import Agent
@@ -39,18 +39,12 @@ class Subagent(FunctionTool[..., Any]):
     def delegate(self) -> Any:
         return registry.current(self._agent)
 
-    def globals_used(self) -> Globals:
-        agents, found = [self._agent], Globals()
-        for agent in agents:
-            for tool in agent._toolkit.functions():
-                if isinstance(tool, Subagent):
-                    agents += [tool._agent] * (tool._agent not in agents)
-                    continue
-                used = tool.globals_used()
-                found.simple.update(used.simple)
-                found.written.update(used.written)
-                found.missing.extend(used.missing)
-        return found
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        """The child's run has a record of its own."""
+        return Dependencies()
+
+    def _as_input(self) -> tuple[str, object]:
+        return self.spec.name, self._agent
 
     def __repr__(self) -> str:
         return f"<tool {self.spec.name}(prompt): the agent {self._agent.name!r}>"

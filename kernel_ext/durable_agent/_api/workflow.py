@@ -16,7 +16,6 @@ from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec, ModelSpec
 from .._runtime.agents import Definition, Program
 from .._runtime.lines import checked_prompt
-from .._runtime.mapping import OnChange
 from .._store.own.interface import Store
 from .._tools.caller import current_caller
 from .._tools.context import Context
@@ -28,7 +27,7 @@ from .._tools.task import Task
 from . import host
 from .batch import Batch
 from .journal import Journal
-from .launcher import Launcher
+from .launcher import Launcher, OnChange, checked_on_change
 from .run import Run
 from .session import Session
 
@@ -54,6 +53,7 @@ class Workflow(Launcher):
         max_steps: int = MAX_STEPS,
         journal: Place = None,
         hooks: Iterable[Any] = (),
+        on_change: OnChange = "rerun",
         _scope: Mapping[str, Any] | None = None,
     ) -> None:
         if isinstance(function, FunctionTool | Launcher):
@@ -74,7 +74,7 @@ class Workflow(Launcher):
             typed.is_async,
             _current,
         )
-        self._hooks = gather(hooks)
+        self._hooks, self.on_change = gather(hooks), checked_on_change(on_change)
         self._cached: tuple[object, Definition] | None = None
         self.max_steps = max_steps
 
@@ -99,7 +99,7 @@ class Workflow(Launcher):
     def _parts(self) -> Iterator[str]:
         """What its answers depend on: its code, its helpers', and the agents and workflows named.
 
-        As with an agent's tools, the body of a task does not count.
+        A task's code is an input of its own steps.
         """
         workflows = [self]
         for each in workflows:
@@ -184,10 +184,11 @@ class Workflow(Launcher):
         name: str | None = None,
         concurrency: int = 8,
         cost_budget: float | None = None,
-        on_change: OnChange = None,
+        on_change: OnChange | None = None,
+        fresh: bool = False,
     ) -> Batch:
         """As `Agent.map`. An item is the argument, or if several are needed, a tuple or a dict."""
-        return self._map(items, name, concurrency, cost_budget, on_change)
+        return self._map(items, name, concurrency, cost_budget, on_change, fresh)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """In another workflow, this runs it as a child, and gives its result."""
@@ -246,6 +247,7 @@ def workflow(
     max_steps: int = MAX_STEPS,
     journal: Place = None,
     hooks: Iterable[Any] = (),
+    on_change: OnChange = "rerun",
 ) -> Workflow: ...
 
 
@@ -256,6 +258,7 @@ def workflow(
     max_steps: int = MAX_STEPS,
     journal: Place = None,
     hooks: Iterable[Any] = (),
+    on_change: OnChange = "rerun",
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
 
 
@@ -267,6 +270,7 @@ def workflow(
     max_steps: int = MAX_STEPS,
     journal: Place = None,
     hooks: Iterable[Any] = (),
+    on_change: OnChange = "rerun",
 ) -> Any:
     """Make a sync or async function durable. Whatever varies or has effects belongs in its tasks.
 
@@ -275,9 +279,16 @@ def workflow(
         max_steps: A run pauses after this many steps.
         journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's own.
         hooks: As an agent's. Its tasks count as tools.
+        on_change: As an agent's.
     """
     scope = sys._getframe(1).f_locals
     make = functools.partial(
-        Workflow, name=name, max_steps=max_steps, journal=journal, hooks=hooks, _scope=scope
+        Workflow,
+        name=name,
+        max_steps=max_steps,
+        journal=journal,
+        hooks=hooks,
+        on_change=on_change,
+        _scope=scope,
     )
     return make if function is None else make(function)

@@ -181,6 +181,16 @@ def deny(connection: Connection, session: str, code: str, reason: str) -> None:
     _report(connection, f"Denied step {done['step']}, {done['call']}.", done)
 
 
+@main.command()
+@_target()
+@click.argument("session")
+@click.argument("code")
+def keep(connection: Connection, session: str, code: str) -> None:
+    """Keep the earlier result of a call whose inputs have changed."""
+    done = connection.call("keep", name=session, code=code)
+    _report(connection, f"Kept the earlier result of step {done['step']}, {done['call']}.", done)
+
+
 @main.command("signal")
 @_target()
 @click.argument("session")

@@ -1,6 +1,7 @@
-"""Brings a notebook's runs back with no browser: its set-up cells, in a kernel of our own."""
+"""Brings a notebook's runs back with no browser: its set-up, in a kernel of our own."""
 
 import contextlib
+import copy
 import os
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat.v4 import new_code_cell
 
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, NotFound
 from .._records.kernels import Kernel
@@ -132,16 +134,23 @@ def _attach(client: Any, path: Path) -> KernelLine:
 
 
 def _set_up(client: Any, path: Path, line: KernelLine, follower: Follower) -> None:
-    cells, reports = client.nb.cells, notebook_file.reports(client.nb)
-    indexes = [int(cell) for cell in line.call("begin", cells=reports, asked=True, shown=False)]
-    if not indexes:
+    cells, reports = list(client.nb.cells), notebook_file.reports(client.nb)
+    steps = line.call("begin", cells=reports, asked=True, shown=False)
+    if not steps:
         raise InvalidInput(f"No cell of the notebook sets an agent up. Tag those that do {TAG}.")
     follower.begin(line.call)
-    click.echo(f"Running the set-up cells: {', '.join(str(i + 1) for i in indexes)}.", err=True)
+    if names := [step["variable"] for step in steps if step["variable"]]:
+        click.echo(f"Restoring {', '.join(names)}.", err=True)
+    numbers = dict.fromkeys(str(int(step["cell"]) + 1) for step in steps if step["cell"])
+    what = "statements of cells" if any(step["code"] for step in steps) else "cells"
+    click.echo(f"Running the set-up {what}: {', '.join(numbers)}.", err=True)
     client.reset_execution_trackers()
-    for index in indexes:
+    client.nb = copy.deepcopy(client.nb)  # it stores each cell that it runs
+    for step in steps:
+        index = int(step["cell"] or 0)
+        cell = new_code_cell(step["code"]) if step["code"] else cells[index]
         try:
-            client.execute_cell(cells[index], index)
+            client.execute_cell(cell, index, store_history=not step["code"])
         except CellExecutionError as error:
             why = harmless(f"failed with {error.ename}: {error.evalue}")
         except DeadKernelError:
@@ -150,4 +159,5 @@ def _set_up(client: Any, path: Path, line: KernelLine, follower: Follower) -> No
             why = "killed the kernel"
         else:
             continue
-        raise DurableAgentError(f"Set-up stopped at cell {index + 1}, which {why}.")
+        where = f"cell {index + 1}" if step["cell"] else f"the value of {step['variable']}"
+        raise DurableAgentError(f"Set-up stopped at {where}, which {why}.")

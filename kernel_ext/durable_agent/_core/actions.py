@@ -1,13 +1,14 @@
 """What `plan` is told about the world, and what it can ask of the runtime."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from .answers import Misfit
 from .data import Json
 from .events import Event, Point
 from .messages import Call
+from .precedents import Precedent, Precedents
 from .progress import Progress
 from .settings import AgentSpec, ToolSpec
 from .state import Line, Run, Step
@@ -29,6 +30,51 @@ class Verdict:
     broken: bool = False
     """The policy raised."""
     preview: dict[str, Json] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """A call's inputs now, beside those of its precedent or those at its gate."""
+
+    hashes: dict[str, str] = field(default_factory=dict)
+    changed: list[str] = field(default_factory=list)
+    """In words."""
+    precedent: Precedent | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """A run's values now, beside those that it had before a restart."""
+
+    hashes: dict[str, dict[str, str]]
+    changed: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+class InputChecks:
+    """What is known of one run's inputs. This base class tracks none."""
+
+    history: Precedents | None = None
+    """Set if the run is being redone."""
+
+    def precedents(self, step: Step) -> list[Precedent]:
+        return self.history.of(step) if self.history else []
+
+    def comparison(self, step: Step) -> Comparison | None:
+        """None until a `Compare` has been carried out."""
+        return Comparison()
+
+    def is_unverified(self) -> bool:
+        """Whether the run's values were recorded by another process."""
+        return False
+
+    def verification(self) -> Verification | None:
+        """None until a `Verify` has been carried out."""
+        return None
+
+    def is_redone(self) -> bool:
+        """Whether the run is being redone, or one that it works for."""
+        return False
 
 
 class Undoing(Protocol):
@@ -71,6 +117,7 @@ class World(NamedTuple):
     undoing: Undoing
     unlisted: Callable[[Call], Call | None] = lambda call: None
     """The real call, if this one is meant for a tool that is not in the model's list."""
+    inputs: InputChecks = InputChecks()
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +132,26 @@ class Examine:
     """Work out the step's `Verdict`, which takes the user's code."""
 
     step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Compare:
+    """Work out the step's `Comparison`, which takes hashing the user's values."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Verify:
+    """Work out the run's `Verification`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reuse:
+    """Give the step the result of an earlier one, and make no call."""
+
+    step: Step
+    precedent: Precedent
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +202,18 @@ class Lacks:
 
 
 Action: TypeAlias = (
-    Event | Start | Examine | Consult | Follow | Replay | Deliver | Hold | WakeAt | Lacks
+    Event
+    | Start
+    | Examine
+    | Compare
+    | Verify
+    | Reuse
+    | Consult
+    | Follow
+    | Replay
+    | Deliver
+    | Hold
+    | WakeAt
+    | Lacks
 )
 """An event is the action of writing it."""

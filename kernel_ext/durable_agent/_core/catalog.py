@@ -26,6 +26,7 @@ CATALOG_EVENTS: tuple[type[e.Event], ...] = (
     e.SessionArchived,
     e.RequestMade,
     e.RunRequested,
+    e.RunRedone,
     e.RunPaused,
     e.RunEnded,
     e.RollbackBegun,
@@ -96,6 +97,8 @@ class Catalog:
     """Forks, and prompts with a session of their own, by their owner and digest."""
     named: dict[tuple[str, str], Request] = field(default_factory=dict)
     """By owner and `request_id`. The owner is `agent:NAME` or `fork:SESSION`."""
+    prompted: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
+    """By family and the digest of a prompt, the sessions and runs of conversations that had it."""
     lacks_relatives: bool = False
     """Related lines may have been purged, or left behind by an import or a move."""
     processes: dict[int, Process] = field(default_factory=dict)
@@ -155,6 +158,14 @@ class Catalog:
                 new = Request(event.request, event.digest, event.origin, event.request_id)
                 self._request(record, f"agent:{event.agent}", new, event.run, alike=event.alone)
                 self._open(record.stream, event.run, event.owner)
+                if not (event.alone or event.owner):
+                    self._note_prompt(record.stream, event.run, event.digest)
+            case e.RunRedone() if event.from_step and event.request in self.requests:
+                request = self.requests[event.request]
+                request.results.append((record.stream, event.run))
+                self._note(record, request)
+                self._note_prompt(record.stream, event.run, request.digest)
+                self._open(record.stream, event.run, None)
             case e.RollbackBegun():
                 self._open(record.stream, event.run, event.owner)
             case e.BatchConfigured():
@@ -169,6 +180,10 @@ class Catalog:
                 entry.unfinished.discard(event.run)
                 if entry.callers:
                     entry.callers.pop(event.run, None)
+
+    def _note_prompt(self, session: str, run: str, digest: str) -> None:
+        family = self.sessions[session].created.family
+        self.prompted.setdefault((family, digest), []).append((session, run))
 
     def _open(self, session: str, run: str, owner: tuple[str, int] | None) -> None:
         entry = self.sessions[session]

@@ -7,7 +7,10 @@ from . import events as e
 from .errors import InvalidInput
 from .state import Step
 
-_OF_AN_OUTCOME = (e.StepPrinted, e.ReplyStreamed, e.StepShown, e.DocumentChanged, e.AddressAnswered)
+_OF_AN_OUTCOME = (
+    *(e.StepPrinted, e.ReplyStreamed, e.StepShown, e.DocumentChanged, e.AddressAnswered),
+    *(e.CallInputsRead, e.InputsChanged),
+)
 
 
 @dataclass(frozen=True)

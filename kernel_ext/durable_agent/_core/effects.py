@@ -1,4 +1,4 @@
-"""Where each unsafe tool has been started, which related lines must know: guarantee 7."""
+"""Where each tool with an effect has been started, which related lines must know: guarantee 7."""
 
 from dataclasses import dataclass, field
 
@@ -25,12 +25,14 @@ class Effects:
     def started_elsewhere(self, catalog: Catalog, line: Line, run: Run, tool: str) -> str | None:
         """Name a related line on which the tool was started, out of this line's sight."""
         for other, effects in self.of_requests.get((tool, run.request), {}).items():
-            if other != run.id:
-                return f"an earlier run of this request ({_describe(catalog, effects[0])})"
+            for effect in effects if other != run.id else ():
+                if effect.step_id not in line.reused:
+                    return f"an earlier run of this request ({_describe(catalog, effect)})"
         family = catalog.sessions[line.id].created.family
         for other, effects in self.of_families.get((tool, family), {}).items():
             for effect in effects if other != line.id else ():
-                if effect.step > len(line.steps) or line.step(effect.step).id != effect.step_id:
+                own = line.step(effect.step) if effect.step <= len(line.steps) else None
+                if effect.step_id != (own and own.id) and effect.step_id not in line.reused:
                     return f"a related line ({_describe(catalog, effect)})"
         return None
 

@@ -5,6 +5,7 @@ Within a session, events name a step by its number. In a shared journal, `by` sa
 an event was.
 """
 
+from dataclasses import field
 from typing import Literal
 
 from .data import Json
@@ -15,6 +16,11 @@ from .event import event
 from .hook_events import HookDecided as HookDecided
 from .hook_events import ModelSwitched as ModelSwitched
 from .hook_events import Point as Point
+from .input_events import CallInputsRead as CallInputsRead
+from .input_events import Change as Change
+from .input_events import InputsChanged as InputsChanged
+from .input_events import RunInputsRead as RunInputsRead
+from .input_events import RunRedone as RunRedone
 from .journal_events import AddressAnswered as AddressAnswered
 from .journal_events import BatchConfigured as BatchConfigured
 from .journal_events import CrashesForgotten as CrashesForgotten
@@ -199,8 +205,6 @@ class RunConfigured(Event):
     VALUE = "agent"
     run: str
     agent: AgentSpec
-    constants: dict[str, str]
-    """A short hash of each simple global that the tools only read."""
 
 
 @event
@@ -211,7 +215,14 @@ class RunPaused(Event):
     reason: str
     fork_at: int | None = None
     """The last step on which a workflow and its journal agree."""
+    changed: list[str] = field(default_factory=list)
+    """The values that differ from those before a restart, in words."""
     by: str | None = None
+
+    @property
+    def ends_when_asked(self) -> bool:
+        """Whether running the run's cell again lifts it."""
+        return self.cause in ("stop", "edit", "diverged") or bool(self.changed)
 
 
 @event

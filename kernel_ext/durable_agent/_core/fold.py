@@ -32,6 +32,7 @@ def apply(line: Line, record: e.Record) -> None:
             step = line.step(event.step)
             step.attempts[-1].failure, step.attempts[-1].ended_at = event, record.at
             step.failures += not event.cut_off
+            _note_inputs(line, step)
             _count(line, step, event.usage)
             if event.trouble == "overflow":
                 _note_overflow(line, step.attempts[-1].intent)
@@ -80,6 +81,16 @@ def apply(line: Line, record: e.Record) -> None:
             run.owner = event.owner
             run.made_by = _step_id(*event.owner) if event.owner else None
             line.runs[run.id] = line.unfinished[run.id] = run
+        case e.CallInputsRead():
+            _take_call_inputs(line, event)
+        case e.RunInputsRead():
+            run = line.runs[event.run]
+            run.values, run.values_epoch = event.hashes or None, record.epoch
+        case e.InputsChanged():
+            _take_changes(line, event)
+        case e.RunRedone():
+            line.runs[event.run].redone = event
+            line.runs[event.run].epoch = record.epoch
         case e.HookDecided():
             _take_decision(line, event, record)
         case e.ModelSwitched():
@@ -180,8 +191,39 @@ def _start_step(line: Line, event: e.StepStarted, record: e.Record) -> None:
         decision = None
     step.attempts.append(Attempt(event, record.at, configured, record.seq, decision))
     tool = configured.agent.tools.get(step.name) if configured and step.kind == "tool" else None
-    if tool and tool.lost_on_restart:
+    if event.reused:
+        line.reused.add(event.reused)
+    elif tool and tool.lost_on_restart:
         line.volatile[record.epoch] = tool.lost_on_restart
+
+
+def _take_call_inputs(line: Line, event: e.CallInputsRead) -> None:
+    step = line.step(event.step)
+    if run := line.run_of(step):
+        run.last_read[step.name] = event
+        if run.values and (known := run.values.get(step.name)) and not step.reused:
+            now = {name: event.hashes.get(name, digest) for name, digest in known.items()}
+            run.values = run.values | {step.name: now}
+
+
+def _note_inputs(line: Line, step: Step) -> None:
+    """A call that was cut off has no record, and is taken to have read what its run had."""
+    if step.kind in ACTS and (run := line.run_of(step)):
+        step.inputs = run.last_read.get(step.name)
+        if step.inputs is None and (hashes := (run.values or {}).get(step.name)):
+            step.inputs = e.CallInputsRead(step=step.number, hashes=hashes)
+
+
+def _take_changes(line: Line, event: e.InputsChanged) -> None:
+    run = line.runs[event.run]
+    if event.step is None:
+        run.own_changes += event.changes
+    else:
+        line.step(event.step).own_changes += tuple(event.changes)
+    for change in event.changes:
+        for tool, hashes in list((run.values or {}).items()):
+            if hashes.get(change.name) == change.before:
+                run.values = (run.values or {}) | {tool: hashes | {change.name: change.after}}
 
 
 def _step_id(session: str, number: int) -> str:
@@ -198,14 +240,16 @@ def _worked_on(line: Line, number: int, record: e.Record) -> Step:
 def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
     step = line.step(event.step)
     was_running = step.status == "running"
-    finished = was_running and event.status in ("done", "failed")
+    finished = was_running and event.status in ("done", "failed") and not step.reused
     if was_running:
+        _note_inputs(line, step)
         step.attempts[-1].ended_at = record.at
     step.outcome, step.ended_seq, step.ended_at = event, record.seq, record.at
     if event.replaced:
         step.id, step.inherited, step.usage = _step_id(line.id, step.number), False, None
         line.inherited = min(line.inherited, step.number - 1)
         step.shown = step.shown if step.kind == "prompt" else None
+        step.inputs, step.own_changes = None, ()
     elif step.kind in ("model", "summary") and event.status == "done":
         _count_reply(line, step, event.usage)
     else:
@@ -324,7 +368,7 @@ def _recover(line: Line, event: e.RunRecovered, since: float, record: e.Record) 
 
 def _end_run(line: Line, event: e.RunEnded, record: e.Record) -> None:
     run = line.runs[event.run]
-    run.paused, run.ended, run.ended_seq = None, event, record.seq
+    run.paused, run.ended, run.ended_seq, run.ended_at = None, event, record.seq, record.at
     if event.resumable:
         run.failed_seq = record.seq
         if run.flow:
@@ -358,6 +402,7 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
             step.gate, step.approved, step.edited, step.usage = None, False, None, None
             step.attempts, step.failures, step.printed, step.breaks = [], 0, (), ()
             step.opened_at, step.approved_at, step.allowed, step.called = None, None, False, ()
+            step.inputs, step.own_changes = None, ()
     for step in line.steps[line.borrowed :] if event.cause == "fork" else ():
         step.borrowed = step.outcome is not None
         line.borrowed += step.borrowed and step.number == line.borrowed + 1
@@ -369,3 +414,5 @@ def _part_from_parent(line: Line, event: e.SessionCreated) -> None:
         run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0
         run.steers, run.signals, run.granted, run.calls = {}, {}, NOTHING, 0
         run.blocked = run.owed = None
+        if event.cause == "fork":  # it is meant to differ
+            run.values = run.redone = None

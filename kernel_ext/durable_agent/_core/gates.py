@@ -1,8 +1,13 @@
-"""Whether a tool call that has not started may start: guarantees 4 and 7."""
+"""Whether a tool call that has not started may start: guarantees 4, 7 and 11."""
+
+from dataclasses import replace
 
 from . import events as e
-from .actions import Action, Start, Verdict, WakeAt, World
+from .actions import Action, Compare, Comparison, Start, Verdict, WakeAt, World
+from .freshness import changed_since_proposal
 from .harness_steps import PROVIDER, owed_approval, preview_of
+from .inputs import in_words
+from .precedents import has_effect
 from .repeats import last_tried
 from .settings import AgentSpec, ToolSpec
 from .state import EXPIRED, Line, Step
@@ -12,12 +17,19 @@ def gate(
     line: Line, step: Step, tool: ToolSpec, agent: AgentSpec, verdict: Verdict, world: World
 ) -> Action | None:
     """Let a call through, or hold it for a person."""
-    warning = _repeat_warning(line, step, tool, verdict, world)
+    is_new = step.gate is None
+    compared = world.inputs.comparison(step) if is_new and world.inputs.precedents(step) else None
+    earlier = compared.precedent.step if compared and compared.precedent else None
+    warning = _redo_warning(compared) or _repeat_warning(line, step, tool, verdict, world)
     is_its_own = agent.model.provider == PROVIDER and step.kind == "tool"
     is_its_own &= step.name not in agent.tools
     # An approval that was given without the warning does not cover the repeat.
     unwarned = warning and not (step.gate and step.gate.warning)
-    if unwarned or (verdict.hold and step.gate is None):
+    opens = unwarned or (verdict.hold and is_new)
+    if (opens or step.approved) and (compared := world.inputs.comparison(step)) is None:
+        return Compare(step)
+    if opens and compared:
+        may_keep = compared.precedent if earlier and has_effect(earlier) else None
         return e.GateOpened(
             step=step.number,
             reason=verdict.hold or (step.gate.reason if step.gate else "It may repeat an effect."),
@@ -25,7 +37,12 @@ def gate(
             broken=verdict.broken,
             deadline=agent.approval_timeout and world.now + agent.approval_timeout,
             preview=preview_of(line, step) if is_its_own else verdict.preview,
+            inputs=compared.hashes,
+            earlier=may_keep and (may_keep.line.id, may_keep.step.number),
         )
+    if compared and step.approved and (reopened := changed_since_proposal(step, compared)):
+        deadline = agent.approval_timeout and world.now + agent.approval_timeout
+        return replace(reopened, deadline=deadline)
     if step.gate is None or step.approved:
         return Start(step)
     if has_expired(step, world.now):
@@ -46,16 +63,30 @@ def is_routine(step: Step) -> bool:
     return step.gate is not None and not (step.gate.warning or step.gate.broken)
 
 
+def _redo_warning(compared: Comparison | None) -> str | None:
+    if not (compared and compared.precedent and has_effect(compared.precedent.step)):
+        return None
+    return (
+        f"This call was made before, and {in_words(compared.changed)} changed since. "
+        "Approving it repeats its effect."
+    )
+
+
 def _repeat_warning(
     line: Line, step: Step, tool: ToolSpec, verdict: Verdict, world: World
 ) -> str | None:
     if tool.replay == "safe":
-        return None
+        # Nobody asked for a redo, and its calls have new idempotency keys.
+        return _started_elsewhere(step, world) if world.inputs.is_redone() else None
     if step.again and (tried := last_tried(line, step)) and tried.status == "failed":
         return f"The same call failed at step {tried.number}, and may have done part of its work."
     for earlier in line.runs[step.run].interrupted if step.run else ():
         if earlier.name == step.name and earlier.attempts[-1].intent.digest == verdict.digest:
             return f"The same call was interrupted at step {earlier.number}, and may have run."
+    return _started_elsewhere(step, world)
+
+
+def _started_elsewhere(step: Step, world: World) -> str | None:
     if where := world.started_elsewhere(step):
         return f"{step.name} has already been started in {where}, so this may repeat its effect."
     return None

@@ -18,6 +18,8 @@ class Origin(Frozen):
     """The id of the first of those. If that is gone too, all ids were replaced."""
     outside: bool = False
     """It came from the command line, so it is no cell's and no script's."""
+    on_page: bool = False
+    """Its place in its conversation follows that of its `%%agent` cell on the page."""
 
 
 class Presence(Frozen):
@@ -62,7 +64,7 @@ class RequestTaken(Event):
 
 @event
 class EffectBegun(Event):
-    """An unsafe tool was started. Related lines look here, so they need not load each other."""
+    """A call with an effect was made. Related lines look here, so they need not load each other."""
 
     TYPE = "effect.begun"
     tool: str

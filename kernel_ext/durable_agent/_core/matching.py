@@ -8,6 +8,7 @@ from typing import TypeAlias
 from .catalog import Request
 from .data import digest
 from .events import Origin
+from .page import Page
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,17 @@ class Cell:
     ordinal: int = 0
     setting_up: bool = False
     """It is being run to bring runs back, and nobody has asked for new ones."""
+    on_page: bool = False
+    """Its prompt takes its place in the conversation from the cell's place on the page."""
+    live: Mapping[str, str] | None = None
+    """The cells on screen, if the extension has sent them."""
+    executions: Mapping[str, int] = field(default_factory=dict)
+    """By id, each cell's latest execution in this kernel."""
+
+    @cached_property
+    def page(self) -> Page:
+        is_live = self.live is not None and self.id in self.live
+        return Page(self.live or {}, is_live=True) if is_live else Page(self.saved)
 
     @cached_property
     def origin(self) -> Origin:
@@ -34,6 +46,7 @@ class Cell:
             ordinal=self.ordinal,
             place=ids.index(self.id) if self.id in ids else None,
             anchor=ids[0] if ids else None,
+            on_page=self.on_page,
         )
 
 
@@ -59,6 +72,8 @@ class Claims:
     """Who in this process has taken which stored request."""
 
     taken: dict[str, Asker] = field(default_factory=dict)
+    given: dict[tuple[str, str], int | None] = field(default_factory=dict)
+    """By session and run, the execution that last got it. A script counts as one, None."""
     left_behind: Collection[str] | None = None
     """What a script may take. Worked out at its first request."""
     home: str | None = None
@@ -99,6 +114,41 @@ class Claims:
             if self.is_own(request, cell) and request.origin.ordinal == cell.ordinal:
                 return None if self._has_moved(request, cell, line) else request
         return None
+
+    def misplaced(self, cell: Cell, earlier: Sequence[Request]) -> Request | None:
+        """The first of these whose cell is no longer above this one, in the same order."""
+        page, last = cell.page, -1
+        here = page.place_of(cell.origin)
+        for request in earlier:
+            origin, holder = request.origin, self.taken.get(request.id)
+            taken_by = holder.execution if isinstance(holder, Cell) else None
+            if not (origin.on_page and self.is_at_home(request)) or taken_by == cell.execution:
+                continue
+            place = page.place_of(origin)
+            is_above = place is not None and here is not None and last <= place < here
+            if cell.in_order:
+                if taken_by is None and not is_above:
+                    return request
+                continue
+            is_edited = place is not None and not page.is_unchanged(origin)
+            has_left = is_edited and cell.executions.get(origin.cell or "", 0) > (taken_by or 0)
+            if page.has_lost(origin) or has_left or not (is_above or None in (place, here)):
+                return request
+            last = last if place is None else place
+        return None
+
+    def has_given(self, asker: Asker, place: tuple[str, str]) -> bool:
+        return place in self.given and self.given[place] == getattr(asker, "execution", None)
+
+    def may_share(self, asker: Asker, request: Request) -> bool:
+        """Whether the asker may take one of the request's runs that it has not been given."""
+        holder = self.taken.get(request.id)
+        is_same = getattr(holder, "execution", None) == getattr(asker, "execution", None)
+        if holder is not None and is_same:
+            return not isinstance(asker, Click) and (
+                isinstance(asker, Cell) or request.id in (self.left_behind or ())
+            )
+        return self.pick(asker, [request]) is request
 
     def is_own(self, request: Request, cell: Cell) -> bool:
         """Whether an earlier execution of this cell made the request."""

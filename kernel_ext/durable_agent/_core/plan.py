@@ -6,7 +6,17 @@ There is no separate path for resuming: after a crash the same questions get oth
 import itertools
 from collections.abc import Iterable
 
-from . import agent_loop, budgets, compaction, failover, hooks, rollback, workflow_driver
+from . import (
+    agent_loop,
+    budgets,
+    compaction,
+    failover,
+    freshness,
+    hooks,
+    precedents,
+    rollback,
+    workflow_driver,
+)
 from . import events as e
 from .actions import Action, Examine, Follow, Lacks, Replay, Start, WakeAt, World
 from .closing import cut_off, may_have_run
@@ -33,12 +43,14 @@ def plan(line: Line, world: World, *, only_summary: bool = False) -> list[Action
 def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     if run.ended:
         return []
+    if run.steps and (events := _take_over(run, world)):
+        return [*events]
+    if world.agent and (waits := freshness.after_restart(run, world)) is not None:
+        return waits
     if not run.steps and not run.rollback:
         if run.paused or world.agent is None:
             return [] if run.paused else [_undefined(run)]
         return hooks.before_run(line, run, world.agent) or [*agent_loop.begin(line, run)]
-    if events := _take_over(run, world):
-        return [*events]
 
     agent = world.agent
     if run.paused:
@@ -65,6 +77,8 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     else:
         proposed = None if run.open or reviews else [*agent_loop.propose(line, run, agent, world)]
     if proposed is None:
+        if world.inputs.history and not run.rollback:
+            steps = precedents.in_turn(steps, world.inputs.history)
         proposed = [action for step in steps if (action := _next(line, run, step, agent, world))]
     elif agent.hooks or run.decisions:
         proposed = hooks.before_answer(run, agent, proposed)
@@ -124,6 +138,8 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
         if step.child:
             return _follow(run, step, agent, world)
         return (_pause_if_spent(run, agent, world) or Follow(step)) if step.called else None
+    if step.kind in (*WAITS, *CHILDREN) and (reused := freshness.reuse_result(step, world)):
+        return reused
     if step.kind in WAITS:
         return workflow_driver.wait(step, world)
     if step.kind in CHILDREN or rollback.is_of_a_child(step):
@@ -138,6 +154,7 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
         served = agent.served_by(failover.choose(line, step, agent, world.now))
         return (
             agent_loop.before_call(line, run, step, world)
+            or freshness.reuse_reply(line, step, agent, world)
             or _pause_if_spent(run, agent, world)
             or compaction.before_call(line, run, step, served, world)
             or hooks.before_model(line, step, agent, world)
@@ -156,7 +173,7 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
         return _repeat(step, step.failure, tool)
     if verdict.invalid:
         return e.StepEnded(step=step.number, status="failed", error=verdict.invalid)
-    return gate(line, step, tool, agent, verdict, world)
+    return freshness.reuse_result(step, world) or gate(line, step, tool, agent, verdict, world)
 
 
 def _pause_if_spent(run: Run, agent: AgentSpec, world: World) -> e.RunPaused | None:

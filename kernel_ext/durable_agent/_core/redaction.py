@@ -23,6 +23,10 @@ def keep_secret(secret: str | None) -> None:
         _secrets.update([secret, json.dumps(secret, ensure_ascii=False)[1:-1]])
 
 
+def kept_secrets() -> set[str]:
+    return _secrets.copy()
+
+
 def keep_keys_of(environment: Mapping[str, str]) -> None:
     """Tools print these by accident, whichever model is in use."""
     for name, value in environment.items():

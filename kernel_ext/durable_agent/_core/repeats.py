@@ -26,7 +26,7 @@ def idempotency_key(line: Line, step: Step) -> str:
         if earlier.borrowed and earlier.status != "interrupted":
             break
         step = earlier
-    return step.id
+    return step.origin
 
 
 def effect_name(line: Line, step: Step) -> str:

@@ -104,6 +104,25 @@ class AgentSpec(Frozen):
         """
         return self._fingerprint_with(self.model.identity)
 
+    def changes_since(self, before: "AgentSpec", *, is_whole: bool) -> list[str]:
+        """What the model would now be told otherwise, in words.
+
+        Unless `is_whole`, a description in `before` may be only its docstring's summary.
+        """
+        if self.model.provider == "workflow":
+            return ["the workflow"] * (self.fingerprint != before.fingerprint)
+        differences = {
+            "the model": self.model.identity != before.model.identity,
+            "the instructions": self.instructions != before.instructions,
+            "the output type": self.output_schema != before.output_schema,
+            "the list of tools": self.tools.keys() != before.tools.keys(),
+        }
+        for name in self.tools.keys() & before.tools.keys():
+            now, was = self.tools[name], before.tools[name]
+            is_same = was.description in (now.description, None if is_whole else now.summary)
+            differences[f"the tool `{name}`"] = not is_same or now.parameters != was.parameters
+        return [what for what, differs in differences.items() if differs]
+
     def current_form(self, stored: str | None) -> str | None:
         """A stored fingerprint, as it is computed now if it is this agent's."""
         return self.fingerprint if stored in self.stored_fingerprints else stored

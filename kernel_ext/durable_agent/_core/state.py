@@ -7,6 +7,8 @@ from .data import Json, digest, encode, shorten, visible
 from .documents import DocumentLog
 from .events import (
     AttemptFailed,
+    CallInputsRead,
+    Change,
     DocumentChanged,
     GateOpened,
     HookDecided,
@@ -18,6 +20,7 @@ from .events import (
     RunEnded,
     RunPaused,
     RunRecovered,
+    RunRedone,
     RunSteered,
     SignalSent,
     StepEnded,
@@ -124,6 +127,19 @@ class Step:
     """It has ended, but hooks have yet to see the result, so nothing else may."""
     raw: StepEnded | None = None
     """The outcome as it was, if a hook has changed it."""
+    inputs: CallInputsRead | None = None
+    own_changes: tuple[Change, ...] = ()
+    """What its call did to its inputs."""
+
+    @property
+    def reused(self) -> str | None:
+        """The id of the step whose result it took, in place of making a call."""
+        return self.attempts[-1].intent.reused if self.attempts else None
+
+    @property
+    def origin(self) -> str:
+        is_replaced = self.outcome is not None and self.outcome.replaced
+        return self.id if is_replaced else self.reused or self.id
 
     def decided(self, point: str) -> HookDecided | None:
         return self.decisions.get(point) if self.decisions else None
@@ -243,6 +259,7 @@ class Run:
     paused: RunPaused | None = None
     ended: RunEnded | None = None
     ended_seq: int = 0
+    ended_at: float | None = None
     failed_seq: int | None = None
     """Where it last failed."""
     spent: Tally = field(default_factory=Tally)
@@ -281,6 +298,15 @@ class Run:
     """A hook has refused a request or a reply, which ends the run."""
     owed: dict[str, int] | None = None
     """By call, the steps whose approval passes on if a harness asks for the same again."""
+    values: dict[str, dict[str, str]] | None = None
+    """By tool, the hashes of the inputs that it continues with. None if they were not recorded."""
+    values_epoch: int = 0
+    """The process that has those values."""
+    last_read: dict[str, CallInputsRead] = field(default_factory=dict)
+    """By tool, the inputs of its latest call."""
+    own_changes: list[Change] = field(default_factory=list)
+    """What hooks and a workflow's own code did to their inputs."""
+    redone: RunRedone | None = None
 
     @property
     def kind(self) -> str:
@@ -295,6 +321,13 @@ class Run:
         """The fingerprint of the agent that ended it."""
         stored = self.ended.fingerprint if self.ended else None
         return self.configured.agent.current_form(stored) if self.configured else stored
+
+    @property
+    def is_all_reused(self) -> bool:
+        """It was redone, and no call had to be made."""
+        if not (self.redone and self.status == "done"):
+            return False
+        return all(step.reused or step.inherited or not step.attempts for step in self.steps)
 
     @property
     def last(self) -> Step:
@@ -358,6 +391,8 @@ class Line:
     switch: ModelSwitched | None = None
     welcomed: bool = False
     """The hooks of its start have let it begin."""
+    reused: set[str] = field(default_factory=set)
+    """The ids of the steps elsewhere whose results its own have taken."""
     only: int | None = None
     """The one call that this fork is to make."""
     mirrors: dict[str, Mirror] = field(default_factory=dict)

@@ -46,6 +46,10 @@ class GateOpened(Event):
     deadline: float | None = None
     preview: dict[str, Json] | None = None
     """The code or the diff."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The hashes of the call's inputs as it was proposed."""
+    earlier: tuple[str, int] | None = None
+    """The session and the step of the same call with other inputs, whose result can be kept."""
 
 
 @event
@@ -86,6 +90,8 @@ class StepStarted(Event):
     """The tool has an inverse."""
     fallback: int = 0
     """The model's place among the agent's."""
+    reused: str | None = None
+    """No call is made. The result is that of the step with this id."""
 
 
 @event

@@ -210,7 +210,7 @@ class _Writer:
                 output_schema=None,
                 max_turns=100,
             )
-            self._events.append(e.RunConfigured(run=self._run, agent=spec, constants={}))
+            self._events.append(e.RunConfigured(run=self._run, agent=spec))
 
     def _reply(self, reply: Reply) -> None:
         self._configure()

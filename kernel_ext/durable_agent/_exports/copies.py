@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from .._core import events as e
 from .._core.data import Json, digest
+from .._core.input_events import without_hashes
 from .._store.rows import as_data
 from .bundle import Bundle
 from .json_lines import ID, adapter
@@ -54,7 +55,7 @@ def begins_with(stored: Sequence[e.Record], records: Sequence[e.Record]) -> bool
 
 
 def _gist(record: e.Record) -> Json:
-    event = record.event
+    event = without_hashes(record.event)
     if isinstance(event, e.SessionRenamed | e.SessionArchived):
         return [record.seq]
     if isinstance(event, e.SessionCreated):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .._core.errors import InvalidInput
+from .._core.input_events import without_hashes
 from .._core.redaction import keep_keys_of
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name
@@ -42,10 +43,13 @@ def export(engine: Engine, session: str, given: object) -> Path:
 
 
 def _without_keys(bundle: Bundle) -> Bundle:
-    """One may have been stored before it was known to be a key."""
+    """One may have been stored before it was known to be a key. Hashes of inputs go too."""
     keep_keys_of(os.environ)
     streams = {
-        stream: [r._replace(event=seal(stream, r.seq, 0, 0, r.event)[0].event) for r in records]
+        stream: [
+            r._replace(event=seal(stream, r.seq, 0, 0, without_hashes(r.event))[0].event)
+            for r in records
+        ]
         for stream, records in bundle.streams.items()
     }
     return Bundle(bundle.sessions, streams)

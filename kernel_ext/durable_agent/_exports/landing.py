@@ -8,6 +8,7 @@ from .._core import events as e
 from .._core import holds
 from .._core.documents import DocumentLog, document_stream
 from .._core.errors import InvalidInput
+from .._core.input_events import without_hashes
 from .._runtime.ledger import Ledger
 from .._store.sharing import Terms
 from .arrival import Arrival
@@ -161,7 +162,7 @@ class Landing:
                     n: seq for n, seq in event.shared.items() if seq <= self._common.get(n, 0)
                 }
                 return replace(event, shared=shared)
-        return event
+        return without_hashes(event)
 
     def _is_taken(self, session: str, event: e.RunRequested) -> bool:
         """Whether its `request_id` names another run here."""

@@ -1,14 +1,30 @@
 """Which cell is running, and which have run."""
 
 import os
+import sys
 import threading
+import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 _POOLS = ("ThreadPoolExecutor", "asyncio_", "subshell")
 """Threads that outlive a cell, but work for whichever cell gives them a job."""
+
+
+@dataclass
+class History:
+    """What is kept of each execution, for the record of this kernel."""
+
+    source: str
+    last_line: int | None = None
+    """As far as it is known to have got. None if it ran to its end."""
+    failed: bool = False
+    builders: set[tuple[int, str]] = field(default_factory=set)
+    """The lines that built or changed agents, each with an agent's name."""
+    variables: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -27,6 +43,8 @@ class Execution:
     setting_up: bool = False
     prompts: int = 0
     """How many `%%agent` prompts it has sent."""
+    is_partial: bool = False
+    """It is a part of a cell, or a restored value, and the page does not show it."""
 
 
 class Cells:
@@ -37,6 +55,10 @@ class Cells:
         self.count = 0
         self.running: Execution | None = None
         self.sources: Counter[str] = Counter()
+        self.history: list[History] = []
+        self.executions: dict[str, int] = {}
+        """By id, each cell's latest."""
+        self._names = shell.user_ns
         self.succeeded: set[str] = set()
         self.variables: dict[str, set[str]] = {}
         """By source, the environment variables that it set."""
@@ -52,6 +74,7 @@ class Cells:
         for earlier in shell.history_manager.input_hist_raw if shell.history_manager else ():
             if earlier.strip() and earlier.strip() != source.strip():
                 self.sources[earlier.strip()] += 1
+                self.history.append(History(earlier))
         self.succeeded.update(self.sources)
         if request.get("content", {}).get("silent"):
             self.last = Execution(0, "", None, 0, unattended=False, message=None)  # it is no cell
@@ -64,6 +87,21 @@ class Cells:
         thread, running = threading.current_thread(), self.running
         lent = thread is threading.main_thread() or thread.name.startswith(_POOLS)
         return running if running and (lent or thread not in running.earlier_threads) else None
+
+    def note_progress(self, agent: str | None = None) -> None:
+        """The running cell sends a prompt from its present line, or builds this agent there."""
+        line = self._line_in(traceback.walk_stack(sys._getframe()))
+        if self.calling and line is not None:
+            ran = self.history[-1]
+            ran.last_line = max(ran.last_line or 0, line)
+            ran.builders |= {(line, agent)} if agent else set()
+
+    def _line_in(self, frames: Iterable[tuple[FrameType, int]]) -> int | None:
+        """Of the cell's top level. `frames` come innermost first."""
+        in_cell = ((f.f_code.co_name, line) for f, line in frames if f.f_globals is self._names)
+        return next(
+            (line for name, line in in_cell if name.startswith(("<module>", "<cell"))), None
+        )
 
     def _request(self) -> dict[str, Any]:
         request: dict[str, Any] = self.kernel.get_parent("shell") if self.kernel else {}
@@ -89,6 +127,8 @@ class Cells:
             message=request.get("header", {}).get("msg_id"),
         )
         self.sources[source.strip()] += 1
+        self.history.append(History(source, last_line=0))
+        self.executions |= {str(cell_id): self.count} if cell_id else {}
         self.on_start(self.running)
 
     def _after(self, result: Any) -> None:
@@ -99,7 +139,13 @@ class Cells:
             source = ended.source.strip()
             if changed := {key for key, _ in os.environ.items() - ended.environment.items()}:
                 self.variables[source] = changed
-            self.succeeded |= set() if error else {source}
+            ran, frames = (
+                self.history[-1],
+                traceback.walk_tb(error.__traceback__ if error else None),
+            )
+            ran.variables, ran.failed = changed, bool(error)
+            ran.last_line = (self._line_in(reversed([*frames])) or 0) if error else None
+            self.succeeded |= set() if error or ended.is_partial else {source}
             try:
                 self.on_end(ended, error)
             finally:

@@ -1,4 +1,4 @@
-"""Decides whether a notebook's set-up cells may be run after a restart, and watches them run."""
+"""Decides whether a notebook's set-up may be run after a restart, and watches it run."""
 
 import threading
 import time
@@ -6,16 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.data import digest, shorten
+from .._inputs.namespace import namespace
 from .._records import sources
 from .._runtime.engine import Engine, engine_for
 from .._runtime.standing import missing_code
 from .._setup.choice import CodeCell, set_up_cells
-from .._setup.plain import more_than_set_up
+from .._tools.caller import refuses_unsafe_calls
 from .._tools.values import explain
 from .._views import overview
 from .._views.rows import Drawn
 from .cells import Cells, Execution
 from .place import Place
+from .restoring import SetUpStep, from_the_page, from_the_record
 
 QUIET = 0.3
 """Restart and Run All has sent its first cell within this long, and is then left to it."""
@@ -27,11 +29,13 @@ class Comeback:
     def __init__(self, cells: Cells, place: Place) -> None:
         self._cells, self._place = cells, place
         self._lock = threading.RLock()
-        self._pending: list[str] = []
+        self._pending: list[SetUpStep] = []
+        self._running: SetUpStep | None = None
+        self._done: set[str] = set()
+        """The code of the steps that have succeeded."""
         self._heard = 0.0
-        self._failed: tuple[str, str] | None = None
-        """A set-up cell's source, and its error."""
-        self._failed_id: str | None = None
+        self._failed: tuple[SetUpStep, str] | None = None
+        """With its error."""
         self.was_asked = False
         """A person has clicked Resume, which lifts the hold of `%agent crash`."""
         self.on_release: Callable[[], None] = lambda: None
@@ -49,42 +53,63 @@ class Comeback:
         return digest(str(self._place.folder))
 
     def plan(self, reports: list[dict[str, Any]]) -> Drawn:
+        return self._plan(reports)[0]
+
+    def _plan(self, reports: list[dict[str, Any]]) -> tuple[Drawn, list[SetUpStep]]:
         known = {report["id"]: sources.look_up(report["source"]) for report in reports}
-        setup = set_up_cells([_code_cell(report, known[report["id"]]) for report in reports])
-        todo = [cell for cell in setup if cell.source.strip() not in self._cells.succeeded]
-        doubts = more_than_set_up(setup) if todo else {}
-        more = {
-            cell.id: shorten(doubts[cell.id], 120)
-            for cell in todo
-            if cell.id in doubts and not ((ran := known[cell.id]) and self._folder in ran.allowed)
-        }
-        unknown = [cell.id for cell in todo if known[cell.id] is None]
+        cells = [_code_cell(report, known[report["id"]]) for report in reports]
+        setup, engines = set_up_cells(cells), [*map(engine_for, self._place.journals())]
+        steps = from_the_record(engines, cells) or from_the_page(setup)
+        todo = [step for step in steps if not self._has_run(step)]
+        more: dict[str, list[SetUpStep]] = {}
+        unknown: dict[str, None] = {}
+        for step in todo:
+            ran = known[step.cell.id] if step.cell else None
+            if step.cell and step.doubt and not (ran and self._folder in ran.allowed):
+                more.setdefault(step.cell.id, []).append(step)
+            if step.cell and ran is None and (step.is_whole or step.is_new):
+                unknown[step.cell.id] = None
         with self._lock:
-            if self._failed and not any(
-                cell.id == self._failed_id or cell.source.strip() == self._failed[0]
-                for cell in todo
-            ):
+            if self._failed and not any(_is_alike(step, self._failed[0]) for step in todo):
                 self._failed = None  # the cell has been deleted, or is no longer set-up
                 self.on_release()
             under_way = self._under_way
             stopped = None if under_way else self._stopped(todo)
         runs, foreign = self._waiting() if todo and not self._cells.running else (0, False)
-        held = bool(runs) and any(_is_held(engine_for(p)) for p in self._place.journals())
-        untouched = not any(cell.source.strip() in self._cells.sources for cell in setup)
-        return {
+        held = bool(runs) and any(map(_is_held, engines))
+        own = {step.cell.source.strip() for step in steps if step.cell}
+        untouched = not (self._done or own & self._cells.sources.keys())
+        plan = {
             "setup": [cell.id for cell in setup],
-            "todo": [cell.id for cell in todo],
-            "unfinished": any(_has_unfinished(engine_for(p)) for p in self._place.journals()),
+            "todo": list(dict.fromkeys(step.cell.id for step in todo if step.cell)),
+            "restores": [step.variable for step in todo if step.variable],
+            "partly": any(not step.is_whole for step in todo),
+            "unfinished": any(map(_has_unfinished, engines)),
             "runs": runs,
             "unasked": bool(runs and untouched)
             and not (under_way or stopped or more or unknown or foreign or held),
             "under_way": under_way,
             "foreign": foreign,
             "held": held,
-            "unknown": unknown,
-            "more": more,
+            "unknown": list(unknown),
+            "more": {cell: shorten(some[0].doubt or "", 120) for cell, some in more.items()},
+            "code": {
+                cell: "\n".join(
+                    step.code
+                    for step in todo
+                    if step.cell and step.cell.id == cell
+                    if step.doubt or step.is_new or step.is_whole
+                )
+                for cell in [*more, *unknown]
+            },
             "stopped": stopped,
         }
+        return plan, todo
+
+    def _has_run(self, step: SetUpStep) -> bool:
+        if step.cell is None:
+            return step.code in self._done or (step.variable in namespace() and not self._done)
+        return step.code in self._done or step.cell.source.strip() in self._cells.succeeded
 
     @property
     def _under_way(self) -> bool:
@@ -92,15 +117,15 @@ class Comeback:
         waited = time.monotonic() - self._heard
         return bool(running and running.setting_up) or bool(self._pending and waited < CLAIM)
 
-    def _stopped(self, todo: list[CodeCell]) -> Drawn | None:
+    def _stopped(self, todo: list[SetUpStep]) -> Drawn | None:
         record = self._place.record
         fatal = record and record.get("setting_up")
-        for cell in todo:
-            source = cell.source.strip()
-            if self._failed and self._failed[0] == source:
-                return {"cell": cell.id, "error": self._failed[1]}
-            if fatal == digest(source):
-                return {"cell": cell.id, "error": None}
+        for step in todo:
+            cell = step.cell.id if step.cell else None
+            if self._failed and self._failed[0].code == step.code:
+                return {"cell": cell, "error": self._failed[1]}
+            if fatal == digest(step.code):
+                return {"cell": cell, "error": None}
         return None
 
     def _waiting(self) -> tuple[int, bool]:
@@ -111,18 +136,23 @@ class Comeback:
                 lambda: [
                     bool(run.paused and run.paused.cause == "foreign")
                     for line, run in overview.awaiting_set_up(engine)
-                    if not run.ended and (self.holding or missing_code(engine, line, run))
+                    if not run.ended
+                    and (
+                        self.holding
+                        or missing_code(engine, line, run)
+                        or engine.scheduler.inputs.is_unverified(run)
+                    )
                 ]
             )
 
         found = [mark for path in self._place.journals() for mark in look(engine_for(path))]
         return len(found), any(found)
 
-    def begin(self, reports: list[dict[str, Any]], asked: bool, shown: bool) -> list[str]:
-        """The cells for the caller to run. Of several pages that ask at once, one gets them."""
+    def begin(self, reports: list[dict[str, Any]], asked: bool, shown: bool) -> list[Drawn]:
+        """The steps for the caller to run. Of several pages that ask at once, one gets them."""
         count = self._cells.count
         time.sleep(0 if asked else QUIET)
-        plan = self.plan(reports)
+        plan, todo = self._plan(reports)
         by_id = {report["id"]: report["source"].strip() for report in reports}
         with self._lock:
             undisturbed = plan["unasked"] and count == self._cells.count
@@ -130,22 +160,37 @@ class Comeback:
                 return []
             for cell in plan["more"] if shown and plan["runs"] else ():
                 sources.note(by_id[cell], allowed_in=self._folder)
-            self._pending, self._failed = [by_id[cell] for cell in plan["todo"]], None
+            self._pending, self._failed = list(todo), None
             self._heard, self.was_asked = time.monotonic(), self.was_asked or asked
-            return list(plan["todo"])
+        return [
+            {
+                "cell": step.cell.id if step.cell else None,
+                "code": None if step.is_whole else step.code,
+                "variable": step.variable,
+            }
+            for step in todo
+        ]
 
     def cell_started(self, execution: Execution) -> None:
         source = execution.source.strip()
-        if self._cells.kernel:
-            sources.note(source)
-            sources.touch(source)
         with self._lock:
-            execution.setting_up = source in self._pending
-            if execution.setting_up:
-                self._pending.remove(source)
+            step = self._running = next((s for s in self._pending if s.code == source), None)
+            if step:
+                self._pending.remove(step)
                 self._mark(digest(source))
+                execution.setting_up, execution.is_partial = True, not step.is_whole
             elif not self._under_way:
                 self._pending = []
+        refuses_unsafe_calls.set(execution.is_partial)
+        if step and step.cell and execution.is_partial:
+            # A prompt that it sends is that of its cell.
+            execution.source, execution.cell_id = (
+                step.cell.source,
+                execution.cell_id or step.cell.id,
+            )
+        elif self._cells.kernel and not execution.is_partial:
+            sources.note(source)
+            sources.touch(source)
 
     def now_in_a_run(self) -> None:
         """A death from here on is the run's doing, and counts against the run."""
@@ -159,22 +204,30 @@ class Comeback:
     def cell_ended(
         self, execution: Execution, error: BaseException | None, built_agent: bool
     ) -> None:
-        source = execution.source.strip()
+        source, step = execution.source.strip(), self._running
+        refuses_unsafe_calls.set(False)
         if self._cells.kernel is None:
             return
-        variables = self._cells.variables.get(source, ())
-        sources.note(source, built_agent=built_agent, variables=variables)
+        if not execution.is_partial:
+            variables = self._cells.variables.get(source, ())
+            sources.note(source, built_agent=built_agent, variables=variables)
         record = self._place.record if self._place.is_found else None
         with self._lock:
             self._heard = time.monotonic()
-            if record and record.get("setting_up") == digest(source):
+            if record and record.get("setting_up") == digest(step.code if step else source):
                 self._mark(None)
-            if execution.setting_up and error:
-                self._pending, self._failed = [], (source, shorten(explain(error), 300))
-                self._failed_id = execution.cell_id
-            elif self._failed and not error:
-                is_mended = execution.cell_id and execution.cell_id == self._failed_id
-                self._failed = None if is_mended or source == self._failed[0] else self._failed
+            if step and error:
+                self._pending, self._failed = [], (step, shorten(explain(error), 300))
+            elif step:
+                self._done.add(step.code)
+            elif self._failed and not error and (cell := self._failed[0].cell):
+                is_mended = execution.cell_id == cell.id or source == cell.source.strip()
+                self._failed = None if is_mended else self._failed
+
+
+def _is_alike(step: SetUpStep, other: SetUpStep) -> bool:
+    is_same_cell = bool(step.cell and other.cell and step.cell.id == other.cell.id)
+    return is_same_cell or step.code == other.code
 
 
 def _has_unfinished(engine: Engine) -> bool:

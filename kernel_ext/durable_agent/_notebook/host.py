@@ -13,6 +13,8 @@ from .._api.session import Session
 from .._api.toolkit import Toolkit
 from .._core.errors import DurableAgentError
 from .._core.matching import Asker, Cell, Click
+from .._inputs import tracking
+from .._inputs.ownership import Project
 from .._runtime import capture
 from .._runtime.agents import registry
 from .._runtime.attempts import Attempts
@@ -23,9 +25,11 @@ from .._store.address import Address, Url
 from .._views.picture import Panel
 from . import finding, restarts
 from .cells import Cells, Execution
+from .keeper import Keeper
 from .outputs import Outputs
 from .page import Page
 from .place import Place
+from .template import fill
 
 
 class KernelHost:
@@ -39,7 +43,9 @@ class KernelHost:
         self._announced: set[Address] = set()
         self._runs: dict[Run | Batch, None] = {}
         """Those that the running cell has started or waited for."""
-        self._resumer = restarts.Resumer(cells, self.place, self._page)
+        self._keeper = Keeper(cells, self.place)
+        self._resumer = restarts.Resumer(cells, self.place, self._page, self._keeper)
+        Project.folder = Path(shell.starting_dir)
         self._page.comeback.on_release = self._resumer.when_idle
         Toolkit.on_ready = lambda: None if cells.running else self._resumer.when_idle()
         self._defined = registry.clock
@@ -49,7 +55,7 @@ class KernelHost:
         Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
         Engine.find_home = self.place.home
         if cells.kernel:
-            restarts.leave_on_shutdown(cells.kernel)
+            restarts.leave_on_shutdown(cells.kernel, self._keeper)
             for name in ("raw_input", "getpass"):
                 setattr(cells.kernel, name, capture.refuse_in_tools(getattr(cells.kernel, name)))
 
@@ -86,10 +92,34 @@ class KernelHost:
         running.prompts += magic
         ordinal = running.prompts - magic
         return Cell(
-            running.number, cell_id, running.source, in_order, saved, ordinal, running.setting_up
+            *(running.number, cell_id, running.source, in_order, saved, ordinal),
+            setting_up=running.setting_up,
+            live=self._page.cells,
+            executions=self._cells.executions,
         )
 
+    def defining(self, agent: str) -> str | None:
+        running = self._cells.calling
+        if running is None or current_flight.get():
+            return None
+        self._cells.note_progress(agent)
+        return running.cell_id
+
+    def prompt_in(self, cell: str | None) -> tuple[Cell, object] | None:
+        notebook, live = self.place.notebook, self._page.cells
+        saved = finding.saved_cells(notebook) if notebook else {}
+        if cell is None or (source := (live or saved).get(cell)) is None:
+            return None
+        header, _, text = source.strip().partition("\n")
+        is_prompt = bool(live) and header.startswith("%%agent ") and bool(text.strip())
+        found = Cell(-1, cell, source, saved=saved, on_page=True, live=live)
+        if not is_prompt:
+            return found, None
+        is_raw = "--raw" in header.split()
+        return found, text.strip() if is_raw else fill(text.strip(), self._shell.user_ns)
+
     def before_prompt(self, journal: Address, text: str) -> None:
+        self._cells.note_progress()
         if isinstance(journal, Path):
             self._page.offers.before_prompt(journal, text)
         if engine_for(journal).ledger.server:
@@ -110,7 +140,7 @@ class KernelHost:
         self._runs[run] = None
         if self._cells.calling.setting_up and run.status == "running":
             self._page.comeback.now_in_a_run()
-        if self.waits_alone:
+        if self.waits_alone and not self._cells.calling.is_partial:
             panel = Panel.for_ticket(run._engine, ticket) if ticket else Panel.of(run)
             panel.notices[:0] = self.announce(run._engine.path)
             self.outputs.show(panel)
@@ -141,7 +171,7 @@ class KernelHost:
         self._runs[batch] = None
         if self._cells.calling.setting_up:
             self._page.comeback.now_in_a_run()
-        if self.waits_alone:
+        if self.waits_alone and not self._cells.calling.is_partial:
             self.outputs.show_batch(batch, self.announce(batch._engine.path))
 
     def waiting_for_batch(self, batch: Batch, *, over: bool) -> None:
@@ -167,10 +197,13 @@ class KernelHost:
         return False
 
     def _cell_started(self, execution: Execution) -> None:
+        tracking.settle()
+        tracking.after_users_code(execution.source)
         self.outputs.cell_started(execution)
         self._page.comeback.cell_started(execution)
 
     def _cell_ended(self, execution: Execution, error: BaseException | None) -> None:
+        tracking.after_users_code(execution.source)
         built = any(d.execution == execution.number and not d.in_a_tool for d in registry.all())
         self._page.comeback.cell_ended(execution, error, built)
         if self._defined != registry.clock:

@@ -34,6 +34,10 @@ class Page:
         self._boards: set[str] = set()
         self._lately: dict[str, float] = {}
         self._journal = self._greeted = False
+        self.cells: dict[str, str] | None = None
+        """The sources of the code cells on screen, by id."""
+        if (told := shell.meta.get("durable_agent")) and "cells" in told:
+            self._show(told["cells"])
         if self._kernel:
             control.serve(self._kernel, self._answer)
 
@@ -48,6 +52,7 @@ class Page:
             return Service(lambda: list(map(from_text, journals))).call(method, params)
         own: dict[str, Callable[..., Json]] = {
             "hello": self._hello,
+            "page": self._show,
             "plan": self._plan,
             "begin": self._begin,
             "renamed": self._place.renamed,
@@ -61,16 +66,21 @@ class Page:
             if method in ("renamed", "answer_offer"):
                 self.journal_changed()
 
-    def _hello(self, root: str, path: str) -> None:
+    def _hello(self, root: str, path: str, cells: list[list[str]] | None = None) -> None:
         self._greeted = True
+        if cells is not None:
+            self._show(cells)
         self._place.tell(root, path)
+
+    def _show(self, cells: list[list[str]]) -> None:
+        self.cells = {cell[0]: cell[1] for cell in cells}
 
     def _plan(self, cells: list[dict[str, Any]]) -> Drawn:
         offer = self.offers.find([cell["source"] for cell in cells])
         offered = offer and {"journal": offer.journal.name, "orphan": offer.orphan}
         return self.comeback.plan(cells) | {"offer": offered}
 
-    def _begin(self, cells: list[dict[str, Any]], asked: bool, shown: bool = True) -> list[str]:
+    def _begin(self, cells: list[dict[str, Any]], asked: bool, shown: bool = True) -> list[Drawn]:
         chosen = self.comeback.begin(cells, asked, shown)
         if chosen:
             self.journal_changed()

@@ -9,21 +9,24 @@ from typing import Any
 
 from .._api.journal import Journal
 from .._core.errors import DurableAgentError, JournalBusy
-from .._runtime import children, commands
+from .._runtime import children, commands, input_records
 from .._runtime.agents import registry
 from .._runtime.engine import Engine, close_all, engines
 from .._runtime.standing import missing_code, standing
 from .cells import Cells
+from .keeper import Keeper
 from .page import Page
 from .place import Place
 
 IDLE = 0.3
 """With no new cell for this long, Run All is over and the kernel counts as idle."""
+VERIFYING = 30.0
+"""The longest wait for the comparison of a run's values, before the run is reported."""
 GRACE = 2.0
 """Jupyter sends SIGTERM 2.5 seconds after it asks for a shutdown."""
 
 
-def leave_on_shutdown(kernel: Any) -> None:
+def leave_on_shutdown(kernel: Any, keeper: Keeper) -> None:
     """`atexit` is not enough: any thread of the user's that lingers keeps it from running."""
     Engine.grace = GRACE
     shut_down = kernel.control_handlers["shutdown_request"]
@@ -34,6 +37,7 @@ def leave_on_shutdown(kernel: Any) -> None:
             engine.begin_closing()
             with contextlib.suppress(DurableAgentError):
                 commands.lift_restart_stops(engine, now)
+        keeper.before_exit()
         close_all()
         result = shut_down(*request)
         if inspect.isawaitable(result):
@@ -57,7 +61,8 @@ def resume_now(
         found = []
         ledger.load(s for s in (entries if sessions is None else ()) if entries[s].unfinished)
         for session in entries if sessions is None else sessions:
-            if session in scheduler.lacking:
+            head = ledger.line(session).head if session in scheduler.driven else None
+            if session in scheduler.lacking or (head and head.paused and head.paused.changed):
                 found.append(session)
             elif not scheduler.runs(session) and ledger.entry(session).unfinished:
                 line = ledger.line(session)
@@ -88,12 +93,14 @@ def resume_now(
         return f"Going on with the unfinished run in {name!r}."
 
     taken = engine.loop.call(resume) if engine.loop.read(ready) else []
+    if taken:
+        engine.wait_for(None, lambda: not any(map(scheduler.inputs.outstanding, taken)), VERIFYING)
     return engine.loop.read(lambda: [report(session) for session in taken])
 
 
 class Resumer:
-    def __init__(self, cells: Cells, place: Place, page: Page) -> None:
-        self._cells, self._place, self._page = cells, place, page
+    def __init__(self, cells: Cells, place: Place, page: Page, keeper: Keeper) -> None:
+        self._cells, self._place, self._page, self._keeper = cells, place, page, keeper
 
     def when_idle(self) -> None:
         if registry.all():
@@ -112,10 +119,12 @@ class Resumer:
         reports, asked = list[str](), self._page.comeback.was_asked
         if idle() and self._place.written_to():
             self._place.note_use()
+            self._keeper.keep_now()
         for path in self._place.written_to() if idle() else ():
             try:
                 if path.exists():
                     engine = Journal._at(path)._engine
+                    input_records.refresh(engine)
                     reports += resume_now(engine, allowed=idle, even_held=asked)
                     engine.refresh_watchers()
             except JournalBusy:

@@ -12,7 +12,7 @@ from .._core.state import Line, Step
 from .._runtime.calls import Flight, Success
 from .._runtime.commit_loop import result_of
 from .._runtime.engine import Engine
-from .._tools.context import Context
+from .._tools.context import ObservedContext
 from .._tools.document import Document, dump, load, snapshot
 from .._tools.interface import Tool
 from .comparison import Differs, same
@@ -68,7 +68,7 @@ class LiveCall:
 
         flight = Flight(self._line.id, step.id, step.number, attempt, on_end, lambda *_: None)
         flight.engine, flight.key = self._engine, idempotency_key(self._line, step)
-        context = Context(flight.key, attempt, flight.given_up, self._read)
+        context = ObservedContext(flight.key, attempt, flight.given_up, self._read)
         copies = {kind.__document_name__: self._read(kind) for kind in tool.documents}
         flight.call_tool(tool, step.input, context, copies)
         try:

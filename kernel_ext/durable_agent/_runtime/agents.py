@@ -1,6 +1,8 @@
 """The agents and workflows that this process has defined. A journal knows them by name alone."""
 
 import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -9,17 +11,19 @@ from pydantic import TypeAdapter
 
 from .._core.answers import Misfit, json_in, without_reasoning
 from .._core.data import Json
+from .._core.errors import InvalidInput
 from .._core.messages import Call
 from .._core.settings import AgentSpec
+from .._inputs.reading import Dependencies, bound_values, hash_of
+from .._inputs.values import are_identical
 from .._models.interface import Model
 from .._store.address import Address
-from .._tools.global_names import Globals, globals_used
+from .._tools.global_names import undefined_globals
 from .._tools.hooks import Hooks
 from .._tools.interface import Tool
-from .._tools.typed import Typed
+from .._tools.typed import Typed, code_in
 from .._tools.values import explain, to_data
 from .calls import current_flight
-from .identity import keyed_hash
 
 MOST_NAMESAKES = 32
 
@@ -51,9 +55,24 @@ class Definition:
     fallbacks: tuple[Model, ...] = ()
     hooks: Hooks = field(default_factory=dict)
 
-    def _globals_used(self) -> list[Globals]:
-        own = [globals_used(self.program.source)] if self.program else []
-        return own + [tool.globals_used() for tool in self.tools.values()]
+    @functools.cached_property
+    def hook_functions(self) -> dict[str, object]:
+        return {
+            f"{getattr(hook, '__name__', 'hook')}@{point}/{place}": hook
+            for point, hooks in self.hooks.items()
+            for place, hook in enumerate(hooks)
+        }
+
+    @functools.cached_property
+    def validators(self) -> dict[str, object]:
+        return code_in(self.output.core_schema) if self.output else {}
+
+    @functools.cached_property
+    def dependencies(self) -> Dependencies:
+        """Of all its code that is no tool or task."""
+        own = {self.spec.name: self.program.source} if self.program else {}
+        functions = self.validators | self.hook_functions | own
+        return Dependencies(functions, follows_tools=self.program is None)
 
     def unlisted(self, call: Call) -> Call | None:
         route = getattr(self.tools.get(call.name), "route", None)
@@ -72,21 +91,22 @@ class Definition:
         except Exception as error:
             return Misfit(f"{explain(error)}.")
 
-    def constants(self) -> dict[str, str]:
-        """Hashes, never values: a global can be a password."""
-        used = self._globals_used()
-        written = {name for names in used for name in names.written}
-        simple = {name: value for names in used for name, value in names.simple.items()}
-        return {
-            name: keyed_hash(hex(value) if type(value) is int else repr(value))[:12]
-            for name, value in simple.items()
-            if name not in written
-        }
-
     def missing_globals(self) -> list[str]:
-        used = self._globals_used()
-        written = {name for names in used for name in names.written}
-        return sorted({name for names in used for name in names.missing} - written)
+        functions: list[object] = [self.program.source] if self.program else []
+        definitions = [self]
+        for tool in (tool for each in definitions for tool in each.tools.values()):
+            if tool.delegate is None:
+                functions += tool.dependencies().functions.values()
+                continue
+            with contextlib.suppress(InvalidInput):
+                if not any(
+                    map(
+                        functools.partial(operator.is_, below := tool.delegate._definition()),
+                        definitions,
+                    )
+                ):
+                    definitions.append(below)
+        return undefined_globals(functions)
 
 
 class AgentSource(Protocol):
@@ -98,6 +118,40 @@ class AgentSource(Protocol):
         """`agent` or `workflow`. Each kind has its own names."""
 
     def _definition(self) -> Definition: ...
+
+
+def binds_the_same(old: Dependencies, new: Dependencies) -> bool:
+    """Whether two versions of some code have the same closure values, defaults and `self`."""
+    if old.settings != new.settings:
+        return False
+    for name in old.functions.keys() & new.functions.keys():
+        before, now = bound_values(old.functions[name]), bound_values(new.functions[name])
+        for key in before.keys() & now.keys():
+            if before[key] is not now[key]:
+                was, then = (hash_of(each[key], key.partition("@")[0]) for each in (before, now))
+                if was.digest != then.digest or not are_identical(was.opaque, then.opaque):
+                    return False
+    return True
+
+
+def may_take_over(old: AgentSource, new: AgentSource) -> bool:
+    """An agent that was built for other values, such as another customer, is no new version."""
+    pairs = [(old, new)]
+    for pair in pairs:
+        try:
+            before, now = (each._definition() for each in pair)
+        except InvalidInput:
+            continue
+        parts = [(before.dependencies, now.dependencies)]
+        for name in before.tools.keys() & now.tools.keys():
+            tools = before.tools[name], now.tools[name]
+            parts.append((tools[0].dependencies(), tools[1].dependencies()))
+            below = tools[0].__dict__.get("_agent"), tools[1].__dict__.get("_agent")
+            if below[0] and below[1] and below not in pairs:
+                pairs.append((below[0], below[1]))
+        if not all(binds_the_same(*part) for part in parts):
+            return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -115,12 +169,14 @@ class Registry:
     def __init__(self) -> None:
         self._latest: dict[tuple[str, str, Address | None], Defined] = {}
         self._namesakes: dict[tuple[str, str, Address | None], list[AgentSource]] = {}
+        self._successors: dict[tuple[AgentSource, AgentSource], bool] = {}
         self.clock = 0
         self.is_kept: Callable[[AgentSource], bool] | None = None
         """Whether a notebook still has a variable for an agent. If so, none has replaced it."""
 
     def define(self, agent: AgentSource, journal: Address | None, execution: int) -> None:
         self.clock += 1
+        self._successors = {}
         key, inside = (agent._kind, agent.name, journal), current_flight.get() is not None
         self._latest[key] = Defined(agent, journal, execution, self.clock, inside)
         others = [other for other in self._namesakes.get(key, []) if other is not agent]
@@ -154,7 +210,14 @@ class Registry:
         if self.is_kept is None or self.is_kept(agent):
             return agent
         alike = (d.agent for d in reversed(self.all()) if d.agent.name == agent.name)
-        return next((a for a in alike if a._kind == agent._kind and self.is_kept(a)), agent)
+        newer = next((a for a in alike if a._kind == agent._kind and self.is_kept(a)), agent)
+        return newer if self.is_successor(agent, newer) else agent
+
+    def is_successor(self, old: AgentSource, new: AgentSource) -> bool:
+        known = self._successors
+        if old is not new and (old, new) not in known:
+            known[old, new] = may_take_over(old, new)
+        return old is new or known[old, new]
 
     def find(self, kind: str, name: str, journal: Address) -> Defined | None:
         found = [self._latest.get((kind, name, journal)), self._latest.get((kind, name, None))]

@@ -18,13 +18,14 @@ from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_t
 from .._core.settings import Replay
 from .._core.state import ACTS, Line, Run, Step
 from .._models.interface import Request
-from .._tools.context import Context
+from .._tools.context import ObservedContext
 from .._tools.document import Document, load, snapshot
 from .._tools.interface import Tool
 from . import children, documents, endings, requests
 from .agents import Definition
 from .calls import Flight, Success
 from .harness_runs import HarnessModel
+from .input_records import CallRecord
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -132,7 +133,9 @@ class Attempts:
         if tool.spec.replay != "safe":
             children.note_effect(self._ledger, line, run, step)
         reader = functools.partial(self._read_document, line.id)
-        context = Context(flight.key, flight.attempt, flight.given_up, reader)
+        context = ObservedContext(flight.key, flight.attempt, flight.given_up, reader)
+        flight.record = CallRecord(self._engine, line.id, run.id, step.number)
+        flight.has_effect = bool(tool.needs_approval or tool.undo)
         arguments = step.input
 
         def launch() -> None:
@@ -154,11 +157,9 @@ class Attempts:
 
     def configure(self, line: Line, run: Run, agent: Definition) -> None:
         """Record what the run goes on with, if that has changed."""
-        known, constants = run.configured, agent.constants()
-        same = known and (known.agent is agent.spec or known.agent == agent.spec)
-        if not (known and same and known.constants == constants):
-            event = e.RunConfigured(run=run.id, agent=agent.spec, constants=constants)
-            self._ledger.write(line.id, event)
+        known = run.configured
+        if not (known and (known.agent is agent.spec or known.agent == agent.spec)):
+            self._ledger.write(line.id, e.RunConfigured(run=run.id, agent=agent.spec))
 
     # Act. These are called from the threads that make the calls.
 
@@ -212,9 +213,21 @@ class Attempts:
             text = as_text(result.output) if isinstance(result, Success) else result.error
             self._ledger.write(line.id, e.StepOutlived(step=step.number, result=text))
         # After a commit that raised, the outcome may be there already.
-        if awaited and step.status == "running" and len(step.attempts) == flight.attempt:
-            for event in self._outcome(flight, line, run, step, result):
-                endings.write(self._engine, line, event)
+        if not (awaited and step.status == "running" and len(step.attempts) == flight.attempt):
+            if flight.record and not awaited:
+                flight.record.write_changes()
+            return
+        # An unsafe call has been noted as an effect with its intent.
+        is_safe = step.kind in ("tool", "task") and step.attempts[-1].intent.replay == "safe"
+        if flight.record and run:
+            flight.record.write_inputs(line, run, step, effect=is_safe and flight.has_effect)
+            flight.record.write_changes()
+        events = self._outcome(flight, line, run, step, result)
+        is_shared = any(isinstance(each, e.StepEnded) and each.shared for each in events)
+        if run and is_safe and (flight.has_effect or is_shared):
+            children.note_effect(self._ledger, line, run, step)
+        for event in events:
+            endings.write(self._engine, line, event)
 
     def _outcome(
         self, flight: Flight, line: Line, run: Run | None, step: Step, result: Success | Failure

@@ -17,7 +17,6 @@ class Result(NamedTuple):
 
     status: str
     usage: Usage
-    fingerprint: str | None
 
 
 @dataclass(eq=False)
@@ -110,11 +109,7 @@ class Batches:
 
     def _look_at(self, line: Line) -> Result:
         run = next(iter(line.runs.values()))
-        begun_with = run.configured.agent if run.configured and run.calls and not run.flow else None
-        mark = begun_with.fingerprint if begun_with and not run.over else None
-        mark = run.answered_with if run.status == "done" else mark
-        mark = self._ledger.catalog.holds.fingerprint(run.id, mark)
-        result = Result(run.status, children.usage_of(self._ledger, line, run), mark)
+        result = Result(run.status, children.usage_of(self._ledger, line, run))
         if run.over:
             self._results[line.id] = result
         else:

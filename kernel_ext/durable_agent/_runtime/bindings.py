@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from .._core.errors import InvalidInput
 from .._core.state import Line, Run
-from .agents import AgentSource, registry
+from .._tools.interface import Tool
+from .agents import AgentSource, binds_the_same, registry
 from .ledger import Ledger
 
 
@@ -16,6 +17,8 @@ class _Binding:
     execution: int
     order: int
     pinned: bool
+    tools: dict[str, tuple[Tool, Tool]]
+    """By name, the latest version that has been seen, and the one that the run uses."""
 
 
 class Bindings:
@@ -28,7 +31,10 @@ class Bindings:
     def bind(
         self, session: str, run: str, agent: AgentSource, execution: int, *, pinned: bool = False
     ) -> None:
-        binding = _Binding(agent, execution, registry.clock, pinned)
+        tools = {}
+        with contextlib.suppress(InvalidInput):
+            tools = {name: (tool, tool) for name, tool in agent._definition().tools.items()}
+        binding = _Binding(agent, execution, registry.clock, pinned, tools)
         self._bound.setdefault(session, {})[run] = binding
 
     def forget(self, session: str) -> None:
@@ -41,12 +47,32 @@ class Bindings:
         agent = self._choose(line, run)
         return self.wrap(agent) if agent and self.wrap else agent
 
+    def version_of(self, line: Line, run: Run, tool: Tool) -> Tool:
+        """A tool that a cell has redefined takes over only if it is bound to the same values."""
+        bound = self._bound.get(line.id, {}).get(run.id)
+        seen, used = bound.tools.get(tool.spec.name, (tool, tool)) if bound else (tool, tool)
+        if bound and seen is not tool:
+            is_redefined = used.latest() is tool
+            if not is_redefined or binds_the_same(used.dependencies(), tool.dependencies()):
+                used = tool
+            bound.tools[tool.spec.name] = tool, used
+        return used
+
+    def candidates(self, line: Line, run: Run) -> list[AgentSource]:
+        """The run's agent, and if no cell has asked for it here, the others of that name."""
+        chosen = self._choose(line, run)
+        bound = self._bound.get(line.id, {}).get(run.id)
+        is_asked = bound is not None and bound.execution > 0
+        others = [] if is_asked else registry.namesakes(run.kind, run.agent, self._ledger.path)
+        return [*filter(None, [chosen]), *(other for other in others if other is not chosen)]
+
     def _choose(self, line: Line, run: Run) -> AgentSource | None:
         """The object that was given the prompt, until it is plainly superseded.
 
-        Several agents may share a name, to compare instructions. So a newer one takes over only
-        if a later cell defines it, or if the run is stuck and the new one may be the remedy,
-        and never from one that the notebook still has a variable for.
+        Several agents may share a name, to compare instructions or to serve several customers. So
+        a newer one takes over only if the old one's cell was run again to define it, or if the run
+        is stuck and the new one may be the remedy. It never does so if its tools are bound to
+        other values, or from one that the notebook still has a variable for.
         """
         latest = registry.find(run.kind, run.agent, self._ledger.path)
         bound = self._bound.get(line.id, {}).get(run.id)
@@ -57,7 +83,12 @@ class Bindings:
                 return bound.agent
             stuck = run.status == "failed" or line.id in self._lacking
             stuck |= bool(run.paused and run.paused.cause in ("limit", "crashes", "diverged"))
-            if stuck or (latest.execution != bound.execution and not bound.pinned):
+            cells = {getattr(agent, "_cell", None) for agent in (bound.agent, latest.agent)}
+            is_redefined = latest.execution != bound.execution and (
+                None in cells or len(cells) == 1
+            )
+            is_wanted = stuck or (is_redefined and not bound.pinned)
+            if is_wanted and registry.is_successor(bound.agent, latest.agent):
                 self.bind(line.id, run.id, latest.agent, latest.execution)
                 return latest.agent
         return bound.agent
@@ -67,10 +98,10 @@ class Bindings:
         if run.flow:
             return None  # a workflow is edited in order to go on with the new code
         namesakes = registry.namesakes(run.kind, run.agent, self._ledger.path)
-        wanted = run.pinned or (run.configured and run.configured.agent.fingerprint)
+        wanted = run.pinned or (run.configured.agent.fingerprint if run.configured else None)
         for agent in namesakes if len(namesakes) > 1 else ():
             with contextlib.suppress(InvalidInput):
                 current = run.pinned or registry.is_kept is None or registry.is_kept(agent)
-                if current and agent._definition().spec.fingerprint == wanted:
+                if current and wanted in agent._definition().spec.stored_fingerprints:
                     return agent
         return None

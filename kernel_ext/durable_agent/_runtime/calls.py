@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,7 @@ from .._core.retries import Failure, Trouble
 from .._models.interface import Completion, Model, ModelError, Request, checked
 from .._tools import raised
 from .._tools.caller import current_caller
-from .._tools.context import Context
+from .._tools.context import ObservedContext
 from .._tools.document import Document, dump
 from .._tools.interface import Interrupted, Tool
 from .._tools.rich import Presentation, present
@@ -33,6 +33,7 @@ from . import capture
 
 if TYPE_CHECKING:
     from .engine import Engine
+    from .input_records import CallRecord
 
 SILENCE = 60.0
 _PACKAGE = str(Path(__file__).parent.parent)
@@ -68,6 +69,9 @@ class Flight:
     last_sign: float = field(default_factory=time.monotonic)
     prompts: int = 0
     """How many runs the tool has started."""
+    record: "CallRecord | None" = None
+    has_effect: bool = False
+    """Even if the tool is safe to repeat."""
     _printed: list[str] = field(default_factory=list)
     _held: str = ""
     """Printed text that may be the start of a secret."""
@@ -147,7 +151,7 @@ class Flight:
         self._call("models", is_async, lambda: model.complete(request, self._stream), end, _refused)
 
     def call_tool(
-        self, tool: Tool, arguments: Json, context: Context, documents: dict[str, Document]
+        self, tool: Tool, arguments: Json, context: ObservedContext, documents: dict[str, Document]
     ) -> None:
         needs: tuple[str, ...] = getattr(tool, "services", ())
 
@@ -155,13 +159,16 @@ class Flight:
             current_flight.set(self)
             current_caller.set(None)
             capture.sink.set(self._print)
+            if self.record:
+                self.record.begin(tool.dependencies(arguments))
             if not (needs and self.engine):
                 return tool.call(arguments, context, documents)
             with contextlib.ExitStack() as stack:
                 given = stack.enter_context(
                     self.engine.scheduler.services.lease(needs, self.session)
                 )
-                value = tool.call(arguments, replace(context, _services=given), documents)
+                context._services.update(given)
+                value = tool.call(arguments, context, documents)
                 return _holding(stack.pop_all(), value) if inspect.isawaitable(value) else value
 
         def end(value: object) -> Success | Failure:
@@ -172,10 +179,15 @@ class Flight:
                 return Failure(f"The tool ran. {error}", trouble="fatal")
             return Success(output, None, changed, present(value))
 
+        def finish() -> None:
+            self.has_effect |= context.has_given_key
+            if self.record:
+                self.record.end()
+
         capture.install()
         # Users' coroutines have a loop of their own, so one that blocks stalls no model.
         # A service may block as it starts, so a call that needs one begins on a thread.
-        self._call("tools", tool.is_async and not needs, begin, end, _raised)
+        self._call("tools", tool.is_async and not needs, begin, end, _raised, finish)
 
     def _call(
         self,
@@ -184,6 +196,7 @@ class Flight:
         begin: Callable[[], Any],
         end: Callable[[Any], Success | Failure],
         failure: Callable[[BaseException], Failure],
+        finish: Callable[[], None] = lambda: None,
     ) -> None:
         def start() -> Any:
             for prelude in preludes:
@@ -195,8 +208,12 @@ class Flight:
                 result = end(await make())
             except BaseException as error:
                 if self._was_stopped(error):
+                    finish()
+                    if self.record:
+                        self.record.post()
                     return
                 result = failure(error)
+            finish()
             self.on_end(self, result)
 
         def run() -> None:
@@ -207,6 +224,7 @@ class Flight:
                 result = end(value)
             except BaseException as error:
                 result = failure(error)
+            finish()
             return self.on_end(self, result)
 
         if is_async:

@@ -2,7 +2,7 @@
 
 import time
 
-from .._core import budgets
+from .._core import budgets, precedents
 from .._core import events as e
 from .._core.closing import cut_off
 from .._core.data import Json, digest, encode
@@ -78,6 +78,30 @@ def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
     if step.kind not in ACTS or step.outcome or step.attempts:
         _run_at_gate(engine, line, step, "denied")
     engine.ledger.write(line.id, e.StepEnded(step=step.number, status="denied", error=reason))
+    go_on(engine, line)
+
+
+def keep(engine: Engine, line: Line, step: Step) -> None:
+    """Take the result that the call had with its earlier inputs, in place of making it again."""
+    if step.reused and step.approved:
+        return
+    require_open_gate(engine, line, step)
+    gate, sessions = step.gate, engine.ledger.catalog.sessions
+    if not (gate and gate.earlier and gate.earlier[0] in sessions):
+        raise InvalidInput(
+            f"Step {step.number} has no earlier result to keep. Nothing was changed. "
+            "Approve the call or deny it."
+        )
+    home = engine.ledger.line(gate.earlier[0])
+    earlier = home.step(gate.earlier[1])
+    precedent = precedents.Precedent(home, home.runs[earlier.run or ""], earlier)
+    if precedents.changed_documents(line, precedent, {change.name for change in earlier.changes}):
+        raise InvalidInput(
+            f"The earlier result of step {step.number} changed a document that is different now, "
+            "so it cannot be kept. Nothing was changed. Approve the call or deny it."
+        )
+    for event in precedents.reuse(line, step, precedent, kept=gate.inputs):
+        endings.write(engine, line, event)
     go_on(engine, line)
 
 
@@ -162,6 +186,7 @@ def resume(engine: Engine, line: Line, run: Run) -> None:
 def _lift(engine: Engine, line: Line, run: Run) -> None:
     # Before the event, since a newer agent takes a run over while it is stuck.
     source = engine.scheduler.agent_of(line, run)
+    engine.scheduler.inputs.accept(line, run)
     if (run.paused or run.ended) and not run.over:
         turns, granted = False, None
         if run.paused and run.paused.cause == "limit":
@@ -228,9 +253,4 @@ def what_has_changed(run: Run, agent: Definition) -> str | None:
         was, now = before.agent.model.address, agent.spec.model.address
         if was != now:
             changed.append(f"the model's address was {was} and is now {now}")
-        changed += [
-            f"{name} is not what it was"
-            for name, value in agent.constants().items()
-            if before.constants.get(name, value) != value
-        ]
     return f"Since it last ran, {' and '.join(changed)}." if changed else None

@@ -21,6 +21,7 @@ from .._tools.hooks import Block, HookEvent
 from .._tools.values import explain, to_data
 from . import rewrites
 from .agents import Definition
+from .input_records import CallRecord
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -83,9 +84,13 @@ class Consults:
         self._ledger.on_rollback(lambda: self._drop(session, key))
         blank = e.HookDecided(point=point, run=run.id, step=key[2], about=consult.about)
         hooks, is_over = agent.hooks.get(point, []), consult.about.startswith("end/")
+        record = CallRecord(self._engine, session, run.id, None)
 
         def job() -> None:
+            record.begin(agent.dependencies)
             decided = _decide(hooks, event, request, blank, only_told=is_over)
+            record.end()
+            record.post()
             self._engine.loop.post(lambda: self._store(session, key, token, decided, is_over))
 
         return job

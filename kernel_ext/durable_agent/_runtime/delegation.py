@@ -77,9 +77,25 @@ def _child(
         owner=owner,
     )
     ledger.write(session, requested)
+    note_sources_of_child(engine, line, step, session, child)
     if "items" in asked:
         ledger.write(session, e.RunAttached(run=child, items=asked["items"]))
     return session, child
+
+
+def note_sources_of_child(
+    engine: "Engine", line: Line, step: Step, session: str, child: str
+) -> None:
+    """A call that is made again starts its child again, which redoes the earlier call's child."""
+    run = line.run_of(step)
+    history = engine.scheduler.inputs.history(line, run) if run else None
+    place = len(dict.fromkeys(step.called))
+    earlier = (
+        [list(dict.fromkeys(each.step.children)) for each in history.of(step)] if history else []
+    )
+    if sources := [found[place] for found in earlier if place < len(found)]:
+        request = engine.locate(session, child)[1].request
+        engine.ledger.write(session, e.RunRedone(run=child, request=request, sources=sources))
 
 
 def start_rollback(engine: "Engine", line: Line, run: Run, step: Step) -> None:

@@ -53,6 +53,8 @@ class Engine:
         self.claims = Claims()
         self.stops: dict[tuple[str, str], float] = {}
         """When Stop paused each run, by session and run."""
+        self.lost_changes: dict[str, list[e.Change]] = {}
+        """By input, the changes of reused calls that could not be made again in this process."""
         self._listeners: dict[str | None, list[Listener]] = {}
         self._live: dict[str | None, list[Listener]] = {}
         self._polling = False
@@ -235,11 +237,13 @@ class Engine:
         self.begin_closing()
         scheduler = self.scheduler
         left = self.grace if deadline is None else deadline - time.monotonic()
+
+        def is_idle() -> bool:
+            return not (scheduler.attempts.flights or scheduler.consults or scheduler.inputs)
+
         with contextlib.suppress(DurableAgentError):
-            if scheduler.attempts.flights or scheduler.consults:
-                self.wait_for(
-                    None, lambda: not (scheduler.attempts.flights or scheduler.consults), left
-                )
+            if not is_idle():
+                self.wait_for(None, is_idle, left)
         with self.loop.lock:
             scheduler.stand_down()
         scheduler.services.close(min(self.grace, TEARDOWN))
@@ -250,7 +254,11 @@ class Engine:
         with self.loop.lock:
             # A script that opens the journal again is as a new script. Cells are still the same.
             by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}
-            self.claims = Claims({**by_cells}, home=self.ledger.home)
+            self.claims = Claims(
+                {**by_cells},
+                {p: n for p, n in self.claims.given.items() if n},
+                home=self.ledger.home,
+            )
             self.ledger.epoch, self._polling = None, False
 
     def _sign_off(self) -> None:

@@ -8,10 +8,10 @@ from .._core.data import Json
 from .._core.errors import FatalError
 from .._core.harness_steps import OTHER, UNASKED
 from .._core.settings import ToolSpec
+from .._inputs.reading import Dependencies
 from .._models.harness import Harness
 from .._tools.context import Context
 from .._tools.document import Document
-from .._tools.global_names import Globals, globals_used
 from .._tools.values import to_data
 from .calls import current_flight
 
@@ -47,15 +47,11 @@ class HarnessTool:
     def store(self, value: object) -> Json:
         return to_data(value)
 
-    def globals_used(self) -> Globals:
-        return globals_used(_nothing)
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        return Dependencies()
 
     def latest(self) -> "HarnessTool":
         return self
-
-
-def _nothing() -> None:
-    pass
 
 
 def tools_of(harness: Harness) -> list[HarnessTool]:

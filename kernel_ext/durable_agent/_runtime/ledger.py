@@ -22,6 +22,7 @@ from .._core.documents import DocumentLog, document_stream
 from .._core.effects import Effects
 from .._core.errors import NotFound, listing
 from .._core.fold import apply, fold
+from .._core.inputs import ChangeGraph
 from .._core.state import Line, Run
 from .._core.transcript import Transcript
 from .._store.address import Address, Url
@@ -87,6 +88,7 @@ class Ledger:
         self._transcripts: dict[str, Transcript] = {}
         self._shared: dict[str, DocumentLog] = {}
         self._effects: Effects | None = None
+        self._changes: ChangeGraph | None = None
         self._seqs: dict[str, int] = {}
         self._totals: dict[str, Totals] = {}
         self._staged: list[tuple[e.Record, Row]] = []
@@ -134,7 +136,7 @@ class Ledger:
         self.catalog, self.loaded = Catalog(), False
         self._lines, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
         self._totals, self._streams, self._kept, self._effects = {}, {}, 0, None
-        self._lent = {}
+        self._lent, self._changes = {}, None
 
     # Reading.
 
@@ -223,6 +225,16 @@ class Ledger:
                 if isinstance(record.event, e.EffectBegun):
                     self._effects.add(record.event)
         return self._effects.started_elsewhere(self.catalog, line, run, tool)
+
+    def changes(self) -> ChangeGraph:
+        """What calls have done to their inputs, in all sessions. It is read once it is needed."""
+        if self._changes is None:
+            self._require_file()
+            stored, self._changes = self.log.of_types([e.InputsChanged.TYPE]), ChangeGraph()
+            for record in stored + self.staged_records():
+                if isinstance(record.event, e.InputsChanged):
+                    self._changes.add(record.event.changes)
+        return self._changes
 
     def allowed(self, line: Line) -> list[str]:
         """The tools that are always allowed. What another user allowed does not count."""
@@ -336,6 +348,8 @@ class Ledger:
             self.catalog.apply(record)
         elif self._effects and isinstance(event, e.EffectBegun):
             self._effects.add(event)
+        elif self._changes and isinstance(event, e.InputsChanged):
+            self._changes.add(event.changes)
         if stream in self._streams:
             self._streams[stream].append(record)
             self._kept += 1

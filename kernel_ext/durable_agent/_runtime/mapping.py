@@ -1,5 +1,6 @@
 """What `map` does, given the items that the journal already has."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -8,16 +9,19 @@ from .._core import events as e
 from .._core.catalog import Request
 from .._core.data import Json, shorten
 from .._core.errors import AgentChanged, InvalidInput
+from .._core.inputs import in_words
 from .._core.matching import Asker, Cell, Click
 from .._core.state import Line, Run
-from . import commands, lines
+from . import commands, input_records, lines, redoing
 from .agents import AgentSource
+from .comparing import Finding
 from .delegation import request_digest
 from .engine import Engine
 from .prompts import open_claims
+from .reviews import Review
+from .traces import Place
 
 OnChange = Literal["rerun", "keep"] | None
-Place = tuple[str, str]
 
 
 class Item(NamedTuple):
@@ -42,82 +46,153 @@ class Order:
     on_change: OnChange
     asker: Asker
     execution: int
+    fresh: bool = False
 
 
-def _request(engine: Engine, order: Order, item: Item) -> Request | None:
-    return engine.ledger.catalog.named.get((f"agent:{order.agent.name}", item.request_id))
+class Placed(NamedTuple):
+    place: Place
+    reused: bool = False
+    is_kept: bool = False
+    """It is out of date."""
+    lost: bool = False
+    """What its calls changed could not be restored."""
 
 
-def survey(engine: Engine, order: Order, items: Sequence[Item]) -> None:
-    """Reads stored items a part at a time, so that a large batch is never in memory whole."""
-    requests = filter(None, (_request(engine, order, item) for item in items))
-    places = (place for request in requests for place in engine.ledger.catalog.visible(request))
-    engine.scheduler.batches.results(session for session, _ in places)
+def _match(engine: Engine, order: Order) -> list[Request | None]:
+    """Each item's stored request: the one with its key and its content, or else its content."""
+    catalog, owner = engine.ledger.catalog, f"agent:{order.agent.name}"
+    exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
+    found = [request if request and catalog.visible(request) else None for request in exact]
+    if all(found):
+        return found
+    taken = {request.id for request in found if request}
+    spare: dict[str, deque[Request]] = defaultdict(deque)
+    for (named_by, request_id), request in catalog.named.items():
+        is_ours = named_by == owner and request_id.startswith(order.prefix)
+        if is_ours and request.id not in taken and catalog.visible(request):
+            spare[request.digest].append(request)
+    for number, item in enumerate(order.items if spare else ()):
+        if found[number] is None and not item.problem:
+            alike = spare[request_digest(order.agent._kind, item.text, item.attached)]
+            found[number] = alike.popleft() if alike else None
+    return found
 
 
-def submit(engine: Engine, order: Order) -> list[Place]:
+def stored_places(engine: Engine, order: Order) -> list[Place]:
+    requests = filter(None, _match(engine, order))
+    return [place for request in requests for place in engine.ledger.catalog.visible(request)]
+
+
+def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
+    """All that asks the review comes before anything is written."""
     open_claims(engine, order.asker)
-    fingerprint = order.agent._definition().spec.fingerprint
-    stored = [_stored(engine, order, item, fingerprint) for item in order.items]
-    stale = sum(is_stale for _, is_stale in stored)
+    requests = _match(engine, order)
+    stored = [_stored(engine, review, *pair) for pair in zip(order.items, requests, strict=True)]
+    stored = [None if found and order.fresh and found.trace.is_over else found for found in stored]
+    waiting = _waiting(engine, review, [found.trace.place for found in stored if found])
+    stale = [f for f in stored if f and f.changed and f.trace.place not in waiting]
     if stale and order.on_change is None:
+        changed = list(dict.fromkeys(what for found in stale for what in found.changed))
         raise AgentChanged(
             f"The {order.agent._kind} {order.agent.name!r} has changed since it worked on "
-            f'{stale:,} of these {len(stored):,} items. Nothing was run. Pass on_change="rerun" '
-            'to do those again, or on_change="keep" to keep them. Or change it back.'
+            f"{len(stale):,} of these {len(stored):,} items: {in_words(changed)}. Nothing was run. "
+            'Pass on_change="rerun" to do those again, or on_change="keep" to keep them. '
+            "Or change it back."
         )
-    reruns = order.on_change == "rerun"
+    redone = {found.trace.place for found in stale if order.on_change == "rerun"}
     setting_up = isinstance(order.asker, Cell) and order.asker.setting_up
-    if setting_up and any(place is None or (is_stale and reruns) for place, is_stale in stored):
+    if setting_up and (redone or not all(stored)):
         raise InvalidInput(
             "A set-up cell asked for new items of a batch, and no new run starts during set-up. "
             "Nothing was sent. Move map() to a cell of its own."
         )
-    places = []
-    for item, (place, is_stale) in zip(order.items, stored, strict=True):
-        if place and is_stale and reruns and engine.ledger.entry(place[0]).unfinished:
-            commands.cancel(engine, *engine.locate(*place), "It was begun again after a change.")
-        places.append(place if place and not (is_stale and reruns) else _new(engine, order, item))
-        if not isinstance(order.asker, Click) and (request := _request(engine, order, item)):
+    review.require_restored([(found, found.trace.place in redone) for found in stored if found])
+    values = review.values()
+
+    placed = []
+    for item, request, found in zip(order.items, requests, stored, strict=True):
+        if found is None or request is None:
+            place = _new(engine, order, item, request if order.fresh else None)
+            request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
+            placed.append(Placed(place))
+        elif (place := found.trace.place) in redone:
+            placed.append(Placed(_redo(engine, order, item, request, found)))
+        else:
+            is_lost = bool(review.lost.get(place))
+            placed.append(Placed(place, found.trace.status == "done", bool(found.changed), is_lost))
+        if not isinstance(order.asker, Click):
             engine.claims.taken[request.id] = order.asker
+    places = [each.place for each in placed]
     _set_aside(engine, order)
-    _configure(engine, order, places, fingerprint)
+    _configure(engine, order, places, order.agent._definition().spec.fingerprint)
     for line, run in unfinished(engine, places):
         engine.scheduler.bind(line.id, run.id, order.agent, order.execution)
-        if run.paused and run.paused.cause in ("stop", "edit", "diverged") and not setting_up:
-            commands.resume(engine, line, run)
+        if not (setting_up or (line.id, run.id) in waiting):
+            input_records.write_values(engine.ledger, line, run, values)
+            if run.paused and run.paused.ends_when_asked:
+                commands.resume(engine, line, run)
         engine.scheduler.drive(line.id, run)
-    return places
+    return placed
 
 
-def _stored(engine: Engine, order: Order, item: Item, now: str) -> tuple[Place | None, bool]:
-    """With whether it is stale. The agent may have been changed back to one that has answered."""
-    request = _request(engine, order, item)
-    places = engine.ledger.catalog.visible(request) if request else []
-    if not places:
-        return None, False
+def _waiting(engine: Engine, review: Review, places: Sequence[Place]) -> set[Place]:
+    """The unfinished items that lack values which they had before a restart."""
+    is_unverified = engine.scheduler.inputs.is_unverified
+    restarted = [
+        (line.id, run.id) for line, run in unfinished(engine, places) if is_unverified(run)
+    ]
+    differences = zip(restarted, review.differences(restarted), strict=True)
+    return {place for place, (_, missing) in differences if missing}
+
+
+def _stored(engine: Engine, review: Review, item: Item, request: Request | None) -> Finding | None:
+    """Things may have been changed back to what an earlier run of the item had."""
+    if request is None:
+        return None
+    places = engine.ledger.catalog.visible(request)
     engine.ledger.catalog.require_here(places[-1][0])
-    results = engine.scheduler.batches.results(session for session, _ in places)
-    for place, result in reversed([*zip(places, results, strict=True)]):
-        if (result.status, result.fingerprint) == ("done", now):
-            return place, False
-    return places[-1], results[-1].fingerprint not in (None, now)
+    findings = review.findings(places)
+    last = findings[-1]
+    is_empty = last.trace.is_over and last.trace.status == "failed" and not last.trace.has_begun
+    if is_empty and not item.problem:
+        return None  # it only reads like this one
+    if not (last.changed or last.trace.is_over):
+        return last
+    current = (f for f in reversed(findings) if f.trace.status == "done" and not f.changed)
+    return next(current, last)
 
 
-def _new(engine: Engine, order: Order, item: Item) -> Place:
+def _redo(engine: Engine, order: Order, item: Item, request: Request, found: Finding) -> Place:
+    line, run = engine.locate(*found.trace.place)
+    sources = engine.ledger.catalog.visible(request)[::-1]
+    if found.call:
+        branch = redoing.branch_alone(
+            engine, line, run, found.call.upto, _name(engine, order, item)
+        )
+        return branch.id, redoing.continue_in(engine, branch, found, sources).id
+    commands.cancel(engine, line, run, "It was begun again after a change.")
+    place = _new(engine, order, item, request)
+    redoing.note_sources(engine, *engine.locate(*place), sources, found.changed)
+    return place
+
+
+def _name(engine: Engine, order: Order, item: Item) -> str:
     name = f"{order.name}/{shorten(item.label or '', 60)}"
     if item.label is None or name in engine.ledger.catalog.names:
-        name = lines.free_name(engine, name + "-" * (item.label is not None))
-    line, run = lines.create(engine, name, for_run=True), lines.new_id()
-    request = _request(engine, order, item)
+        return lines.free_name(engine, name + "-" * (item.label is not None))
+    return name
+
+
+def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> Place:
+    line, run = lines.create(engine, _name(engine, order, item), for_run=True), lines.new_id()
     requested = e.RunRequested(
         run=run,
-        request=request.id if request and engine.ledger.catalog.visible(request) else run,
+        request=request.id if request else run,
         agent=order.agent.name,
         prompt=item.text,
         digest=request_digest(order.agent._kind, item.text, item.attached),
         alone=True,
-        request_id=item.request_id,
+        request_id=request.request_id if request else item.request_id,
         origin=order.asker.origin,
         workflow=order.agent._kind == "workflow",
     )
@@ -166,21 +241,25 @@ def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[Line, Run]
     return [engine.locate(entry.id, run) for entry, run in live if run in entry.unfinished]
 
 
-def retry_failed(engine: Engine, order: Order, places: Sequence[Place]) -> list[Place]:
+def retry_failed(
+    engine: Engine, order: Order, review: Review, places: Sequence[Place]
+) -> list[Place]:
     """One that was rolled back begins again in a new session. Any other goes on."""
+    values = review.values()
     for session, _ in places:
         engine.ledger.catalog.require_here(session)
     results = engine.scheduler.batches.results(session for session, _ in places)
     fingerprint, after = order.agent._definition().spec.fingerprint, []
     for item, place, result in zip(order.items, places, results, strict=True):
         failed = result.status == "failed" and not item.problem
-        if failed and engine.ledger.entry(place[0]).unfinished:
+        if failed:
+            if not engine.ledger.entry(place[0]).unfinished:
+                request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
+                place = _new(engine, order, item, request)
             engine.scheduler.bind(*place, order.agent, order.execution)
-            commands.resume(engine, *engine.locate(*place))
-        elif failed:
-            place = _new(engine, order, item)
-            engine.scheduler.bind(*place, order.agent, order.execution)
-            engine.scheduler.drive(place[0], engine.locate(*place)[1])
+            line, run = engine.locate(*place)
+            input_records.write_values(engine.ledger, line, run, values)
+            commands.resume(engine, line, run)
         after.append(place)
     _configure(engine, order, after, fingerprint)
     return after

@@ -2,6 +2,7 @@
 
 from .._core import events as e
 from .._core.errors import InvalidInput, JournalBusy, listing
+from .._inputs.snapshots import Snapshots
 from .engine import Engine
 
 
@@ -9,6 +10,11 @@ def purge(engine: Engine) -> None:
     """The first commit tells other processes to read the file anew; then it is rewritten."""
     if engine.loop.call(lambda: _announce(engine)):
         engine.loop.alone(lambda: _erase(engine))
+        log = engine.ledger.log
+        stored = engine.loop.call(lambda: log.of_types([e.InputsChanged.TYPE]), reads=True)
+        events = (record.event for record in stored if isinstance(record.event, e.InputsChanged))
+        kept = {change.after for event in events for change in event.changes}
+        Snapshots(log.journal_id, "changes").keep_only(kept)
 
 
 def _announce(engine: Engine) -> bool:

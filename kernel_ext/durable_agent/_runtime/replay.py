@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._core.data import shorten
 from .._core.errors import InvalidInput, TaskFailed
+from .._core.precedents import is_same_result
 from .._core.progress import (
     Call,
     CarriedOn,
@@ -27,12 +28,14 @@ from .._core.progress import (
     identity,
 )
 from .._core.state import Step, call_in_words
+from .._inputs.reading import Dependencies
 from .._tools import raised
 from .._tools.caller import callers, current_caller, from_another_thread
 from .._tools.global_names import is_or_holds, objects_named
 from .._tools.values import explain
 from . import capture
 from .agents import Program
+from .input_records import CallRecord
 from .replay_loop import ReplayLoop
 
 if TYPE_CHECKING:
@@ -109,6 +112,8 @@ class Replay:
         self._inbox: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._room = threading.Event()
         self._unmatched: dict[str, Step] = {}
+        self._earlier: Mapping[str, Step] = {}
+        self._recording: tuple[CallRecord, Dependencies] | None = None
         self._round: dict[tuple[str, str, str], deque[Step]] = {}
         self._first: Step | None = None
         self._waiting: dict[str, Asked] = {}
@@ -121,8 +126,13 @@ class Replay:
 
     # For the commit loop.
 
-    def load(self, stored: Mapping[str, Step]) -> None:
-        self._unmatched = dict(stored)
+    def load(self, stored: Mapping[str, Step], earlier: Mapping[str, Step] | None = None) -> None:
+        """`earlier` are the steps of a run that this one redoes."""
+        self._unmatched, self._earlier = dict(stored), earlier or {}
+
+    def record_with(self, record: CallRecord, dependencies: Dependencies) -> None:
+        """What the function's own code does to its inputs makes nothing out of date."""
+        self._recording = record, dependencies
 
     def tell(self, outcomes: Sequence[Step]) -> None:
         for step in outcomes:
@@ -146,6 +156,8 @@ class Replay:
         callers.add(self)
         loop = ReplayLoop(self) if self.program.is_async else None
         try:
+            if self._recording:
+                self._recording[0].begin(self._recording[1], files=False)
             self._open_round()
             value = self.program.begin(self._arguments)
             value = loop.drive(value) if loop else value
@@ -159,8 +171,15 @@ class Replay:
             if loop:
                 loop.unwind()
             callers.discard(self)
+            self._stop_recording()
             self._waiting.clear()
             self._failures.clear()
+
+    def _stop_recording(self) -> None:
+        recording, self._recording = self._recording, None
+        if recording:
+            recording[0].end()
+            recording[0].post()
 
     def _ending_for(self, error: BaseException) -> End:
         cause = self._failed_step(error)
@@ -190,6 +209,7 @@ class Replay:
         if self._unmatched and not isinstance(end, Missing):
             does = f"raises {end.error.rstrip('.')}" if isinstance(end, Raised) else "ends there"
             end = self._divergence(does)
+        self._stop_recording()
         self._news.end, self._dead = end, True
         self._send()
 
@@ -250,6 +270,8 @@ class Replay:
             if asked := None if step.successor else self._waiting.pop(step.key, None):
                 break
         self._heard, asked.step = self._heard + 1, step
+        if self._earlier and not is_same_result(step, self._earlier.get(step.key)):
+            self._earlier = {}
         if step.status != "done":
             self._calls_when_heard[step.number] = self._calls
         self._open_round()
@@ -274,6 +296,9 @@ class Replay:
         """It needs no wait, since whatever depends on it is stored after it."""
         call = Call("value", name, {}, value=make())
         stored = self._place(call)
+        earlier = self._earlier.get(call.key)
+        if earlier and identity(earlier) == identity(call):
+            call.value = earlier.output  # or no later step could be reused
         return stored.output if stored else call.value
 
     def _place(self, call: Call) -> Step | None:

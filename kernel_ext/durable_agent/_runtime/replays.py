@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from .. import _threads
 from .._core.progress import Missing, Progress
 from .._core.state import Flow, Line, Run
-from .agents import Program
+from .agents import Definition, Program
+from .input_records import CallRecord
 from .replay import Replay
 
 if TYPE_CHECKING:
@@ -48,8 +49,8 @@ class Replays:
         found = self._passes.get(line.id)
         return found if found and found.flow is run.flow else None
 
-    def start(self, line: Line, run: Run, program: Program) -> None:
-        if self._of(line, run) or run.flow is None:
+    def start(self, line: Line, run: Run, agent: Definition) -> None:
+        if self._of(line, run) or run.flow is None or agent.program is None:
             return
         self.drop(line.id)
         if len(self._starting) >= MOST_STARTING:
@@ -61,8 +62,11 @@ class Replays:
         def publish(news: Progress, taken: int, breathing: bool) -> None:
             self._loop.post(lambda: self._take_in(new, news, taken, breathing))
 
-        new.replay = Replay(program, run.prompt, publish, self._engine)
-        new.replay.load(flow.steps)
+        record = CallRecord(self._engine, line.id, run.id, None)
+        history = self._engine.scheduler.inputs.history(line, run)
+        new.replay = Replay(agent.program, run.prompt, publish, self._engine)
+        new.replay.load(flow.steps, history.of_lap() if history else {})
+        new.replay.record_with(record, agent.dependencies)
         new.replay.tell([step for step in flow.ended if (step.ended_seq or 0) < upto])
         self._starting.add(new)
         self._ledger.after_commit(lambda: _threads.spawn(new.replay.run))

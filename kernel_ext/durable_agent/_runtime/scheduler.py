@@ -6,9 +6,22 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .._core import budgets, rollback
+from .._core import budgets, precedents, rollback
 from .._core import events as e
-from .._core.actions import Action, Consult, Deliver, Examine, Follow, Lacks, Replay, Start, WakeAt
+from .._core.actions import (
+    Action,
+    Compare,
+    Consult,
+    Deliver,
+    Examine,
+    Follow,
+    Lacks,
+    Replay,
+    Reuse,
+    Start,
+    Verify,
+    WakeAt,
+)
 from .._core.errors import DocumentError, InvalidInput
 from .._core.plan import plan
 from .._core.redaction import keep_keys_of
@@ -23,6 +36,7 @@ from .bindings import Bindings
 from .consults import Consults
 from .harness_runs import HarnessRuns
 from .harness_tools import HarnessTool
+from .input_checks import InputJobs
 from .replays import Replays
 from .service_pool import ServicePool
 from .situation import Situation
@@ -45,6 +59,7 @@ class Scheduler:
         self.attempts = Attempts(engine, self.wake, on_activity)
         self.consults, self.services = Consults(engine), ServicePool()
         self.verdicts = Verdicts(self._wake_soon, self.consults.outstanding)
+        self.inputs = InputJobs(engine)
         self.alarms = Alarms(loop, self.wake)
         self.replays = Replays(engine, self.wake)
         self.harnesses = HarnessRuns(engine)
@@ -138,7 +153,7 @@ class Scheduler:
         is_away = custody.is_elsewhere(line)
         if run.ended or run.paused or self.lacks(line) or not (is_away or self.runs(line.id)):
             return any(step.id in self.attempts.flights for step in run.open.values())
-        if self.consults.outstanding(line.id):
+        if self.consults.outstanding(line.id) or self.inputs.outstanding(line.id):
             return True
         if line.head is not run:
             return line.head is not None and self.is_busy(line, line.head, within)
@@ -246,6 +261,7 @@ class Scheduler:
         self.lacking.pop(session, None)
         self._followers.pop(session, None)
         self.verdicts.forget(session)
+        self.inputs.forget(session)
         self.replays.drop(session)
         self.harnesses.stop(session, forget=True)
 
@@ -263,6 +279,8 @@ class Scheduler:
             return False
         if not run.open:
             self.verdicts.forget(line.id)
+        if not run.open or run.paused:
+            self.inputs.forget_steps(line.id, run)
         progress, here = False, Situation(self._engine, line, run, agent)
         before = (run.ended, run.paused)
         for action in plan(line, here.world(), only_summary=line.id in self._only_summary):
@@ -274,7 +292,7 @@ class Scheduler:
     def _is_held(self, line: Line, run: Run, agent: Definition | None) -> bool:
         """A child starts nothing while a run that it works for is paused, or out of budget."""
         for owner in children.owners(self._ledger, line, run) if run.owner else ():
-            if owner.run.paused or owner.run.ended:
+            if owner.run.paused or owner.run.ended or self.inputs.is_unverified(owner.run):
                 return True
             source = None if owner.run.flow else self.agent_of(owner.line, owner.run)
             spent = functools.partial(children.usage_of, self._ledger, owner.line, owner.run)
@@ -309,12 +327,21 @@ class Scheduler:
                 return self._start(here, step, agent)
             case Examine(step) if tool := here.tool(step):
                 return self.verdicts.examine(line.id, step, tool)
+            case Compare(step) if agent:
+                self.inputs.compare(line, run, step, here.tool(step), agent)
+            case Verify():
+                self.inputs.verify(line, run)
+            case Reuse(step, precedent) if agent:
+                self.attempts.configure(line, run, agent)
+                for event in precedents.reuse(line, step, precedent):
+                    endings.write(self._engine, line, event)
+                return True
             case Consult() if agent and not self._is_draining(line, run):
                 self.consults.ask(line, run, agent, action)
             case Follow(step) if agent:
                 self._follow(here, step)
-            case Replay() if agent and agent.program:
-                self.replays.start(line, run, agent.program)
+            case Replay() if agent:
+                self.replays.start(line, run, agent)
             case Deliver(step):
                 kind = self.replays.bound(line, run, step.key)
                 mailbox.deliver(self._ledger, line, run, step, kind)

@@ -12,6 +12,7 @@ from .._core.usage import NOTHING, Usage
 from .._tools.interface import Tool
 from . import children, mailbox
 from .agents import AgentSource, Definition, registry
+from .input_checks import RunChecks
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -47,6 +48,7 @@ class Situation:
             signalled=self._signalled,
             undoing=self,
             unlisted=agent.unlisted if agent else lambda call: None,
+            inputs=RunChecks(self._scheduler.inputs, line, run),
         )
 
     def tool(self, step: Step) -> Tool | None:
@@ -59,8 +61,10 @@ class Situation:
             return effect.undo.latest() if effect and effect.undo else None
         if step.kind == "task" and (program := self.agent.program):
             bound = self._scheduler.replays.bound(self.line, self.run, step.key)
-            return program.current(bound) if bound else self.agent.tools.get(step.name)
-        return self.agent.tools.get(step.name) if step.kind == "tool" else None
+            tool = program.current(bound) if bound else self.agent.tools.get(step.name)
+        else:
+            tool = self.agent.tools.get(step.name) if step.kind == "tool" else None
+        return tool and self._scheduler.bindings.version_of(self.line, self.run, tool)
 
     def delegate(self, step: Step) -> AgentSource | None:
         """The agent or the workflow of the step's child, if the code at hand says which."""

@@ -81,8 +81,10 @@ def _why_it_waits(step: Step) -> str:
             f"Step {step.number}, {step.call}, was interrupted and may have run. Find out, then "
             f'call session.resolve("{step.code}", output=...) if it did, or with rerun=True.'
         )
-    warning = f" {step.gate.warning}" if step.gate and step.gate.warning else ""
-    return f"Step {step.number}, {step.call}, waits for approval (code {step.code}).{warning}"
+    said = [f"Step {step.number}, {step.call}, waits for approval (code {step.code})."]
+    if gate := step.gate:
+        said += filter(None, [gate.reason if gate.broken else None, gate.warning])
+    return " ".join(said)
 
 
 def _awaited(engine: Engine, run: Run) -> list[children.Place]:
@@ -168,7 +170,9 @@ def _needs_a_person(engine: Engine, line: Line, run: Run) -> bool:
         return True
     if line.head is not None and line.head is not run:
         return _needs_a_person(engine, line, line.head)
-    if engine.scheduler.verdicts.outstanding(line.id):
+    if engine.scheduler.verdicts.outstanding(line.id) or engine.scheduler.inputs.outstanding(
+        line.id
+    ):
         return False
     if any(o.run.paused or o.run.ended for o in children.owners(engine.ledger, line, run)):
         return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .._core.data import Json
-from .._core.matching import Asker
+from .._core.matching import Asker, Cell
 from .agents import AgentSource
 
 
@@ -25,6 +25,10 @@ class Prompt:
     """Its images and tables."""
     owner: tuple[str, int] | None = None
     """The session and the step whose code sends it."""
+    keeps: bool = False
+    """An answer that is out of date is returned, and not redone."""
+    cell: Cell | None = None
+    """For Run again, the cell that the button belongs to."""
 
     @property
     def alone(self) -> bool:

@@ -1,4 +1,4 @@
-"""Which cells of a notebook set its agents up, and which of those do more than that.
+"""Which of a notebook's code sets its agents up, and which of that does more.
 
-All of it is read from the cells' text, so it works before any cell has run.
+It is read from the cells' text and from the record of an earlier kernel, before any cell has run.
 """

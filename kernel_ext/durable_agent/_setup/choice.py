@@ -1,4 +1,7 @@
-"""Follows names from the cells that build agents to all the cells that they stand on."""
+"""Follows names from the cells that build agents to all the cells that they stand on.
+
+This is for a process with no record of the notebook's kernel, such as a worker.
+"""
 
 import ast
 import builtins
@@ -6,12 +9,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .names import ANY_NAME, ANY_VARIABLE, Names, names_of
+from .names import ANY_NAME, ANY_VARIABLE, Names, follow_calls, names_of
 from .syntax import imported, statements
 
 TAG = "durable-setup"
 
-_ALWAYS_USED = re.compile(r"\$(PWD|PYTHONPATH|(AZURE_)?OPENAI_.*|DURABLE_AGENT_.*|(?i:.*_proxy))")
+ALWAYS_USED = re.compile(r"\$(PWD|PYTHONPATH|(AZURE_)?OPENAI_.*|DURABLE_AGENT_.*|(?i:.*_proxy))")
 """Variables that matter to an agent although no cell reads them."""
 
 
@@ -53,23 +56,10 @@ class _Search:
             body = statements(cell.source) or ()
             parts = [names_of(part, imports, displayed=part is body[-1]) for part in body]
             self.parts.append([*parts, Names(changes={f"${key}" for key in cell.variables})])
-        self._follow_calls()
+        follow_calls([part for parts in self.parts for part in parts])
         self.chosen: set[int] = set()
         self._asked: set[tuple[str, int | None]] = set()
         self._queue: list[tuple[str, int | None]] = []
-
-    def _follow_calls(self) -> None:
-        """A statement does whatever the notebook's functions that it calls do."""
-        every = [part for parts in self.parts for part in parts]
-        functions = {name: p.when_called for p in every if p.when_called for name in p.binds}
-        for part in every:
-            seen, waiting = set[str](), set(part.calls)
-            while waiting := (waiting & functions.keys()) - seen:
-                seen |= waiting
-                for body in [functions[name] for name in waiting]:
-                    part.changes |= body.changes | (part.passes if body.changes_given else set())
-                    part.builds_agent |= body.builds_agent
-                    waiting |= body.calls
 
     def run(self) -> set[int]:
         everywhere = range(len(self.cells))
@@ -90,7 +80,7 @@ class _Search:
             services = [part for parts in self.parts for part in parts if part.is_service]
             self._queue += [(name, None) for part in services for name in sorted(part.binds)]
             changed = {name for parts in self.parts for part in parts for name in part.changes}
-            used = {"$OPENAI_API_KEY", *filter(_ALWAYS_USED.fullmatch, changed)}
+            used = {"$OPENAI_API_KEY", *filter(ALWAYS_USED.fullmatch, changed)}
             self._queue += [(name, None) for name in sorted(used)]
         while self._queue:
             wanted = self._queue.pop(0)
@@ -146,14 +136,14 @@ class _Search:
                 self._use(part, index)
         for index in range(first, last):
             for part in self.parts[index]:
-                if self.cells[index].in_use and _touches(part.changes, name):
+                if self.cells[index].in_use and touches(part.changes, name):
                     self._use(part, index)
 
     def _binding(self, index: int, name: str) -> list[Names]:
         return [part for part in self.parts[index] if name in part.binds]
 
 
-def _touches(changes: set[str], name: str) -> bool:
+def touches(changes: set[str], name: str) -> bool:
     if name == ANY_VARIABLE:
         return any(change.startswith("$") for change in changes)
     return name in changes or (name.startswith("$") and ANY_VARIABLE in changes)

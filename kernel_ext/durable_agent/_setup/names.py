@@ -6,7 +6,7 @@ The working folder and the import path count as the variables PWD and PYTHONPATH
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from .syntax import dotted, imported, magic, root
@@ -63,6 +63,20 @@ def names_of(statement: ast.stmt, imports: dict[str, str], *, displayed: bool) -
     reader = _Reader(imports, statement if displayed else None)
     reader.visit(statement)
     return reader.names
+
+
+def follow_calls(every: Sequence[Names]) -> dict[str, Names]:
+    """A statement does whatever the notebook's functions that it calls do. Returns those."""
+    functions = {name: p.when_called for p in every if p.when_called for name in p.binds}
+    for part in every:
+        seen, waiting = set[str](), set(part.calls)
+        while waiting := (waiting & functions.keys()) - seen:
+            seen |= waiting
+            for body in [functions[name] for name in waiting]:
+                part.changes |= body.changes | (part.passes if body.changes_given else set())
+                part.builds_agent |= body.builds_agent
+                waiting |= body.calls
+    return functions
 
 
 class _Reader(ast.NodeVisitor):

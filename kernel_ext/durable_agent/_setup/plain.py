@@ -25,7 +25,7 @@ _BUILDERS = re.compile(
     | os\.(chdir|getcwd|getenv|environ\.(get|setdefault|update)|path\.\w+)
     | sys\.path\.(append|insert) | pathlib\.(Pure)?Path(\.cwd|\.home)? | json\.(dumps|loads)
     | logging\.(basicConfig|getLogger) | threading\.(Event|Lock|RLock) | warnings\.\w*filter\w*
-    | openai\.(Async)?(Azure)?OpenAI
+    | dotenv\.(load|find)_dotenv | openai\.(Async)?(Azure)?OpenAI
     """,
     re.VERBOSE,
 )
@@ -35,13 +35,23 @@ _METHODS = {
     "as_tool",
 }
 _TEXT_METHODS = {"format", "join", "lower", "split", "splitlines", "startswith", "strip", "upper"}
-_MAGICS = {"autoreload", "cd", "config", "env", "load_ext", "matplotlib", "reload_ext", "set_env"}
+_MAGICS = {
+    "autoreload",
+    "cd",
+    "config",
+    "dotenv",
+    "env",
+    "load_ext",
+    "matplotlib",
+    "reload_ext",
+    "set_env",
+}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def more_than_set_up(cells: Sequence[CodeCell]) -> dict[str, str]:
     """By id, the first line of each cell that does more. The cells are in the order they run."""
-    judge, found = _Judge(imports_of(cells)), {}
+    judge, found = Judge(imports_of(cells)), {}
     for cell in cells:
         body = statements(cell.source)
         doubts = [describe(s) for s in body or () if not judge.statement(s)]
@@ -50,7 +60,9 @@ def more_than_set_up(cells: Sequence[CodeCell]) -> dict[str, str]:
     return found
 
 
-class _Judge:
+class Judge:
+    """It is given statements in the order in which they run."""
+
     def __init__(self, imports: dict[str, str]) -> None:
         self._imports = imports
         self._defined: dict[str, ast.stmt] = {}

@@ -11,11 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from .._core.data import encode, well_formed
 from .._core.errors import JournalError
-from .._core.events import EVENT_TYPES, Event, Record, RunConfigured, Skipped
+from .._core.events import EVENT_TYPES, Event, Record, RunConfigured, RunInputsRead, Skipped
 from .._core.redaction import redact
 
 LARGE = 4096
 """A value of more characters than this is stored once, by hash."""
+_REPEATED = (RunConfigured, RunInputsRead)
 
 
 class Row(NamedTuple):
@@ -42,7 +43,7 @@ def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[
     data = encode(fields)
     stored_data, stored_value = _storable(data), value and _storable(value)
     # Settings repeat in every run, so they are shared whatever their size.
-    shared = stored_value and (len(stored_value) > LARGE or isinstance(event, RunConfigured))
+    shared = stored_value and (len(stored_value) > LARGE or isinstance(event, _REPEATED))
     digest = hashlib.sha256(stored_value.encode()).hexdigest() if stored_value and shared else None
     row = Row(
         stream, seq, micros, epoch, event.TYPE, event.VERSION, stored_data, stored_value, digest

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
+from .._core.data import Json
+from .._inputs.namespace import variables
+from .._inputs.reading import Dependencies
+from .._tools import frames
 from .._tools.function import FunctionTool
-from .._tools.global_names import Globals
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,11 +24,21 @@ class BuiltIn(FunctionTool[P, R]):
         """`settings` are what its factory was given, such as a folder."""
         # An error here is nearly always the model's own mistake, which a retry would only repeat.
         super().__init__(function, retries=0, **options)
-        self._settings = {f"{self.spec.name}'s {k}": v for k, v in (settings or {}).items()}
+        self._settings = {f"{k}@{self.spec.name}": v for k, v in (settings or {}).items()}
 
-    def globals_used(self) -> Globals:
-        """Our module's constants are not the user's concern, but a setting is.
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        """Our own code and constants are no input, but a setting such as a folder is."""
+        return Dependencies(settings=self._settings)
 
-        A call approved for one folder must not go to another after a restart, unasked.
-        """
-        return Globals(simple=dict(self._settings))
+    def _as_input(self) -> tuple[str, object]:
+        return self.spec.name, None
+
+
+class NotebookTool(BuiltIn[P, R]):
+    """It works on the user's variables. A run that has one depends on all the frames."""
+
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        if arguments is not None:
+            return Dependencies()  # it notes each variable as it reads it
+        found = sorted(name for name, value in variables().items() if frames.is_frame(value))
+        return Dependencies(variables=found)

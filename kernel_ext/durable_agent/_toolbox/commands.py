@@ -17,11 +17,11 @@ import psutil
 
 from .. import _threads
 from .._core.errors import InvalidInput
+from .._inputs.secrecy import harmless_environment
 from .._tools.context import Context
 from .built_in import BuiltIn
 from .folder import folder_path
 from .printout import Printout
-from .secrecy import harmless_environment
 
 POLL = 0.05
 LINGER = 1.0

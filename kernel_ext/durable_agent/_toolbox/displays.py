@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from .._inputs.namespace import ipython
 from .._runtime import capture
 from .._tools.rich import Gallery, Presentation, is_rich
 from .._tools.values import describe
-from .namespace import ipython
 from .printout import Printout
 
 

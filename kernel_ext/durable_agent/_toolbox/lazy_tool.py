@@ -14,12 +14,10 @@ from typing import Any
 from .._api.toolkit import as_tool
 from .._core.data import Json, encode
 from .._core.settings import ToolSpec
+from .._inputs.reading import Dependencies
 from .._tools.function import FunctionTool
-from .._tools.global_names import Globals
 from .._tools.interface import BadArguments
 from .._tools.values import explain
-
-_NO_GLOBALS = Globals()
 
 
 class LazyTool:
@@ -70,9 +68,14 @@ class LazyTool:
         except BadArguments as error:
             raise BadArguments(f"{error} Its schema: {encode(self.spec.parameters)}") from None
 
-    def globals_used(self) -> Globals:
-        """A module's globals come back with its import."""
-        return _NO_GLOBALS
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        """A run does not wait for its globals, since those come back with its import."""
+        return Dependencies() if arguments is None else self._imported().dependencies(arguments)
+
+    def _imported(self) -> FunctionTool[..., Any]:
+        self.load()
+        assert self._real is not None
+        return self._real
 
     def latest(self) -> "LazyTool":
         return self

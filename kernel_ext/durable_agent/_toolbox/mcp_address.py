@@ -16,8 +16,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from .._core.data import Json, digest
 from .._core.errors import InvalidInput
 from .._core.redaction import MASK, SHORTEST, keep_secret, without_passwords
+from .._inputs.secrecy import is_secret_name
 from .folder import folder_path
-from .secrecy import is_secret_name
 
 Pairs = tuple[tuple[str, str], ...]
 Command = str | Sequence[str | os.PathLike[str]]

@@ -12,11 +12,11 @@ from referencing import Registry
 
 from .._core.data import Json, encode, shorten
 from .._core.settings import Replay, ToolSpec
+from .._inputs.reading import Dependencies
 from .._runtime import capture
 from .._tools.context import Context
 from .._tools.document import Document
 from .._tools.function import DEFAULT_RETRIES, Policy
-from .._tools.global_names import Globals
 from .._tools.interface import BadArguments
 from .._tools.values import to_data
 from .mcp_link import Link
@@ -59,7 +59,7 @@ class MCPTool:
             timeout=timeout,
         )
         # A call approved for one server must not go to another after a restart, unasked.
-        self._globals = Globals(simple={f"the MCP server {label}": address.identity})
+        self._server = Dependencies(settings={f"the MCP server {label}": address.identity})
 
     @property
     def _properties(self) -> dict[str, Json]:
@@ -97,8 +97,8 @@ class MCPTool:
     def store(self, value: object) -> Json:
         return to_data(value.data if isinstance(value, Structured) else value)
 
-    def globals_used(self) -> Globals:
-        return self._globals
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        return self._server if arguments is None else Dependencies()
 
     def latest(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import builtins
 import contextlib
 import contextvars
 import ctypes
@@ -15,17 +16,20 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
+from .._core.data import Json
 from .._core.redaction import without_passwords
+from .._inputs.code import usage_of
+from .._inputs.namespace import namespace
+from .._inputs.reading import Dependencies
 from .._runtime.calls import current_flight
 from .._tools.context import Context
 from .._tools.rich import Presentation
-from .built_in import BuiltIn
+from .built_in import NotebookTool
 from .displays import Output, collecting
-from .namespace import namespace
 
 GONE = (
     "[Python has restarted since you last used run_python, so the variables, functions and imports "
-    "that you made with it are gone. Check what exists, and make again what you need.]"
+    "that you made with it may be gone. Check what exists, and make again what you need.]"
 )
 POLL = 0.05
 
@@ -143,4 +147,17 @@ def _preview(arguments: dict[str, Any]) -> dict[str, Any]:
     return {"type": "code", "language": "python", "text": arguments["code"]}
 
 
-run_python = BuiltIn(_run_python, name="run_python", preview=_preview, lost_on_restart=GONE)
+class _RunPython(NotebookTool[..., Presentation]):
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        if arguments is None:
+            return super().dependencies()
+        try:
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            usage = usage_of(compile(arguments["code"], "", "exec", flags, dont_inherit=True))
+        except Exception:
+            return Dependencies()  # nothing will run
+        reads = [name for name in usage.reads if name in namespace() or name not in vars(builtins)]
+        return Dependencies(variables=reads, assigns=sorted(filter(str.isidentifier, usage.writes)))
+
+
+run_python = _RunPython(_run_python, name="run_python", preview=_preview, lost_on_restart=GONE)

@@ -9,11 +9,11 @@ from typing import Annotated
 from pydantic import Field
 
 from .._core.errors import InvalidInput, NotFound
+from .._inputs.secrecy import without_secrets
 from .._tools import images
 from .._tools.rich import Gallery, Presentation
 from .built_in import BuiltIn
 from .folder import Folder, folder_path
-from .secrecy import without_secrets
 
 PAGE = 20_000
 """Characters in one answer."""

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _threads
 from .._core.errors import InvalidInput, listing
+from .._core.inputs import Kind
+from .._inputs.libraries import is_a
+from .._inputs.namespace import variables
+from .._inputs.surroundings import note_read
 from .._tools import frames
 from .._tools.context import Context
-from .._tools.libraries import is_a
 from .._tools.rich import Presentation
-from .built_in import BuiltIn
-from .namespace import variables
+from .built_in import NotebookTool
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -49,7 +51,13 @@ def _query_frames(sql: str, context: Context) -> Presentation:
     # A database for each query, so that nothing of one reaches the next, or the user's own.
     with duckdb.connect(":memory:", config=_SEALED) as database:
         try:
-            for name in _frames_named(_check(database, sql), available):
+            tables = _check(database, sql)
+            named = _frames_named(tables, available)
+            lacking = {*(tables or ())} - {*named, *map(str.lower, named)}
+            # A table that is no variable at all may be a frame that is yet to be loaded.
+            for name in sorted({*named, *(lacking - variables().keys())}):
+                note_read(Kind.VALUE, name)
+            for name in named:
                 database.register(name, _as_table(available[name]))
             with _interruptible(database, context, deadline):
                 table = _first_rows(database.sql(sql))
@@ -183,4 +191,4 @@ def _first_rows(result: "DuckDBPyRelation") -> frames.Excerpt:
     )
 
 
-query_frames = BuiltIn(_query_frames, name="query_frames", replay="safe")
+query_frames = NotebookTool(_query_frames, name="query_frames", replay="safe")

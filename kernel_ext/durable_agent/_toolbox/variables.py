@@ -17,13 +17,15 @@ from typing import Any
 
 from .._core.data import shorten
 from .._core.errors import NotFound, listing
+from .._core.inputs import Kind
 from .._core.redaction import MASK
+from .._inputs.libraries import is_a
+from .._inputs.namespace import variables
+from .._inputs.secrecy import is_secret_name, without_secrets
+from .._inputs.surroundings import note_read
 from .._tools import frames, images
-from .._tools.libraries import is_a
 from .._tools.rich import Gallery, Presentation
-from .built_in import BuiltIn
-from .namespace import variables
-from .secrecy import is_secret_name, without_secrets
+from .built_in import NotebookTool
 
 MOST_VARIABLES = 200
 MOST_COLUMNS = 200
@@ -41,6 +43,9 @@ def _list_variables() -> str:
     # Frames first: they are what a model looks for, and a long list is cut.
     names = sorted(found.keys() - modules.keys(), key=lambda n: (not frames.is_frame(found[n]), n))
     lines = [f"{name}: {_kind(found[name])}" for name in names[:MOST_VARIABLES]]
+    for name in names[:MOST_VARIABLES]:
+        if frames.is_frame(found[name]):
+            note_read(Kind.TYPE, name)
     if len(names) > MOST_VARIABLES:
         lines.append(f"[{len(names) - MOST_VARIABLES:,} more are left out]")
     if modules:
@@ -56,6 +61,7 @@ def _describe_variable(name: str) -> Presentation:
         name: The variable's name. It cannot be an expression.
     """
     found = variables()
+    note_read(Kind.VALUE, name)
     if name not in found:
         known = listing(sorted(found, key=lambda other: not frames.is_frame(found[other])), 20)
         raise NotFound(f"No variable is named {shorten(name)!r}. Give one of: {known}.")
@@ -184,5 +190,5 @@ def _glimpse(value: Any, depth: int) -> str:
     return opening + ", ".join(entries) + closing
 
 
-list_variables = BuiltIn(_list_variables, name="list_variables", replay="safe")
-describe_variable = BuiltIn(_describe_variable, name="describe_variable", replay="safe")
+list_variables = NotebookTool(_list_variables, name="list_variables", replay="safe")
+describe_variable = NotebookTool(_describe_variable, name="describe_variable", replay="safe")

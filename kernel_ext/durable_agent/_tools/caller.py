@@ -19,6 +19,9 @@ class Caller(Protocol):
 current_caller: ContextVar[Caller | None] = ContextVar("durable_agent_caller")
 """None inside a call, where a task is a plain function."""
 
+refuses_unsafe_calls = ContextVar("durable_agent_restoring", default=False)
+"""Set while statements are run again after a restart."""
+
 callers: set[Caller] = set()
 
 

@@ -1,6 +1,6 @@
 """What a tool can know about the call that it is in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ class Context:
     attempt: int = 1
     _given_up: Event = field(default_factory=Event, repr=False)
     _read: Callable[[Any], Any] = field(default=lambda kind: kind(), repr=False)
-    _services: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    _services: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def cancelled(self) -> bool:
@@ -31,3 +31,14 @@ class Context:
         require_document(document)
         copy: D = self._read(document)
         return copy
+
+
+class ObservedContext(Context):
+    """Notes whether the tool has read its idempotency key, which shows that it has an effect."""
+
+    has_given_key = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "idempotency_key":
+            object.__setattr__(self, "has_given_key", True)
+        return object.__getattribute__(self, name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.data import Json, well_formed
-from .libraries import is_a
+from .._inputs.libraries import is_a
 
 ROWS = 50
 COLUMNS = 30

@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeGuard, TypeVar, cast, overload
 
 from pydantic import ValidationError
@@ -14,14 +15,15 @@ from .._core.data import Json, encode
 from .._core.errors import InvalidInput
 from .._core.schemas import decoded_arguments
 from .._core.settings import Replay, ToolSpec
-from .caller import Caller, caller_of
+from .._inputs.reading import Dependencies
+from .caller import Caller, caller_of, refuses_unsafe_calls
 from .context import Context
 from .document import Document
-from .global_names import Globals, globals_used
 from .interface import BadArguments
 from .inverse import Inverse
+from .services import catalogue
 from .signature import OWN_DEFAULT, named_by, read_signature, result_hint, underlying
-from .typed import ANYTHING, Arguments, Typed
+from .typed import ANYTHING, Arguments, Typed, code_in
 from .values import explain, to_data
 
 P = ParamSpec("P")
@@ -50,6 +52,7 @@ class FunctionTool(Generic[P, R]):
         preview: Callable[[dict[str, Any]], dict[str, Json]] | None = None,
         lost_on_restart: str | None = None,
         undo: Callable[..., Any] | None = None,
+        depends_on: Callable[[], object] | None = None,
     ) -> None:
         if isinstance(function, FunctionTool):
             function = function._function
@@ -63,16 +66,22 @@ class FunctionTool(Generic[P, R]):
         self._source = underlying(function)
         name = name or getattr(function, "__name__", None) or named_by(function).__name__
         _check_options(self.noun, name, replay, needs_approval, timeout, retries)
+        if not (depends_on is None or callable(depends_on)):
+            raise InvalidInput(
+                f"The {self.noun} {name!r}: depends_on is a function with no arguments, such as "
+                f"`lambda: table_version()`, not {depends_on!r}."
+            )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"The {self.noun} {name!r} is a generator. Make it return a result.")
         self._signature = read_signature(function, name, scope or {}, self.noun)
-        self._scope = scope or {}
+        self._scope, self._depends_on = scope or {}, depends_on
         self._successor: FunctionTool[..., Any] | None = None
         self.needs_approval = replay != "safe" if needs_approval is None else needs_approval
         self.preview = preview
         self.is_async = inspect.iscoroutinefunction(function)
         self.documents = tuple(self._signature.documents.values())
         self.services = tuple(self._signature.services.values())
+        self.takes_context = bool(self._signature.contexts)
         description, summary = self._signature.description, self._signature.summary
         self.spec = ToolSpec(
             name=name,
@@ -105,6 +114,11 @@ class FunctionTool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         caller = caller_of(self, self.spec.name)
         if caller is None:
+            if self.spec.replay != "safe" and refuses_unsafe_calls.get():
+                raise InvalidInput(
+                    f"{self.spec.name} is not safe to repeat, so it is not called while runs are "
+                    "brought back. Move the call to a statement of its own."
+                )
             return self._function(*args, **kwargs)
         if self.is_async:
             return cast(R, self._ask(caller, args, kwargs))
@@ -127,6 +141,7 @@ class FunctionTool(Generic[P, R]):
             timeout=self.spec.timeout,
             retries=self.spec.retries,
             name=self.spec.name,
+            depends_on=self._depends_on,
         )
 
     def __repr__(self) -> str:
@@ -160,9 +175,22 @@ class FunctionTool(Generic[P, R]):
         positional = [values.pop(name) for name in self._signature.positional]
         return self._function(*positional, **values)
 
-    def globals_used(self) -> Globals:
-        own = globals_used(self._source)
-        return own | self.undo.globals_used() if self.undo else own
+    @functools.cached_property
+    def _dependencies(self) -> Dependencies:
+        checks = code_in(self._signature.arguments.__pydantic_core_schema__)
+        declared = self._depends_on and (self.spec.name, self._depends_on)
+        return Dependencies(checks | {self.spec.name: self._function}, declared=declared)
+
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        own = self._dependencies
+        more = catalogue.functions(self.services) if self.services else {}
+        if self.undo and arguments is None:
+            more |= self.undo.dependencies().functions
+        return replace(own, functions={**own.functions, **more}) if more else own
+
+    def _as_input(self) -> tuple[str, object]:
+        """Its name, and what stands for it among the inputs of code that calls it."""
+        return self.spec.name, self._function
 
     def latest(self) -> "FunctionTool[..., Any]":
         """Follow the function's own name in the notebook, so that re-running its cell is enough."""
@@ -221,6 +249,7 @@ def tool(
     retries: int | None = None,
     name: str | None = None,
     undo: Callable[..., Any] | None = None,
+    depends_on: Callable[[], object] | None = None,
 ) -> FunctionTool[P, R]: ...
 
 
@@ -233,6 +262,7 @@ def tool(
     retries: int | None = None,
     name: str | None = None,
     undo: Callable[..., Any] | None = None,
+    depends_on: Callable[[], object] | None = None,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 
 
@@ -246,6 +276,7 @@ def tool(
     retries: int | None = None,
     name: str | None = None,
     undo: Callable[..., Any] | None = None,
+    depends_on: Callable[[], object] | None = None,
 ) -> FunctionTool[P, R] | Callable[[Callable[P, R]], FunctionTool[P, R]]:
     """Make a sync or async function a tool. Its type hints and docstring become its schema.
 
@@ -257,6 +288,8 @@ def tool(
         retries: Further attempts after an error. Safe tools get 3; unsafe tools can have none.
         name: What the model calls it. The function's name by default.
         undo: What a rollback calls, with the result and then the arguments.
+        depends_on: Returns what its results depend on, such as a table's version, in place of
+            the values and files that it reads. `lambda: None` turns those off.
     """
     scope = sys._getframe(1).f_locals
 
@@ -270,6 +303,7 @@ def tool(
             name=name,
             scope=scope,
             undo=undo,
+            depends_on=depends_on,
         )
 
     return make if function is None else make(function)

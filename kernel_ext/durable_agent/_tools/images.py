@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from .._core.data import Json
-from .libraries import is_a
+from .._inputs.libraries import is_a
 
 SIDE = 1_568
 """Pixels. Providers scale down what is larger, so more would only fill the journal."""

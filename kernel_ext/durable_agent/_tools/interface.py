@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 from .._core.data import Json
 from .._core.settings import ToolSpec
+from .._inputs.reading import Dependencies
 from .context import Context
 from .document import Document
-from .global_names import Globals
 
 
 class BadArguments(Exception):
@@ -56,7 +56,8 @@ class Tool(Protocol):
     def store(self, value: object) -> Json:
         """A result as the journal holds it. This never fails."""
 
-    def globals_used(self) -> Globals: ...
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        """Of one call. With no arguments, all that its calls in a run may need."""
 
     def latest(self) -> "Tool":
         """Itself, or what has since been defined under its name."""

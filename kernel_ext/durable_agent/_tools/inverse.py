@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.settings import ToolSpec
+from .._inputs.reading import Dependencies
 from .context import Context
 from .document import Document, is_document
-from .global_names import Globals, globals_used
 from .interface import BadArguments
 from .services import key_of
 from .signature import injected, underlying
@@ -108,8 +108,8 @@ class Inverse:
     def store(self, value: object) -> Json:
         return to_data(value)
 
-    def globals_used(self) -> Globals:
-        return globals_used(underlying(self._function))
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        return Dependencies({self.spec.name: self._function})
 
     def latest(self) -> "Inverse":
         """In a notebook, re-running the cell that defines the undo is enough."""

@@ -116,6 +116,12 @@ class Catalogue:
         ends = (path[-1] for key in keys for path in _paths(self._services, [key]))
         return next((_short(key) for key in ends if not self._services.get(key)), None)
 
+    def functions(self, keys: tuple[str, ...]) -> dict[str, object]:
+        """By name, those of these services and of the ones that they depend on."""
+        paths = (path for key in keys for path in _paths(self._services, [key]))
+        found = filter(None, (self._services.get(path[-1]) for path in paths))
+        return {each._name: each._function for each in found}
+
     def clear(self) -> None:
         self._services = {}
 

@@ -79,6 +79,7 @@ def task(
     retries: int | None = None,
     name: str | None = None,
     undo: Callable[..., Any] | None = None,
+    depends_on: Callable[[], object] | None = None,
 ) -> Task[P, R]: ...
 
 
@@ -91,6 +92,7 @@ def task(
     retries: int | None = None,
     name: str | None = None,
     undo: Callable[..., Any] | None = None,
+    depends_on: Callable[[], object] | None = None,
 ) -> Callable[[Callable[P, R]], Task[P, R]]: ...
 
 

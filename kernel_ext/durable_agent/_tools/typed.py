@@ -10,8 +10,27 @@ from pydantic import TypeAdapter
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
 from .._core.redaction import redact
+from .._inputs.values import is_users_class, is_users_function
 from .signature import Signature
 from .values import to_data
+
+
+def code_in(schema: object) -> dict[str, object]:
+    """By name, the user's classes and validators in a schema of pydantic's."""
+    found: dict[str, object] = {}
+    parts, seen = [schema], set[int]()
+    for part in parts:
+        if isinstance(part, dict | list | tuple) and id(part) not in seen:
+            seen.add(id(part))
+            parts += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, type) and is_users_class(part):
+            found.setdefault(part.__name__, part)
+        elif is_users_function(function := getattr(part, "__func__", part)):
+            name = getattr(function, "__name__", "")
+            found[name if found.get(name, function) is function else f"{name}@{len(found)}"] = (
+                function
+            )
+    return found
 
 
 class Typed:

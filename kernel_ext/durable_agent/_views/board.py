@@ -5,23 +5,31 @@ from collections.abc import Callable
 from typing import Any
 
 from .._api import host
+from .._api.agent import Agent
 from .._api.replacements import as_result, kind_of_result
 from .._api.run import Run
 from .._api.session import UNCHANGED, Session
 from .._api.step import Step
+from .._core import state
 from .._core.data import Json, decode, shorten
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
+from .._core.events import Origin
 from .._core.matching import Click
 from .._core.state import Line
 from .._runtime import allowances, children, commands, forks, interjections, prompts
-from .._runtime.agents import registry
+from .._runtime.agents import AgentSource, registry
 from .._runtime.lines import checked_prompt
-from .._runtime.tickets import Prompt, Ticket
+from .._runtime.tickets import Prompt
 from . import asks
-from .picture import ROWS, Asked, Panel
+from .picture import ROWS, Panel
 from .rows import Drawn, editable
 
-_RUN_COMMANDS = {"pause": commands.pause, "resume": commands.resume, "cancel": commands.cancel}
+_RUN_COMMANDS = {
+    "pause": commands.pause,
+    "continue": commands.resume,
+    "resume": commands.resume,
+    "cancel": commands.cancel,
+}
 
 
 class Board:
@@ -92,8 +100,10 @@ class Board:
                 panel.expanded.add(step)
             case {"type": "earlier" | "later"}:
                 panel.most_rows += 2 * ROWS
-            case {"type": "again"} if panel.asked and panel.run:
-                self._again(panel, panel.asked, panel.run)
+            case {"type": "again" | "restart"} if run := command.get("run") or panel.run:
+                self._again(panel, run)
+            case {"type": "keep", "step": step}:
+                session.keep(_step(session, step))
             case {"type": action, "run": run} if action in _RUN_COMMANDS:
                 Run(panel.engine, panel.session, run)._command(_RUN_COMMANDS[action])
             case _:
@@ -127,23 +137,45 @@ class Board:
         run = step._read(lambda stored: None if stored.kind == "summary" else stored.run)
         self.panels.append(Panel(panel.engine, made, run))
 
-    def _again(self, panel: Panel, asked: Asked, run_id: str) -> None:
-        engine, execution = panel.engine, host.current().execution
+    def _again(self, panel: Panel, run_id: str) -> None:
+        engine, here, place = panel.engine, host.current(), (panel.session, run_id)
 
-        def again() -> Ticket:
-            line, run = engine.locate(panel.session, run_id)
-            agent = asked.agent or engine.scheduler.agent_of(line, run)
+        def find() -> tuple[AgentSource, state.Run, Origin, bool]:
+            line, run = engine.locate(*place)
+            own = panel.asked.agent if panel.asked and run_id == panel.run else None
+            agent = registry.current(own) if own else engine.scheduler.agent_of(line, run)
             if agent is None:
                 raise NotFound(f"The agent {run.agent!r} is not defined yet. Run its cell first.")
-            session = None if asked.alone else line.id
-            prompt = Prompt(
-                agent, run.prompt, Click(), execution, session_id=session, rewinds=asked.rewinds
-            )
-            return prompts.run_again(engine, prompt, line, run)
+            if run.paused and run.paused.changed:
+                commands.cancel(engine, line, run, "It was started again, with other values.")
+            catalog = engine.ledger.catalog
+            request = catalog.requests[run.request]
+            is_alone = catalog.sessions[request.results[0][0]].created.cause == "run"
+            return agent, run, request.origin, panel.asked.alone if panel.asked else is_alone
 
-        new = engine.loop.call(again)
+        agent, run, origin, is_alone = engine.loop.call(find)
+        rewinds = panel.asked.rewinds if panel.asked else origin.on_page
+        cell, typed = (here.prompt_in(origin.cell) if rewinds else None) or (None, None)
+        session = None if is_alone else panel.session
+        text, items = run.prompt, run.attached or []
+        if typed and isinstance(agent, Agent):
+            text, items = agent._request(typed)
+        asked = Prompt(
+            agent,
+            text,
+            Click(),
+            here.execution,
+            session_id=session,
+            rewinds=rewinds,
+            items=items,
+            cell=cell,
+        )
+        review = prompts.review_for(engine, asked)
+        new = review.carry_out(
+            lambda: prompts.run_again(engine, asked, review, *engine.locate(*place))
+        )
         self.panels[self.panels.index(panel)] = Panel.for_ticket(engine, new)
-        self.on_new_run(Run(engine, new.session, new.run, new.prompt.agent))
+        self.on_new_run(Run._of_ticket(engine, new))
 
 
 def _step(session: Session, step_id: object) -> Step:

@@ -188,8 +188,10 @@ class Panel:
     def _run(self, entry: SessionEntry, line: Line, run: Run, last_shown: int) -> Drawn:
         drawn = draw_run(self.engine, line, run, last_shown)
         if self.asked and run.id == self.run:
-            drawn["from_journal"] = self.asked.from_journal
-            if run.over and (self.asked.from_journal or run.status != "done"):
+            drawn["from_journal"] = self.asked.from_journal or run.is_all_reused
+            if self.asked.from_journal and run.ended_at:
+                drawn["answered_at"] = run.ended_at
+            if run.over and (self.asked.from_journal or run.redone or run.status != "done"):
                 drawn["actions"] = ["again"]
         return drawn | {"actions": []} if entry.archived else drawn
 

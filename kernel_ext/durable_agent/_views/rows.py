@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from .._core import inputs
 from .._core.data import Json, as_text, encode, shorten, well_formed
 from .._core.figures import counted, dollars
 from .._core.gates import is_routine
@@ -28,6 +29,7 @@ from .._runtime.wake_ups import is_handed
 from . import asks, listings, shown
 
 CLIP = 2000
+MOST_INPUTS = 50
 
 Drawn = dict[str, Any]
 
@@ -67,6 +69,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "saved": _saved(step.breaks[-1]) if step.breaks else None,
         "told": [*step.notes],
         "code": _code(step),
+        "inputs": _inputs(step),
         "ask": asks.draw(line, step),
         "due": step.due if step.outcome is None else None,
         "shown": shown.checked(step.shown.items) if step.shown else None,
@@ -134,6 +137,16 @@ def _input(step: Step) -> str | None:
     return as_text(step.input, indent=2) if step.kind not in (*SAID, "summary") else None
 
 
+def _inputs(step: Step) -> list[Drawn]:
+    hashes = step.inputs.hashes if step.inputs else step.gate.inputs if step.gate else {}
+    untracked = step.inputs.untracked if step.inputs else []
+    changed = {change.name for change in step.own_changes}
+    return [
+        {"label": inputs.label_of(name), "untracked": name in untracked, "changed": name in changed}
+        for name in sorted(list(dict.fromkeys([*untracked, *changed, *hashes]))[:MOST_INPUTS])
+    ]
+
+
 def _code(step: Step) -> Json:
     """Only for a call that is known to be Python for the notebook."""
     match step.kind, step.name, step.input:
@@ -178,7 +191,9 @@ def _notes(engine: Engine, step: Step) -> list[str]:
             notes.append(f"{'rewritten' if decision.rewritten else 'blocked'} at {decision.point}")
     if step.name == UNASKED:
         notes.append("made without asking, and recorded afterwards")
-    if step.carried and step.approved:
+    if step.reused:
+        notes.append("earlier result kept" if step.gate else "reused")
+    elif step.carried and step.approved:
         notes.append(f"approved at step {step.carried}")
     elif step.allowed:
         notes.append("always allowed")
@@ -238,7 +253,11 @@ def draw_attempt(step: Step, attempt: Attempt, orphan: bool) -> Drawn:
 def _gate(step: Step) -> Drawn | None:
     if step.gate is None or step.status != "waiting":
         return None
-    optional = {"preview": listings.of_preview(step.gate.preview), "deadline": step.gate.deadline}
+    optional = {
+        "preview": listings.of_preview(step.gate.preview),
+        "deadline": step.gate.deadline,
+        "may_keep": bool(step.gate.earlier),
+    }
     return {
         "code": step.code,
         "arguments": encode(step.input, indent=2),

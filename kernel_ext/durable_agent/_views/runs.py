@@ -1,9 +1,11 @@
 """A run as the view draws it, and what waits behind it."""
 
+import itertools
 from dataclasses import asdict
 
 from .._core.data import as_text, shorten
 from .._core.figures import counted, dollars
+from .._core.inputs import in_words
 from .._core.state import Line, Run
 from .._core.usage import Usage
 from .._runtime import children
@@ -24,6 +26,8 @@ def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
     asleep = now.status == "waiting" and not (at_gate or now.obstacle)
     if now.status in ("running", "queued") or asleep:
         actions.insert(0, "pause")
+    elif run.paused and run.paused.changed:
+        actions[:0] = ["continue", "restart"]
     elif not run.over and not (now.status == "waiting" and at_gate):
         actions.insert(0, "resume")
     usage = children.usage_of(engine.ledger, line, run)
@@ -40,11 +44,32 @@ def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
         "reason": now.obstacle if now.status == "waiting" else now.reason,
         "answer": answer,
         "from_journal": False,
+        **({"redone": text} if (text := _redone(run)) else {}),
         "usage": asdict(usage),
         **({"budgets": budgets} if budgets else {}),
         **({"fork_at": {"number": agreed.number, "step": agreed.id}} if agreed else {}),
         "actions": actions,
     }
+
+
+def _redone(run: Run) -> str | None:
+    """Why the run was redone, and what it did not have to pay for again."""
+    if not (run.redone and run.redone.changed):
+        return None
+    why, start = f"{in_words(run.redone.changed)} changed.", run.redone.from_step
+    said = f"Redone from step {start}: {why}" if start else f"Redone: {why}"
+    reused = [s.number for s in run.steps if s.reused or (s.inherited and s.kind != "summary")]
+    if len(reused) < 2:
+        return f"{said} Step {reused[0]} was reused." if reused else said
+    return f"{said} Steps {_ranges(reused)} were reused."
+
+
+def _ranges(numbers: list[int]) -> str:
+    parts: list[str] = []
+    for _, pairs in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        found = [str(number) for _, number in pairs]
+        parts += found if len(found) < 3 else [f"{found[0]} to {found[-1]}"]
+    return in_words(parts)
 
 
 def _budgets(run: Run, spent: Usage) -> list[Drawn]:

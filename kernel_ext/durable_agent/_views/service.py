@@ -258,6 +258,11 @@ class Service:
         return self._read(self._named(name)._id, steering.decided, code)
 
     @method
+    def keep(self, name: str, code: str) -> Drawn:
+        self._named(name).keep(code)
+        return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
     def resolve(self, name: str, code: str, output: list[Json]) -> Drawn:
         """With no output, the call is made again."""
         self._named(name).resolve(code, **({"output": output[0]} if output else {"rerun": True}))

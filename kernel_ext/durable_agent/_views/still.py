@@ -67,6 +67,7 @@ def _heading(panel: Drawn, run: Drawn) -> str:
         "scripted model" if run["scripted"] else run["model"],
         run["status"],
         "from the journal" if run["from_journal"] else "",
+        f"answered {moment(run['answered_at'])}" if "answered_at" in run else "",
         cost_in_words(run["usage"].get("cost", 0)),
         *(budget["text"] for budget in run.get("budgets", ())),
     ]
@@ -76,6 +77,7 @@ def _heading(panel: Drawn, run: Drawn) -> str:
 def _from_python(session: str, verb: str, what: str) -> str:
     rest = {
         "approve": "). To refuse: .deny(...)",
+        "keep": ")",
         "resolve": ", output=...), or with rerun=True",
         "signal": ", value)",
     }
@@ -102,6 +104,8 @@ def _gate(session: str, gate: Drawn, how: How) -> list[str]:
     if "deadline" in gate:
         lines.append(f"Denied unless it is approved by {moment(gate['deadline'])}.")
     lines += [f"To approve: {how(session, 'approve', gate['code'])}"] if how else []
+    if how and gate.get("may_keep"):
+        lines.append(f"To keep the earlier result: {how(session, 'keep', gate['code'])}")
     return [*map(visible, lines)]
 
 
@@ -164,6 +168,7 @@ def as_plain_text(picture: Drawn, how: How = _from_python) -> str:
         for section in sections(panel, picture["rows"]):
             if run := section.run:
                 lines.append(_heading(panel, run))
+                lines += [visible(run["redone"])] if "redone" in run else []
                 lines += [line for row in section.rows for line in row_as_text(panel, row, how)]
                 lines += [harmless(run["reason"])] if run["reason"] else []
                 lines += ["", harmless(run["answer"]["text"]), ""] if run["answer"] else []
@@ -185,6 +190,7 @@ def as_html(picture: Drawn, css_class: str = "", how: How = _from_python) -> str
         for section in sections(panel, picture["rows"]):
             if run := section.run:
                 parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
+                parts += [f"<p>{escape(visible(run['redone']))}</p>"] if "redone" in run else []
                 parts.append(table(panel, section.rows))
                 parts += [f"<p>{escape(harmless(run['reason']))}</p>"] if run["reason"] else []
                 parts += [_html_answer(run["answer"])] if run["answer"] else []

@@ -52,12 +52,14 @@ export class Link {
   afterDeath = false;
   private process: string | null = null;
   private generation = 0;
+  private shown: string | null = null;
 
   /** `isOurs` says whether the notebook has anything to do with us. If not, its kernel is let be. */
   constructor(
     private readonly context: ISessionContext,
     private readonly path: () => string,
     private readonly isOurs: () => boolean,
+    private readonly cells: () => [id: string, source: string][],
   ) {
     context.kernelChanged.connect(() => {
       this.reset();
@@ -85,7 +87,7 @@ export class Link {
   }
 
   private get place(): Params {
-    return { root: serverRoot(), path: this.path() };
+    return { root: serverRoot(), path: this.path(), cells: this.cells() };
   }
 
   call<Answer>(method: string, params: Params = {}): Promise<Answer> {
@@ -98,6 +100,15 @@ export class Link {
       });
       request<Answer>(kernel, method, params).then(resolve, reject).finally(stop);
     });
+  }
+
+  /** A conversation follows the order of its cells. `insist`: another tab may have sent its own. */
+  showPage(insist = false): void {
+    const cells = this.cells();
+    const text = JSON.stringify(cells);
+    if (!this.live || (text === this.shown && !insist)) return;
+    this.shown = text;
+    this.call('page', { cells }).catch(() => (this.shown = null));
   }
 
   /** With `again`, even a kernel that lacked the package is asked: a cell may have installed it. */
@@ -158,7 +169,7 @@ export class Link {
 
   private reset(): void {
     this.generation += 1;
-    this.process = null;
+    this.process = this.shown = null;
     if (this.state !== 'unknown') this.enter('unknown');
   }
 

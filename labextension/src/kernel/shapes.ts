@@ -119,10 +119,21 @@ export interface CellReport {
   tagged: boolean;
 }
 
+/** A whole cell if it has no code. */
+export interface SetUpStep {
+  cell: string | null;
+  code: string | null;
+  variable: string | null;
+}
+
 export interface Plan {
   setup: string[];
-  /** The set-up cells that this kernel has not run. */
+  /** The cells with set-up that this kernel has not run. */
   todo: string[];
+  /** The variables that come back from snapshots. */
+  restores: string[];
+  /** Only some statements of those cells are run. */
+  partly: boolean;
   unfinished: boolean;
   /** How many unfinished runs wait for those. */
   runs: number;
@@ -136,7 +147,9 @@ export interface Plan {
   unknown: string[];
   /** For each cell that does more than set up, its first such line. */
   more: Record<string, string>;
-  /** With no error, the cell killed the kernel. */
-  stopped: { cell: string; error: string | null } | null;
+  /** For those two kinds of cell, the code that the user is asked about. */
+  code: Record<string, string>;
+  /** With no error, it killed the kernel. With no cell, it was restoring a value. */
+  stopped: { cell: string | null; error: string | null } | null;
   offer: { journal: string; orphan: boolean } | null;
 }

@@ -18,11 +18,11 @@ export function Banner({ comeback, automatic }: { comeback: Comeback; automatic:
   if (plan.under_way || starting) {
     return (
       <Frame comeback={comeback}>
-        <p>Running the set-up cells…</p>
+        <p>Running the set-up…</p>
       </Frame>
     );
   }
-  if (plan.runs === 0 || plan.todo.length === 0 || (plan.unasked && automatic)) return null;
+  if (plan.runs === 0 || !comeback.hasSteps || (plan.unasked && automatic)) return null;
   return <Question comeback={comeback} plan={plan} />;
 }
 
@@ -57,11 +57,17 @@ function Question({ comeback, plan }: { comeback: Comeback; plan: Plan }) {
   const { stopped, unknown, more } = plan;
   const doubtful = plan.todo.filter((id) => id in more || unknown.includes(id));
   const cells = plan.todo.map((id) => comeback.numberOf(id)).join(', ');
+  const noun = plan.todo.length === 1 ? 'cell' : 'cells';
+  const runs = cells && `runs ${plan.partly ? 'the set-up statements of ' : ''}${noun} ${cells}`;
+  const restores = plan.restores.length > 0 && `restores ${plan.restores.join(', ')}`;
+  const stoppedAt = stopped?.cell;
   return (
     <Frame comeback={comeback}>
       {stopped && (
         <p>
-          <strong>Set-up stopped at cell {comeback.numberOf(stopped.cell)}</strong>
+          <strong>
+            Set-up stopped at {stopped.cell ? `cell ${comeback.numberOf(stopped.cell)}` : 'a snapshot'}
+          </strong>
           {stopped.error === null ? ', which killed the kernel.' : ', which failed: '}
           <bdi>{stopped.error}</bdi>
         </p>
@@ -73,8 +79,8 @@ function Question({ comeback, plan }: { comeback: Comeback; plan: Plan }) {
         </p>
       )}
       <p>
-        {count(plan.runs, 'unfinished run')} {plan.runs === 1 ? 'waits' : 'wait'} for set-up. Resume
-        runs {plan.todo.length === 1 ? 'cell' : 'cells'} {cells}.
+        {count(plan.runs, 'unfinished run')} {plan.runs === 1 ? 'waits' : 'wait'} for set-up. Resume{' '}
+        {[restores, runs].filter(Boolean).join(', and ')}.
         {plan.foreign && ' Another user wrote this journal, so its runs will stay paused.'}
       </p>
       {doubtful.map((id) => (
@@ -87,7 +93,7 @@ function Question({ comeback, plan }: { comeback: Comeback; plan: Plan }) {
             {id in more && <code>{escapeInvisible(more[id] ?? '')}</code>}
           </summary>
           <pre class="da-code" tabIndex={0}>
-            {sourceOf(comeback, id)}
+            {escapeInvisible((plan.code[id] ?? '').replaceAll('\t', '    '))}
           </pre>
         </details>
       ))}
@@ -95,7 +101,7 @@ function Question({ comeback, plan }: { comeback: Comeback; plan: Plan }) {
         <Action primary onPress={() => void comeback.start(true)}>
           Resume
         </Action>
-        {stopped && <Action onPress={() => comeback.reveal(stopped.cell)}>Show the cell</Action>}
+        {stoppedAt && <Action onPress={() => comeback.reveal(stoppedAt)}>Show the cell</Action>}
         <Action onPress={() => comeback.update({ dismissed: true })}>Not now</Action>
         {doubtful.length > 0 && (
           <span class="da-quiet">After Resume you are not asked again, unless a cell changes.</span>
@@ -103,9 +109,4 @@ function Question({ comeback, plan }: { comeback: Comeback; plan: Plan }) {
       </div>
     </Frame>
   );
-}
-
-function sourceOf(comeback: Comeback, id: string): string {
-  const source = comeback.cells.find((cell) => cell.id === id)?.source ?? '';
-  return escapeInvisible(source.replaceAll('\t', '    ').trim());
 }

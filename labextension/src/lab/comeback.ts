@@ -1,4 +1,4 @@
-/** Runs the set-up cells after a restart. The kernel decides whether it may; this carries it out. */
+/** Runs the set-up after a restart. The kernel decides whether it may; this carries it out. */
 
 import { Dialog, Notification } from '@jupyterlab/apputils';
 import { type Cell, CodeCell } from '@jupyterlab/cells';
@@ -6,7 +6,7 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import type { Link } from '../kernel/link';
 import { Listeners } from '../kernel/listeners';
-import type { Plan } from '../kernel/shapes';
+import type { Plan, SetUpStep } from '../kernel/shapes';
 import { count } from '../view/format';
 import type { Settings } from './settings';
 import { report, retag } from './tags';
@@ -32,7 +32,7 @@ export class Comeback {
   ) {
     link.changes.add((change) => {
       if (change === null) this.update({ plan: null, dismissed: false, refusal: null });
-      if (change === null || (change.journal && this.plan?.todo.length)) this.reviewSoon();
+      if (change === null || (change.journal && this.hasSteps)) this.reviewSoon();
     });
   }
 
@@ -43,6 +43,10 @@ export class Comeback {
   update(fields: Partial<Comeback>): void {
     Object.assign(this, fields);
     this.listeners.emit();
+  }
+
+  get hasSteps(): boolean {
+    return Boolean(this.plan && this.plan.todo.length + this.plan.restores.length);
   }
 
   widgetOf(id: string): Cell | undefined {
@@ -89,9 +93,9 @@ export class Comeback {
     if (this.starting) return;
     this.update({ starting: true, refusal: null });
     try {
-      const ids = await this.link.call<string[]>('begin', { cells: this.cells, asked });
-      const done = await this.run(ids);
-      if (done && !asked) this.announce(ids.length, runs);
+      const steps = await this.link.call<SetUpStep[]>('begin', { cells: this.cells, asked });
+      const done = await this.run(steps);
+      if (done && !asked) this.announce(steps, runs);
     } catch (error) {
       if (this.link.live && error instanceof Error) this.refusal = error.message;
     }
@@ -100,19 +104,28 @@ export class Comeback {
   }
 
   /** All at once, as Run All does: no other cell gets in between, and an error aborts the rest. */
-  private async run(ids: string[]): Promise<boolean> {
-    const cells = ids.map((id) => {
-      const [cell, planned] = [this.widgetOf(id), this.cells.find((seen) => seen.id === id)];
-      if (cell instanceof CodeCell && cell.model.sharedModel.getSource() === planned?.source) {
-        return cell;
-      }
-      throw new Error('A set-up cell has just changed, so nothing was run.');
-    });
-    if (cells.length === 0) return false;
-    this.mayTag = true;
+  private async run(steps: SetUpStep[]): Promise<boolean> {
     const { sessionContext } = this.panel;
-    const replies = await Promise.all(cells.map((cell) => CodeCell.execute(cell, sessionContext)));
+    const kernel = sessionContext.session?.kernel;
+    const parts = steps.map(({ cell: id, code }) => code ?? this.unchanged(id ?? ''));
+    if (parts.length === 0 || !kernel) return false;
+    this.mayTag = true;
+    const replies = await Promise.all(
+      parts.map((part) =>
+        typeof part === 'string'
+          ? kernel.requestExecute({ code: part, store_history: false, stop_on_error: true }).done
+          : CodeCell.execute(part, sessionContext),
+      ),
+    );
     return replies.every((reply) => reply?.content.status === 'ok');
+  }
+
+  private unchanged(id: string): CodeCell {
+    const [cell, planned] = [this.widgetOf(id), this.cells.find((seen) => seen.id === id)];
+    if (cell instanceof CodeCell && cell.model.sharedModel.getSource() === planned?.source) {
+      return cell;
+    }
+    throw new Error('A set-up cell has just changed, so nothing was run.');
   }
 
   /** It would hide the run coming back, and has only an OK button. */
@@ -125,11 +138,12 @@ export class Comeback {
     });
   }
 
-  private announce(cells: number, runs: number): void {
-    Notification.info(
-      `Ran ${count(cells, 'set-up cell')} for ${count(runs, 'unfinished run')}.`,
-      { autoClose: 5000 },
-    );
+  private announce(steps: SetUpStep[], runs: number): void {
+    const values = steps.filter((step) => step.variable).length;
+    const restored = values ? ` and restored ${count(values, 'value')}` : '';
+    Notification.info(`Ran the set-up${restored} for ${count(runs, 'unfinished run')}.`, {
+      autoClose: 5000,
+    });
   }
 
   async answerOffer(accept: boolean): Promise<void> {

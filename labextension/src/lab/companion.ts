@@ -1,5 +1,6 @@
 /** All that the extension has for one open notebook. */
 
+import type { Cell } from '@jupyterlab/cells';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 import { h } from 'preact';
 
@@ -14,6 +15,7 @@ import type { Settings } from './settings';
 import { drawBadge, isTagged, noteChoice } from './tags';
 
 const MENTION = /durable_agent|^%%agent\b/m;
+const PROMPT = /%%agent\b|run_cell_magic/;
 const SUMMARY_PAUSE_MS = 300;
 const HEARTBEAT_MS = 5000;
 
@@ -31,7 +33,7 @@ export class Companion {
     settings: Settings,
   ) {
     const path = () => panel.context.localPath;
-    const link = (this.link = new Link(panel.sessionContext, path, () => this.isOurs));
+    const link = (this.link = new Link(panel.sessionContext, path, () => this.isOurs, () => this.page));
     this.outputs = new Outputs(panel, link);
     this.comeback = new Comeback(panel, link, settings);
     this.overview = new Feed(link, 'overview', () => ({}), SUMMARY_PAUSE_MS);
@@ -45,6 +47,7 @@ export class Companion {
     NotebookActions.executionScheduled.connect(this.beforeCell, this);
     NotebookActions.executed.connect(this.afterCell, this);
     panel.context.model.contentChanged.connect(() => this.scanSoon());
+    panel.context.model.cells.changed.connect(() => link.showPage());
     panel.context.pathChanged.connect(() => {
       if (link.live || link.state === 'asking') void link.hello().then(() => this.comeback.reviewSoon());
     });
@@ -79,14 +82,24 @@ export class Companion {
     );
   }
 
+  /** Only prompts need their text. */
+  private get page(): [string, string][] {
+    return [...(this.panel.model?.cells ?? [])]
+      .filter((cell) => cell.type === 'code')
+      .map((cell) => [cell.id, cell.sharedModel.getSource()] as const)
+      .map(([id, source]) => [id, PROMPT.test(source) ? source : '']);
+  }
+
   settingsChanged(): void {
     this.banner.draw();
     this.comeback.reviewSoon();
   }
 
   /** The greeting goes ahead of the cell, so that its very first output is one of ours. */
-  private readonly beforeCell = (_: unknown, { notebook }: { notebook: unknown }) => {
-    if (notebook === this.panel.content) this.link.connect();
+  private readonly beforeCell = (_: unknown, { notebook, cell }: { notebook: unknown; cell: Cell }) => {
+    if (notebook !== this.panel.content) return;
+    this.link.connect();
+    if (PROMPT.test(cell.model.sharedModel.getSource())) this.link.showPage(true);
   };
 
   private readonly afterCell = (_: unknown, { notebook }: { notebook: unknown }) => {
@@ -103,6 +116,7 @@ export class Companion {
     this.scanning = undefined;
     if (this.panel.isDisposed) return;
     this.outputs.scan();
+    this.link.showPage();
     for (const cell of this.panel.content.widgets) {
       if (cell.model.type === 'code') noteChoice(cell.model);
       drawBadge(cell);

@@ -55,5 +55,5 @@ export function drawBadge(cell: Cell): void {
   const badge = cell.node.appendChild(document.createElement('span'));
   badge.className = 'da-setup-badge';
   badge.textContent = TAG;
-  badge.title = 'Run again after a restart, if a run is unfinished. Right-click to change that.';
+  badge.title = 'This cell sets an agent up, for workers and after a restart. Right-click to change that.';
 }

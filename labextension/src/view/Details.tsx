@@ -6,6 +6,7 @@ import { escapeInvisible } from './ExactJson';
 import { Feedback } from './Feedback';
 import { count, duration } from './format';
 import { ResultEditor } from './ResultEditor';
+import { WithNames } from './WithNames';
 
 const INPUT_LABELS: Partial<Record<string, string>> = {
   prompt: 'Prompt',
@@ -49,6 +50,7 @@ export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
         {row.changes.map(({ document, patch }) => (
           <Field key={document} row={row} label={`Changes to ${document}`} clip={patch} />
         ))}
+        {row.inputs && <Inputs inputs={row.inputs} />}
         {row.attempts.map(({ number, partial = null }) => (
           <Field key={number} row={row} label={`Partial reply of attempt ${number}`} clip={partial} />
         ))}
@@ -93,6 +95,27 @@ function Field({ row, label, clip }: { row: Row; label: string; clip: Clip | nul
           </div>
         )}
         <Feedback sender={sender} />
+      </dd>
+    </div>
+  );
+}
+
+function Inputs({ inputs }: { inputs: NonNullable<Row['inputs']> }) {
+  return (
+    <div>
+      <dt>Depends on</dt>
+      <dd>
+        <ul class="da-inputs">
+          {inputs.map(({ label, untracked, changed }, index) => (
+            <li key={index}>
+              <WithNames text={label} />
+              {changed && <span class="da-quiet"> changed by this call</span>}
+              {untracked && (
+                <span class="da-quiet"> not compared: a live object or a credential</span>
+              )}
+            </li>
+          ))}
+        </ul>
       </dd>
     </div>
   );

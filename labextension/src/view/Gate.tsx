@@ -11,6 +11,7 @@ import { Feedback } from './Feedback';
 import { useFocusRescue } from './keyboard';
 import { Notice } from './Notice';
 import { Deadline } from './Timing';
+import { WithNames } from './WithNames';
 
 /** A call that waits for a person. */
 export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titleId: string }) {
@@ -24,7 +25,7 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
   return (
     <div class="da-gate" ref={useFocusRescue<HTMLDivElement>()}>
       <p class="da-gate-head">
-        <bdi>{gate.reason}</bdi>
+        <WithNames text={gate.reason} />
         <span class="da-quiet" title="To approve from Python, pass this to session.approve()">
           code <code>{gate.code}</code>
         </span>
@@ -47,6 +48,11 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
         >
           Approve
         </CommandButton>
+        {gate.may_keep && (
+          <CommandButton describedBy={titleId} sender={sender} command={{ type: 'keep', ...target }}>
+            Keep the earlier result
+          </CommandButton>
+        )}
         <Button
           busy={sender.busy}
           onPress={() => setEdited(edited === null ? escapeInvisible(gate.arguments) : null)}

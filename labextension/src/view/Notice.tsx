@@ -1,8 +1,10 @@
+import { WithNames } from './WithNames';
+
 export function Notice({ level, text }: { level: 'info' | 'warning' | 'error'; text: string }) {
   return (
     <p class={`da-notice da-notice-${level}`}>
       {level === 'warning' && <strong>Warning: </strong>}
-      <bdi>{text}</bdi>
+      <WithNames text={text} />
     </p>
   );
 }

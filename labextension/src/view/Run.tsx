@@ -6,12 +6,16 @@ import { Feedback } from './Feedback';
 import { spending } from './format';
 import { Notice } from './Notice';
 import { Steps } from './Steps';
+import { Age } from './Timing';
+import { WithNames } from './WithNames';
 
 const ACTION_LABELS: Record<RunAction, string> = {
   pause: 'Pause',
   resume: 'Resume',
   cancel: 'Cancel',
   again: 'Run again',
+  continue: 'Continue with the new values',
+  restart: 'Start again',
 };
 
 export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows: Row[] }) {
@@ -35,6 +39,7 @@ export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows
         </span>
         {run.scripted && <span class="da-badge">scripted model</span>}
         {run.from_journal && <span class="da-badge">from the journal</span>}
+        {run.answered_at !== undefined && <Age at={run.answered_at} />}
         <span class="da-controls">
           {spent && <span class="da-figure">{spending(run.usage)}</span>}
           {run.actions.map((type) => (
@@ -55,6 +60,11 @@ export function Run({ panel, run, rows }: { panel: string; run: RunPicture; rows
         </p>
       )}
       <Feedback sender={sender} />
+      {run.redone && (
+        <p class="da-redone">
+          <WithNames text={run.redone} />
+        </p>
+      )}
       {run.reason && (
         <Notice level={run.status === 'failed' ? 'error' : 'info'} text={run.reason} />
       )}

@@ -36,12 +36,36 @@ export function Deadline({ at, what }: { at: number; what: string }) {
   );
 }
 
-function Ticking({ text }: { text: (now: number) => string }) {
+const AGES: [Intl.RelativeTimeFormatUnit, number][] = [
+  ['day', 86_400],
+  ['hour', 3600],
+  ['minute', 60],
+];
+
+/** It is worked out here, so that a saved output is right whenever it is opened. */
+export function Age({ at }: { at: number }) {
+  useTicks(30_000);
+  const seconds = Date.now() / 1000 - at;
+  const [unit, length] = AGES.find(([, each]) => seconds >= each) ?? [];
+  const age = unit && length && new Intl.RelativeTimeFormat('en').format(-Math.floor(seconds / length), unit);
+  const date = new Date(at * 1000);
+  return (
+    <time class="da-quiet da-age" dateTime={date.toISOString()} title={date.toLocaleString('en')}>
+      answered {age ?? 'just now'}
+    </time>
+  );
+}
+
+function useTicks(milliseconds: number): void {
   const [, setTicks] = useState(0);
-  const connected = useConnected();
   useEffect(() => {
-    const timer = setInterval(() => setTicks((ticks) => ticks + 1), 500);
+    const timer = setInterval(() => setTicks((ticks) => ticks + 1), milliseconds);
     return () => clearInterval(timer);
-  }, []);
+  }, [milliseconds]);
+}
+
+function Ticking({ text }: { text: (now: number) => string }) {
+  const connected = useConnected();
+  useTicks(500);
   return connected ? <>{text(Date.now() / 1000)}</> : null;
 }

@@ -1,0 +1,81 @@
+"""Guarantee 11 while a run is under way: what is reused, and what waits because of a change."""
+
+from dataclasses import replace
+
+from . import events as e
+from . import hooks
+from .actions import Action, Compare, Comparison, Lacks, Reuse, Verify, World
+from .data import digest
+from .inputs import in_words
+from .settings import AgentSpec
+from .state import Line, Run, Step
+
+
+def after_restart(run: Run, world: World) -> list[Action] | None:
+    """None if the run has the values that it had. A pause for other values lifts itself."""
+    if run.paused and not run.paused.changed:
+        return None
+    if not (run.paused or world.inputs.is_unverified()):
+        return None
+    found = world.inputs.verification()
+    if found is None:
+        return [Verify()]
+    if run.paused:
+        return [] if found.missing or found.changed else [e.RunResumed(run=run.id)]
+    if found.missing:
+        return [
+            Lacks(
+                f"It waits for {in_words(found.missing)}, which it had before the restart. "
+                "Run the cells that make what is missing, or resume it to continue without."
+            )
+        ]
+    if found.changed:
+        reason = (
+            f"Since it last ran, {in_words(found.changed)} changed. Resume it to continue with "
+            "the new values, or run its cell again to redo the steps that read them."
+        )
+        return [e.RunPaused(run=run.id, cause="changed", reason=reason, changed=found.changed)]
+    return [e.RunInputsRead(run=run.id, hashes=found.hashes)]
+
+
+def reuse_reply(line: Line, step: Step, agent: AgentSpec, world: World) -> Action | None:
+    """A request that an earlier branch has paid for is not sent again."""
+    for precedent in world.inputs.precedents(step) if not step.attempts else ():
+        attempt, transcript = precedent.step.attempts[-1], world.transcript()
+        asked = attempt.configured and attempt.configured.agent
+        if not asked or agent.changes_since(asked, is_whole=precedent.run.values is not None):
+            continue
+        marks = asked.served_by(attempt.intent.fallback).stored_fingerprints
+        if attempt.intent.digest not in {digest([mark, transcript.digest]) for mark in marks}:
+            continue
+        if consult := hooks.before_model(line, step, agent, world):
+            return consult
+        if _rewriting(step.decided("before_model")) == _rewriting(attempt.decision):
+            return Reuse(step, precedent)
+    return None
+
+
+def _rewriting(decision: e.HookDecided | None) -> str | None:
+    return digest([decision.about, decision.value]) if decision and decision.rewritten else None
+
+
+def reuse_result(step: Step, world: World) -> Action | None:
+    """None if the call has to be made."""
+    if step.attempts or step.gate or not world.inputs.precedents(step):
+        return None
+    found = world.inputs.comparison(step)
+    if found is None:
+        return Compare(step)
+    return Reuse(step, found.precedent) if found.precedent and not found.changed else None
+
+
+def changed_since_proposal(step: Step, found: Comparison) -> e.GateOpened | None:
+    """An approval covers the values that the call had when its gate opened."""
+    if not (step.gate and found.changed):
+        return None
+    reason = (
+        f"{in_words(found.changed)} changed after this call was proposed, so the approval did "
+        "not count. Approve it again to run it with the new values."
+    )
+    inputs = step.gate.inputs | found.hashes
+    return replace(step.gate, reason=reason[0].upper() + reason[1:], broken=True, inputs=inputs)

@@ -1,0 +1,85 @@
+"""The events that say what calls and runs depended on. `events` exports them.
+
+An input has a name, such as `value:sales`, and a hash that is keyed for its journal.
+"""
+
+from dataclasses import field, replace
+
+from .event import Event, event
+from .settings import Frozen
+from .step_events import GateOpened
+
+Hashes = dict[str, str]
+
+
+class Change(Frozen):
+    """A call has changed one of its inputs."""
+
+    name: str
+    before: str
+    after: str
+    rebound: bool = False
+    """The variable was given another object, and the old object was left as it was."""
+
+
+@event
+class CallInputsRead(Event):
+    """What a call read. It is left out if the run's last call of that tool read the same."""
+
+    TYPE = "step.inputs"
+    VALUE = "hashes"
+    step: int
+    hashes: Hashes = field(default_factory=dict)
+    untracked: list[str] = field(default_factory=list)
+    """Live objects and credentials, whose contents are not compared."""
+    effect: bool = False
+    """The call has an effect, even if it is safe to repeat."""
+
+
+@event
+class RunInputsRead(Event):
+    """The values that a run continues with, by the tool that reads them."""
+
+    TYPE = "run.inputs"
+    VALUE = "hashes"
+    run: str
+    hashes: dict[str, Hashes] = field(default_factory=dict)
+
+
+@event
+class InputsChanged(Event):
+    TYPE = "inputs.changed"
+    VALUE = "changes"
+    run: str
+    step: int | None = None
+    """None if a hook or the workflow's own code made the changes."""
+    changes: list[Change] = field(default_factory=list)
+
+
+@event
+class RunRedone(Event):
+    """The run takes the results of earlier runs, for as long as it does the same as they did."""
+
+    TYPE = "run.redone"
+    run: str
+    request: str
+    sources: list[tuple[str, str]]
+    """Their sessions and their ids, the best first."""
+    changed: list[str] = field(default_factory=list)
+    """What made the earlier answer out of date, in words."""
+    from_step: int | None = None
+    """Set if the run continues in a new branch, which inherits the steps before this one."""
+
+
+def without_hashes(stored: Event) -> Event:
+    """Hashes mean nothing in another journal, and could be used to check a guess at a value."""
+    match stored:
+        case CallInputsRead():
+            return replace(stored, hashes={})
+        case RunInputsRead():
+            return replace(stored, hashes={})
+        case InputsChanged():
+            return replace(stored, changes=[])
+        case GateOpened() if stored.inputs:
+            return replace(stored, inputs={})
+    return stored
