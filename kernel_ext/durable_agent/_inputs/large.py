@@ -13,7 +13,7 @@ from .values import Hashed, hash_value
 LARGE = 500
 """In the units of `Hashed.size`: about a megabyte of numbers, or 500 Python objects."""
 CHEAP = 0.002
-SHARE = 0.02
+SHARE = 0.005
 """After a call, a value is read again if that takes CHEAP seconds, or this share of the time."""
 
 
