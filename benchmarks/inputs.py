@@ -1,9 +1,10 @@
 """What tracking inputs costs: each workload with it, beside the same with it taken out.
 
-python3 scripts/test.py --quick && .venv/bin/python benchmarks/inputs.py
+python3 scripts/test.py --quick && .venv/bin/python -m benchmarks.inputs
 """
 
 import contextlib
+import itertools
 import os
 import statistics
 import tempfile
@@ -21,7 +22,7 @@ from durable_agent import Agent, Journal, tool
 from durable_agent._runtime import input_records, reviews
 from durable_agent.testing import ScriptedModel, ToolCall
 
-TURNS, CALLS = 300, 1000
+BLOCK, BLOCKS, CALLS = 4, 100, 1000
 REGION, RATE, LIMITS = "north", 0.2, {"tea": 5, "jam": 3, "cake": 1}
 frame = pd.DataFrame()
 
@@ -46,12 +47,35 @@ def untracked() -> Iterator[None]:
         yield
 
 
-def session(journal: Journal) -> None:
+def session(journal: Journal) -> list[float]:
+    """Blocks of turns with and without tracking alternate, since a machine's speed drifts."""
+    starts: list[float] = []
+    turns, switch = itertools.count(), contextlib.ExitStack()
+
     def script(messages: list[dict[str, Any]]) -> ToolCall | str:
-        return ToolCall("quote", {"turn": len(messages)}) if len(messages) < 2 * TURNS else "Done."
+        block, place = divmod(turn := next(turns), BLOCK)
+        if place == 0:
+            switch.close()
+            if block % 2:
+                switch.enter_context(untracked())
+            starts.append(time.perf_counter())
+        return ToolCall("quote", {"turn": turn}) if block < BLOCKS else "Done."
 
     model = ScriptedModel(script)
     Agent("clerk", model=model, tools=[quote], max_turns=10**6, journal=journal).run("Go.")
+    return [end - start for start, end in itertools.pairwise(starts)]
+
+
+def compare_turns(sessions: int) -> None:
+    times: list[float] = []
+    for _ in range(sessions):
+        seconds(lambda journal: times.extend(session(journal)))
+    ratios = [ours / bare for ours, bare in zip(times[::2], times[1::2], strict=True)]
+    low, middle, high = statistics.quantiles(ratios)
+    click.echo(
+        f"A turn that reads small values: {middle:.3f}× (quartiles {low:.3f} and {high:.3f}); "
+        f"{statistics.median(times[1::2]) / BLOCK * 1000:.2f} ms without"
+    )
 
 
 def batch(journal: Journal, calls: int = CALLS) -> None:
@@ -83,13 +107,12 @@ def compare(name: str, work: Callable[[Journal], None], rounds: int) -> None:
 
 
 @click.command()
-@click.option("--rounds", default=5, help="Of the batch. The session has five times as many.")
+@click.option("--rounds", default=5, help="Of the batch. There are five times as many sessions.")
 def main(rounds: int) -> None:
     global frame
     with tempfile.TemporaryDirectory() as data:
         os.environ["XDG_DATA_HOME"] = data
-        seconds(session)
-        compare(f"{TURNS} turns that read small values", session, 5 * rounds)
+        compare_turns(5 * rounds)
         frame = pd.DataFrame(np.random.default_rng(0).random((2**30 // 80, 10)))
         click.echo(f"The first hash of 1 GB: {seconds(lambda journal: batch(journal, 1)):.2f} s")
         compare(f"{CALLS:,} calls of 100 ms that read 1 GB", batch, rounds)

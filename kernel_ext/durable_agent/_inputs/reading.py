@@ -19,9 +19,10 @@ from .large import large_values
 from .namespace import namespace
 from .ownership import is_installed, is_users_namespace
 from .secrecy import is_credential
-from .values import Hashed, is_handle, is_users_class, is_users_function
+from .values import Hashed, are_identical, is_handle, is_users_class, is_users_function
 
 UNSET = object()
+IMMUTABLE = {bool, int, float, complex, str, bytes, type(None)}
 _NOT_ATTRIBUTES = {"_abc_impl", "_field_defaults", "_fields", "model_config"}
 
 
@@ -94,6 +95,19 @@ class Reading:
     """The tools, agents and workflows that it reaches."""
     is_of_variables: bool = False
     """It is a notebook tool's."""
+    visited: list[tuple[Slot, object]] | None = field(default_factory=list)
+    """Each slot that led to an input, with what it held. None if the environment was read too."""
+
+    def is_current(self) -> bool:
+        """Whether reading again would give the same, provided that no code has been edited."""
+        if self.visited is None or any(slot.get() is not was for slot, was in self.visited):
+            return False
+        for name, (_, value, before) in self.values.items():
+            if type(value) not in IMMUTABLE:
+                now = hash_of(value, variable_name(name))
+                if now.digest != before.digest or not are_identical(now.reached, before.reached):
+                    return False
+        return True
 
     @property
     def declared(self) -> bool:
@@ -235,6 +249,8 @@ class _Reader:
             return
         self._slots.add(slot.identity)
         value = slot.get()
+        if self._reading.visited is not None:
+            self._reading.visited.append((slot, value))
         if issubclass(type(value), ModuleType):
             return
         if _is_code(value):
@@ -287,6 +303,7 @@ class _Reader:
                 self._follow_function(each)
         hashes = self._reading.hashes
         if self._reads_environment and not self._dependencies.declared:
+            self._reading.visited = None
             for word in sorted(self._words):
                 value = os.environ.get(word)
                 name = f"{Kind.ENVIRONMENT}:{word}"

@@ -1,6 +1,7 @@
 """Copies of data values in the user's private data folder, each named by its hash."""
 
 import contextlib
+import functools
 import inspect
 import io
 import linecache
@@ -34,6 +35,7 @@ _refused: LRUCache[tuple[str, str], bool] = LRUCache(1024)
 """So that a value over the limit is not written out again at each prompt."""
 
 
+@functools.lru_cache(maxsize=1024)
 def keyed(journal: str, digest: str) -> str:
     """A hash as a journal holds it, so that it says nothing about any other journal's values."""
     return digest if digest == ABSENT else xxh3_128_hexdigest(f"{journal}/{digest}".encode())[:20]

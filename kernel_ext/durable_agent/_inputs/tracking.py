@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from .._core.inputs import Kind
 from .large import large_values
 from .reading import (
+    IMMUTABLE,
     UNSET,
     Dependencies,
     Input,
@@ -21,8 +24,6 @@ from .reading import (
     variable_name,
 )
 from .surroundings import Surroundings
-
-_IMMUTABLE = {bool, int, float, complex, str, bytes, type(None)}
 
 
 class OwnChange(NamedTuple):
@@ -62,7 +63,18 @@ _watches: dict[tuple[int, str | None], _Watch] = {}
 """A large value stays here after its calls, until it has been hashed again."""
 _recent: deque[OwnChange] = deque(maxlen=4096)
 """Calls' latest changes. The journal hears of one only when its call ends."""
+_readings: LRUCache[int, tuple[Dependencies, Reading]] = LRUCache(256)
+"""By the id of its dependencies, each tool's last reading since the user's own code ran."""
 _lock = threading.RLock()
+
+
+def _read_for_call(dependencies: Dependencies, declared: str | None) -> Reading:
+    if dependencies.declared or dependencies.variables is not None:
+        return read(dependencies, declared=declared)
+    known = _readings.get(id(dependencies))
+    if known is None or not known[1].is_current():
+        known = _readings[id(dependencies)] = dependencies, read(dependencies)
+    return known[1]
 
 
 class TrackedCall:
@@ -75,11 +87,11 @@ class TrackedCall:
         self.surroundings = Surroundings()
         declared = dependencies.declared and hash_declared(dependencies.declared[1])
         with _lock:
-            self.reading = read(dependencies, declared=declared)
+            self.reading = _read_for_call(dependencies, declared)
             self._watched = [
                 (self._watch(name, each), self._may_rebind(each.slot))
                 for name, each in self.reading.values.items()
-                if type(each.value) not in _IMMUTABLE or self._may_rebind(each.slot)
+                if type(each.value) not in IMMUTABLE or self._may_rebind(each.slot)
             ]
         if files and not dependencies.declared:
             self.surroundings.start()
@@ -151,6 +163,7 @@ def after_users_code(source: str | None = None) -> None:
             elif is_named:
                 watch.digest = None
         large_values.forget()
+        _readings.clear()
 
 
 def read_at_rest(dependencies: Dependencies) -> Reading:
