@@ -13,7 +13,7 @@ export type Change = { boards: string[]; journal: boolean } | null;
 const GONE = ['restarting', 'autorestarting', 'terminating', 'dead'];
 const STARTING_MS = 6000;
 const HELLO_MS = 10_000;
-const AGAIN_MS = 1000;
+const AGAIN_MS = HELLO_MS + 1000;
 
 /**
  * Runs none of the notebook's code, and leaves no name behind in it. Until a cell is run, the
@@ -117,6 +117,7 @@ export class Link {
     const due = this.state === 'unknown' || (again && this.state === 'absent');
     if (!kernel || !due || !this.isOurs()) return;
     this.state = 'asking';
+    this.askAgainIfUnanswered(generation);
     const future = kernel.requestExecute({
       code: greeting(this.place),
       silent: true,
@@ -135,29 +136,35 @@ export class Link {
         const answers = (content.status === 'ok' ? content.user_expressions : {}) as {
           attached?: { status: string };
         };
-        if (answers.attached?.status === 'ok') void this.hello(true);
+        if (answers.attached?.status === 'ok') void this.hello();
         else this.enter(content.status.startsWith('abort') ? 'unknown' : 'absent');
       },
       () => clearTimeout(queued),
     );
   }
 
+  /** A restart can lose a greeting or its answer, and an idle kernel sends nothing to wake us. */
+  private askAgainIfUnanswered(generation: number): void {
+    setTimeout(() => {
+      if (generation !== this.generation || this.state !== 'asking') return;
+      if (this.kernel?.status === 'busy') {
+        this.askAgainIfUnanswered(generation);
+      } else {
+        this.state = 'unknown';
+        this.connect();
+      }
+    }, AGAIN_MS);
+  }
+
   /** Tells the kernel where its notebook is. A new kernel's stray reply also shows a restart. */
-  async hello(insist = false): Promise<void> {
+  async hello(): Promise<void> {
     const { kernel, generation } = this;
     if (!kernel) return;
     try {
       await request(kernel, 'hello', this.place, HELLO_MS);
     } catch (error) {
       // A refusal, such as of a move, is an answer all the same.
-      if (!(error instanceof Refusal)) {
-        if (insist && generation === this.generation && !this.live) {
-          // An idle kernel sends no status, so nothing else would make us ask again.
-          this.state = 'unknown';
-          setTimeout(() => this.connect(), AGAIN_MS);
-        }
-        return;
-      }
+      if (!(error instanceof Refusal)) return;
     }
     if (generation === this.generation && !this.live) this.enter('live');
   }

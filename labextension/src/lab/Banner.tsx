@@ -41,7 +41,7 @@ function Offer({ comeback, journal, orphan }: { comeback: Comeback } & NonNullab
       <p>
         This notebook has no journal, but <bdi class="da-name">{journal}</bdi> holds the same
         prompts.{' '}
-        {orphan ? 'Its notebook is gone, so it can move here.' : 'The two notebooks can share it.'}
+        {orphan ? 'Its notebook is gone, so it can move here.' : 'This one can go on from a copy.'}
       </p>
       <div class="da-controls">
         <Action primary onPress={() => void comeback.answerOffer(true)}>
