@@ -77,10 +77,12 @@ def test_overflow_leads_to_a_summary(desk, server, refusal):
     agent = desk.agent(model="small")
     for number in range(4):
         agent.run(f"{number} " + "word " * 400, session="chat")
-    server.queue = [refusal, "The story so far.", "Answered."]
+    server.queue = [refusal, "The story so far."]
 
-    assert agent.run("And now?", session="chat").output == "Answered."
-    assert "The story so far." in json.dumps(server.requests[-1])
+    run = agent.run("And now?", session="chat")
+    assert run.output == "heard And now?"
+    # A background summary may be sent beside it, so it need not be the server's last request.
+    assert "The story so far." in json.dumps(run.steps[1].request)
 
 
 def test_low_credit_goes_to_the_next_model(desk, server):
