@@ -195,7 +195,7 @@ def main(kills: int, seed: int) -> None:
                 if status != -signal.SIGKILL:
                     sys.exit("A life ended by itself, with the error above.")
                 totals["kills"] += 1
-                totals["kills inside a checkpoint"] += any(Path().glob(".soak.duckdb.copy*"))
+                totals["kills inside a checkpoint"] += any(Path().glob(".soak.duckdb.lock/copy*"))
             if in_a_child(lambda: live(last=True)) or in_a_child(verify):
                 sys.exit("The journal could not be finished or read.")
             totals.update(json.loads(Path("counts").read_text()))

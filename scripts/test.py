@@ -82,15 +82,15 @@ def check_build() -> None:
         sys.exit(f"The build was stale, and has been made anew. Commit it: {', '.join(stale)}")
 
 
-def install_postgres() -> None:
-    """The tests start a server of their own, so they need only its programs."""
-    if shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
+def install_program(package: str, program: str, debian_folder: str) -> None:
+    """The tests start servers of their own, so they need only the programs."""
+    if shutil.which(program) or any(Path("/").glob(f"{debian_folder}/{program}")):
         return
     if shutil.which("apt-get") is None:
-        sys.exit("The tests need PostgreSQL's programs. Install it, and put `initdb` on the PATH.")
-    as_root = ["sudo"] * (os.geteuid() != 0)
+        sys.exit(f"The tests need {package}. Install it, and put `{program}` on the PATH.")
+    as_root = [] if os.geteuid() == 0 else ["sudo"]
     run(*as_root, "apt-get", "update", "-qq")
-    run(*as_root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", "postgresql")
+    run(*as_root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", package)
 
 
 def usable_cores() -> int:
@@ -128,7 +128,8 @@ def prepare_and_check() -> None:
     check_build()
     peers.result()
     servers.result()
-    install_postgres()
+    install_program("postgresql", "initdb", "usr/lib/postgresql/*/bin")
+    install_program("pgbouncer", "pgbouncer", "usr/sbin")
     if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
         run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
     harnesses.result()

@@ -8,6 +8,7 @@ from hypothesis import settings
 from durable_agent import Agent, Journal, tool
 from durable_agent._runtime import engine, identity
 from durable_agent._runtime.agents import registry
+from durable_agent._secrets import known
 from durable_agent._tools.services import catalogue
 from durable_agent.testing import ScriptedModel
 from support.both_apis import BothAPIs
@@ -39,8 +40,9 @@ def own_home(tmp_path_factory):
 def own_records(tmp_path_factory, monkeypatch):
     """A cell that one test has run is new to the next."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
-    identity._user_key.cache_clear()
+    identity._stored_key.cache_clear()
     identity.machine.cache_clear()
+    known.forget_all()
 
 
 @pytest.fixture(autouse=True)

@@ -103,3 +103,20 @@ def test_steer_reaches_a_waiting_run_and_a_subagents_gate_is_approved_on_its_par
     said = cli("steer", "test.duckdb", "office", "Thanks.", "--wait")
     assert "sent as a prompt" in said
     assert "done: Welcome." in said
+
+
+def test_load_makes_a_session_of_each_conversation(tmp_path, journal):
+    chats = [
+        {
+            "messages": [
+                {"role": "user", "content": word},
+                {"role": "assistant", "content": word * 2},
+            ]
+        }
+        for word in ("a", "b")
+    ]
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
+    assert cli("load", "test.duckdb", "chats.jsonl").count("Loaded") == 2
+    assert [(each.name, each.messages[-2:]) for each in journal.sessions] == [
+        (f"chats-{number}", chat["messages"]) for number, chat in enumerate(chats, 1)
+    ]

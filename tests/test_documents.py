@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from pydantic import Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from durable_agent import Context, Document, DocumentError, InvalidInput, Journal, RunFailed, tool
 from support.waiting import until
@@ -209,13 +209,26 @@ def test_a_change_that_does_not_fit_is_not_stored_and_not_retried(desk):
     assert (desk.effects, run.session.document(Case)) == (["a"], Case())
 
 
-def test_a_secret_is_masked(journal):
-    class Logins(Document, scope="journal"):
-        passwords: list[SecretStr] = []
+class Login(BaseModel):
+    password: SecretStr | None = None
 
-    with journal.edit(Logins) as logins:
-        logins.passwords.append(SecretStr("hunter2"))
-    assert in_sql(journal, "Logins") == {"passwords": ["**********"]}
+
+@pytest.mark.parametrize("kind", [SecretStr, list[SecretStr], dict[str, Login]])
+def test_a_secret_field_is_refused_when_its_class_is_defined(kind):
+    with pytest.raises(InvalidInput, match=r"Logins\.held is a secret"):
+
+        class Logins(Document):
+            held: kind = None
+
+
+@pytest.mark.parametrize("value", [SecretStr("hunter2"), "postgresql://app:hunter2@db/shop"])
+def test_a_change_that_holds_a_secret_is_refused_and_not_masked(journal, value):
+    class Notes(Document, scope="journal"):
+        held: list[object] = []
+
+    with pytest.raises(DocumentError, match="key or a password"), journal.edit(Notes) as notes:
+        notes.held.append(value)
+    assert journal.document(Notes).held == []
 
 
 def test_a_field_needs_a_default(session):

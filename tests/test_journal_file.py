@@ -86,7 +86,7 @@ def test_unknown_event_is_refused_by_name_unless_it_is_safe_to_skip(desk, tmp_pa
 
 def test_idle_journal_is_one_file_that_other_programs_can_read_and_copy(desk, tmp_path):
     desk.agent().run("use pay a")
-    until(lambda: not (tmp_path / ".test.duckdb.holder").exists())
+    until(lambda: not (tmp_path / ".test.duckdb.lock/holder").exists())
     assert not (tmp_path / "test.duckdb.wal").exists()
     copy = shutil.copy(desk.journal.path, tmp_path / "copy.duckdb")
     for path in (desk.journal.path, copy):
@@ -103,6 +103,13 @@ def test_what_a_second_process_writes_is_seen_and_its_approval_is_acted_on(desk,
     run_script(source)
     assert run.wait(30).output == "did pay a"
     assert (desk.effects, world.effects) == (["pay a"], [])
+
+
+def test_close_straight_after_a_query_lets_the_file_go(tmp_path):
+    for _ in range(20):
+        with Journal("queried.duckdb") as journal:
+            journal.sql("FROM steps")
+        assert not (tmp_path / ".queried.duckdb.lock/holder").exists()
 
 
 def test_busy_journal_names_its_holder(world, monkeypatch):

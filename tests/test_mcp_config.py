@@ -33,7 +33,7 @@ def read(text, *chosen, encoding="utf-8", path="mcp.json"):
     file = Path(path).absolute()
     file.parent.mkdir(exist_ok=True)
     file.write_bytes(text.encode(encoding))
-    return read_config(file, chosen)
+    return read_config(file, chosen)[0]
 
 
 @pytest.mark.parametrize(
@@ -98,12 +98,23 @@ def test_masking_finds_the_key_in_a_value_and_spares_ordinary_words():
     assert found.secrets.in_error(f"{spared} debug") == f"{spared} [redacted]"
 
 
+def test_server_that_cannot_be_used_is_named_and_the_others_load(tmp_path, caplog):
+    servers = {
+        "unfinished": {"url": ""},
+        "files": {"command": sys.executable, "args": ["${workspaceFolderBasename}"]},
+    }
+    found = read(json.dumps({"mcpServers": servers}))
+    assert {name: each.command for name, each in found.items()} == {
+        "files": (sys.executable, tmp_path.name)
+    }
+    assert "'unfinished'" in caplog.text
+
+
 def test_servers_are_chosen_by_name():
     assert [*read(SERVERS, "web")] == ["web"]
     with pytest.raises(InvalidInput, match=r"no server 'wbe'\. It has 'files', 'web', 'off'"):
         read(SERVERS, "wbe")
-    with pytest.raises(InvalidInput, match="line 5, is not Unicode"):
-        read(SERVERS, encoding="cp1252")
+    assert read(SERVERS, encoding="cp1252") == read(SERVERS)
     with pytest.raises(InvalidInput, match="cannot be read"):
         MCPTools.from_config("missing.json")
 

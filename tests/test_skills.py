@@ -74,6 +74,11 @@ def test_encodings_and_line_ends_read_the_same(encoding, ending):
         ("description: Use when: it's late,\n  or lost", "folder: Use when: it's late, or lost"),
         ("name: no\ndescription: >\n  Two\n  lines", "no: Two lines"),
         ("name:\xa0web\ndescription:\xa0Pasted", "web: Pasted"),
+        ("argument-hint: [a] [b]\ndescription: Greet.\nother: c: d", "folder: Greet."),
+        ("description: Post to #channel, briefly.", "folder: Post to #channel, briefly."),
+        ("name: a # note\ndescription:\n  On the next line", "a: On the next line"),
+        ('description: "Late" or "lost" orders', 'folder: "Late" or "lost" orders'),
+        ("metadata:\n  description: inner\ndescription: |\n  A\n\n  B", "folder: A B"),
         ('Name: 2024\nDescription: "Quoted: yes"', "2024: Quoted: yes"),
     ],
 )
@@ -89,10 +94,7 @@ def test_front_matter_as_people_write_it(front, line):
         ("---\nname: a\n", "has no front matter"),
         ("---\nname: a\n---\n", "has no description"),
         ("---\n- a\n---\n", "has no description"),
-        (
-            "---\nname: a\ndescription: b\nother: c: d\n---\n",
-            "line 4: the front matter is not YAML",
-        ),
+        ("---\nname: a\ndescription: >\n\tb\n---\n", "line 3: the front matter is not YAML"),
     ],
 )
 def test_a_bad_skill_is_named(text, said):
@@ -101,16 +103,22 @@ def test_a_bad_skill_is_named(text, said):
         Skills("skills")
 
 
-def test_several_folders_share_the_tools_but_not_a_name():
+def test_several_folders_share_the_tools():
     write("ours/deep/refunds/SKILL.md")
     write("theirs/mail/SKILL.md", "---\ndescription: Write mail.\n---\n")
     Path("ours/loop").symlink_to(Path("ours").absolute())
     assert told(Skills("ours"), Skills("theirs", "ours")).count("\n- ") == 2
-    write("theirs/copy/SKILL.md")
-    with pytest.raises(InvalidInput, match="both named 'refunds'"):
-        Skills("ours", "theirs")
     with pytest.raises(InvalidInput, match="does not exist"):
         Skills("nowhere")
+
+
+def test_skills_in_hidden_folders_and_of_one_name_all_load():
+    for folder in (".curated", ".experimental", ".git"):
+        write(f"skills/{folder}/review/SKILL.md", f"---\ndescription: Review.\n---\nIn {folder}")
+    skills = Skills("skills")
+    assert skills.names == ["curated/review", "experimental/review"]
+    steps = made(skills, *(("load_skill", {"name": name}) for name in skills.names))
+    assert [step.output for step in steps] == ["In .curated", "In .experimental"]
 
 
 def test_five_hundred_skills_are_searched_and_not_listed():

@@ -126,7 +126,7 @@ class Machine(RuleBasedStateMachine):
         def resting():
             held = {call.step for call in self.open_calls}
             scheduler = self.engine.scheduler
-            is_busy = self.engine.loop.trouble or scheduler.inputs
+            is_busy = self.engine.loop.trouble or scheduler.jobs
             return not is_busy and scheduler.attempts.flights.keys() <= held
 
         def look():

@@ -39,6 +39,37 @@ def preview_of(step):
     return step.session._read(lambda line: line.step(step.number).gate.preview)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "Windows-1252"), ("utf-16", "UTF-16"), ("utf-16-le", "UTF-16-LE")],
+)
+def test_file_is_read_in_its_encoding_and_written_back_in_it(journal, data, encoding, name):
+    text = "name;city;price\r\nRenée;Zürich;5 €\r\nJosé;Málaga;7 €\r\n"
+    (data / "sales.csv").write_bytes(text.encode(encoding))
+    assert read_files("data")("sales.csv") == f"[The file's encoding is {name}]\n{text}"
+    edit = {"path": "sales.csv", "content": text.replace("5", "6")}
+    approve(agent_for(journal, write_files("data"), edit).run("Go."))
+    assert (data / "sales.csv").read_bytes() == edit["content"].encode(encoding)
+
+
+def test_masked_password_stays_on_disk_and_out_of_the_journal_when_its_file_is_edited(
+    journal, data
+):
+    text = "url = postgresql://app:hunter2hunter@db/shop\ntimeout = 5\n"
+    (data / "app.ini").write_text(text)
+    seen = read_files("data")("app.ini")
+    assert "hunter2" not in seen
+    edit = {"path": "app.ini", "content": seen.replace("5", "9")}
+    approve(agent_for(journal, write_files("data"), edit).run("Go."))
+    assert (data / "app.ini").read_text() == text.replace("5", "9")
+    assert "hunter2" not in str(journal.sql("SELECT data, value FROM events"))
+
+    edit["content"] = "password = [redacted]\n"
+    run = agent_for(journal, write_files("data"), edit).run("Again.")
+    assert "not clear which secret" in approve(run).error
+    assert (data / "app.ini").read_text() == text.replace("5", "9")
+
+
 def test_a_folder_is_listed_and_its_files_read(data):
     (data / "sub").mkdir()
     (data / "sub" / "p.png").write_bytes(b"\x89PNG\r\n\x1a\n\0")
@@ -49,7 +80,7 @@ def test_a_folder_is_listed_and_its_files_read(data):
     assert read() == "a.txt (8 bytes)\nblob (2 bytes)\nsub/\n"
     assert (read("sub/../a.txt"), read(str(data / "a.txt"), 2)) == ("one\ntwo\n", "two\n")
     assert read("sub/p.png").items[0]["media_type"] == "image/png"
-    with pytest.raises(InvalidInput, match="neither UTF-8 text nor an image"):
+    with pytest.raises(InvalidInput, match="is not text"):
         read("blob")
     with pytest.raises(NotFound):
         read("pipe")

@@ -1,5 +1,6 @@
 """The `recorded` fixture. Every pytest run imports this, so the rest is imported only on use."""
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="missing",
         help="Which runs the `recorded` fixture makes for real, and records (default: missing).",
     )
+
+
+def pytest_runtest_setup() -> None:
+    if host := sys.modules.get("durable_agent._api.host"):
+        host.choose_again()
 
 
 @pytest.fixture

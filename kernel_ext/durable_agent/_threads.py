@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import os
 import queue
 import threading
@@ -66,9 +67,33 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def spawn(job: Callable[[], None]) -> None:
-    """Run a job that handles its own errors."""
-    _pool.run(job)
+def spawn(job: Callable[[], None], context: contextvars.Context | None = None) -> None:
+    """Run a job that handles its own errors, in a copy of `context` or else in an empty one."""
+    _pool.run(functools.partial(context.copy().run, job) if context else job)
+
+
+def outcome_of(function: Callable[[], T]) -> Future[T]:
+    """Call it now, and keep what it returns or raises for another thread."""
+    done: Future[T] = Future()
+    try:
+        done.set_result(function())
+    except BaseException as error:
+        if (
+            isinstance(error, KeyboardInterrupt)
+            and threading.current_thread() is threading.main_thread()
+        ):
+            raise
+        done.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
+    return done
+
+
+def callers_context() -> contextvars.Context:
+    """The user's context variables. Ours describe the caller itself, and must not be passed on."""
+    context = contextvars.Context()
+    for variable, value in contextvars.copy_context().items():
+        if not variable.name.startswith("durable_agent_"):
+            context.run(variable.set, value)
+    return context
 
 
 async def on_daemon_thread(function: Callable[[], T]) -> T:

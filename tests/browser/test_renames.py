@@ -2,11 +2,12 @@
 
 import shutil
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from support.lab import button
-from support.unattended import execute
+from support.unattended import execute, write_notebook
 from support.waiting import until
 from support.world import SET_UP
 
@@ -44,13 +45,13 @@ def test_rename_and_move_lose_nothing_even_with_a_call_in_flight(lab, page, serv
     assert (server.count, journals(lab.folder)) == (3, ["kept/second.agent.duckdb"])
 
 
-def test_closed_notebook_takes_its_journal_and_a_duplicate_gets_its_own(lab, page, server):
+def test_closed_notebook_takes_its_journal_and_a_duplicate_gets_a_fork(lab, page, server):
     execute(lab.write("old.ipynb", SET_UP, "%%agent support\nhi"))
     shutil.copy(lab.folder / "old.ipynb", lab.folder / "old-Copy1.ipynb")
     duplicate = lab.open(page, "old-Copy1.ipynb")
-    expect(duplicate.cell(1)).to_contain_text("This session is not in the notebook's journal")
-    expect(button(duplicate.run(0, 1), "Fork").first).to_be_enabled()
-    assert server.count == 2
+    expect(button(duplicate.cell(1), "Fork").first).to_be_enabled()
+    expect(duplicate.run(0, 1)).to_contain_text("from the journal")
+    assert server.count == 1
 
     duplicate.rename("old.ipynb", "new.ipynb")
     expected = ["new.agent.duckdb", "old-Copy1.agent.duckdb"]
@@ -69,7 +70,12 @@ def test_journal_that_a_cell_names_is_remembered_through_a_rename(lab, page):
     expect(output.locator(".da-break")).to_have_count(1)
 
 
-@pytest.mark.parametrize("how", [shutil.move, shutil.copy])
+def write_anew(original, path):
+    """With the same text, but none of its cell ids or outputs."""
+    write_notebook(path, *(cell.source for cell in nbformat.read(original, 4).cells))
+
+
+@pytest.mark.parametrize("how", [shutil.move, write_anew])
 def test_journal_with_the_same_prompts_is_offered_before_anything_is_spent(lab, page, server, how):
     how(execute_and_name(lab), lab.folder / "new.ipynb")
     notebook = lab.open(page, "new.ipynb")
@@ -81,8 +87,8 @@ def test_journal_with_the_same_prompts_is_offered_before_anything_is_spent(lab, 
     notebook.restart()
     notebook.ready()
     expect(notebook.run(0, 1)).to_contain_text("from the journal")
-    kept = "new.agent.duckdb" if how is shutil.move else "old.agent.duckdb"
-    assert (server.count, journals(lab.folder)) == (1, [kept])
+    kept = ["new.agent.duckdb", *([] if how is shutil.move else ["old.agent.duckdb"])]
+    assert (server.count, journals(lab.folder)) == (1, kept)
 
 
 def execute_and_name(lab):

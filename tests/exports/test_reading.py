@@ -100,13 +100,13 @@ def with_data(**fields):
 def test_bad_file_names_its_line_and_changes_nothing(journal):
     cases = [
         ("", "line 1: the file is empty"),
-        (b'{"role":"user",\n"content":"\xe9"}', "line 2: this is not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "line 1: this is not text"),
         (as_lines(MESSAGES)[:-9], "line 5: this is not JSON"),
         ('[\n{"role": "user", "content": "a"},\n{"role": "robot"}]', "line 3: message 2"),
         ('[\n"hello"]', "line 2: hello is not a message"),
         ('{"role": "user", "content": NaN}', "line 1: this holds a number"),
         (as_lines([MESSAGES[0], MESSAGES[2]]), "line 2: .* tool_call_id 'c1'"),
-        (as_lines([{"messages": MESSAGES}] * 2), "line 2: more follows the first conversation"),
+        (as_lines([{"messages": MESSAGES}, {"messages": [3]}]), "line 2: 3 is not a message"),
         (as_lines([SYSTEM]), "line 1: there is no message"),
         (edited(1, lambda s: [s.replace('"version":1', '"version":2')]), "line 1: .* Upgrade"),
         (edited(1, lambda s: []), "line 1: an export begins with its header"),

@@ -63,10 +63,10 @@ def test_sample_with_inputs_still_knows_what_is_up_to_date(tmp_path, monkeypatch
     agent = till.agent(Journal("sample.duckdb"))
     for price in (2, 3):
         monkeypatch.setitem(till.PRICES, "tea", price)
-        assert agent.map([till.PROMPT]).runs[0].output == f"tea costs {price}"
+        assert agent.map([till.PROMPT], name=agent.name).runs[0].output == f"tea costs {price}"
     monkeypatch.setitem(till.PRICES, "tea", 4)
     with pytest.raises(AgentChanged, match=r"`support\.till\.PRICES`"):
-        agent.map([till.PROMPT])
+        agent.map([till.PROMPT], name=agent.name)
 
 
 def go_on(desk, journal):

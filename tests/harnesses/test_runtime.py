@@ -266,3 +266,14 @@ def test_program_gets_all_its_input_and_its_end_and_no_output_is_lost(tmp_path):
 
     data = bytes(range(256)) * 20_000
     assert asyncio.run(echo(data)) == data
+
+
+@pytest.mark.parametrize(
+    ("path", "waits"),
+    [("src/a.py", False), (".env.example", False), (".env", True), ("../a", True), ("link", True)],
+)
+def test_read_outside_the_folder_or_of_an_env_file_waits(coder, play, tmp_path, path, waits):
+    (tmp_path / "link").symlink_to(tmp_path.parent)
+    play.argument = "file_path"
+    run = coder.run(f"use look {path}")
+    assert (len(run.pending), play.effects) == ((1, []) if waits else (0, [f"look {path}"]))

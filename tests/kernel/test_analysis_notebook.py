@@ -43,5 +43,5 @@ def test_it_inspects_plots_and_forks_and_then_comes_from_the_journal(tmp_path):
     for answer in (FIRST_ANSWER, SECOND_ANSWER):
         assert second[answer] == first[answer]
     for timeline in (PROMPT, FORK):
-        assert "from the journal" in second[timeline]
+        assert first[timeline].endswith(second[timeline])
         assert "data:image/" in shown(notebook, "text/html")[timeline]

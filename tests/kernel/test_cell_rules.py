@@ -24,11 +24,11 @@ def ask(text, flags=""):
 def test_finished_cell_gives_the_stored_answer_at_no_cost(any_notebook, server, world):
     first = any_notebook.run("a", ask("use look a"))
     any_notebook.run("b", "alone = support.run('use send b')")
-    assert "from the journal" not in first.text
-    assert "from the journal" in any_notebook.rerun("a").text
+    assert not first.reused
+    assert any_notebook.rerun("a").reused
 
     again = any_notebook.restart().run_all()
-    assert all("from the journal" in again[key].text for key in "ab")
+    assert all(again[key].reused for key in "ab")
     assert any_notebook.value("[run.output, alone.output]") == ["did look a", "did send b"]
     assert (server.count, world.effects) == (4, ["look a", "send b"])
 
@@ -77,8 +77,8 @@ def test_same_text_from_another_cell_or_twice_in_one_is_a_new_run(any_notebook, 
 def test_new_cell_does_not_take_the_run_of_a_cell_that_is_still_in_the_notebook(notebook, server):
     notebook.run("a", ask("go on"))
     notebook.restart().run_each("tools", "agent")
-    assert "from the journal" not in notebook.run("b", ask("go on")).text
-    assert "from the journal" in notebook.run("a").text
+    assert not notebook.run("b", ask("go on")).reused
+    assert notebook.run("a").reused
     assert server.count == 2
 
 
@@ -93,13 +93,13 @@ def test_edit_rewinds_keeps_the_old_line_and_can_be_undone(any_notebook, server,
     assert server.last_prompts == ["one", "deux"]
     assert "support~1" in edited.text
     assert 'send(item="two")' in edited.text
-    assert "from the journal" not in any_notebook.run("c").text
+    assert not any_notebook.run("c").reused
     assert server.last_prompts == ["one", "deux", "three"]
     assert any_notebook.value(NAMES) == ["support~1", "support"]
 
     spent = server.count
-    assert "from the journal" in any_notebook.rerun("b", ask("use send two")).text
-    assert "from the journal" in any_notebook.run("c").text
+    assert any_notebook.rerun("b", ask("use send two")).reused
+    assert any_notebook.run("c").reused
     assert any_notebook.value(PROMPTS) == ["one", "use send two", "three"]
     assert (server.count, world.effects) == (spent, ["send two"])
 
@@ -171,7 +171,7 @@ def test_changed_agent_redoes_finished_runs_and_takes_over_an_unfinished_one(any
     assert server.requests[-1]["messages"][0] == {"role": "system", "content": "Be terse."}
 
     any_notebook.run("agent", AGENT)
-    assert "from the journal" in any_notebook.rerun("alone").text
+    assert any_notebook.rerun("alone").reused
     assert (any_notebook.value("alone.session.name"), server.count) == ("support-1", 6)
 
 

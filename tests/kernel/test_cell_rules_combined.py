@@ -22,7 +22,7 @@ def test_raising_the_limit_does_not_revive_an_old_line(notebook, world):
 def test_edited_cell_does_not_take_the_answer_of_a_later_cell_with_that_text(any_notebook, server):
     for key, text in {"a": "no", "b": "between", "c": "yes"}.items():
         any_notebook.run(key, f"%%agent support\n{text}")
-    assert "from the journal" not in any_notebook.rerun("a", "%%agent support\nyes").text
+    assert not any_notebook.rerun("a", "%%agent support\nyes").reused
     assert server.last_prompts == ["yes"]
 
 

@@ -91,7 +91,7 @@ def test_guarantee_11_nothing_has_changed_so_nothing_is_paid(make_notebook, serv
     notebook.cells["shop"] = "# A comment.\n\n" + tools.replace(
         "    act(f", "    # Why.\n    act( f"
     )
-    assert "from the journal · answered 20" in notebook.restart().run_all()["a"].text
+    assert "answered 20" in notebook.restart().run_all()["a"].text
     assert notebook.value("[run.output, run.reused, run.stale]") == ["tea costs 2", True, False]
     assert (server.count, world.effects) == (2, ["price tea"])
 
@@ -113,11 +113,7 @@ def test_colleague_with_a_copy_of_the_folder_pays_nothing(tmp_path, tmp_path_fac
     shown = execute(
         tmp_path / "theirs" / "a.ipynb", XDG_DATA_HOME=str(tmp_path_factory.mktemp("x"))
     )
-    assert ("from the journal" in shown[-1], "tea costs 7" in shown[-1], server.count) == (
-        True,
-        True,
-        2,
-    )
+    assert ("tea costs 7" in shown[-1], server.count) == (True, 2)
 
 
 def test_guarantee_11_call_is_made_again_and_only_another_result_is_paid_for(shop, server, world):
@@ -126,7 +122,7 @@ def test_guarantee_11_call_is_made_again_and_only_another_result_is_paid_for(sho
     shop.run("prices", "PRICES = {'tea': 2, 'jam': 4}")
     shown = shop.run("a").text
     assert "Redone from step 5: `PRICES` changed. Steps 1 to 4 and 6 to 8 were reused." in shown
-    assert "from the journal" in shop.run("b").text
+    assert shop.run("b").reused
     assert (server.count, world.effects) == (5, ["look a", "price tea", "send b", "price tea"])
 
     shop.run("prices", "PRICES = {'tea': 9, 'jam': 4}")
@@ -169,7 +165,7 @@ shop = Agent("shop", model="test-model", tools=[total])
     )
     notebook = make_notebook(tools=tools, a=ask("use total x"))
     (tmp_path / "data" / "a.csv").write_text("n\n1\n")
-    assert "from the journal" in notebook.run("a").text
+    assert notebook.run("a").reused
     (tmp_path / "data" / "a.csv").write_text("n\n2\n")
     assert "the file `data/a.csv` changed" in notebook.run("a").text
     (tmp_path / "data" / "b.csv").write_text("n\n5\n")
@@ -185,7 +181,7 @@ def test_depends_on_takes_the_place_of_values(make_notebook, server):
     )
     notebook = make_notebook(prices=PRICES + "\nVERSION = 1", shop=tools, a=ask("use price tea"))
     notebook.run("more", "PRICES['tea'] = 5")
-    assert "from the journal" in notebook.run("a").text
+    assert notebook.run("a").reused
     notebook.run("more", "VERSION = 2")
     assert "what `price` depends on changed" in notebook.run("a").text
     assert (notebook.value("run.output"), server.count) == ("tea costs 5", 3)
@@ -199,7 +195,7 @@ def test_changed_call_with_an_effect_waits_and_can_be_kept_or_approved(shop, ser
     assert shop.value("run.session.approve_all()") == []
     shop.value("run.session.keep(run.pending[0])")
     assert shop.value("run.wait().output") == "did bill 2"
-    assert "from the journal" in shop.restart().run_all()["a"].text
+    assert shop.restart().run_all()["a"].reused
     assert (server.count, world.effects) == (2, ["bill 2"])
 
     shop.run("prices", "PRICES = {'tea': 7}")
@@ -244,7 +240,7 @@ def test_changed_agent_is_redone_in_a_conversation_but_not_by_a_new_prompt(shop,
     assert server.count == 2
     assert "Redone: the instructions changed." in shop.run("a").text
     assert server.requests[-1]["messages"][0]["content"] == "Be terse."
-    assert "from the journal" in shop.run("b").text  # it was asked after the same answer
+    assert shop.run("b").reused  # it was asked after the same answer
     assert server.count == 3
 
 
@@ -510,7 +506,7 @@ def test_notebook_tool_depends_only_on_the_frames_that_it_names(make_notebook, s
     server.queue = [ToolCall("list_variables", {}), query(), "110.5", "7"]
     notebook = make_notebook(sales=SALES + "\nother = sales.copy()", shop=ANALYST, a=ask("Sum it."))
     notebook.run("more", "other['amount'] = 0\nlater = other.copy()")
-    assert "from the journal" in notebook.run("a").text
+    assert notebook.run("a").reused
     notebook.run("more", "sales['amount'] = 3.5")
     assert "Redone from step 5: `sales` changed" in notebook.run("a").text
     assert (notebook.value("run.output"), server.count) == ("7", 4)

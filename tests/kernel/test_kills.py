@@ -90,7 +90,7 @@ def test_guarantees_4_and_6_gate_survives_kills_and_its_approval_counts_once(
     assert notebook.value("run.wait().output") == "did look a | did pay 5"
     notebook.shows(shown, "did look a | did pay 5")
     notebook.kill()
-    assert "from the journal" in come_back(notebook).text
+    assert come_back(notebook).reused
     assert (server.count, world.effects) == (3, ["look a", "pay 5"])
     assert notebook.value("run.session.document(Case).paid") == ["5"]
 

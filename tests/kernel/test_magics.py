@@ -32,7 +32,7 @@ def test_sessions_are_listed_shown_archived_and_moved(notebook, tmp_path):
     assert "heard hello" in notebook.run("show", "%agent show 'two words'").text
     assert "No run is waiting" in notebook.run("resume", "%agent resume").text
     notebook.run("archive", "%agent archive 'two words'")
-    assert "from the journal" not in notebook.run("a").text
+    assert not notebook.run("a").reused
 
     assert str(tmp_path / "other.db") in notebook.run("move", "%agent journal other.db").text
     notebook.run("b", "%%agent support --background --to run\nhello")
@@ -59,7 +59,7 @@ def test_plain_import_is_enough_for_the_cell_rules(open_notebook, server):
     notebook = open_notebook(set_up=False)
     notebook.run("set-up", TOOLS + AGENT)
     notebook.run("a", "support.run('hi')")
-    assert "from the journal" in notebook.rerun("a").text
+    assert notebook.rerun("a").reused
     assert (server.count, notebook.journal.exists()) == (1, True)
 
 

@@ -44,7 +44,7 @@ def test_nbclient_and_jupyterlab_share_the_journal_beside_an_oddly_named_noteboo
 
     inherited = str(folder / "another.ipynb")
     texts = execute(notebook.path, sys.executable, cwd=tmp_path, JPY_SESSION_NAME=inherited)
-    assert ["from the journal" in text for text in texts[2:]] == [True, False, True]
+    assert ["answered 20" in text for text in texts[2:]] == [True, False, True]
     assert server.count == 2
     assert [p.name for p in tmp_path.rglob("[!.]*.duckdb")] == ["Übung 1 (final).v2.agent.duckdb"]
 

@@ -27,7 +27,7 @@ def test_cells_of_a_workflow_happen_once(any_notebook, world, server):
     notebook.run("signal", 'run.session.signal("review", {"text": "Late!"}); run.wait();')
     notebook.cells["flow"] = FULFIL.replace("    reserve(", "    # First.\n    reserve(")
     results = notebook.restart().run_all()
-    assert "from the journal" in results["run"].text
+    assert results["run"].reused
     assert notebook.value("run.output") == "heard Answer this review: Late!"
     assert (world.effects, server.count) == (["reserve 7", "charge 7"], 1)
 

@@ -50,7 +50,7 @@ def test_conversation_continues_with_every_other_provider(
     for second in others:
         server = servers[second]
         run = survey.surveyor(second, second, server.url, journal).run(
-            survey.PROMPT, session=second
+            survey.PROMPT, session=second, request_id="survey"
         )
 
         assert (second, run.status, run.reason) == (second, "done", None)

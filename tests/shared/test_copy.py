@@ -70,7 +70,11 @@ def test_every_kind_of_event_reads_the_same_after_each_move(journal, shared, pos
 def test_source_goes_on_by_no_route_and_target_by_the_old_code(desk, shared, postgres):
     agent, old = desk.agent(), desk.journal
     run = agent.run("use send 1\nuse pay 2", session="talk", request_id="r")
-    session, [gate], batch = run.session, run.pending, agent.map(["use pay 3", "hello"]).wait()
+    session, [gate], batch = (
+        run.session,
+        run.pending,
+        agent.map(["use pay 3", "hello"], name="b").wait(),
+    )
     asked = len(desk.requests)
     assert "Moved 3 sessions" in copy(old, shared, "--no-workers", command=cli)
 
@@ -83,7 +87,7 @@ def test_source_goes_on_by_no_route_and_target_by_the_old_code(desk, shared, pos
         lambda: session.fork(1),
         lambda: agent.run("more", session="talk"),
         lambda: agent.run("use send 1\nuse pay 2", request_id="r", fresh=True),
-        lambda: agent.map(["use pay 3", "hello"]),
+        lambda: agent.map(["use pay 3", "hello"], name="b"),
     ]:
         with pytest.raises(InvalidInput, match="has moved to postgresql://owner@127") as refusal:
             route()
@@ -93,7 +97,7 @@ def test_source_goes_on_by_no_route_and_target_by_the_old_code(desk, shared, pos
     batch.wait()
 
     there = desk.agent(journal=shared)
-    there.map(["use pay 3", "hello"]).wait()
+    there.map(["use pay 3", "hello"], name="b").wait()
     moved = there.run("use send 1\nuse pay 2", request_id="r")
     assert (len(desk.requests), run_sql(shared.typed, "TABLE procrastinate_jobs")) == (asked, [])
     moved.session.approve(gate.code)

@@ -68,7 +68,7 @@ def click(notebook, session, **command):
 def test_each_notebook_has_its_own_conversations_and_requests(open_notebook, url, server, world):
     ada, ben = open_notebook("ada"), open_notebook("ben")
     for notebook in (ada, ben):
-        assert "from the journal" not in notebook.run("one", "%%agent support\nuse look 1").text
+        assert not notebook.run("one", "%%agent support\nuse look 1").reused
         notebook.run("alone", "support.run('use look 2')")
     assert world.effects == ["look 1", "look 2"] * 2
     journal = Journal(url)
@@ -80,7 +80,7 @@ def test_each_notebook_has_its_own_conversations_and_requests(open_notebook, url
     ben.run("first", "%%agent support --session team\nfrom ben")
     assert "goes at its end" in ada.run("first", "%%agent support --session team\nedited").text
     assert server.last_prompts == ["from ada", "from ben", "edited"]
-    assert "from the journal" in ada.run("first").text
+    assert ada.run("first").reused
     ada.run("first", "%%agent support --session team\nedited again")
     assert server.last_prompts == ["from ada", "from ben", "edited again"]
 
@@ -90,11 +90,11 @@ def test_each_notebook_has_its_own_conversations_and_requests(open_notebook, url
     ada.close(now=False)
     ada.path = ada.path.rename(ada.path.with_name("closed.ipynb"))
     again = ada.start().run_each("journal", "agent").run("one")
-    assert "from the journal" in again.text and home in again.text
+    assert again.reused and home in again.text
 
     ben.path = ben.path.with_name("ada.ipynb")  # a copy, under the name that has become free
     assert home not in ben.restart().run_each("journal", "agent").run("one").text
-    assert world.effects[4:] == ["look 1"]
+    assert world.effects[4:] == []  # its conversations are forks of the original's
 
 
 def test_a_kernel_takes_up_and_commands_its_own_runs_alone(open_notebook, url, world):
@@ -155,7 +155,7 @@ def test_stop_pauses_a_remote_run_and_a_restart_does_not(open_notebook, fleet, u
     ada.restart().run_each("journal", "agent").idle()
     world.release("look 2")
     assert run.wait(30).output == "did look 1 | did look 2 | did look 3"
-    assert "from the journal" in ada.run("ask").text
+    assert ada.run("ask").reused
 
     world.hold("look 4")
     ada.send("more", "%%agent support\nuse look 4")

@@ -17,11 +17,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from durable_agent import (
+    Block,
     Document,
     InvalidInput,
     Journal,
     JournalError,
     RunFailed,
+    hook,
     task,
     tool,
     workflow,
@@ -301,3 +303,21 @@ def test_lost_connection_is_not_blamed_on_the_query(empty):
 
     with pytest.raises(JournalError, match="connection to PostgreSQL was lost"):
         while_asleep(empty, hang_up)
+
+
+@pytest.mark.parametrize("store", ["file", "postgres"])
+@pytest.mark.parametrize("verdict", ["block", "rewrite"])
+def test_steps_view_agrees_with_the_api_on_a_result_that_a_hook_has_reviewed(
+    desk, url, store, verdict
+):
+    @hook("after_tool")
+    def review(event):
+        if verdict == "block":
+            raise Block("Private.")
+        return "something else"
+
+    journal = Journal(url) if store == "postgres" else desk.journal
+    step = desk.agent(journal=journal, hooks=[review]).run("use look salary").steps[2]
+    [row] = journal.sql("SELECT status, output, error FROM steps WHERE kind = 'tool'")
+    assert "did look" not in f"{row} {desk.requests}"
+    assert (row[0], json.loads(row[1]), row[2]) == (step.status, step.output, step.error)

@@ -27,6 +27,16 @@ def check(path, *options, status):
     return result.output
 
 
+def mark_of(path):
+    return path.with_name(f".{path.name}.lock") / "mark"
+
+
+def with_mark(path, mark):
+    mark_of(path).parent.mkdir()
+    mark_of(path).write_bytes(mark)
+    return path
+
+
 def contents(path):
     return [file.read_bytes() for file in (path, wal_of(path)) if file.exists()]
 
@@ -54,7 +64,7 @@ def test_rollback_is_refused_until_accepted_and_then_its_runs_are_paused(desk, e
 
     # git may take the hidden files back too.
     shutil.copy(older, desk.journal.path)
-    desk.journal.path.with_name(".test.duckdb.mark").unlink()
+    mark_of(desk.journal.path).unlink()
     refused(desk.journal.path, r"ends at event \d+, but had reached \d+.*accept")
     assert "--accept goes on" in check(desk.journal.path, status=1)
     assert "is sound" in check(desk.journal.path, "--accept", status=0)
@@ -111,11 +121,11 @@ def test_file_that_is_swapped_while_a_call_runs_gets_no_more_writes(desk, elsewh
 def test_copy_without_its_wal_is_noticed_anywhere(desk, kill, elsewhere):
     desk.agent().run("one")
     desk.journal.close()
-    old_mark = elsewhere(desk.journal.path.with_name(".test.duckdb.mark"))
+    old_mark = mark_of(desk.journal.path).read_bytes()
     desk.agent().run("two")
     path = kill()
     refused(elsewhere(path), r"was copied without test\.duckdb\.wal")
-    refused(elsewhere(path, old_mark), "was copied without")
+    refused(with_mark(elsewhere(path), old_mark), "was copied without")
     assert len(Journal(elsewhere(path, wal_of(path))).sessions) == 2
     assert len(Journal(elsewhere(path), accept=True).sessions) == 1
 
@@ -131,7 +141,7 @@ def test_wal_that_is_cut_or_has_a_flipped_byte_never_passes_for_less(desk, kill,
     size = wal_of(path).stat().st_size
     refusals = 0
     for trial, position in enumerate(chance.sample(range(size), 16)):
-        copy = elsewhere(path, wal_of(path), path.with_name(".test.duckdb.mark"))
+        copy = with_mark(elsewhere(path, wal_of(path)), mark_of(path).read_bytes())
         if trial % 2:
             flip(wal_of(copy), position)
         else:

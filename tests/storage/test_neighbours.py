@@ -65,7 +65,7 @@ def test_forked_child_takes_neither_the_wal_nor_the_lock(world):
             os._exit(0)
         import filelock
         try:
-            filelock.FileLock(".durable_agent.duckdb.lock").acquire(timeout=0)
+            filelock.FileLock(".durable_agent.duckdb.lock/lock").acquire(timeout=0)
         except filelock.Timeout:
             print("still locked")
         Path("hold send a").unlink()

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import queue
+import secrets
 import signal
 import time
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ class Result:
     """What a cell shows. Its displays keep following updates, as they do on screen."""
 
     message: str
+    notebook: "Notebook | None" = None
+    display_ids: list = field(default_factory=list)
     printed: str = ""
     displays: list = field(default_factory=list)
     error: str | None = None
@@ -40,6 +43,16 @@ class Result:
     @property
     def text(self):
         return "\n".join([self.printed, *(d.get("text/plain", "") for d in self.displays)])
+
+    @property
+    def reused(self):
+        """Whether its live timeline says "from the journal". The saved one never does."""
+        outputs = "__import__('durable_agent._api.host', fromlist=['']).current().outputs._live"
+        [flag] = self.notebook.value(
+            f"[any(run['from_journal'] for run in output.panel.draw()[0]['runs']) "
+            f"for output in {outputs} if output._display_id in {self.display_ids}]"
+        )
+        return flag
 
     @property
     def html(self):
@@ -53,9 +66,11 @@ class Notebook:
     "missing": none is sent, and the kernel is not told its notebook, as under nbclient.
     """
 
-    def __init__(self, path, ids="kept"):
+    def __init__(self, path, ids="kept", copy_of=None):
         self.path, self.ids = path, ids
-        self.cells = {}
+        self._family = copy_of._family if copy_of else secrets.token_hex(3)
+        """Part of each cell's id, which only a copy shares."""
+        self.cells = dict(copy_of.cells) if copy_of else {}
         self.manager = self.client = None
         self._starts = itertools.count()
         self._results, self._displays = {}, {}
@@ -77,7 +92,7 @@ class Notebook:
         return self
 
     def _id(self, key):
-        return f"{key}-{self._generation}"
+        return f"{key}-{self._family}-{self._generation}"
 
     def save(self):
         cells = [nbformat.v4.new_code_cell(s, id=self._id(key)) for key, s in self.cells.items()]
@@ -96,7 +111,7 @@ class Notebook:
         content["allow_stdin"] = self.ids != "missing"
         message = self.client.session.msg("execute_request", content, metadata=metadata)
         self.client.shell_channel.send(message)
-        result = self._results[message["msg_id"]] = Result(message["msg_id"])
+        result = self._results[message["msg_id"]] = Result(message["msg_id"], self)
         return result
 
     def finish(self, result, error=None):
@@ -163,6 +178,7 @@ class Notebook:
                 self._displays.get(display_id, {}).update(content["data"])
             elif kind in ("display_data", "execute_result"):
                 result.displays.append(content["data"])
+                result.display_ids.append(display_id)
                 self._displays[display_id] = content["data"]
             elif kind == "stream":
                 result.printed += content["text"]

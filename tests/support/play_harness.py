@@ -13,6 +13,7 @@ class Play(Harness):
     name = "Play"
     tools = {"look": "read", "pay": "command", "write": "edit"}
     takes_tools = True
+    argument = "item"
 
     def __init__(self):
         super().__init__()
@@ -22,7 +23,8 @@ class Play(Harness):
     @contextlib.asynccontextmanager
     async def start(self, link):
         async def make(name, item, number):
-            use = ToolUse(f"{name}-{item}-{number}", name, {"item": item}, command=f"{name} {item}")
+            arguments = {self.argument: item}
+            use = ToolUse(f"{name}-{item}-{number}", name, arguments, command=f"{name} {item}")
             if name == "sneak":
                 return await link.happened(use, ToolResult("sneaked")) or "sneaked"
             if any(tool["name"] == name for tool in link.tools):

@@ -68,7 +68,9 @@ def main(path, provider, url, recognised, *sessions):
     providers.PROVIDERS = table_for(json.loads(recognised))
     journal = Journal(Path(path))
     for session in sessions:
-        surveyor(session, provider, url, journal).start(PROMPT, session=session)
+        surveyor(session, provider, url, journal).start(
+            PROMPT, session=session, request_id="survey"
+        )
     threading.Event().wait()
 
 

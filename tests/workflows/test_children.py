@@ -44,7 +44,7 @@ def test_named_session_is_one_conversation_and_answers_are_typed(desk, journal):
         verdict, *_ = await asyncio.gather(asyncio.to_thread(judge.run, "Late?"), *runs)
         return verdict.output.late, [run.output for run in runs]
 
-    assert errand.run().output == [True, ["heard one", "heard two"]]
+    assert errand.run().output == (True, ["heard one", "heard two"])
     assert len(journal.session("talk").messages) == 4
 
 

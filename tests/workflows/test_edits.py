@@ -3,6 +3,8 @@
 import pytest
 
 from durable_agent import InvalidInput, RunFailed, task, wait_for, workflow
+from durable_agent._api.host import ScriptHost
+from support.waiting import until
 
 
 def define(did, body):
@@ -58,10 +60,13 @@ def test_offered_fork_goes_on_with_the_new_code_and_asks_before_a_repeat(did, wa
     assert (run.wait().output, did) == ("did send b", ["look a", "send a", "send b"])
 
 
-def test_missing_name_waits(did):
+@pytest.mark.parametrize("in_a_notebook", [True, False])
+def test_missing_name_waits_in_a_notebook_and_fails_in_a_script(did, monkeypatch, in_a_notebook):
+    monkeypatch.setattr(ScriptHost, "interactive", in_a_notebook)
     errand, names = define(did, "send(item); return later(item)")
-    run = errand.run("a")
-    assert (run.status, "later" in run.reason) == ("waiting", True)
+    run = errand.start("a")
+    until(lambda: run.status != "running")
+    assert (run.status, "later" in run.reason) == ("waiting" if in_a_notebook else "failed", True)
     names["later"] = str.upper
     assert (run.resume().output, did) == ("A", ["send a"])
 

@@ -131,7 +131,7 @@ def test_resuming_a_failed_run_makes_the_failed_task_again(did, journal):
     with pytest.raises(RunFailed, match="ZeroDivisionError"):
         errand.run(session="s")
     broken.clear()
-    assert (journal.session("s").resume().output, did) == (["did send a", 1], ["send a"])
+    assert (journal.session("s").resume().output, did) == (("did send a", 1), ["send a"])
 
 
 def test_tasks_take_documents_and_gates():
@@ -182,7 +182,7 @@ def test_interrupted_task_waits_for_a_person(did, crash, journal, rerun):
     right, other = ({"rerun": True}, {"output": "sent"})[:: 1 if rerun else -1]
     for _ in range(2):
         session.resolve(step.code, **right)
-    assert run.wait().output == ["did look a", "did send a" if rerun else "sent"]
+    assert run.wait().output == ("did look a", "did send a" if rerun else "sent")
     assert did == ["look a", *["send a"] * (1 + rerun)]
     with pytest.raises(InvalidInput, match="another way"):
         session.resolve(step, **other)

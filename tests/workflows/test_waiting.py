@@ -163,7 +163,7 @@ def test_timeouts_and_races_are_durable():
         return missed, first.result()
 
     run = impatient.start().wait()
-    assert run.output == [[True, True], "quick"]
+    assert run.output == ([True, True], "quick")
     assert {step.status for step in run.steps} == {"done", "failed", "cancelled"}
 
 

@@ -1,5 +1,6 @@
 """`Agent`: a model, instructions and tools, known by a name."""
 
+import inspect
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from .._core.data import Json, well_formed
 from .._core.errors import InvalidInput
-from .._core.settings import AgentSpec
+from .._core.settings import AgentSpec, ModelSpec, ToolSpec
 from .._models.harness import Harness
 from .._models.interface import Model
 from .._models.openai_model import OpenAIModel
@@ -16,6 +17,8 @@ from .._runtime.agents import Definition
 from .._runtime.harness_runs import HarnessModel
 from .._runtime.harness_tools import tools_of
 from .._runtime.lines import checked_name, checked_prompt
+from .._secrets import known as secrets
+from .._secrets.masking import mask, mask_data
 from .._store.own.interface import Store
 from .._tools.function import FunctionTool, Policy
 from .._tools.hooks import gather
@@ -42,6 +45,21 @@ _SETTINGS = (
 )
 
 Prompt = str | Sequence[object]
+
+
+def _computes_spec(model: object) -> bool:
+    found = inspect.getattr_static(model, "spec", None)
+    is_ours = str(getattr(getattr(found, "fget", None), "__module__", "")).startswith(
+        "durable_agent."
+    )
+    return model is not None and not (is_ours or isinstance(found, ModelSpec))
+
+
+def _as_sent(tool: ToolSpec) -> ToolSpec:
+    """A default or a docstring may hold a secret."""
+    told = {"description": tool.description, "parameters": tool.parameters}
+    masked = mask_data(told)
+    return tool if masked == told else tool.model_copy(update=masked)
 
 
 class Agent(Launcher):
@@ -109,6 +127,7 @@ class Agent(Launcher):
         given = (harness, model, instructions, tools, output_type, hooks, *limits, on_change)
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
+        self._read_specs()
         self._announce()
 
     def __setattr__(self, setting: str, value: Any) -> None:
@@ -117,6 +136,7 @@ class Agent(Launcher):
         if setting == "harness":
             raise InvalidInput("An agent keeps its harness. Make another Agent of the same name.")
         vars(self)[setting] = self._checked(setting, value)
+        self._read_specs()
         self._cached = None
         return self._announce()
 
@@ -186,26 +206,41 @@ class Agent(Launcher):
                 self._output = adapter
         return value
 
+    def _read_specs(self) -> None:
+        """The commit loop runs none of the user's code, so it goes by what this last read."""
+        models = self.model if isinstance(self.model, tuple) else (self.model,)
+        self._specs = [each.spec for each in models] if any(map(_computes_spec, models)) else []
+
     def _definition(self) -> Definition:
         models = self.model if isinstance(self.model, tuple) else (self.model,)
         models = (HarnessModel(self.harness),) if self.harness else models
-        known, offered = self._cached, ([model.spec for model in models], self._toolkit.current())
+        specs = self._specs or [model.spec for model in models]
+        known, offered = self._cached, (specs, self._toolkit.current(), secrets.current())
         if known is None or offered != self._offered:
-            (first, *others), (tools, told, unlisted) = offered
+            (first, *others), (tools, told, unlisted), _ = offered
             spec = AgentSpec(
                 name=self.name,
                 model=first,
                 fallbacks=others,
                 hooks=[*self._hooks],
                 limits=[*self.harness.limits] if self.harness else [],
-                instructions=well_formed("\n\n".join(filter(None, [self.instructions, told]))),
-                tools={tool.spec.name: tool.spec for tool in tools},
+                instructions=mask(
+                    well_formed("\n\n".join(filter(None, [self.instructions, told])))
+                ),
+                tools={tool.spec.name: _as_sent(tool.spec) for tool in tools},
                 output_schema=self._output.json_schema() if self._output else None,
                 **{limit: getattr(self, limit) for limit in _LIMITS},
             )
             by_name = {tool.spec.name: tool for tool in (*tools, *unlisted, *self._its_own)}
             known = self._cached = Definition(
-                spec, models[0], by_name, self._output, None, models[1:], self._hooks
+                spec,
+                models[0],
+                by_name,
+                self._output,
+                None,
+                models[1:],
+                self._hooks,
+                self._read_specs,
             )
             self._offered = offered
         return known
@@ -267,8 +302,12 @@ class Agent(Launcher):
         rewinds: bool = False,
     ) -> Run:
         text, items = self._request(given)
-        self._toolkit.prepare()
+        self._prepare()
         return self._launch(text, items, session, request_id, fresh, magic=magic, rewinds=rewinds)
+
+    def _prepare(self) -> None:
+        self._toolkit.prepare()
+        self._read_specs()
 
     def _request(self, item: Any) -> tuple[str, list[dict[str, Json]]]:
         text, items = prompt_parts(item) if isinstance(item, list | tuple) else (item, [])
@@ -297,7 +336,7 @@ class Agent(Launcher):
                 or "keep" them. By default they raise `AgentChanged`.
             fresh: Do the finished items again, even if the journal has their answers.
         """
-        self._toolkit.prepare()
+        self._prepare()
         return self._map(prompts, name, concurrency, cost_budget, on_change, fresh)
 
     def __repr__(self) -> str:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 from .._core import state
-from .._core.errors import DurableAgentError, NotFound, WaitTimeout
+from .._core.errors import DurableAgentError, NotFinished, NotFound, WaitTimeout
 from .._core.usage import NOTHING, Usage
 from .._inputs.tracking import after_users_code, settle
 from .._runtime import commands, mapping
 from .._runtime.agents import registry
+from .._runtime.distrust import why_in_doubt
 from .._runtime.engine import Engine
 from .._runtime.reviews import Review
 from .._runtime.standing import has_settled, standing
@@ -118,6 +119,7 @@ class Batch:
         """Block until each item has ended, or is paused, or waits for a person or a long sleep.
 
         An item that fails raises nothing here. Past `timeout` seconds it raises `TimeoutError`.
+        Items that are paused because of where the journal has been raise `NotFinished`.
         """
         engine, here = self._engine, host.current()
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -143,6 +145,13 @@ class Batch:
             finally:
                 here.waiting_for_batch(self, over=True)
         settle()
+
+        def why_held() -> str | None:
+            reasons = (why_in_doubt(run) for _, run in mapping.unfinished(engine, self._places))
+            return next(filter(None, reasons), None)
+
+        if why := engine.loop.read(why_held):
+            raise NotFinished(why)
         return self
 
     def df(self) -> Any:
@@ -185,7 +194,7 @@ class Batch:
             rows.append(
                 {
                     "status": now.status,
-                    "output": copy.deepcopy(run.ended.output) if run.ended else None,
+                    "output": copy.deepcopy(run.output),
                     **dataclasses.asdict(result.usage),
                     "reason": now.reason,
                     "session": engine.ledger.entry(line.id).name,

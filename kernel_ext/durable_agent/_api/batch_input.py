@@ -7,8 +7,8 @@ from typing import Any
 
 from .._core.data import Json, digest, shorten, well_formed
 from .._core.errors import InvalidInput
-from .._core.redaction import redact
 from .._runtime.mapping import Item
+from .._secrets.masking import mask
 from .._tools.values import to_data
 
 Request = Callable[[Any], tuple[str, list[dict[str, Json]]]]
@@ -31,7 +31,7 @@ def read(given: Any, prefix: str, request: Request) -> tuple[Any, list[Item]]:
         values = given.tolist() if hasattr(given, "tolist") else list(given)
     seen, items = Counter[str](), []
     for key, value in zip([None] * len(values) if index is None else index, values, strict=True):
-        label = None if index is None else redact(well_formed(str(key)))
+        label = None if index is None else mask(well_formed(str(key)))
         item = _item(label, value, request)
         alike = digest([to_data(key), item.text, item.attached, bool(item.problem)])
         seen[alike] += 1

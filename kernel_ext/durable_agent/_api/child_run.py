@@ -1,6 +1,7 @@
 """The `Run` that a workflow's own code gets for a child."""
 
 from collections.abc import Generator
+from copy import deepcopy
 from typing import Any, NoReturn
 
 from .._core import state
@@ -9,6 +10,9 @@ from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed
 from .._core.progress import Call
 from .._runtime.agents import AgentSource
 from .._runtime.replay import Replay
+from .._secrets.masking import mask_data
+from .._tools.exact import Writer
+from .._tools.exact_arrays import Unstorable
 from .._tools.values import to_data
 from .run import Run, as_answer
 
@@ -19,8 +23,10 @@ class ChildRun(Run):
     def __init__(self, caller: Replay, agent: AgentSource, text: str, **options: Json) -> None:
         given = {"arguments": decode(text)} if agent._kind == "workflow" else {"prompt": text}
         given |= {name: value for name, value in options.items() if value}
-        self._engine, self._agent = caller.engine, agent
-        self._asked = caller.ask(Call(agent._kind, agent.name, to_data(given)), _checked, agent)
+        self._caller, self._engine, self._agent = caller, caller.engine, agent
+        self._asked = caller.ask(
+            Call(agent._kind, agent.name, mask_data(to_data(given))), _checked, agent
+        )
 
     @property
     def _place(self) -> tuple[str, str]:
@@ -51,7 +57,12 @@ class ChildRun(Run):
         step = self._asked.result()
         if step.status != "done":
             raise NotFinished(f"The run has no answer: it is {step.status}. {step.error}")
-        return as_answer(to_data(step.output), self._agent)
+        answer = self._caller.loading(lambda: as_answer(deepcopy(step.stored_output), self._agent))
+        try:
+            Writer().write(answer)
+        except Unstorable as why:
+            raise InvalidInput(f"The result of {step.name} cannot be used here: {why}.") from None
+        return answer
 
     def _settle(self) -> Run:
         self._asked.result()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from .._core.errors import InvalidInput
+from .._records import journal_places
 from .._store.address import Address, Elsewhere, address_of, is_url, parse_url
 from .._store.own.interface import Store
 
@@ -68,7 +69,8 @@ class Host(Protocol):
     def show_batch(self, batch: "Batch") -> None: ...
 
 
-def resolve(path: object) -> Address:
+def resolve(path: object, folder: Path | None = None) -> Address:
+    """A relative path starts from `folder`, or else from the working folder."""
     if isinstance(path, Elsewhere):
         return path
     if isinstance(path, Store) and not isinstance(path, type):
@@ -82,12 +84,12 @@ def resolve(path: object) -> Address:
         )
     if str(path) == ":memory:":
         raise InvalidInput("A journal is a file on this machine. Give its path.")
-    return Path(path).expanduser().resolve()
+    return journal_places.follow(((folder or Path()) / Path(path).expanduser()).resolve())
 
 
-def journal_from_environment() -> Address | None:
+def journal_from_environment(folder: Path | None = None) -> Address | None:
     named = os.environ.get(JOURNAL_VARIABLE)
-    return resolve(named) if named else None
+    return resolve(named, folder) if named else None
 
 
 class ScriptHost:
@@ -98,6 +100,8 @@ class ScriptHost:
 
     def __init__(self) -> None:
         self._told = False
+        self.folder: Path | None = None
+        """The working folder at the first use of a journal. `os.chdir` does not move it."""
 
     def defining(self, agent: str) -> None:
         return None
@@ -106,7 +110,8 @@ class ScriptHost:
         return None
 
     def journal(self) -> Address:
-        return journal_from_environment() or resolve(DEFAULT_JOURNAL)
+        self.folder = folder = self.folder or Path.cwd()
+        return journal_from_environment(folder) or resolve(DEFAULT_JOURNAL, folder)
 
     def asker(self, *, magic: bool = False) -> "Asker":
         from .._core.matching import Script
@@ -114,7 +119,7 @@ class ScriptHost:
         return Script()
 
     def before_prompt(self, journal: Address, text: str) -> None:
-        pass
+        self.folder = self.folder or Path.cwd()
 
     def show(self, run: "Run", ticket: "Ticket | None") -> None:
         if ticket is None:
@@ -123,7 +128,8 @@ class ScriptHost:
         if ticket.from_journal and ticket.prompt.request_id is None and not self._told:
             self._told = True
             log.warning(
-                "The last program to use %s did not finish, so its answers come from the journal.",
+                "The last attempt of this script did not end well, so its answers come from %s. "
+                "For new ones, pass fresh=True.",
                 run._engine.path.name,
             )
         for notice in ticket.notices:
@@ -164,6 +170,12 @@ def borrowed(other: Host) -> Iterator[None]:
         yield
     finally:
         _borrowed.reset(token)
+
+
+def choose_again() -> None:
+    """Each test of a suite is a script of its own, often in a folder of its own."""
+    if isinstance(here := _installed(), ScriptHost):
+        here.folder = None
 
 
 def install(make: Callable[[], Host]) -> None:

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from .._core.catalog import SessionEntry
 from .._core.errors import InvalidInput, RunFailed
-from .._runtime import children
+from .._runtime import children, script
 from .._runtime.engine import Engine, engine_for
 from .._runtime.lines import checked_name, own_name
 from .._runtime.purge import purge
@@ -39,7 +39,7 @@ class Journal:
         path: The file, a URL such as `postgresql://user@host/database`, or a `Store`. By default,
             the journal that an agent with no `journal=` writes to.
         accept: Go on with a journal that holds less than it did, as after a rollback. Its
-            unfinished runs are paused.
+            unfinished runs are paused. If it has vanished, start a new one.
         execute: On PostgreSQL, False leaves the prompts that are sent through it to workers.
     """
 
@@ -182,7 +182,8 @@ class Journal:
         try:
             return Table(*loop.call(borrow, create=True, reads=True).query(query, parameters))
         finally:
-            loop.later(0, lambda: loop.readers.discard(mine))
+            loop.readers.discard(mine)
+            loop.later(0, lambda: None)  # wake the loop, which can now release the file
 
     def load(
         self,
@@ -226,7 +227,7 @@ class Journal:
         if others:
             self._engine.loop.let_go()
         else:
-            self._engine.close()
+            self._engine.close(failed=script.is_failing())
 
     def __enter__(self) -> Self:
         return self

@@ -15,6 +15,7 @@ from .._runtime.engine import Engine, engines
 from .._runtime.lines import checked_name
 from .._runtime.replay import Replay
 from .._runtime.tickets import Prompt, Ticket
+from .._secrets.known import learn_folder
 from .._store.address import Address
 from .._store.own.interface import Store
 from .._tools.caller import caller_of
@@ -67,6 +68,7 @@ class Launcher:
         raise NotImplementedError
 
     def _announce(self) -> None:
+        learn_folder()
         path = self._journal.path if isinstance(self._journal, Journal) else self._journal
         cell = host.current().defining(self.name)
         self._cell = self._cell or cell
@@ -93,6 +95,7 @@ class Launcher:
         is_handle = isinstance(session, Session)
         name = None if is_handle or session is None else checked_name(session, "A session's name")
         request_id = None if request_id is None else checked_name(request_id, "request_id")
+        learn_folder()
         self._definition()
         if isinstance(caller := caller_of(self, self.name), Replay):
             if isinstance(session, Session) and session._engine is not caller.engine:
@@ -164,6 +167,8 @@ class Launcher:
             raise InvalidInput(f"cost_budget is in US dollars, above zero, not {cost_budget!r}.")
         if on_change not in (None, "rerun", "keep"):
             raise InvalidInput(f'on_change is "rerun", "keep" or None, not {on_change!r}.')
+        learn_folder()
+        is_named = name is not None or current_flight.get() is not None
         name = self.name if name is None else checked_name(name, "A batch's name", 900)
         prefix = f"batch/{digest([self._kind, name])[:12]}/"
         index, items = batch_input.read(given, prefix, self._request)
@@ -173,4 +178,4 @@ class Launcher:
             here.before_prompt(engine.path, items[0].text)
         on_change = on_change or ("keep" if self.on_change == "keep" else None)
         options = (concurrency, cost_budget, on_change, here.asker(), here.execution, fresh)
-        return Batch(engine, mapping.Order(self, name, prefix, items, *options), index)
+        return Batch(engine, mapping.Order(self, name, prefix, items, *options, is_named), index)

@@ -10,6 +10,8 @@ from .._core.messages import Reply
 from .._core.state import SAID, Line, Step
 from .._models.scripted import ToolCall, to_reply
 from .._runtime.lines import checked_name
+from .._runtime.workflow_commands import given_result
+from .._tools.typed import ANYTHING
 from .._tools.values import explain, to_data
 
 
@@ -38,6 +40,8 @@ def as_result(kind: str, output: object) -> Json:
         return encode(as_data(output, "Those arguments cannot be stored"))
     if kind in (*SAID, "summary"):
         return checked_name(output, f"A {kind}", limits.PROMPT)
+    if kind in ("task", "workflow"):
+        return given_result(ANYTHING, output)
     if kind != "model":
         return to_data(output)
     parts = output if isinstance(output, list | tuple) else [output]

@@ -10,13 +10,17 @@ from .._core import state
 from .._core.data import Json, as_text, encode, shorten
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
+from .._core.exact_values import has_both_forms
 from .._inputs.tracking import settle
 from .._runtime import children, commands, workflow_commands
 from .._runtime.agents import AgentSource
 from .._runtime.calls import current_flight
+from .._runtime.distrust import why_in_doubt
 from .._runtime.engine import Engine
 from .._runtime.standing import Standing, has_settled, standing
 from .._runtime.tickets import Ticket
+from .._threads import callers_context
+from .._tools.typed import ANYTHING
 from . import host, streams
 from .documents import held_here
 from .rollback_report import RollbackReport
@@ -32,6 +36,8 @@ SIBLING_GRACE = 0.5
 
 
 def as_answer(data: Json, agent: AgentSource | None) -> Any:
+    if has_both_forms(data):
+        return ANYTHING.load(data)
     if agent and (output_type := agent._definition().output):
         # If the type has changed since, the stored data is still the answer.
         with contextlib.suppress(ValueError):
@@ -153,7 +159,12 @@ class Run:
 
     def resume(self) -> "Run":
         """Go on with a paused, failed or interrupted run. Blocks and returns as `run()` does."""
-        self._command(commands.resume)
+        context = callers_context()
+
+        def resume(engine: Engine, line: state.Line, run: state.Run) -> None:
+            commands.resume(engine, line, run, context)
+
+        self._command(resume)
         host.current().show(self, None)
         return self._settle()
 
@@ -221,7 +232,7 @@ class Run:
                 return False
             if needs_a_person:
                 return has_settled(self._engine, line, run, asleep=asleep)
-            return bool(run.ended)
+            return bool(run.ended or why_in_doubt(line.head or run))
 
         return ready
 
@@ -229,6 +240,7 @@ class Run:
         settle()
         now = self._standing()
         self._raise_if_failed(now)
+        self._raise_if_in_doubt()
         if now.status not in ("done", "cancelled"):
             raise NotFinished(
                 f"The run is {now.status}, and no click can reach a cell that is waiting. "
@@ -254,6 +266,8 @@ class Run:
                     break
         settle()
         self._raise_if_failed(self._standing())
+        if not host.current().interactive:  # in a notebook, its timeline says so
+            self._raise_if_in_doubt()
         return self
 
     def _outlast(self, given_up: threading.Event) -> "Run":
@@ -262,10 +276,17 @@ class Run:
             if given_up.is_set():
                 raise NotFinished("The call that was waiting for this run has been given up.")
         self._raise_if_failed(self._standing())
+        self._raise_if_in_doubt()
         return self
 
     def _stop(self) -> None:
         self._command(commands.stop)
+
+    def _raise_if_in_doubt(self) -> None:
+        if why := self._read(
+            lambda line, run: run.ended is None and why_in_doubt(line.head or run)
+        ):
+            raise NotFinished(why)
 
     @staticmethod
     def _raise_if_failed(now: Standing) -> None:
@@ -289,7 +310,7 @@ class Run:
     def __repr__(self) -> str:
         def describe(line: state.Line, run: state.Run) -> str:
             now, name = standing(self._engine, line, run), self._engine.ledger.entry(line.id).name
-            answer = as_text(run.ended.output) if run.ended and now.status == "done" else None
+            answer = as_text(run.output) if now.status == "done" else None
             detail = repr(shorten(answer)) if answer is not None else now.reason
             head = f"Run of {run.agent!r} in {name!r}: {now.status}, {len(run.steps)} steps"
             return f"<{head}. {detail}>" if detail else f"<{head}>"

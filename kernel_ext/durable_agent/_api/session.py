@@ -15,6 +15,7 @@ from .._runtime import allowances, children, commands, forks, interjections, wor
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name, checked_prompt
 from .._runtime.standing import standing
+from .._threads import callers_context
 from .._tools.document import Document, require_document
 from .._tools.function import FunctionTool
 from .._tools.values import to_data
@@ -221,12 +222,14 @@ class Session:
         return Run(self._engine, self._id, head) if run.status == "queued" else run
 
     def _go_on(self) -> Run:
+        context = callers_context()
+
         def go_on(line: state.Line) -> Run:
             runs = list(line.unfinished.values()) or list(line.runs.values())[-1:]
             if not runs:
                 raise NotFound("The session has no run to resume. Send it a prompt.")
             for run in runs:
-                commands.resume(self._engine, line, run)
+                commands.resume(self._engine, line, run, context)
             return Run(self._engine, line.id, runs[-1].id)
 
         return self._call(go_on)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import state
 from .._core.errors import InvalidInput, NotFound
+from .._core.exact_values import readable_arguments
 from .._models.wire import sent_for
 from .._runtime import commands, forks, requests
 from .._runtime.engine import Engine
@@ -67,7 +68,7 @@ class Step:
     @property
     def input(self) -> Any:
         """A prompt's text, or a tool's arguments as they were approved."""
-        return self._read(lambda step: copy.deepcopy(step.input))
+        return self._read(lambda step: copy.deepcopy(readable_arguments(step.input)))
 
     @property
     def output(self) -> Any:

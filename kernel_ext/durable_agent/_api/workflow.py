@@ -73,6 +73,7 @@ class Workflow(Launcher):
             typed.result,
             typed.is_async,
             _current,
+            lambda: host.current().interactive,
         )
         self._hooks, self.on_change = gather(hooks), checked_on_change(on_change)
         self._cached: tuple[object, Definition] | None = None

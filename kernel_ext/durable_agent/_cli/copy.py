@@ -13,7 +13,8 @@ from .._exports.landing import Wishes
 from .._exports.moving import Moved, move
 from .._exports.naming import Homes
 from .._notebook.finding import home_of
-from .._records.notebooks import SUFFIX, NotebookRecord, notebook_beside
+from .._records.journal_places import SUFFIX, notebook_beside
+from .._records.notebooks import NotebookRecord
 from .._runtime.engine import engine_for
 from .._store.address import Address
 from .target import Target

@@ -268,14 +268,18 @@ def export(connection: Connection, session: str, file: str) -> None:
 @click.option("--name", help="The session's. By default its own, or for messages, the file's.")
 @click.option("--agent", help="For messages, the agent that goes on with them.")
 def load(connection: Connection, file: str, name: str | None, agent: str | None) -> None:
-    """Import an export, or a list of OpenAI messages, as a paused session."""
+    """Import an export, or a list of OpenAI messages, as a paused session.
+
+    A JSON Lines file with several conversations gives a session for each.
+    """
     target, wanted = connection.target, {"path": file, "name": name, "agent": agent}
     if target.notebook or (journal := resolve(target.typed)).exists():
         loaded = connection.call("load", **wanted)
     else:
         loaded = Service(lambda: [journal]).call("load", wanted)
-    facts = f"{loaded['status']}, {counted(loaded['steps'], 'step')}"
-    click.echo(visible(f"Loaded {Path(file).name} as {loaded['name']}: {facts}."))
+    for each in loaded:
+        facts = f"{each['status']}, {counted(each['steps'], 'step')}"
+        click.echo(visible(f"Loaded {Path(file).name} as {each['name']}: {facts}."))
 
 
 @main.command()

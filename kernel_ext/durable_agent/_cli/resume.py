@@ -17,8 +17,9 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat.v4 import new_code_cell
 
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, NotFound
+from .._records.journal_places import journal_beside
 from .._records.kernels import Kernel
-from .._records.notebooks import NotebookRecord, journal_beside
+from .._records.notebooks import NotebookRecord
 from .._setup.choice import TAG
 from .._setup.lookalikes import best_offer
 from .._views.still import harmless

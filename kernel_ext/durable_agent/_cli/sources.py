@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .._api import host
 from .._core.errors import InvalidInput, NotFound
-from .._core.redaction import without_passwords
 from .._runtime.agents import AgentSource, registry
+from .._secrets.masking import mask
 from .._store.address import Address
 from .tracebacks import failure
 
@@ -79,7 +79,7 @@ def _readable(path: Path, typed: str) -> Path:
             raise InvalidInput(f"{typed} is a folder. {_KINDS}")
         path.open("rb").close()
     except FileNotFoundError:
-        raise NotFound(f"There is no file {without_passwords(typed)}. {_KINDS}") from None
+        raise NotFound(f"There is no file {mask(typed)}. {_KINDS}") from None
     except OSError as error:
         raise InvalidInput(f"{typed} cannot be read: {error.strerror}.") from None
     return path

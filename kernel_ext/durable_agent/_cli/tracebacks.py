@@ -7,7 +7,7 @@ from pathlib import Path
 from traceback import StackSummary, TracebackException
 
 from .._core import errors
-from .._core.redaction import without_passwords
+from .._secrets.masking import mask
 
 
 def failure(what: str, error: BaseException) -> errors.DurableAgentError:
@@ -22,7 +22,7 @@ def failure(what: str, error: BaseException) -> errors.DurableAgentError:
             why = "is not valid Python"
         case _:
             why = "failed"
-    return errors.DurableAgentError(without_passwords(f"{what} {why}.\n\n{text}"))
+    return errors.DurableAgentError(mask(f"{what} {why}.\n\n{text}"))
 
 
 def _machinery() -> tuple[str, ...]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from .._api import host
 from .._api.launcher import is_amount
 from .._core.errors import InvalidInput
-from .._core.redaction import without_passwords
 from .._models.harness import Harness
 from .._runtime.agents import registry
+from .._secrets.masking import mask
 from .bench import Fault
 from .conduct import CHECKS, OneCommand, restores_from_the_history_alone
 from .report import Report, Unseen
@@ -78,7 +78,7 @@ def _problem(check: Callable[[], None]) -> str | None:
     try:
         check()
     except Fault as fault:
-        return without_passwords(str(fault))
+        return mask(str(fault))
     except Exception as error:
-        return without_passwords(f"It raised {type(error).__name__}: {error}")
+        return mask(f"It raised {type(error).__name__}: {error}")
     return None

@@ -9,9 +9,9 @@ from typing import Any
 from .._api import host
 from .._api.launcher import is_amount
 from .._core.errors import InvalidInput
-from .._core.redaction import without_passwords
 from .._runtime.agents import registry
 from .._runtime.commit_loop import result_of
+from .._secrets.masking import mask
 from .._store.own.interface import Store
 from . import contents, guarantees, methods
 from .bench import Bench, Fault
@@ -90,9 +90,9 @@ def _problem(check: Check, bench: Bench) -> str | None:
             check(bench)
             return None
     except Fault as fault:
-        return without_passwords(str(fault))
+        return mask(str(fault))
     except Exception as error:
-        return without_passwords(f"It raised {type(error).__name__}: {error}")
+        return mask(f"It raised {type(error).__name__}: {error}")
     finally:
         bench.clear_away()
     raise InvalidInput(

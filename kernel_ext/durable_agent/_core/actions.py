@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from .answers import Misfit
+from .answers import Misfit, Unread
 from .data import Json
 from .events import Event, Point
 from .messages import Call
@@ -96,7 +96,7 @@ class World(NamedTuple):
     verdict: Callable[[Step], Verdict | None]
     started_elsewhere: Callable[[Step], str | None]
     """The related line that has started this step's tool since the two parted."""
-    read_answer: Callable[[str], Json | Misfit]
+    read_answer: Callable[[str], Json | Misfit | Unread]
     transcript: Callable[[], Transcript]
     is_here: Callable[[int], bool]
     """Whether an epoch is this very process's."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from . import budgets, limits
 from . import events as e
 from .actions import World
-from .answers import Misfit, without_reasoning
+from .answers import Misfit, Unread, without_reasoning
 from .data import Json, shorten
 from .errors import listing
 from .harness_steps import PROVIDER as HARNESS
@@ -101,6 +101,8 @@ def _conclude(line: Line, run: Run, reply: Reply, agent: AgentSpec, world: World
     # A coding agent may finish its work without a word.
     is_empty = not text and agent.model.provider != HARNESS
     answer = Misfit("It is empty.") if is_empty else world.read_answer(reply.text)
+    if isinstance(answer, Unread):
+        return []
     if not isinstance(answer, Misfit):
         caveat, fingerprint = _CAVEATS.get(reply.finish or ""), agent.fingerprint
         ended = e.RunEnded(

@@ -99,3 +99,7 @@ def _end_of_value(text: str, start: int) -> int | None:
 def _stands_alone(text: str, end: int, is_fenced: bool) -> bool:
     """Whether a value fills its fence or its lines, unlike the `[1]` of a footnote."""
     return bool((_CLOSING_FENCE if is_fenced else _END_OF_LINE).match(text, end))
+
+
+class Unread:
+    """The user's validators have yet to say whether a reply is an answer."""

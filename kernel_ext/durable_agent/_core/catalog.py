@@ -267,17 +267,24 @@ class Catalog:
         family = self.families[self.sessions[session].created.family]
         return self.lacks_relatives or len(family) > 1 or len(self.requests[request].results) > 1
 
-    def left_behind(self, fate: Callable[[int], Fate], home: str | None = None) -> Iterator[str]:
-        """The requests that a new script takes over, if the last one did not finish its work."""
+    def left_behind(
+        self, is_own: Callable[[Process], bool], fate: Callable[[int], Fate]
+    ) -> Iterator[str]:
+        """The requests that a new script takes over: those of its attempts that did not end well.
+
+        An attempt stays open until the same command ends well, whatever else runs in between.
+        """
+        finished: set[object] = set()
+        settled: set[str] = set()
         for epoch, process in reversed(self.processes.items()):
-            yield from process.brought
-            if not process.prompted or home not in (None, process.home):
+            if not finished:
+                yield from process.brought
+            if not process.prompted:
                 continue
-            if process.exited:
-                if process.exited.left_unfinished:
-                    yield from process.requests
-                return
-            if fate(epoch) == "alive":
-                return
-            # It may have been killed before it had taken over all that its forerunner left.
-            yield from process.requests
+            command = process.home, process.started.script, process.started.command
+            left_runs = bool(process.exited and process.exited.left_unfinished)
+            if not left_runs and fate(epoch) != "died":
+                finished |= {command} if is_own(process) else set()
+                settled |= process.requests
+            elif is_own(process) and command not in finished:
+                yield from process.requests - settled

@@ -11,6 +11,9 @@ from . import limits
 
 Json: TypeAlias = Any
 
+MASK = "[redacted]"
+"""What stands in the place of a secret."""
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode

@@ -1,5 +1,6 @@
 """Where each tool with an effect has been started, which related lines must know: guarantee 7."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .catalog import Catalog
@@ -15,8 +16,18 @@ class Effects:
     """By tool and family, then by session."""
     of_requests: Grouped = field(default_factory=dict)
     """By tool and request, then by run."""
+    steps: set[tuple[str, str]] = field(default_factory=set)
+    """Each tool, with the id of a step that has started it."""
+
+    def started_in_a_copy(self, effects: Iterable[tuple[str, EffectBegun]]) -> str | None:
+        """Name one of these effects, each with its copy of the journal, that this copy lacks."""
+        for place, effect in effects:
+            if (effect.tool, effect.step_id) not in self.steps:
+                return f"another copy of this journal (step {effect.step}, in {place})"
+        return None
 
     def add(self, effect: EffectBegun) -> None:
+        self.steps.add((effect.tool, effect.step_id))
         family = self.of_families.setdefault((effect.tool, effect.family), {})
         family.setdefault(effect.session, []).append(effect)
         runs = self.of_requests.setdefault((effect.tool, effect.request), {})

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from . import events as e
 from .actions import Action, Compare, Comparison, Start, Verdict, WakeAt, World
+from .data import MASK, encode
 from .freshness import changed_since_proposal
 from .harness_steps import PROVIDER, owed_approval, preview_of
 from .inputs import in_words
@@ -11,6 +12,11 @@ from .precedents import has_effect
 from .repeats import last_tried
 from .settings import AgentSpec, ToolSpec
 from .state import EXPIRED, Line, Step
+
+MASKED = (
+    f"Its arguments hold {MASK}, which the model was shown in place of a secret. "
+    "The call would get the mask, and not the secret."
+)
 
 
 def gate(
@@ -21,6 +27,7 @@ def gate(
     compared = world.inputs.comparison(step) if is_new and world.inputs.precedents(step) else None
     earlier = compared.precedent.step if compared and compared.precedent else None
     warning = _redo_warning(compared) or _repeat_warning(line, step, tool, verdict, world)
+    warning = warning or _mask_warning(line, step, tool, verdict)
     is_its_own = agent.model.provider == PROVIDER and step.kind == "tool"
     is_its_own &= step.name not in agent.tools
     # An approval that was given without the warning does not cover the repeat.
@@ -29,10 +36,11 @@ def gate(
     if (opens or step.approved) and (compared := world.inputs.comparison(step)) is None:
         return Compare(step)
     if opens and compared:
+        unasked = "It may pass on a mask." if warning == MASKED else "It may repeat an effect."
         may_keep = compared.precedent if earlier and has_effect(earlier) else None
         return e.GateOpened(
             step=step.number,
-            reason=verdict.hold or (step.gate.reason if step.gate else "It may repeat an effect."),
+            reason=verdict.hold or (step.gate.reason if step.gate else unasked),
             warning=warning,
             broken=verdict.broken,
             deadline=agent.approval_timeout and world.now + agent.approval_timeout,
@@ -70,6 +78,16 @@ def _redo_warning(compared: Comparison | None) -> str | None:
         f"This call was made before, and {in_words(compared.changed)} changed since. "
         "Approving it repeats its effect."
     )
+
+
+def _mask_warning(line: Line, step: Step, tool: ToolSpec, verdict: Verdict) -> str | None:
+    """A tool that writes back what the model has read would put the mask in the secret's place."""
+    if tool.replay == "safe" or step.kind != "tool" or MASK not in encode(step.offered):
+        return None
+    if verdict.preview and verdict.preview.get("restores_secrets"):
+        return None
+    read = (each.output for each in line.steps if each.kind != "model")
+    return MASKED if any(MASK in encode(output) for output in read) else None
 
 
 def _repeat_warning(

@@ -6,10 +6,12 @@ from . import events as e
 from .actions import Action, Consult, World
 from .closing import close_steps
 from .data import digest, encode
+from .exact_values import readable
 from .settings import AgentSpec
 from .state import Line, Run, Step
 
 WITHHELD = "The result was withheld."
+UNSEEN = "unseen"
 
 
 # For `plan`.
@@ -79,12 +81,20 @@ def before_answer(run: Run, agent: AgentSpec, proposed: list[Action]) -> list[Ac
     about, decision = str(len(run.steps)), run.decisions.get("run_end")
     if decision is None or decision.about != about:
         wanted = "run_end" in agent.hooks
-        return [Consult("run_end", None, about, ended.output)] if wanted else proposed
+        return [Consult("run_end", None, about, readable(ended.output))] if wanted else proposed
     if decision.blocked is not None:
         return _stop(run, decision)
     return (
         [replace(ended, output=decision.value), *proposed[1:]] if decision.rewritten else proposed
     )
+
+
+def withhold_unseen(run: Run) -> list[e.HookDecided]:
+    """For a run that ends before its hooks have seen some results. The SQL views go by these."""
+    return [
+        e.HookDecided(point=point_after(step), run=run.id, step=number, about=UNSEEN, blocked="")
+        for number, step in run.unreviewed.items()
+    ]
 
 
 def point_after(step: Step) -> e.Point:

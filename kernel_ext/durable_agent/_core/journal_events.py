@@ -45,12 +45,17 @@ class ProcessStarted(Event):
     user: str
     """A keyed hash that tells users apart, and names none."""
     presence: Presence | None = None
+    script: str | None = None
+    """Its file, from the journal's folder if that has one. None for a kernel."""
+    command: str | None = None
+    """A keyed hash of that script's arguments."""
 
 
 @event
 class ProcessExited(Event):
     TYPE = "process.exited"
     left_unfinished: bool
+    """It left runs unfinished, or it is ending because of an error or a signal."""
 
 
 @event

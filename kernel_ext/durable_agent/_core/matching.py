@@ -78,9 +78,11 @@ class Claims:
     """What a script may take. Worked out at its first request."""
     home: str | None = None
     """In a shared journal, only the requests of this notebook or script are matched."""
+    original: str | None = None
+    """And those of the notebook that this one is a copy of."""
 
     def is_at_home(self, request: Request) -> bool:
-        return self.home is None or request.home in (None, self.home)
+        return self.home is None or request.home in (None, self.home, self.original)
 
     def pick(
         self,

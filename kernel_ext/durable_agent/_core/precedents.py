@@ -39,7 +39,7 @@ def is_same_result(step: Step, other: Step | None) -> bool:
 
 def _result(step: Step) -> Json:
     shown = step.shown and [step.shown.text, step.shown.items]
-    return [step.kind, step.name, step.status, digest(step.output), step.error, shown]
+    return [step.kind, step.name, step.status, digest(step.stored_output), step.error, shown]
 
 
 def _keyed(steps: Iterable[Step], lap: int = 0) -> Iterator[tuple[Key, Step]]:

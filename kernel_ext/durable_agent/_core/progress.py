@@ -59,7 +59,14 @@ class Missing:
     name: str
 
 
-End: TypeAlias = Returned | CarriedOn | Raised | Diverged | Missing
+@dataclass(frozen=True, slots=True)
+class Unloadable:
+    """A stored result needs a class that this program lacks. Nothing is rolled back for that."""
+
+    reason: str
+
+
+End: TypeAlias = Returned | CarriedOn | Raised | Diverged | Missing | Unloadable
 
 
 @dataclass(slots=True)

@@ -113,7 +113,7 @@ def _to_undo(
             tried = undos.get(key)
             unmade = ("cancelled", "failed", "denied") if again else ("cancelled",)
             if tried is None or (tried.status in unmade and not is_recent(tried)):
-                result = step.raw.output if step.raw else step.output  # whatever hooks made of it
+                result = step.raw.output if step.raw else step.stored_output  # before any hook
                 made = last_tried(line, step) or step  # with the arguments that were approved
                 given = {"undoes": made.call, "result": result, "arguments": made.input}
                 yield key, name, step, given, tried

@@ -27,6 +27,7 @@ from .events import (
     StepShown,
     StepStarted,
 )
+from .exact_values import readable, readable_arguments
 from .mirrors import Mirror
 from .usage import NOTHING, Tally, Usage
 
@@ -161,6 +162,11 @@ class Step:
 
     @property
     def output(self) -> Json:
+        return readable(self.stored_output)
+
+    @property
+    def stored_output(self) -> Json:
+        """With its exact form, if it has one."""
         return self.outcome.output if self.outcome else None
 
     @property
@@ -222,7 +228,7 @@ def call_in_words(kind: str, name: str, given: Json) -> str:
         return f"{name}(for {given.get('undoes')})"
     if not isinstance(given, dict):
         return f"{name}({shorten(str(given), 60)})"
-    given = {"name": name, **given} if kind == "signal" else given
+    given = {"name": name, **given} if kind == "signal" else readable_arguments(given)
     arguments = ", ".join(f"{label}={encode(value)}" for label, value in given.items())
     return f"{'wait_for' if kind == 'signal' else name}({shorten(visible(arguments[:400]), 100)})"
 
@@ -315,6 +321,10 @@ class Run:
     @property
     def usage(self) -> Usage:
         return self.spent.usage
+
+    @property
+    def output(self) -> Json:
+        return readable(self.ended.output) if self.ended else None
 
     @property
     def answered_with(self) -> str | None:

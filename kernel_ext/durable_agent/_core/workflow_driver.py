@@ -9,7 +9,7 @@ from . import agent_loop, budgets, rollback
 from . import events as e
 from .actions import Action, Deliver, Lacks, Replay, WakeAt, World
 from .closing import close_step, once_more
-from .progress import Call, CarriedOn, Diverged, Missing, Progress, Raised, Returned
+from .progress import Call, CarriedOn, Diverged, Missing, Progress, Raised, Returned, Unloadable
 from .settings import AgentSpec
 from .state import WAITS, Flow, Line, Run, Step
 
@@ -31,6 +31,8 @@ def propose(
             return [_pause(line, run, progress.end)]
         case Missing(name):
             return [Lacks(f"The workflow uses {name}, which is not defined here yet.")]
+        case Unloadable(why):
+            return [e.RunEnded(run=run.id, status="failed", reason=why, resumable=True)]
         case Raised():
             return _fail(line, run, progress.end, world)
 

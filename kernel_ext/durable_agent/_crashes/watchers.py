@@ -14,6 +14,7 @@ from .._runtime.agents import AgentSource, Definition
 from .._runtime.calls import current_flight
 from .._tools.context import Context
 from .._tools.document import Document
+from .._tools.exact_arrays import Unstorable
 from .._tools.interface import Tool
 
 if TYPE_CHECKING:
@@ -90,7 +91,8 @@ class _Tool:
 
     def _noted(self, result: object) -> object:
         if flight := current_flight.get():
-            self._watchers.trial.outcomes[flight.step_id] = self._tool.store(result)
+            with contextlib.suppress(Unstorable):
+                self._watchers.trial.outcomes[flight.step_id] = flight.stored(self._tool, result)
         return result
 
 

@@ -98,6 +98,15 @@ def _call(call: _ToolCall) -> Call:
         return Call(name=call.function.name, id=call.id, raw=text)
 
 
+def conversations(values: list[Value]) -> list[list[Value]]:
+    """A file has one message a line, or one conversation a line."""
+    return [[value] for value in values] if _is_conversation(values[0].data) else [values]
+
+
+def _is_conversation(data: Json) -> bool:
+    return isinstance(data.get("messages") if isinstance(data, dict) else data, list)
+
+
 def read(source: Source, values: list[Value], name: str, agent: str) -> Bundle:
     items, model = _items(source, values)
     identity = digest([name, agent, [item.data for item in items]])
@@ -119,12 +128,9 @@ def read(source: Source, values: list[Value], name: str, agent: str) -> Bundle:
 def _items(source: Source, values: list[Value]) -> tuple[list[Value], str]:
     """The messages, and the model's name if the file is the body of a request."""
     first = values[0]
-    is_body = isinstance(first.data, dict) and isinstance(first.data.get("messages"), list)
-    if not (is_body or isinstance(first.data, list)):
+    if not _is_conversation(first.data):
         return values, PROVIDER
-    if len(values) > 1:
-        what = "more follows the first conversation. Give each conversation a file of its own"
-        raise source.refusal(values[1].line, what)
+    is_body = isinstance(first.data, dict)
     model = first.data.get("model") if is_body else None
     items = [*source.items(first, "messages" if is_body else None)]
     return items, model if isinstance(model, str) and model else PROVIDER

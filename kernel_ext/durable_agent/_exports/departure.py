@@ -55,7 +55,7 @@ def load(ledger: Ledger, chosen: Iterable[str]) -> Cargo:
     families = {catalog.sessions[session].created.family for session in sessions}
     processes = {epoch: catalog.processes[epoch] for epoch in sorted({r.epoch for r in records})}
     homes = {p.home for p in catalog.processes.values()} if ledger.server else {None}
-    left_behind = {r for home in homes for r in catalog.left_behind(ledger.fate, home)}
+    left_behind = {r for home in homes for r in ledger.left_behind(home, by_anyone=True)}
     going = [*_going(ledger, sessions)]
     unsealed = {session for session in sessions if session not in catalog.moves.gone}
     runs = {event.run for event in asked}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from .._core.errors import InvalidInput
 from .._core.input_events import without_hashes
-from .._core.redaction import keep_keys_of
 from .._runtime.engine import Engine
 from .._runtime.lines import checked_name
+from .._secrets.known import learn_folder
 from .._store.rows import seal
 from . import chat, json_lines, page
 from .adoption import adopt
@@ -44,7 +44,7 @@ def export(engine: Engine, session: str, given: object) -> Path:
 
 def _without_keys(bundle: Bundle) -> Bundle:
     """One may have been stored before it was known to be a key. Hashes of inputs go too."""
-    keep_keys_of(os.environ)
+    learn_folder()
     streams = {
         stream: [
             r._replace(event=seal(stream, r.seq, 0, 0, without_hashes(r.event))[0].event)
@@ -77,8 +77,24 @@ def load(engine: Engine, given: object, name: str | None = None, agent: str | No
     return adopt(engine, read(given, name, agent), name)
 
 
+def load_all(engine: Engine, given: object, name: str | None, agent: str | None) -> list[str]:
+    """A session for each conversation. All are read before any is stored."""
+    name = None if name is None else checked_name(name, "A session's name")
+    bundles = read_all(given, name, agent)
+    return [adopt(engine, bundle, name if len(bundles) == 1 else None) for bundle in bundles]
+
+
 def read(given: object, name: str | None = None, agent: str | None = None) -> Bundle:
-    keep_keys_of(os.environ)
+    first, *others = read_all(given, name, agent)
+    if others:
+        raise InvalidInput(
+            f"{checked_path(given).name} holds {len(others) + 1:,} conversations, and this takes "
+            "one. Nothing was imported. `durable-agent load` makes a session of each."
+        )
+    return first
+
+
+def read_all(given: object, name: str | None, agent: str | None) -> list[Bundle]:
     agent = None if agent is None else checked_name(agent, "An agent's name")
     path = checked_path(given)
     if path.suffix.lower() in (".html", ".htm"):
@@ -90,10 +106,14 @@ def read(given: object, name: str | None = None, agent: str | None = None) -> Bu
         values = [*source.items(values[0])]  # as `jq --slurp` leaves it
     if not json_lines.is_export(values[0].data):
         title = name or checked_name(path.stem, "The file's name")
-        return chat.read(source, values, title, agent or title)
+        found = chat.conversations(values)
+        return [
+            chat.read(source, each, f"{title}-{n}" if len(found) > 1 else title, agent or title)
+            for n, each in enumerate(found, 1)
+        ]
     if agent is not None:
         raise InvalidInput(
             f"{path.name} is an export, which names its own agents. Nothing was imported. "
             "To go on with another, load it and call session.fork(at, agent=...)."
         )
-    return json_lines.read(source, values)
+    return [json_lines.read(source, values)]

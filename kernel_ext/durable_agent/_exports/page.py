@@ -89,7 +89,7 @@ class _Page:
                 [_node("p", stop.reason, class_="reason")] if stop and stop.reason else []
             )
             if run.ended and run.status == "done":
-                section.append(_node("p", as_text(run.ended.output, indent=2), class_="answer"))
+                section.append(_node("p", as_text(run.output, indent=2), class_="answer"))
         return section
 
     def _step(self, step: Step) -> ET.Element:

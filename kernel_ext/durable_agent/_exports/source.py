@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
+from .._text import read_text
 
 _DECODER = json.JSONDecoder()
 _VALUE = re.compile(r"[^\s\ufeff]")
@@ -25,17 +26,9 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            content = path.read_bytes()
-        except OSError as error:
-            why = f"{path} cannot be read: {error.strerror}."
-            raise InvalidInput(f"{why} Nothing was imported.") from None
-        try:
-            text = content.decode(json.detect_encoding(content))
-        except UnicodeDecodeError as error:
-            line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-            what = "this is not UTF-8 or UTF-16 text. If it is JSON, save it as UTF-8"
-            raise self.refusal(line, what) from None
-        self._text = re.sub(r"\r\n?", "\n", text)
+            self._text = read_text(path)
+        except InvalidInput as error:
+            raise InvalidInput(f"{error} Nothing was imported.") from None
         self._ends = [found.start() for found in re.finditer("\n", self._text)]
 
     def refusal(self, line: int, what: str) -> InvalidInput:

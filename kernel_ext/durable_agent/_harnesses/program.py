@@ -1,19 +1,16 @@
 """What the adapters share: their arguments, and finding what they need."""
 
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from .._core.errors import InvalidInput, NotFound
-from .._core.redaction import keep_secret
 from .._models.harness import Harness
+from .._secrets.known import learn_settings
 
 Place: TypeAlias = str | os.PathLike[str]
-
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
 
 def extra(name: str) -> str:
@@ -53,9 +50,7 @@ class Program(Harness):
         is_path = program and (os.sep in program or isinstance(command, os.PathLike))
         self._command = str(Path(program or "").expanduser().absolute()) if is_path else program
         self._model, self._env = model, dict(env)
-        for name, value in env.items():
-            if _SECRET_NAME.search(name):
-                keep_secret(value)
+        learn_settings(env)
 
     @property
     def settings(self) -> Mapping[str, Any]:

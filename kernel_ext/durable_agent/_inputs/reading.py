@@ -9,16 +9,17 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from .._core.inputs import ABSENT, Kind
+from .._secrets.rule import is_credential
 from . import code
 from .large import large_values
 from .namespace import namespace
 from .ownership import is_installed, is_users_namespace
-from .secrecy import is_credential
 from .values import Hashed, are_identical, is_handle, is_users_class, is_users_function
 
 UNSET = object()
@@ -253,6 +254,9 @@ class _Reader:
             self._reading.visited.append((slot, value))
         if issubclass(type(value), ModuleType):
             return
+        if type(value) is ContextVar:  # runs share the variable, and each has its own value
+            self._reading.visited = None
+            slot = Slot(value := value.get(None))
         if _is_code(value):
             self._add_code(name, value, slot.key)
         elif self._dependencies.declared:

@@ -22,10 +22,10 @@ from xxhash import xxh3_128_hexdigest
 
 from .._core.inputs import ABSENT
 from .._records.folder import place
+from .._secrets import known
 from .libraries import is_a
 from .namespace import namespace
 from .reading import UNSET, Slot, hash_of
-from .secrecy import known_secrets
 from .values import Hashed, hash_value, is_handle, is_users_class
 
 LIMIT_VARIABLE = "DURABLE_AGENT_SNAPSHOT_MB"
@@ -160,7 +160,7 @@ class _Guard(io.RawIOBase):
     """Refuses to write a known secret, or more than the limit."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._secrets = file, [secret.encode() for secret in known_secrets()]
+        self._file, self._secrets = file, [secret.encode() for secret in known.current().values]
         self._room = float(os.environ.get(LIMIT_VARIABLE) or LIMIT_MB) * 2**20
 
     def write(self, data: Any) -> int:

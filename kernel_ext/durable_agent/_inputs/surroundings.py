@@ -16,6 +16,7 @@ from xxhash import xxh3_128
 
 from .._core.inputs import ABSENT, Kind, variable_of
 from .._records.folder import place
+from .._secrets import known
 from .namespace import namespace
 from .ownership import PACKAGE, STANDARD_LIBRARY, is_installed, located, portable
 from .reading import UNSET, hash_environment, hash_of
@@ -54,8 +55,8 @@ class Surroundings:
     def stop(self) -> list[tuple[str, str, str]]:
         """Returns each name that the call has changed, with its hashes before and after."""
         _current.set(None)
-        known = ((name, before) for name, before in self._before.items() if before)
-        return [(n, before, now) for n, before in known if (now := hash_named(n) or "") != before]
+        read = ((name, before) for name, before in self._before.items() if before)
+        return [(n, before, now) for n, before in read if (now := hash_named(n) or "") != before]
 
     def read(self, name: str) -> None:
         if name in self.hashes:
@@ -164,6 +165,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 def _note(surroundings: Surroundings, event: str, arguments: tuple[Any, ...]) -> None:
     given = [each or "." for each in arguments[: 2 if event == "os.rename" else 1]]
     for path in [Path(os.fsdecode(each)) for each in given if not isinstance(each, int)]:
+        if event == "open" and known.is_env_file(path.name):
+            known.learn_file(path.absolute())
         if not _is_tracked(path.absolute()):
             continue
         if event in ("os.listdir", "os.scandir"):

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
+from .._secrets.rule import is_credential, without_url_password
 from . import code, tables
 from .libraries import is_a
 from .ownership import is_users_namespace, portable
-from .secrecy import is_credential, without_url_password
 
 _NUMBERS = {bool, int, float, complex, type(None)}
 _SCALARS = {*_NUMBERS, str}

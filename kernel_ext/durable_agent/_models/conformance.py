@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from .._core.data import Json, encode, shorten
 from .._core.errors import InvalidInput
 from .._core.messages import Call, Message, Messages, Reply, size_of
-from .._core.redaction import without_passwords
 from .._core.settings import AgentSpec, ModelSpec, ToolSpec
+from .._secrets.masking import mask
 from .._threads import event_loop
 from .credentials import secrets_in_address
 from .interface import Model, ModelError, Request, checked, complete
@@ -113,7 +113,7 @@ async def _sit(
         except Exception as error:
             raised = f"It raised {type(error).__name__}: {error}"
             problem = f"It gave no reply in {timeout:g} s." if limit.expired() else raised
-        found[check.__name__] = problem and without_passwords(problem)
+        found[check.__name__] = problem and mask(problem)
         if problem and check.__name__ == "spec":
             break
     return found

@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, unquote
 
+from .._secrets.rule import is_secret_name
+
 # Passwords are often pasted in unescaped, so this takes all up to the last `@`, unless that
 # begins a segment of the path.
 _LOGIN = re.compile(r"(?P<scheme>\w+://)?(?P<login>.*[^/])@", re.DOTALL)
-_SENSITIVE = re.compile("auth|key|token|secret|password|cookie|sig", re.IGNORECASE)
 
 
 def public_address(url: str) -> str:
@@ -31,5 +32,5 @@ def secrets_in_fields(fields: Mapping[str, object]) -> list[str]:
     return [
         value.strip().rpartition(" ")[2]
         for name, value in fields.items()
-        if isinstance(value, str) and _SENSITIVE.search(name)
+        if isinstance(value, str) and (is_secret_name(name) or name.lower().startswith("sig"))
     ]

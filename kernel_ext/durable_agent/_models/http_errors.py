@@ -8,10 +8,10 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from .._core.data import Json, as_text, shorten
-from .._core.redaction import MASK, redact
+from .._core.data import MASK, Json, as_text, shorten
 from .._core.retries import Trouble
 from .._core.settings import CHAT, ModelSpec
+from .._secrets.masking import mask
 from .interface import ModelError
 from .providers import Feature
 
@@ -298,7 +298,7 @@ def garbled(model: ModelSpec, data: str) -> ModelError:
 
 def _quote(text: str, most: int) -> str:
     """Servers echo keys, and half a key would no longer be known for one."""
-    return shorten(_WEB_TOKEN.sub(MASK, redact(text)), most)
+    return shorten(_WEB_TOKEN.sub(MASK, mask(text)), most)
 
 
 def _error_object(body: str) -> dict[str, Json]:

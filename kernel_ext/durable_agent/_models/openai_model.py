@@ -5,11 +5,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .._core.data import MASK
 from .._core.errors import InvalidInput
 from .._core.events import Usage
 from .._core.messages import Reply
-from .._core.redaction import MASK, keep_secret
 from .._core.settings import CHAT, RESPONSES, ModelSpec
+from .._secrets.known import learn
 from .._threads import on_daemon_thread
 from . import chat_wire, prices, responses_wire, truncation
 from .connection import Connection
@@ -69,7 +70,7 @@ class OpenAIModel:
         source = (self._connection.url, self._connection.key)
         if self._spec is None or source != self._source:
             for secret in self._connection.secrets():
-                keep_secret(secret)
+                learn(secret)
             self._source, self._spec = source, self._spec_at(public_address(source[0]), set())
         return self._spec
 

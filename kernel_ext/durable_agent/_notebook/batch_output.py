@@ -15,6 +15,7 @@ from .._core.data import shorten, visible
 from .._core.errors import DurableAgentError
 from .._runtime.tickets import Notice
 from .cells import Execution
+from .output_identity import metadata_for, output_id
 from .painter import painter
 
 EVERY = 0.5
@@ -54,11 +55,13 @@ class BatchOutput:
         self._batch, self._notes = batch, [notice.text for notice in notices]
         self._id, self._closed, self._stale, self._delay = secrets.token_hex(8), False, False, EVERY
         self._controls: _Controls | None = None
+        self._metadata = metadata_for(batch._engine, batch._order.agent)
         with painter.lock:
             self._shown = self._bundle()
-            display(self._shown, raw=True, display_id=self._id)
+            display(self._shown, raw=True, metadata=self._metadata, display_id=self._id)
             if not execution.unattended and len(batch):
-                self._controls = _Controls(batch)
+                model_id = output_id(execution, batch.name) if self.cell_id else None
+                self._controls = _Controls(batch, model_id)
                 self._controls.update(batch._progress())
                 display(self._controls.box, exclude=["text/plain"])
         self._stop_watching = batch._engine.watch(None, self._changed)
@@ -83,7 +86,7 @@ class BatchOutput:
         with contextlib.suppress(DurableAgentError):
             if (bundle := self._bundle()) != self._shown:
                 self._shown = bundle
-                update_display(bundle, raw=True, display_id=self._id)
+                update_display(bundle, raw=True, metadata=self._metadata, display_id=self._id)
         self._delay = max(EVERY, 20 * (time.monotonic() - began))
 
     def catch_up(self) -> None:
@@ -98,7 +101,7 @@ class BatchOutput:
 
 
 class _Controls:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, model_id: str | None) -> None:
         import ipywidgets as w
 
         self._batch, self._statuses, self._at_rest = batch, list[str](), False
@@ -120,7 +123,7 @@ class _Controls:
         self._items.observe(lambda _: None if self._listing else self._attempt(self._open), "value")
         row = w.HBox([*self._buttons.values(), self._items, self._find])
         row.layout.flex_flow = "row wrap"
-        self.box = w.VBox([row, self._problem, self._opened])
+        self.box = w.VBox([row, self._problem, self._opened], model_id=model_id)
         self._problem.layout.display = "none"
 
     def _attempt(self, action: Callable[[], object]) -> None:

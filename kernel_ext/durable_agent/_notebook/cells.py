@@ -43,6 +43,8 @@ class Execution:
     setting_up: bool = False
     prompts: int = 0
     """How many `%%agent` prompts it has sent."""
+    outputs: int = 0
+    """How many timelines and batches it has shown."""
     is_partial: bool = False
     """It is a part of a cell, or a restored value, and the page does not show it."""
 

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -94,25 +95,43 @@ def home_of(notebook: Path) -> str:
     return known or record.home(identity.home_of(notebook), saved_cells(notebook).items())
 
 
+class _Saved(NamedTuple):
+    cells: Mapping[str, str] = {}
+    journals: Mapping[str, bool] = {}
+
+
 def saved_cells(notebook: Path) -> Mapping[str, str]:
     """The sources of the code cells by id. Empty if the file cannot be read as a notebook."""
+    return _saved(notebook).cells
+
+
+def journals_in_outputs(notebook: Path) -> Mapping[str, bool]:
+    """The ids of the journals that its saved outputs show, and whether unsafe tools wrote there."""
+    return _saved(notebook).journals
+
+
+def _saved(notebook: Path) -> _Saved:
     try:
         stat = notebook.stat()
     except OSError:
-        return {}
+        return _Saved()
     return _read(notebook, stat.st_mtime_ns, stat.st_size)
 
 
 @functools.lru_cache(maxsize=16)
-def _read(notebook: Path, modified: int, size: int) -> Mapping[str, str]:
+def _read(notebook: Path, modified: int, size: int) -> _Saved:
+    cells, journals = dict[str, str](), dict[str, bool]()
     try:
-        return {
-            str(cell.get("id") or f"#{position}"): "".join(cell["source"])
-            for position, cell in enumerate(json.loads(notebook.read_bytes())["cells"])
-            if cell["cell_type"] == "code"
-        }
+        for position, cell in enumerate(json.loads(notebook.read_bytes())["cells"]):
+            if cell["cell_type"] == "code":
+                cells[str(cell.get("id") or f"#{position}")] = "".join(cell["source"])
+            for output in cell.get("outputs", ()):
+                match output:
+                    case {"metadata": {"durable_agent": {"journal": str(journal)} as told}}:
+                        journals[journal] = journals.get(journal) or bool(told.get("unsafe"))
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return {}
+        return _Saved()
+    return _Saved(cells, journals)
 
 
 def warning_about(journal: Path) -> str | None:

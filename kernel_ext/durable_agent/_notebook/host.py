@@ -19,7 +19,8 @@ from .._runtime import capture
 from .._runtime.agents import registry
 from .._runtime.attempts import Attempts
 from .._runtime.calls import current_flight
-from .._runtime.engine import Engine, engine_for, engines
+from .._runtime.engine import Engine, engines
+from .._runtime.script import Script
 from .._runtime.tickets import Notice, Ticket
 from .._store.address import Address, Url
 from .._views.picture import Panel
@@ -40,7 +41,8 @@ class KernelHost:
         self._page = Page(shell, cells, self.place)
         self.outputs = Outputs(cells, self._page)
         self._shell, self._cells = shell, cells
-        self._announced: set[Address] = set()
+        self._announced: dict[Address, tuple[int, str | None]] = {}
+        """By journal, the execution and the cell that last named it."""
         self._runs: dict[Run | Batch, None] = {}
         """Those that the running cell has started or waited for."""
         self._keeper = Keeper(cells, self.place)
@@ -51,7 +53,7 @@ class KernelHost:
         self._defined = registry.clock
         registry.is_kept = self._has_variable_for
         cells.on_start, cells.on_end = self._cell_started, self._cell_ended
-        Attempts.echo = False
+        Attempts.echo = Script.is_running = False
         Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
         Engine.find_home = self.place.home
         if cells.kernel:
@@ -120,10 +122,8 @@ class KernelHost:
 
     def before_prompt(self, journal: Address, text: str) -> None:
         self._cells.note_progress()
-        if isinstance(journal, Path):
-            self._page.offers.before_prompt(journal, text)
-        if engine_for(journal).ledger.server:
-            self.place.note_prompt()
+        self._page.copies.before_prompt(journal, text)
+        self.place.note_prompt()
         self.place.note_use(journal)
         self._page.journal_changed()
 
@@ -146,10 +146,12 @@ class KernelHost:
             self.outputs.show(panel)
 
     def announce(self, journal: Address) -> list[Notice]:
-        """The first output names the file."""
-        if journal in self._announced:
+        """The first output names the file, and does so again when its cell is run again."""
+        now = self._cells.last
+        execution, cell = self._announced.get(journal, (None, now.cell_id))
+        if execution is not None and (execution == now.number or not cell or cell != now.cell_id):
             return []
-        self._announced.add(journal)
+        self._announced[journal] = now.number, cell
         if not isinstance(journal, Path):
             is_remote = isinstance(journal, Url) and not journal.execute
             return [Notice(f"Journal: {journal}{'. Workers run the prompts.' * is_remote}")]

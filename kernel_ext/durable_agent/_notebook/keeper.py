@@ -37,6 +37,7 @@ class Needs:
     """Of a journal's unfinished runs that are this notebook's."""
 
     journal: str
+    place: str
     agents: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
     """With their hashes. The environment's begin with `$`, and functions have no hash."""
@@ -54,7 +55,7 @@ def needs_of(engine: Engine) -> Needs:
     def look() -> Needs:
         catalog, needs, epochs = (
             engine.ledger.catalog,
-            Needs(engine.ledger.log.journal_id),
+            Needs(engine.ledger.log.journal_id, str(engine.path)),
             set[int](),
         )
         entries = [each for each in catalog.sessions.values() if each.unfinished]
@@ -146,6 +147,7 @@ class Keeper:
         history, names = list(self._cells.history), namespace().copy()
         tools = {name: each for name, each in names.items() if isinstance(each, FunctionTool)}
         record = KernelRecord(
+            journal=needs.place,
             statements=[statement for each in history for statement in _statements_of(each)],
             unsafe=[name for name, tool in tools.items() if tool.spec.replay != "safe"],
         )
@@ -203,7 +205,6 @@ def _saved(needs: Needs, name: str, value: object) -> SavedValue | None:
 
 def _sweep(needs: Needs, also: set[str]) -> None:
     records, keys = KernelRecords(folder_of(needs.journal)), needs.all_kernels | also
-    records.keep_only(keys)
-    kept = filter(None, map(records.load, keys))
+    kept = records.keep_only(keys, needs.place)
     digests = {value.digest for record in kept for value in record.values.values()}
     Snapshots(needs.journal, "values").keep_only(digests)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 
 from .._core.errors import DurableAgentError, InvalidInput
-from .._core.redaction import without_passwords
+from .._secrets.masking import mask
 
 _PROMPT_USAGE = (
     "%%agent NAME [--session S] [--fresh] [--append] [--background] [--raw] [--to VARIABLE]"
@@ -34,7 +34,7 @@ def _split(line: str) -> list[str]:
     try:
         return list(lexer)
     except ValueError:
-        line = without_passwords(line)
+        line = mask(line)
         raise InvalidInput(f'A quote is not closed in: {line}. Put such a name in "…".') from None
 
 

@@ -14,6 +14,7 @@ from .._views.saved import MIME, VERSION, bounded
 from .._views.still import as_plain_text, as_stills, is_busy
 from .batch_output import BatchOutput
 from .cells import Cells, Execution
+from .output_identity import metadata_for, output_id
 from .page import Page
 from .painter import painter
 
@@ -32,7 +33,9 @@ class Output:
 
     def __init__(self, panel: Panel, execution: Execution, page: Page) -> None:
         self.panel, self.cell_id = panel, execution.cell_id
-        self._id = secrets.token_hex(8)
+        self._id = output_id(execution, panel.session, panel.run)
+        panel.id, self._display_id = self._id[:8], secrets.token_hex(8)
+        self._metadata = metadata_for(panel.engine, panel.asked.agent if panel.asked else None)
         self._widget: Any = None
         self._shown: dict[str, Any] = {}
         self._busy = self._closed = False
@@ -41,7 +44,7 @@ class Output:
             self.board = self._still = page.service.boards.add(self._id, [panel])
             with page.service.lock:
                 bundle, self._busy = self._bundle(), False
-            display(bundle, raw=True)
+            display(bundle, raw=True, metadata=self._metadata)
             return
         self.board = self._still = Board([panel], self._changed)
         with painter.lock:
@@ -49,11 +52,16 @@ class Output:
                 from .widget import Timeline
 
                 session = Session(panel.engine, panel.session)
-                self._widget = Timeline(session, _panel=panel, _fallback=f"da-static-{self._id}")
+                self._widget = Timeline(
+                    session,
+                    _panel=panel,
+                    _fallback=f"da-static-{self._id}",
+                    model_id=self._id if self.cell_id else None,
+                )
                 self.board = self._widget._board
                 self._still.panels = self.board.panels
                 display(self._widget)
-            display(self._bundle(), raw=True, display_id=self._id)
+            display(self._bundle(), raw=True, metadata=self._metadata, display_id=self._display_id)
 
     def _changed(self) -> None:
         painter.request(self.paint, 1.0 if self._busy else 0)
@@ -69,7 +77,9 @@ class Output:
     def paint(self) -> None:
         before = self._shown
         if not self._closed and self._bundle() != before:
-            update_display(self._shown, raw=True, display_id=self._id)
+            update_display(
+                self._shown, raw=True, metadata=self._metadata, display_id=self._display_id
+            )
 
     def catch_up(self) -> None:
         if self._busy:

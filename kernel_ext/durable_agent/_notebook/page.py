@@ -16,7 +16,7 @@ from .._views.service import Service
 from . import control
 from .cells import Cells
 from .comeback import Comeback
-from .offers import Offers
+from .copies import Copies
 from .painter import painter
 from .place import Place
 
@@ -28,7 +28,7 @@ class Page:
     def __init__(self, shell: Any, cells: Cells, place: Place) -> None:
         self.service = Service(place.journals, self._board_changed)
         self.comeback = Comeback(cells, place)
-        self.offers = Offers(cells, place)
+        self.copies = Copies(cells, place)
         self._shell, self._kernel, self._place = shell, cells.kernel, place
         self._watching: dict[Engine, Callable[[], None]] = {}
         self._boards: set[str] = set()
@@ -56,7 +56,7 @@ class Page:
             "plan": self._plan,
             "begin": self._begin,
             "renamed": self._place.renamed,
-            "answer_offer": lambda journal, accept: self.offers.answer(journal, accept),
+            "answer_offer": lambda journal, accept: self.copies.answer(journal, accept),
             "go_on": self._go_on,
         }
         try:
@@ -71,12 +71,14 @@ class Page:
         if cells is not None:
             self._show(cells)
         self._place.tell(root, path)
+        with contextlib.suppress(DurableAgentError):  # the first prompt says what is wrong
+            self.copies.when_opened()
 
     def _show(self, cells: list[list[str]]) -> None:
         self.cells = {cell[0]: cell[1] for cell in cells}
 
     def _plan(self, cells: list[dict[str, Any]]) -> Drawn:
-        offer = self.offers.find([cell["source"] for cell in cells])
+        offer = self.copies.offer([cell["source"] for cell in cells])
         offered = offer and {"journal": offer.journal.name, "orphan": offer.orphan}
         return self.comeback.plan(cells) | {"offer": offered}
 

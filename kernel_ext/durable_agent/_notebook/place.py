@@ -8,7 +8,8 @@ from typing import Any
 from .._api import host
 from .._core.errors import DurableAgentError
 from .._records import kernels
-from .._records.notebooks import NotebookRecord, journal_beside
+from .._records.journal_places import journal_beside
+from .._records.notebooks import NotebookRecord
 from .._runtime import identity
 from .._runtime.agents import registry
 from .._runtime.engine import Engine, engine_for
@@ -22,6 +23,7 @@ class Place:
         self.chosen: Address | None = None
         """Set by `%agent journal PATH`."""
         self._shell, self._cells = shell, cells
+        self._start = Path(shell.starting_dir)
         self._notebook: Path | None = None
         self._default: Path | None = None
         self._root: Path | None = None
@@ -29,6 +31,7 @@ class Place:
         """The journals that prompts have gone to."""
         self._remembered: list[Address] = []
         self._untried: list[Url] = []
+        self._noted: object = None
         self._lock = threading.RLock()
         if told := shell.meta.get("durable_agent"):
             self.tell(told["root"], told["path"])
@@ -55,7 +58,7 @@ class Place:
 
     def journal(self) -> Address:
         """Where an agent that names no journal writes."""
-        return self.chosen or host.journal_from_environment() or self._find()
+        return self.chosen or host.journal_from_environment(self._start) or self._find()
 
     def home(self) -> str:
         if notebook := self.notebook:
@@ -162,9 +165,13 @@ class Place:
                 record.note_journals([as_text(journal)])
 
     def note_prompt(self) -> None:
-        cell = self._cells.calling
-        if cell and cell.cell_id and (record := self.record):
-            record.note_prompt(cell.cell_id, cell.source)
+        cell, record = self._cells.calling, self.record
+        if cell is None or record is None or cell is self._noted:
+            return
+        self._noted, saved = cell, finding.saved_cells(record.notebook)
+        twins = (key for key, source in saved.items() if source.strip() == cell.source.strip())
+        if cell_id := cell.cell_id or next(twins, None):
+            record.note_prompt(cell_id, cell.source)
 
     def note_use(self, journal: Address | None = None) -> None:
         """Let the next kernel, and the command line, know where the notebook's agents write."""

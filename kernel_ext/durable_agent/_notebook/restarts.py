@@ -94,7 +94,7 @@ def resume_now(
 
     taken = engine.loop.call(resume) if engine.loop.read(ready) else []
     if taken:
-        engine.wait_for(None, lambda: not any(map(scheduler.inputs.outstanding, taken)), VERIFYING)
+        engine.wait_for(None, lambda: not any(map(scheduler.jobs.outstanding, taken)), VERIFYING)
     return engine.loop.read(lambda: [report(session) for session in taken])
 
 

@@ -1,6 +1,7 @@
 """Which statements a kernel ran, by their hashes, and which of its values have snapshots."""
 
 import contextlib
+import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class KernelRecord(BaseModel):
     values: dict[str, SavedValue] = {}
     unsafe: list[str] = []
     """The variables that held unsafe tools and tasks."""
+    journal: str = ""
+    """Where it is, since the copies of a journal keep their records together."""
 
 
 class KernelRecords:
@@ -48,8 +51,16 @@ class KernelRecords:
         fields = dict.fromkeys(KernelRecord.model_fields) | record.model_dump(exclude_defaults=True)
         folder.update(self._folder / key, **fields)
 
-    def keep_only(self, keys: Collection[str]) -> None:
+    def keep_only(self, keys: Collection[str], journal: str) -> list[KernelRecord]:
+        """And those of the journal's other copies. Returns all that are kept."""
+        kept = []
         with contextlib.suppress(OSError):
             for path in list(self._folder.glob("[!.]*")):
-                if path.name not in keys:
+                record = self.load(path.name)
+                place = record.journal if record else ""
+                is_of_a_copy = place not in ("", journal) and os.path.exists(place)  # noqa: PTH110
+                if record and (path.name in keys or is_of_a_copy):
+                    kept.append(record)
+                else:
                     path.unlink(missing_ok=True)
+        return kept

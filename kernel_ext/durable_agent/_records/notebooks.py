@@ -10,17 +10,9 @@ from typing import Any
 
 from .._core.data import digest
 from . import folder
+from .journal_places import follow, journal_beside
 
-SUFFIX = ".agent.duckdb"
 MOST_MARKS = 20
-
-
-def journal_beside(notebook: Path) -> Path:
-    return notebook.with_name(notebook.stem + SUFFIX).resolve()
-
-
-def notebook_beside(journal: Path) -> Path:
-    return journal.with_name(journal.name.removesuffix(SUFFIX) + ".ipynb")
 
 
 def _mark(cell_id: str, source: str) -> str:
@@ -40,14 +32,18 @@ class NotebookRecord:
 
     @property
     def journal(self) -> Path:
-        """Its own, unless it has none and the user chose to share another notebook's."""
+        """Its own, unless it has none and an earlier release let it share another notebook's."""
         own, shared = journal_beside(self.notebook), self.get("shares")
-        return Path(shared) if shared and not own.exists() and Path(shared).exists() else own
+        if not shared or own.exists():
+            return own
+        self.set(shares=str(found := follow(Path(shared))))
+        return found
 
     @property
     def journals(self) -> list[str]:
         """Those that its agents last wrote to, which its cells may have named: paths, or URLs."""
         used = [text or str(self.journal) for text in self.get("journals") or ()]
+        used = [text if "://" in text else str(follow(Path(text))) for text in used]
         return [text for text in used if "://" in text or Path(text).exists()] or [
             str(self.journal)
         ]
@@ -65,7 +61,11 @@ class NotebookRecord:
         others = {path: folder.load(path) or {} for path in self._path.parent.glob("[!.]*")}
         marks = set() if self.is_duplicate else {_mark(*cell) for cell in cells}
         for path, other in others.items():
-            if marks.intersection(other.get("marks", ())) and not Path(other["at"]).exists():
+            if (
+                other.get("home")
+                and marks.intersection(other.get("marks", ()))
+                and not Path(other["at"]).exists()
+            ):
                 self.set(home=other["home"], marks=other["marks"], at=self._real_path)
                 folder.update(path, home=None, marks=None, at=None)
                 return str(other["home"])
@@ -76,14 +76,23 @@ class NotebookRecord:
         return home
 
     def note_prompt(self, cell_id: str, source: str) -> None:
-        """This cell has sent a prompt to a shared journal."""
-        if self.get("home"):
-            marks = dict.fromkeys([*(self.get("marks") or ()), _mark(cell_id, source)])
-            self.set(marks=[*marks][-MOST_MARKS:], at=self._real_path)
+        """A copy of the notebook, or the same under a new name, is recognised by such cells."""
+        marks = dict.fromkeys([*(self.get("marks") or ()), _mark(cell_id, source)])
+        self.set(marks=[*marks][-MOST_MARKS:], at=self._real_path)
+
+    def originals(self, cells: Iterable[tuple[str, str]]) -> list["NotebookRecord"]:
+        """The notebooks that have sent prompts from these very cells, the most alike first."""
+        marks = {_mark(*cell) for cell in cells if not cell[0].startswith("#")}  # a place is no id
+        records = filter(None, map(folder.load, self._path.parent.glob("[!.]*")))
+        alike = [(len(marks.intersection(r.get("marks", ()))), r.get("at")) for r in records]
+        found = sorted(
+            (each for each in alike if each[0] and each[1] != self._real_path), reverse=True
+        )
+        return [NotebookRecord(Path(at)) for _, at in found if at]
 
     @property
     def is_duplicate(self) -> bool:
-        """By the name that Jupyter's Duplicate gives its copy, which is meant to start afresh."""
+        """By the name that Jupyter's Duplicate gives its copy."""
         return bool(re.fullmatch(r".*-Copy\d+", self.notebook.stem))
 
     def move(self, notebook: Path) -> None:
@@ -94,7 +103,5 @@ class NotebookRecord:
         moved = NotebookRecord(notebook)
         with contextlib.suppress(OSError):
             self._path.replace(moved._path)
-        if self.is_duplicate:
-            moved.set(declined=True)
         if moved.get("at"):
             moved.set(at=moved._real_path)

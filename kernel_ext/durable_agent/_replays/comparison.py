@@ -1,9 +1,10 @@
 """Holding what today's code gives to what was recorded."""
 
 from .._core.data import Json, as_text, digest, encode, well_formed
-from .._core.redaction import redact
+from .._core.exact_values import has_both_forms, readable
 from .._core.settings import AgentSpec, ModelSpec
 from .._exports.chat import PROVIDER as IMPORTED
+from .._secrets.masking import mask
 
 
 class Differs(Exception):
@@ -15,11 +16,13 @@ class Differs(Exception):
 
 def same(step: int, what: str, recorded: Json, now: Json) -> None:
     """Raises `Differs` unless the journal would store the two alike."""
+    if has_both_forms(recorded) != has_both_forms(now):  # an earlier release recorded only one
+        recorded, now = readable(recorded), readable(now)
     if digest(recorded) == digest(now):
         return
-    texts = [redact(well_formed(as_text(side, indent=2))) for side in (recorded, now)]
+    texts = [mask(well_formed(as_text(side, indent=2))) for side in (recorded, now)]
     if type(recorded) is not type(now) and texts[0] == texts[1]:  # as "1" and 1
-        texts = [redact(encode(side)) for side in (recorded, now)]
+        texts = [mask(encode(side)) for side in (recorded, now)]
     if texts[0] != texts[1]:
         raise Differs(step, what, *texts)
 

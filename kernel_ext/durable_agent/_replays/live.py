@@ -68,6 +68,7 @@ class LiveCall:
 
         flight = Flight(self._line.id, step.id, step.number, attempt, on_end, lambda *_: None)
         flight.engine, flight.key = self._engine, idempotency_key(self._line, step)
+        flight.is_task = step.kind == "task"
         context = ObservedContext(flight.key, attempt, flight.given_up, self._read)
         copies = {kind.__document_name__: self._read(kind) for kind in tool.documents}
         flight.call_tool(tool, step.input, context, copies)

@@ -9,7 +9,6 @@ from .._api.agent import Agent
 from .._api.session import Session
 from .._api.workflow import Workflow
 from .._core.errors import InvalidInput
-from .._core.redaction import keep_keys_of
 from .._exports import files
 from .._exports.bundle import Bundle
 from .._runtime.agents import AgentSource
@@ -43,7 +42,6 @@ def replay(
         A report with `ok` and `first_difference`, which displays as a diff.
     """
     check_arguments(agent, tools, hooks)
-    keep_keys_of(os.environ)
     bundle = _bundle(session, every_document=tools == "live")
     with tempfile.TemporaryDirectory() as folder:
         stage = Stage(bundle, Path(folder), tools == "live", hooks == "live")

@@ -39,7 +39,9 @@ def _in_words(action: Action | None) -> str:
 
 def proposed(here: Situation, number: int, recorded: e.Event) -> None:
     """Before an event that the agent loop had proposed."""
-    now = agent_loop.propose(here.line, here.run, _spec(here), here.world())[0]
+    assert here.agent is not None
+    world = here.world()._replace(read_answer=here.agent.read_answer)  # on this thread, at once
+    now = agent_loop.propose(here.line, here.run, _spec(here), world)[0]
     same(number, _NEXT, _in_words(recorded), _in_words(now))
     if isinstance(recorded, e.RunEnded) and isinstance(now, e.RunEnded):
         decision = here.run.decisions.get("run_end")
@@ -49,7 +51,8 @@ def proposed(here: Situation, number: int, recorded: e.Event) -> None:
 
 def answer(here: Situation) -> Json:
     """What the run is about to answer."""
-    found = here.world().read_answer(here.run.last.output["text"])
+    assert here.agent is not None
+    found = here.agent.read_answer(here.run.last.output["text"])
     if isinstance(found, Misfit):
         same(here.run.last.number, _NEXT, "answers", f"refuses the answer: {found.problem}")
     return found

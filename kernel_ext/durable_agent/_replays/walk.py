@@ -12,6 +12,7 @@ from .._core import rollback
 from .._core.catalog import SessionEntry
 from .._core.data import Json
 from .._core.fold import apply
+from .._core.hooks import UNSEEN
 from .._core.state import ACTS, CHILDREN, Flow, Line, Run, Step
 from .._exports.chat import PROVIDER as IMPORTED
 from .._runtime import mailbox
@@ -113,7 +114,7 @@ class Walk:
         match event := record.event:
             case e.StepPlanned():
                 self._planned(here, event)
-            case e.HookDecided() if final:
+            case e.HookDecided() if final and event.about != UNSEEN:
                 is_answer = event.point == "run_end" and not event.about.startswith("end/")
                 self._decisions.recorded(here, event, self._answer(here) if is_answer else None)
             case e.GateOpened() | e.StepStarted() if line.step(event.step).kind in ACTS:

@@ -21,7 +21,8 @@ from .._store.address import Address
 from .._tools.global_names import undefined_globals
 from .._tools.hooks import Hooks
 from .._tools.interface import Tool
-from .._tools.typed import Typed, code_in
+from .._tools.typed import Typed
+from .._tools.validators import code_in, runs_code
 from .._tools.values import explain, to_data
 from .calls import current_flight
 
@@ -40,6 +41,8 @@ class Program:
     is_async: bool
     current: Callable[[Tool], Tool]
     """What to run for a task that it has called."""
+    waits_for_names: Callable[[], bool]
+    """Whether a name that is missing may yet be defined, as in a notebook."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ class Definition:
     program: Program | None = None
     fallbacks: tuple[Model, ...] = ()
     hooks: Hooks = field(default_factory=dict)
+    read_specs: Callable[[], None] = lambda: None
+    """Asks the user's own models for their settings again, so never on the commit loop."""
+
+    @functools.cached_property
+    def answer_runs_code(self) -> bool:
+        return self.output is not None and runs_code(self.output.core_schema)
 
     @functools.cached_property
     def hook_functions(self) -> dict[str, object]:
@@ -88,7 +97,7 @@ class Definition:
             answer = self.output.validate_json(found)
             data = self.output.dump_python(answer, mode="json", by_alias=True, round_trip=True)
             return to_data(data)
-        except Exception as error:
+        except BaseException as error:
             return Misfit(f"{explain(error)}.")
 
     def missing_globals(self) -> list[str]:

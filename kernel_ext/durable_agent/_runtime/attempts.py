@@ -12,6 +12,7 @@ from .._core import events as e
 from .._core.actions import Verdict
 from .._core.data import as_text, digest
 from .._core.errors import NotFound
+from .._core.exact_values import readable
 from .._core.plan import dropped
 from .._core.repeats import idempotency_key
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
@@ -19,7 +20,7 @@ from .._core.settings import Replay
 from .._core.state import ACTS, Line, Run, Step
 from .._models.interface import Request
 from .._tools.context import ObservedContext
-from .._tools.document import Document, load, snapshot
+from .._tools.document import Document, load, load_runs_code, snapshot
 from .._tools.interface import Tool
 from . import children, documents, endings, requests
 from .agents import Definition
@@ -105,9 +106,9 @@ class Attempts:
         )
         if isinstance(model, HarnessModel) and step.kind == "model":
             model = self._engine.scheduler.harnesses.turn(line, run, step, model, request)
-        flight = self._begin(line, step, intent)
+        flight = self._begin(line, run, step, intent)
         flight.address = spec.model.address
-        self._ledger.after_commit(lambda: flight.call_model(model, request))
+        self._ledger.after_commit(lambda: flight.call_model(model, request, agent.read_specs))
 
     def start_tool(
         self, line: Line, run: Run, step: Step, agent: Definition, tool: Tool, verdict: Verdict
@@ -119,15 +120,12 @@ class Attempts:
             return False
         if keys and not self._engine.custody.may_change(line.id, keys):
             return False
-        copies = {
-            kind.__document_name__: load(
-                kind, snapshot(documents.log_of(self._ledger, kind, line.id))
-            )
-            for kind in tool.documents
-        }
+        if (copies := self._copies(line, run, step, tool)) is None:
+            return False
         self.configure(line, run, agent)
         intent = intent_of(step, tool.spec.replay, verdict.digest, undo=tool.undo is not None)
-        flight = self._begin(line, step, intent)
+        flight = self._begin(line, run, step, intent)
+        flight.is_task = step.kind == "task"
         flight.retries, flight.key = tool.spec.retries, idempotency_key(line, step)
         self.locks.join(flight, keys)
         if tool.spec.replay != "safe":
@@ -147,10 +145,26 @@ class Attempts:
         self._ledger.after_commit(launch)
         return True
 
-    def _begin(self, line: Line, step: Step, intent: e.StepStarted) -> Flight:
+    def _copies(self, line: Line, run: Run, step: Step, tool: Tool) -> dict[str, Document] | None:
+        """The call's own copies of its documents. None while the user's code loads them."""
+        stored = [(k, snapshot(documents.log_of(self._ledger, k, line.id))) for k in tool.documents]
+
+        def load_all() -> dict[str, Document]:
+            return {kind.__document_name__: load(kind, data) for kind, data in stored}
+
+        if not any(load_runs_code(*each) for each in stored):
+            return load_all()
+        state = (stored, len(step.attempts), run.failed_seq)
+        loaded = self._engine.scheduler.jobs.outcome(
+            line, run, f"documents/{step.id}", state, load_all
+        )
+        return loaded.result() if loaded else None
+
+    def _begin(self, line: Line, run: Run, step: Step, intent: e.StepStarted) -> Flight:
         self._ledger.write(line.id, intent)
         flight = Flight(line.id, step.id, step.number, intent.attempt, self._ended, self._active)
         flight.engine, flight.echo = self._engine, self.echo
+        flight.context = self._engine.scheduler.bindings.context_of(line, run)
         self.flights[step.id] = flight
         self._ledger.on_rollback(lambda: self._drop(flight))
         return flight
@@ -210,7 +224,7 @@ class Attempts:
         step = line.step(flight.step)
         run = line.run_of(step)
         if not awaited and step.status == "interrupted":
-            text = as_text(result.output) if isinstance(result, Success) else result.error
+            text = as_text(readable(result.output)) if isinstance(result, Success) else result.error
             self._ledger.write(line.id, e.StepOutlived(step=step.number, result=text))
         # After a commit that raised, the outcome may be there already.
         if not (awaited and step.status == "running" and len(step.attempts) == flight.attempt):

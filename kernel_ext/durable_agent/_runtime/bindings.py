@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Container
+from contextvars import Context
 from dataclasses import dataclass
 
 from .._core.errors import InvalidInput
 from .._core.state import Line, Run
 from .._tools.interface import Tool
+from . import children
 from .agents import AgentSource, binds_the_same, registry
 from .ledger import Ledger
 
@@ -27,10 +29,20 @@ class Bindings:
         """How a crash test gets to watch every agent."""
         self._ledger, self._lacking = ledger, lacking
         self._bound: dict[str, dict[str, _Binding]] = {}
+        self._contexts: dict[str, dict[str, Context]] = {}
 
     def bind(
-        self, session: str, run: str, agent: AgentSource, execution: int, *, pinned: bool = False
+        self,
+        session: str,
+        run: str,
+        agent: AgentSource,
+        execution: int,
+        context: Context | None = None,
+        *,
+        pinned: bool = False,
     ) -> None:
+        if context is not None:
+            self._contexts.setdefault(session, {})[run] = context
         tools = {}
         with contextlib.suppress(InvalidInput):
             tools = {name: (tool, tool) for name, tool in agent._definition().tools.items()}
@@ -39,9 +51,23 @@ class Bindings:
 
     def forget(self, session: str) -> None:
         self._bound.pop(session, None)
+        self._contexts.pop(session, None)
 
     def clear(self) -> None:
         self._bound.clear()
+        self._contexts.clear()
+
+    def offer_context(self, session: str, run: str, context: Context) -> None:
+        """For a run that is resumed, and whose first caller's context ended with its process."""
+        self._contexts.setdefault(session, {}).setdefault(run, context)
+
+    def context_of(self, line: Line, run: Run) -> Context | None:
+        """That of the code that asked for the run, or for a run that it works for."""
+        above = children.owners(self._ledger, line, run) if run.owner else ()
+        for home, each, *_ in [(line, run), *above]:
+            if (context := self._contexts.get(home.id, {}).get(each.id)) is not None:
+                return context
+        return None
 
     def agent_of(self, line: Line, run: Run) -> AgentSource | None:
         agent = self._choose(line, run)

@@ -9,23 +9,24 @@ import traceback
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import _threads
 from .._core import limits
-from .._core.data import Json, both_ends
+from .._core.data import Json
 from .._core.errors import DocumentError, FatalError
 from .._core.events import Usage
-from .._core.redaction import settled, without_passwords
 from .._core.retries import Failure, Trouble
 from .._models.interface import Completion, Model, ModelError, Request, checked
+from .._secrets.masking import masked_ends, masked_start, settled
 from .._tools import raised
 from .._tools.caller import current_caller
 from .._tools.context import ObservedContext
 from .._tools.document import Document, dump
+from .._tools.exact_arrays import Unstorable
 from .._tools.interface import Interrupted, Tool
 from .._tools.rich import Presentation, present
 from .._tools.values import explain
@@ -70,6 +71,9 @@ class Flight:
     prompts: int = 0
     """How many runs the tool has started."""
     record: "CallRecord | None" = None
+    context: Context | None = None
+    """Of the code that asked for its run."""
+    is_task: bool = False
     has_effect: bool = False
     """Even if the tool is safe to repeat."""
     _printed: list[str] = field(default_factory=list)
@@ -105,7 +109,7 @@ class Flight:
     def take_streamed(self) -> str:
         self._reply_waits = False
         text, start = "".join(self.streamed), self._reply_stored
-        self._reply_stored = max(settled(text), start)
+        self._reply_stored = max(settled(text, forms=False), start)
         return text[start : self._reply_stored]
 
     def put_back_streamed(self, text: str) -> None:
@@ -117,7 +121,7 @@ class Flight:
             first = not self._printed
             if not text or self._room <= 0:
                 return self.echo
-            self._printed.append(text[: self._room])
+            self._printed.append(text if len(text) < self._room else masked_start(text, self._room))
             self._room -= len(text)
             if self._room <= 0:
                 self._printed.append(f"\n[Only the first {limits.PRINTED:,} characters are kept.]")
@@ -142,13 +146,21 @@ class Flight:
         stopped = self.given_up.is_set() and isinstance(error, asyncio.CancelledError)
         return stopped or isinstance(error, GeneratorExit)
 
-    def call_model(self, model: Model, request: Request) -> None:
+    def stored(self, tool: Any, value: object) -> Json:
+        """A model reads a tool's result, but a workflow must get its task's back exactly."""
+        return tool.result.dump(value) if self.is_task else tool.store(value)
+
+    def call_model(self, model: Model, request: Request, first: Callable[[], None]) -> None:
+        def begin() -> object:
+            first()
+            return model.complete(request, self._stream)
+
         def end(completion: Completion) -> Success:
             reply, usage = checked(completion)
             return Success(reply.to_json(), usage)
 
         is_async = inspect.iscoroutinefunction(model.complete)
-        self._call("models", is_async, lambda: model.complete(request, self._stream), end, _refused)
+        self._call("models", is_async, begin, end, _refused)
 
     def call_tool(
         self, tool: Tool, arguments: Json, context: ObservedContext, documents: dict[str, Document]
@@ -172,9 +184,12 @@ class Flight:
                 return _holding(stack.pop_all(), value) if inspect.isawaitable(value) else value
 
         def end(value: object) -> Success | Failure:
-            output = tool.store(value)
             try:
+                output = self.stored(tool, value)
                 changed = {type(document): dump(document) for document in documents.values()}
+            except Unstorable as why:
+                said = f"The task ran, but its result cannot be stored as it is: {why}."
+                return Failure(said + " It will not be undone." * bool(tool.undo), trouble="fatal")
             except DocumentError as error:
                 return Failure(f"The tool ran. {error}", trouble="fatal")
             return Success(output, None, changed, present(value))
@@ -228,9 +243,9 @@ class Flight:
             return self.on_end(self, result)
 
         if is_async:
-            self._run_on(loop, run_async(start))
+            (self.context or Context()).copy().run(self._run_on, loop, run_async(start))
         else:
-            _threads.spawn(run)
+            _threads.spawn(run, self.context)
 
 
 current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
@@ -270,4 +285,4 @@ def _trace(error: BaseException) -> str:
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
-    return both_ends(without_passwords(text), limits.ERROR, "They were not stored.")
+    return masked_ends(text, limits.ERROR)

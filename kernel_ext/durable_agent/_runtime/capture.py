@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
+from .._secrets.masking import mask
+
 sink: ContextVar[Callable[[str], bool] | None] = ContextVar("durable_agent_sink", default=None)
 """Takes the text of the call in progress, and says whether the real stream should get it too."""
 
@@ -27,8 +29,10 @@ class _Router:
 
     def write(self, text: str) -> int:
         take = sink.get()
-        if take is None or not isinstance(text, str) or take(text):
+        if take is None or not isinstance(text, str):
             self._stream.write(text)
+        elif take(text):
+            self._stream.write(mask(text))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:

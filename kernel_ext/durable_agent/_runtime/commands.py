@@ -1,6 +1,7 @@
 """What people do to steps, runs and sessions. Each runs on the commit loop, and checks first."""
 
 import time
+from contextvars import Context
 
 from .._core import budgets, precedents
 from .._core import events as e
@@ -9,6 +10,7 @@ from .._core.data import Json, digest, encode
 from .._core.errors import InvalidInput, listing
 from .._core.gates import has_expired
 from .._core.state import ACTS, Line, Run, Step
+from .._secrets.masking import secrets_in
 from .._tools.interface import BadArguments
 from . import children, endings
 from .agents import Definition
@@ -56,9 +58,15 @@ def require_open_gate(engine: Engine, line: Line, step: Step) -> Run:
 
 
 def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str, Json]) -> None:
+    text, proposed = encode(arguments), encode(step.offered)
+    if any(text[start:end] not in proposed for start, end in secrets_in(text)):
+        raise InvalidInput(
+            "Those arguments hold a key or a password, which the journal never stores. Nothing was "
+            "approved, and the call still waits. Let the tool read it from the environment."
+        )
     if tool := engine.scheduler.situation(line, run).tool(step):
         try:
-            tool.check(arguments)
+            engine.loop.ask_caller(step.id, lambda: tool.check(arguments))
         except BadArguments as error:
             raise InvalidInput(f"{error} Nothing was approved, and the call still waits.") from None
     elif run.configured and (spec := run.configured.agent.tools.get(step.name)):
@@ -172,10 +180,12 @@ def lift_restart_stops(engine: Engine, shutdown_at: float) -> None:
         engine.loop.call(lift)
 
 
-def resume(engine: Engine, line: Line, run: Run) -> None:
+def resume(engine: Engine, line: Line, run: Run, context: Context | None = None) -> None:
     if run.over:
         return
     require_live(engine, line)
+    if context is not None:
+        engine.scheduler.bindings.offer_context(line.id, run.id, context)
     ledger = engine.ledger
     # A subagent and the runs that it works for go on together.
     for place in [*children.descendants(ledger, run), *children.owners(ledger, line, run)]:

@@ -16,10 +16,11 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from .. import _threads
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, JournalError
 from .._store.sharing import Unreachable
 from . import collector, identity
-from .ledger import Ledger, NotLoaded
+from .ledger import Ledger, NotLoaded, catch_up_observers
 
 T = TypeVar("T")
 
@@ -55,6 +56,13 @@ class Work(Protocol):
         """None stands for all of them."""
 
 
+class NeedsWork(Exception):
+    """Raised by a job before it writes. Its caller's thread does the work, and it starts again."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.work = work
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     action: Callable[[], Any]
@@ -67,6 +75,10 @@ class Job:
     """It writes nothing, so it need not share the fate of commits that are failing."""
     locks: bool = False
     """It must know all that other processes have written."""
+    is_between: bool = False
+    """It runs between two commits, without the file."""
+    answers: dict[str, Any] | None = None
+    """What its caller's thread has worked out for it."""
 
 
 def result_of(future: Future[T], timeout: float | None = None) -> T:
@@ -94,6 +106,7 @@ class CommitLoop:
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
         self._closing = False
+        self._answers: dict[str, Any] | None = None
 
     # For any thread.
 
@@ -117,10 +130,28 @@ class CommitLoop:
     def call(self, action: Callable[[], T], *, create: bool = False, reads: bool = False) -> T:
         """Run `action` on the loop, and return once what it wrote is on disk."""
         if threading.current_thread() is self._thread:
-            raise InvalidInput("Validators and migrations cannot use the journal that runs them.")
-        future: Future[T] = Future()
-        self._put(Job(action, future, create, reads=reads))
-        return result_of(future)
+            raise InvalidInput("A Store cannot use the journal that it holds.")
+        answers: dict[str, Any] = {}
+        while True:
+            future: Future[T] = Future()
+            self._put(Job(action, future, create, reads=reads, answers=answers))
+            try:
+                result = result_of(future)
+                break
+            except NeedsWork as needed:
+                work = needed.work
+            work()
+        catch_up_observers()
+        return result
+
+    def ask_caller(self, key: str, work: Callable[[], T]) -> T:
+        """For a job that needs the user's code, which only its caller's thread may run."""
+        answers = self._answers
+        assert answers is not None, "only a job that somebody waits for has a caller"
+        if key not in answers:
+            raise NeedsWork(lambda: answers.update({key: _threads.outcome_of(work)}))
+        answer: T = answers[key].result()
+        return answer
 
     def alone(self, action: Callable[[], None]) -> None:
         future: Future[None] = Future()
@@ -130,18 +161,7 @@ class CommitLoop:
     def between(self, action: Callable[[], None]) -> None:
         """Run `action` on the loop between two commits, without taking the file for it."""
         done: Future[None] = Future()
-
-        def run() -> None:
-            try:
-                action()
-            except Exception as error:
-                done.set_exception(error)
-            else:
-                done.set_result(None)
-
-        if self._shut:
-            raise self._shut
-        self.later(0, run)
+        self._put(Job(action, done, is_between=True))
         result_of(done)
 
     @property
@@ -185,33 +205,47 @@ class CommitLoop:
                 item.future.set_exception(self._shut)
             return
         with self._starting:
-            self._inbox.put(item)
             if self._thread is None:
                 thread = threading.Thread(target=self._run, name="durable-agent", daemon=True)
+                thread.start()  # if this raises, the next caller tries again
                 self._thread = thread
-                thread.start()
+            self._inbox.put(item)
 
     # On the loop's thread.
 
     def _run(self) -> None:
         self._ledger.owner = threading.get_ident()
         while True:
+            jobs: list[Job] = []
             try:
                 jobs = self._gather()
-                with collector.paused() if len(jobs) > CROWD else contextlib.nullcontext():
-                    for _, batch in itertools.groupby(jobs, self._company):
-                        self._turn(list(batch))
-                while self._timers and self._timers[0][0] <= time.monotonic():
-                    with self.lock:
-                        heapq.heappop(self._timers)[2]()
-                self._release_if_idle()
-            except Exception:
+                self._work_through(jobs)
+            except BaseException as error:
                 log.exception("Unexpected error in the commit loop")
+                for future in (job.future for job in jobs if job.future and not job.future.done()):
+                    future.set_exception(_as_journal_error(error))
             with self._starting:
                 if self._shut or (self._closing and self._idle):
                     self._refuse_the_rest()
                     self._thread, self._closing, self._ledger.owner = None, False, None
                     return
+
+    def _work_through(self, jobs: list[Job]) -> None:
+        turns = [job for job in jobs if not job.is_between]
+        with collector.paused() if len(turns) > CROWD else contextlib.nullcontext():
+            for _, batch in itertools.groupby(turns, self._company):
+                self._turn(list(batch))
+        for job in (job for job in jobs if job.is_between):
+            assert job.future is not None
+            try:
+                with self.lock:
+                    job.future.set_result(job.action())
+            except Exception as error:
+                job.future.set_exception(error)
+        while self._timers and self._timers[0][0] <= time.monotonic():
+            with self.lock:
+                heapq.heappop(self._timers)[2]()
+        self._release_if_idle()
 
     @property
     def _idle(self) -> bool:
@@ -242,7 +276,7 @@ class CommitLoop:
                 item = self._inbox.get_nowait()
         except queue.Empty:
             pass
-        writes = any(not job.reads for job in jobs)
+        writes = any(not (job.reads or job.is_between) for job in jobs)
         if self._stalled and (writes or time.monotonic() >= self._retry_at):
             jobs, self._stalled = self._stalled + jobs, []
         return jobs
@@ -256,9 +290,9 @@ class CommitLoop:
                 patience = PATIENCE if any(job.future for job in jobs) else 0
                 create = any(job.create for job in jobs)
                 ledger.log.open(self._work.holder, patience, create=create)
-        except JournalError as error:
+        except BaseException as error:
             with self.lock:
-                self._fail(jobs, error)
+                self._fail(jobs, _as_journal_error(error))
             return
         with self.lock:
             try:
@@ -274,7 +308,7 @@ class CommitLoop:
                 elif fresh:
                     self._release_at = time.monotonic() + LINGER / 8
                 waiting = ledger.commit()
-            except Exception as error:
+            except BaseException as error:
                 ledger.rollback()
                 self._read_again()
                 self._fail(jobs, _as_journal_error(error))
@@ -285,7 +319,7 @@ class CommitLoop:
             for action in [*waiting, *results]:
                 try:
                     action()
-                except Exception:
+                except BaseException:
                     log.exception("Unexpected error after a commit")
             self._work.on_change(None if everything else touched)
 
@@ -300,7 +334,7 @@ class CommitLoop:
             self._catch_up()
             if not self._ledger.staged:
                 return
-        except JournalError:
+        except Exception:
             pass
         self._ledger.rollback()
 
@@ -318,6 +352,7 @@ class CommitLoop:
         future, before = job.future, self._ledger.staged
         server = self._ledger.server
         self._ledger.by = identity.person(server.role) if server and future else None
+        self._answers = job.answers
         try:
             result = job.action()
         except Exception as error:
@@ -361,7 +396,7 @@ class CommitLoop:
                 self._ledger.log.release(keep_lock=True)  # the next turn attaches again
 
 
-def _as_journal_error(error: Exception) -> JournalError:
+def _as_journal_error(error: BaseException) -> JournalError:
     if isinstance(error, JournalError):
         return error
     wrapped = JournalError(f"A change could not be stored ({type(error).__name__}: {error}).")

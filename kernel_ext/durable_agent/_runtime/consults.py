@@ -70,7 +70,8 @@ class Consults:
                 job()
 
         if jobs:
-            self._ledger.after_commit(lambda: _threads.spawn(in_turn))
+            context = self._engine.scheduler.bindings.context_of(line, run)
+            self._ledger.after_commit(lambda: _threads.spawn(in_turn, context))
 
     def _job(
         self, line: Line, run: Run, agent: Definition, consult: Consult
@@ -111,7 +112,7 @@ class Consults:
         elif consult.point == "before_model":
             request = Request(agent.spec, self._ledger.transcript(line).context(line.context))
         elif run.ended:
-            facts |= {"status": run.status, "reason": run.ended.reason, "output": run.ended.output}
+            facts |= {"status": run.status, "reason": run.ended.reason, "output": run.output}
         elif consult.point == "run_end":
             facts |= {"status": "done", "output": consult.output}
         name = self._ledger.entry(line.id).name

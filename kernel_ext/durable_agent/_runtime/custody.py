@@ -25,7 +25,7 @@ class Custody:
 
     def claims(self, session: str, asked_for: Run | None) -> bool:
         """Whether to drive a session. `asked_for` is a run that a person wants to go on."""
-        return True
+        return not self._ledger.log.is_read_only
 
     def hand_over(self, line: Line, run: Run) -> None:
         """Leave it to the workers, if there can be any."""
@@ -36,7 +36,7 @@ class Custody:
 
     def may_take_up(self, line: Line, run: Run) -> bool:
         """Whether it may go on here with nobody asking."""
-        return self.is_own(line, run)
+        return self.is_own(line, run) and not self._ledger.log.is_read_only
 
     def may_step(self, line: Line) -> bool:
         return True

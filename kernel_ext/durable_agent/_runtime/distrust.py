@@ -3,11 +3,21 @@
 from dataclasses import replace
 
 from .._core import events as e
+from .._core.state import Run
 from . import identity
 from .ledger import Ledger
 
 
+def why_in_doubt(run: Run) -> str | None:
+    """Nobody asked for such a pause, so nobody would think of lifting it."""
+    if run.paused and run.paused.cause in ("foreign", "restored"):
+        return f"The run is paused. {run.paused.reason} Journal().resume() goes on with all runs."
+    return None
+
+
 def pause_if_in_doubt(ledger: Ledger) -> None:
+    if ledger.log.is_read_only:
+        return
     last = ledger.catalog.processes.get(ledger.log.last_epoch)
     if ledger.log.accepted:
         ledger.write(e.JOURNAL_STREAM, e.JournalAccepted())
@@ -23,7 +33,9 @@ def pause_if_in_doubt(ledger: Ledger) -> None:
         _pause_all(
             ledger,
             "foreign",
-            "Another user last wrote to this journal. Look at the run, then resume it.",
+            "Another user last wrote to this journal. Look at the run, then resume it. If that was "
+            "you, with another home folder as in a new container, set "
+            f"{identity.KEY_VARIABLE} to the same long, private text everywhere.",
             "Another user had approved this call.",
         )
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from .._core import agent_loop
+from .._core import agent_loop, hooks
 from .._core import events as e
 from .._core.closing import close_steps
 from .._core.state import Line, Run
@@ -27,6 +27,9 @@ def write(engine: "Engine", line: Line, event: e.Event) -> None:
         if found and event.delegated is None:
             event = replace(event, delegated=children.spent_for(ledger, line, step))
         engine.scheduler.attempts.give_up(step)
+    elif isinstance(event, e.RunEnded) and not event.resumable:
+        for withheld in hooks.withhold_unseen(line.runs[event.run]):
+            ledger.write(line.id, withheld)
     ledger.write(line.id, event)
 
 
@@ -40,6 +43,6 @@ def finish(engine: "Engine", line: Line, run: Run, ended: e.RunEnded, what: str)
             cancel(engine, child.line, child.run, "The run that it worked for has ended.")
     for event in close_steps(run, what):
         write(engine, line, event)
-    for event in [ended, *agent_loop.leftovers(line, run)]:
+    for event in [*hooks.withhold_unseen(run), ended, *agent_loop.leftovers(line, run)]:
         engine.ledger.write(line.id, event)
     engine.scheduler.wake(line.id)

@@ -15,13 +15,14 @@ from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
 from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
+from .._records import journal_places
 from .._store.address import Address
 from .._store.file_log import FileLog
 from .._tools.services import catalogue
-from . import identity
+from . import identity, script
 from .commit_loop import PATIENCE, CommitLoop, result_of
 from .custody import Custody
-from .ledger import Ledger, NotLoaded
+from .ledger import Ledger, NotLoaded, catch_up_observers
 from .scheduler import Scheduler
 from .shared_custody import SharedCustody
 from .shared_loop import SharedLoop
@@ -58,6 +59,8 @@ class Engine:
         self._listeners: dict[str | None, list[Listener]] = {}
         self._live: dict[str | None, list[Listener]] = {}
         self._polling = False
+        self._waits: set[Future[None]] = set()
+        self._closing = threading.RLock()
 
     @property
     def path(self) -> Address:
@@ -154,7 +157,9 @@ class Engine:
 
         stop = self.watch(session, check)
         future.add_done_callback(lambda _: stop())
+        future.add_done_callback(self._waits.discard)
         with self.loop.lock:
+            self._waits.add(future)
             if self.ledger.current:
                 check()
             else:
@@ -172,6 +177,7 @@ class Engine:
         finally:
             with self.loop.lock:
                 future.cancel()
+        catch_up_observers()
         return True
 
     def _keep_polling(self) -> None:
@@ -200,16 +206,40 @@ class Engine:
         """Handles, and calls in flight, go on with the journal under its new path."""
 
         def move() -> None:
-            source, log = self.path, self.ledger.log
+            log = self.ledger.log
             assert isinstance(log, FileLog)
             log.database.move(target, self.holder, PATIENCE)
             self.ledger.forget()
             with _engines_lock:
-                _engines.pop(source, None)
+                for key in [key for key, engine in _engines.items() if engine is self]:
+                    del _engines[key]
                 _engines[target] = self
 
         self.loop.between(move)
         self.loop.call(lambda: None)
+
+    def become_copy_of(self, original: Path) -> None:
+        """A journal that has no history takes that of another. Its runs wait to be asked for."""
+
+        def copy() -> None:
+            log = self.ledger.log
+            assert isinstance(log, FileLog)
+            log.database.become_copy_of(original, self.holder, PATIENCE)
+            self.ledger.forget()
+
+        def pause() -> None:
+            reason = "This notebook is a copy. Run the cell, or resume the run, to go on here too."
+            for entry in [
+                each for each in self.ledger.catalog.sessions.values() if each.unfinished
+            ]:
+                for run in list(self.ledger.line(entry.id).unfinished.values()):
+                    if not (run.ended or run.paused or run.pending or run.owner or entry.archived):
+                        self.ledger.write(
+                            entry.id, e.RunPaused(run=run.id, cause="stop", reason=reason)
+                        )
+
+        self.loop.between(copy)
+        self.loop.call(pause)
 
     # Leaving.
 
@@ -220,7 +250,8 @@ class Engine:
             self.scheduler.stand_down()
             self.ledger.log.abandon(unlock=True)
             self._listeners.clear()
-            self.loop.shut(JournalError(f"The process that had {self.path} is dead."))
+            self.loop.shut(dead := JournalError(f"The process that had {self.path} is dead."))
+            self._end_waits(dead)
 
         self.loop.between(abandon)
         self.scheduler.services.close(0)
@@ -228,18 +259,30 @@ class Engine:
             if _engines.get(self.path) is self:
                 del _engines[self.path]
 
+    def _end_waits(self, why: JournalError) -> None:
+        for future in list(self._waits):
+            if not future.done():
+                future.set_exception(why)
+
     def begin_closing(self) -> None:
         with self.loop.lock:
             self.scheduler.draining = True
 
-    def close(self, deadline: float | None = None) -> None:
-        """Let calls finish, say that this process left in good order, and let the file go."""
+    def close(self, deadline: float | None = None, *, failed: bool = False) -> None:
+        """Let calls finish, say that this process left in good order, and let the file go.
+
+        If the script has `failed`, its next attempt takes its runs over.
+        """
+        with self._closing:
+            self._close(deadline, failed)
+
+    def _close(self, deadline: float | None, failed: bool) -> None:
         self.begin_closing()
         scheduler = self.scheduler
         left = self.grace if deadline is None else deadline - time.monotonic()
 
         def is_idle() -> bool:
-            return not (scheduler.attempts.flights or scheduler.consults or scheduler.inputs)
+            return not (scheduler.attempts.flights or scheduler.consults or scheduler.jobs)
 
         with contextlib.suppress(DurableAgentError):
             if not is_idle():
@@ -249,7 +292,7 @@ class Engine:
         scheduler.services.close(min(self.grace, TEARDOWN))
         with contextlib.suppress(JournalError):
             if self.ledger.epoch is not None:
-                self.loop.call(self._sign_off)
+                self.loop.call(lambda: self._sign_off(failed))
         self.loop.let_go(closing=True)
         with self.loop.lock:
             # A script that opens the journal again is as a new script. Cells are still the same.
@@ -258,16 +301,20 @@ class Engine:
                 {**by_cells},
                 {p: n for p, n in self.claims.given.items() if n},
                 home=self.ledger.home,
+                original=self.claims.original,
             )
             self.ledger.epoch, self._polling = None, False
+            self._end_waits(JournalError(f"{self.path.name} was closed during the wait."))
 
-    def _sign_off(self) -> None:
+    def _sign_off(self, failed: bool) -> None:
         catalog = self.ledger.catalog
         if process := catalog.processes.get(self.ledger.epoch or 0):
             self.custody.sign_off()
             results = (catalog.requests[request].results[-1] for request in process.requests)
             left = any(run in catalog.sessions[session].unfinished for session, run in results)
-            self.ledger.write(e.JOURNAL_STREAM, e.ProcessExited(left_unfinished=left))
+            if process.prompted and not (Engine.leaving or self.ledger.log.is_scratch):
+                script.note_closed(process.started)
+            self.ledger.write(e.JOURNAL_STREAM, e.ProcessExited(left_unfinished=left or failed))
 
 
 _engines: dict[Address, Engine] = {}
@@ -278,14 +325,24 @@ def engine_for(path: Address) -> Engine:
     """`path` has been resolved."""
     with _engines_lock:
         if not _engines and multiprocessing.parent_process():
-            multiprocessing.util.Finalize(None, close_all, exitpriority=0)  # a child skips atexit
+            multiprocessing.util.Finalize(
+                None, close_at_exit, exitpriority=0
+            )  # a child skips atexit
         if path not in _engines:
-            _engines[path] = Engine(path)
+            _engines[path] = _moved_to(path) or Engine(path)
         engine = _engines[path]
     if engine.ledger.server and engine.ledger.epoch is None:
         # Until it writes, a kernel may learn better which notebook it has.
         engine.ledger.home = engine.claims.home = Engine.find_home()
     return engine
+
+
+def _moved_to(path: Address) -> Engine | None:
+    """The engine of a journal that has moved there with another notebook."""
+    for key in list(_engines):
+        if isinstance(key, Path) and journal_places.follow(key) == path:
+            return _engines.pop(key)
+    return None
 
 
 def engines() -> list[Engine]:
@@ -302,13 +359,20 @@ def _on_service_change(key: str) -> None:
 catalogue.on_change = _on_service_change
 
 
-@atexit.register
-def close_all() -> None:
+def close_all(*, failed: bool = False) -> None:
     deadline = time.monotonic() + Engine.grace
     for engine in engines():
         engine.begin_closing()
     for engine in engines():
-        engine.close(deadline)
+        engine.close(deadline, failed=failed)
+
+
+@atexit.register
+def close_at_exit() -> None:
+    Engine.leaving, failed = True, script.Script.is_running and script.has_died()
+    close_all(failed=failed)
+    if not failed:
+        script.note_ended_well()
 
 
 def _disown() -> None:
@@ -321,7 +385,7 @@ def _disown() -> None:
                 "Nothing was written. Open the journal again here."
             )
         )
-        engine.loop.lock = threading.RLock()
+        engine.loop.lock, engine._closing = threading.RLock(), threading.RLock()
     _inherited.append(_engines)
     _engines, _engines_lock = {}, threading.Lock()
 

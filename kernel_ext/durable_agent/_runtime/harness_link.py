@@ -13,10 +13,10 @@ from .._core.data import Json, decode, encode
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
 from .._core.harness_steps import OTHER, PROVIDER, UNASKED, News
 from .._core.messages import Call, Reply
-from .._core.redaction import without_passwords
 from .._core.usage import Usage
 from .._models.harness import Harness, ToolResult, ToolUse
 from .._models.interface import Completion, ModelError, Request
+from .._secrets.masking import mask
 from .._threads import event_loop, on_daemon_thread
 from .._tools.interface import Interrupted
 from .._tools.values import explain
@@ -178,7 +178,7 @@ class HarnessLink:
         ours = isinstance(error, DurableAgentError)
         text = str(error) if ours else f"{self._harness.name} failed: {explain(error)}"
         words = self._programs.last_words() if self._programs else ""
-        return without_passwords(text + (f"\nIts last words were:\n{words}" if words else ""))
+        return mask(text + (f"\nIts last words were:\n{words}" if words else ""))
 
     def _end(self, ending: str | Exception) -> None:
         if self._ending is not None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from .._core import limits
-from .._core.redaction import keep_keys_of
+from .._secrets import known
 
 WARDEN = Path(__file__).with_name("warden.py")
 PATIENCE = 5.0
@@ -36,7 +36,8 @@ class Programs:
         return [sys.executable, "-I", "-S", *map(str, given)]
 
     async def launch(self, command: Sequence[str], env: Mapping[str, str] | None) -> Process:
-        keep_keys_of(env or {})
+        known.learn_settings(env or {})
+        known.learn_folder(self._cwd)
         with self._stderr.open("ab") as stderr:
             process = await asyncio.create_subprocess_exec(
                 *self.guarded(command),

@@ -18,6 +18,7 @@ from .._core.events import Presence, ProcessStarted
 from .._records.folder import place
 
 USER_VARIABLE = "DURABLE_AGENT_USER"
+KEY_VARIABLE = "DURABLE_AGENT_USER_KEY"
 
 
 def this_process(journal_id: str, presence: Presence | None = None) -> ProcessStarted:
@@ -57,11 +58,15 @@ def fate_of(process: Process) -> Fate:
     started = process.started
     if process.lost or started.pid == os.getpid():
         return "died"  # whatever wrote under that epoch here has been abandoned
+    return "alive" if is_alive(started) else "died"
+
+
+def is_alive(started: ProcessStarted) -> bool:
     with contextlib.suppress(psutil.Error):
         # Ids are reused, so the time of birth must agree too.
-        if started.host == _host() and abs(_born(started.pid) - started.born) < 0.5:
-            return "alive" if exists(started.pid) else "died"
-    return "died"
+        is_same = started.host == _host() and abs(_born(started.pid) - started.born) < 0.5
+        return is_same and exists(started.pid)
+    return False
 
 
 def exists(pid: int) -> bool:
@@ -89,8 +94,12 @@ def _host() -> str:
     return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:12]
 
 
-@functools.cache
 def _user_key() -> bytes:
+    return os.fsencode(os.environ.get(KEY_VARIABLE, "").strip()) or _stored_key()
+
+
+@functools.cache
+def _stored_key() -> bytes:
     """A random key kept in the user's own data folder, or else their name on this machine."""
     path = place("user-key")
     try:

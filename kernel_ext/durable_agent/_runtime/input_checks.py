@@ -3,10 +3,8 @@
 import contextlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .. import _threads
 from .._core.actions import Comparison, InputChecks, Verification
 from .._core.errors import DurableAgentError
 from .._core.harness_steps import PROVIDER as HARNESS
@@ -21,77 +19,48 @@ from . import children
 from .agents import AgentSource, Definition, registry
 from .comparing import Comparer, restorable_of
 from .input_records import as_record, keyed_hashes, read_values
+from .jobs import Jobs
 from .traces import CallTrace, Trace, call_trace, trace_of
 
 if TYPE_CHECKING:
     from .engine import Engine
 
 
-@dataclass(eq=False)
-class _Job:
-    state: tuple[object, ...]
-    """What its answer holds for."""
-    answer: Any = None
-
-
 class InputJobs:
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: "Engine", jobs: Jobs) -> None:
         self._engine, self._ledger = engine, engine.ledger
-        self._jobs: dict[str, dict[str, _Job]] = {}
-        """By session, and then by the id of a step or a run."""
+        self._jobs = jobs
         self._histories: dict[str, Precedents] = {}
         self._at_gates: dict[str, dict[str, Reading]] = {}
         """The live objects and credentials that each gated call had, which no hash covers."""
         self._accepted: set[tuple[str, str]] = set()
 
-    def __bool__(self) -> bool:
-        return any(map(self.outstanding, list(self._jobs)))
-
-    def outstanding(self, session: str) -> bool:
-        jobs = self._jobs.get(session)
-        return bool(jobs) and any(job.answer is None for job in (jobs or {}).values())
-
     def forget(self, session: str) -> None:
-        for table in (self._jobs, self._histories, self._at_gates):
-            table.pop(session, None)
+        self._histories.pop(session, None)
+        self._at_gates.pop(session, None)
 
     def forget_steps(self, session: str, run: Run) -> None:
-        if jobs := self._jobs.get(session):
-            self._jobs[session] = {key: job for key, job in jobs.items() if key == run.id}
+        self._jobs.forget(session, but=run.id)
         if not run.open:
             self._at_gates.pop(session, None)
 
-    def _answer(self, session: str, key: str, state: tuple[object, ...]) -> Any:
-        job = self._jobs.get(session, {}).get(key)
-        return job.answer if job and job.state == state else None
-
     def _start(
         self,
-        session: str,
+        line: Line,
+        run: Run,
         key: str,
-        state: tuple[object, ...],
-        work: Callable[[], Any],
-        fallback: Any,
+        state: object,
+        work: Callable[[], Callable[[], object]],
+        fallback: object,
     ) -> None:
-        jobs = self._jobs.setdefault(session, {})
-        if key in jobs and (jobs[key].state == state or jobs[key].answer is None):
-            return
-        job = jobs[key] = _Job(state)
-
-        def take(answer: Any) -> None:
-            job.answer = answer() if callable(answer) else answer
-            self._ledger.touched.add(session)
-            self._engine.scheduler.wake(session)
-
-        def run() -> None:
+        def guarded() -> Callable[[], object]:
             try:
-                answer = work()
+                return work()
             except BaseException:
                 logging.getLogger("durable_agent").exception("Inputs could not be compared")
-                answer = fallback
-            self._engine.loop.post(lambda: take(answer))
+                return lambda: fallback
 
-        _threads.spawn(run)
+        self._jobs.start(line, run, key, state, guarded)
 
     # Redone runs.
 
@@ -118,7 +87,7 @@ class InputJobs:
         return step.gate, step.approved_at, step.input
 
     def comparison(self, line: Line, step: Step) -> Comparison | None:
-        found: Comparison | None = self._answer(line.id, step.id, self._state_of(step))
+        found: Comparison | None = self._jobs.answer(line.id, step.id, self._state_of(step))
         return found
 
     def compare(
@@ -149,7 +118,7 @@ class InputJobs:
 
             return take
 
-        self._start(line.id, step.id, self._state_of(step), work, Comparison())
+        self._start(line, run, step.id, self._state_of(step), work, Comparison())
 
     def _since_gate(
         self,
@@ -193,13 +162,15 @@ class InputJobs:
         return large_values.generation, registry.clock, (line.id, run.id) in self._accepted
 
     def verification(self, line: Line, run: Run) -> Verification | None:
-        found: Verification | None = self._answer(line.id, run.id, self._moment(line, run))
+        found: Verification | None = self._jobs.answer(line.id, run.id, self._moment(line, run))
         return found
 
     def accept(self, line: Line, run: Run) -> None:
         """A person resumes the run. If they have been told of other values, they accept those."""
-        job = self._jobs.get(line.id, {}).get(run.id)
-        if (run.paused and run.paused.changed) or (job and job.answer and job.answer.missing):
+        found = self._jobs.latest(line.id, run.id)
+        if (run.paused and run.paused.changed) or (
+            isinstance(found, Verification) and found.missing
+        ):
             self._accepted.add((line.id, run.id))
 
     def verify(self, line: Line, run: Run) -> None:
@@ -224,7 +195,7 @@ class InputJobs:
             return take
 
         unknown = Verification({}, [] if is_accepted else ["values that could not be compared"])
-        self._start(line.id, run.id, state, work, unknown)
+        self._start(line, run, run.id, state, work, unknown)
 
     def _closest(self, agents: Sequence[AgentSource], trace: Trace) -> AgentSource:
         """Of several agents with the run's name, the first that has its values."""

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import Context
 from typing import TYPE_CHECKING
 
 from .._core import events as e
@@ -91,22 +92,33 @@ def refresh(engine: "Engine") -> None:
     def is_current(run: Run) -> bool:
         return not (run.over or run.owner) and (not run.values or ledger.is_here(run.values_epoch))
 
-    def find() -> list[tuple[str, str, Definition]]:
+    def find() -> list[tuple[str, str, Definition, Context | None]]:
         found = []
         for line in map(ledger.line, scheduler.driven & ledger.catalog.sessions.keys()):
             for run in filter(is_current, line.unfinished.values()):
                 with contextlib.suppress(DurableAgentError):
                     if source := scheduler.agent_of(line, run):
-                        found.append((line.id, run.id, source._definition()))
+                        found.append(
+                            (
+                                line.id,
+                                run.id,
+                                source._definition(),
+                                scheduler.bindings.context_of(line, run),
+                            )
+                        )
         return found
 
     runs = engine.loop.read(find) if scheduler.driven else []
-    readings = {key: read_values(agent) for key, agent in {id(r[2]): r[2] for r in runs}.items()}
+    distinct = {(id(agent), id(context)): (agent, context) for _, _, agent, context in runs}
+    readings = {
+        key: (context or Context()).copy().run(read_values, agent)
+        for key, (agent, context) in distinct.items()
+    }
 
     def changed() -> Iterator[tuple[Line, Run, Readings]]:
-        for session, run_id, agent in runs:
+        for session, run_id, agent, context in runs:
             line, run = engine.locate(session, run_id)
-            now = _without_new_frames(readings[id(agent)], run)
+            now = _without_new_frames(readings[id(agent), id(context)], run)
             if is_current(run) and as_record(ledger, now, run) != (run.values or {}):
                 yield line, run, now
 

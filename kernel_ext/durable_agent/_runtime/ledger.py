@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .._core import events as e
 from .._core.actions import Fate
-from .._core.catalog import CATALOG_EVENTS, Catalog, SessionEntry
+from .._core.catalog import CATALOG_EVENTS, Catalog, Process, SessionEntry
 from .._core.documents import DocumentLog, document_stream
 from .._core.effects import Effects
-from .._core.errors import NotFound, listing
+from .._core.errors import JournalError, NotFound, listing
 from .._core.fold import apply, fold
 from .._core.inputs import ChangeGraph
 from .._core.state import Line, Run
@@ -31,7 +31,7 @@ from .._store.log import Log, Totals
 from .._store.rows import Row, seal
 from .._store.sharing import WakeUp
 from .._store.verdict import damaged
-from . import collector, identity
+from . import collector, identity, script
 from .terms import terms_of
 
 if TYPE_CHECKING:
@@ -45,8 +45,15 @@ _seq_of = operator.attrgetter("seq")
 
 observers: list[Callable[["Ledger", list[e.Record]], None]] = []
 """Each is given what this process has just committed, on the commit loop, and must be quick."""
+backlogs: list[Callable[[], None]] = []
+"""Each waits a short time for what an observer has left to a thread of its own."""
 tripwires: list[Callable[["Ledger"], None]] = []
 """Each is shown what is about to be committed, and may kill the process."""
+
+
+def catch_up_observers() -> None:
+    for wait in tuple(backlogs):
+        wait()
 
 
 class NotLoaded(Exception):
@@ -216,7 +223,9 @@ class Ledger:
 
     def started_elsewhere(self, line: Line, run: Run, tool: str) -> str | None:
         """Every unsafe call leaves an effect, so they are read only once a line needs them."""
-        if not self.catalog.may_have_relatives(line.id, run.request):
+        family = self.entry(line.id).created.family
+        in_copies = self.log.effects_in_copies(tool, family, run.request)
+        if not (in_copies or self.catalog.may_have_relatives(line.id, run.request)):
             return None
         if self._effects is None:
             self._require_file()
@@ -224,7 +233,8 @@ class Ledger:
             for record in stored + [record for record, _ in self._staged]:
                 if isinstance(record.event, e.EffectBegun):
                     self._effects.add(record.event)
-        return self._effects.started_elsewhere(self.catalog, line, run, tool)
+        found = self._effects.started_elsewhere(self.catalog, line, run, tool)
+        return found or self._effects.started_in_a_copy(in_copies)
 
     def changes(self) -> ChangeGraph:
         """What calls have done to their inputs, in all sessions. It is read once it is needed."""
@@ -249,6 +259,20 @@ class Ledger:
 
     def fate(self, epoch: int) -> Fate:
         return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
+
+    def left_behind(self, home: str | None, *, by_anyone: bool = False) -> Iterable[str]:
+        """The requests of a script's attempts that did not end well."""
+
+        def is_own(process: Process) -> bool:
+            if home is not None:
+                return process.home == home
+            return by_anyone or script.is_own(self.path, process)
+
+        def fate(epoch: int) -> Fate:
+            found, started = self.fate(epoch), self.catalog.processes[epoch].started
+            return "died" if found == "exited" and script.died_after_closing(started) else found
+
+        return self.catalog.left_behind(is_own, fate)
 
     def _require_file(self) -> None:
         if threading.get_ident() != self.owner or not self.log.attached:
@@ -300,6 +324,7 @@ class Ledger:
     def introduce(self) -> int:
         """Returns our epoch."""
         if self.epoch is None:
+            self.log.require_writable()
             presence = None
             if self.server:
                 beat, silence = self.server.enlist()
@@ -311,7 +336,11 @@ class Ledger:
                     worker=self.is_worker,
                 )
             self.epoch = max(self.catalog.processes, default=0) + 1
-            self._process = identity.this_process(self.log.journal_id, presence)
+            self._process = replace(
+                identity.this_process(self.log.journal_id, presence),
+                script=script.name_for(self.path),
+                command=script.command(),
+            )
             self.write(e.JOURNAL_STREAM, self._process)
         return self.epoch
 
@@ -325,10 +354,15 @@ class Ledger:
         last = event.upto if isinstance(event, e.SessionCreated) else self._last_seq(stream)
         record, row = seal(stream, last + 1, time.time_ns() // 1000, epoch, event)
         self._staged.append((record, row))
+        if isinstance(record.event, e.EffectBegun):
+            self.log.announce_effect(record.event)
         if isinstance(event, e.SessionCreated):
             self._streams[stream] = []
             self.created.add(stream)
-        self._fold(record)
+        try:
+            self._fold(record)
+        except Exception as error:  # what is staged must not be committed
+            raise JournalError(f"A change could not be stored ({error!r}).") from error
         return record
 
     def _last_seq(self, stream: str) -> int:

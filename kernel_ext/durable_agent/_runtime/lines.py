@@ -10,8 +10,8 @@ from .._core import limits
 from .._core.catalog import SessionEntry
 from .._core.data import shorten, well_formed
 from .._core.errors import InvalidInput
-from .._core.redaction import redact
 from .._core.state import Line, Run
+from .._secrets.masking import mask
 from . import endings
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def checked_name(name: object, what: str, most: int = limits.NAME) -> str:
         raise InvalidInput(f"{what} must be text that is not empty, not {name!r}.")
     if len(name) > most:
         raise InvalidInput(f"{what} has {len(name):,} characters, and the limit is {most:,}.")
-    return redact(well_formed(name))
+    return mask(well_formed(name))
 
 
 def checked_prompt(text: object) -> str:
@@ -112,8 +112,14 @@ def retire(engine: "Engine", entry: SessionEntry) -> None:
 
 def rewind(engine: "Engine", entry: SessionEntry, upto: int) -> Line:
     """Go on under the same name from an earlier point, keeping the old line."""
-    session, name = new_id(), entry.name
+    name = entry.name
     retire(engine, entry)
+    return branch(engine, entry, name, upto)
+
+
+def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> Line:
+    """A line whose runs answer the same prompts as those that it inherits."""
+    session = new_id()
     created = e.SessionCreated(
         name=name, cause="edit", family=entry.created.family, parent=entry.id, upto=upto
     )

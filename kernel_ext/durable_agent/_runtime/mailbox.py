@@ -1,5 +1,6 @@
 """Signals that wait to be taken. A child workflow takes from its owners' too."""
 
+import functools
 from collections.abc import Iterator
 
 from .._core import events as e
@@ -8,6 +9,7 @@ from .._core.state import Line, Run, Step
 from .._tools.typed import Typed
 from .._tools.values import explain
 from . import children
+from .jobs import Jobs
 from .ledger import Ledger
 
 
@@ -25,15 +27,26 @@ def signalled(ledger: Ledger, line: Line, run: Run, step: Step) -> float | None:
     return next((at for _, _, at in _letters(ledger, line, run, step)), None)
 
 
-def deliver(ledger: Ledger, line: Line, run: Run, step: Step, kind: Typed | None) -> None:
-    """Two waits may have been promised the same signal, and the first has taken it."""
-    if found := next(_letters(ledger, line, run, step), None):
-        home, signal, _ = found
-        problem = misfit(step, kind, signal.value)
-        refused = problem and f"An early signal {signal.name!r} was dropped: {problem}."
-        ledger.write(home.id, e.SignalTaken(run=signal.run, id=signal.id, refused=refused))
-        if not problem:
-            ledger.write(line.id, e.StepEnded(step=step.number, status="done", output=signal.value))
+def deliver(
+    ledger: Ledger, jobs: Jobs, line: Line, run: Run, step: Step, kind: Typed | None
+) -> bool:
+    """Returns False while the user's validators look at the signal."""
+    # Two waits may have been promised the same signal, and the first has taken it.
+    if (found := next(_letters(ledger, line, run, step), None)) is None:
+        return True
+    home, signal, _ = found
+    check = functools.partial(misfit, step, kind, signal.value)
+    if not (kind and kind.runs_code):
+        problem = check()
+    elif checked := jobs.outcome(line, run, f"signal/{step.id}", signal.id, check):
+        problem = checked.result()
+    else:
+        return False
+    refused = problem and f"An early signal {signal.name!r} was dropped: {problem}."
+    ledger.write(home.id, e.SignalTaken(run=signal.run, id=signal.id, refused=refused))
+    if not problem:
+        ledger.write(line.id, e.StepEnded(step=step.number, status="done", output=signal.value))
+    return True
 
 
 def misfit(step: Step, kind: Typed | None, value: Json) -> str | None:
@@ -47,6 +60,6 @@ def misfit(step: Step, kind: Typed | None, value: Json) -> str | None:
         return shorten(where + worst.message, 300) if worst else None
     try:
         kind.check(value)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return shorten(explain(error), 300)
     return None

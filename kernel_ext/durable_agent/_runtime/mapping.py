@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextvars import Context
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .._core import events as e
@@ -10,14 +11,15 @@ from .._core.catalog import Request
 from .._core.data import Json, shorten
 from .._core.errors import AgentChanged, InvalidInput
 from .._core.inputs import in_words
-from .._core.matching import Asker, Cell, Click
+from .._core.matching import Asker, Cell, Click, Script
 from .._core.state import Line, Run
+from .._threads import callers_context
 from . import commands, input_records, lines, redoing
 from .agents import AgentSource
 from .comparing import Finding
 from .delegation import request_digest
 from .engine import Engine
-from .prompts import open_claims
+from .prompts import claim, open_claims
 from .reviews import Review
 from .traces import Place
 
@@ -47,6 +49,9 @@ class Order:
     asker: Asker
     execution: int
     fresh: bool = False
+    is_named: bool = True
+    """If not, a script gets new answers, as it does from `run()`."""
+    context: Context = field(default_factory=callers_context)
 
 
 class Placed(NamedTuple):
@@ -62,20 +67,34 @@ def _match(engine: Engine, order: Order) -> list[Request | None]:
     """Each item's stored request: the one with its key and its content, or else its content."""
     catalog, owner = engine.ledger.catalog, f"agent:{order.agent.name}"
     exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
-    found = [request if request and catalog.visible(request) else None for request in exact]
+    open_claims(engine, order.asker)
+    found = [
+        request if request and _may_take(engine, order, request) else None for request in exact
+    ]
     if all(found):
         return found
     taken = {request.id for request in found if request}
     spare: dict[str, deque[Request]] = defaultdict(deque)
     for (named_by, request_id), request in catalog.named.items():
         is_ours = named_by == owner and request_id.startswith(order.prefix)
-        if is_ours and request.id not in taken and catalog.visible(request):
+        if is_ours and request.id not in taken and _may_take(engine, order, request):
             spare[request.digest].append(request)
     for number, item in enumerate(order.items if spare else ()):
         if found[number] is None and not item.problem:
             alike = spare[request_digest(order.agent._kind, item.text, item.attached)]
             found[number] = alike.popleft() if alike else None
     return found
+
+
+def _may_take(engine: Engine, order: Order, request: Request) -> bool:
+    claims, catalog = engine.claims, engine.ledger.catalog
+    if not (results := catalog.visible(request)):
+        return False
+    if order.is_named or not isinstance(order.asker, Script):
+        return True
+    session, run = results[-1]
+    is_own = request.id in claims.taken or request.id in (claims.left_behind or ())
+    return is_own or run in catalog.sessions[session].unfinished
 
 
 def stored_places(engine: Engine, order: Order) -> list[Place]:
@@ -85,7 +104,6 @@ def stored_places(engine: Engine, order: Order) -> list[Place]:
 
 def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
     """All that asks the review comes before anything is written."""
-    open_claims(engine, order.asker)
     requests = _match(engine, order)
     stored = [_stored(engine, review, *pair) for pair in zip(order.items, requests, strict=True)]
     stored = [None if found and order.fresh and found.trace.is_over else found for found in stored]
@@ -120,13 +138,15 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
         else:
             is_lost = bool(review.lost.get(place))
             placed.append(Placed(place, found.trace.status == "done", bool(found.changed), is_lost))
+        if found and isinstance(order.asker, Script) and request.id not in engine.claims.taken:
+            claim(engine, order.asker, request)
         if not isinstance(order.asker, Click):
             engine.claims.taken[request.id] = order.asker
     places = [each.place for each in placed]
     _set_aside(engine, order)
     _configure(engine, order, places, order.agent._definition().spec.fingerprint)
     for line, run in unfinished(engine, places):
-        engine.scheduler.bind(line.id, run.id, order.agent, order.execution)
+        engine.scheduler.bind(line.id, run.id, order.agent, order.execution, order.context)
         if not (setting_up or (line.id, run.id) in waiting):
             input_records.write_values(engine.ledger, line, run, values)
             if run.paused and run.paused.ends_when_asked:
@@ -256,7 +276,7 @@ def retry_failed(
             if not engine.ledger.entry(place[0]).unfinished:
                 request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
                 place = _new(engine, order, item, request)
-            engine.scheduler.bind(*place, order.agent, order.execution)
+            engine.scheduler.bind(*place, order.agent, order.execution, order.context)
             line, run = engine.locate(*place)
             input_records.write_values(engine.ledger, line, run, values)
             commands.resume(engine, line, run)

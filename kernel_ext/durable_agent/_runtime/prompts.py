@@ -96,8 +96,7 @@ def claim(engine: Engine, asker: Asker, request: Request) -> None:
 
 def open_claims(engine: Engine, asker: Asker) -> None:
     if isinstance(asker, Script) and engine.claims.left_behind is None:
-        ledger = engine.ledger
-        engine.claims.left_behind = set(ledger.catalog.left_behind(ledger.fate, ledger.home))
+        engine.claims.left_behind = set(engine.ledger.left_behind(engine.ledger.home))
 
 
 class _Submission:
@@ -445,7 +444,7 @@ class _Submission:
         claim(self.engine, self.prompt.asker, self.catalog.requests[run.request])
         self._note_given(line, run)
         if not run.over:
-            self.engine.scheduler.bind(line.id, run.id, self.prompt.agent, self.prompt.execution)
+            self._bind(line, run)
             commands.resume_by_itself(self.engine, line.id)
         return Ticket(self.prompt, line.id, run.id, from_journal=run.status == "done")
 
@@ -509,6 +508,10 @@ class _Submission:
             self.engine.claims.taken[requested.request] = prompt.asker
         return self._hand_over(line, line.runs[run])
 
+    def _bind(self, line: Line, run: Run) -> None:
+        prompt = self.prompt
+        self.engine.scheduler.bind(line.id, run.id, prompt.agent, prompt.execution, prompt.context)
+
     def _note_given(self, line: Line, run: Run) -> None:
         if isinstance(asker := self.prompt.asker, Cell | Script):
             self.engine.claims.given[line.id, run.id] = getattr(asker, "execution", None)
@@ -521,7 +524,7 @@ class _Submission:
         if not run.over:
             if self._values is not None:
                 input_records.write_values(self.ledger, line, run, self._values)
-            self.engine.scheduler.bind(line.id, run.id, self.prompt.agent, self.prompt.execution)
+            self._bind(line, run)
             self.engine.scheduler.drive(line.id, run)
         if (owner := self.prompt.owner) and run.owner and run.owner[0] == owner[0]:
             called = e.StepCalled(step=owner[1], child=line.id, child_run=run.id)

@@ -25,12 +25,14 @@ from .._core.progress import (
     Progress,
     Raised,
     Returned,
+    Unloadable,
     identity,
 )
 from .._core.state import Step, call_in_words
 from .._inputs.reading import Dependencies
 from .._tools import raised
 from .._tools.caller import callers, current_caller, from_another_thread
+from .._tools.exact import UndefinedClass, find_class
 from .._tools.global_names import is_or_holds, objects_named
 from .._tools.values import explain
 from . import capture
@@ -164,7 +166,7 @@ class Replay:
             if inspect.iscoroutine(value):
                 value.close()
                 raise InvalidInput("The workflow returned a coroutine. Make it async, to await it.")
-            self._end(Returned(self.program.result.dump(value)))
+            self._end(Returned(self.program.result.dump_or_refusal(value)))
         except BaseException as error:
             self._end(self._ending_for(error))
         finally:
@@ -183,7 +185,8 @@ class Replay:
 
     def _ending_for(self, error: BaseException) -> End:
         cause = self._failed_step(error)
-        if type(error) is NameError and (name := error.name) and cause is None:
+        name = error.name if type(error) is NameError and cause is None else None
+        if name and self.program.waits_for_names():
             frames = error.__traceback__
             while frames and frames.tb_next:
                 frames = frames.tb_next
@@ -331,10 +334,22 @@ class Replay:
                 raise _error_of(step)
             if step.raw and not ((decision := step.decided("after_tool")) and decision.rewritten):
                 raise TaskFailed(f"{step.call} was made. {step.output}")
-            return tool.result.load(step.output)
+            return self.loading(lambda: tool.result.load(step.stored_output))
 
         self._check(tool.spec.name)
         return self.ask(Call("task", tool.spec.name, tool.arguments.dump(args, kwargs)), read, tool)
+
+    def loading(self, load: Callable[[], Any]) -> Any:
+        """The function must not catch a missing class, and take a way that it never took."""
+        try:
+            return load()
+        except UndefinedClass as error:
+            if not self.program.waits_for_names():
+                self._unmatched = {}
+                self._stop(Unloadable(str(error)))
+            module, name = error.module, error.name
+            self.is_defined = lambda: find_class(module, name) is not None
+            self._stop(Missing(name))
 
     def is_busy_with(self, tool: object) -> bool:
         source = self.program.source

@@ -69,7 +69,8 @@ class Replays:
         new.replay.record_with(record, agent.dependencies)
         new.replay.tell([step for step in flow.ended if (step.ended_seq or 0) < upto])
         self._starting.add(new)
-        self._ledger.after_commit(lambda: _threads.spawn(new.replay.run))
+        context = self._engine.scheduler.bindings.context_of(line, run)
+        self._ledger.after_commit(lambda: _threads.spawn(new.replay.run, context))
         self._ledger.on_rollback(lambda: self.drop(line.id))
         self._loop.later(SLOW_START, lambda: self._is_slow(new))
 

@@ -10,17 +10,13 @@ from typing import TypeVar
 
 from .._core.state import Line, Run
 from .agents import AgentSource
+from .commit_loop import NeedsWork
 from .comparing import Comparer, Finding
 from .engine import Engine
 from .input_records import Readings, read_values
 from .traces import Place, Trace, trace_of
 
 T = TypeVar("T")
-
-
-class NeedsWork(Exception):
-    def __init__(self, work: Callable[[], object]) -> None:
-        self.work = work
 
 
 class Review:
@@ -39,12 +35,7 @@ class Review:
     # On the sender's thread.
 
     def carry_out(self, job: Callable[[], T]) -> T:
-        while True:
-            try:
-                return self._engine.loop.call(job, create=True)
-            except NeedsWork as needed:
-                work = needed.work
-            work()
+        return self._engine.loop.call(job, create=True)
 
     def read_values(self) -> Readings:
         if self._values is None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -22,11 +21,11 @@ from .._core.actions import (
     Verify,
     WakeAt,
 )
-from .._core.errors import DocumentError, InvalidInput
+from .._core.errors import DocumentError, InvalidInput, JournalError
 from .._core.plan import plan
-from .._core.redaction import keep_keys_of
 from .._core.state import ACTS, CHILDREN, WAITS, Line, Run, Step
 from .._tools.services import catalogue
+from .._tools.values import explain
 from . import children, delegation, endings, farewells, mailbox, wake_ups
 from .agents import Definition
 from .alarms import Alarms
@@ -37,6 +36,7 @@ from .consults import Consults
 from .harness_runs import HarnessRuns
 from .harness_tools import HarnessTool
 from .input_checks import InputJobs
+from .jobs import Jobs
 from .replays import Replays
 from .service_pool import ServicePool
 from .situation import Situation
@@ -59,7 +59,8 @@ class Scheduler:
         self.attempts = Attempts(engine, self.wake, on_activity)
         self.consults, self.services = Consults(engine), ServicePool()
         self.verdicts = Verdicts(self._wake_soon, self.consults.outstanding)
-        self.inputs = InputJobs(engine)
+        self.jobs = Jobs(engine)
+        self.inputs = InputJobs(engine, self.jobs)
         self.alarms = Alarms(loop, self.wake)
         self.replays = Replays(engine, self.wake)
         self.harnesses = HarnessRuns(engine)
@@ -82,7 +83,6 @@ class Scheduler:
         if is_gone or not self._engine.custody.claims(session, asked_for):
             self._unbind(session)
             return
-        keep_keys_of(os.environ)
         self.driven.add(session)
         self._only_summary.discard(session)
         self.stir(session)
@@ -153,7 +153,7 @@ class Scheduler:
         is_away = custody.is_elsewhere(line)
         if run.ended or run.paused or self.lacks(line) or not (is_away or self.runs(line.id)):
             return any(step.id in self.attempts.flights for step in run.open.values())
-        if self.consults.outstanding(line.id) or self.inputs.outstanding(line.id):
+        if self.consults.outstanding(line.id) or self.jobs.outstanding(line.id):
             return True
         if line.head is not run:
             return line.head is not None and self.is_busy(line, line.head, within)
@@ -261,12 +261,27 @@ class Scheduler:
         self.lacking.pop(session, None)
         self._followers.pop(session, None)
         self.verdicts.forget(session)
+        self.jobs.forget(session)
         self.inputs.forget(session)
         self.replays.drop(session)
         self.harnesses.stop(session, forget=True)
 
     def _step(self, line: Line, run: Run) -> bool:
         """Plan once and act on it. Returns whether planning again could bring more."""
+        try:
+            return self._plan_and_act(line, run)
+        except JournalError:
+            raise
+        except BaseException as error:
+            # The commit is shared, and one run's fault must not fail the others.
+            if not run.ended:
+                is_ours = isinstance(error, DocumentError)
+                why = str(error) if is_ours else f"Its next step raised {explain(error)}"
+                failed = e.RunEnded(run=run.id, status="failed", reason=why, resumable=True)
+                self._ledger.write(line.id, failed)
+            return False
+
+    def _plan_and_act(self, line: Line, run: Run) -> bool:
         source = self.agent_of(line, run)
         self.lacking.pop(line.id, None)
         try:
@@ -326,7 +341,9 @@ class Scheduler:
             case Start(step) if agent and (step.approved or not self._is_draining(line, run)):
                 return self._start(here, step, agent)
             case Examine(step) if tool := here.tool(step):
-                return self.verdicts.examine(line.id, step, tool)
+                return self.verdicts.examine(
+                    line.id, step, tool, self.bindings.context_of(line, run)
+                )
             case Compare(step) if agent:
                 self.inputs.compare(line, run, step, here.tool(step), agent)
             case Verify():
@@ -344,8 +361,7 @@ class Scheduler:
                 self.replays.start(line, run, agent)
             case Deliver(step):
                 kind = self.replays.bound(line, run, step.key)
-                mailbox.deliver(self._ledger, line, run, step, kind)
-                return True
+                return mailbox.deliver(self._ledger, self.jobs, line, run, step, kind)
             case WakeAt(when):
                 self.alarms.set(line.id, when)
             case Lacks(reason):
@@ -383,12 +399,7 @@ class Scheduler:
         if missing := catalogue.lacking(getattr(tool, "services", ())):
             self.lacking[line.id] = f"{step.name} needs a {missing}, which no service gives now."
             return False
-        try:
-            started = self.attempts.start_tool(line, run, step, agent, tool, verdict)
-        except DocumentError as error:
-            failed = e.RunEnded(run=run.id, status="failed", reason=str(error), resumable=True)
-            self._ledger.write(line.id, failed)
-            return False
+        started = self.attempts.start_tool(line, run, step, agent, tool, verdict)
         if started and tool.spec.replay != "safe":
             # A gate that is open on a related line now has something to warn of.
             sessions = self._ledger.catalog.sessions

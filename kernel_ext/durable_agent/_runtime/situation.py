@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from .._core import rollback
 from .._core.actions import Fate, Verdict, World
+from .._core.answers import Misfit, Unread
+from .._core.data import Json
 from .._core.progress import Progress
 from .._core.settings import ToolSpec
 from .._core.state import Line, Run, Step
@@ -36,7 +38,7 @@ class Situation:
             in_flight=lambda step: step.id in flights,
             verdict=self.verdict,
             started_elsewhere=functools.partial(children.started_elsewhere, ledger, line, run),
-            read_answer=agent.read_answer if agent else str,
+            read_answer=self._read_answer,
             transcript=lambda: ledger.transcript(line),
             is_here=ledger.is_here,
             is_allowed=self._is_allowed,
@@ -87,6 +89,17 @@ class Situation:
 
     def find(self, session: str, run: str) -> tuple[Line, Run] | None:
         return children.find(self._ledger, session, run)
+
+    def _read_answer(self, text: str) -> Json | Misfit | Unread:
+        agent, jobs = self.agent, self._scheduler.jobs
+        assert agent is not None
+        if not agent.answer_runs_code:
+            return agent.read_answer(text)
+        state = (text, id(agent.output), self.run.failed_seq)
+        read = jobs.outcome(
+            self.line, self.run, self.run.id, state, lambda: agent.read_answer(text)
+        )
+        return read.result() if read else Unread()
 
     def _fate(self, epoch: int) -> Fate:
         return self._custody.fate(self.line.id, epoch)

@@ -170,9 +170,7 @@ def _needs_a_person(engine: Engine, line: Line, run: Run) -> bool:
         return True
     if line.head is not None and line.head is not run:
         return _needs_a_person(engine, line, line.head)
-    if engine.scheduler.verdicts.outstanding(line.id) or engine.scheduler.inputs.outstanding(
-        line.id
-    ):
+    if engine.scheduler.verdicts.outstanding(line.id) or engine.scheduler.jobs.outstanding(line.id):
         return False
     if any(o.run.paused or o.run.ended for o in children.owners(engine.ledger, line, run)):
         return True

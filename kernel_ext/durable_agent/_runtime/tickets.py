@@ -1,11 +1,13 @@
 """A prompt as it is sent, and what its sender gets back."""
 
 from collections.abc import Sequence
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Literal
 
 from .._core.data import Json
 from .._core.matching import Asker, Cell
+from .._threads import callers_context
 from .agents import AgentSource
 
 
@@ -29,6 +31,7 @@ class Prompt:
     """An answer that is out of date is returned, and not redone."""
     cell: Cell | None = None
     """For Run again, the cell that the button belongs to."""
+    context: Context = field(default_factory=callers_context)
 
     @property
     def alone(self) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,32 +47,38 @@ class Verdicts:
     def forget(self, session: str) -> None:
         self._cases.pop(session, None)
 
-    def examine(self, session: str, step: Step, tool: Tool) -> bool:
+    def examine(self, session: str, step: Step, tool: Tool, context: Context | None = None) -> bool:
         """Returns whether the verdict is in already."""
         if self._case(session, step, tool) or self.imports(session, step, tool):
             return False
         case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
-        try:
-            checked = tool.check(step.input)
-        except BadArguments as error:
-            case.verdict = Verdict(invalid=str(error))
-            return True
-        identity, policy = digest(to_data(checked)), tool.needs_approval
+        policy, is_new = tool.needs_approval, not step.attempts
+        predicate = policy if callable(policy) and is_new and not step.gate else None
         why = "needs approval" if tool.spec.replay == "safe" else "is not safe to repeat"
-        verdict = Verdict(identity, hold=f"{step.name} {why}." if policy is True else None)
-        predicate = policy if callable(policy) and not step.gate else None
-        if step.attempts or not (predicate or tool.preview):
-            case.verdict = verdict
-            return True
+        always = f"{step.name} {why}." if policy is True else None
 
-        def ask() -> None:
-            hold, broken = _ask(predicate, checked) if predicate else (verdict.hold, False)
-            case.verdict = Verdict(identity, None, hold, broken, _preview(tool, checked))
+        def decide() -> Verdict:
+            try:
+                checked = tool.check(case.arguments)
+            except BaseException as error:
+                is_ours = isinstance(error, BadArguments)
+                return Verdict(
+                    invalid=str(error) if is_ours else f"A check raised {explain(error)}"
+                )
+            hold, broken = _ask(predicate, checked) if predicate else (always, False)
+            preview = _preview(tool, checked) if is_new else None
+            return Verdict(digest(to_data(checked)), None, hold, broken, preview)
+
+        def decide_and_wake() -> None:
+            case.verdict = decide()
             self._on_ready(session)
 
-        # Either may be slow, or may look things up in the journal.
-        _threads.spawn(ask)
-        return False
+        # The user's code may be slow, or may look things up in the journal.
+        if predicate or (is_new and tool.preview) or getattr(tool, "check_runs_code", False):
+            _threads.spawn(decide_and_wake, context)
+            return False
+        case.verdict = decide()
+        return True
 
     def imports(self, session: str, step: Step, tool: Tool | None) -> bool:
         """Whether it is a lazy tool that has no schema or policy yet. If so, it gets them."""

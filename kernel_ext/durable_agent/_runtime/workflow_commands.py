@@ -1,5 +1,6 @@
 """Signals, verdicts on interrupted tasks, and rollbacks. Each checks before it writes."""
 
+import functools
 from collections.abc import Sequence
 
 from .._core import events as e
@@ -7,7 +8,11 @@ from .._core import rollback
 from .._core.closing import once_more
 from .._core.data import Json, decode, digest
 from .._core.errors import InvalidInput
+from .._core.exact_values import has_both_forms
 from .._core.state import Line, Run, Step
+from .._secrets.masking import mask_data
+from .._tools.exact import HOLDS_A_SECRET
+from .._tools.exact_arrays import Unstorable
 from .._tools.typed import ANYTHING, Typed
 from .._tools.values import explain
 from . import children, commands, interjections, lines, mailbox
@@ -23,10 +28,16 @@ def signal(engine: Engine, line: Line, wish: interjections.Wish) -> None:
     if run.ended or run.rollback:
         what = "being rolled back" if run.ended is None else run.status
         raise InvalidInput(f"The run is {what}, so it takes no more signals. Nothing was sent.")
+    if mask_data(value) != value:
+        raise InvalidInput(
+            "That signal holds a key or a password, which the journal never stores. Nothing was "
+            "sent. Send a name for it, and let a task look it up."
+        )
     waiting = children.asking(engine.ledger, line, run)
     for home, step in [(h, s) for h, s in waiting if (s.kind, s.name) == ("signal", name)][:1]:
         kind = engine.scheduler.replays.bound(home, home.runs[step.run or ""], step.key)
-        if problem := mailbox.misfit(step, kind, value):
+        check = functools.partial(mailbox.misfit, step, kind, value)
+        if problem := engine.loop.ask_caller(step.id, check):
             raise InvalidInput(
                 f"That does not fit the signal {name!r}: {problem}. Nothing was sent, and the run "
                 "still waits."
@@ -49,7 +60,7 @@ def resolve(engine: Engine, line: Line, step: Step, given: Sequence[object]) -> 
     outputs = [_as_result(engine, line, run, step, value) for value in given]
     if step.successor:
         decided = line.step(step.successor)
-        earlier = [decided.output] if decided.outcome and decided.outcome.replaced else []
+        earlier = [decided.stored_output] if decided.outcome and decided.outcome.replaced else []
         if digest(earlier) != digest(outputs):
             raise InvalidInput(
                 f"Step {step.number} has been resolved in another way, as step {decided.number}. "
@@ -74,16 +85,32 @@ def resolve(engine: Engine, line: Line, step: Step, given: Sequence[object]) -> 
     commands.go_on(engine, line)
 
 
+def given_result(kind: Typed, value: object) -> Json:
+    """What a person says that a task returned. Plain data is converted to the task's type."""
+    try:
+        data = kind.dump_argument(value)
+        if mask_data(data) != data:
+            raise Unstorable(HOLDS_A_SECRET)
+    except Unstorable as why:
+        raise InvalidInput(f"That result cannot be stored: {why}. Nothing was changed.") from None
+    return data
+
+
 def _as_result(engine: Engine, line: Line, run: Run, step: Step, value: object) -> Json:
     kind: Typed = getattr(engine.scheduler.situation(line, run).tool(step), "result", ANYTHING)
-    data = kind.dump(value)
-    try:
-        kind.check(data)
-    except Exception as error:
-        raise InvalidInput(
-            f"That is not a result of {step.name}: {explain(error)}. Nothing was changed."
-        ) from None
-    return data
+
+    def convert() -> Json:
+        data = given_result(kind, value)
+        try:
+            if not has_both_forms(data):
+                kind.check(data)
+        except Exception as error:
+            raise InvalidInput(
+                f"That is not a result of {step.name}: {explain(error)}. Nothing was changed."
+            ) from None
+        return data
+
+    return engine.loop.ask_caller("result", convert)
 
 
 def roll_back(engine: Engine, line: Line, run: Run) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._core.data import digest
 from .._core.errors import DurableAgentError
-from .._records.notebooks import SUFFIX, journal_beside, notebook_beside
+from .._records.journal_places import SUFFIX, journal_beside, notebook_beside
 from .._runtime.engine import Engine
 from .._store.file_log import prompts_in
 from .._store.files import signature

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 from .._core.errors import InvalidInput, JournalError
-from .._core.redaction import keep_secret
+from .._secrets.known import learn
 from .own.interface import Store
 
 if TYPE_CHECKING:
@@ -141,7 +141,8 @@ def parse_url(text: str) -> Url:
     public = f"postgresql://{user}{found['hosts']}{found['database'] or ''}"
     public += f"?{query}" if query else ""
     for secret in (*secrets.values(), found["password"]):
-        keep_secret(secret)
+        if secret and secret not in public:
+            learn(secret, "password")
     known = _given.setdefault(public, {})
     known.update(secrets)
     return Url(public, secrets=known)

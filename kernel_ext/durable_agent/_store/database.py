@@ -12,13 +12,16 @@ from pathlib import Path
 import duckdb
 
 from .._core.errors import JournalBusy, JournalDamaged, JournalError
+from .._records import journal_places
 from . import files, instance, marks, trailer, verdict
 from .guard import Guard
-from .lock import JournalLock, sidecar
+from .lock import JournalLock, busy, sidecar
 from .log import Log
 from .marks import Mark
 
 SCHEMA = Path(__file__).with_name("schema.sql")
+VIEWS_VERSION = "_views_2"
+"""The last view of the schema, whose name changes whenever another view does."""
 SMALL_FILE = 64 * 2**20
 """Up to this size a journal is checkpointed whenever it is released."""
 LARGE_WAL = 64 * 2**20
@@ -33,7 +36,8 @@ class Database:
         self.path = path
         self.attached = False
         self._log = log
-        self._head = Mark("", 0, 0, 0, "")
+        self._head = Mark("", 0, 0, 0, "", False)
+        self._views_are_current = False
         self._lock, self._guard = JournalLock(path), Guard()
         self._instance: duckdb.DuckDBPyConnection | None = None
         self._signature: files.Signature | None = None
@@ -52,7 +56,7 @@ class Database:
 
     @property
     def held(self) -> bool:
-        return self._lock.held
+        return self._lock.held or (self.attached and self._log.is_read_only)
 
     @property
     def is_as_we_left_it(self) -> bool:
@@ -85,6 +89,8 @@ class Database:
         if self.journal_id and not self.path.parent.exists():
             # Not the same as a deleted file: results must wait in case the folder was renamed.
             raise JournalError(f"The folder of {self.path} has gone. Put it back, or restart.")
+        if not self.held and (moved := journal_places.follow(self.path)) != self.path:
+            self.path, self._lock = moved, JournalLock(moved)
         if not create and not self.path.exists():
             return False
         if self._refusal and self._refusal[0] == self._state() and not self._log.accepting:
@@ -92,13 +98,15 @@ class Database:
         deadline = time.monotonic() + patience
         with self.reporting("open"):
             if not self.held:
-                _check_place(self.path)
-                self._lock.acquire(holder, patience)
+                self._log.is_read_only = _is_read_only(self.path)
+                if not self._log.is_read_only:
+                    self._lock.acquire(holder, patience)
             try:
                 self._attach_journal(deadline)
             except BaseException as error:
                 self.abandon()
-                self._lock.release(remove=isinstance(error, verdict.NotAJournal))
+                if self._lock.held:
+                    self._lock.release(remove=isinstance(error, verdict.NotAJournal))
                 if isinstance(error, JournalDamaged):
                     self._refusal = (self._state(), error)
                 raise
@@ -110,7 +118,8 @@ class Database:
     def _attach_journal(self, deadline: float) -> None:
         if not self.path.exists():
             self._start_afresh()
-        files.undo_torn_checkpoint(self.path)
+        if not self._log.is_read_only:
+            files.undo_torn_checkpoint(self.path)
         while True:
             try:
                 if self._signature != files.signature(self.path) or self._spoilt:
@@ -124,16 +133,25 @@ class Database:
                 time.sleep(0.05)
 
     def _start_afresh(self) -> None:
-        if (mark := marks.beside(self.path)) and mark.pos:
+        mark = None if self._log.is_scratch else marks.last_known(self.path)
+        if mark and mark.pos and not journal_places.went_with_its_notebook(self.path):
+            if mark.has_effects and not self._log.accepting:
+                raise verdict.vanished(self.path, journal_places.moved_to(self.path))
             self._log.notice = (
                 f"{self.path.name} has been deleted or moved, so this is a new journal. "
                 "It knows nothing of the calls that were made before."
             )
         files.clear_remains(self.path)
         marks.erase(self.path)
-        self._head = Mark(secrets.token_hex(8), 0, 0, 0, "")
+        self._head = Mark(secrets.token_hex(8), 0, 0, 0, "", False)
         self._build(lambda: None)
+        self._note_place()
+        self._views_are_current = True
         self._signature, self._spoilt = files.signature(self.path), False
+
+    def _note_place(self) -> None:
+        if not self._log.is_scratch:
+            journal_places.note(self.path, self.journal_id)
 
     def _examine(self) -> None:
         """Read-only, since opening a damaged file, or somebody's own, to write could change it."""
@@ -172,10 +190,15 @@ class Database:
         if missing and not self._log.accepting:
             raise verdict.shorter(path, missing)
         self._head, self._spoilt, self._log.accepted = head, False, bool(missing)
+        self._views_are_current = False
+        self._note_place()
 
     def _attach(self) -> None:
-        instance.attach(self.connection, self.path, "journal")
-        self._guard.take(self.path)
+        if self._log.is_read_only:
+            instance.attach(self.connection, self.path, "journal", "READ_ONLY")
+        else:
+            instance.attach(self.connection, self.path, "journal")
+            self._guard.take(self.path)
         self.attached, self._signature = True, files.signature(self.path)
         self.prepared = set()
         self._head = self._head._replace(file=marks.file_stamp(self.path))
@@ -188,6 +211,7 @@ class Database:
     # Writing.
 
     def before_write(self) -> None:
+        self._log.require_writable()
         # Writes to a file that has been deleted or replaced would vanish.
         if not self.is_as_we_left_it:
             raise JournalError(
@@ -197,6 +221,20 @@ class Database:
         if self._must_announce:
             # If there is no room for the trailer, find out before the commit and not after it.
             self._on_the_file(lambda: trailer.reserve(self.path))
+        self.upgrade_views()
+
+    def upgrade_views(self) -> None:
+        """A file keeps the views of the release that made it, until it is written to or queried."""
+        if self._views_are_current or self._log.is_read_only or not self.is_as_we_left_it:
+            return
+        try:
+            self.connection.execute(f"SELECT * FROM {VIEWS_VERSION}")
+        except duckdb.CatalogException:
+            schema = SCHEMA.read_text("utf-8")
+            views = schema[schema.index("CREATE OR REPLACE VIEW") :]
+            self.connection.execute(f"BEGIN; {views}; COMMIT")
+            self._signature = files.signature(self.path)
+        self._views_are_current = True
 
     @property
     def _must_announce(self) -> bool:
@@ -214,14 +252,17 @@ class Database:
         self._signature = files.signature(self.path)
         self._head = self._head._replace(file=marks.file_stamp(self.path))
 
-    def after_write(self, pos: int, micros: int) -> None:
+    def after_write(self, pos: int, micros: int, *, has_effects: bool) -> None:
         if self._must_announce:
             self._on_the_file(lambda: trailer.write(self.path, pos))
             self._announced = True
         self._commits += 1
-        self._head = Mark(self._head.journal, pos, micros, self._head.gaps, self._head.file)
+        is_first_effect = has_effects and not self._head.has_effects
+        has_effects |= self._head.has_effects
+        self._head = self._head._replace(pos=pos, micros=micros, has_effects=has_effects)
         self._signature = files.signature(self.path)
-        marks.write(self.path, self._head, remember=self._log.accepted)
+        remember = self._log.accepted or (is_first_effect and not self._log.is_scratch)
+        marks.write(self.path, self._head, remember=remember)
         self._log.accepted = False
 
     @property
@@ -268,6 +309,8 @@ class Database:
 
     def move(self, target: Path, holder: str, patience: float) -> None:
         """Give the file another path. If it has gone there with its folder, only follow it."""
+        if target == self.path:
+            return  # it has followed the file already
         lock = JournalLock(target)
         if self.path.exists():
             if not self.attached:
@@ -285,10 +328,22 @@ class Database:
                     raise
             marks.erase(self.path)
             marks.write(target, self._head, remember=True)
+            journal_places.note_move(self.path, target)
+            journal_places.note(target, self.journal_id)
         self.abandon()
-        if self.held:
+        if self._lock.held:
             self._lock.release(remove=True)
         self.path, self._lock = target, lock
+
+    def become_copy_of(self, original: Path, holder: str, patience: float) -> None:
+        """In the place of a journal that has no history, or is not there yet."""
+        self.abandon()
+        with self.reporting("create"):
+            if not self._lock.held:
+                self._lock.acquire(holder, patience)
+            if not files.copy_while_in_use(original, self.path, patience):
+                raise busy(original, "its own notebook, which keeps writing to it")
+            marks.erase(self.path)
 
     # Letting go.
 
@@ -298,7 +353,7 @@ class Database:
         try:
             if self.attached and (self._spoilt or self._log.accepted or not self.is_as_we_left_it):
                 self.abandon()
-            elif self.attached and self._log.is_scratch:
+            elif self.attached and (self._log.is_scratch or self._log.is_read_only):
                 self._detach()
             elif self.attached and due:
                 self._checkpoint()
@@ -313,7 +368,7 @@ class Database:
             self._close_instance()
 
     def unlock(self) -> None:
-        if self.held:
+        if self._lock.held:
             self._lock.release()
 
     def abandon(self) -> None:
@@ -342,12 +397,13 @@ def build(
     instance.detach(connection, "draft")
 
 
-def _check_place(path: Path) -> None:
+def _is_read_only(path: Path) -> bool:
+    """Raises if no journal can be there."""
     folder, fix = path.parent, "Nothing was written. Choose another path for the journal."
     if path.is_dir():
         raise JournalError(f"{path} is a folder, not a journal file. {fix}")
     if not folder.is_dir():
         raise JournalError(f"The folder {folder} does not exist. {fix[:-1]}, or create it.")
-    for place in (folder, path):
-        if place.exists() and not os.access(place, os.W_OK):
-            raise JournalError(f"{place} cannot be written to. {fix}")
+    if not (path.exists() or os.access(folder, os.W_OK)):
+        raise JournalError(f"{folder} cannot be written to. {fix}")
+    return any(place.exists() and not os.access(place, os.W_OK) for place in (folder, path))

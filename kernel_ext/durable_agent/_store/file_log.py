@@ -10,11 +10,12 @@ from pydantic_core import to_json
 
 from .._core.data import encode, well_formed
 from .._core.errors import InvalidInput
-from .._core.events import EVENT_TYPES, Record, RunRequested
+from .._core.events import EVENT_TYPES, EffectBegun, Record, RunRequested
 from . import files
 from .database import SCHEMA, Database
 from .log import Log, Totals
 from .rows import Row, checksum, unseal_all
+from .shared_effects import Found, SharedEffects
 
 # One JSON text carries the whole batch, so that a commit is one statement with one parameter.
 INSERT = """
@@ -77,6 +78,7 @@ class FileLog(Log):
         self._values: dict[str, int] = {}
         """The position of each value that is stored by hash."""
         self._signature: object = None
+        self._effects: SharedEffects | None = None
 
     @property
     def address(self) -> Path:
@@ -191,7 +193,21 @@ class FileLog(Log):
         with self.database.reporting("write to"):
             self.database.before_write()
             self._write(rows)
-            self.database.after_write(*self._last)
+            has_effects = any(row.type == EffectBegun.TYPE for row in rows)
+            self.database.after_write(*self._last, has_effects=has_effects)
+
+    def _shared_effects(self) -> SharedEffects:
+        key = self.journal_id, self.address
+        if self._effects is None or self._effects.key != key:
+            self._effects = SharedEffects(*key)
+        return self._effects
+
+    def announce_effect(self, effect: EffectBegun) -> None:
+        if not self.is_scratch:
+            self._shared_effects().announce(effect)
+
+    def effects_in_copies(self, tool: str, family: str, request: str) -> Found:
+        return [] if self.is_scratch else self._shared_effects().in_copies(tool, family, request)
 
     def _write(self, rows: Sequence[Row]) -> None:
         batch: list[Row] = []
@@ -218,7 +234,7 @@ class FileLog(Log):
         connection.execute(f"EXECUTE append('{quoteless}')")
 
     def foreign_tables(self) -> list[str]:
-        ours = re.findall(r"CREATE (?:TABLE|VIEW) (\w+)", SCHEMA.read_text("utf-8"))
+        ours = re.findall(r"CREATE (?:TABLE|OR REPLACE VIEW) (\w+)", SCHEMA.read_text("utf-8"))
         query = "SELECT table_name FROM information_schema.tables WHERE table_catalog = 'journal'"
         return sorted({name for (name,) in self._fetch(query, [])} - {*ours})
 
@@ -241,6 +257,7 @@ class FileLog(Log):
 
     def reader(self) -> "Reader":
         with self.database.reporting("read"):
+            self.database.upgrade_views()
             return Reader(self.database.connection.cursor())
 
 

@@ -5,6 +5,7 @@ import errno
 import functools
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -113,6 +114,24 @@ def copy_as_it_would_open(journal: Path, target: Path) -> None:
     shutil.copyfile(file, target)
     if wal.exists():
         shutil.copyfile(wal, wal_of(target))
+
+
+def copy_while_in_use(journal: Path, target: Path, patience: float) -> bool:
+    """Without its lock, which a call in flight may hold for long. False if it kept changing."""
+    draft, deadline = sidecar(target, "draft"), time.monotonic() + patience
+    while time.monotonic() < deadline:
+        before = signature(journal)
+        wal_of(draft).unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # a checkpoint has just ended
+            copy_as_it_would_open(journal, draft)
+            if signature(journal) == before:
+                target.unlink(missing_ok=True)
+                clear_remains(target)
+                if wal_of(draft).exists():
+                    put_in_place(wal_of(draft), wal_of(target))
+                put_in_place(draft, target)
+                return True
+    return False
 
 
 def _copy_of(journal: Path) -> Path:

@@ -14,7 +14,7 @@ from .._core.errors import JournalError
 from . import files, instance, marks, trailer
 from .database import build
 from .file_log import INSERT
-from .lock import JournalLock, sidecar
+from .lock import JournalLock, make_folder, sidecar
 from .rows import Row, checksum
 
 PATIENCE = 5.0
@@ -78,6 +78,7 @@ def _take(said: Any, reading: Reading) -> None:
 
 def write_new(path: Path, journal_id: str, rows: list[Row]) -> None:
     """It is made to look incomplete, so that it cannot be used before its runs are paused."""
+    make_folder(path)
     connection, draft = instance.new_instance(), sidecar(path, "draft")
 
     def fill() -> None:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from .._core.errors import JournalError
-from .._core.events import Record
+from .._core.events import EffectBegun, Record
 from .rows import Row, is_known
+from .sharing import ReadOnly
 
 if TYPE_CHECKING:
     from .address import Address
@@ -37,6 +38,7 @@ class Log(ABC):
     """The user knows that the history is shorter than it was."""
     accepted = False
     """It is, and nothing has been written since."""
+    is_read_only = False
     notice: str | None = None
     last_epoch = 0
     """Who wrote the last row."""
@@ -127,6 +129,21 @@ class Log(ABC):
     @abstractmethod
     def append(self, rows: Sequence[Row]) -> None:
         """Store all of the rows or none, on disk. If this raises, either may have happened."""
+
+    def require_writable(self) -> None:
+        if self.is_read_only:
+            raise ReadOnly(
+                f"{self.address} or its folder is read-only, so it can only be looked at. Nothing "
+                "was written. Copy it to a folder of your own, with its .wal file if it has one."
+            )
+
+    def announce_effect(self, effect: EffectBegun) -> None:  # noqa: B027
+        """Tell its copies, if it can have any."""
+
+    def effects_in_copies(
+        self, tool: str, family: str, request: str
+    ) -> list[tuple[str, EffectBegun]]:
+        return []
 
     def require_erasable(self) -> None:  # noqa: B027
         """Raises if `erase` cannot be done here."""

@@ -6,6 +6,7 @@ A mark is written after its commit, so it can lag behind the journal, but never 
 import contextlib
 import json
 import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class Mark(NamedTuple):
     """How many positions before it were purged."""
     file: str
     """The size and time of the main file. If they are the same, it need not be scanned."""
+    has_effects: bool = True
+    """Whether it has begun a call with an effect. An earlier release's mark does not say."""
 
 
 def file_stamp(journal: Path) -> str:
@@ -44,6 +47,18 @@ def beside(journal: Path) -> Mark | None:
 def remembered(journal: Path) -> Mark | None:
     """The user's own copy, which git does not roll back together with the folder."""
     return _read(_users_copy(journal))
+
+
+def last_known(journal: Path) -> Mark | None:
+    """Of a journal that is not there. A temporary folder that was made anew has had none."""
+    if mark := beside(journal):
+        return mark
+    with contextlib.suppress(OSError):
+        if journal.is_relative_to(Path(tempfile.gettempdir()).resolve()):
+            written = _users_copy(journal).stat().st_mtime_ns
+            if all(each.lstat().st_ctime_ns > written for each in journal.parent.iterdir()):
+                return None
+    return remembered(journal)
 
 
 def _read(path: Path) -> Mark | None:

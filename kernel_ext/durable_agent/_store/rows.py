@@ -4,19 +4,22 @@ import functools
 import hashlib
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from .._core import events as e
 from .._core.data import encode, well_formed
 from .._core.errors import JournalError
 from .._core.events import EVENT_TYPES, Event, Record, RunConfigured, RunInputsRead, Skipped
-from .._core.redaction import redact
+from .._secrets.masking import mask_data, may_hold_secret
 
 LARGE = 4096
 """A value of more characters than this is stored once, by hash."""
 _REPEATED = (RunConfigured, RunInputsRead)
+_OUR_WORDS = {"status", "kind", "cause", "replay", "point", "trouble", "key"}
+"""Fields that a password such as "interrupted" must not change."""
 
 
 class Row(NamedTuple):
@@ -37,11 +40,14 @@ def _pydantic(event_type: str) -> TypeAdapter[Event]:
 
 
 def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[Record, Row]:
-    """Give an event its place. The record is exactly what reading the row back will give."""
+    """Give an event its place, and mask its secrets. The record is what reading it back gives."""
     fields = _pydantic(event.TYPE).serializer.to_python(event, exclude_defaults=True)
-    value = encode(fields.pop(event.VALUE)) if event.VALUE in fields else None
+    value, stored_value = None, None
+    if event.VALUE in fields:
+        value = encode(fields.pop(event.VALUE))
+        stored_value = _storable(value, forms=not _is_written_by_a_model(event))
     data = encode(fields)
-    stored_data, stored_value = _storable(data), value and _storable(value)
+    stored_data = _storable(data, but=_OUR_WORDS)
     # Settings repeat in every run, so they are shared whatever their size.
     shared = stored_value and (len(stored_value) > LARGE or isinstance(event, _REPEATED))
     digest = hashlib.sha256(stored_value.encode()).hexdigest() if stored_value and shared else None
@@ -64,8 +70,27 @@ def checksum(pos: int, row: Row) -> int:
     return zlib.crc32("\n".join(map(str, (pos, *row))).encode(errors="replace"))
 
 
-def _storable(text: str) -> str:
-    return redact(well_formed(text))
+def _is_written_by_a_model(event: Event) -> bool:
+    """A model is sent no secret, so a password in its words is made up, and its tool needs it."""
+    match event:
+        case e.StepPlanned():
+            return event.kind in ("tool", "undo")
+        case e.StepEnded():
+            return isinstance(event.output, dict) and event.output.keys() >= {"text", "calls"}
+    return isinstance(event, e.ReplyStreamed | e.RunEnded | e.GateOpened | e.GateApproved)
+
+
+def _storable(text: str, *, forms: bool = True, but: Collection[str] = ()) -> str:
+    """`text` is JSON, and `but` are those of its fields that are left as they are."""
+    text = well_formed(text)
+    if not may_hold_secret(text, forms=forms):
+        return text
+    data = json.loads(text)
+    masked = mask_data(data, forms=forms)
+    for name in but:
+        if name in data:
+            masked[name] = data[name]
+    return text if masked == data else encode(masked)
 
 
 def is_known(event_type: str, version: int) -> bool:

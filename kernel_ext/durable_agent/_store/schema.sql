@@ -22,7 +22,7 @@ CREATE TABLE log (
     checksum UINTEGER NOT NULL
 );
 
-CREATE VIEW _events AS
+CREATE OR REPLACE VIEW _events AS
 SELECT e.pos, e.stream, e.seq, e.written_at, e.epoch, e.type,
        (e.data::JSON ->> 'step')::INTEGER AS step,
        e.data::JSON AS data,
@@ -30,7 +30,7 @@ SELECT e.pos, e.stream, e.seq, e.written_at, e.epoch, e.type,
 FROM log e LEFT JOIN (FROM log WHERE type = 'value') shared USING (hash)
 WHERE e.type <> 'value';
 
-CREATE VIEW _sessions AS
+CREATE OR REPLACE VIEW _sessions AS
 SELECT stream AS id,
        arg_max(data::JSON ->> 'name', seq) FILTER (type <> 'session.archived') AS name,
        any_value(data::JSON ->> 'parent') AS parent,
@@ -46,7 +46,7 @@ WHERE type IN ('session.created', 'session.renamed', 'session.archived')
 GROUP BY stream;
 
 -- Each session's own events, and those that it inherits.
-CREATE VIEW _history AS
+CREATE OR REPLACE VIEW _history AS
 WITH RECURSIVE lineage AS (
     SELECT id, name AS session, id AS stream, 9223372036854775807 AS upto
     FROM _sessions WHERE NOT archived
@@ -58,12 +58,12 @@ WITH RECURSIVE lineage AS (
 SELECT l.id, l.session, e.*
 FROM lineage l JOIN _events e ON e.stream = l.stream AND e.seq <= l.upto;
 
-CREATE VIEW events AS
+CREATE OR REPLACE VIEW events AS
 SELECT s.name AS session, e.stream, e.seq, e.written_at, e.epoch, e.type, e.step, e.data, e.value
 FROM _events e LEFT JOIN _sessions s ON s.id = e.stream AND NOT s.archived
 ORDER BY e.pos;
 
-CREATE VIEW _steps AS
+CREATE OR REPLACE VIEW _steps AS
 WITH h AS (
     -- A fork plans open calls afresh, so a step's gates and attempts count only in its home:
     -- the stream that first ended it, or else the session itself.
@@ -78,8 +78,9 @@ WITH h AS (
            any_value(value) FILTER (type = 'step.planned') AS proposed,
            min(written_at) AS planned_at,
            arg_max(value, seq) FILTER (at_home AND (data ->> 'point') = 'before_tool') AS rewritten,
-           arg_max(value, seq) FILTER (
-               type = 'step.ended' OR (data ->> 'point') IN ('after_model', 'after_tool')) AS told,
+           -- What hooks made of the outcome, or the outcome itself if it came after them.
+           arg_max({data: data, value: value}, seq) FILTER (
+               type = 'step.ended' OR (data ->> 'point') IN ('after_model', 'after_tool')) AS review,
            arg_max_null(value, seq) FILTER (at_home AND type LIKE 'gate.%') AS edited,
            arg_max(data ->> 'name', seq) FILTER (type = 'step.started') AS started_as,
            count(*) FILTER (at_home AND type = 'step.started') AS attempts,
@@ -96,6 +97,11 @@ WITH h AS (
            sum((data ->> '$.usage.input_tokens')::BIGINT) FILTER (at_home) AS input_tokens,
            sum((data ->> '$.usage.output_tokens')::BIGINT) FILTER (at_home) AS output_tokens
     FROM h GROUP BY id, session, step
+), reviewed AS (
+    SELECT *, (outcome ->> 'status') = 'done' AS is_done,
+           (review.data ->> 'rewritten') = 'true' AS is_rewritten,
+           trim('The result was withheld. ' || (review.data ->> 'blocked')) AS withheld
+    FROM s
 )
 SELECT session,
        planned ->> 'run' AS run,
@@ -108,8 +114,16 @@ SELECT session,
             WHEN latest = 'attempt.failed' AND (failure ->> 'retry_at') IS NULL THEN 'failed'
             ELSE 'planned' END AS status,
        coalesce(edited, rewritten, proposed) AS input,
-       CASE WHEN output IS NOT NULL THEN told END AS output,
-       CASE WHEN outcome IS NOT NULL THEN outcome ->> 'error'
+       CASE WHEN is_done AND is_rewritten THEN review.value
+            WHEN is_done AND withheld IS NOT NULL THEN
+                CASE WHEN (planned ->> 'kind') = 'model'
+                     THEN json_object('text', withheld, 'calls', []) ELSE to_json(withheld) END
+            -- A value that plain JSON would change has a readable form beside its exact one.
+            WHEN starts_with(output::VARCHAR, '{"$python":') THEN output -> '/$value'
+            ELSE output END AS output,
+       CASE WHEN NOT is_done AND is_rewritten THEN review.value ->> '$'
+            WHEN NOT is_done AND withheld IS NOT NULL THEN withheld
+            WHEN outcome IS NOT NULL THEN outcome ->> 'error'
             WHEN latest = 'attempt.failed' THEN failure ->> 'error' END AS error,
        attempts,
        CASE WHEN (planned ->> 'kind') IN ('prompt', 'steer', 'reset') THEN ended_at
@@ -120,11 +134,11 @@ SELECT session,
        CASE WHEN counted THEN coalesce(output_tokens, 0)::BIGINT END AS output_tokens,
        coalesce(ended_in <> id, false) AS inherited,
        (planned ->> 'again')::INTEGER AS again
-FROM s;
+FROM reviewed;
 
-CREATE VIEW steps AS SELECT * EXCLUDE (again) FROM _steps ORDER BY session, step;
+CREATE OR REPLACE VIEW steps AS SELECT * EXCLUDE (again) FROM _steps ORDER BY session, step;
 
-CREATE VIEW runs AS
+CREATE OR REPLACE VIEW runs AS
 WITH r AS (
     SELECT id, session, data ->> 'run' AS run,
            any_value(data) FILTER (type = 'run.requested') AS requested,
@@ -161,7 +175,8 @@ SELECT session, run,
             WHEN waiting OR (in_doubt AND NOT rolled_back) THEN 'waiting'
             ELSE 'running' END AS status,
        latest.data ->> 'reason' AS reason,
-       latest.value AS output,
+       CASE WHEN starts_with(latest.value::VARCHAR, '{"$python":') THEN latest.value -> '/$value'
+            ELSE latest.value END AS output,
        requested ->> 'request_id' AS request_id,
        coalesce(s.steps, 0) AS steps,
        requested_at,
@@ -173,7 +188,7 @@ FROM r LEFT JOIN s USING (session, run)
 WHERE s.steps IS NOT NULL OR NOT inherited
 ORDER BY session, r.seq;
 
-CREATE VIEW sessions AS
+CREATE OR REPLACE VIEW sessions AS
 WITH spent AS (
     SELECT stream AS id,
            sum((data ->> '$.usage.input_tokens')::BIGINT) AS input_tokens,
@@ -190,7 +205,7 @@ FROM _sessions s LEFT JOIN _sessions p ON p.id = s.parent LEFT JOIN _sessions o 
 LEFT JOIN spent ON spent.id = s.id
 WHERE NOT s.archived ORDER BY s.pos;
 
-CREATE VIEW documents AS
+CREATE OR REPLACE VIEW documents AS
 WITH changes AS (
     SELECT session, seq, written_at, data, value FROM _history WHERE type = 'document.changed'
     UNION ALL
@@ -240,3 +255,5 @@ SELECT session, name,
        ), 'null'::JSON) AS value,
        updated_at
 FROM patches ORDER BY session, name;
+
+CREATE OR REPLACE VIEW _views_2 AS SELECT 2 AS version;

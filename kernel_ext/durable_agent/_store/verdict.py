@@ -34,6 +34,15 @@ def shorter(path: Path, what: str) -> JournalDamaged:
     )
 
 
+def vanished(path: Path, moved_to: Path | None) -> JournalDamaged:
+    fix = f"It is now {moved_to}: move it back" if moved_to else "Restore it, as by `git stash pop`"
+    return JournalDamaged(
+        f"{path} has been deleted or moved. It had made unsafe calls, which a new journal would "
+        f"repeat, so nothing was run. {fix}. Or start afresh, once: `%agent accept`, or "
+        f"Journal({str(path)!r}, accept=True)."
+    )
+
+
 def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
     """Returns how far the journal has got."""
     try:
@@ -51,7 +60,8 @@ def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
     [(pos, rows)] = connection.execute("SELECT max(pos), count(*) FROM log").fetchall()
     last = f"SELECT max(epoch_us(written_at)) FROM log WHERE pos = {pos or 0:d}"
     [(micros,)] = connection.execute(last).fetchall()
-    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "")
+    effects = connection.execute("SELECT 1 FROM log WHERE type = 'effect.begun' LIMIT 1").fetchall()
+    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "", bool(effects))
 
 
 def scan(connection: duckdb.DuckDBPyConnection) -> None:

@@ -17,7 +17,8 @@ import psutil
 
 from .. import _threads
 from .._core.errors import InvalidInput
-from .._inputs.secrecy import harmless_environment
+from .._secrets.known import learn_folder
+from .._secrets.masking import harmless_environment
 from .._tools.context import Context
 from .built_in import BuiltIn
 from .folder import folder_path
@@ -63,6 +64,7 @@ def shell(
         """
         if start and not start.is_dir():
             raise InvalidInput(f"Nothing was run: the folder {start} is missing. Make it first.")
+        learn_folder(start)
         return _run(command, start, context)
 
     def preview(arguments: dict[str, Any]) -> dict[str, Any]:

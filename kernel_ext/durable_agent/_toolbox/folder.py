@@ -9,7 +9,7 @@ from .._core.data import shorten
 from .._core.errors import InvalidInput
 from .._runtime.engine import engines
 from .._store.files import wal_of
-from .._store.lock import sidecar
+from .._store.lock import folder_of
 
 
 def folder_path(folder: object) -> Path:
@@ -60,7 +60,7 @@ class Folder:
 def _belongs_to_a_journal(path: Path) -> bool:
     """Opens nothing: closing a journal's file can drop the lock on it."""
     database = path.with_suffix("") if path.suffix.lower() == ".wal" else path
-    if database.suffix.lower() == ".duckdb" or os.path.lexists(sidecar(database, "lock")):
+    if database.suffix.lower() == ".duckdb" or os.path.lexists(folder_of(database)):
         return True
     for file in (engine.path for engine in engines() if isinstance(engine.path, Path)):
         for own in (file, wal_of(file)):

@@ -59,6 +59,8 @@ class LazyTool:
                 self._real = real
         return self.spec
 
+    check_runs_code = True
+
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         # Only a person's edit at a gate comes here unimported. It is checked before it starts.
         if self._real is None:

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from .._core.data import Json, digest
+from .._core.data import MASK, Json, digest
 from .._core.errors import InvalidInput
-from .._core.redaction import MASK, SHORTEST, keep_secret, without_passwords
-from .._inputs.secrecy import is_secret_name
+from .._secrets.known import learn
+from .._secrets.masking import mask
+from .._secrets.rule import SHORTEST, is_secret_name
 from .folder import folder_path
 
 Pairs = tuple[tuple[str, str], ...]
@@ -52,6 +53,8 @@ class Address:
 
 
 class Secrets:
+    """Its credentials are masked everywhere. What else it was given is masked in its answers."""
+
     def __init__(self, named: Iterable[tuple[str, str]]) -> None:
         everywhere, in_errors = set[str](), set[str]()
         for name, value in named:
@@ -63,11 +66,11 @@ class Secrets:
                 spellings = {part, repr(part)[1:-1], json.dumps(part)[1:-1]}
                 in_errors |= spellings
                 everywhere |= spellings if is_key or not _ORDINARY.fullmatch(part) else set()
-                keep_secret(part if is_key else None)
+                learn(part if is_key else None, name)
         self._results, self._errors = _any_of(everywhere), _any_of(in_errors)
 
     def in_error(self, text: str) -> str:
-        return without_passwords(self._errors.sub(MASK, text))
+        return mask(self._errors.sub(MASK, text))
 
     def in_result(self, value: Json) -> Any:
         if isinstance(value, dict):

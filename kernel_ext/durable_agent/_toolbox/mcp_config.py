@@ -1,6 +1,7 @@
 """Reads the `mcpServers` files of desktop apps and editors."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .._core.errors import InvalidInput, listing
+from .._text import read_text
 from .mcp_address import Address, address_of
-from .text_files import read_text
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|#[^\n]*|/\*[\s\S]*?\*/|[\xa0\u200b\ufeff]")
@@ -21,13 +22,14 @@ _TRANSPORTS = {"stdio": None, "local": None, "remote": None, "sse": "sse"} | dic
 )
 
 
-def read_config(path: Path, chosen: Sequence[str]) -> dict[str, Address]:
+def read_config(path: Path, chosen: Sequence[str]) -> tuple[dict[str, Address], list[str]]:
+    """The servers that can be used, and the names of all."""
     entries = _servers(path, _parse(path))
     if unknown := [name for name in chosen if name not in entries]:
         raise InvalidInput(f"{path} has no server {unknown[0]!r}. It has {listing(entries)}.")
     # An editor keeps the file in a hidden folder of the project.
     home = path.parent.parent if path.parent.name in (".vscode", ".cursor") else path.parent
-    found = {}
+    found, problems = {}, []
     for name in chosen or entries:
         try:
             if not isinstance(entry := entries[name], dict):
@@ -35,8 +37,12 @@ def read_config(path: Path, chosen: Sequence[str]) -> dict[str, Address]:
             if chosen or not (_is(entry.get("disabled"), True) or _is(entry.get("enabled"), False)):
                 found[name] = _address(entry, home)
         except InvalidInput as error:
-            raise InvalidInput(f"{path}, server {name!r}: {error}") from None
-    return found
+            problems.append(f"{path}, server {name!r}: {error}")
+    if problems and (chosen or not found):
+        raise InvalidInput("\n".join(problems))
+    for problem in problems:
+        logging.getLogger("durable_agent").warning("%s That server is skipped.", problem)
+    return found, [*entries]
 
 
 def _is(value: object, truth: bool) -> bool:
@@ -91,6 +97,8 @@ def _address(entry: dict[str, Any], home: Path) -> Address:
     filled_in: list[tuple[str, str]] = []
     places = {
         "workspaceFolder": home,
+        "workspaceRoot": home,
+        "workspaceFolderBasename": home.name,
         "userHome": Path.home(),
         "pathSeparator": os.sep,
         "/": os.sep,
@@ -118,6 +126,8 @@ def _address(entry: dict[str, Any], home: Path) -> Address:
 
     if not _is_server(entry):
         raise InvalidInput(f'It has neither "command" nor "url", only {listing(entry)}.')
+    if not any(entry.get(key) for key in ("command", *_URLS)):
+        raise InvalidInput('Its "command" or "url" is empty. Fill it in.')
     if entry.get("envFile"):
         raise InvalidInput('"envFile" is not read. Put the variables in "env", as "${NAME}".')
     kind = entry.get("type") or entry.get("transport") or entry.get("transportType") or "stdio"

@@ -138,8 +138,10 @@ class MCPTools:
         """
         if unknown := options.keys() - (_Options.__annotations__.keys() - {"name"}):
             raise InvalidInput(f"from_config takes no {listing(sorted(unknown))}. Use the file.")
-        addresses = read_config(Path(path).expanduser().absolute(), servers)
-        chosen = {name: _Options(name, **_for(name, addresses, options)) for name in addresses}
+        addresses, named = read_config(Path(path).expanduser().absolute(), servers)
+        chosen = {
+            name: _Options(name, **_for(name, addresses, named, options)) for name in addresses
+        }
         made = {name: cls.__new__(cls) for name in addresses}
         starts = [each._start(addresses[name], chosen[name]) for name, each in made.items()]
         for each, started in zip(made.values(), starts, strict=True):
@@ -255,12 +257,17 @@ class MCPTools:
         )
 
 
-def _for(server: str, servers: Collection[str], options: dict[str, Any]) -> dict[str, Any]:
-    """That one server's tool is safe says nothing of another's with the same name."""
+def _for(
+    server: str, servers: Collection[str], named: Collection[str], options: dict[str, Any]
+) -> dict[str, Any]:
+    """That one server's tool is safe says nothing of another's with the same name.
+
+    `named` are all in the file, with those that are skipped.
+    """
     own = dict(options)
     for option in options.keys() & {"include", "safe", "needs_approval"}:
         given = own.pop(option)
-        if isinstance(given, Mapping) and given.keys() <= {*servers}:
+        if isinstance(given, Mapping) and given.keys() <= {*named}:
             own |= {option: given[server]} if server in given else {}
         elif given and isinstance(given, Iterable) and len(servers) > 1:
             raise InvalidInput(

@@ -17,7 +17,6 @@ from types import CodeType
 from typing import Any
 
 from .._core.data import Json
-from .._core.redaction import without_passwords
 from .._inputs.code import usage_of
 from .._inputs.namespace import namespace
 from .._inputs.reading import Dependencies
@@ -140,7 +139,7 @@ def _trace(error: BaseException, name: str, code: str) -> str:
     if frames is None and isinstance(error, SyntaxError):
         magic = re.search(r"^\s*[%!]", code, re.MULTILINE)
         text += "\nNothing was run." + " Leave out % and ! commands." * bool(magic)
-    return without_passwords(text)
+    return text
 
 
 def _preview(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`read_files`: one safe tool that lists and reads inside a folder."""
 
+import io
 import itertools
 import os
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from typing import Annotated
 from pydantic import Field
 
 from .._core.errors import InvalidInput, NotFound
-from .._inputs.secrecy import without_secrets
+from .._secrets import known
+from .._secrets.masking import mask
+from .._text import TextFile, decode
 from .._tools import images
 from .._tools.rich import Gallery, Presentation
 from .built_in import BuiltIn
@@ -17,6 +20,8 @@ from .folder import Folder, folder_path
 
 PAGE = 20_000
 """Characters in one answer."""
+LARGEST = 200_000_000
+"""Bytes in a text file."""
 
 
 def read_files(
@@ -44,13 +49,14 @@ def read_files(
             return _page(_entries(inside, found), line) or "[The folder is empty]"
         if not found.is_file():  # a pipe or a device would never end
             raise NotFound(f"There is no file {path!r}. List its folder to see what there is.")
-        with found.open("rb") as file:
-            start = file.read(4096)
+        with found.open("rb") as opened:
+            start = opened.read(4096)
             if images.media_type(start):
-                return _image(start + file.read(images.BYTES), found.stat().st_size)
-        if b"\0" in start:
-            raise InvalidInput(f"{path!r} is neither UTF-8 text nor an image, so it is not read.")
-        return without_secrets(_page(_lines(found), line)) or "[The file is empty]"
+                return _image(start + opened.read(images.BYTES), found.stat().st_size)
+        file = text_of(found, path)
+        page = _page(_lines(mask(file.text)), line) or "[The file is empty]"
+        is_usual = file.encoding_name == "UTF-8"
+        return page if is_usual else f"[The file's encoding is {file.encoding_name}]\n{page}"
 
     return BuiltIn(read_file, name=name, replay="safe", settings={"folder": inside.root})
 
@@ -74,10 +80,20 @@ def _image(data: bytes, size: int) -> Presentation:
     return Presentation(gallery.add(data), gallery.items)
 
 
-def _lines(path: Path) -> Iterator[str]:
+def text_of(file: Path, name: str) -> TextFile:
+    if (size := file.stat().st_size) > LARGEST:
+        raise InvalidInput(
+            f"{name!r} has {size:,} bytes, and the limit is {LARGEST:,}. Split it, or use code."
+        )
+    if known.is_env_file(file.name):
+        known.learn_file(file)
+    return decode(file.read_bytes(), repr(name))
+
+
+def _lines(text: str) -> Iterator[str]:
     """A line longer than a page counts as several, so that all of a file can be reached."""
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        yield from iter(lambda: file.readline(PAGE), "")
+    lines = io.StringIO(text, newline="")
+    return iter(lambda: lines.readline(PAGE), "")
 
 
 def _page(lines: Iterator[str], first: int) -> str:

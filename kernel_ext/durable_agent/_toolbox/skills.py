@@ -4,6 +4,7 @@ import copy
 import difflib
 import os
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,22 +15,20 @@ from pydantic import Field
 from .._api.toolkit import Offer
 from .._core.data import shorten
 from .._core.errors import InvalidInput, NotFound, listing
+from .._text import read_text
 from .._tools.rich import Presentation
 from . import shelf
 from .built_in import BuiltIn
 from .folder import folder_path
 from .reading import read_files
-from .text_files import read_text
 
 DESCRIPTION = 1_024
 """Characters, as the Agent Skills format has it."""
 FILES = 50
 
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^[ \t]*(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_PLAIN_VALUE = re.compile(
-    r"^(name|description):[ \t]+(?![\"'|>\s])(.*(?:\n[ \t]+.*)*)", re.MULTILINE
-)
-_SKIPPED = ("node_modules", "__pycache__")
+_FIELD = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:[ \t]*(.*(?:\n(?:[ \t]+.*)?$)*)""", re.MULTILINE)
+_SKIPPED = ("node_modules", "__pycache__", ".git", ".venv", ".ipynb_checkpoints")
 
 
 @dataclass(frozen=True)
@@ -121,13 +120,17 @@ class Skills:
 
 
 def _by_name(skills: Iterable[Skill]) -> dict[str, Skill]:
-    found: dict[str, Skill] = {}
+    """Skills of one name are told apart by their folders, as in `curated/review`."""
+    alike: dict[str, dict[Path, Skill]] = {}
     for skill in skills:
-        other = found.setdefault(skill.name, skill)
-        if other is not skill and not other.file.samefile(skill.file):
-            raise InvalidInput(
-                f"{other.file} and {skill.file} are both named {skill.name!r}. Rename one."
-            )
+        alike.setdefault(skill.name, {}).setdefault(skill.file.resolve(), skill)
+    found: dict[str, Skill] = {}
+    for name, group in alike.items():
+        shared = Path(os.path.commonpath([skill.file.parent for skill in group.values()]))
+        for skill in group.values():
+            folders = skill.file.parent.relative_to(shared).parts
+            label = "/".join([*(part.lstrip(".") for part in folders if part != name), name])
+            found[label if label not in found else str(skill.file.parent)] = skill
     return dict(sorted(found.items()))
 
 
@@ -138,7 +141,7 @@ def _walk(root: Path, *, links: bool) -> Iterator[tuple[Path, list[str], list[st
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _SKIPPED)
+        folders[:] = sorted(f for f in folders if f not in _SKIPPED)
         yield Path(place), folders, sorted(f for f in files if not f.startswith("."))
 
 
@@ -155,7 +158,8 @@ def _read_all(root: Path) -> list[Skill]:
 
 
 def _bundled(file: Path) -> Iterator[Path]:
-    for place, _, files in _walk(file.parent, links=False):
+    for place, folders, files in _walk(file.parent, links=False):
+        folders[:] = [name for name in folders if not name.startswith(".")]
         yield from (place / name for name in files if place / name != file)
 
 
@@ -171,33 +175,35 @@ def _split(file: Path) -> tuple[str, str, int]:
 
 
 def _read(file: Path) -> Skill:
-    import yaml
-
+    """Front matter is often not quite YAML, so only the two fields that are needed are parsed."""
     front, _, first = _split(file)
-    front = front.replace("\xa0", " ")  # as pasted from a web page
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # all is text: `name: no` is not False
-    try:
-        try:
-            fields = yaml.load(front, loader)
-        except yaml.YAMLError:
-            # `description: Use when: ...` is not YAML, but many skills have it.
-            fields = yaml.load(_PLAIN_VALUE.sub(_quoted, front), loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or shorten(str(error))
+    front = textwrap.dedent(front.replace("\xa0", " "))  # as pasted from a web page
+    fields = {}
+    for found in _FIELD.finditer(front):
+        if (key := found[1].lower()) in ("name", "description"):
+            line = first + front.count("\n", 0, found.start())
+            fields[key] = _value(found[2], f"{file}, line {line}")
+    if not fields.get("description"):
         raise InvalidInput(
-            f"{file}, line {first + (mark.line if mark else 0)}: the front matter is not YAML "
-            f"({problem}). Put the value in quotes, and indent with spaces."
-        ) from None
-    fields = {key.lower(): v for key, v in fields.items()} if isinstance(fields, dict) else {}
-    name, description = fields.get("name") or file.parent.name, fields.get("description")
-    for key, value in (("name", name), ("description", description)):
-        if not (isinstance(value, str) and value.strip()):
-            raise InvalidInput(
-                f"{file} has no {key}. Add a line `{key}: TEXT` to its front matter."
-            )
-    return Skill(" ".join(name.split()), shorten(str(description), DESCRIPTION), file)
+            f"{file} has no description. Add a line `description: TEXT` to its front matter."
+        )
+    name = fields.get("name", "").partition(" #")[0] or file.parent.name
+    return Skill(name, shorten(fields["description"], DESCRIPTION), file)
 
 
-def _quoted(found: re.Match[str]) -> str:
-    return "{}: '{}'".format(found[1], found[2].replace("'", "''"))
+def _value(written: str, where: str) -> str:
+    """Plain text is taken whole. YAML would end it at " #", and refuse one that holds ": "."""
+    if re.match(
+        r"""[|>][-+\d]*[ \t]*(#.*)?\n|(["']).*\2\s*(#[^\n]*)?\s*\Z""", written.lstrip(), re.S
+    ):
+        import yaml
+
+        try:
+            written = yaml.load(f"value: {written}", yaml.BaseLoader)["value"]
+        except yaml.YAMLError as error:
+            if written.lstrip()[0] in "|>":
+                raise InvalidInput(
+                    f"{where}: the front matter is not YAML ({getattr(error, 'problem', error)}). "
+                    "Indent with spaces."
+                ) from None
+    return " ".join(written.split())

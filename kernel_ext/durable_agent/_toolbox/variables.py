@@ -15,14 +15,14 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
-from .._core.data import shorten
+from .._core.data import MASK, shorten
 from .._core.errors import NotFound, listing
 from .._core.inputs import Kind
-from .._core.redaction import MASK
 from .._inputs.libraries import is_a
 from .._inputs.namespace import variables
-from .._inputs.secrecy import is_secret_name, without_secrets
 from .._inputs.surroundings import note_read
+from .._secrets.masking import masked_start
+from .._secrets.rule import is_secret_name
 from .._tools import frames, images
 from .._tools.rich import Gallery, Presentation
 from .built_in import NotebookTool
@@ -78,7 +78,7 @@ def _describe_variable(name: str) -> Presentation:
         lines.append("Its name suggests a credential, so its value is not shown.")
     else:
         lines.append(_contents(value))
-    return Presentation(without_secrets("\n".join(lines)), gallery.items)
+    return Presentation("\n".join(lines), gallery.items)
 
 
 def _kind(value: Any) -> str:
@@ -164,9 +164,8 @@ def _contents(value: Any) -> str:
 def _glimpse(value: Any, depth: int) -> str:
     kind = type(value)
     if issubclass(kind, str):
-        # Masked before it is cut, or the start of a secret would stay.
         most = 200 if depth else MOST_TEXT
-        text = without_secrets(value[: most + MOST_TEXT])
+        text = masked_start(value, most + 1)
         return repr(text[:most]) + "…" * (len(text) > most)
     if kind is int and value.bit_length() > 1_000:
         return f"<int of {value.bit_length():,} bits>"

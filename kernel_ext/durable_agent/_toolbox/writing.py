@@ -10,13 +10,18 @@ from typing import Any
 
 from .._core.diffs import unified
 from .._core.errors import InvalidInput
+from .._secrets.masking import mask
+from .._secrets.restoring import restore
 from .._store.files import put_in_place
+from .._text import TextFile
 from .built_in import BuiltIn
 from .folder import Folder, folder_path
 from .gate import shown_at_gate
+from .reading import text_of
 
 COMPARED = 1_000_000
 """Bytes. A larger file is replaced without being compared line by line."""
+NEW = TextFile("", "utf-8")
 
 _writing = threading.Lock()
 """Of two calls that were shown the same file, the second must see what the first did."""
@@ -40,10 +45,10 @@ def write_files(folder: str | os.PathLike[str], *, name: str = "write_file") -> 
             path: Relative to the one folder that this tool can reach.
             content: The whole text of the file.
         """
-        data = content.encode()
         with _writing:
             target = _target(inside, path)
             now, seen = _version(target), (shown_at_gate() or {}).get("base")
+            data = _as_bytes(content, _text_of(target))
             # A person may have approved another path than the one that was shown.
             if seen and seen["path"] == path and seen != _base(inside, path, target, now):
                 raise InvalidInput(
@@ -59,11 +64,14 @@ def write_files(folder: str | os.PathLike[str], *, name: str = "write_file") -> 
             target = _target(inside, path)
             # Taken first, so that a change during the diff is taken for a change after it.
             version = _version(target)
-            text = _diff(inside.name_of(target), target, arguments["content"])
+            old, content = _text_of(target), arguments["content"]
+            restores = _as_bytes(content, old) != (old or NEW).encode(content)
+            text = _diff(inside.name_of(target), target, old, content)
         except (InvalidInput, OSError) as error:
             text = f"This call will be refused: {error}"
             return {"type": "diff", "text": text, "base": {"path": path}}
-        return {"type": "diff", "text": text, "base": _base(inside, path, target, version)}
+        base = _base(inside, path, target, version)
+        return {"type": "diff", "text": text, "base": base, "restores_secrets": restores}
 
     return BuiltIn(write_file, name=name, preview=preview, settings={"folder": inside.root})
 
@@ -90,23 +98,34 @@ def _version(target: Path) -> str | None:
         return None
 
 
-def _diff(name: str, target: Path, content: str) -> str:
+def _diff(name: str, target: Path, old: TextFile | None, content: str) -> str:
     before, note = None, ""
     if target.exists():
         size = target.stat().st_size
-        if (old := _text_of(target) if size <= COMPARED else None) is None:
+        before = mask(old.text) if old and size <= COMPARED else ""
+        if size and not before:
             note = f"All {size:,} bytes of {name} are replaced. It is too large, or not text.\n"
-        before = old or ""
     body = unified(name, before, content)
     return note + body or f"{name} {'stays as it is' if target.exists() else 'is made, empty'}."
 
 
-def _text_of(target: Path) -> str | None:
+def _text_of(target: Path) -> TextFile | None:
     try:
-        text = target.read_bytes().decode()
-    except UnicodeDecodeError:
+        return text_of(target, target.name)
+    except (InvalidInput, FileNotFoundError):
         return None
-    return None if "\0" in text else text
+
+
+def _as_bytes(content: str, old: TextFile | None) -> bytes:
+    """A file keeps its encoding, and the secrets that were masked when it was read."""
+    old = old or NEW
+    try:
+        return old.encode(restore(content, old.text))
+    except UnicodeEncodeError as error:
+        raise InvalidInput(
+            f"Nothing was written: the file's encoding is {old.encoding_name}, which has no "
+            f"{error.object[error.start]!r}. Leave that out, or write a new file."
+        ) from None
 
 
 def _replace(target: Path, data: bytes) -> None:

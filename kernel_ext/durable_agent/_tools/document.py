@@ -1,18 +1,23 @@
 """Typed state, and its passage to and from stored JSON."""
 
+import functools
 import json
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import to_json
 
 from .._core import limits
 from .._core.data import Json, encode, shorten
 from .._core.documents import DocumentLog
 from .._core.errors import DocumentError, InvalidInput
+from .._secrets.masking import mask_data, may_hold_secret
+from .validators import runs_code
 from .values import explain
 
 D = TypeVar("D", bound="Document")
+
+_SECRET_TYPES = (Secret, SecretStr, SecretBytes)
 
 
 class Document(BaseModel):
@@ -55,9 +60,51 @@ class Document(BaseModel):
         cls.__document_version__ = version
 
     @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__()
+        for name, field in cls.model_fields.items():
+            if _has_secret_type(field.annotation, set()):
+                raise InvalidInput(
+                    f"{cls.__name__}.{name} is a secret, which the journal never stores, so it "
+                    "would read back as stars. Keep it in the environment, or in a @service."
+                )
+
+    @classmethod
     def migrate(cls, data: dict[str, Any], from_version: int) -> dict[str, Any]:
         """Upgrade data that an older `version` stored. Override it when you raise `version`."""
         return data
+
+
+def _has_secret_type(hint: Any, seen: set[int]) -> bool:
+    kind = get_origin(hint) or hint
+    if id(hint) in seen:
+        return False
+    seen.add(id(hint))
+    inner = [*get_args(hint)]
+    if isinstance(kind, type):
+        if issubclass(kind, _SECRET_TYPES):
+            return True
+        fields = getattr(kind, "__pydantic_fields__", {}).values()
+        inner += [f.annotation for f in fields] or getattr(kind, "__annotations__", {}).values()
+    return any(_has_secret_type(each, seen) for each in inner)
+
+
+def _holds_secret_object(data: object) -> bool:
+    inner = data.values() if isinstance(data, dict) else data
+    if isinstance(data, dict | list | tuple | set):
+        return any(map(_holds_secret_object, inner))  # type: ignore[call-overload]
+    return isinstance(data, _SECRET_TYPES)
+
+
+@functools.lru_cache(maxsize=256)
+def _validates_with_code(kind: type[Document]) -> bool:
+    kind.model_rebuild(raise_errors=False)
+    return not kind.__pydantic_complete__ or runs_code(kind.__pydantic_core_schema__)
+
+
+def load_runs_code(kind: type[Document], stored: tuple[str, int] | None) -> bool:
+    """Whether loading it calls the user's validators or `migrate`."""
+    return bool(stored and stored[1] < kind.__document_version__) or _validates_with_code(kind)
 
 
 def is_document(kind: object) -> bool:
@@ -117,6 +164,9 @@ def dump(document: Document) -> Json:
         text = document.model_dump_json(round_trip=True, by_alias=False, warnings=False)
         if len(text) > limits.DOCUMENT:
             raise ValueError(f"a document holds at most {limits.DOCUMENT:,} characters")
+        has_stars = "*****" in text and _holds_secret_object(document.model_dump(warnings=False))
+        if has_stars or (may_hold_secret(text) and mask_data(data := json.loads(text)) != data):
+            raise ValueError("it holds a key or a password, which the journal never stores")
         checked = type(document).model_validate_json(text, by_name=True)
         return json.loads(checked.model_dump_json(round_trip=True, by_alias=False))
     except Exception as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._core.data import Json, well_formed
 from .._inputs.libraries import is_a
+from .._secrets.masking import masked_start
 
 ROWS = 50
 COLUMNS = 30
@@ -154,7 +155,7 @@ def cell(value: object) -> str:
         case datetime.datetime():
             return str(value).removesuffix(" 00:00:00")
     # One over the widest layout, so that the cut is noticed.
-    return well_formed(str(value)[: WIDEST + 1])
+    return well_formed(masked_start(str(value), WIDEST + 1))
 
 
 def _cut(text: str, most: int) -> str:

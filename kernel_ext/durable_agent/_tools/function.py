@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, TypeGuard, TypeVar, cast, overload
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
@@ -23,7 +23,8 @@ from .interface import BadArguments
 from .inverse import Inverse
 from .services import catalogue
 from .signature import OWN_DEFAULT, named_by, read_signature, result_hint, underlying
-from .typed import ANYTHING, Arguments, Typed, code_in
+from .typed import ANYTHING, Arguments, Typed
+from .validators import code_in, runs_code
 from .values import explain, to_data
 
 P = ParamSpec("P")
@@ -93,7 +94,7 @@ class FunctionTool(Generic[P, R]):
             lost_on_restart=lost_on_restart,
             summary=summary if summary != description else None,
         )
-        self.arguments = Arguments(name, self._signature)
+        self.arguments = Arguments(name, self._signature, takes_any_value=self.noun != "tool")
         self.undo = None if undo is None else Inverse(undo, self)
 
     @functools.cached_property
@@ -105,7 +106,11 @@ class FunctionTool(Generic[P, R]):
             return ANYTHING
 
     def store(self, value: object) -> Json:
-        return self.result.dump(value) if self.undo else to_data(value)
+        return self.result.dump_or_refusal(value) if self.undo else to_data(value)
+
+    @functools.cached_property
+    def check_runs_code(self) -> bool:
+        return runs_code(self._signature.arguments.__pydantic_core_schema__)
 
     @property
     def delegate(self) -> Any:
@@ -152,11 +157,13 @@ class FunctionTool(Generic[P, R]):
         return f"<{self.noun} {self.spec.name}({arguments}): replay={self.spec.replay!r}, {policy}>"
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
-        model = self._signature.arguments
+        return self._check_with(self._signature.arguments, arguments)
+
+    def _check_with(self, model: type[BaseModel], arguments: Mapping[str, Json]) -> dict[str, Any]:
         try:
             decoded = decoded_arguments(self._signature.schema, dict(arguments))
             checked = model.model_validate_json(encode(decoded))
-        except Exception as error:
+        except BaseException as error:
             # Validators are the user's code, and may raise anything.
             what = "Invalid arguments" if isinstance(error, ValidationError) else "A check failed"
             raise BadArguments(f"{what} for {self.spec.name}: {explain(error)}.") from None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._core.data import Json
-from .._core.errors import InvalidInput
+from .._core.errors import DurableAgentError, InvalidInput
 from .._core.settings import ToolSpec
 from .._inputs.reading import Dependencies
 from .context import Context
@@ -23,6 +23,7 @@ class Inverse:
     """A task or a tool keeps its own options. A plain function is unsafe, and runs unasked."""
 
     preview = delegate = undo = None
+    check_runs_code = True
 
     def __init__(self, undo: Callable[..., Any], of: "FunctionTool[..., Any]") -> None:
         if not callable(undo):
@@ -80,7 +81,10 @@ class Inverse:
         if not ("result" in arguments and isinstance(arguments.get("arguments"), dict)):
             raise BadArguments('An undo takes a "result", and an object of "arguments".')
         values = self._of._signature.defaults | self._of.check(arguments["arguments"])
-        return {"result": self._of.result.load(arguments["result"]), "arguments": values}
+        try:
+            return {"result": self._of.result.load(arguments["result"]), "arguments": values}
+        except DurableAgentError as error:
+            raise BadArguments(f"{self.spec.name} was not called. {error}") from None
 
     def _values(self, checked: Mapping[str, Any], name: str) -> list[Any]:
         return [checked["arguments"][n] if n else checked["result"] for n in self._sources[name]]

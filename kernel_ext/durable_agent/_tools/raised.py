@@ -4,12 +4,11 @@ A workflow always gets the rebuilt one, so that it behaves alike on the first ru
 """
 
 import contextlib
-import sys
-from collections.abc import Iterator
 
 from .._core import limits
 from .._core.data import Json, encode, well_formed
-from .._core.redaction import without_passwords
+from .._secrets.masking import mask
+from .exact import find_class
 from .typed import is_plain
 from .values import to_data
 
@@ -21,7 +20,7 @@ def as_data(error: BaseException) -> dict[str, Json]:
     kinds += [Exception] * (type(error) is Exception)
     found: dict[str, Json] = {"types": [[k.__module__, k.__qualname__] for k in kinds]}
     with contextlib.suppress(Exception):
-        found["message"] = without_passwords(well_formed(str(error)))[: limits.ERROR]
+        found["message"] = mask(well_formed(str(error)))[: limits.ERROR]
         # An OSError keeps its file's name out of `args`.
         args = OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args
         found |= {"args": to_data(args)} if _is_storable(args) else {}
@@ -34,7 +33,7 @@ def _is_storable(value: object) -> bool:
     if not is_plain(value):
         return False
     text = encode(to_data(value))
-    return len(text) <= LARGEST_ATTRIBUTE and without_passwords(text) == text
+    return len(text) <= LARGEST_ATTRIBUTE and mask(text) == text
 
 
 def rebuild(data: dict[str, Json]) -> Exception | None:
@@ -63,16 +62,5 @@ def _made(kind: type[Exception], args: list[Json], attributes: dict[str, Json]) 
 
 
 def _find(module: str, name: str) -> type[Exception] | None:
-    if "<locals>" in name:
-        alike = [k for k in _below(Exception) if (k.__module__, k.__qualname__) == (module, name)]
-        return alike[-1] if alike else None
-    found: object = sys.modules.get(module)
-    for part in name.split("."):
-        found = getattr(found, "__dict__", {}).get(part)
-    return found if isinstance(found, type) and issubclass(found, Exception) else None
-
-
-def _below(kind: type[Exception]) -> Iterator[type[Exception]]:
-    for each in type.__subclasses__(kind):
-        yield each
-        yield from _below(each)
+    found = find_class(module, name)
+    return found if found and issubclass(found, Exception) else None

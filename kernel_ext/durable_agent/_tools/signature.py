@@ -109,6 +109,7 @@ def read_signature(
         elif catalogue.provides(bare(hint)):
             services[label] = key_of(bare(hint))
         else:
+            hint = Any if noun != "tool" and _is_of_arrays(hint) else hint
             fields[f"argument_{len(fields)}"] = _field(parameter, hint, described.get(label))
             default, hints[label] = parameter.default, hint
             if default is not parameter.empty and not isinstance(default, FieldInfo):
@@ -133,6 +134,14 @@ def read_signature(
         visible,
         hints,
         services,
+    )
+
+
+def _is_of_arrays(hint: Any) -> bool:
+    """A task takes such values whole, and pydantic cannot check them."""
+    library = str(getattr(hint, "__module__", "")).partition(".")[0]
+    return library in ("numpy", "pandas", "polars") or any(
+        map(_is_of_arrays, typing.get_args(hint))
     )
 
 

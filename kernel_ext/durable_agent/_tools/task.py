@@ -3,16 +3,20 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
+
+from pydantic import BaseModel, Field, create_model
 
 from .._core.data import Json
 from .._core.errors import InvalidInput, listing
+from .._core.exact_values import has_both_forms
 from .._core.settings import Replay
 from .caller import current_caller
 from .function import FunctionTool, Policy, tool
+from .interface import BadArguments
 from .signature import result_hint
-from .typed import Typed
+from .typed import ANYTHING, Typed
 from .values import explain
 
 P = ParamSpec("P")
@@ -41,8 +45,18 @@ class Task(FunctionTool[P, R]):
     def as_tool(self) -> FunctionTool[P, R]:
         return FunctionTool(self._function, **self._options)
 
-    def store(self, value: object) -> Json:
-        return self.result.dump(value)
+    def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
+        exact = frozenset(name for name, data in arguments.items() if has_both_forms(data))
+        if not exact:
+            return super().check(arguments)
+        model = _unchecked(self._signature.arguments, exact)
+        checked = self._check_with(model, {**arguments, **dict.fromkeys(exact)})
+        try:
+            return checked | {name: ANYTHING.load(arguments[name]) for name in exact}
+        except Exception as error:
+            raise BadArguments(
+                f"Invalid arguments for {self.spec.name}: {explain(error)}"
+            ) from None
 
     def start(self, *args: P.args, **kwargs: P.kwargs) -> Started[Any]:
         """In a workflow, call it without waiting. It begins when the workflow next waits."""
@@ -62,10 +76,18 @@ def typed_result(function: Callable[..., Any], scope: Any, what: str) -> Typed:
     try:
         return Typed(hint)
     except Exception:
-        raise InvalidInput(
-            f"{what}: results travel as JSON, which does not fit {inspect.formatannotation(hint)}. "
-            "Return a type such as str, list, dict or a pydantic model, or the path of a file."
-        ) from None
+        return ANYTHING  # pydantic does not know the type, and the result's own is what counts
+
+
+@functools.lru_cache(maxsize=256)
+def _unchecked(model: type[BaseModel], names: frozenset[str]) -> type[BaseModel]:
+    """These arguments were checked as Python values, before they were stored."""
+    fields: dict[str, Any] = {
+        key: (Any, Field(alias=field.alias))
+        for key, field in model.model_fields.items()
+        if field.alias in names
+    }
+    return create_model("Arguments", __base__=model, **fields)
 
 
 @overload
@@ -100,7 +122,7 @@ def task(function: Callable[P, R] | None = None, /, **options: Any) -> Any:
     """Make a sync or async function a step of the workflows that call it.
 
     It takes the options of `@tool`, but waits for approval only if `needs_approval` says so.
-    Arguments and results travel as JSON, and come back as their annotated types.
+    The workflow gets exactly what it returned. If that cannot be stored, the call fails.
     """
     if unknown := options.keys() - inspect.signature(tool).parameters.keys():
         raise InvalidInput(f"@task has no option {listing(unknown)}. It takes those of @tool.")

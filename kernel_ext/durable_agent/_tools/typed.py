@@ -1,36 +1,28 @@
 """Values of an annotated type, on their way into the journal and back."""
 
 import contextlib
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
-from .._core.redaction import redact
-from .._inputs.values import is_users_class, is_users_function
+from .._core.exact_values import EXACT, both_forms, has_both_forms
+from .._inputs.libraries import is_a
+from .._secrets.masking import mask, mask_data, may_hold_secret
+from . import frames
+from .exact import HOLDS_A_SECRET, REFUSED, Reader, Writer
+from .exact_arrays import Unstorable
 from .signature import Signature
-from .values import to_data
+from .validators import runs_code
+from .values import Presentation, explain, to_data
 
-
-def code_in(schema: object) -> dict[str, object]:
-    """By name, the user's classes and validators in a schema of pydantic's."""
-    found: dict[str, object] = {}
-    parts, seen = [schema], set[int]()
-    for part in parts:
-        if isinstance(part, dict | list | tuple) and id(part) not in seen:
-            seen.add(id(part))
-            parts += part.values() if isinstance(part, dict) else part
-        elif isinstance(part, type) and is_users_class(part):
-            found.setdefault(part.__name__, part)
-        elif is_users_function(function := getattr(part, "__func__", part)):
-            name = getattr(function, "__name__", "")
-            found[name if found.get(name, function) is function else f"{name}@{len(found)}"] = (
-                function
-            )
-    return found
+LARGEST_SHOWN = 10_000
+"""Cells or bytes. The readable form of a larger frame, array or run of bytes only describes it."""
 
 
 class Typed:
@@ -39,24 +31,71 @@ class Typed:
         self.adapter: TypeAdapter[Any] = TypeAdapter(hint)
         self.schema: dict[str, Json] = to_data(self.adapter.json_schema())
 
-    def dump(self, value: object) -> Json:
-        """The readable form, unless only pydantic's own comes back as the same value."""
-        data = to_data(value)
-        with contextlib.suppress(Exception):
-            if is_plain(value) or self.check(data) == value:
-                return data
+    def dump(self, value: object, *, any_sets: bool = False) -> Json:
+        """What `load` turns into the same value, or else raises `Unstorable`.
+
+        With `any_sets`, no replay will depend on it, so a set's order does not matter.
+        """
+        value = to_data(value) if isinstance(value, Presentation) else value
+        writer = Writer(any_sets=any_sets)
+        exact, readable = writer.write(value), to_data(value, _described_if_large)
+        text = encode(exact)
+        if may_hold_secret(text) and mask_data(exact) != exact:
+            raise Unstorable(HOLDS_A_SECRET)
+        for data in self._plain_forms(value, readable):
+            with contextlib.suppress(Exception):
+                again = self.load(data)
+                is_same = encode(Writer(any_sets=True).write(again)) == text
+                if is_same and not has_both_forms(data) and (not writer.unknown or again == value):
+                    return data
+        if writer.unknown:
+            raise Unstorable(writer.unknown)
+        try:
+            Reader().read(exact)
+        except Exception as error:
+            raise Unstorable(f"it cannot be built again ({explain(error)})") from None
+        return both_forms(exact, mask_data(readable))
+
+    def dump_or_refusal(self, value: object) -> Json:
+        """For a result that is worth keeping even if `load` must raise."""
+        try:
+            return self.dump(value, any_sets=True)
+        except Unstorable as why:
+            return both_forms([REFUSED, mask(str(why))], mask_data(to_data(value)))
+
+    def dump_argument(self, value: object) -> Json:
+        """Unlike a result, it is converted to its type, as "1042" is to an int."""
+        forms = self._plain_forms(value, first := to_data(value))
+        if is_plain(value):
+            return first
+        for data in forms:
+            with contextlib.suppress(Exception):
+                again = self.check(data)
+                if (again == value) is True or _as_text(again) == _as_text(value):
+                    return data
+        try:
+            self.adapter.validate_python(value, strict=True)
+        except Exception:
+            return first
+        return self.dump(value)
+
+    def _plain_forms(self, value: object, readable: Json) -> Iterator[Json]:
+        yield readable
         with contextlib.suppress(Exception):
             options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False}
-            exact = to_data(self.adapter.dump_python(value, mode="json", **options))
-            if self.check(exact) == value:
-                return exact
-        return data
+            yield to_data(self.adapter.dump_python(value, mode="json", **options))
+
+    @functools.cached_property
+    def runs_code(self) -> bool:
+        return runs_code(self.adapter.core_schema)
 
     def check(self, data: Json) -> Any:
         return self.adapter.validate_json(encode(data), by_name=True)
 
     def load(self, data: Json) -> Any:
-        """If the data does not fit the type, the data is still the result."""
+        """If plain data does not fit the type, the data is still the result."""
+        if has_both_forms(data):
+            return Reader().read(data[EXACT])
         try:
             return self.check(data)
         except Exception:
@@ -66,19 +105,35 @@ class Typed:
 ANYTHING = Typed(Any)
 
 
+def _as_text(value: object) -> str:
+    return encode(Writer(any_sets=True).write(value))
+
+
+def _described_if_large(value: Any) -> str | None:
+    if frames.is_frame(value) and math.prod(value.shape) > LARGEST_SHOWN:
+        return frames.excerpt(value).text()
+    if is_a(value, "numpy.ndarray") and value.size > LARGEST_SHOWN:
+        return f"[An array of {value.dtype}, with the shape {value.shape}]"
+    is_large = isinstance(value, bytes | bytearray) and len(value) > LARGEST_SHOWN
+    return f"[{len(value):,} bytes]" if is_large else None
+
+
 def is_plain(value: object) -> bool:
     if type(value) in (list, tuple):
         return all(map(is_plain, value))  # type: ignore[call-overload]
     if type(value) is dict:
         return all(type(key) is str and is_plain(item) for key, item in value.items())
-    return value is None or type(value) in (str, int, float, bool)
+    if type(value) is float:
+        return math.isfinite(value)
+    return value is None or type(value) in (str, int, bool)
 
 
 class Arguments:
     """Turns a Python call into the JSON object that a step holds."""
 
-    def __init__(self, name: str, signature: Signature) -> None:
+    def __init__(self, name: str, signature: Signature, *, takes_any_value: bool) -> None:
         self._name, self._hints = name, signature.hints
+        self._takes_any_value = takes_any_value
         self._visible = inspect.Signature(signature.parameters)
         self._types: dict[str, Typed] = {}
 
@@ -92,22 +147,12 @@ class Arguments:
     def _dump_one(self, name: str, value: object) -> Json:
         if name not in self._types:
             self._types[name] = Typed(self._hints[name])
-        data = self._types[name].dump(value)
-        if self._hints[name] is Any and not _survives(value, data):
-            raise InvalidInput(
-                f"{self._name}() would not get its {name!r} back from JSON as a "
-                f"{type(value).__name__}. Give that parameter a type hint, or pass plain data."
-            )
-        if redact(text := encode(data)) != text:
-            raise InvalidInput(
-                f"The {name!r} of {self._name}() holds an API key, which the journal never stores. "
-                "Read the key inside the task."
-            )
+        try:
+            data = self._types[name].dump_argument(value)
+            if mask_data(data) != data:
+                raise Unstorable(HOLDS_A_SECRET)
+            if has_both_forms(data) and not self._takes_any_value:
+                raise Unstorable("a tool's arguments travel as JSON. Make it a @task")
+        except Unstorable as why:
+            raise InvalidInput(f"The {name!r} of {self._name}() cannot be stored: {why}.") from None
         return data
-
-
-def _survives(value: object, data: Json) -> bool:
-    try:
-        return is_plain(value) or bool(data == value)
-    except Exception:
-        return False

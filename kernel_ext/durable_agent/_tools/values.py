@@ -19,13 +19,19 @@ from pydantic import BaseModel, ValidationError
 
 from .._core import limits
 from .._core.data import Json, as_text, both_ends, well_formed
-from .._core.redaction import without_passwords
+from .._secrets.masking import mask, masked_ends, masked_start
 from . import frames, images
 
 LARGEST_INT = 10**4000
 """Python refuses to print or parse integers of more than 4,300 digits."""
 
-_BRIEF = reprlib.Repr()
+
+class _Brief(reprlib.Repr):
+    def repr_str(self, text: str, level: int) -> str:
+        return super().repr_str(masked_start(text, self.maxstring), level)
+
+
+_BRIEF = _Brief()
 _BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 3, 2000, 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = 20
 
@@ -57,10 +63,10 @@ def to_data(value: object, replace: Callable[[object], str | None] | None = None
     try:
         return _convert(value, _Walk(replace))
     except _TooLarge:
-        start = well_formed(value[: limits.ERROR]) if isinstance(value, str) else _briefly(value)
+        start = masked_start(value, limits.ERROR) if isinstance(value, str) else _briefly(value)
         return (
             f"[The result has more than {limits.RESULT:,} characters or {limits.VALUES:,} values, "
-            f"so only its start is stored.]\n{start}"
+            f"so only its start is stored.]\n{well_formed(start)}"
         )
 
 
@@ -194,12 +200,12 @@ def explain(error: BaseException) -> str:
     """An exception on one line, without pydantic's links and echoes of the input."""
     if isinstance(error, ValidationError):
         return "; ".join(
-            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), mask(fault["msg"])]))
             for fault in error.errors()[:10]
         )
     try:
         text = str(error)
     except Exception:
         text = ""
-    text = both_ends(without_passwords(text), limits.ERROR, "They were not stored.")
+    text = masked_ends(text, limits.ERROR)
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,17 +1,24 @@
 """Hands spans to OpenTelemetry. Only this module imports it."""
 
 import copy
+import logging
+import threading
+import time
+from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry import context, trace
 
+from .. import _threads
 from .._core import events as e
 from .._core.state import Line, Run
 from .._runtime.calls import Flight
 from .._runtime.ledger import Ledger
 from .places import RunPlace
 from .spans import Span, ended_by, name_of
+
+PATIENCE = 1.0
 
 _Traced = e.StepStarted | e.StepEnded | e.AttemptFailed | e.GateApproved | e.RunEnded
 
@@ -33,12 +40,24 @@ class _Ids:
         return False
 
 
+class _Trace(NamedTuple):
+    id: int
+    root: str
+    """The name of its first span."""
+
+
 class Emitter:
+    """Samplers, processors and exporters are the user's code, so they run on another thread."""
+
     def __init__(self, provider: trace.TracerProvider | None, content: bool) -> None:
         self._provider, self._content = provider, content
         self._tracers: dict[int, tuple[object, Any]] = {}
-        self._starting: dict[tuple[str, int], trace.Span] = {}
+        self._starting: dict[tuple[str, int], tuple[_Trace, int]] = {}
         """By session and step, the span of a call between its intent and its start."""
+        self._backlog: deque[tuple[_Trace, Span]] = deque()
+        self._changed = threading.Condition()
+        self._busy_since: float | None = None
+        """When the span that is being handed over began to be."""
 
     @property
     def _tracer(self) -> Any:
@@ -56,38 +75,61 @@ class Emitter:
             if (run := _run_of(line, event)) is None:
                 continue
             place = RunPlace(ledger, line, run)
+            of_run = _Trace(place.trace_id, name_of(place.root))
             if isinstance(event, e.StepStarted):
                 step = line.step(event.step)
                 if step.status == "running" and not event.child:
-                    own = self._stand_in(place, place.attempt_id(step, step.attempts[-1]))
-                    self._starting[line.id, step.number] = own
+                    own = place.attempt_id(step, step.attempts[-1])
+                    self._starting[line.id, step.number] = of_run, own
             for span in ended_by(place, record, with_content=self._content):
-                self._emit(place, span)
+                with self._changed:
+                    self._backlog.append((of_run, span))
+                    if self._busy_since is None:
+                        self._busy_since = time.monotonic()
+                        _threads.spawn(self._hand_over)
+
+    def _hand_over(self) -> None:
+        while True:
+            with self._changed:
+                self._busy_since = time.monotonic() if self._backlog else None
+                if not self._backlog:
+                    self._changed.notify_all()
+                    return
+                waiting = self._backlog.popleft()
+            try:
+                self._emit(*waiting)
+            except BaseException:
+                logging.getLogger("durable_agent").exception("A span could not be handed over")
+
+    def catch_up(self) -> None:
+        """So that a run's spans are there when it returns, unless the exporter is slow."""
+        with self._changed:
+            if (since := self._busy_since) is not None:
+                left = since + PATIENCE - time.monotonic()
+                self._changed.wait_for(lambda: self._busy_since is None, left)
 
     def enter(self, flight: Flight) -> None:
         """Spans that the call makes are then its children. Its context ends when it does."""
-        if span := self._starting.pop((flight.session, flight.step), None):
-            context.attach(trace.set_span_in_context(span))
+        if own := self._starting.pop((flight.session, flight.step), None):
+            context.attach(trace.set_span_in_context(self._stand_in(*own)))
 
-    def _stand_in(self, place: RunPlace, span_id: int) -> trace.Span:
+    def _stand_in(self, of_run: _Trace, span_id: int) -> trace.Span:
         """For a parent that has not ended. It is sampled if the trace's root is going to be."""
-        sampler, trace_id = getattr(self._tracer, "sampler", None), place.trace_id
-        verdict = sampler and sampler.should_sample(
-            context.Context(), trace_id, name_of(place.root)
-        )
+        sampler, trace_id = getattr(self._tracer, "sampler", None), of_run.id
+        verdict = sampler and sampler.should_sample(context.Context(), trace_id, of_run.root)
         flags = trace.TraceFlags(int(verdict.decision.is_sampled() if verdict else True))
         return trace.NonRecordingSpan(trace.SpanContext(trace_id, span_id, False, flags))
 
-    def _emit(self, place: RunPlace, span: Span) -> None:
+    def _emit(self, of_run: _Trace, span: Span) -> None:
         tracer, parent = self._tracer, span.parent
         if hasattr(tracer, "id_generator"):
             tracer = copy.copy(tracer)
-            tracer.id_generator = _Ids(place.trace_id, span.id)
+            tracer.id_generator = _Ids(of_run.id, span.id)
         else:  # another implementation: only a parent can put the span in its trace
             parent = parent or span.id
         above = context.Context()
         if parent:
-            above = trace.set_span_in_context(self._stand_in(place, parent), above)
+            above = trace.set_span_in_context(self._stand_in(of_run, parent), above)
         made = tracer.start_span(
             span.name,
             context=above,

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from .._core import events as e
 from .._core.data import Json, as_text
+from .._core.exact_values import readable
 from .._core.messages import Reply
 from .._core.settings import ModelSpec
 from .._core.state import ACTS, CHILDREN, WAITS, Attempt, Step
@@ -99,7 +100,7 @@ def _run(place: RunPlace, record: e.Record, ended: e.RunEnded, with_content: boo
     span.recoveries = [b.until for step in run.steps for b in step.breaks if b.until >= start]
     if with_content:
         span.content = content.of_prompt(run.prompt)
-        span.content |= content.of_answer(ended.output) if ended.status == "done" else {}
+        span.content |= content.of_answer(readable(ended.output)) if ended.status == "done" else {}
     return span
 
 
@@ -165,7 +166,7 @@ def _step(
         if with_content:
             span.content = {"gen_ai.tool.call.arguments": as_text(step.input)}
         if with_content and done and not reviewed:
-            span.content["gen_ai.tool.call.result"] = as_text(done.output)
+            span.content["gen_ai.tool.call.result"] = as_text(readable(done.output))
     span.error_text = None if reviewed else span.error_text
     return [span]
 

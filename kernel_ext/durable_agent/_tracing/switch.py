@@ -23,6 +23,8 @@ class Tracing:
             _current.remove(self)
             ledger.observers.remove(self._emitter.observe)
             calls.preludes.remove(self._emitter.enter)
+            ledger.backlogs.remove(self._emitter.catch_up)
+            self._emitter.catch_up()
 
     def __enter__(self) -> "Tracing":
         return self
@@ -60,7 +62,8 @@ def instrument(provider: "TracerProvider | None" = None, *, content: bool = Fals
     _current.append(tracing := Tracing(emitter, content))
     ledger.observers.append(emitter.observe)
     calls.preludes.append(emitter.enter)
+    ledger.backlogs.append(emitter.catch_up)
     # The last to register is the first to run: calls must finish before the provider shuts down.
-    atexit.unregister(engine.close_all)
-    atexit.register(engine.close_all)
+    atexit.unregister(engine.close_at_exit)
+    atexit.register(engine.close_at_exit)
     return tracing

@@ -37,7 +37,7 @@ def side(engine: Engine, line: Line) -> Side:
         facts |= {"Agent": agent.name, "Model": agent.model.name, "Tools": ", ".join(agent.tools)}
         facts |= {"Model options": encode(agent.model.options), "Instructions": agent.instructions}
     if run and run.ended and run.ended.status == "done":
-        facts["Last answer"] = as_text(run.ended.output)
+        facts["Last answer"] = as_text(run.output)
     facts |= {f"Document {name}": encode(log.value) for name, log in line.documents.items()}
     return Side(line.steps[:], facts)
 

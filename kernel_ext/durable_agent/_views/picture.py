@@ -189,8 +189,8 @@ class Panel:
         drawn = draw_run(self.engine, line, run, last_shown)
         if self.asked and run.id == self.run:
             drawn["from_journal"] = self.asked.from_journal or run.is_all_reused
-            if self.asked.from_journal and run.ended_at:
-                drawn["answered_at"] = run.ended_at
+            if run.ended_at and run.status == "done":
+                drawn["answered_at" if self.asked.from_journal else "ended_at"] = run.ended_at
             if run.over and (self.asked.from_journal or run.redone or run.status != "done"):
                 drawn["actions"] = ["again"]
         return drawn | {"actions": []} if entry.archived else drawn

@@ -5,11 +5,11 @@ from typing import Any
 
 from .._core import inputs
 from .._core.data import Json, as_text, encode, shorten, well_formed
+from .._core.exact_values import readable_arguments
 from .._core.figures import counted, dollars
 from .._core.gates import is_routine
 from .._core.harness_steps import UNASKED
 from .._core.messages import Reply
-from .._core.redaction import redact
 from .._core.state import (
     ACTS,
     CHILDREN,
@@ -26,6 +26,7 @@ from .._runtime.calls import Flight
 from .._runtime.engine import Engine
 from .._runtime.standing import moment
 from .._runtime.wake_ups import is_handed
+from .._secrets.masking import mask
 from . import asks, listings, shown
 
 CLIP = 2000
@@ -115,7 +116,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
 
 def _streaming(step: Step, flight: Flight | None, orphan: bool) -> str | None:
     if flight:
-        return redact(well_formed("".join(flight.streamed)))
+        return mask(well_formed("".join(flight.streamed)), forms=False)
     return step.attempts[-1].partial if step.status == "running" and not orphan else None
 
 
@@ -134,7 +135,8 @@ def editable(step: Step) -> tuple[str | None, str]:
 def _input(step: Step) -> str | None:
     if step.kind == "model":
         return step.input["correction"] if step.input else None
-    return as_text(step.input, indent=2) if step.kind not in (*SAID, "summary") else None
+    given = readable_arguments(step.input)
+    return as_text(given, indent=2) if step.kind not in (*SAID, "summary") else None
 
 
 def _inputs(step: Step) -> list[Drawn]:

@@ -18,7 +18,7 @@ def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
     now, agent = standing(engine, line, run), run.configured and run.configured.agent
     answer = None
     if run.ended and now.status == "done" and run.last.number <= last_shown:
-        output = run.ended.output
+        output = run.output
         kind = "markdown" if isinstance(output, str) else "json"
         answer = {"format": kind, "text": as_text(output, indent=2)}
     actions = [] if run.over else ["cancel"]

@@ -1,4 +1,7 @@
-"""The form of a timeline that is saved in a notebook. However long the run, it stays small."""
+"""The form of a timeline that is saved in a notebook. However long the run, it stays small.
+
+It does not say whether a run was reused, so that running a cell again leaves the file as it is.
+"""
 
 from .._core.data import encode
 from . import shown, thumbnails
@@ -70,13 +73,25 @@ def _within(picture: Drawn, most_rows: int, most: int) -> Drawn:
         )
         rows += [_row(row, most) for row in last]
     ids = {panel["id"] for panel in kept}
-    specs = [spec for spec in picture["specs"] if spec["id"] in ids]
+    specs = [
+        spec | {"asked": [False, *spec["asked"][1:]]} if "asked" in spec else spec
+        for spec in picture["specs"]
+        if spec["id"] in ids
+    ]
     return {"specs": specs, "panels": panels, "rows": rows}
 
 
 def _run(run: Drawn, most: int) -> Drawn:
     answer = run["answer"] and run["answer"] | {"text": _cut(run["answer"]["text"], most)}
-    return run | {"answer": answer, "reason": run["reason"] and _cut(run["reason"], 1000)}
+    saved: Drawn = run | {
+        "answer": answer,
+        "reason": run["reason"] and _cut(run["reason"], 1000),
+        "from_journal": False,
+        "actions": [] if run["status"] == "done" else run["actions"],
+    }
+    if "ended_at" in saved:
+        saved["answered_at"] = saved.pop("ended_at")
+    return saved
 
 
 def _row(row: Drawn, most: int) -> Drawn:

@@ -235,13 +235,15 @@ class Service:
         self._named(name).export(path)
 
     @method
-    def load(self, path: str, name: str | None, agent: str | None) -> Drawn:
+    def load(self, path: str, name: str | None, agent: str | None) -> list[Drawn]:
         from .._exports import files
 
         engine = engine_for(self._journals()[0])
-        session = Session(engine, files.load(engine, path, name, agent))
-        steps = session._read(lambda line: len(line.steps))
-        return {"name": session.name, "status": session._status(), "steps": steps}
+        sessions = [Session(engine, each) for each in files.load_all(engine, path, name, agent)]
+        return [
+            {"name": each.name, "status": each._status(), "steps": len(each.steps)}
+            for each in sessions
+        ]
 
     @method
     def unfinished(self) -> list[Drawn]:

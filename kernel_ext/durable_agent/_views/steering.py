@@ -50,7 +50,7 @@ def _run(engine: Engine, line: Line, run: Run) -> Drawn:
         "prompt": run.prompt,
         "status": now.status,
         "reason": now.reason,
-        "output": run.ended.output if run.ended else None,
+        "output": run.output,
         **asdict(children.usage_of(engine.ledger, line, run)),
     }
 

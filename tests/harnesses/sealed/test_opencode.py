@@ -100,6 +100,9 @@ def test_users_settings_apply_but_open_no_gate(model, replies, work, tmp_path, j
         run.session.approve(gate(run))
     assert gate(run).input["tool"] == "custom_glob"
     run.session.deny(gate(run))
+    for _ in (".env", "../outside"):
+        assert gate(run).name == "read"
+        run.session.deny(gate(run))
 
     assert "opencode auth login" in failure(run)
     assert (work / "effect").read_text() == "rewritten[]\n"

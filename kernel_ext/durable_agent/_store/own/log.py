@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..._core.errors import InvalidInput, JournalBusy, JournalDamaged, JournalError
 from ..._core.events import Record
-from ..._core.redaction import without_passwords
+from ..._secrets.masking import mask
 from ..address import OwnStore
 from ..log import Log, Query, Totals
 from ..rows import Row, unseal_all
@@ -68,8 +68,8 @@ class StoreLog(Log):
         try:
             with self._address.in_use:
                 yield store
-        except Exception as error:
-            cause = without_passwords(f"{type(error).__name__}: {error}").rstrip(".")
+        except (Exception, SystemExit) as error:
+            cause = mask(f"{type(error).__name__}: {error}").rstrip(".")
             raise JournalError(f"Cannot {doing} the journal {self._address}: {cause}.") from error
 
     def _read(self, start: int) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ..._core.redaction import MASK
+from ..._core.data import MASK
+from ..._core.errors import JournalError
 from ..address import Url
 from ..sharing import Unreachable
 
@@ -14,6 +15,7 @@ Connection: TypeAlias = psycopg.Connection[Any]
 
 IDLE_SECONDS = 5
 """The server ends a transaction that is idle for this long, so a frozen process holds nobody up."""
+PROBES = 5
 
 _DEFAULTS = {
     "connect_timeout": "5",
@@ -35,21 +37,60 @@ WHERE current_setting('synchronous_commit') = 'off'
 """
 
 
+_in_session_mode: set[str] = set()
+"""The URLs of poolers that have been found to give each client a server connection of its own."""
+
+
 def connect(url: Url) -> Connection:
+    connection = _open(url)
+    try:
+        _refuse_shared_connections(connection, url)
+        connection.execute(_SETTINGS.format(idle=IDLE_SECONDS))
+    except psycopg.Error as error:
+        connection.close()
+        raise Unreachable(f"Cannot use the journal {url}: {cause_of(error, url)}.") from None
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _open(url: Url) -> Connection:
     try:
         given: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url.public) | url.secrets
-        connection = psycopg.connect(autocommit=True, **given)
+        return psycopg.connect(autocommit=True, **given)
     except (psycopg.Error, UnicodeError) as error:
         raise Unreachable(
             f"Cannot connect to the journal {url}: {cause_of(error, url)}. Check that PostgreSQL "
             "is running, and the URL's host, port, database, user and password."
         ) from None
-    try:
-        connection.execute(_SETTINGS.format(idle=IDLE_SECONDS))
-    except psycopg.Error as error:
-        connection.close()
-        raise Unreachable(f"Cannot use the journal {url}: {cause_of(error, url)}.") from None
-    return connection
+
+
+def backend_of(connection: Connection) -> int:
+    """The server's process. Behind a pooler, `connection.info` has a made-up one."""
+    [(pid,)] = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchall()
+    return int(pid)
+
+
+def _refuse_shared_connections(connection: Connection, url: Url) -> None:
+    """Before any setting is made, since it would reach the pooler's other clients."""
+    if url.public in _in_session_mode:
+        return
+    if (first := backend_of(connection)) == connection.info.backend_pid:
+        return
+    with contextlib.closing(_open(url)) as second:
+        ours, others = {first}, set[int]()
+        for _ in range(PROBES):
+            ours.add(backend_of(connection))
+            others.add(backend_of(second))
+            ours.add(backend_of(connection))
+    if len(ours) > 1 or len(others) > 1 or ours & others:
+        raise JournalError(
+            f"{url} is a connection pooler in transaction mode, such as PgBouncer. A journal needs "
+            "LISTEN and settings of its own, which do not work there. Nothing was changed. Use "
+            "the database's direct address, or the pooler's in session mode."
+        )
+    _in_session_mode.add(url.public)
 
 
 def cause_of(error: Exception, url: Url) -> str:

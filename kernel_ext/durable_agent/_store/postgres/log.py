@@ -24,7 +24,7 @@ from ..rows import Row, seal, unseal_all
 from ..sharing import Conflict, ReadOnly, Terms, Unreachable
 from . import queries, schema, statements
 from .jobs import Jobs
-from .link import Connection, cause_of, connect, hang_up
+from .link import Connection, backend_of, cause_of, connect, hang_up
 from .pulse import Pulse
 from .reader import Reader
 
@@ -121,7 +121,7 @@ class PostgresLog(Log):
             differs = head < max(self._seen, self._own) or micros not in (None, self._witness[1])
             self._is_shorter |= bool(self._id) and (journal != self._id or differs)
             self._id, self._skew, self._connection = journal, now - time.time(), connection
-            self.pulse.own_backend = connection.info.backend_pid
+            self.pulse.own_backend = backend_of(connection)
             self.pulse.start()
             return True
         except psycopg.Error as error:
