@@ -10,6 +10,7 @@ from . import events as e
 from .actions import World
 from .answers import Misfit, Unread, without_reasoning
 from .data import Json, shorten
+from .error_codes import ErrorCode
 from .errors import listing
 from .harness_steps import PROVIDER as HARNESS
 from .messages import Call, Reply
@@ -110,6 +111,7 @@ def _conclude(line: Line, run: Run, reply: Reply, agent: AgentSpec, world: World
         )
         return [ended, *leftovers(line, run)]
 
+    code: ErrorCode | None = None
     was_resumed = (run.failed_seq or 0) > (run.last.ended_seq or 0)
     if reply.finish in ("refusal", "content_filter") and not was_resumed:
         who = "The model" if reply.finish == "refusal" else "The provider's content filter"
@@ -133,12 +135,13 @@ def _conclude(line: Line, run: Run, reply: Reply, agent: AgentSpec, world: World
             "Change the instructions or the model, then resume the run."
         )
     else:
+        code = "invalid_output"
         reason = (
             f"The model's answer still did not fit output_type after {MAX_CORRECTIONS} "
             f"corrections: {answer.problem} Change the type, the instructions or the model, then "
             "resume the run."
         )
-    return [e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True)]
+    return [e.RunEnded(run=run.id, status="failed", reason=reason, code=code, resumable=True)]
 
 
 def _arguments(call: Call, tool: ToolSpec | None) -> Json:

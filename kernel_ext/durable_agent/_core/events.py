@@ -9,6 +9,7 @@ from dataclasses import field
 from typing import Literal
 
 from .data import Json
+from .error_codes import ErrorCode, code_in_stored_text
 from .event import EVENT_TYPES as EVENT_TYPES
 from .event import Event as Event
 from .event import Record as Record
@@ -264,3 +265,8 @@ class RunEnded(Event):
     retry: int | None = None
     """The failed step that resuming the workflow makes again."""
     by: str | None = None
+    code: ErrorCode | None = None
+
+    @property
+    def error_code(self) -> ErrorCode | None:
+        return self.code or code_in_stored_text(self.reason)

@@ -11,7 +11,7 @@ from .inputs import in_words
 from .precedents import has_effect
 from .repeats import last_tried
 from .settings import AgentSpec, ToolSpec
-from .state import EXPIRED, Line, Step
+from .state import Line, Step
 
 MASKED = (
     f"Its arguments hold {MASK}, which the model was shown in place of a secret. "
@@ -54,7 +54,8 @@ def gate(
     if step.gate is None or step.approved:
         return Start(step)
     if has_expired(step, world.now):
-        return e.StepEnded(step=step.number, status="denied", error=EXPIRED)
+        error = "Nobody approved it before its deadline."
+        return e.StepEnded(step=step.number, status="denied", error=error, code="approval_expired")
     if is_its_own and (approval := owed_approval(line, line.runs[step.run or ""], step)):
         return approval
     if is_routine(step) and world.is_allowed(step.name):

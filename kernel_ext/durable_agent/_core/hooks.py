@@ -143,7 +143,7 @@ def release(run: Run, step: Step, event: e.HookDecided | None) -> None:
     text = f"{WITHHELD} {(event and event.blocked) or ''}".strip()
     if outcome.status != "done":
         error = event.value if event and event.rewritten else text
-        step.outcome = replace(outcome, error=error, traceback=None, raised=None)
+        step.outcome = replace(outcome, error=error, traceback=None, raised=None, code=None)
     elif event and event.rewritten:
         step.outcome, step.shown = replace(outcome, output=event.value), None
     else:

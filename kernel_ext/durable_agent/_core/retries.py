@@ -70,6 +70,7 @@ def after_tool_failure(
         error=failure.error,
         traceback=failure.traceback,
         raised=failure.raised if step.kind == "task" else None,
+        code="timed_out" if failure.timed_out else None,
     )
     return [ended]
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from .data import Json, digest, encode, shorten, visible
 from .documents import DocumentLog
+from .error_codes import ErrorCode
 from .events import (
     AttemptFailed,
     CallInputsRead,
@@ -35,7 +36,6 @@ RunStatus = Literal["queued", "running", "waiting", "paused", "done", "failed", 
 StepStatus = Literal["planned", "waiting", "running"] | Outcome
 
 
-EXPIRED = "Nobody approved it before its deadline."
 SAID = ("prompt", "steer", "reset")
 """The kinds of step that are a person's words, and make no call."""
 ACTS = ("tool", "task", "undo")
@@ -191,6 +191,10 @@ class Step:
     def error(self) -> str | None:
         source = self.outcome or self.failure
         return source.error if source else None
+
+    @property
+    def error_code(self) -> ErrorCode | None:
+        return self.outcome.error_code if self.outcome else None
 
     @property
     def started_at(self) -> float | None:

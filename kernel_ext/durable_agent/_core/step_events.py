@@ -4,6 +4,7 @@ from dataclasses import field
 from typing import Literal
 
 from .data import Json
+from .error_codes import ErrorCode, code_in_stored_text
 from .event import Event, event
 from .settings import Replay
 from .usage import Usage
@@ -175,6 +176,11 @@ class StepEnded(Event):
     owed: bool = False
     """It was approved and never begun, so its harness may ask for it once more."""
     by: str | None = None
+    code: ErrorCode | None = None
+
+    @property
+    def error_code(self) -> ErrorCode | None:
+        return self.code or code_in_stored_text(self.error)
 
 
 @event

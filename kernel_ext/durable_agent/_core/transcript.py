@@ -8,7 +8,7 @@ from typing import Any
 from . import limits
 from .data import Json, as_text, both_ends, encode
 from .messages import Message, Messages, size_of
-from .state import EXPIRED, SAID, Step
+from .state import SAID, Step
 
 PRINTED_FOR_MODEL = 4000
 _SPOKEN = (*SAID, "model", "tool")
@@ -185,7 +185,7 @@ def result_for_model(step: Step) -> str:
     match step.status:
         case "done":
             text = (step.shown and step.shown.text) or as_text(step.output)
-        case "denied" if step.gate and step.gate.deadline and step.error == EXPIRED:
+        case "denied" if step.gate and step.gate.deadline and step.error_code == "approval_expired":
             text = f"Denied: {step.error} It did not run."
         case "denied" if any(d.blocked is not None for d in (step.decisions or {}).values()):
             text = f"Blocked: {step.error} It did not run."

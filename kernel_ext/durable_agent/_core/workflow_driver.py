@@ -9,6 +9,7 @@ from . import agent_loop, budgets, rollback
 from . import events as e
 from .actions import Action, Deliver, Lacks, Replay, WakeAt, World
 from .closing import close_step, once_more
+from .error_codes import WORKFLOW_RAISED
 from .progress import Call, CarriedOn, Diverged, Missing, Progress, Raised, Returned, Unloadable
 from .settings import AgentSpec
 from .state import WAITS, Flow, Line, Run, Step
@@ -129,8 +130,15 @@ def _fail(line: Line, run: Run, raised: Raised, world: World) -> list[Action]:
         return []
     if rollback.has_effects(line, run, world.undoing, again=False):
         return [e.RollbackBegun(run=run.id, error=raised.error)]
-    reason, retry = f"The workflow raised {raised.error}", raised.retry
-    return [e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True, retry=retry)]
+    failed = e.RunEnded(
+        run=run.id,
+        status="failed",
+        reason=WORKFLOW_RAISED + raised.error,
+        code="workflow_raised",
+        resumable=True,
+        retry=raised.retry,
+    )
+    return [failed]
 
 
 def _pause(line: Line, run: Run, diverged: Diverged) -> e.RunPaused:

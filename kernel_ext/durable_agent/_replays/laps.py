@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _threads
 from .._core.data import Json, as_text, decode
+from .._core.error_codes import WORKFLOW_RAISED
 from .._core.progress import CarriedOn, Diverged, End, Missing, Progress, Raised, Returned
 from .._core.state import Flow, Run, Step, call_in_words
 from .._core.workflow_driver import MOST_TASKS
@@ -15,7 +16,6 @@ from .._runtime.engine import Engine
 from .._runtime.replay import Replay
 from .comparison import Differs, same
 
-_RAISED = "The workflow raised "
 _NEXT = "what the workflow does next"
 
 
@@ -90,8 +90,9 @@ def _ending(run: Run, flow: Flow, last: Step) -> End | None:
         return Raised(run.rollback.error, None) if run.rollback.error else None
     if run.ended and run.ended.status == "done":
         return Returned(run.ended.output)
-    reason = (run.ended and run.ended.reason) or ""
-    return Raised(reason.removeprefix(_RAISED), None) if reason.startswith(_RAISED) else None
+    if run.ended and run.ended.error_code == "workflow_raised":
+        return Raised((run.ended.reason or "").removeprefix(WORKFLOW_RAISED), None)
+    return None
 
 
 def _is_at_rest(run: Run) -> bool:

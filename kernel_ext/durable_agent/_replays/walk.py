@@ -181,7 +181,7 @@ class Walk:
             self._decisions.unasked(here, "run_end", None, self._answer(here))
         elif is_last and (run.rollback or (run.flow and event.status == "failed")):
             self._nothing_left_to_undo(here)
-        elif is_last and "output_type" in (event.reason or "") and run.steps and not run.open:
+        elif is_last and event.error_code == "invalid_output" and run.steps and not run.open:
             turns.proposed(here, run.last.number, event)
 
     def _nothing_left_to_undo(self, here: Situation) -> None:

@@ -361,7 +361,7 @@ def _error_of(step: Step) -> Exception:
     data = step.outcome and step.outcome.raised
     if error := raised.rebuild(data) if data else None:
         return error
-    if step.status == "failed" and (step.error or "").startswith("The call timed out"):
+    if step.status == "failed" and step.error_code == "timed_out":
         return TimeoutError(f"{step.call}: {step.error}")
     what = "failed" if step.status == "failed" else f"was {step.status}"
     return TaskFailed(f"{step.call} {what}. {step.error or ''}".strip())

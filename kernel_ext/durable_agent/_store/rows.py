@@ -18,7 +18,7 @@ from .._secrets.masking import mask_data, may_hold_secret
 LARGE = 4096
 """A value of more characters than this is stored once, by hash."""
 _REPEATED = (RunConfigured, RunInputsRead)
-_OUR_WORDS = {"status", "kind", "cause", "replay", "point", "trouble", "key"}
+_OUR_WORDS = {"status", "kind", "cause", "replay", "point", "trouble", "key", "code"}
 """Fields that a password such as "interrupted" must not change."""
 
 
