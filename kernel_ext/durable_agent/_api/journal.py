@@ -136,7 +136,7 @@ class Journal:
                 return False
             if run and not self._engine.custody.is_own(ledger.line(entry.id), run):
                 return False
-            untouched = run and run.paused and run.paused.cause in ("fork", "edit")
+            untouched = run and run.paused and run.paused.rule.is_side_branch
             return bool(
                 run and not untouched and not (entry.old_line_of and run.status != "running")
             )

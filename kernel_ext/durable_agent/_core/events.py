@@ -38,6 +38,7 @@ from .mirrors import HistoryMirrored as HistoryMirrored
 from .move_events import MoveArrived as MoveArrived
 from .move_events import MoveBegun as MoveBegun
 from .move_events import MoveEnded as MoveEnded
+from .pauses import PAUSE_RULES, PauseCause, PauseRule
 from .settings import AgentSpec
 from .sharing_events import HoldsReleased as HoldsReleased
 from .sharing_events import HoldsTaken as HoldsTaken
@@ -63,10 +64,6 @@ from .workflow_events import SignalTaken as SignalTaken
 from .workflow_events import StepCalled as StepCalled
 
 JOURNAL_STREAM = "journal"
-
-PauseCause = Literal[
-    "user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign", "restored", "diverged"
-]
 
 
 @event
@@ -221,9 +218,13 @@ class RunPaused(Event):
     by: str | None = None
 
     @property
+    def rule(self) -> PauseRule:
+        return PAUSE_RULES[self.cause]
+
+    @property
     def ends_when_asked(self) -> bool:
         """Whether running the run's cell again lifts it."""
-        return self.cause in ("stop", "edit", "diverged") or bool(self.changed)
+        return self.rule.lifted_by_its_cell or bool(self.changed)
 
 
 @event

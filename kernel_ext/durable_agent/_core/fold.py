@@ -113,7 +113,7 @@ def apply(line: Line, record: e.Record) -> None:
         case e.RunPaused():
             run = line.runs[event.run]
             run.paused, run.ended = event, None
-            run.owed = run.owed if event.cause in ("user", "stop", "limit") else None
+            run.owed = run.owed if event.rule.keeps_unused_approvals else None
         case e.RunResumed():
             _resume(line, event, record)
         case e.RunRecovered():

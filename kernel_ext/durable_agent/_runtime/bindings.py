@@ -108,7 +108,7 @@ class Bindings:
             if registry.is_kept and registry.is_kept(bound.agent):
                 return bound.agent
             stuck = run.status == "failed" or line.id in self._lacking
-            stuck |= bool(run.paused and run.paused.cause in ("limit", "crashes", "diverged"))
+            stuck |= bool(run.paused and run.paused.rule.takes_new_code)
             cells = {getattr(agent, "_cell", None) for agent in (bound.agent, latest.agent)}
             is_redefined = latest.execution != bound.execution and (
                 None in cells or len(cells) == 1

@@ -15,7 +15,6 @@ from .._tools.interface import BadArguments
 from . import children, endings
 from .agents import Definition
 from .engine import Engine
-from .lines import LIFTS_ITSELF
 from .standing import LONG_SLEEP, missing_code
 
 RESTART_WINDOW = 1.0
@@ -223,7 +222,7 @@ def archive(engine: Engine, line: Line) -> None:
         return
     is_gone = line.id in engine.ledger.catalog.moves.gone
     for run in [] if is_gone else list(line.unfinished.values()):
-        if not run.ended and (run.paused is None or run.paused.cause in LIFTS_ITSELF):
+        if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
             paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
             engine.ledger.write(line.id, paused)
     engine.ledger.write(line.id, e.SessionArchived())

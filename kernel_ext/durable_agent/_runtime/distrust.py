@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from .._core import events as e
+from .._core.pauses import PauseCause
 from .._core.state import Run
 from . import identity
 from .ledger import Ledger
@@ -10,7 +11,7 @@ from .ledger import Ledger
 
 def why_in_doubt(run: Run) -> str | None:
     """Nobody asked for such a pause, so nobody would think of lifting it."""
-    if run.paused and run.paused.cause in ("foreign", "restored"):
+    if run.paused and run.paused.rule.is_quarantine:
         return f"The run is paused. {run.paused.reason} Journal().resume() goes on with all runs."
     return None
 
@@ -40,7 +41,7 @@ def pause_if_in_doubt(ledger: Ledger) -> None:
         )
 
 
-def _pause_all(ledger: Ledger, cause: e.PauseCause, for_runs: str, for_gates: str) -> None:
+def _pause_all(ledger: Ledger, cause: PauseCause, for_runs: str, for_gates: str) -> None:
     for entry in ledger.catalog.sessions.values():
         if entry.archived or not entry.unfinished or entry.id in ledger.catalog.moves.gone:
             continue

@@ -17,9 +17,6 @@ from . import endings
 if TYPE_CHECKING:
     from .engine import Engine
 
-LIFTS_ITSELF = ("stop", "limit")
-"""Pauses that can end with nobody asking, and so cannot hold a line that has been left."""
-
 
 def new_id() -> str:
     return secrets.token_hex(8)
@@ -82,7 +79,7 @@ def clear_the_way(engine: "Engine", line: Line) -> list[Run]:
         if run.ended:
             ended = replace(run.ended, resumable=False)
             endings.finish(engine, line, run, ended, "The run had failed.")
-        elif run.paused and run.paused.cause in ("stop", "fork", "edit"):
+        elif run.paused and run.paused.rule.cancelled_by_new_prompt:
             endings.cancel(engine, line, run, "A new prompt took the run's place.")
             cancelled.append(run)
     return cancelled
@@ -104,7 +101,7 @@ def retire(engine: "Engine", entry: SessionEntry) -> None:
         if (label := f"{name}~{number}") not in engine.ledger.catalog.names
     )
     for run in list(line.unfinished.values()):
-        if not run.ended and (run.paused is None or run.paused.cause in LIFTS_ITSELF):
+        if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
             reason = "Its line was left when a cell was edited. Edit that back, or resume it."
             engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
     engine.ledger.write(line.id, e.SessionRenamed(name=old_name, old_line_of=name))

@@ -103,7 +103,7 @@ def awaiting_set_up(engine: Engine) -> list[tuple[Line, Run]]:
 def _is_left(engine: Engine, line: Line, run: Run) -> bool:
     if line.id in engine.ledger.catalog.moves.gone:
         return True
-    if run.paused and run.paused.cause in ("fork", "edit"):
+    if run.paused and run.paused.rule.is_side_branch:
         return True
     if run.ended and run.owner and not any(children.owners(engine.ledger, line, run)):
         return True  # its owner has heard that it failed

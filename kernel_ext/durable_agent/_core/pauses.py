@@ -1,0 +1,65 @@
+"""Every cause of a pause, and what lifts it. `resume()` lifts them all."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PauseCause = Literal[
+    "user", "stop", "fork", "edit", "limit", "crashes", "changed", "foreign", "restored", "diverged"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class PauseRule:
+    meaning: str
+    lifted_by_its_cell: bool = False
+    """Running the run's cell again resumes the run."""
+    lifts_itself: bool = False
+    """It can end with nobody asking, so a session that is put aside needs a firmer pause."""
+    cancelled_by_new_prompt: bool = False
+    """A new prompt cancels the run, and does not queue behind it."""
+    takes_new_code: bool = False
+    """A newer agent of the same name takes the run over, since it may fix the cause."""
+    is_side_branch: bool = False
+    """Nobody is waiting for the run, so counts and `Journal.resume()` skip it."""
+    keeps_unused_approvals: bool = False
+    """A harness may still make a call that was approved before the pause."""
+    is_quarantine: bool = False
+    """The journal cannot be trusted. Nobody expects this pause, so waiting for it raises."""
+
+
+PAUSE_RULES: dict[PauseCause, PauseRule] = {
+    "user": PauseRule(
+        "A person paused the run, or archived its session", keeps_unused_approvals=True
+    ),
+    "stop": PauseRule(
+        "The cell was interrupted, or the notebook is a copy",
+        lifted_by_its_cell=True,
+        lifts_itself=True,
+        cancelled_by_new_prompt=True,
+        keeps_unused_approvals=True,
+    ),
+    "fork": PauseRule(
+        "The run was forked or imported", cancelled_by_new_prompt=True, is_side_branch=True
+    ),
+    "edit": PauseRule(
+        "An edited prompt left this branch behind",
+        lifted_by_its_cell=True,
+        cancelled_by_new_prompt=True,
+        is_side_branch=True,
+    ),
+    "limit": PauseRule(
+        "It reached its limit of turns, tokens or cost",
+        lifts_itself=True,
+        takes_new_code=True,
+        keeps_unused_approvals=True,
+    ),
+    "crashes": PauseRule("The process keeps dying in it", takes_new_code=True),
+    "diverged": PauseRule(
+        "The workflow now asks for other steps than those stored",
+        lifted_by_its_cell=True,
+        takes_new_code=True,
+    ),
+    "changed": PauseRule("Its values or its model's address differ after a restart"),
+    "foreign": PauseRule("Another user wrote to the journal last", is_quarantine=True),
+    "restored": PauseRule("The journal was rolled back", is_quarantine=True),
+}
