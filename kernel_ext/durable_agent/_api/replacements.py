@@ -7,7 +7,8 @@ from .._core import limits
 from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
 from .._core.messages import Reply
-from .._core.state import SAID, Line, Step
+from .._core.state import Line, Step
+from .._core.step_kinds import MESSAGE_KINDS
 from .._models.scripted import ToolCall, to_reply
 from .._runtime.lines import checked_name
 from .._runtime.workflow_commands import given_result
@@ -38,7 +39,7 @@ def as_result(kind: str, output: object) -> Json:
         if not isinstance(output, Mapping):
             raise InvalidInput("A workflow's first step takes a dict of its arguments, by name.")
         return encode(as_data(output, "Those arguments cannot be stored"))
-    if kind in (*SAID, "summary"):
+    if kind in (*MESSAGE_KINDS, "summary"):
         return checked_name(output, f"A {kind}", limits.PROMPT)
     if kind in ("task", "workflow"):
         return given_result(ANYTHING, output)

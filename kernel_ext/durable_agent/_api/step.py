@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .._core import state
 from .._core.errors import InvalidInput, NotFound
 from .._core.exact_values import readable_arguments
+from .._core.step_kinds import CODE_KINDS, WAIT_KINDS
 from .._models.wire import sent_for
 from .._runtime import commands, forks, requests
 from .._runtime.engine import Engine
@@ -173,7 +174,7 @@ class Step:
     def __repr__(self) -> str:
         def describe(step: state.Step) -> str:
             plain = step.kind if step.kind == step.name else f"{step.kind} {step.name}"
-            what = step.call if step.kind in (*state.ACTS, *state.WAITS) else plain
+            what = step.call if step.kind in (*CODE_KINDS, *WAIT_KINDS) else plain
             code = f", code {step.code}" if step.gate and step.status == "waiting" else ""
             return f"<Step {step.number} {what}: {step.status}{code}>"
 

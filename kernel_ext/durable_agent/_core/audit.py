@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from . import events as e
-from .state import NO_INTENT
+from .step_kinds import KINDS_WITHOUT_INTENT
 
 
 @dataclass
@@ -66,7 +66,11 @@ def _judge(event: e.Event, steps: dict[int, _Seen]) -> Iterator[str]:
         case e.StepEnded() if not event.replaced:
             if seen.ended:
                 yield f"Guarantee 2: step {number} has two outcomes."
-            if event.status == "done" and seen.kind not in NO_INTENT and not seen.in_flight:
+            if (
+                event.status == "done"
+                and seen.kind not in KINDS_WITHOUT_INTENT
+                and not seen.in_flight
+            ):
                 yield f"Guarantee 1: step {number} has a result and no intent."
             seen.ended = True
         case e.StepEnded():

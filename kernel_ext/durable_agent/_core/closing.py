@@ -1,7 +1,8 @@
 """Outcomes for steps that do not come to an end by themselves."""
 
 from . import events as e
-from .state import WAITS, Run, Step
+from .state import Run, Step
+from .step_kinds import WAIT_KINDS
 
 
 def may_have_run(step: Step, what: str) -> e.StepEnded:
@@ -18,7 +19,7 @@ def close_step(step: Step, what: str) -> e.StepEnded:
         return may_have_run(step, what)
     if step.status == "failed":
         return e.StepEnded(step=step.number, status="failed", error=step.error)
-    error = what if step.attempts or step.kind in WAITS else f"{what} This call never started."
+    error = what if step.attempts or step.kind in WAIT_KINDS else f"{what} This call never started."
     return e.StepEnded(step=step.number, status="cancelled", error=error)
 
 

@@ -7,7 +7,8 @@ from . import hooks
 from .documents import DocumentLog
 from .harness_steps import call_key
 from .mirrors import Mirror
-from .state import ACTS, WAITS, Attempt, Break, Flow, Line, Run, Step
+from .state import Attempt, Break, Flow, Line, Run, Step
+from .step_kinds import CODE_KINDS, MODEL_KINDS, WAIT_KINDS
 from .usage import NOTHING, Tally, Usage
 
 
@@ -175,7 +176,7 @@ def _plan_in_flow(run: Run, flow: Flow, step: Step) -> None:
         return
     run.turns += 1
     flow.steps[step.key] = step
-    flow.waited |= step.kind in WAITS
+    flow.waited |= step.kind in WAIT_KINDS
     if step.again:
         flow.doubts.pop(step.again, None)
         flow.retry = None if flow.retry == step.again else flow.retry
@@ -208,7 +209,7 @@ def _take_call_inputs(line: Line, event: e.CallInputsRead) -> None:
 
 def _note_inputs(line: Line, step: Step) -> None:
     """A call that was cut off has no record, and is taken to have read what its run had."""
-    if step.kind in ACTS and (run := line.run_of(step)):
+    if step.kind in CODE_KINDS and (run := line.run_of(step)):
         step.inputs = run.last_read.get(step.name)
         if step.inputs is None and (hashes := (run.values or {}).get(step.name)):
             step.inputs = e.CallInputsRead(step=step.number, hashes=hashes)
@@ -250,7 +251,7 @@ def _end_step(line: Line, event: e.StepEnded, record: e.Record) -> None:
         line.inherited = min(line.inherited, step.number - 1)
         step.shown = step.shown if step.kind == "prompt" else None
         step.inputs, step.own_changes = None, ()
-    elif step.kind in ("model", "summary") and event.status == "done":
+    elif step.kind in MODEL_KINDS and event.status == "done":
         _count_reply(line, step, event.usage)
     else:
         _count(line, step, event.usage or event.delegated)
@@ -362,7 +363,7 @@ def _recover(line: Line, event: e.RunRecovered, since: float, record: e.Record) 
     working = run.status == "running" and not any(step.child for step in run.open.values())
     if event.steps or (event.died and working):
         run.deaths += 1
-    for tool in {step.name for step in map(line.step, event.steps) if step.kind in ACTS}:
+    for tool in {step.name for step in map(line.step, event.steps) if step.kind in CODE_KINDS}:
         run.deaths_in[tool] = run.deaths_in.get(tool, 0) + 1
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from . import events as e
 from .data import Json, as_text, digest, encode, shorten
-from .state import SAID, Line, Run, Step
+from .state import Line, Run, Step
+from .step_kinds import MESSAGE_KINDS
 from .transcript import result_for_model
 
 PROVIDER = "harness"
@@ -97,7 +98,7 @@ def news_for(line: Line, step: Step, harness: str) -> News:
             break
     is_own = True
     for each in reversed(steps):
-        if each.kind in SAID:
+        if each.kind in MESSAGE_KINDS:
             news.parts.append((None, each.output))
         elif each.kind == "model" and each.status == "done":
             # Another agent's, or one that the program has no record of.

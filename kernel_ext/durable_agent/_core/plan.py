@@ -22,7 +22,8 @@ from .actions import Action, Examine, Follow, Lacks, Replay, Start, WakeAt, Worl
 from .closing import cut_off, may_have_run
 from .gates import gate
 from .settings import AgentSpec, ToolSpec
-from .state import CHILDREN, WAITS, Line, Run, Step
+from .state import Line, Run, Step
+from .step_kinds import CHILD_KINDS, WAIT_KINDS
 
 MAX_DEATHS = 3
 MAX_DEPTH = 16
@@ -138,11 +139,11 @@ def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> A
         if step.child:
             return _follow(run, step, agent, world)
         return (_pause_if_spent(run, agent, world) or Follow(step)) if step.called else None
-    if step.kind in (*WAITS, *CHILDREN) and (reused := freshness.reuse_result(step, world)):
+    if step.kind in (*WAIT_KINDS, *CHILD_KINDS) and (reused := freshness.reuse_result(step, world)):
         return reused
-    if step.kind in WAITS:
+    if step.kind in WAIT_KINDS:
         return workflow_driver.wait(step, world)
-    if step.kind in CHILDREN or rollback.is_of_a_child(step):
+    if step.kind in CHILD_KINDS or rollback.is_of_a_child(step):
         return Start(step)
     if step.problem:
         return e.StepEnded(step=step.number, status="failed", error=step.problem)
@@ -202,7 +203,7 @@ def _follow(run: Run, step: Step, agent: AgentSpec, world: World) -> Action:
         return e.StepEnded(step=step.number, status="done") if child.over else Follow(step)
     if child.ended is None:
         return _pause_if_spent(run, agent, world) or Follow(step)
-    if step.kind in CHILDREN and child.ended.status != "done":
+    if step.kind in CHILD_KINDS and child.ended.status != "done":
         error = f"The {child.kind} {child.agent!r} did not finish. {child.ended.reason}"
         status = child.ended.status
         return e.StepEnded(step=step.number, status=status, error=error, delegated=spent)

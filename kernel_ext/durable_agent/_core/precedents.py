@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from . import events as e
 from .data import Json, digest
-from .state import NO_INTENT, Line, Run, Step
+from .state import Line, Run, Step
+from .step_kinds import KINDS_WITHOUT_INTENT
 from .usage import NOTHING
 
 Key = tuple[int, str]
@@ -109,7 +110,7 @@ def _answers(earlier: Step, step: Step) -> bool:
         return earlier.status == "done" and bool(earlier.attempts)
     is_blocked = any(d.blocked is not None for d in (earlier.decisions or {}).values())
     was_never_made = not earlier.attempts and (is_blocked or earlier.status == "failed")
-    if earlier.outcome is None or (was_never_made and step.kind not in NO_INTENT):
+    if earlier.outcome is None or (was_never_made and step.kind not in KINDS_WITHOUT_INTENT):
         return False
     return (earlier.name, digest(earlier.offered)) == (step.name, digest(step.offered))
 

@@ -30,20 +30,11 @@ from .events import (
 )
 from .exact_values import readable, readable_arguments
 from .mirrors import Mirror
+from .step_kinds import KINDS_WITHOUT_INTENT, MESSAGE_KINDS, WAIT_KINDS
 from .usage import NOTHING, Tally, Usage
 
 RunStatus = Literal["queued", "running", "waiting", "paused", "done", "failed", "cancelled"]
 StepStatus = Literal["planned", "waiting", "running"] | Outcome
-
-
-SAID = ("prompt", "steer", "reset")
-"""The kinds of step that are a person's words, and make no call."""
-ACTS = ("tool", "task", "undo")
-"""Those that call the user's code."""
-WAITS = ("sleep", "signal")
-CHILDREN = ("agent", "workflow")
-"""Those of a workflow that another run carries out."""
-NO_INTENT = (*SAID, *WAITS, "value")
 
 
 @dataclass(slots=True)
@@ -198,9 +189,9 @@ class Step:
 
     @property
     def started_at(self) -> float | None:
-        if self.kind in SAID:
+        if self.kind in MESSAGE_KINDS:
             return self.ended_at
-        if self.kind in NO_INTENT:
+        if self.kind in KINDS_WITHOUT_INTENT:
             return self.planned_at
         return self.attempts[0].started_at if self.attempts else None
 
@@ -208,7 +199,7 @@ class Step:
     def status(self) -> StepStatus:
         if self.outcome:
             return self.outcome.status
-        if (self.gate and not self.approved) or self.kind in WAITS:
+        if (self.gate and not self.approved) or self.kind in WAIT_KINDS:
             return "waiting"
         if self.attempts and self.failure is None:
             return "running"
@@ -370,7 +361,7 @@ class Run:
             return "paused"
         if not self.steps:
             return "queued"
-        idle = self.open and all(step.kind in WAITS for step in self.open.values())
+        idle = self.open and all(step.kind in WAIT_KINDS for step in self.open.values())
         return "waiting" if idle or self.doubts or self.pending else "running"
 
 

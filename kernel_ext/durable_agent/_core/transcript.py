@@ -8,10 +8,11 @@ from typing import Any
 from . import limits
 from .data import Json, as_text, both_ends, encode
 from .messages import Message, Messages, size_of
-from .state import SAID, Step
+from .state import Step
+from .step_kinds import MESSAGE_KINDS
 
 PRINTED_FOR_MODEL = 4000
-_SPOKEN = (*SAID, "model", "tool")
+_SPOKEN = (*MESSAGE_KINDS, "model", "tool")
 
 
 class Transcript:
@@ -121,7 +122,7 @@ class Transcript:
         if step.kind == "tool":
             self._images += images
             self._answer(result_for_model(step))
-        elif step.kind in SAID:
+        elif step.kind in MESSAGE_KINDS:
             if step.kind == "reset":
                 self._resets[step.number] = len(self.messages)
             if step.kind != "steer":

@@ -12,7 +12,8 @@ from .closing import close_step, once_more
 from .error_codes import WORKFLOW_RAISED
 from .progress import Call, CarriedOn, Diverged, Missing, Progress, Raised, Returned, Unloadable
 from .settings import AgentSpec
-from .state import WAITS, Flow, Line, Run, Step
+from .state import Flow, Line, Run, Step
+from .step_kinds import WAIT_KINDS
 
 MOST_TASKS = 256
 """Open at once in one run, since each may take a thread. Further calls wait their turn."""
@@ -86,7 +87,7 @@ def _unwanted(run: Run, flow: Flow, progress: Progress, world: World) -> list[St
     """A task in flight is left to end, since nothing could say what it had done."""
     steps = {key: flow.steps[key] for key in progress.dropped if key in flow.steps}
     if progress.end:
-        steps |= {step.key: step for step in run.open.values() if step.kind in WAITS}
+        steps |= {step.key: step for step in run.open.values() if step.kind in WAIT_KINDS}
     return [step for step in steps.values() if not (step.outcome or world.in_flight(step))]
 
 
@@ -96,7 +97,7 @@ def in_turn(run: Run, world: World) -> Iterable[Step]:
     After an outage, a signal and the timer that it races may both be ready. They end in the order
     in which they fell due, and one at a time, since the first may call the other off.
     """
-    waits = [step for step in run.open.values() if step.kind in WAITS]
+    waits = [step for step in run.open.values() if step.kind in WAIT_KINDS]
     if not any(step.kind == "signal" for step in waits):
         return run.open.values()
     ready = sorted((at, step.number) for step in waits if (at := _ready_at(step, world)))

@@ -10,7 +10,8 @@ from .._core.crash_points import Point, has_returned
 from .._core.fold import apply, fold
 from .._core.plan import plan
 from .._core.settings import ToolSpec
-from .._core.state import ACTS, NO_INTENT, Line, Run, Step
+from .._core.state import Line, Run, Step
+from .._core.step_kinds import CODE_KINDS, KINDS_WITHOUT_INTENT
 from .._core.transcript import Transcript
 from .._core.usage import NOTHING
 
@@ -46,7 +47,7 @@ class Moment:
         return [f"{_title(step).capitalize()}: {self._truth(step)}" for step in self._steps]
 
     def _truth(self, step: Step) -> str:
-        if step.kind in NO_INTENT:
+        if step.kind in KINDS_WITHOUT_INTENT:
             return "makes no call"
         if step.status == "interrupted":
             return "cut off by an earlier crash, so nobody knows"
@@ -171,7 +172,7 @@ def moments(records: Sequence[e.Record], run: str) -> Iterator[Moment]:
         if not isinstance(event, e.StepStarted | e.StepEnded | e.GateOpened):
             continue
         step = recording.whole.step(event.step)
-        if step.run != run or step.kind not in ("model", *ACTS):
+        if step.run != run or step.kind not in ("model", *CODE_KINDS):
             continue
         if isinstance(event, e.GateOpened):
             yield Moment(f"at the gate of {_title(step)}", recording, index + 1)

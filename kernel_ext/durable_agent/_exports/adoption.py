@@ -12,7 +12,8 @@ from .._core.closing import may_have_run
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput
 from .._core.fold import fold
-from .._core.state import ACTS, Line, Step
+from .._core.state import Line, Step
+from .._core.step_kinds import CODE_KINDS
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.ledger import Ledger
@@ -126,7 +127,7 @@ def _distrust(line: Line, journal: Address) -> Iterator[e.Event]:
         failure = f" It had failed: {run.ended.reason}" if run.ended else ""
         yield e.RunPaused(run=run.id, cause="fork", reason=PAUSE + failure)
     for step in line.steps:
-        if step.kind not in ACTS or step.outcome or step.child:
+        if step.kind not in CODE_KINDS or step.outcome or step.child:
             continue
         if step.attempts:
             if step.gate:  # a safe call would be made again, on the strength of that approval

@@ -13,7 +13,8 @@ from .._core.data import Json, as_text, encode, shorten, visible
 from .._core.documents import document_stream
 from .._core.figures import cost_in_words, counted
 from .._core.fold import fold
-from .._core.state import ACTS, CHILDREN, NO_INTENT, SAID, Line, Run, Step
+from .._core.state import Line, Run, Step
+from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, KINDS_WITHOUT_INTENT, MESSAGE_KINDS
 from .._core.usage import Usage
 from .._runtime.standing import moment
 from .bundle import Bundle
@@ -93,8 +94,10 @@ class _Page:
         return section
 
     def _step(self, step: Step) -> ET.Element:
-        begun = step.attempts or step.kind in NO_INTENT
-        label = step.name if step.kind in (*ACTS, *CHILDREN, "signal", "value") else step.kind
+        begun = step.attempts or step.kind in KINDS_WITHOUT_INTENT
+        label = (
+            step.name if step.kind in (*CODE_KINDS, *CHILD_KINDS, "signal", "value") else step.kind
+        )
         took = (step.ended_at or 0) - step.attempts[0].started_at if step.attempts else 0
         marks = ("●" if begun else "○") + _OUTCOME_MARKS.get(step.status, "○")
         row = _node(
@@ -144,7 +147,7 @@ class _Page:
         for point, decision in (step.decisions or {}).items():
             yield _value(f"Blocked at {point}", decision.blocked)
             yield _facts(f"Rewritten at {point}") if decision.rewritten else None
-        yield _value("Input", None if step.kind in SAID else step.input)
+        yield _value("Input", None if step.kind in MESSAGE_KINDS else step.input)
         yield _value("The model was told", "\n".join(step.notes) or None)
         yield _value("Printed", "".join(step.printed) or None)
         for attempt in step.attempts:
@@ -174,7 +177,7 @@ def _gist(step: Step) -> str:
             filter(None, [shorten(step.output["text"], 160), calls and f"calls {calls}"])
         )
     result = step.error if step.output is None else as_text(step.output)
-    has_arguments = step.input and step.kind not in (*SAID, "model", "summary")
+    has_arguments = step.input and step.kind not in (*MESSAGE_KINDS, "model", "summary")
     arguments = step.call.partition("(")[2][:-1] if has_arguments else ""
     return " → ".join(filter(None, [arguments, shorten(result or "", 160)]))
 

@@ -11,7 +11,8 @@ from .._core.audit import audit
 from .._core.documents import DocumentLog, document_stream
 from .._core.fold import apply
 from .._core.messages import Reply
-from .._core.state import SAID, Line
+from .._core.state import Line
+from .._core.step_kinds import MESSAGE_KINDS
 from .._core.transcript import Transcript
 from .._tools.values import explain
 from .bundle import Bundle
@@ -86,7 +87,7 @@ def _take(line: Line, record: e.Record) -> None:
         kind = line.step(event.step).kind
         if kind == "model" and not {"text", "calls"} <= Reply(**event.output).model_fields_set:
             raise ValueError("a reply has `text` and `calls`")
-        if kind in SAID and not isinstance(event.output, str):
+        if kind in MESSAGE_KINDS and not isinstance(event.output, str):
             raise ValueError(f"a {kind} is text")
 
 

@@ -9,6 +9,7 @@ from .._core.data import Json, as_text, decode
 from .._core.error_codes import WORKFLOW_RAISED
 from .._core.progress import CarriedOn, Diverged, End, Missing, Progress, Raised, Returned
 from .._core.state import Flow, Run, Step, call_in_words
+from .._core.step_kinds import WAIT_KINDS
 from .._core.workflow_driver import MOST_TASKS
 from .._runtime.agents import Program
 from .._runtime.commit_loop import result_of
@@ -72,7 +73,7 @@ def _same_ending(run: Run, flow: Flow, last: Step, progress: Progress) -> None:
         call = progress.calls[0]
         asks = f"asks for {call_in_words(call.kind, call.name, call.input)}"
         raise Differs(last.number, _NEXT, _in_words(recorded), asks)
-    if recorded is None and any(step.kind not in ("sleep", "signal") for step in run.open.values()):
+    if recorded is None and any(step.kind not in WAIT_KINDS for step in run.open.values()):
         return  # a function that has returned still waits for what it started
     if isinstance(recorded, Returned) and isinstance(now, Returned):
         decision = run.decisions.get("run_end")

@@ -13,7 +13,8 @@ from .._core.catalog import SessionEntry
 from .._core.data import Json
 from .._core.fold import apply
 from .._core.hooks import UNSEEN
-from .._core.state import ACTS, CHILDREN, Flow, Line, Run, Step
+from .._core.state import Flow, Line, Run, Step
+from .._core.step_kinds import CHILD_KINDS, CODE_KINDS
 from .._exports.chat import PROVIDER as IMPORTED
 from .._runtime import mailbox
 from .._runtime.agents import AgentSource, Definition, registry
@@ -102,7 +103,7 @@ class Walk:
     def _begin_lap(self, here: Situation, number: int) -> None:
         flow, run = self._recording.flows.get(number), self._final.runs.get(here.run.id)
         if flow and run and here.agent and here.agent.program:
-            has_children = any(step.kind in CHILDREN for step in flow.steps.values())
+            has_children = any(step.kind in CHILD_KINDS for step in flow.steps.values())
             engine = self._stage.copy() if has_children else self._engine
             prompt = self._final.step(number)
             self._laps[run.id] = laps.play(here.agent.program, run, prompt, flow, engine)
@@ -117,14 +118,14 @@ class Walk:
             case e.HookDecided() if final and event.about != UNSEEN:
                 is_answer = event.point == "run_end" and not event.about.startswith("end/")
                 self._decisions.recorded(here, event, self._answer(here) if is_answer else None)
-            case e.GateOpened() | e.StepStarted() if line.step(event.step).kind in ACTS:
+            case e.GateOpened() | e.StepStarted() if line.step(event.step).kind in CODE_KINDS:
                 self._admit(here, line.step(event.step), event)
-            case e.StepStarted() if line.step(event.step).kind not in CHILDREN:
+            case e.StepStarted() if line.step(event.step).kind not in CHILD_KINDS:
                 if self._is_last_attempt(record, event):
                     turns.request(here, step := line.step(event.step), event)
                     if step.kind == "model":
                         self._decisions.unasked(here, "before_model", step)
-            case e.StepEnded(status="failed") if line.step(event.step).kind in ACTS:
+            case e.StepEnded(status="failed") if line.step(event.step).kind in CODE_KINDS:
                 step = line.step(event.step)
                 if not (step.attempts or step.problem):
                     self._admit(here, step, event)

@@ -17,7 +17,8 @@ from .._core.plan import dropped
 from .._core.repeats import idempotency_key
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
 from .._core.settings import Replay
-from .._core.state import ACTS, Line, Run, Step
+from .._core.state import Line, Run, Step
+from .._core.step_kinds import CODE_KINDS
 from .._models.interface import Request
 from .._tools.context import ObservedContext
 from .._tools.document import Document, load, load_runs_code, snapshot
@@ -255,7 +256,7 @@ class Attempts:
             result = Success(text, usage) if text else empty
         if isinstance(result, Failure):
             now, jitter = time.time(), random.random()
-            if step.kind not in ACTS:
+            if step.kind not in CODE_KINDS:
                 known = self._ledger.catalog.answered.__contains__
                 moved = failover.after_failure(step, result, answered=known, now=now, jitter=jitter)
                 if not isinstance(moved, Failure):

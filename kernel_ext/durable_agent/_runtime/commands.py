@@ -9,7 +9,8 @@ from .._core.closing import cut_off
 from .._core.data import Json, digest, encode
 from .._core.errors import InvalidInput, listing
 from .._core.gates import has_expired
-from .._core.state import ACTS, Line, Run, Step
+from .._core.state import Line, Run, Step
+from .._core.step_kinds import CODE_KINDS
 from .._secrets.masking import secrets_in
 from .._tools.interface import BadArguments
 from . import children, endings
@@ -82,7 +83,7 @@ def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
     if step.status == "denied":
         return
     # Any call that has not started can be refused: the way past a tool that no longer exists.
-    if step.kind not in ACTS or step.outcome or step.attempts:
+    if step.kind not in CODE_KINDS or step.outcome or step.attempts:
         _run_at_gate(engine, line, step, "denied")
     engine.ledger.write(line.id, e.StepEnded(step=step.number, status="denied", error=reason))
     go_on(engine, line)

@@ -23,7 +23,8 @@ from .._core.actions import (
 )
 from .._core.errors import DocumentError, InvalidInput, JournalError
 from .._core.plan import plan
-from .._core.state import ACTS, CHILDREN, WAITS, Line, Run, Step
+from .._core.state import Line, Run, Step
+from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, WAIT_KINDS
 from .._tools.services import catalogue
 from .._tools.values import explain
 from . import children, delegation, endings, farewells, mailbox, wake_ups
@@ -165,7 +166,7 @@ class Scheduler:
             return True
         until = self.alarms.clock() + (self.soon if within is None else within)
         for step in run.open.values():
-            if step.kind in WAITS:
+            if step.kind in WAIT_KINDS:
                 # Only a person's signal can be waited for in vain.
                 busy = step.due is not None and step.due <= until
                 busy &= within is None or step.kind == "sleep"
@@ -380,10 +381,10 @@ class Scheduler:
         if rollback.is_of_a_child(step):
             delegation.start_rollback(self._engine, line, run, step)
             return True
-        if step.kind in CHILDREN:
+        if step.kind in CHILD_KINDS:
             delegation.start(self._engine, line, run, step, step.kind, step.name)
             return True
-        if step.kind not in ACTS:
+        if step.kind not in CODE_KINDS:
             if self._may_ask_model(line, run, step):
                 self.attempts.start_model(line, run, step, agent)
             return False

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .._core.errors import JournalBusy
 from .._core.holds import document_key, session_of
-from .._core.state import ACTS
+from .._core.step_kinds import CODE_KINDS
 from .documents import Key
 
 if TYPE_CHECKING:
@@ -59,7 +59,9 @@ class SharedDocuments:
                 return True
             run = engine.ledger.line(key[0]).head
             steps = run.open.values() if run else ()
-            return not any(s.kind in ACTS and s.status == "running" and not s.child for s in steps)
+            return not any(
+                s.kind in CODE_KINDS and s.status == "running" and not s.child for s in steps
+            )
 
         def take() -> bool:
             if not (custody.has(name) or self._take({key: name}, None)):

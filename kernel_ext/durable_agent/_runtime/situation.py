@@ -10,6 +10,7 @@ from .._core.data import Json
 from .._core.progress import Progress
 from .._core.settings import ToolSpec
 from .._core.state import Line, Run, Step
+from .._core.step_kinds import CHILD_KINDS
 from .._core.usage import NOTHING, Usage
 from .._tools.interface import Tool
 from . import children, mailbox
@@ -72,7 +73,7 @@ class Situation:
         """The agent or the workflow of the step's child, if the code at hand says which."""
         if step.kind == "undo":
             return self.delegate(self.line.step(step.parent or 0))
-        if step.kind in ("agent", "workflow"):
+        if step.kind in CHILD_KINDS:
             bound = self._scheduler.replays.bound(self.line, self.run, step.key)
             return registry.current(bound) if bound else None
         tool = self.tool(step)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from .._core.errors import InvalidInput
-from .._core.state import WAITS, Line, Run, RunStatus, Step
+from .._core.state import Line, Run, RunStatus, Step
+from .._core.step_kinds import WAIT_KINDS
 from . import children
 from .calls import SILENCE
 from .engine import Engine
@@ -45,7 +46,7 @@ def standing(engine: Engine, line: Line, run: Run) -> Standing:
     reasons = [*map(_why_it_waits, [*run.pending, *run.doubts])]
     obstacles = [*filter(None, [_obstacle(engine, line, run)])]
     reasons += obstacles
-    idle = [step for step in run.open.values() if step.kind in WAITS]
+    idle = [step for step in run.open.values() if step.kind in WAIT_KINDS]
     waits, resting = [*map(_why_it_waits, idle[: MOST_REASONS + 1])], len(idle)
     for child in _awaited(engine, run):
         now = standing(engine, child.line, child.run)

@@ -6,7 +6,8 @@ from .._core import events as e
 from .._core.data import Json
 from .._core.inputs import STATE, kind_of
 from .._core.settings import AgentSpec
-from .._core.state import ACTS, CHILDREN, Line, Run, Step
+from .._core.state import Line, Run, Step
+from .._core.step_kinds import CHILD_KINDS, CODE_KINDS
 from . import children
 from .ledger import Ledger
 from .wake_ups import is_handed
@@ -53,7 +54,7 @@ def trace_of(ledger: Ledger, line: Line, run: Run) -> Trace:
     mark = run.answered_with if run.status == "done" else mark
     is_typed = bool(spec and spec.output_schema and run.status == "done" and run.values is None)
     last = run.last if is_typed else None
-    steps = (s for s in run.steps if s.kind in (*ACTS, *CHILDREN) and s.kind != "undo")
+    steps = (s for s in run.steps if s.kind in (*CODE_KINDS, *CHILD_KINDS) and s.kind != "undo")
     return Trace(
         (line.id, run.id),
         run.agent,

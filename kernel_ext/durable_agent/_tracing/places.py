@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from .._core import events as e
 from .._core.data import digest
-from .._core.state import CHILDREN, Attempt, Line, Run, Step
+from .._core.state import Attempt, Line, Run, Step
+from .._core.step_kinds import CHILD_KINDS
 from .._runtime.ledger import Ledger
 
 
@@ -81,7 +82,7 @@ class RunPlace:
             return self.leg_id(0) if leg else None
         owner, step = found
         attempt = next((a for a in reversed(step.attempts) if a.started_at <= start), None)
-        if attempt and step.kind not in CHILDREN:
+        if attempt and step.kind not in CHILD_KINDS:
             return owner.attempt_id(step, attempt)
         # A workflow's step that is a whole run has no span but that run's.
         return owner.leg_id(owner.leg_at(attempt.seq if attempt else step.planned_seq))

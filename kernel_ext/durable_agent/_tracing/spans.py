@@ -14,7 +14,8 @@ from .._core.data import Json, as_text
 from .._core.exact_values import readable
 from .._core.messages import Reply
 from .._core.settings import ModelSpec
-from .._core.state import ACTS, CHILDREN, WAITS, Attempt, Step
+from .._core.state import Attempt, Step
+from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, WAIT_KINDS
 from .._runtime import requests
 from . import content
 from .places import RunPlace, span_id
@@ -120,9 +121,9 @@ def _step(
 ) -> list[Span]:
     step = place.line.step(event.step)
     ended = event if isinstance(event, e.StepEnded) else None
-    if step.kind in CHILDREN or (ended and ended.replaced):
+    if step.kind in CHILD_KINDS or (ended and ended.replaced):
         return []
-    if ended and step.kind in WAITS:
+    if ended and step.kind in WAIT_KINDS:
         name = "sleep" if step.kind == "sleep" else f"wait_for {step.name}"
         span = _within(place, record, name, step.planned_at)
         span.attributes = {"durable_agent.status": ended.status}
@@ -130,7 +131,12 @@ def _step(
     if ended and step.gate and not step.approved:
         return [_gate(place, record, step, ended.status)]
     attempt = next((a for a in reversed(step.attempts) if a.seq < record.seq), None)
-    if attempt is None and ended and step.kind in ACTS and ended.status in ("failed", "denied"):
+    if (
+        attempt is None
+        and ended
+        and step.kind in CODE_KINDS
+        and ended.status in ("failed", "denied")
+    ):
         span = _within(place, record, "", record.at)  # a call that was wrong, or was blocked
     elif attempt is None or (ended and attempt.failure):
         return []
@@ -156,7 +162,7 @@ def _step(
     # What a hook is to review may be what it is there to keep in.
     reviewed = step.unreviewed or step.decided("after_model") or step.decided("after_tool")
     done = ended if ended and status == "done" else None
-    if attempt and step.kind not in ACTS:
+    if attempt and step.kind not in CODE_KINDS:
         _describe_chat(span, step, attempt, event)
         if with_content and (found := requests.rebuild(place.ledger, place.line, step, attempt)):
             span.content = content.of_request(found[0])

@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 from .._core.data import Json, encode
 from .._core.errors import NotFound
-from .._core.state import NO_INTENT, SAID, WAITS, Line, Step
+from .._core.state import Line, Step
+from .._core.step_kinds import KINDS_WITHOUT_INTENT, MESSAGE_KINDS, WAIT_KINDS
 from .._models.interface import Request
 from .._models.wire import sent_for
 from .._runtime import requests
@@ -38,9 +39,9 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
     if step.opened_at:
         decided = step.approved_at if step.approved else step.ended_at
         spans.append(span(step.opened_at, decided, "gate", "At the gate"))
-    if step.kind in SAID and step.ended_at:
+    if step.kind in MESSAGE_KINDS and step.ended_at:
         spans.append(span(step.ended_at, step.ended_at, "done", "Sent"))
-    if step.kind in WAITS:
+    if step.kind in WAIT_KINDS:
         spans.append(span(step.planned_at, step.ended_at, "gate", "Waiting"))
     for attempt in step.attempts:
         result, end = draw_attempt(step, attempt, orphan)["result"], attempt.ended_at
@@ -54,7 +55,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
         "kind": step.kind,
         "name": step.name,
         "status": step.status,
-        "intent": bool(step.attempts) or step.kind in NO_INTENT,
+        "intent": bool(step.attempts) or step.kind in KINDS_WITHOUT_INTENT,
         "summary": summary_of(step)[:80],
         "spans": spans,
     }

@@ -11,16 +11,18 @@ from .._core.gates import is_routine
 from .._core.harness_steps import UNASKED
 from .._core.messages import Reply
 from .._core.state import (
-    ACTS,
-    CHILDREN,
-    NO_INTENT,
-    SAID,
-    WAITS,
     Attempt,
     Break,
     Line,
     Step,
     call_in_words,
+)
+from .._core.step_kinds import (
+    CHILD_KINDS,
+    CODE_KINDS,
+    KINDS_WITHOUT_INTENT,
+    MESSAGE_KINDS,
+    WAIT_KINDS,
 )
 from .._runtime.calls import Flight
 from .._runtime.engine import Engine
@@ -85,7 +87,9 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "kind": step.kind,
         "name": step.name,
         "status": "interrupted" if orphan and unsafe else step.status,
-        "intent": bool(step.attempts) or step.kind in NO_INTENT or bool(step.again and done),
+        "intent": bool(step.attempts)
+        or step.kind in KINDS_WITHOUT_INTENT
+        or bool(step.again and done),
         "outcome": step.outcome is not None,
         "inherited": step.inherited and borrowed,
         "summary": summary_of(step),
@@ -136,7 +140,7 @@ def _input(step: Step) -> str | None:
     if step.kind == "model":
         return step.input["correction"] if step.input else None
     given = readable_arguments(step.input)
-    return as_text(given, indent=2) if step.kind not in (*SAID, "summary") else None
+    return as_text(given, indent=2) if step.kind not in (*MESSAGE_KINDS, "summary") else None
 
 
 def _inputs(step: Step) -> list[Drawn]:
@@ -158,11 +162,11 @@ def _code(step: Step) -> Json:
 
 
 def label_of(kind: str, name: str) -> str:
-    return name if kind in (*ACTS, *CHILDREN, "signal", "value") else kind
+    return name if kind in (*CODE_KINDS, *CHILD_KINDS, "signal", "value") else kind
 
 
 def summary_of(step: Step) -> str:
-    if step.kind in (*SAID, "summary"):
+    if step.kind in (*MESSAGE_KINDS, "summary"):
         return shorten(as_text(step.output) if step.status == "done" else step.error or "", 160)
     if step.kind == "model":
         if step.status != "done":
@@ -172,7 +176,7 @@ def summary_of(step: Step) -> str:
         return shorten(" · ".join(filter(None, [shorten(reply.text, 120), calls])), 160)
     arguments = step.call.removeprefix(step.name)[1:-1]
     result = as_text(step.output) if step.status == "done" else step.error
-    if step.kind in WAITS:
+    if step.kind in WAIT_KINDS:
         arguments = "waits for a signal" if step.kind == "signal" and not step.outcome else ""
         arguments += f"until {moment(step.due)}" if step.kind == "sleep" and step.due else ""
         result = step.error if step.kind == "sleep" else result
@@ -226,7 +230,7 @@ def _notes(engine: Engine, step: Step) -> list[str]:
 
 
 def noun_for_child(step: Step) -> str:
-    return "subagent" if step.kind == "tool" else step.kind if step.kind in CHILDREN else "child"
+    return "subagent" if step.kind == "tool" else step.kind if step.kind in CHILD_KINDS else "child"
 
 
 def _patch(operations: list[dict[str, Json]]) -> str:
