@@ -4,7 +4,6 @@ Each turn takes every job that is waiting, lets the scheduler act on the result,
 So sessions share commits, and an interrupt in the user's thread can never land inside one.
 """
 
-import contextlib
 import heapq
 import itertools
 import logging
@@ -19,7 +18,7 @@ from typing import Any, Protocol, TypeVar
 from .. import _threads
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, JournalError
 from .._store.sharing import Unreachable
-from . import collector, identity
+from . import identity
 from .ledger import Ledger, NotLoaded, catch_up_observers
 
 T = TypeVar("T")
@@ -29,7 +28,6 @@ PATIENCE = 3.0
 LINGER = 0.4
 """How long the file is kept after a commit, in case another follows."""
 RETRY = 0.5
-CROWD = 16
 
 log = logging.getLogger("durable_agent")
 
@@ -232,9 +230,8 @@ class CommitLoop:
 
     def _work_through(self, jobs: list[Job]) -> None:
         turns = [job for job in jobs if not job.is_between]
-        with collector.paused() if len(turns) > CROWD else contextlib.nullcontext():
-            for _, batch in itertools.groupby(turns, self._company):
-                self._turn(list(batch))
+        for _, batch in itertools.groupby(turns, self._company):
+            self._turn(list(batch))
         for job in (job for job in jobs if job.is_between):
             assert job.future is not None
             try:

@@ -31,7 +31,7 @@ from .._store.log import Log, Totals
 from .._store.rows import Row, seal
 from .._store.sharing import WakeUp
 from .._store.verdict import damaged
-from . import collector, identity, script
+from . import identity, script
 from .terms import terms_of
 
 if TYPE_CHECKING:
@@ -126,9 +126,8 @@ class Ledger:
         if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
             self.forget()
             if self.log.attached:
-                with collector.paused(promote=True):
-                    for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
-                        self.catalog.apply(record)
+                for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
+                    self.catalog.apply(record)
             ours = self.catalog.processes.get(self.epoch or 0)
             if ours is None or ours.started != self._process:
                 self.epoch = None
@@ -165,8 +164,7 @@ class Ledger:
 
     def line(self, session: str) -> Line:
         if session not in self._lines:
-            with collector.paused(promote=True):
-                self._lines[session] = fold(self.history(session))
+            self._lines[session] = fold(self.history(session))
         return self._lines[session]
 
     def load(self, sessions: Iterable[str]) -> None:
@@ -205,8 +203,7 @@ class Ledger:
 
     def transcript(self, line: Line) -> Transcript:
         if line.id not in self._transcripts:
-            with collector.paused(promote=True):
-                self._transcripts[line.id] = Transcript().catch_up(line.steps)
+            self._transcripts[line.id] = Transcript().catch_up(line.steps)
         return self._transcripts[line.id].catch_up(line.steps)
 
     def shared(self, name: str) -> DocumentLog:
