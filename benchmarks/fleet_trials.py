@@ -30,8 +30,8 @@ class Finite(Workload):
 
 def _ours(url: str, workload: Finite) -> tuple[Callable[[], None], Callable[[], None]]:
     from durable_agent import Agent, Journal, tool
-    from durable_agent._runtime.worker import Worker
-    from durable_agent._store.address import parse_url
+    from durable_agent._cluster.worker import Worker
+    from durable_agent._storage.address import parse_url
     from durable_agent.testing import ScriptedModel, ToolCall
 
     def script(messages: list[dict[str, Any]]) -> ToolCall | str:
@@ -120,9 +120,9 @@ def work(subject: str, url: str, sessions: int, turns: int) -> Figures:
 def limits(url: str, rounds: int) -> Figures:
     """On a journal that workers have filled: opening it, and appending its own rows again."""
     from durable_agent import Journal
-    from durable_agent._store.rows import seal
+    from durable_agent._storage.rows import seal
 
-    importlib.import_module("durable_agent._store.postgres.log")  # which is not to be timed
+    importlib.import_module("durable_agent._storage.postgres.log")  # which is not to be timed
     began = time.perf_counter()
     journal = Journal(url)
     figures = {"open_ms": 1000 * (time.perf_counter() - began)}

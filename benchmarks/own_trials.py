@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from durable_agent import Agent, Document, Journal, tool
-from durable_agent._store.file_log import FileLog
+from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent.testing import ScriptedModel, ToolCall
 
 from .subjects.ours import Ours

@@ -38,7 +38,7 @@ await build({
     { in: 'src/widget.ts', out: 'widget' },
     { in: 'src/view/styles/index.css', out: 'widget' },
   ],
-  outdir: '../kernel_ext/durable_agent/_notebook/static',
+  outdir: '../kernel_ext/durable_agent/_ui/notebook/static',
   banner: { js: header, css: header },
   footer: { js: notices },
 });

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from durable_agent._core.events import EVENT_TYPES
-from durable_agent._exports.json_lines import VERSION, Entry, Header
+from durable_agent._transfer.json_lines import VERSION, Entry, Header
 
 PATH = Path(__file__).resolve().parents[1] / "docs" / "export.schema.json"
 

@@ -22,7 +22,7 @@ from typing import Any
 import click
 
 from durable_agent import Agent, Context, Document, Journal, Run, tool
-from durable_agent._runtime.checkup import check
+from durable_agent._runtime.verification import check
 from durable_agent.testing import ScriptedModel, ToolCall
 
 SESSIONS = 20

@@ -25,7 +25,7 @@ from environment import (
     run,
 )
 
-BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_notebook" / "static", PREBUILT]
+BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_ui" / "notebook" / "static", PREBUILT]
 CORE = ["guarantees", "runs", "tools", "forks", "steering", "sql", "setup_cells", "public_surface"]
 QUICK = [*(f"tests/test_{name}.py" for name in CORE), "tests/workflows/test_tasks.py"]
 

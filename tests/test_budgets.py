@@ -2,7 +2,7 @@ import genai_prices
 import pytest
 
 from durable_agent._core.usage import Usage
-from durable_agent._models.prices import cost_of
+from durable_agent._integrations.models.prices import cost_of
 from support.server import Stream, delta
 
 pytestmark = pytest.mark.slow

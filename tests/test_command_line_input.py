@@ -5,8 +5,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from durable_agent._cli.main import main
 from durable_agent._runtime.agents import registry
+from durable_agent._ui.cli.main import main
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.unattended import write_notebook
 

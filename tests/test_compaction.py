@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from durable_agent import Agent, InvalidInput, RunFailed, tool
-from durable_agent._views.inspection import find_request
+from durable_agent._ui.views.inspection import find_request
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.server import Raw, error, streamed
 from support.waiting import until

@@ -10,9 +10,9 @@ import pytest
 from durable_agent import Agent, Journal, tool
 from durable_agent._core import transcript
 from durable_agent._core.messages import Message
-from durable_agent._store import file_log
-from durable_agent._store.file_log import FileLog
-from durable_agent._store.files import wal_of
+from durable_agent._storage.duckdb import file_log
+from durable_agent._storage.duckdb.file_log import FileLog
+from durable_agent._storage.files import wal_of
 from durable_agent.testing import ScriptedModel, ToolCall
 
 ROOT = Path(__file__).parents[1]
@@ -81,8 +81,8 @@ def test_fork_of_a_session_at_hand_reads_nothing(journal, monkeypatch):
 
 
 def test_long_wal_is_folded_in_while_a_run_goes_on(journal, monkeypatch):
-    monkeypatch.setattr("durable_agent._store.database.MANY_COMMITS", 10)
-    monkeypatch.setattr("durable_agent._store.database.BYTES_A_COMMIT", 2**30)
+    monkeypatch.setattr("durable_agent._storage.duckdb.database.MANY_COMMITS", 10)
+    monkeypatch.setattr("durable_agent._storage.duckdb.database.BYTES_A_COMMIT", 2**30)
     sizes, wal = [], wal_of(journal.path)
 
     def note_size(messages):

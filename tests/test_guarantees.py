@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, JournalError, NotFound, tool
-from durable_agent._store.file_log import FileLog
+from durable_agent._storage.duckdb.file_log import FileLog
 from support.programs import plain_duckdb, run_script
 from support.waiting import until
 

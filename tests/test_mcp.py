@@ -12,7 +12,7 @@ import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, MCPTools, tool
 from durable_agent._api import host
-from durable_agent._runtime.input_records import read_values
+from durable_agent._features.inputs.input_records import read_values
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.mcp_servers import caller, calls_of, has_ended, made, offered, pids, plain
 from support.programs import run_script, start_script
@@ -187,7 +187,7 @@ def test_a_server_that_died_while_idle_costs_no_call(connect, world, monkeypatch
 
     kill()
     assert made(tools, "pay")[0].status == "done"
-    monkeypatch.setattr("durable_agent._toolbox.mcp_server.COMEBACK", 0)
+    monkeypatch.setattr("durable_agent._integrations.mcp.server.COMEBACK", 0)
     Path("down").touch()
     kill()
     (step,) = made(tools, "pay")

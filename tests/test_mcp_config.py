@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import InvalidInput, MCPTools
-from durable_agent._toolbox.mcp_config import read_config
+from durable_agent._integrations.mcp.config import read_config
 
 URL = "http://127.0.0.1:9/mcp"
 SERVERS = """{

@@ -140,7 +140,7 @@ def test_a_wrong_address_fails_at_once_and_resumes(desk, server, monkeypatch, si
 
 def test_with_no_key_for_openai_nothing_is_sent(desk, server, monkeypatch):
     # Our server stands in for the default address, so that even a failure here stays on loopback.
-    monkeypatch.setattr("durable_agent._models.connection.OPENAI", server.url)
+    monkeypatch.setattr("durable_agent._integrations.models.connection.OPENAI", server.url)
     monkeypatch.delenv("OPENAI_BASE_URL")
     connected = []
     with monkeypatch.context() as patch:

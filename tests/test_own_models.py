@@ -20,7 +20,7 @@ from durable_agent import (
     RunFailed,
     Usage,
 )
-from durable_agent._views import inspection
+from durable_agent._ui.views import inspection
 from durable_agent.testing import ScriptedModel, ToolCall, check_model
 from support.server import error
 

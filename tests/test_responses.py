@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 from durable_agent import Agent, InvalidInput, Journal, OpenAIModel, RunFailed, hook, tool
-from durable_agent._models.provenance import is_same_provider
+from durable_agent._integrations.models.provenance import is_same_provider
 from durable_agent.testing import ToolCall
 from support.both_apis import USAGE, called, ending, events, said, text_delta, thought
 from support.server import Raw, Stream, delta, error, fragment

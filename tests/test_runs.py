@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from durable_agent import Agent, InvalidInput, NotFinished, NotFound, RunFailed
-from durable_agent._store.file_log import FileLog
+from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.waiting import until
 

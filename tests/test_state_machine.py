@@ -26,7 +26,7 @@ from durable_agent import Agent, Context, Document, Journal, JournalError, tool
 from durable_agent._core.audit import audit
 from durable_agent._runtime import identity
 from durable_agent._runtime.agents import registry
-from durable_agent._store.file_log import FileLog
+from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent.testing import ScriptedModel
 from support.obedient import obedient
 from support.sizes import size

@@ -5,10 +5,10 @@ import time
 import pytest
 
 from durable_agent import InvalidInput
-from durable_agent._views.board import Board
-from durable_agent._views.picture import Panel
-from durable_agent._views.service import Service
-from durable_agent._views.still import as_plain_text
+from durable_agent._ui.views.board import Board
+from durable_agent._ui.views.picture import Panel
+from durable_agent._ui.views.service import Service
+from durable_agent._ui.views.still import as_plain_text
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.waiting import until
 

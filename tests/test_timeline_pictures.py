@@ -10,12 +10,12 @@ from PIL import Image
 
 from durable_agent import Agent, Journal, tool
 from durable_agent._core.data import encode
-from durable_agent._views import listings, shown
-from durable_agent._views.board import Board
-from durable_agent._views.picture import Panel
-from durable_agent._views.saved import BUDGET, bounded
-from durable_agent._views.service import Service
-from durable_agent._views.still import as_html, as_plain_text
+from durable_agent._ui.views import listings, shown
+from durable_agent._ui.views.board import Board
+from durable_agent._ui.views.picture import Panel
+from durable_agent._ui.views.saved import BUDGET, bounded
+from durable_agent._ui.views.service import Service
+from durable_agent._ui.views.still import as_html, as_plain_text
 from durable_agent.testing import ScriptedModel, ToolCall
 from durable_agent.tools import run_python
 from support.waiting import until

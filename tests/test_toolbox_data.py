@@ -150,7 +150,7 @@ def test_a_long_query_is_stopped(monkeypatch):
     cancelled.set()
     with pytest.raises(InvalidInput, match="stopped"):
         query_frames(endless, Context("key", 1, cancelled))
-    monkeypatch.setattr("durable_agent._toolbox.sql.SECONDS", 0.01)
+    monkeypatch.setattr("durable_agent._integrations.tools.sql.SECONDS", 0.01)
     with pytest.raises(InvalidInput, match="stopped"):
         query(endless)
 
@@ -181,7 +181,7 @@ def test_code_waits_for_approval_and_then_runs_among_the_variables(journal, main
 )
 def test_what_code_gives_back(code, ending):
     text = python(code).text
-    assert text.endswith(ending) and len(text) < 21_000 and "_toolbox" not in text
+    assert text.endswith(ending) and len(text) < 21_000 and "_integrations" not in text
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 
 from durable_agent import Agent, Context, InvalidInput, Journal, NotFound
 from durable_agent._inputs.reading import read
-from durable_agent._setup.choice import CodeCell, set_up_cells
+from durable_agent._ui.setup.choice import CodeCell, set_up_cells
 from durable_agent.testing import ScriptedModel, ToolCall
 from durable_agent.tools import read_files, shell, write_files
 from support.waiting import until

@@ -311,7 +311,7 @@ def test_switch(desk, traced, monkeypatch):
     with pytest.raises(InvalidInput, match="True or False"):
         instrument(content="false")
     with monkeypatch.context() as patch:
-        patch.delitem(sys.modules, "durable_agent._tracing.emitter")
+        patch.delitem(sys.modules, "durable_agent._integrations.otel.emitter")
         patch.setitem(sys.modules, "opentelemetry", None)
         with pytest.raises(DurableAgentError, match="pip install opentelemetry-sdk"):
             instrument()

@@ -35,20 +35,20 @@ if _typing.TYPE_CHECKING:
     from ._core.messages import Call, Reply
     from ._core.settings import ModelSpec
     from ._core.usage import Usage
-    from ._models.interface import Model, ModelError, Request
-    from ._models.openai_model import OpenAIModel
-    from ._notebook.widget import Timeline
-    from ._store.own.interface import Store
-    from ._toolbox.lazy import LazyTools
-    from ._toolbox.mcp_tools import MCPTools
-    from ._toolbox.skills import Skills
+    from ._integrations.mcp.toolset import MCPTools
+    from ._integrations.models.interface import Model, ModelError, Request
+    from ._integrations.models.openai_model import OpenAIModel
+    from ._integrations.otel.switch import instrument
+    from ._integrations.tools.lazy import LazyTools
+    from ._integrations.tools.skills import Skills
+    from ._storage.custom.interface import Store
     from ._tools.context import Context
     from ._tools.document import Document
     from ._tools.function import tool
     from ._tools.hooks import Block, HookEvent, hook
     from ._tools.services import service
     from ._tools.task import task
-    from ._tracing.switch import instrument
+    from ._ui.notebook.widget import Timeline
 
 __all__ = [
     "UNCHANGED",
@@ -106,26 +106,26 @@ _HOMES = {
     "Document": "_tools.document",
     "Block": "_tools.hooks",
     "HookEvent": "_tools.hooks",
-    "LazyTools": "_toolbox.lazy",
-    "MCPTools": "_toolbox.mcp_tools",
-    "Skills": "_toolbox.skills",
+    "LazyTools": "_integrations.tools.lazy",
+    "MCPTools": "_integrations.mcp.toolset",
+    "Skills": "_integrations.tools.skills",
     "Journal": "_api.journal",
-    "OpenAIModel": "_models.openai_model",
+    "OpenAIModel": "_integrations.models.openai_model",
     "Call": "_core.messages",
-    "Model": "_models.interface",
-    "ModelError": "_models.interface",
+    "Model": "_integrations.models.interface",
+    "ModelError": "_integrations.models.interface",
     "ModelSpec": "_core.settings",
     "Reply": "_core.messages",
-    "Request": "_models.interface",
+    "Request": "_integrations.models.interface",
     "Usage": "_core.usage",
     "Run": "_api.run",
     "Session": "_api.session",
     "Step": "_api.step",
-    "Store": "_store.own.interface",
-    "Timeline": "_notebook.widget",
+    "Store": "_storage.custom.interface",
+    "Timeline": "_ui.notebook.widget",
     "Workflow": "_api.workflow",
     "hook": "_tools.hooks",
-    "instrument": "_tracing.switch",
+    "instrument": "_integrations.otel.switch",
     "service": "_tools.services",
     "sleep": "_api.waits",
     "task": "_tools.task",
@@ -151,7 +151,7 @@ if not _typing.TYPE_CHECKING:
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
     """Add `%%agent` and `%agent`. IPython calls this for `%load_ext durable_agent`."""
-    from ._notebook.extension import load
+    from ._ui.notebook.extension import load
 
     load(shell)
 
@@ -160,7 +160,7 @@ def _follow_cells() -> None:
     """In a kernel, a plain import is enough for the rules about cells to hold."""
     shell = getattr(_sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if hasattr(shell, "kernel"):
-        from ._notebook.extension import follow
+        from ._ui.notebook.extension import follow
 
         follow(shell)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from ._replays.recorder import Recorder
+    from ._testing.replay.recorder import Recorder
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,7 +27,7 @@ def pytest_runtest_setup() -> None:
 @pytest.fixture
 def recorded(request: pytest.FixtureRequest) -> Iterator["Recorder"]:
     """`recorded(agent, prompt)` runs for real once, and from then on replays that recording."""
-    from ._replays.recorder import Recorder
+    from ._testing.replay.recorder import Recorder
 
     folder = request.path.parent / "recordings" / request.path.stem
     test = request.node.nodeid.partition("::")[2]

@@ -1,11 +1,11 @@
 """Coding agents that run from a cell, with the journal, its gates and its recovery."""
 
-from ._harnesses.acp import ACP
-from ._harnesses.claude_code import ClaudeCode
-from ._harnesses.codex import Codex
-from ._harnesses.opencode import OpenCode
-from ._harnesses.pi import Pi
-from ._models.harness import Harness, Link, ToolResult, ToolUse
+from ._integrations.harnesses.acp.harness import ACP
+from ._integrations.harnesses.claude_code.harness import ClaudeCode
+from ._integrations.harnesses.codex.harness import Codex
+from ._integrations.harnesses.opencode.harness import OpenCode
+from ._integrations.harnesses.pi.harness import Pi
+from ._integrations.models.harness import Harness, Link, ToolResult, ToolUse
 
 __all__ = [
     "ACP",

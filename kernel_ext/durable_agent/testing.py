@@ -1,11 +1,11 @@
 """An offline model, and tests of an agent, and of your own model, store or harness."""
 
-from ._conformance.check_harness import check_harness
-from ._conformance.check_store import check_store
-from ._crashes.crash_test import crash_test
-from ._models.conformance import check_model
-from ._models.scripted import ScriptedModel, ToolCall
-from ._replays.replay import replay
+from ._integrations.models.conformance import check_model
+from ._integrations.models.scripted import ScriptedModel, ToolCall
+from ._testing.conformance.check_harness import check_harness
+from ._testing.conformance.check_store import check_store
+from ._testing.crashes.crash_test import crash_test
+from ._testing.replay.replay import replay
 
 __all__ = [
     "ScriptedModel",

@@ -4,12 +4,12 @@ The unsafe ones can do whatever you can. The gate is the protection: there is no
 """
 
 from ._api.search import search_history
-from ._toolbox.commands import shell
-from ._toolbox.python import run_python
-from ._toolbox.reading import read_files
-from ._toolbox.sql import query_frames
-from ._toolbox.variables import describe_variable, list_variables
-from ._toolbox.writing import write_files
+from ._integrations.tools.python import run_python
+from ._integrations.tools.reading import read_files
+from ._integrations.tools.shell import shell
+from ._integrations.tools.sql import query_frames
+from ._integrations.tools.variables import describe_variable, list_variables
+from ._integrations.tools.writing import write_files
 
 __all__ = [
     "describe_variable",

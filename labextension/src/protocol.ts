@@ -1,7 +1,7 @@
 /**
  * What the kernel tells the view, and what the view asks of the kernel.
  *
- * The kernel's side is `_views/picture.py`. Values travel as text that the kernel has
+ * The kernel's side is `_ui/views/picture.py`. Values travel as text that the kernel has
  * formatted, because JavaScript's numbers would round what a person is asked to approve.
  * Times are seconds since 1970. Optional fields are missing from outputs that were saved before
  * those fields existed, and wherever there is nothing to say.

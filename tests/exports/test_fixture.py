@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import RunFailed
-from durable_agent._replays.recorder import Recorder
+from durable_agent._testing.replay.recorder import Recorder
 from durable_agent.testing import ScriptedModel
 from support.eventful import Case, Named, Review
 

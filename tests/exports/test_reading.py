@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import InvalidInput, tool
-from durable_agent._exports import files
+from durable_agent._transfer import files
 
 
 def call(name, item, id="c1"):

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from durable_agent import InvalidInput, Journal, tool
-from durable_agent._cli.main import main
-from durable_agent._runtime.checkup import check
+from durable_agent._runtime.verification import check
+from durable_agent._ui.cli.main import main
 from support.eventful import Case, Shop, Stock, seen
 from support.waiting import until
 

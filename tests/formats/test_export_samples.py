@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from durable_agent._exports.json_lines import VERSION
+from durable_agent._transfer.json_lines import VERSION
 from support.eventful import seen
 
 

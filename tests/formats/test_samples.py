@@ -10,8 +10,8 @@ import pytest
 
 from durable_agent import Agent, AgentChanged, InvalidInput, Journal
 from durable_agent._core.events import EVENT_TYPES
-from durable_agent._runtime.checkup import check, check_server
-from durable_agent._store.verdict import FORMAT
+from durable_agent._runtime.verification import check, check_server
+from durable_agent._storage.duckdb.validation import FORMAT
 from support import dumps, till
 from support.play_harness import Play
 from support.samples import COLUMNS, seen_through_the_api

@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from durable_agent import Journal
-from durable_agent._exports.json_lines import VERSION
+from durable_agent._transfer.json_lines import VERSION
 from support.eventful import Shop, seen
 
 here = Path(__file__).resolve().parent

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from durable_agent import InvalidInput
-from durable_agent._conformance import check_harness as suite
-from durable_agent._conformance import workshop
+from durable_agent._testing.conformance import check_harness as suite
+from durable_agent._testing.conformance import harness_rig
 from durable_agent.testing import check_harness
 
 pytestmark = pytest.mark.slow
@@ -96,7 +96,7 @@ def test_broken_harness_fails_the_check_that_names_its_flaw(flaw, monkeypatch):
         assert source.count(old) == 1
         source = source.replace(old, new)
     monkeypatch.setattr(suite, "CHECKS", [c for c in suite.CHECKS if c.__name__ == name])
-    monkeypatch.setattr(workshop, "_TIME_TO_STOP", 1 if name == "stops_when_cancelled" else 10)
+    monkeypatch.setattr(harness_rig, "_TIME_TO_STOP", 1 if name == "stops_when_cancelled" else 10)
     report = check(source)
     assert words in report.failures.get(name, ""), report
     assert not report

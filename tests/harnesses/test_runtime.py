@@ -12,8 +12,8 @@ import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, RunFailed, hook
 from durable_agent._core.audit import audit
-from durable_agent._runtime.harness_programs import Programs
-from durable_agent._views.picture import Panel
+from durable_agent._features.harnesses.programs import Programs
+from durable_agent._ui.views.picture import Panel
 from durable_agent.harnesses import Harness
 from support.play_harness import Play
 from support.waiting import until
@@ -204,7 +204,7 @@ def test_failure_names_its_cause_and_can_be_resumed(journal, tmp_path):
 def test_no_process_outlives_its_owner_even_one_that_has_left_its_parent(tmp_path):
     owner = """
 import asyncio, pathlib, time
-from durable_agent._runtime.harness_programs import Programs
+from durable_agent._features.harnesses.programs import Programs
 async def main():
     programs = Programs(pathlib.Path())
     script = "(setsid sleep 300 & echo $!); echo $$; exec sleep 300"
@@ -234,7 +234,7 @@ signal.pause()
 """)
     owner = """
 import asyncio, pathlib, sys, time
-from durable_agent._runtime.harness_programs import Programs
+from durable_agent._features.harnesses.programs import Programs
 async def main():
     lines = (await Programs(pathlib.Path()).launch([sys.executable, "program.py"], None)).stdout
     print(int(await lines.readline()), flush=True)
@@ -243,15 +243,15 @@ asyncio.run(main())
 """
     with subprocess.Popen([sys.executable, "-c", owner], stdout=subprocess.PIPE) as process:
         program = psutil.Process(int(process.stdout.readline()))
-        warden = program.parent()
-        warden.suspend()  # as on a busy machine
+        supervisor = program.parent()
+        supervisor.suspend()  # as on a busy machine
         process.kill()
     report = tmp_path / "closed"
     try:
         program.send_signal(signal.SIGUSR1)
         until(lambda: report.exists() and report.read_text())
     finally:
-        warden.resume()
+        supervisor.resume()
     assert report.read_text() == "[]"
     until(lambda: not program.is_running())
 

@@ -208,7 +208,7 @@ def test_guarantee_11_run_all_gives_what_an_empty_journal_gives(trial, seed):
 
 
 BLIND = """
-from durable_agent._runtime.comparing import Comparer as _Comparer
+from durable_agent._features.inputs.comparing import Comparer as _Comparer
 _Comparer.whole = getattr(_Comparer, "whole", _Comparer.present)
 _Comparer.present = lambda self, name, reading: None if {} else self.whole(name, reading)
 """

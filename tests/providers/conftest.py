@@ -1,6 +1,6 @@
 import pytest
 
-from durable_agent._models import providers
+from durable_agent._integrations.models import providers
 from support.providers import table_for
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from durable_agent import OpenAIModel, RunFailed, tool
 from durable_agent._core.settings import ModelSpec
-from durable_agent._models.http_errors import Cause, ServerError
-from durable_agent._models.providers import Feature
+from durable_agent._integrations.models.http_errors import Cause, ServerError
+from durable_agent._integrations.models.providers import Feature
 from support.server import Raw, error
 
 MODEL = ModelSpec(provider="openai", name="small-vision", address="http://127.0.0.1:1/v1")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import Journal
-from durable_agent._models import providers
+from durable_agent._integrations.models import providers
 from support import survey
 from support.providers import DIALECTS, StrictProvider, table_for, type_error_in
 from support.warm import Warm

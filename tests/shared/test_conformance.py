@@ -126,7 +126,7 @@ def test_guarantees_fail_on_a_store_that_loses_intents_when_it_is_let_go(monkeyp
                 self.entries.pop()
             super().release()
 
-    monkeypatch.setattr("durable_agent._conformance.contents.CHECKS", [])
+    monkeypatch.setattr("durable_agent._testing.conformance.contents.CHECKS", [])
     report = check_store(Forgets)
     assert {"intent_first", "repeats_are_declared", "death_at_any_commit"} <= {*report.failures}
     assert "no replace()" in report.skipped["replace_leaves_only_the_new_entries"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import Document, InvalidInput, Journal
-from durable_agent._runtime.checkup import check, check_server
+from durable_agent._runtime.verification import check, check_server
 from support import warm
 from support.command import cli
 from support.command_here import cli_here
@@ -173,9 +173,9 @@ def test_script_that_was_killed_takes_its_runs_in_the_new_journal(url, world, se
 
 KILLED = """
 import os, sys
-from durable_agent._cli.main import main
-from durable_agent._store.file_log import FileLog
-from durable_agent._store.postgres.log import PostgresLog
+from durable_agent._ui.cli.main import main
+from durable_agent._storage.duckdb.file_log import FileLog
+from durable_agent._storage.postgres.log import PostgresLog
 last = sys.argv.pop()
 for log in (FileLog, PostgresLog):
     def append(self, rows, *terms, real=log.append):
@@ -215,7 +215,7 @@ def test_commit_whose_answer_is_lost_arrives_once(desk, shared, postgres, reques
 def test_call_in_flight_refuses_it_but_a_holder_that_waits_lets_go(
     url, world, journal, monkeypatch
 ):
-    monkeypatch.setattr("durable_agent._exports.moving.PATIENCE", 0)
+    monkeypatch.setattr("durable_agent._transfer.moving.PATIENCE", 0)
     world.hold("send 1")
     script = """
         waiting = support.run("use pay 2", session="idle")

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from durable_agent import InvalidInput, Journal, JournalError
-from durable_agent._store.postgres import schema
-from durable_agent._store.postgres.jobs import FOR_FETCHING, Jobs
-from durable_agent._store.postgres.link import connect
-from durable_agent._store.sharing import WakeUp
+from durable_agent._storage.postgres import schema
+from durable_agent._storage.postgres.connection import connect
+from durable_agent._storage.postgres.jobs import FOR_FETCHING, Jobs
+from durable_agent._storage.sharing import WakeUp
 from support.postgres import Postgres, free_port, run_sql
 from support.relay import Relay
 from support.waiting import until

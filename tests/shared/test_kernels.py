@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from durable_agent import Journal
-from durable_agent._cli.connection import KernelLine
 from durable_agent._core.errors import DurableAgentError
 from durable_agent._records.kernels import Kernel
+from durable_agent._ui.cli.connection import KernelLine
 from support.command import cli
 from support.notebook import Notebook
 from support.postgres import run_sql

@@ -5,7 +5,7 @@ import pytest
 from durable_agent import InvalidInput, Journal, JournalBusy, JournalDamaged, JournalError
 from durable_agent._records.notebooks import NotebookRecord
 from durable_agent._runtime import engine
-from durable_agent._store.address import from_text
+from durable_agent._storage.address import from_text
 from support.command import cli
 from support.notebook import Notebook
 from support.stores import EXAMPLES, ListStore

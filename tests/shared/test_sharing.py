@@ -10,8 +10,8 @@ import pytest
 from durable_agent import Document, InvalidInput, Journal, JournalBusy, tool
 from durable_agent._core.audit import audit
 from durable_agent._runtime.engine import Engine
-from durable_agent._store.postgres.log import PostgresLog
-from durable_agent._store.sharing import Conflict
+from durable_agent._storage.postgres.log import PostgresLog
+from durable_agent._storage.sharing import Conflict
 from support.postgres import run_sql
 from support.waiting import until
 
@@ -129,7 +129,7 @@ def test_editor_that_falls_silent_loses_its_edit_and_not_the_other_s(process, jo
 def test_process_that_freezes_with_the_lock_holds_others_up_only_briefly(
     desk, process, monkeypatch, url
 ):
-    monkeypatch.setattr("durable_agent._store.postgres.link.IDLE_SECONDS", 1)
+    monkeypatch.setattr("durable_agent._storage.postgres.connection.IDLE_SECONDS", 1)
     other, locked, thaw = process("ben"), threading.Event(), threading.Event()
     call = other._engine.loop.call
     (frozen := threading.Thread(target=call, args=[lambda: (locked.set(), thaw.wait(30))])).start()

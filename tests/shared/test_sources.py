@@ -26,7 +26,7 @@ import json, os, sys, tempfile
 from pathlib import Path
 from durable_agent import DurableAgentError, Journal
 from durable_agent._api import host
-from durable_agent._cli.sources import load
+from durable_agent._ui.cli.sources import load
 
 os.environ.clear()
 os.environ.update(environment)

@@ -30,9 +30,9 @@ from durable_agent import (
 )
 from durable_agent._core.data import encode
 from durable_agent._core.documents import _changes
-from durable_agent._store import file_log
-from durable_agent._store.postgres.queries import SEARCH, TOTALS
-from durable_agent._store.postgres.reader import Reader
+from durable_agent._storage.duckdb import file_log
+from durable_agent._storage.postgres.queries import SEARCH, TOTALS
+from durable_agent._storage.postgres.reader import Reader
 from durable_agent._tools.interface import Interrupted
 from durable_agent.testing import ScriptedModel
 from support.eventful import Shop

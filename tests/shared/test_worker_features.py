@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from durable_agent import Journal, Usage, hook, service, sleep, task, tool, wait_for, workflow
+from durable_agent._cluster.worker import Worker
 from durable_agent._runtime.agents import registry
-from durable_agent._runtime.worker import Worker
-from durable_agent._store.address import parse_url
-from durable_agent._store.postgres.log import PostgresLog
-from durable_agent._store.sharing import Conflict
+from durable_agent._storage.address import parse_url
+from durable_agent._storage.postgres.log import PostgresLog
+from durable_agent._storage.sharing import Conflict
 from durable_agent.testing import ScriptedModel
 from durable_agent.workflows import carry_on
 from support.obedient import obedient

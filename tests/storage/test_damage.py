@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from durable_agent import InvalidInput, Journal, JournalDamaged, JournalError
-from durable_agent._cli.main import main
 from durable_agent._runtime import engine
-from durable_agent._store.files import safety_copy, wal_of
+from durable_agent._storage.files import safety_copy, wal_of
+from durable_agent._ui.cli.main import main
 from support.waiting import until
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,7 @@ import sys
 
 from support import warm
 
-COMMAND = [sys.executable, "-c", "from durable_agent._cli.main import main; main()"]
+COMMAND = [sys.executable, "-c", "from durable_agent._ui.cli.main import main; main()"]
 
 
 def cli(*arguments, status=0, **options):

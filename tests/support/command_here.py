@@ -2,7 +2,7 @@
 
 from click.testing import CliRunner
 
-from durable_agent._cli.main import main
+from durable_agent._ui.cli.main import main
 
 
 def cli_here(*arguments, status=0):

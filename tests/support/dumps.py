@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from durable_agent._store.address import parse_url
-from durable_agent._store.postgres import schema
-from durable_agent._store.postgres.link import connect
+from durable_agent._storage.address import parse_url
+from durable_agent._storage.postgres import schema
+from durable_agent._storage.postgres.connection import connect
 
 TABLES = ("head", "log", "shared_values")
 _COLUMNS = """

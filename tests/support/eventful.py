@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from durable_agent import Agent, Block, Document, hook, sleep, task, tool, wait_for, workflow
 from durable_agent import workflows as flows
 from durable_agent._core.settings import ModelSpec
-from durable_agent._models.interface import ModelError
+from durable_agent._integrations.models.interface import ModelError
 from durable_agent._tools.interface import Interrupted
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.obedient import obedient

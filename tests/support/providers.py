@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from durable_agent._models import providers
+from durable_agent._integrations.models import providers
 from durable_agent.testing import ToolCall
 from support.both_apis import as_messages, called, events, fault_in_input, said, thought
 from support.server import Raw, Server, Stream, delta, error, fault_in, fragment

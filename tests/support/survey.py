@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from durable_agent import Agent, Journal, OpenAIModel, tool
 from durable_agent._core import retries
-from durable_agent._models import providers
+from durable_agent._integrations.models import providers
 from durable_agent.testing import ToolCall
 from support.providers import table_for
 

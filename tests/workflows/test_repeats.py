@@ -3,7 +3,7 @@
 import pytest
 
 from durable_agent import Context, RunFailed, task, workflow
-from durable_agent._runtime import lines
+from durable_agent._features.sessions import branches
 from support.waiting import until
 
 
@@ -45,7 +45,7 @@ def test_line_of_an_edit_asks_before_it_undoes_what_the_old_line_has(did, journa
     now, old = journal._engine, first.session._id
     upto = now.loop.read(lambda: now.ledger.line(old).seq)
     assert first.rollback().ok
-    now.loop.call(lambda: lines.rewind(now, now.ledger.entry(old), upto))
+    now.loop.call(lambda: branches.rewind(now, now.ledger.entry(old), upto))
     first, second = journal.session("s").runs
     assert second.rollback().ok
     assert not first.rollback().ok

@@ -10,16 +10,16 @@ from pydantic import PydanticUserError, TypeAdapter
 from .._core.data import Json, well_formed
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec, ModelSpec, ToolSpec
-from .._models.harness import Harness
-from .._models.interface import Model
-from .._models.openai_model import OpenAIModel
+from .._features.harnesses.runs import HarnessModel
+from .._features.harnesses.tools import tools_of
+from .._features.sessions.branches import checked_name, checked_prompt
+from .._integrations.models.harness import Harness
+from .._integrations.models.interface import Model
+from .._integrations.models.openai_model import OpenAIModel
 from .._runtime.agents import Definition
-from .._runtime.harness_runs import HarnessModel
-from .._runtime.harness_tools import tools_of
-from .._runtime.lines import checked_name, checked_prompt
 from .._secrets import known as secrets
 from .._secrets.masking import mask, mask_data
-from .._store.own.interface import Store
+from .._storage.custom.interface import Store
 from .._tools.function import FunctionTool, Policy
 from .._tools.hooks import gather
 from .._tools.rich import prompt_parts

@@ -12,14 +12,15 @@ from typing import Any, Self, TypeVar
 from .._core import state
 from .._core.errors import DurableAgentError, NotFinished, NotFound, WaitTimeout
 from .._core.usage import NOTHING, Usage
+from .._features.batches import mapping
+from .._features.inputs.reviews import Review
+from .._features.inputs.traces import Place
 from .._inputs.tracking import after_users_code, settle
-from .._runtime import commands, mapping
+from .._runtime import commands
 from .._runtime.agents import registry
-from .._runtime.distrust import why_in_doubt
 from .._runtime.engine import Engine
-from .._runtime.reviews import Review
-from .._runtime.standing import has_settled, standing
-from .._runtime.traces import Place
+from .._runtime.quarantine import why_in_doubt
+from .._runtime.run_status import has_settled, standing
 from . import host
 from .batch_progress import BatchProgress
 from .run import Run

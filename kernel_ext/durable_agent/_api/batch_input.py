@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core.data import Json, digest, shorten, well_formed
 from .._core.errors import InvalidInput
-from .._runtime.mapping import Item
+from .._features.batches.mapping import Item
 from .._secrets.masking import mask
 from .._tools.values import to_data
 

@@ -8,8 +8,8 @@ from .._core import state
 from .._core.data import Json, decode
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed
 from .._core.progress import Call
+from .._features.workflows.instance import Replay
 from .._runtime.agents import AgentSource
-from .._runtime.replay import Replay
 from .._secrets.masking import mask_data
 from .._tools.exact import Writer
 from .._tools.exact_arrays import Unstorable

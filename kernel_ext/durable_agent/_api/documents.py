@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from .._core.errors import InvalidInput
-from .._runtime import documents
+from .._features.documents import documents
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine
 from .._tools.document import Document, dump, load, require_document, snapshot

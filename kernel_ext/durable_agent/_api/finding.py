@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .._core import state
 from .._core.errors import InvalidInput, NotFound
-from .._runtime import children
+from .._features.children import ownership
 from .._runtime.ledger import Ledger
 from .step import Step
 
@@ -39,7 +39,7 @@ def _with_subagents(ledger: Ledger, line: state.Line, seen: set[str]) -> Iterato
     seen.add(line.id)
     yield line
     for step in reversed(line.steps):
-        for child in children.children_of(ledger, step):
+        for child in ownership.children_of(ledger, step):
             yield from _with_subagents(ledger, child.line, seen)
 
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from .._core.errors import InvalidInput
 from .._records import journal_places
-from .._store.address import Address, Elsewhere, address_of, is_url, parse_url
-from .._store.own.interface import Store
+from .._storage.address import Address, Elsewhere, address_of, is_url, parse_url
+from .._storage.custom.interface import Store
 
 if TYPE_CHECKING:
     from .._core.matching import Asker, Cell
-    from .._runtime.tickets import Ticket
+    from .._features.sessions.submissions import Ticket
     from .batch import Batch
     from .run import Run
 

@@ -9,13 +9,14 @@ from weakref import WeakSet
 
 from .._core.catalog import SessionEntry
 from .._core.errors import InvalidInput, RunFailed
-from .._runtime import children, script
+from .._features.children import ownership
+from .._features.sessions.branches import checked_name, own_name
+from .._features.sessions.purge import purge
+from .._runtime import script
 from .._runtime.engine import Engine, engine_for
-from .._runtime.lines import checked_name, own_name
-from .._runtime.purge import purge
-from .._store.address import Address, Url
-from .._store.log import Query
-from .._store.own.interface import Store
+from .._storage.address import Address, Url
+from .._storage.custom.interface import Store
+from .._storage.log import Query
 from .._tools.document import Document
 from . import documents, host, search
 from .run import Run
@@ -132,7 +133,7 @@ class Journal:
 
         def wanted(entry: SessionEntry) -> bool:
             run = ledger.line(entry.id).head if entry.unfinished else None
-            if run and children.belongs_to_another(ledger, ledger.line(entry.id), run):
+            if run and ownership.belongs_to_another(ledger, ledger.line(entry.id), run):
                 return False
             if run and not self._engine.custody.is_own(ledger.line(entry.id), run):
                 return False
@@ -202,7 +203,7 @@ class Journal:
             agent: For messages, the agent that `resume()` goes on with, or its name. By default,
                 the one that is named like the session.
         """
-        from .._exports import files
+        from .._transfer import files
 
         if agent is None or isinstance(agent, str):
             return Session(self._engine, files.load(self._engine, path, name, agent))

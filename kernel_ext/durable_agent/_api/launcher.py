@@ -8,16 +8,18 @@ from typing import Any, Literal
 from .._core.data import Json, digest
 from .._core.errors import InvalidInput
 from .._core.matching import Cell
-from .._runtime import commands, mapping, prompts
+from .._features.batches import mapping
+from .._features.sessions import prompts
+from .._features.sessions.branches import checked_name
+from .._features.sessions.submissions import Prompt, Ticket
+from .._features.workflows.instance import Replay
+from .._runtime import commands
 from .._runtime.agents import Definition, registry
 from .._runtime.calls import current_flight
 from .._runtime.engine import Engine, engines
-from .._runtime.lines import checked_name
-from .._runtime.replay import Replay
-from .._runtime.tickets import Prompt, Ticket
 from .._secrets.known import learn_folder
-from .._store.address import Address
-from .._store.own.interface import Store
+from .._storage.address import Address
+from .._storage.custom.interface import Store
 from .._tools.caller import caller_of
 from . import batch_input, host
 from .batch import Batch

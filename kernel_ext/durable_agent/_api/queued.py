@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .._runtime import interjections
+from .._features.sessions import session_commands
 from .._runtime.engine import Engine
 
 
@@ -19,5 +19,5 @@ class Queued:
         """Take it back. Raises `InvalidInput` if its turn has come meanwhile."""
         engine = self._engine
         engine.loop.call(
-            lambda: interjections.withdraw(engine, engine.ledger.line(self._session), self._id)
+            lambda: session_commands.withdraw(engine, engine.ledger.line(self._session), self._id)
         )

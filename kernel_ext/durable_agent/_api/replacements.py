@@ -9,9 +9,9 @@ from .._core.errors import InvalidInput
 from .._core.messages import Reply
 from .._core.state import Line, Step
 from .._core.step_kinds import MESSAGE_KINDS
-from .._models.scripted import ToolCall, to_reply
-from .._runtime.lines import checked_name
-from .._runtime.workflow_commands import given_result
+from .._features.sessions.branches import checked_name
+from .._features.workflows.workflow_commands import given_result
+from .._integrations.models.scripted import ToolCall, to_reply
 from .._tools.typed import ANYTHING
 from .._tools.values import explain, to_data
 

@@ -3,7 +3,7 @@
 from .._core import rollback
 from .._core.state import Line, Run
 from .._runtime.engine import Engine
-from .._runtime.situation import Situation
+from .._runtime.plan_inputs import Situation
 from .step import Step
 
 

@@ -11,14 +11,16 @@ from .._core.data import Json, as_text, encode, shorten
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
 from .._core.exact_values import has_both_forms
+from .._features.children import ownership
+from .._features.sessions.submissions import Ticket
+from .._features.workflows import workflow_commands
 from .._inputs.tracking import settle
-from .._runtime import children, commands, workflow_commands
+from .._runtime import commands
 from .._runtime.agents import AgentSource
 from .._runtime.calls import current_flight
-from .._runtime.distrust import why_in_doubt
 from .._runtime.engine import Engine
-from .._runtime.standing import Standing, has_settled, standing
-from .._runtime.tickets import Ticket
+from .._runtime.quarantine import why_in_doubt
+from .._runtime.run_status import Standing, has_settled, standing
 from .._threads import callers_context
 from .._tools.typed import ANYTHING
 from . import host, streams
@@ -129,7 +131,7 @@ class Run:
         """The steps that wait at a gate or for `resolve()`, its children's too."""
 
         def gates(line: state.Line, run: state.Run) -> list[Step]:
-            found = children.asking(self._engine.ledger, line, run)
+            found = ownership.asking(self._engine.ledger, line, run)
             return [Step(self._engine, home.id, s) for home, s in found if s.kind != "signal"]
 
         return self._read(gates)
@@ -137,7 +139,7 @@ class Run:
     @property
     def usage(self) -> Usage:
         """Over every attempt, with its summaries and its subagents."""
-        return self._read(lambda line, run: children.usage_of(self._engine.ledger, line, run))
+        return self._read(lambda line, run: ownership.usage_of(self._engine.ledger, line, run))
 
     def stream(self) -> streams.Text:
         """The text of its replies from the start, and then as it arrives: `for` or `async for`.
@@ -218,7 +220,7 @@ class Run:
 
         def ready() -> bool:
             line, run = self._locate()
-            below = children.descendants(self._engine.ledger, run) if held else ()
+            below = ownership.descendants(self._engine.ledger, run) if held else ()
             blocked, lines = (
                 self._engine.scheduler.attempts.blocked,
                 [line, *(c.line for c in below)],

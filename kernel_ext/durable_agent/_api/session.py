@@ -11,10 +11,13 @@ from .._core import state
 from .._core.data import as_text, encode
 from .._core.errors import InvalidInput, NotFound, RunFailed
 from .._core.events import Usage
-from .._runtime import allowances, children, commands, forks, interjections, workflow_commands
+from .._features.children import ownership
+from .._features.sessions import bulk_approvals, forks, session_commands
+from .._features.sessions.branches import checked_name, checked_prompt
+from .._features.workflows import workflow_commands
+from .._runtime import commands
 from .._runtime.engine import Engine
-from .._runtime.lines import checked_name, checked_prompt
-from .._runtime.standing import standing
+from .._runtime.run_status import standing
 from .._threads import callers_context
 from .._tools.document import Document, require_document
 from .._tools.function import FunctionTool
@@ -85,7 +88,7 @@ class Session:
     def usage(self) -> Usage:
         """What this session has spent, with its subagents. A fork counts from zero."""
         ledger = self._engine.ledger
-        return self._read(lambda line: line.usage + children.in_progress(ledger, line, line.head))
+        return self._read(lambda line: line.usage + ownership.in_progress(ledger, line, line.head))
 
     def approve(self, step: Step | str, arguments: Mapping[str, Any] | None = None) -> None:
         """Let a call through its gate, with other arguments if given. Returns at once.
@@ -135,7 +138,7 @@ class Session:
         """Approve every call that waits now, but for those whose gate warns. Returns them."""
 
         def approve(line: state.Line) -> list[Step]:
-            approved = allowances.approve_all(self._engine, line)
+            approved = bulk_approvals.approve_all(self._engine, line)
             return [Step(self._engine, home.id, step) for home, step in approved]
 
         return self._call(approve)
@@ -146,12 +149,12 @@ class Session:
         No fork inherits this, nor does the new line of an edit.
         """
         name = _name_of(tool)
-        self._call(lambda line: allowances.allow(self._engine, line, name))
+        self._call(lambda line: bulk_approvals.allow(self._engine, line, name))
 
     def revoke(self, tool: str | Callable[..., Any]) -> None:
         """Undo `allow`, for every call that has not started."""
         name = _name_of(tool)
-        self._call(lambda line: allowances.revoke(self._engine, line, name))
+        self._call(lambda line: bulk_approvals.revoke(self._engine, line, name))
 
     @property
     def allowed(self) -> list[str]:
@@ -164,7 +167,7 @@ class Session:
         If there is none, the text is sent as a prompt to the session's last agent.
         """
         wish = _wish("steer", checked_prompt(text), request_id)
-        run = self._call(lambda line: interjections.steer(self._engine, line, wish).id)
+        run = self._call(lambda line: session_commands.steer(self._engine, line, wish).id)
         return Run(self._engine, self._id, run)
 
     def reset(self, note: str, *, request_id: str | None = None) -> None:
@@ -173,7 +176,7 @@ class Session:
         The steps, the documents and the usage all stay.
         """
         wish = _wish("reset", checked_prompt(note), request_id)
-        self._call(lambda line: interjections.reset(self._engine, line, wish))
+        self._call(lambda line: session_commands.reset(self._engine, line, wish))
 
     def compact(self, *, request_id: str | None = None) -> Step | None:
         """Summarise the context now, and wait for that. None if there is nothing to summarise.
@@ -181,7 +184,7 @@ class Session:
         Raises `RunFailed` if the model gives no summary. The context is then as it was.
         """
         engine, wish = self._engine, _wish("compact", "", request_id)
-        number = self._call(lambda line: interjections.compact(engine, line, wish))
+        number = self._call(lambda line: session_commands.compact(engine, line, wish))
         if number is None:
             return None
         step = self._read(lambda line: Step(engine, line.id, line.step(number)))
@@ -193,7 +196,7 @@ class Session:
     @property
     def queued(self) -> list[Queued]:
         """The prompts, steering messages and resets that wait their turn."""
-        waiting = self._read(interjections.queued)
+        waiting = self._read(session_commands.queued)
         return [Queued(kind, text, key, self._engine, self._id) for key, kind, text in waiting]
 
     def search(self, text: str) -> list[Step]:
@@ -290,7 +293,7 @@ class Session:
         A name that ends in .html gives a page of the timeline. Any other gives JSON Lines, which
         `journal.load` reads.
         """
-        from .._exports import files
+        from .._transfer import files
 
         return files.export(self._engine, self._id, path)
 
@@ -330,6 +333,6 @@ def _name_of(tool: object) -> str:
 
 def _wish(
     kind: Literal["steer", "reset", "compact", "signal"], text: str, request_id: str | None
-) -> interjections.Wish:
+) -> session_commands.Wish:
     named = None if request_id is None else checked_name(request_id, "request_id")
-    return interjections.Wish(kind, text, host.current().asker(), named)
+    return session_commands.Wish(kind, text, host.current().asker(), named)

@@ -9,8 +9,9 @@ from .._core import state
 from .._core.errors import InvalidInput, NotFound
 from .._core.exact_values import readable_arguments
 from .._core.step_kinds import CODE_KINDS, WAIT_KINDS
-from .._models.wire import sent_for
-from .._runtime import commands, forks, requests
+from .._features.sessions import forks
+from .._integrations.models.wire import sent_for
+from .._runtime import commands, model_requests
 from .._runtime.engine import Engine
 from . import host
 from .rerun import Rerun
@@ -111,7 +112,9 @@ class Step:
         def rebuild() -> tuple[Any, Any] | None:
             step = (line := ledger.line(self._session)).step(self._number)
             found = (
-                requests.rebuild(ledger, line, step, step.attempts[-1]) if step.attempts else None
+                model_requests.rebuild(ledger, line, step, step.attempts[-1])
+                if step.attempts
+                else None
             )
             outcome = step.raw or step.outcome
             return (found[0], outcome and outcome.output) if found else None

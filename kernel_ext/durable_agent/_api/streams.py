@@ -11,8 +11,8 @@ from typing import Any, Generic, Self, TypeVar
 from .._core import state
 from .._core.errors import InvalidInput, JournalBusy, RunFailed
 from .._runtime.engine import Engine
-from .._runtime.standing import has_settled
-from .._store.rows import as_data
+from .._runtime.run_status import has_settled
+from .._storage.rows import as_data
 from .._threads import on_daemon_thread
 from . import host
 

@@ -16,8 +16,8 @@ from .._core.data import Json
 from .._core.errors import InvalidInput, TaskFailed, WaitTimeout
 from .._core.progress import Call
 from .._core.state import Step
-from .._runtime.lines import checked_name
-from .._runtime.replay import Replay
+from .._features.sessions.branches import checked_name
+from .._features.workflows.instance import Replay
 from .._tools.caller import current_caller
 from .._tools.typed import ANYTHING, Typed
 

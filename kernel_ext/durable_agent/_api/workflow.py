@@ -14,9 +14,9 @@ from typing import Any, overload
 from .._core.data import Json, decode, digest, encode
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec, ModelSpec
+from .._features.sessions.branches import checked_prompt
 from .._runtime.agents import Definition, Program
-from .._runtime.lines import checked_prompt
-from .._store.own.interface import Store
+from .._storage.custom.interface import Store
 from .._tools.caller import current_caller
 from .._tools.context import Context
 from .._tools.function import FunctionTool

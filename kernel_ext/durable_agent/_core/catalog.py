@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from . import events as e
 from .actions import Fate
 from .errors import InvalidInput
-from .holds import Holds
+from .leases import Holds
 from .moves import Moves
 
 CATALOG_EVENTS: tuple[type[e.Event], ...] = (

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TypeAlias
 
 from .catalog import Request
+from .cell_order import Page
 from .data import digest
 from .events import Origin
-from .page import Page
 
 
 @dataclass(frozen=True)

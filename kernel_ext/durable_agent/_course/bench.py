@@ -13,10 +13,10 @@ from .._api.journal import Journal
 from .._api.run import Run
 from .._api.workflow import Workflow
 from .._core.errors import DurableAgentError
-from .._crashes.crash_test import crash_test
-from .._crashes.person import Person
-from .._crashes.trial import Trial
 from .._runtime.agents import registry
+from .._testing.crashes.crash_test import crash_test
+from .._testing.crashes.simulated_user import Person
+from .._testing.crashes.trial import Trial
 from .._tools.function import FunctionTool
 from .meter import Meter
 from .world import World

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._models.scripted import ToolCall
+from .._integrations.models.scripted import ToolCall
 
 Chat = Sequence[dict[str, Any]]
 

@@ -7,7 +7,7 @@ from .._api.run import Run
 from .._api.session import Session
 from .._core.data import visible
 from .._core.errors import InvalidInput
-from .._crashes.moments import Moment, moments
+from .._testing.crashes.moments import Moment, moments
 
 MOST_STEPS = 12
 """Earlier ones have finished, and are left out."""

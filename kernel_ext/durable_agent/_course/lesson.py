@@ -14,10 +14,10 @@ from .._api.table import Table
 from .._core import events as e
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput, NotFound, listing
-from .._models.interface import Model
-from .._models.openai_model import OpenAIModel
-from .._notebook.host import KernelHost
-from .._runtime import tripwire
+from .._integrations.models.interface import Model
+from .._integrations.models.openai_model import OpenAIModel
+from .._runtime import failpoints
+from .._ui.notebook.host import KernelHost
 from . import exercises
 from .clerk import Chat
 from .meter import PRACTICE, Meter
@@ -95,8 +95,8 @@ class Lesson:
         """
         engine, point = self.journal._engine, f"at {name}"
         in_a_check = self.world._book._scratch is not None
-        if not in_a_check and all(crash.point != point for crash in tripwire.fired_in(engine)):
-            tripwire.fire(engine, e.CrashFired(point=point, origin=e.Origin(), holds=hold))
+        if not in_a_check and all(crash.point != point for crash in failpoints.fired_in(engine)):
+            failpoints.fire(engine, e.CrashFired(point=point, origin=e.Origin(), holds=hold))
 
     def compare(self, guess: Mapping[str, object], **measured: object) -> Table:
         """A student's predictions beside what was measured."""
@@ -138,13 +138,13 @@ class Lesson:
         """Empty the world and the files, archive the sessions, and forget the crashes."""
         if self._marks:
             return  # marking starts afresh, and this would arm each crash for ever
-        tripwire.arm(None)
+        failpoints.arm(None)
         if self._path.exists():
             journal = self.journal
             for session in journal.sessions:
                 session.archive()
             _empty_shared_documents(journal)
-            tripwire.forget(journal._engine)
+            failpoints.forget(journal._engine)
         self.world._clear()
         shutil.rmtree(self._folder / "files", ignore_errors=True)
         print("The lesson is as new. Take this call out again, or every Run All starts over.")

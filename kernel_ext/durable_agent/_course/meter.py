@@ -10,10 +10,10 @@ from .._core.data import encode
 from .._core.errors import InvalidInput
 from .._core.messages import Reply
 from .._core.settings import AgentSpec, ModelSpec, ToolSpec
-from .._models.interface import Completion, Model, ModelError, Request, complete
-from .._models.openai_model import OpenAIModel
-from .._models.scripted import ScriptedModel, ToolCall, as_chat
-from .._runtime.rewrites import as_messages
+from .._features.hooks.rewrites import as_messages
+from .._integrations.models.interface import Completion, Model, ModelError, Request, complete
+from .._integrations.models.openai_model import OpenAIModel
+from .._integrations.models.scripted import ScriptedModel, ToolCall, as_chat
 from .._threads import event_loop
 from .._tools.function import FunctionTool
 from .clerk import Chat, clerk, last_prompt, text_of

@@ -22,6 +22,7 @@ from .ownership import PACKAGE, STANDARD_LIBRARY, is_installed, located, portabl
 from .reading import UNSET, hash_environment, hash_of
 from .values import type_name
 
+_BUILT_IN_TOOLS = str(PACKAGE / "_integrations" / "tools")
 MOST_FILES = 10_000
 SETTLED = 2.0
 """A file's times are trusted once it is this many seconds old, since they are coarse."""
@@ -150,7 +151,7 @@ def _is_the_calls_own(frame: FrameType | None) -> bool:
             file.startswith(("<frozen", str(STANDARD_LIBRARY))) and "-packages" not in file
         )
         if not is_standard:
-            return not file.startswith(str(PACKAGE)) or "_toolbox" in file
+            return not file.startswith(str(PACKAGE)) or file.startswith(_BUILT_IN_TOOLS)
         frame = frame.f_back
     return True
 

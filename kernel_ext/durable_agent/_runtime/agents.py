@@ -16,8 +16,8 @@ from .._core.messages import Call
 from .._core.settings import AgentSpec
 from .._inputs.reading import Dependencies, bound_values, hash_of
 from .._inputs.values import are_identical
-from .._models.interface import Model
-from .._store.address import Address
+from .._integrations.models.interface import Model
+from .._storage.address import Address
 from .._tools.global_names import undefined_globals
 from .._tools.hooks import Hooks
 from .._tools.interface import Tool

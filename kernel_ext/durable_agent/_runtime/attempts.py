@@ -19,15 +19,17 @@ from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_t
 from .._core.settings import Replay
 from .._core.state import Line, Run, Step
 from .._core.step_kinds import CODE_KINDS
-from .._models.interface import Request
+from .._features.children import ownership
+from .._features.documents import documents
+from .._features.harnesses.runs import HarnessModel
+from .._features.inputs.input_records import CallRecord
+from .._integrations.models.interface import Request
 from .._tools.context import ObservedContext
 from .._tools.document import Document, load, load_runs_code, snapshot
 from .._tools.interface import Tool
-from . import children, documents, endings, requests
+from . import endings, model_requests
 from .agents import Definition
 from .calls import Flight, Success
-from .harness_runs import HarnessModel
-from .input_records import CallRecord
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -87,13 +89,13 @@ class Attempts:
         transcript = self._ledger.transcript(line)
         self.configure(line, run, agent)
         if step.kind == "summary":
-            request = requests.for_summary(line, transcript, step, spec)
+            request = model_requests.for_summary(line, transcript, step, spec)
         else:
-            previous = requests.last_count(line, spec, transcript)
+            previous = model_requests.last_count(line, spec, transcript)
             request = Request(spec, transcript.context(line.context), previous=previous)
             decision = step.decided("before_model")
             if decision and decision.about == hooks.request_mark(line, len(transcript.messages)):
-                request = requests.as_decided(request, decision)
+                request = model_requests.as_decided(request, decision)
         intent = e.StepStarted(
             step=step.number,
             attempt=len(step.attempts) + 1,
@@ -130,7 +132,7 @@ class Attempts:
         flight.retries, flight.key = tool.spec.retries, idempotency_key(line, step)
         self.locks.join(flight, keys)
         if tool.spec.replay != "safe":
-            children.note_effect(self._ledger, line, run, step)
+            ownership.note_effect(self._ledger, line, run, step)
         reader = functools.partial(self._read_document, line.id)
         context = ObservedContext(flight.key, flight.attempt, flight.given_up, reader)
         flight.record = CallRecord(self._engine, line.id, run.id, step.number)
@@ -240,7 +242,7 @@ class Attempts:
         events = self._outcome(flight, line, run, step, result)
         is_shared = any(isinstance(each, e.StepEnded) and each.shared for each in events)
         if run and is_safe and (flight.has_effect or is_shared):
-            children.note_effect(self._ledger, line, run, step)
+            ownership.note_effect(self._ledger, line, run, step)
         for event in events:
             endings.write(self._engine, line, event)
 

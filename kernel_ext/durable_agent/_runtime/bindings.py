@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from .._core.errors import InvalidInput
 from .._core.state import Line, Run
+from .._features.children import ownership
 from .._tools.interface import Tool
-from . import children
 from .agents import AgentSource, binds_the_same, registry
 from .ledger import Ledger
 
@@ -63,7 +63,7 @@ class Bindings:
 
     def context_of(self, line: Line, run: Run) -> Context | None:
         """That of the code that asked for the run, or for a run that it works for."""
-        above = children.owners(self._ledger, line, run) if run.owner else ()
+        above = ownership.owners(self._ledger, line, run) if run.owner else ()
         for home, each, *_ in [(line, run), *above]:
             if (context := self._contexts.get(home.id, {}).get(each.id)) is not None:
                 return context

@@ -20,7 +20,7 @@ from .._core.data import Json
 from .._core.errors import DocumentError, FatalError
 from .._core.events import Usage
 from .._core.retries import Failure, Trouble
-from .._models.interface import Completion, Model, ModelError, Request, checked
+from .._integrations.models.interface import Completion, Model, ModelError, Request, checked
 from .._secrets.masking import masked_ends, masked_start, settled
 from .._tools import raised
 from .._tools.caller import current_caller
@@ -33,8 +33,8 @@ from .._tools.values import explain
 from . import capture
 
 if TYPE_CHECKING:
+    from .._features.inputs.input_records import CallRecord
     from .engine import Engine
-    from .input_records import CallRecord
 
 SILENCE = 60.0
 _PACKAGE = str(Path(__file__).parent.parent)

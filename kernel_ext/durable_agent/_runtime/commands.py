@@ -11,12 +11,13 @@ from .._core.errors import InvalidInput, listing
 from .._core.gates import has_expired
 from .._core.state import Line, Run, Step
 from .._core.step_kinds import CODE_KINDS
+from .._features.children import ownership
 from .._secrets.masking import secrets_in
 from .._tools.interface import BadArguments
-from . import children, endings
+from . import endings
 from .agents import Definition
 from .engine import Engine
-from .standing import LONG_SLEEP, missing_code
+from .run_status import LONG_SLEEP, missing_code
 
 RESTART_WINDOW = 1.0
 """A shutdown this soon after an interrupt shows that the interrupt was a restart's."""
@@ -43,7 +44,7 @@ def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] |
 
 def require_open_gate(engine: Engine, line: Line, step: Step) -> Run:
     run = _run_at_gate(engine, line, step, "approved")
-    runs = [run, *(owner.run for owner in children.owners(engine.ledger, line))]
+    runs = [run, *(owner.run for owner in ownership.owners(engine.ledger, line))]
     if any(each.paused and each.paused.cause == "edit" for each in runs):
         raise InvalidInput(
             f"Step {step.number} is on an old line, left behind when its prompt was edited. "
@@ -126,7 +127,7 @@ def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
 
 def go_on(engine: Engine, line: Line) -> None:
     """After a decision. A run that lacks code is left for when the code is there."""
-    for each in [line, *(owner.line for owner in children.owners(engine.ledger, line))]:
+    for each in [line, *(owner.line for owner in ownership.owners(engine.ledger, line))]:
         if engine.scheduler.runs(each.id) or not (
             each.head and missing_code(engine, each, each.head)
         ):
@@ -188,7 +189,7 @@ def resume(engine: Engine, line: Line, run: Run, context: Context | None = None)
         engine.scheduler.bindings.offer_context(line.id, run.id, context)
     ledger = engine.ledger
     # A subagent and the runs that it works for go on together.
-    for place in [*children.descendants(ledger, run), *children.owners(ledger, line, run)]:
+    for place in [*ownership.descendants(ledger, run), *ownership.owners(ledger, line, run)]:
         _lift(engine, place.line, place.run)
     _lift(engine, line, run)
 
@@ -203,7 +204,7 @@ def _lift(engine: Engine, line: Line, run: Run) -> None:
             known = run.configured and run.configured.agent
             is_here = source and not engine.custody.is_elsewhere(line)
             agent = source._definition().spec if source and is_here else known
-            spent = children.usage_of(engine.ledger, line, run)
+            spent = ownership.usage_of(engine.ledger, line, run)
             turns = not agent or budgets.out_of_turns(run, agent)
             granted = spent if agent and budgets.over_budget(run, agent, lambda: spent) else None
         engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=turns, granted=granted))
@@ -212,7 +213,7 @@ def _lift(engine: Engine, line: Line, run: Run) -> None:
 
 def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was cancelled.") -> None:
     if not run.over:
-        above = [owner.line for owner in children.owners(engine.ledger, line, run)]
+        above = [owner.line for owner in ownership.owners(engine.ledger, line, run)]
         endings.cancel(engine, line, run, reason)
         if above:
             go_on(engine, above[0])
@@ -228,7 +229,7 @@ def archive(engine: Engine, line: Line) -> None:
             engine.ledger.write(line.id, paused)
     engine.ledger.write(line.id, e.SessionArchived())
     for step in line.steps:
-        for child in children.children_of(engine.ledger, step):
+        for child in ownership.children_of(engine.ledger, step):
             if engine.ledger.entry(child.line.id).created.owner == line.id:
                 archive(engine, child.line)
 
@@ -237,7 +238,7 @@ def resume_by_itself(engine: Engine, session: str) -> None:
     """Take up a run that an earlier kernel left, if that cannot surprise anyone."""
     scheduler, line = engine.scheduler, engine.ledger.line(session)
     run = line.head
-    has_owner = any(children.owners(engine.ledger, line))  # it goes on when that does
+    has_owner = any(ownership.owners(engine.ledger, line))  # it goes on when that does
     if scheduler.runs(session) or run is None or has_owner or missing_code(engine, line, run):
         scheduler.wake(session)
         return
@@ -246,7 +247,7 @@ def resume_by_itself(engine: Engine, session: str) -> None:
     source = scheduler.agent_of(line, run)
     assert source is not None
     changed = what_has_changed(run, source._definition())
-    for child in children.descendants(engine.ledger, run):
+    for child in ownership.descendants(engine.ledger, run):
         if subagent := scheduler.agent_of(child.line, child.run):
             changed = changed or what_has_changed(child.run, subagent._definition())
     if changed and not (run.paused or run.ended):

@@ -17,7 +17,7 @@ from typing import Any, Protocol, TypeVar
 
 from .. import _threads
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, JournalError
-from .._store.sharing import Unreachable
+from .._storage.sharing import Unreachable
 from . import identity
 from .ledger import Ledger, NotLoaded, catch_up_observers
 

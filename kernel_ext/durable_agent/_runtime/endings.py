@@ -7,7 +7,7 @@ from .._core import agent_loop, hooks
 from .._core import events as e
 from .._core.closing import close_steps
 from .._core.state import Line, Run
-from . import children
+from .._features.children import ownership
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -18,14 +18,14 @@ def write(engine: "Engine", line: Line, event: e.Event) -> None:
     ledger = engine.ledger
     if isinstance(event, e.StepEnded):
         step = line.step(event.step)
-        found = children.children_of(ledger, step) if step.children else []
+        found = ownership.children_of(ledger, step) if step.children else []
         # A call that succeeds may have meant to leave a run going.
         for child in found if event.status != "done" else ():
-            owner = next(children.owners(ledger, child.line, child.run), None)
+            owner = next(ownership.owners(ledger, child.line, child.run), None)
             if owner and owner.step is step and not child.run.ended:
                 cancel(engine, child.line, child.run, "The step that it worked for has ended.")
         if found and event.delegated is None:
-            event = replace(event, delegated=children.spent_for(ledger, line, step))
+            event = replace(event, delegated=ownership.spent_for(ledger, line, step))
         engine.scheduler.attempts.give_up(step)
     elif isinstance(event, e.RunEnded) and not event.resumable:
         for withheld in hooks.withhold_unseen(line.runs[event.run]):
@@ -38,7 +38,7 @@ def cancel(engine: "Engine", line: Line, run: Run, reason: str) -> None:
 
 
 def finish(engine: "Engine", line: Line, run: Run, ended: e.RunEnded, what: str) -> None:
-    for child in children.children(engine.ledger, run):
+    for child in ownership.children(engine.ledger, run):
         if child.run.owner and child.run.owner[0] == line.id and not child.run.over:
             cancel(engine, child.line, child.run, "The run that it worked for has ended.")
     for event in close_steps(run, what):

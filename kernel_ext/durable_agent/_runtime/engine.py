@@ -11,21 +11,21 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
+from .._cluster.lease_coordinator import SharedCustody
+from .._cluster.shared_loop import SharedLoop
 from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
 from .._core.matching import Cell, Claims
 from .._core.state import Line, Run
 from .._records import journal_places
-from .._store.address import Address
-from .._store.file_log import FileLog
+from .._storage.address import Address
+from .._storage.duckdb.file_log import FileLog
 from .._tools.services import catalogue
 from . import identity, script
 from .commit_loop import PATIENCE, CommitLoop, result_of
-from .custody import Custody
+from .coordinator import Custody
 from .ledger import Ledger, NotLoaded, catch_up_observers
 from .scheduler import Scheduler
-from .shared_custody import SharedCustody
-from .shared_loop import SharedLoop
 
 POLL = 0.25
 GRACE = 10.0

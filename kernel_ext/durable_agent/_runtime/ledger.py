@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from .._cluster.commit_conditions import terms_of
 from .._core import events as e
 from .._core.actions import Fate
 from .._core.catalog import CATALOG_EVENTS, Catalog, Process, SessionEntry
@@ -25,17 +26,16 @@ from .._core.fold import apply, fold
 from .._core.inputs import ChangeGraph
 from .._core.state import Line, Run
 from .._core.transcript import Transcript
-from .._store.address import Address, Url
-from .._store.file_log import FileLog
-from .._store.log import Log, Totals
-from .._store.rows import Row, seal
-from .._store.sharing import WakeUp
-from .._store.verdict import damaged
+from .._storage.address import Address, Url
+from .._storage.duckdb.file_log import FileLog
+from .._storage.duckdb.validation import damaged
+from .._storage.log import Log, Totals
+from .._storage.rows import Row, seal
+from .._storage.sharing import WakeUp
 from . import identity, script
-from .terms import terms_of
 
 if TYPE_CHECKING:
-    from .._store.postgres.log import PostgresLog
+    from .._storage.postgres.log import PostgresLog
 
 KEPT_EVENTS = 200_000
 """In memory, of sessions that nothing is using. Each takes about 1.5 KB, and its large value."""

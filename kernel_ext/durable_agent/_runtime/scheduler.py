@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from .._cluster import wake_ups
 from .._core import budgets, precedents, rollback
 from .._core import events as e
 from .._core.actions import (
@@ -25,23 +26,26 @@ from .._core.errors import DocumentError, InvalidInput, JournalError
 from .._core.plan import plan
 from .._core.state import Line, Run, Step
 from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, WAIT_KINDS
+from .._features.batches.limiter import Batches, Pace
+from .._features.children import delegation, ownership
+from .._features.harnesses.runs import HarnessRuns
+from .._features.harnesses.tools import HarnessTool
+from .._features.hooks import run_end
+from .._features.hooks.runner import Consults
+from .._features.inputs.input_checks import InputJobs
+from .._features.services.pool import ServicePool
+from .._features.workflows import mailbox
+from .._features.workflows.runner import Replays
 from .._tools.services import catalogue
 from .._tools.values import explain
-from . import children, delegation, endings, farewells, mailbox, wake_ups
+from . import endings
 from .agents import Definition
-from .alarms import Alarms
 from .attempts import Attempts
-from .batches import Batches, Pace
 from .bindings import Bindings
-from .consults import Consults
-from .harness_runs import HarnessRuns
-from .harness_tools import HarnessTool
-from .input_checks import InputJobs
+from .call_checks import Verdicts
 from .jobs import Jobs
-from .replays import Replays
-from .service_pool import ServicePool
-from .situation import Situation
-from .verdicts import Verdicts
+from .plan_inputs import Situation
+from .timers import Alarms
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -170,7 +174,7 @@ class Scheduler:
                 # Only a person's signal can be waited for in vain.
                 busy = step.due is not None and step.due <= until
                 busy &= within is None or step.kind == "sleep"
-            elif below := [c for c in children.children_of(self._ledger, step) if not c.run.ended]:
+            elif below := [c for c in ownership.children_of(self._ledger, step) if not c.run.ended]:
                 busy = any(self.is_busy(child.line, child.run, within) for child in below)
                 busy |= not (step.child or any(self.goes_on(child.line) for child in below))
             else:
@@ -211,7 +215,7 @@ class Scheduler:
             is_done = line.summary is None and (line.head is None or session in self._only_summary)
             if is_done or not custody.keeps(line):
                 self.leave(session)
-        farewells.say(self._engine, self._ledger.staged_records())
+        run_end.say(self._engine, self._ledger.staged_records())
 
     def _let_go(self, line: Line, run: Run) -> None:
         """Of the threads and the place in a batch that a run and its owners do not need now."""
@@ -220,7 +224,7 @@ class Scheduler:
         batched = line.id in self._ledger.catalog.batches
         if not (run.flow or run.owner or batched):
             return
-        above = [place[:2] for place in children.owners(self._ledger, line, run)]
+        above = [place[:2] for place in ownership.owners(self._ledger, line, run)]
         item = self.batches.item_of(line, run)
         if item is None and batched:
             item = self.batches.item_of(line, next(iter(line.runs.values())))
@@ -235,7 +239,7 @@ class Scheduler:
 
     def _needs_place(self, pace: Pace, line: Line, run: Run) -> bool:
         if pace.halt and line.id in pace.active:
-            runs = [(line, run), *(child[:2] for child in children.descendants(self._ledger, run))]
+            runs = [(line, run), *(child[:2] for child in ownership.descendants(self._ledger, run))]
             return any(self._is_calling(*each) for each in runs)
         return self.is_busy(line, run)
 
@@ -307,11 +311,11 @@ class Scheduler:
 
     def _is_held(self, line: Line, run: Run, agent: Definition | None) -> bool:
         """A child starts nothing while a run that it works for is paused, or out of budget."""
-        for owner in children.owners(self._ledger, line, run) if run.owner else ():
+        for owner in ownership.owners(self._ledger, line, run) if run.owner else ():
             if owner.run.paused or owner.run.ended or self.inputs.is_unverified(owner.run):
                 return True
             source = None if owner.run.flow else self.agent_of(owner.line, owner.run)
-            spent = functools.partial(children.usage_of, self._ledger, owner.line, owner.run)
+            spent = functools.partial(ownership.usage_of, self._ledger, owner.line, owner.run)
             with contextlib.suppress(InvalidInput):
                 if source and budgets.over_budget(owner.run, source._definition().spec, spent):
                     self.wake(owner.line.id)
@@ -373,7 +377,7 @@ class Scheduler:
         """A worker lets a call finish that waits for a run of its own."""
         if not (self.draining and self._ledger.is_worker):
             return self.draining
-        above = children.owners(self._ledger, line, run)
+        above = ownership.owners(self._ledger, line, run)
         return not any(owner.step.id in self.attempts.flights for owner in above)
 
     def _start(self, here: Situation, step: Step, agent: Definition) -> bool:
@@ -424,7 +428,7 @@ class Scheduler:
 
     def _follow(self, here: Situation, step: Step) -> None:
         stirred = here.line.id in self._stirred
-        for line, run, _ in children.children_of(self._ledger, step):
+        for line, run, _ in ownership.children_of(self._ledger, step):
             followed = self._followers.get(line.id, {}).get(run.id) == here.line.id
             if followed and not (stirred or line.id in self._held or line.id in self.lacking):
                 continue

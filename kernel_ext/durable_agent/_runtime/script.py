@@ -17,7 +17,7 @@ from typing import NoReturn
 from .._core.catalog import Process
 from .._core.events import ProcessStarted
 from .._records import folder
-from .._store.address import Address
+from .._storage.address import Address
 from . import identity
 
 

@@ -1,7 +1,8 @@
 """Hides secrets in text and in JSON data.
 
-Every event is masked as it is stored (`_store/rows.py`), and requests, timelines, exports and spans
-are made from stored events. Other callers mask only what is never stored, or is about to be cut.
+Every event is masked as it is stored (`_storage/rows.py`), and requests, timelines, exports and
+spans are made from stored events. Other callers mask only what is never stored, or is about to be
+cut.
 """
 
 import logging

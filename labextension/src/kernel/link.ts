@@ -35,7 +35,7 @@ if here and shell.execution_count <= 1:
     shell.events.register("pre_run_cell", put_back)
 shell.meta["durable_agent"] = loads(${JSON.stringify(JSON.stringify(place))})
 try:
-    from durable_agent._notebook.extension import attach
+    from durable_agent._ui.notebook.extension import attach
 except ImportError:
     pass
 else:

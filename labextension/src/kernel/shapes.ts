@@ -1,4 +1,4 @@
-/** What the kernel's methods answer. Their side is `_views/service.py` and `_notebook/page.py`. */
+/** What the kernel's methods answer. Their side is `_ui/views/service.py` and `_ui/notebook/page.py`. */
 
 import type { Attempt, Clip, Picture, RunStatus, SessionGate, StepStatus, Usage } from '../protocol';
 

@@ -1,4 +1,4 @@
-/** Which rows go under which run. `_views/sections.py` does the same for stills. */
+/** Which rows go under which run. `_ui/views/sections.py` does the same for stills. */
 
 import type { Row, RunPicture } from '../protocol';
 

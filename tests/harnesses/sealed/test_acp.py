@@ -9,7 +9,9 @@ import pytest
 from acp import RequestError, schema
 
 from durable_agent import Agent, InvalidInput, NotFound, tool
-from durable_agent._harnesses import acp_client, acp_tools, acp_usage
+from durable_agent._integrations.harnesses.acp import client as acp_client
+from durable_agent._integrations.harnesses.acp import tools
+from durable_agent._integrations.harnesses.acp import usage as acp_usage
 from durable_agent.harnesses import ACP
 from durable_agent.testing import ToolCall
 from support import rigs
@@ -180,7 +182,7 @@ def test_program_that_is_no_agent_fails_with_its_last_words(journal):
 def test_missing_program_or_extra_is_named(monkeypatch):
     with pytest.raises(NotFound, match="no program 'no-such-agent'"):
         ACP(["no-such-agent"]).check()
-    monkeypatch.delitem(sys.modules, "durable_agent._harnesses.acp_session")
+    monkeypatch.delitem(sys.modules, "durable_agent._integrations.harnesses.acp.session")
     monkeypatch.setitem(sys.modules, "acp", None)
     with pytest.raises(NotFound, match="extra `acp`"):
         ACP([sys.executable]).check()
@@ -208,7 +210,7 @@ def test_notebook_tools_need_the_secret():
             writer.close()
 
     async def visit():
-        async with acp_tools.offer([], None) as relay:
+        async with tools.offer([], None) as relay:
             port, secret = int(relay.args[-1]), relay.env[0].value
             assert await ping(port, "x" * len(secret)) == b""
             assert b'"result"' in await ping(port, secret)

@@ -11,8 +11,8 @@ import pytest
 from codex_cli_bin import bundled_codex_path
 
 from durable_agent import Agent, InvalidInput, NotFound, tool
-from durable_agent._harnesses import codex_hook
-from durable_agent._harnesses.codex_tools import as_diff
+from durable_agent._integrations.harnesses.codex import hook as codex_hook
+from durable_agent._integrations.harnesses.codex.tools import as_diff
 from durable_agent.harnesses import Codex
 from durable_agent.testing import ToolCall
 from support import rigs
@@ -223,8 +223,10 @@ def test_command_does_not_run_if_the_hook_breaks(shed, monkeypatch, tmp_path):
             'e if b"PreToolUse" not in (e := sys.stdin.buffer.read()) else 0',
         )
     )
-    (tmp_path / "codex_hook.py").write_text(broken.replace("BLOCK = 2", "BLOCK = 1"))
-    monkeypatch.setattr("durable_agent._harnesses.codex_wire.__file__", str(tmp_path / "wire.py"))
+    (tmp_path / "hook.py").write_text(broken.replace("BLOCK = 2", "BLOCK = 1"))
+    monkeypatch.setattr(
+        "durable_agent._integrations.harnesses.codex.wire.__file__", str(tmp_path / "wire.py")
+    )
     run = shed.start(rig.command("echo burn >> effects"), "Done.")
     assert run.wait(30).output == "Done."
     assert shed.effects == []

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from durable_agent import Agent, InvalidInput, NotFound
-from durable_agent._harnesses.opencode_calls import describe
+from durable_agent._integrations.harnesses.opencode.calls import describe
 from durable_agent.harnesses import OpenCode
 from durable_agent.testing import ToolCall
 from support import rigs

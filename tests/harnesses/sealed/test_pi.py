@@ -5,8 +5,8 @@ import json
 import pytest
 
 from durable_agent import Agent, InvalidInput
-from durable_agent._harnesses import pi as adapter
-from durable_agent._harnesses import pi_conversation
+from durable_agent._integrations.harnesses.pi import conversation
+from durable_agent._integrations.harnesses.pi import harness as adapter
 from durable_agent.harnesses import Pi
 from durable_agent.testing import ToolCall
 from support import rigs
@@ -159,7 +159,7 @@ def test_cancelled_calls_are_closed_and_two_forks_go_on_in_another_folder(stage,
 
 
 def test_failed_model_call_can_be_resumed_and_an_untested_version_warns(stage, monkeypatch, caplog):
-    monkeypatch.setattr(pi_conversation, "TESTED", "0.0.1")
+    monkeypatch.setattr(conversation, "TESTED", "0.0.1")
     stage.replies = [error(400, "Out of credit."), "Done."]
     run = stage.agent().start("Tidy the shed.")
     assert "Out of credit." in failure(run)

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from durable_agent import Agent, harnesses, tool
-from durable_agent._runtime.harness_programs import WARDEN
+from durable_agent._features.harnesses.programs import SUPERVISOR
 from support.notebook import Notebook
 from support.waiting import until
 
@@ -171,14 +171,16 @@ def test_gates_survive_restarts_and_then_deny_prevents_and_approve_acts_once(sta
 def test_model_is_not_called_between_the_kernels_death_and_the_programs(stage, notebook):
     stage.replies = [stage.effect("burn"), "Nobody hears this."]
     at_gate(notebook, open_on_a_new_machine(notebook, stage), "echo burn >> effects")
-    [warden] = [p for p in psutil.Process(notebook.pid).children() if str(WARDEN) in p.cmdline()]
-    warden.suspend()  # as on a busy machine
+    [supervisor] = [
+        p for p in psutil.Process(notebook.pid).children() if str(SUPERVISOR) in p.cmdline()
+    ]
+    supervisor.suspend()  # as on a busy machine
     try:
         os.kill(notebook.pid, signal.SIGKILL)
         with contextlib.suppress(AssertionError):
             until(lambda: len(stage.server.requests) > 1, timeout=3)
     finally:
-        warden.resume()
+        supervisor.resume()
     notebook.died()
     until(lambda: not stage.processes(), 15, "the program to end")
     assert (len(stage.server.requests), stage.effects) == (1, [])

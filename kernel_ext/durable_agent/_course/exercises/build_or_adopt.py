@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..._models.scripted import ScriptedModel, ToolCall
+from ..._integrations.models.scripted import ScriptedModel, ToolCall
 from ..bench import Bench, expect
 from .exercise import exercise, expect_equal
 

@@ -4,7 +4,7 @@ import json
 import threading
 from typing import Any
 
-from ..._models.scripted import ScriptedModel, ToolCall
+from ..._integrations.models.scripted import ScriptedModel, ToolCall
 from ..._tools.function import FunctionTool
 from ..bench import Bench, expect
 from .exercise import exercise, expect_equal

@@ -1,0 +1,1 @@
+"""Sharing a PostgreSQL journal between processes: leases, heartbeats and workers."""

@@ -1,0 +1,33 @@
+"""What a commit to a shared journal relies on, so that the server can refuse it if that changed."""
+
+from typing import TYPE_CHECKING
+
+from .._core import events as e
+from .._core import leases
+from .._storage.sharing import Terms
+
+if TYPE_CHECKING:
+    from .._runtime.ledger import Ledger
+
+
+def terms_of(ledger: "Ledger") -> Terms:
+    records = ledger.staged_records()
+    topics = [leases.topics(record.event) for record in records]
+    streams = {record.stream for record in records} - {e.JOURNAL_STREAM}
+    watched = {
+        leases.EVERYTHING,
+        *streams,
+        *ledger.relied_on,
+        *(topic for some in topics for topic in some),
+    }
+    # This is the fence: whoever declares us lost writes an event about that topic.
+    watched.update(leases.process_topic(epoch) for epoch in {record.epoch for record in records})
+    for stream in streams:
+        watched.update(ledger.catalog.owners(stream))
+    # The sooner others know of a decision, the less likely it is to refuse a commit of theirs.
+    urgent = any(
+        getattr(record.event, "by", None) or isinstance(record.event, e.ProcessLost)
+        for record in records
+        if record.stream not in ledger.created
+    )
+    return Terms(topics, watched, ledger.wake_ups, urgent)

@@ -1,0 +1,332 @@
+"""Custody where processes share a journal: one at a time holds a session, or a document.
+
+Holds are events. They are taken under the journal's lock, or with the commit that creates the
+session. A holder that has gone is declared lost, after which the server refuses its commits.
+"""
+
+import contextlib
+import time
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from .._core import events as e
+from .._core.actions import Fate
+from .._core.errors import InvalidInput
+from .._core.leases import session_of
+from .._core.state import Line, Run
+from .._features.documents.documents import Key
+from .._features.hooks import run_end
+from .._runtime import quarantine
+from .._runtime.coordinator import Custody
+from . import wake_ups
+from .liveness import Liveness
+from .shared_documents import SharedDocuments
+from .wake_ups import is_handed, root_of, subject
+
+if TYPE_CHECKING:
+    from .._runtime.engine import Engine
+    from .._storage.postgres.log import PostgresLog
+
+
+class SharedCustody(Custody):
+    """A kernel's or a script's. It runs what it was asked to run, unless that is the workers'."""
+
+    def __init__(self, engine: "Engine", log: "PostgresLog") -> None:
+        super().__init__(engine)
+        self.log, self.liveness = log, Liveness(engine.ledger, log)
+        self.documents = SharedDocuments(engine, self)
+        self._asked: set[tuple[str, str]] = set()
+        """The runs that are for this process to run."""
+        self._current: dict[str, Run] = {}
+        """By session, the run that has been found to be ours, until there is news of it."""
+        self._waiting: set[str] = set()
+        """Sessions that wait for a hold."""
+        self._taking: set[str] = set()
+        """Those that will take one in the next turn, under the lock."""
+        self._leaving: set[str] = set()
+        """Those that are held for the sake of calls in flight alone."""
+        self._orphaned: set[str] = set()
+        """Those whose holder this commit declares gone."""
+        self._listen_at = self._ring_at = 0.0
+
+    def holder(self, key: str) -> int | None:
+        return self._ledger.catalog.holds.holders.get(key)
+
+    def has(self, key: str) -> bool:
+        return self._ledger.epoch is not None and self.holder(key) == self._ledger.epoch
+
+    # Who runs what.
+
+    def claims(self, session: str, asked_for: Run | None) -> bool:
+        ledger, line = self._ledger, self._ledger.line(session)
+        if (run := asked_for or subject(line)) is None:
+            return False
+        top, root = root_of(ledger, line, run)
+        if root is not run:
+            if follows := self.has(top.id):
+                self._adopt(line, run)
+            return follows
+        if is_handed(ledger, line, run) or not self.log.address.execute:
+            # A kernel that is running it goes on with it.
+            stays = self.is_held_elsewhere(session) and run is line.head and bool(run.steps)
+            if asked_for and (is_handed(ledger, line, run) or not stays):
+                self.hand_over(line, run)
+            return self.has(session)
+        if asked_for or self.may_take_up(line, run):
+            self._asked.add((session, run.id))
+        return self.keeps(line)
+
+    def _adopt(self, line: Line, run: Run) -> None:
+        """A child that a tool has started may outlive that call."""
+        self._asked.add((line.id, run.id))
+
+    def hand_over(self, line: Line, run: Run) -> None:
+        scheduler, fingerprint = self._engine.scheduler, None
+        if not run.borrowed and self.is_own(line, run):
+            with contextlib.suppress(InvalidInput):
+                source = scheduler.agent_of(line, run)
+                fingerprint = source._definition().spec.fingerprint if source else None
+        handed = e.RunHandedOver(session=line.id, run=run.id, fingerprint=fingerprint)
+        self._ledger.write(e.JOURNAL_STREAM, handed)
+
+    def is_own(self, line: Line, run: Run) -> bool:
+        catalog = self._ledger.catalog
+        if not super().is_own(line, run):
+            return False
+        line, run = root_of(self._ledger, line, run)
+        if is_handed(self._ledger, line, run):
+            asked = line.id if run.borrowed and line.id in catalog.requests else run.request
+            return self._engine.claims.is_at_home(catalog.requests[asked])
+        return catalog.processes[run.epoch].home in (None, self._engine.claims.home)
+
+    def may_take_up(self, line: Line, run: Run) -> bool:
+        is_free = self.log.address.execute and self.log.may_write and not self.is_elsewhere(line)
+        return is_free and self.is_own(line, run)
+
+    def _is_ours(self, line: Line, run: Run) -> bool:
+        top, root = root_of(self._ledger, line, run)
+        if root is not run:
+            return self.has(top.id)
+        return (line.id, run.id) in self._asked and not is_handed(self._ledger, line, run)
+
+    def _goes_on_with(self, line: Line) -> bool:
+        return self._current.get(line.id, line) is line.head and self.has(line.id)
+
+    def keeps(self, line: Line) -> bool:
+        return self._goes_on_with(line) or self._has_a_run_in(line)
+
+    def _has_a_run_in(self, line: Line) -> bool:
+        runs = [*line.unfinished.values()] or filter(None, [subject(line)])
+        return any(self._is_ours(line, run) for run in runs)
+
+    def may_step(self, line: Line) -> bool:
+        if self._goes_on_with(line):
+            return True
+        self._current.pop(line.id, None)
+        if (may := self._may_begin(line)) and line.head and not line.head.owner:
+            self._current[line.id] = line.head
+        return may
+
+    def _may_begin(self, line: Line) -> bool:
+        scheduler, run = self._engine.scheduler, subject(line)
+        self._waiting.discard(line.id)
+        if run is None:
+            return True
+        if self._is_ours(line, run):
+            if scheduler.agent_of(line, run):
+                return self._hold(line)
+            # Holding it would keep out a process that has the code.
+            scheduler.lacking[line.id] = f"The {run.kind} {run.agent!r} is not defined here yet."
+        self._leaving.add(line.id)
+        return False
+
+    def _hold(self, line: Line) -> bool:
+        self._leaving.discard(line.id)
+        return self.has(line.id) or self.take([line.id], line.id)
+
+    def take(self, keys: Collection[str], session: str | None) -> bool:
+        """All of them or none. The session is woken when it is worth trying again."""
+        holders = {holder for key in keys if (holder := self.holder(key)) and not self.has(key)}
+        if holders and self.log.locked:
+            self._listen()
+        if not all(map(self.liveness.is_gone, holders)):
+            self._waiting.update(filter(None, [session]))
+            return False
+        if not (self.log.locked or self._ledger.created.issuperset(keys)):
+            if session:
+                self._taking.add(session)
+                self._engine.loop.post(lambda: self._take_now(session), locks=True)
+            return False
+        for holder in holders:
+            self.declare_lost(holder)
+        if wanted := [key for key in keys if not self.has(key)]:
+            self._ledger.write(e.JOURNAL_STREAM, e.HoldsTaken(keys=wanted))
+        return True
+
+    def _take_now(self, session: str) -> None:
+        self._taking.discard(session)
+        self._engine.scheduler.wake(session)
+
+    def declare_lost(self, epoch: int) -> None:
+        keys = self._ledger.catalog.holds.of_process.get(epoch, ())
+        self._orphaned.update(key for key in keys if key == session_of(key))
+        self._ledger.write(e.JOURNAL_STREAM, e.ProcessLost(process=epoch))
+
+    def is_held_elsewhere(self, session: str) -> bool:
+        holder = self.holder(session)
+        return not (holder is None or self.has(session) or self.liveness.is_gone(holder))
+
+    def is_elsewhere(self, line: Line) -> bool:
+        if self.has(line.id) or (run := subject(line)) is None:
+            return False
+        top, _ = root_of(self._ledger, line, run)
+        held = self.is_held_elsewhere(line.id) or self.is_held_elsewhere(top.id)
+        return held or is_handed(self._ledger, line, run)
+
+    def is_with_a_worker(self, line: Line) -> bool:
+        run = subject(line)
+        return bool(run and self.is_held_elsewhere(line.id) and is_handed(self._ledger, line, run))
+
+    def fate(self, session: str, epoch: int) -> Fate:
+        """One that let go of it in good order leaves no break, whatever has become of it since."""
+        left_it = self._ledger.catalog.holds.abandoned.get(session) == epoch
+        return self._ledger.fate(epoch) if left_it else "alive"
+
+    # Documents.
+
+    def may_change(self, session: str, keys: Collection[Key]) -> bool:
+        return self.documents.may_change(session, keys)
+
+    def wait_for_document(self, key: Key) -> None:
+        self.documents.wait_for(key)
+
+    def require_document(self, key: Key) -> None:
+        self.documents.require(key)
+
+    # News.
+
+    def on_news(self, everything: bool) -> None:
+        ledger, scheduler = self._ledger, self._engine.scheduler
+        if ledger.log.accepted:
+            quarantine.pause_if_in_doubt(ledger)
+        self._notice_if_lost()
+        if everything or any(isinstance(record.event, e.MoveBegun) for record in ledger.news):
+            scheduler.batches.forget()
+            scheduler.wake_all()
+        changed = scheduler.driven if everything else ledger.touched & scheduler.driven
+        for session in [*changed, *self._waiting]:
+            self._current.pop(session, None)
+            scheduler.stir(session)
+        scheduler.batches.recount(ledger.touched)
+        for flight in list(scheduler.attempts.flights.values()):
+            if not (everything or flight.session in ledger.touched):
+                continue
+            # Somebody has cancelled its run, or we no longer hold it.
+            held = self.has(flight.session) and flight.session in ledger.catalog.sessions
+            if not held or ledger.line(flight.session).step(flight.step).outcome:
+                scheduler.attempts.drop(flight)
+        ours = (record for record in ledger.news if self.has(record.stream))
+        run_end.say(self._engine, [r for r in ours if r.stream in ledger.catalog.sessions])
+
+    def _notice_if_lost(self) -> None:
+        ledger, scheduler = self._ledger, self._engine.scheduler
+        if ledger.epoch is not None and ledger.catalog.processes[ledger.epoch].lost:
+            ledger.epoch = None  # what we write from now on, we write as a new process
+            scheduler.attempts.give_up_all()
+            for part in (scheduler.replays, scheduler.consults, scheduler.harnesses):
+                part.clear()
+            scheduler.batches.forget()
+            scheduler.wake_all()
+
+    def _listen(self) -> None:
+        if time.monotonic() >= self._listen_at:
+            self.liveness.listen()
+            self._listen_at = time.monotonic() + self.log.pulse.interval / 5
+
+    def on_watch(self) -> None:
+        """A process dies without an event, so whoever waits or watches looks now and then."""
+
+        def ring() -> None:
+            if self._engine.wants_news and not self._engine.loop.has_stalled_work:
+                self._engine.loop.post(self.sweep)
+
+        if self._engine.wants_news and time.monotonic() >= self._ring_at:
+            delay = min(self.log.pulse.interval, 1)
+            self._ring_at = time.monotonic() + delay
+            self._engine.loop.later(delay, ring)
+
+    def sweep(self) -> None:
+        ledger, holding = self._ledger, self._ledger.catalog.holds.of_process
+        if not any(holding.values()):
+            return
+        self._listen()
+        for epoch in [epoch for epoch, keys in holding.items() if keys]:
+            if self.liveness.is_gone(epoch):
+                ledger.touched.update(holding[epoch])  # they are drawn otherwise now
+                if self._fences(epoch) and not self.log.locked:
+                    self._engine.loop.post(self.sweep, locks=True)
+                elif self._fences(epoch):
+                    self.declare_lost(epoch)
+                    self._notice_if_lost()
+        for session in self._waiting:
+            self._engine.scheduler.wake(session)
+
+    def _fences(self, epoch: int) -> bool:
+        """A kernel that has only slept keeps its runs, as long as nobody else wants them."""
+        return epoch == self._ledger.epoch
+
+    def sign_off(self) -> None:
+        keys = self._ledger.catalog.holds.of_process.get(self._ledger.epoch or 0, ())
+        self._orphaned.update(key for key in keys if key == session_of(key))
+        self._asked, self._waiting, self._taking, self._current = set(), set(), set(), {}
+
+    # The commit.
+
+    def settle(self) -> None:
+        self._settle(resting=())
+
+    def _settle(self, resting: Collection[str]) -> None:
+        ledger, scheduler = self._ledger, self._engine.scheduler
+        if not ledger.log.attached:
+            return
+        self.on_watch()
+        left = {s for s in ledger.touched if s not in scheduler.driven and self.has(s)}
+        self._leaving = {session for session in self._leaving | left if self.has(session)}
+        done = [session for session in self._leaving if not self._is_calling(session)]
+        self._release([*done, *self.documents.unused()])
+        self._leaving.difference_update(done)
+        known = [ledger.line(session) for session in done if session in ledger.catalog.sessions]
+        over = {(line.id, run.id) for line in known for run in line.runs.values() if run.over}
+        ledger.after_commit(lambda: self._asked.difference_update(over))
+        self._enqueue(done, resting)
+
+    def _is_calling(self, session: str) -> bool:
+        scheduler = self._engine.scheduler
+        if scheduler.consults.outstanding(session):
+            return True
+        return any(flight.session == session for flight in scheduler.attempts.flights.values())
+
+    def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:
+        for key in keys:
+            self._current.pop(key, None)
+        if keys:
+            self._ledger.write(e.JOURNAL_STREAM, e.HoldsReleased(keys=keys, lacks=lacks or {}))
+
+    def _enqueue(self, released: Iterable[str], resting: Collection[str]) -> None:
+        """For every session that this commit touches, and that we will not go on with."""
+        ledger, orphaned, self._orphaned = self._ledger, self._orphaned, set()
+        if not (ledger.staged and ledger.catalog.holds.handed):
+            return
+        sessions = dict.fromkeys([*released, *orphaned])
+        for stream, _, _, _, event in ledger.staged_records():
+            sessions[event.session if isinstance(event, e.RunHandedOver) else stream] = None
+        for session in [s for s in sessions if not self.has(s)]:
+            sessions |= dict.fromkeys(ledger.catalog.owners(session))
+        wanted = [session for session in sessions if not self.has(session)]
+        ledger.load(wanted)
+        found = (wake_ups.for_session(ledger, s, even_paused=s in orphaned) for s in wanted)
+        ledger.wake_ups += [
+            each
+            for each in dict.fromkeys(found)
+            if each and not (self.has(each.session) or each.session in resting)
+        ]

@@ -1,0 +1,48 @@
+"""Which other processes of a shared journal are gone. A wrong guess is safe: it fences them out."""
+
+import time
+from typing import TYPE_CHECKING
+
+from .._runtime import identity
+from .._runtime.ledger import Ledger
+
+if TYPE_CHECKING:
+    from .._storage.postgres.log import PostgresLog
+
+LOOK_AGAIN = 0.2
+
+
+class Liveness:
+    def __init__(self, ledger: Ledger, log: "PostgresLog") -> None:
+        self._ledger, self._log = ledger, log
+        self._silent: set[int] = set()
+        self._neighbours: dict[int, tuple[float, bool]] = {}
+        """For processes of this machine, when we last looked, and whether they had gone."""
+
+    def listen(self) -> None:
+        """Look at the heartbeats of all that hold something, and at our own."""
+        catalog, silences = self._ledger.catalog, self._log.silences()
+        holding = {epoch for epoch, keys in catalog.holds.of_process.items() if keys}
+        self._silent = set()
+        for epoch in holding | {*filter(None, [self._ledger.epoch])}:
+            presence = catalog.processes[epoch].started.presence
+            silence = silences.get(presence.beat or 0) if presence else None
+            # After an outage, others need as long as we did to come back.
+            judges = self._log.pulse.is_steady and epoch != self._ledger.epoch
+            if silence is None or (judges and presence and silence > presence.silence):
+                self._silent.add(epoch)
+        self._neighbours = {n: seen for n, seen in self._neighbours.items() if n in holding}
+
+    def is_gone(self, epoch: int) -> bool:
+        process = self._ledger.catalog.processes[epoch]
+        if process.lost or process.exited or epoch in self._silent:
+            return True
+        presence = process.started.presence
+        if epoch == self._ledger.epoch or not presence or presence.machine != identity.machine():
+            return False
+        looked, gone = self._neighbours.get(epoch, (-LOOK_AGAIN, False))
+        if not gone and time.monotonic() - looked >= LOOK_AGAIN:
+            # Not by its time of birth, which seems to move when the clock is set.
+            gone = not identity.exists(process.started.pid)
+            self._neighbours[epoch] = (time.monotonic(), gone)
+        return gone

@@ -1,0 +1,88 @@
+"""The commit loop of a journal that other processes write to at the same time.
+
+Calls' outcomes are committed without a lock, and tried again under it if they are refused. A
+person's command cannot be tried twice, so its turn takes the lock first.
+"""
+
+import contextlib
+import time
+from typing import TYPE_CHECKING
+
+from .._core.errors import JournalError
+from .._runtime.commit_loop import CommitLoop, Job, Work
+from .._runtime.ledger import Ledger
+from .._storage.sharing import Conflict
+
+if TYPE_CHECKING:
+    from .._storage.postgres.log import PostgresLog
+
+LAG = 0.03
+"""What other processes' calls write is read at most this often. People's commands, at once."""
+
+
+class SharedLoop(CommitLoop):
+    def __init__(self, ledger: Ledger, work: Work, log: "PostgresLog") -> None:
+        super().__init__(ledger, work)
+        self._log = log
+        self._looked_at = 0.0
+        self._troubled_since = 0.0
+        self._must_lock = self._will_look = False
+        log.pulse.on_commit = self._on_commit
+
+    @property
+    def outage(self) -> JournalError | None:
+        """A server's restart is none."""
+        lasts = time.monotonic() - self._troubled_since > self._log.patience
+        return super().outage if lasts else None
+
+    def _on_commit(self, urgent: bool) -> None:
+        def look() -> None:
+            self._will_look = False
+            if self._log.changed and not self.has_stalled_work:
+                self.post(lambda: None)
+
+        if self._work.wants_news and (urgent or not self._will_look):
+            self._will_look = True
+            self.later(0 if urgent else LAG, look)
+
+    def _look(self, jobs: list[Job], fresh: bool) -> bool:
+        ledger, log = self._ledger, self._log
+        if not log.attached:
+            return self._catch_up()
+        before, ledger.news = ledger.catalog, []
+        locks = self._must_lock or any(job.locks or (job.future and not job.reads) for job in jobs)
+        is_due = log.has_urgent_news or (log.changed and time.monotonic() - self._looked_at >= LAG)
+        is_sure = ledger.loaded and ledger.epoch is not None and not fresh
+        news = False
+        if is_due or not is_sure or (not locks and any(job.future for job in jobs)):
+            news, self._looked_at = ledger.catch_up(), time.monotonic()
+        if locks:
+            log.lock()
+            news, self._must_lock = ledger.catch_up() or news, False
+        if news:
+            self._work.on_news(ledger.catalog is not before)
+        return ledger.catalog is not before
+
+    def _turn(self, jobs: list[Job]) -> None:
+        try:
+            super()._turn(jobs)
+        finally:
+            self._log.unlock()
+
+    def _read_again(self) -> None:
+        # What refused the commit may be a cancel, of which reading anew would tell no hook.
+        with contextlib.suppress(JournalError):
+            if self._log.attached:
+                self._ledger.news += self._log.news() or ()
+        super()._read_again()
+
+    def _fail(self, jobs: list[Job], error: JournalError) -> None:
+        if not self.trouble:
+            self._troubled_since = time.monotonic()
+        if not isinstance(error, Conflict):
+            return super()._fail(jobs, error)
+        again = [job for job in jobs if job.reads or job.future is None]
+        super()._fail([job for job in jobs if job not in again], error)
+        self._stalled += again
+        self._must_lock, self._retry_at = True, 0
+        return None

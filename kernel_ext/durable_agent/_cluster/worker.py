@@ -1,0 +1,160 @@
+"""Takes jobs from the queue, and lets the engine run their sessions."""
+
+import contextlib
+import functools
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterable
+
+import psycopg
+
+from .._core import events as e
+from .._core.errors import JournalError
+from .._runtime.agents import AgentSource, registry
+from .._runtime.engine import engine_for
+from .._storage.address import Url
+from .._storage.postgres.connection import cause_of, connect
+from .._storage.postgres.jobs import FOR_FETCHING, Job, Jobs, channels
+from .._storage.postgres.log import MISSED, RESTART
+from .wake_ups import queue_of
+from .worker_coordinator import WorkerCustody
+
+POLL = 0.5
+"""Delayed jobs, and those that wait for a lock, come with no notification."""
+THRIFT = 10
+LONGEST_QUIET = 5.0
+
+log = logging.getLogger("durable_agent.worker")
+
+
+class Worker:
+    def __init__(self, url: Url, concurrency: int) -> None:
+        self._url, self._concurrency = url, concurrency
+        self._engine = engine = engine_for(url)
+        assert engine.ledger.server is not None
+        self._log = engine.ledger.server
+        self._custody = engine.custody = WorkerCustody(engine, self._log)
+        engine.ledger.is_worker = True
+        self._jobs: dict[int, Job] = {}
+        self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._unfinished: set[int] = set()
+        """Jobs that have ended, which the queue has yet to hear."""
+        self._lost: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._stirred = threading.Event()
+        self._queues: set[str] = set()
+        self._freed, self._quiet_until = 0, 0.0
+        self._deadline: float | None = None
+        self._log.pulse.on_job, self._custody.on_lost = self._stirred.set, self._on_lost
+
+    def open(self, agents: Iterable[AgentSource]) -> None:
+        """Raises if the journal cannot be used. From then on, any outage is waited out."""
+        for agent in agents:
+            registry.define(agent, self._url, 0)  # whichever journal its own code names
+        self._engine.loop.call(self._engine.ledger.introduce, create=True)
+        self._engine.loop.call(self._custody.wake_the_lacking)
+        self._log.patience = float("inf")
+
+    def stop(self, grace: float) -> None:
+        """Start nothing more, and give calls in flight this long. Safe in a signal handler."""
+        self._deadline = min(self._deadline or float("inf"), time.monotonic() + grace)
+        self._log.patience = min(grace, RESTART)
+
+    def _on_lost(self, presence: e.Presence) -> None:
+        log.warning("A process has died or fallen silent. Its runs are being taken over.")
+        self._lost.put(presence.beat or 0)
+        self._stirred.set()
+
+    def _on_end(self, job: int) -> None:
+        self._ended.put(job)
+        self._stirred.set()
+
+    def run(self) -> None:
+        """Until it is stopped."""
+        complaint = None
+        while not self._is_done():
+            try:
+                with contextlib.closing(connect(self._url)) as connection:
+                    if complaint:
+                        log.warning("The queue can be reached again.")
+                    complaint = None
+                    connection.execute(FOR_FETCHING)
+                    self._serve(Jobs(connection))
+            except (psycopg.Error, JournalError) as error:
+                if complaint is None:
+                    log.warning("The queue cannot be reached: %s", cause_of(error, self._url))
+                complaint = error
+                time.sleep(POLL / 2)
+        self._engine.close(time.monotonic())
+
+    def _is_done(self) -> bool:
+        if self._deadline is None:
+            return False
+        scheduler = self._engine.scheduler
+        if not scheduler.draining:
+            log.info("Stopping. %d calls in flight may finish.", len(scheduler.attempts.flights))
+            scheduler.draining = True
+            self._engine.loop.post(scheduler.wake_all)
+        is_idle = not (self._jobs or scheduler.attempts.flights or scheduler.consults)
+        return is_idle or time.monotonic() >= self._deadline
+
+    def _serve(self, jobs: Jobs) -> None:
+        known, rescue_at = None, 0.0
+        while not self._is_done():
+            self._stirred.clear()
+            beat = self._log.pulse.beat or 0
+            if beat != known:
+                # The answer to a fetch, or to a finish, may have been lost with the connection.
+                for stray in jobs.taken_by(known := beat) - self._jobs.keys():
+                    jobs.put_back(stray)
+            self._finish(jobs)
+            while not self._lost.empty():
+                jobs.unregister(self._lost.get())
+                rescue_at = 0
+            if time.monotonic() >= rescue_at and self._log.pulse.is_steady:
+                jobs.rescue(MISSED * self._log.pulse.interval)
+                rescue_at = time.monotonic() + self._log.pulse.interval
+            pause = self._fetch(jobs, beat) if self._deadline is None else POLL / 10
+            self._stirred.wait(pause)
+        self._finish(jobs)
+
+    def _finish(self, jobs: Jobs) -> None:
+        while not self._ended.empty():
+            self._unfinished.add(self._ended.get())
+        for job in sorted(self._unfinished):
+            jobs.finish(job)
+            self._unfinished.remove(job)
+            self._jobs.pop(job, None)
+            self._freed += 1
+
+    def _fetch(self, jobs: Jobs, beat: int) -> float:
+        """Returns how long to wait for a notification."""
+        agents = (each.agent for each in registry.all() if each.journal in (self._url, None))
+        queues = {queue_of(agent._kind, agent.name) for agent in agents}
+        if queues != self._queues:
+            self._queues, self._log.pulse.channels = queues, channels(queues)
+        while len(self._jobs) < self._concurrency and self._deadline is None:
+            began = time.monotonic()
+            if began < self._quiet_until and not self._freed:
+                return min(self._quiet_until - began, POLL)
+            self._freed = max(self._freed - 1, 0)
+            try:
+                job = jobs.fetch(queues, beat)
+            except psycopg.errors.ForeignKeyViolation:
+                self._engine.loop.post(self._custody.rejoin, locks=True)
+                break
+            except psycopg.IntegrityError:
+                continue  # another worker has just taken its lock
+            if job is None:
+                # Finding none means going through every job that waits for a lock. After a large
+                # batch's worth of that, we only ask for those whose locks we have freed ourselves.
+                took, self._freed = time.monotonic() - began, 0
+                self._quiet_until = began + min(THRIFT * took, LONGEST_QUIET)
+                break
+            if job.is_timer:
+                jobs.fire(job)
+            elif job.id not in self._jobs:
+                self._jobs[job.id] = job
+                self._custody.visit(job.wake_up.session, functools.partial(self._on_end, job.id))
+        return POLL

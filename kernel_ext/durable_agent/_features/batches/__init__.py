@@ -1,0 +1,1 @@
+"""`map`: many runs that share a limit on concurrency and cost."""

@@ -1,0 +1,287 @@
+"""What `map` does, given the items that the journal already has."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..._core import events as e
+from ..._core.catalog import Request
+from ..._core.data import Json, shorten
+from ..._core.errors import AgentChanged, InvalidInput
+from ..._core.inputs import in_words
+from ..._core.matching import Asker, Cell, Click, Script
+from ..._core.state import Line, Run
+from ..._runtime import commands
+from ..._runtime.agents import AgentSource
+from ..._runtime.engine import Engine
+from ..._threads import callers_context
+from ..children.delegation import request_digest
+from ..inputs import input_records, redoing
+from ..inputs.comparing import Finding
+from ..inputs.reviews import Review
+from ..inputs.traces import Place
+from ..sessions import branches
+from ..sessions.prompts import claim, open_claims
+
+OnChange = Literal["rerun", "keep"] | None
+
+
+class Item(NamedTuple):
+    request_id: str
+    label: str | None
+    """For its session's name."""
+    text: str
+    attached: Sequence[dict[str, Json]] = ()
+    problem: str | None = None
+    """Why it cannot be run."""
+
+
+@dataclass(frozen=True)
+class Order:
+    agent: AgentSource
+    name: str
+    prefix: str
+    """Of its items' request ids."""
+    items: Sequence[Item]
+    concurrency: int
+    cost_budget: float | None
+    on_change: OnChange
+    asker: Asker
+    execution: int
+    fresh: bool = False
+    is_named: bool = True
+    """If not, a script gets new answers, as it does from `run()`."""
+    context: Context = field(default_factory=callers_context)
+
+
+class Placed(NamedTuple):
+    place: Place
+    reused: bool = False
+    is_kept: bool = False
+    """It is out of date."""
+    lost: bool = False
+    """What its calls changed could not be restored."""
+
+
+def _match(engine: Engine, order: Order) -> list[Request | None]:
+    """Each item's stored request: the one with its key and its content, or else its content."""
+    catalog, owner = engine.ledger.catalog, f"agent:{order.agent.name}"
+    exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
+    open_claims(engine, order.asker)
+    found = [
+        request if request and _may_take(engine, order, request) else None for request in exact
+    ]
+    if all(found):
+        return found
+    taken = {request.id for request in found if request}
+    spare: dict[str, deque[Request]] = defaultdict(deque)
+    for (named_by, request_id), request in catalog.named.items():
+        is_ours = named_by == owner and request_id.startswith(order.prefix)
+        if is_ours and request.id not in taken and _may_take(engine, order, request):
+            spare[request.digest].append(request)
+    for number, item in enumerate(order.items if spare else ()):
+        if found[number] is None and not item.problem:
+            alike = spare[request_digest(order.agent._kind, item.text, item.attached)]
+            found[number] = alike.popleft() if alike else None
+    return found
+
+
+def _may_take(engine: Engine, order: Order, request: Request) -> bool:
+    claims, catalog = engine.claims, engine.ledger.catalog
+    if not (results := catalog.visible(request)):
+        return False
+    if order.is_named or not isinstance(order.asker, Script):
+        return True
+    session, run = results[-1]
+    is_own = request.id in claims.taken or request.id in (claims.left_behind or ())
+    return is_own or run in catalog.sessions[session].unfinished
+
+
+def stored_places(engine: Engine, order: Order) -> list[Place]:
+    requests = filter(None, _match(engine, order))
+    return [place for request in requests for place in engine.ledger.catalog.visible(request)]
+
+
+def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
+    """All that asks the review comes before anything is written."""
+    requests = _match(engine, order)
+    stored = [_stored(engine, review, *pair) for pair in zip(order.items, requests, strict=True)]
+    stored = [None if found and order.fresh and found.trace.is_over else found for found in stored]
+    waiting = _waiting(engine, review, [found.trace.place for found in stored if found])
+    stale = [f for f in stored if f and f.changed and f.trace.place not in waiting]
+    if stale and order.on_change is None:
+        changed = list(dict.fromkeys(what for found in stale for what in found.changed))
+        raise AgentChanged(
+            f"The {order.agent._kind} {order.agent.name!r} has changed since it worked on "
+            f"{len(stale):,} of these {len(stored):,} items: {in_words(changed)}. Nothing was run. "
+            'Pass on_change="rerun" to do those again, or on_change="keep" to keep them. '
+            "Or change it back."
+        )
+    redone = {found.trace.place for found in stale if order.on_change == "rerun"}
+    setting_up = isinstance(order.asker, Cell) and order.asker.setting_up
+    if setting_up and (redone or not all(stored)):
+        raise InvalidInput(
+            "A set-up cell asked for new items of a batch, and no new run starts during set-up. "
+            "Nothing was sent. Move map() to a cell of its own."
+        )
+    review.require_restored([(found, found.trace.place in redone) for found in stored if found])
+    values = review.values()
+
+    placed = []
+    for item, request, found in zip(order.items, requests, stored, strict=True):
+        if found is None or request is None:
+            place = _new(engine, order, item, request if order.fresh else None)
+            request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
+            placed.append(Placed(place))
+        elif (place := found.trace.place) in redone:
+            placed.append(Placed(_redo(engine, order, item, request, found)))
+        else:
+            is_lost = bool(review.lost.get(place))
+            placed.append(Placed(place, found.trace.status == "done", bool(found.changed), is_lost))
+        if found and isinstance(order.asker, Script) and request.id not in engine.claims.taken:
+            claim(engine, order.asker, request)
+        if not isinstance(order.asker, Click):
+            engine.claims.taken[request.id] = order.asker
+    places = [each.place for each in placed]
+    _set_aside(engine, order)
+    _configure(engine, order, places, order.agent._definition().spec.fingerprint)
+    for line, run in unfinished(engine, places):
+        engine.scheduler.bind(line.id, run.id, order.agent, order.execution, order.context)
+        if not (setting_up or (line.id, run.id) in waiting):
+            input_records.write_values(engine.ledger, line, run, values)
+            if run.paused and run.paused.ends_when_asked:
+                commands.resume(engine, line, run)
+        engine.scheduler.drive(line.id, run)
+    return placed
+
+
+def _waiting(engine: Engine, review: Review, places: Sequence[Place]) -> set[Place]:
+    """The unfinished items that lack values which they had before a restart."""
+    is_unverified = engine.scheduler.inputs.is_unverified
+    restarted = [
+        (line.id, run.id) for line, run in unfinished(engine, places) if is_unverified(run)
+    ]
+    differences = zip(restarted, review.differences(restarted), strict=True)
+    return {place for place, (_, missing) in differences if missing}
+
+
+def _stored(engine: Engine, review: Review, item: Item, request: Request | None) -> Finding | None:
+    """Things may have been changed back to what an earlier run of the item had."""
+    if request is None:
+        return None
+    places = engine.ledger.catalog.visible(request)
+    engine.ledger.catalog.require_here(places[-1][0])
+    findings = review.findings(places)
+    last = findings[-1]
+    is_empty = last.trace.is_over and last.trace.status == "failed" and not last.trace.has_begun
+    if is_empty and not item.problem:
+        return None  # it only reads like this one
+    if not (last.changed or last.trace.is_over):
+        return last
+    current = (f for f in reversed(findings) if f.trace.status == "done" and not f.changed)
+    return next(current, last)
+
+
+def _redo(engine: Engine, order: Order, item: Item, request: Request, found: Finding) -> Place:
+    line, run = engine.locate(*found.trace.place)
+    sources = engine.ledger.catalog.visible(request)[::-1]
+    if found.call:
+        branch = redoing.branch_alone(
+            engine, line, run, found.call.upto, _name(engine, order, item)
+        )
+        return branch.id, redoing.continue_in(engine, branch, found, sources).id
+    commands.cancel(engine, line, run, "It was begun again after a change.")
+    place = _new(engine, order, item, request)
+    redoing.note_sources(engine, *engine.locate(*place), sources, found.changed)
+    return place
+
+
+def _name(engine: Engine, order: Order, item: Item) -> str:
+    name = f"{order.name}/{shorten(item.label or '', 60)}"
+    if item.label is None or name in engine.ledger.catalog.names:
+        return branches.free_name(engine, name + "-" * (item.label is not None))
+    return name
+
+
+def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> Place:
+    line, run = branches.create(engine, _name(engine, order, item), for_run=True), branches.new_id()
+    requested = e.RunRequested(
+        run=run,
+        request=request.id if request else run,
+        agent=order.agent.name,
+        prompt=item.text,
+        digest=request_digest(order.agent._kind, item.text, item.attached),
+        alone=True,
+        request_id=request.request_id if request else item.request_id,
+        origin=order.asker.origin,
+        workflow=order.agent._kind == "workflow",
+    )
+    engine.ledger.write(line.id, requested)
+    if item.attached:
+        engine.ledger.write(line.id, e.RunAttached(run=run, items=[*item.attached]))
+    if item.problem:
+        engine.ledger.write(line.id, e.RunEnded(run=run, status="failed", reason=item.problem))
+    return line.id, run
+
+
+def _set_aside(engine: Engine, order: Order) -> None:
+    """Items that a cell no longer asks for are not paid for."""
+    asker, reason = order.asker, "Its batch no longer has this item. Put it back, or resume it."
+    if not isinstance(asker, Cell) or asker.in_order or asker.setting_up:
+        return
+    for (owner, request_id), request in engine.ledger.catalog.named.items():
+        ours = owner == f"agent:{order.agent.name}" and request_id.startswith(order.prefix)
+        dropped = ours and engine.claims.is_own(request, asker)
+        for line, run in unfinished(engine, request.results) if dropped else ():
+            if not (run.ended or run.paused):
+                engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
+                engine.scheduler.wake(line.id)
+
+
+def _configure(engine: Engine, order: Order, places: Sequence[Place], fingerprint: str) -> None:
+    config = e.BatchConfigured(
+        name=order.name,
+        fingerprint=fingerprint,
+        concurrency=order.concurrency,
+        cost_budget=order.cost_budget,
+        sessions=sorted(session for session, _ in places),
+    )
+    known = engine.ledger.catalog.batches
+    if not unfinished(engine, places):
+        return
+    current = known.get(config.sessions[0])
+    if current != config or any(known.get(session) is not current for session in config.sessions):
+        engine.ledger.write(e.JOURNAL_STREAM, config)
+    engine.scheduler.batches.regroup(known[config.sessions[0]])
+
+
+def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[Line, Run]]:
+    entries = ((engine.ledger.catalog.sessions.get(session), run) for session, run in places)
+    live = ((entry, run) for entry, run in entries if entry and not entry.archived)
+    return [engine.locate(entry.id, run) for entry, run in live if run in entry.unfinished]
+
+
+def retry_failed(
+    engine: Engine, order: Order, review: Review, places: Sequence[Place]
+) -> list[Place]:
+    """One that was rolled back begins again in a new session. Any other goes on."""
+    values = review.values()
+    for session, _ in places:
+        engine.ledger.catalog.require_here(session)
+    results = engine.scheduler.batches.results(session for session, _ in places)
+    fingerprint, after = order.agent._definition().spec.fingerprint, []
+    for item, place, result in zip(order.items, places, results, strict=True):
+        failed = result.status == "failed" and not item.problem
+        if failed:
+            if not engine.ledger.entry(place[0]).unfinished:
+                request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
+                place = _new(engine, order, item, request)
+            engine.scheduler.bind(*place, order.agent, order.execution, order.context)
+            line, run = engine.locate(*place)
+            input_records.write_values(engine.ledger, line, run, values)
+            commands.resume(engine, line, run)
+        after.append(place)
+    _configure(engine, order, after, fingerprint)
+    return after

@@ -1,0 +1,1 @@
+"""Child runs: subagents, and the agents and workflows that a workflow calls."""

@@ -1,0 +1,1 @@
+"""Typed state that is committed together with the step that changed it."""

@@ -1,0 +1,295 @@
+"""One start of a harness: its side of the journal. All but `stop` runs on the harnesses' loop."""
+
+import asyncio
+import contextlib
+import secrets
+from asyncio.subprocess import Process
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..._core.data import Json, decode, encode
+from ..._core.errors import DurableAgentError, InvalidInput, NotFound
+from ..._core.harness_steps import OTHER, PROVIDER, UNASKED, News
+from ..._core.messages import Call, Reply
+from ..._core.usage import Usage
+from ..._integrations.models.harness import Harness, ToolResult, ToolUse
+from ..._integrations.models.interface import Completion, ModelError, Request
+from ..._secrets.masking import mask
+from ..._threads import event_loop, on_daemon_thread
+from ..._tools.interface import Interrupted
+from ..._tools.values import explain
+from .programs import PATIENCE, Programs
+
+LOOP = "harnesses"
+GATHER = 0.03
+"""Calls that are asked for within this long of each other count as one reply's."""
+DYING = 0.1
+"""A program that is being ended gets no answer for this long, since it would act on a refusal."""
+
+Store = Callable[[str, str, bool], Awaitable[None]]
+
+
+class Stopped(DurableAgentError):
+    """The run is no longer this program's. To a call that it asks about, that is a no."""
+
+
+@dataclass
+class _Open:
+    """A call that the program waits for."""
+
+    is_own: bool
+    verdict: asyncio.Future[ToolResult | None]
+    """None lets it make the call."""
+    result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
+    is_a_step: bool = False
+
+
+class HarnessLink:
+    def __init__(
+        self, harness: Harness, request: Request, history: dict[str, str], store: Store
+    ) -> None:
+        self.instructions, self.history = request.system, history
+        self.tools = [tool.offered for tool in request.agent.tools.values()]
+        self.after: HarnessLink | None = None
+        """The one that must have stopped before this starts."""
+        self.is_stopped = False
+        self._harness, self._store = harness, store
+        self._task: asyncio.Task[None] | None = None
+        self._programs: Programs | None = None
+        self._ending: str | Exception | None = None
+        self._news, self._told = News(), set[str]()
+        self._open: dict[str, _Open] = {}
+        self._calls: list[Call] = []
+        self._text: list[str] = []
+        self._on_text: Callable[[str], None] = lambda text: None
+        self._usage: Usage | None = None
+        self._counts = False
+        self._stirred, self._may_go_on = asyncio.Event(), asyncio.Event()
+        self._storing = asyncio.Lock()
+
+    # For the commit loop.
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it has more to say: it is running, or has an answer that it has yet to give."""
+        failed = isinstance(self._ending, Exception)
+        return self._task is not None and not (self.is_stopped or failed)
+
+    def is_asking(self, call: str) -> bool:
+        waiting = self._open.get(call)
+        return bool(self.goes_on and waiting and not waiting.verdict.done())
+
+    def stop(self) -> None:
+        was_stopped, self.is_stopped = self.is_stopped, True
+        if was_stopped or self._task is None or self._ending is not None:
+            return
+        if self._programs:
+            self._programs.end()
+        loop = event_loop(LOOP)
+        loop.call_soon_threadsafe(loop.call_later, DYING, self._cancel)
+
+    def _cancel(self) -> None:
+        if self._task and self._ending is None:
+            self._task.cancel()
+
+    # For the steps.
+
+    async def turn(self, news: News, on_text: Callable[[str], None]) -> Completion:
+        """Let it go on until it asks for a tool, or answers."""
+        self._on_text = on_text
+        on_text("".join(self._text))
+        if self._task is None:
+            self._news, self._task = news, asyncio.create_task(self._live(news))
+        for call, waiting in list(self._open.items()):
+            if waiting.is_a_step and call in news.results:
+                del self._open[call]
+                if not waiting.verdict.done():
+                    waiting.verdict.set_result(ToolResult(*news.results[call]))
+        self._may_go_on.set()
+        try:
+            while not self._calls and self._ending is None:
+                self._stirred.clear()
+                await self._stirred.wait()
+            if self._calls:
+                await asyncio.sleep(GATHER)
+        except asyncio.CancelledError:
+            self.stop()
+            raise
+        finally:
+            self._may_go_on.clear()
+            self._on_text = lambda text: None
+        return self._reply()
+
+    def _reply(self) -> Completion:
+        calls, text, self._calls, self._text = self._calls, "".join(self._text), [], []
+        # It may have gone from one call to the next with no model in between.
+        usage, self._usage = self._usage or (Usage(cost=0) if self._counts else None), None
+        for call in calls:
+            if waiting := self._open.get(call.id or ""):
+                waiting.is_a_step = True
+        if not calls and isinstance(self._ending, Exception):
+            raise ModelError(str(self._ending), "fatal", usage=usage)
+        if not calls:
+            text, self.is_stopped = str(self._ending), True
+        return Reply(text=text, calls=calls, provider=f"{PROVIDER}:{self._harness.name}"), usage
+
+    async def permit(self, call: str) -> ToolResult:
+        """Its intent is on disk."""
+        if not self.is_asking(call):
+            raise Interrupted(f"{self._harness.name} stopped as the call began.")
+        waiting = self._open[call]
+        waiting.verdict.set_result(None)
+        try:
+            return await waiting.result
+        except asyncio.CancelledError:
+            self.stop()  # nothing else ends its call
+            raise
+
+    async def _live(self, news: News) -> None:
+        harness = self._harness
+        try:
+            if self.after and self.after._task:
+                await asyncio.wait([self.after._task])
+            self.after = None
+            if not harness.cwd.is_dir():
+                raise NotFound(f"{harness.name} is to work in {harness.cwd}, which is no folder.")
+            await on_daemon_thread(harness.check)
+            self._require_running()
+            self._programs = Programs(harness.cwd)
+            async with asyncio.timeout(None) as leaving, harness.start(self) as send:
+                try:
+                    answer = await send(news.prompt(self._told))
+                    if not isinstance(answer, str):
+                        raise InvalidInput(f"A harness's send() returns text, not {answer!r}.")
+                    self._end(answer)
+                finally:
+                    leaving.reschedule(asyncio.get_running_loop().time() + PATIENCE)
+        except BaseException as error:
+            self._end(DurableAgentError(self._explain(error)))
+        finally:
+            if self._programs:
+                await self._programs.close()
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        ours = isinstance(error, DurableAgentError)
+        text = str(error) if ours else f"{self._harness.name} failed: {explain(error)}"
+        words = self._programs.last_words() if self._programs else ""
+        return mask(text + (f"\nIts last words were:\n{words}" if words else ""))
+
+    def _end(self, ending: str | Exception) -> None:
+        if self._ending is not None:
+            return
+        self._ending = ending
+        if isinstance(ending, Exception) and self._programs:
+            self._programs.end()
+        for waiting in self._open.values():
+            is_made = waiting.verdict.done() and not waiting.verdict.cancelled()
+            if is_made and waiting.is_own and not waiting.result.done():
+                waiting.result.set_exception(Interrupted(f"{self._harness.name} stopped."))
+                waiting.result.exception()  # its step may have been given up
+            waiting.verdict.cancel()
+        self._stirred.set()
+        self._may_go_on.set()
+
+    def _require_running(self) -> None:
+        if self.is_stopped or self._ending is not None:
+            raise Stopped(f"{self._harness.name} has been stopped.")
+
+    # For the harness: `Link`.
+
+    @property
+    def scratch(self) -> Path:
+        assert self._programs is not None
+        return self._programs.scratch
+
+    def guarded(self, command: Sequence[str]) -> list[str]:
+        assert self._programs is not None
+        return self._programs.guarded(command)
+
+    async def launch(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
+        assert self._programs is not None
+        return await self._programs.launch(command, env)
+
+    def result_of(self, call: str) -> ToolResult | None:
+        if call not in self._news.results:
+            return None
+        self._told.add(call)
+        return ToolResult(*self._news.results[call])
+
+    def say(self, text: str) -> None:
+        self._text.append(text)
+        self._on_text(text)
+
+    def spend(self, usage: Usage) -> None:
+        self._usage, self._counts = self._usage + usage if self._usage else usage, True
+
+    async def mirror(self, name: str, text: str, *, replace: bool = False) -> None:
+        if not (isinstance(name, str) and isinstance(text, str)):
+            raise InvalidInput("mirror() takes a name and text.")
+        async with self._storing:
+            self._require_running()
+            if text or replace:
+                await self._store(name, text, replace)
+
+    async def ask(self, use: ToolUse) -> str | None:
+        name, arguments = use.name, _as_data(use.arguments)
+        if name not in self._harness.tools:
+            name, arguments = OTHER, {"tool": name, "arguments": arguments}
+        shown = {key: text for key, text in (("command", use.command), ("diff", use.diff)) if text}
+        call = Call(name=name, arguments=arguments, id=use.id, extra=shown)
+        refusal = await self._wait_for(call, is_own=True)
+        return None if refusal is None else refusal.text
+
+    async def call(self, name: str, arguments: Mapping[str, Any], id: str = "") -> ToolResult:
+        if all(tool["name"] != name for tool in self.tools):
+            return ToolResult(f"There is no tool named {name!r}.", is_error=True)
+        call = Call(name=name, arguments=_as_data(arguments), id=id or secrets.token_hex(8))
+        result = await self._wait_for(call, is_own=False)
+        assert result is not None
+        return result
+
+    async def _wait_for(self, call: Call, *, is_own: bool) -> ToolResult | None:
+        self._require_running()
+        if not call.id or call.id in self._open:
+            raise InvalidInput(f"A call needs an id that no other in flight has, not {call.id!r}.")
+        waiting = self._open[call.id] = _Open(is_own, asyncio.Future())
+        self._report(call)
+        try:
+            return await waiting.verdict
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task and not task.cancelling():
+                raise Stopped(f"{self._harness.name} has been stopped.") from None
+            raise
+
+    async def finished(self, call: str, result: ToolResult) -> None:
+        waiting = self._open.get(call)
+        if waiting is None or not waiting.verdict.done() or waiting.result.done():
+            return
+        with contextlib.suppress(Stopped):
+            self._require_running()
+            waiting.result.set_result(result)
+        # The last of a reply's calls holds the program until its next step has an intent.
+        if all(each.result.done() for each in self._open.values() if each.is_a_step):
+            await self._may_go_on.wait()
+
+    async def happened(self, use: ToolUse, result: ToolResult) -> None:
+        arguments = {"tool": use.name, "arguments": _as_data(use.arguments)}
+        extra = {"result": result.text, "is_error": result.is_error}
+        self._report(Call(name=UNASKED, arguments=arguments, id=use.id, extra=extra))
+
+    def _report(self, call: Call) -> None:
+        self._calls.append(call)
+        self._stirred.set()
+
+
+def _as_data(arguments: Mapping[str, Any]) -> dict[str, Json]:
+    try:
+        data: dict[str, Json] = decode(encode(dict(arguments)))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"A call's arguments must be JSON data: {error}.") from None
+    return data

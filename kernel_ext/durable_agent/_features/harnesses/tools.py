@@ -1,0 +1,102 @@
+"""Stand-ins for a harness's own tools. To call one is to let the program make its call."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..._core.data import Json
+from ..._core.errors import FatalError
+from ..._core.harness_steps import OTHER, UNASKED
+from ..._core.settings import ToolSpec
+from ..._inputs.reading import Dependencies
+from ..._integrations.models.harness import Harness
+from ..._runtime.calls import current_flight
+from ..._secrets.known import is_env_file
+from ..._tools.context import Context
+from ..._tools.document import Document
+from ..._tools.values import to_data
+
+_PATH = re.compile(r"(?i)path|file|dir|folder|glob|include")
+_PATH_OR_PATTERN = re.compile(rf"{_PATH.pattern}|pattern")
+"""The names of arguments that say what is read."""
+
+
+class ToolError(FatalError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class HarnessTool:
+    spec: ToolSpec
+    folder: Path
+    documents: tuple[type[Document], ...] = ()
+    is_async = True
+    preview = delegate = undo = None
+
+    @property
+    def needs_approval(self) -> bool | Callable[[dict[str, Any]], bool]:
+        if self.spec.name == UNASKED:
+            return False  # it has been made already
+        return self.spec.replay != "safe" or self._reads_what_may_be_private
+
+    def _reads_what_may_be_private(self, arguments: dict[str, Any]) -> bool:
+        is_search = "grep" in self.spec.name.lower() or self.spec.name == "search"
+        for path in _paths_in(arguments, _PATH if is_search else _PATH_OR_PATTERN):
+            found = (self.folder / Path(path.removeprefix("@")).expanduser()).resolve()
+            names = {found.name, Path(path).name.replace("*", "")}
+            if not found.is_relative_to(self.folder) or any(map(is_env_file, names)):
+                return True
+        return False
+
+    def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
+        return dict(arguments)
+
+    async def call(
+        self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
+    ) -> str:
+        flight = current_flight.get()
+        assert flight and flight.engine
+        result = await flight.engine.scheduler.harnesses.make(flight.session, flight.step)
+        if result.is_error:
+            raise ToolError(result.text)
+        return result.text
+
+    def store(self, value: object) -> Json:
+        return to_data(value)
+
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        return Dependencies()
+
+    def latest(self) -> "HarnessTool":
+        return self
+
+
+def _paths_in(value: Json, names: re.Pattern[str], name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _paths_in(inner, names, key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _paths_in(inner, names, name)
+    elif isinstance(value, str) and names.search(name):
+        yield value
+
+
+def tools_of(harness: Harness) -> list[HarnessTool]:
+    kinds = {**harness.tools, OTHER: "command", UNASKED: "read"}
+    return [
+        HarnessTool(
+            ToolSpec(
+                name=name,
+                description="",
+                parameters={"type": "object"},
+                replay="safe" if kind == "read" else "never",
+                retries=0,
+                timeout=None,
+            ),
+            harness.cwd,
+        )
+        for name, kind in kinds.items()
+    ]

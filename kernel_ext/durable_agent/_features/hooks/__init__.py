@@ -1,0 +1,1 @@
+"""Calling the user's hooks, and storing what they decide."""

@@ -1,0 +1,237 @@
+"""Stores what calls and runs depend on, and what calls change of it."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import Context
+from typing import TYPE_CHECKING
+
+from ..._core import events as e
+from ..._core.data import digest
+from ..._core.errors import DurableAgentError, FatalError, NotFound
+from ..._core.inputs import DEFINITION, STATE, Kind, kind_of
+from ..._core.state import Line, Run, Step
+from ..._inputs.reading import Dependencies, Reading, variable_name
+from ..._inputs.snapshots import Snapshots, keyed
+from ..._inputs.surroundings import MOST_FILES
+from ..._inputs.tracking import OwnChange, TrackedCall, read_at_rest
+from ..._runtime.agents import Definition, registry
+from ..._runtime.ledger import Ledger
+from ..._tools.values import explain
+from ..children import ownership
+
+if TYPE_CHECKING:
+    from ..._runtime.engine import Engine
+
+Readings = dict[str, Reading]
+"""By tool, as `Run.values`."""
+
+
+def keyed_hashes(ledger: Ledger, hashes: Mapping[str, str]) -> dict[str, str]:
+    journal = ledger.log.journal_id
+    return {name: keyed(journal, digest) for name, digest in hashes.items()}
+
+
+def tracked_here(ledger: Ledger, dependencies: Dependencies) -> Dependencies:
+    """A worker's values are never its sender's, so it goes by `depends_on` alone."""
+    return Dependencies(declared=dependencies.declared) if ledger.is_worker else dependencies
+
+
+def read_definition(agent: Definition) -> Reading:
+    reading = read_at_rest(agent.dependencies)
+    reading.hashes[f"{Kind.CODE}:hooks"] = digest(sorted(agent.hook_functions))
+    reading.hashes[f"{Kind.CODE}:output_type"] = digest(sorted(agent.validators))
+    return reading
+
+
+def read_values(agent: Definition) -> Readings:
+    """All that a run of it may depend on, through its subagents too."""
+    readings: Readings = {}
+    agents, seen = [("", agent)], {id(agent)}
+    for prefix, each in agents:
+        if not (each.tools or each.dependencies.functions):
+            continue
+        own = readings[prefix + DEFINITION] = read_definition(each)
+        below = [registry.current(h) for h in own.handles if hasattr(h, "_definition")]
+        for name, tool in each.tools.items():
+            below += filter(None, [tool.delegate])
+            with contextlib.suppress(Exception):  # of depends_on, which its call will report
+                readings[prefix + name] = read_at_rest(tool.dependencies())
+        for child in below:
+            with contextlib.suppress(DurableAgentError):
+                if id(definition := child._definition()) not in seen:
+                    seen.add(id(definition))
+                    agents.append((f"{prefix}{child.name}/", definition))
+    return readings
+
+
+def as_record(ledger: Ledger, readings: Readings, run: Run | None) -> dict[str, dict[str, str]]:
+    """A run that has begun keeps the files that its hooks have read."""
+    record = {}
+    for source, reading in readings.items():
+        hashes = reading.hashes
+        if source != DEFINITION:
+            hashes = {name: each for name, each in hashes.items() if kind_of(name) in STATE}
+        if hashes:
+            record[source] = keyed_hashes(ledger, hashes)
+    before = ((run and run.values) or {}).get(DEFINITION, {})
+    if files := {n: each for n, each in before.items() if kind_of(n) in (Kind.FILE, Kind.FOLDER)}:
+        record[DEFINITION] = record.get(DEFINITION, {}) | files
+    return record
+
+
+def write_values(ledger: Ledger, line: Line, run: Run, readings: Readings) -> None:
+    record = as_record(ledger, readings, run)
+    if record != (run.values or {}) or (record and run.values_epoch != ledger.epoch):
+        ledger.write(line.id, e.RunInputsRead(run=run.id, hashes=record))
+
+
+def refresh(engine: "Engine") -> None:
+    """After cells have run: the unfinished runs of this process now have the new values."""
+    ledger, scheduler = engine.ledger, engine.scheduler
+
+    def is_current(run: Run) -> bool:
+        return not (run.over or run.owner) and (not run.values or ledger.is_here(run.values_epoch))
+
+    def find() -> list[tuple[str, str, Definition, Context | None]]:
+        found = []
+        for line in map(ledger.line, scheduler.driven & ledger.catalog.sessions.keys()):
+            for run in filter(is_current, line.unfinished.values()):
+                with contextlib.suppress(DurableAgentError):
+                    if source := scheduler.agent_of(line, run):
+                        found.append(
+                            (
+                                line.id,
+                                run.id,
+                                source._definition(),
+                                scheduler.bindings.context_of(line, run),
+                            )
+                        )
+        return found
+
+    runs = engine.loop.read(find) if scheduler.driven else []
+    distinct = {(id(agent), id(context)): (agent, context) for _, _, agent, context in runs}
+    readings = {
+        key: (context or Context()).copy().run(read_values, agent)
+        for key, (agent, context) in distinct.items()
+    }
+
+    def changed() -> Iterator[tuple[Line, Run, Readings]]:
+        for session, run_id, agent, context in runs:
+            line, run = engine.locate(session, run_id)
+            now = _without_new_frames(readings[id(agent), id(context)], run)
+            if is_current(run) and as_record(ledger, now, run) != (run.values or {}):
+                yield line, run, now
+
+    def write() -> None:
+        for each in changed():
+            write_values(ledger, *each)
+
+    has_changed = bool(runs) and engine.loop.read(lambda: any(changed()))
+    if has_changed:
+        engine.loop.call(write)
+
+
+def _without_new_frames(readings: Readings, run: Run) -> Readings:
+    """For the notebook tools, a run depends on the frames that existed when it began."""
+    if run.values is None:
+        return readings
+    known = run.values
+    return {
+        source: Reading(
+            {n: each for n, each in reading.hashes.items() if n in known.get(source, ())}
+        )
+        if reading.is_of_variables
+        else reading
+        for source, reading in readings.items()
+    }
+
+
+class CallRecord:
+    """Follows one call of the user's code on its own thread, for the commit loop to store."""
+
+    def __init__(self, engine: "Engine", session: str, run: str, step: int | None) -> None:
+        self._engine, self._ledger = engine, engine.ledger
+        self._place, self._step = (session, run), step
+        self._journal = engine.ledger.log.journal_id
+        self._call: TrackedCall | None = None
+        self._changes: list[e.Change] = []
+
+    def begin(self, dependencies: Dependencies, *, files: bool = True) -> None:
+        if self._ledger.log.is_scratch:
+            return
+        try:
+            tracked = tracked_here(self._ledger, dependencies)
+            files &= not self._ledger.is_worker
+            self._call = TrackedCall(tracked, self._report_later, files=files)
+        except Exception as error:
+            raise FatalError(f"depends_on raised {explain(error)}, so no call was made.") from error
+
+    def end(self) -> None:
+        if self._call:
+            self._call.end(lambda changes: self._changes.extend(self._kept(changes)))
+
+    def _kept(self, changes: Sequence[OwnChange]) -> list[e.Change]:
+        """Takes the snapshots now, before the next call can change the values again."""
+        snapshots, kept = Snapshots(self._journal, "changes"), []
+        last = {change.name: change for change in changes}
+        for change in changes:
+            before, after = keyed(self._journal, change.before), keyed(self._journal, change.after)
+            if change is last[change.name]:
+                snapshots.save(after, change.value, variable_name(change.name))
+            kept.append(
+                e.Change(name=change.name, before=before, after=after, rebound=change.rebound)
+            )
+        return kept
+
+    def _report_later(self, changes: Sequence[OwnChange]) -> None:
+        kept = self._kept(changes)
+        self._engine.loop.post(lambda: self._write_changes(kept))
+
+    def post(self) -> None:
+        """Store what a hook, a workflow's own code or an abandoned call has done."""
+        if self._changes or (self._call and self._call.surroundings.hashes and not self._step):
+            self._engine.loop.post(self._write_without_a_step)
+
+    def _write_without_a_step(self) -> None:
+        line, run = self._engine.locate(*self._place)
+        known = (run.values or {}).get(DEFINITION)
+        if self._call and known and run.values and not self._step:
+            hashes = keyed_hashes(self._ledger, self._call.surroundings.hashes) | known
+            if hashes != known and self._ledger.is_here(run.values_epoch):
+                event = e.RunInputsRead(run=run.id, hashes=run.values | {DEFINITION: hashes})
+                self._ledger.write(line.id, event)
+        self.write_changes()
+
+    def write_inputs(self, line: Line, run: Run, step: Step, *, effect: bool) -> None:
+        """Before the call's outcome, in the same commit."""
+        if self._call is None:
+            return
+        reading, surroundings = self._call.reading, self._call.surroundings
+        hashes = keyed_hashes(self._ledger, surroundings.hashes | reading.hashes)
+        untracked = reading.untracked
+        if surroundings.is_incomplete:
+            untracked.append(f"{Kind.FILE}:any past the first {MOST_FILES:,}")
+        last = run.last_read.get(step.name)
+        before = (last.hashes, last.untracked, last.effect) if last else ({}, [], False)
+        if before != (hashes, untracked, effect):
+            read = e.CallInputsRead(
+                step=step.number, hashes=hashes, untracked=untracked, effect=effect
+            )
+            self._ledger.write(line.id, read)
+
+    def write_changes(self) -> None:
+        self._write_changes(self._changes)
+
+    def _write_changes(self, changes: list[e.Change]) -> None:
+        """A child's changes are those of the steps that it works for, too."""
+        if not changes:
+            return
+        with contextlib.suppress(NotFound):
+            line, run = self._engine.locate(*self._place)
+            above = [
+                (p.line, p.run, p.step.number) for p in ownership.owners(self._ledger, line, run)
+            ]
+            for home, each, step in [(line, run, self._step), *above]:
+                self._ledger.write(
+                    home.id, e.InputsChanged(run=each.id, step=step, changes=changes)
+                )

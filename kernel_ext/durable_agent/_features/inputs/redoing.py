@@ -1,0 +1,53 @@
+"""Starts the work that brings an out-of-date run up to date."""
+
+from collections.abc import Iterable
+
+from ..._core import events as e
+from ..._core.state import Line, Run
+from ..._runtime import commands
+from ..._runtime.engine import Engine
+from ..sessions import branches
+from .comparing import Finding
+from .traces import Place
+
+MOST_SOURCES = 32
+
+
+def note_sources(
+    engine: Engine,
+    line: Line,
+    run: Run,
+    sources: Iterable[Place],
+    changed: Iterable[str] = (),
+    from_step: int | None = None,
+) -> None:
+    """Let the run take results from these earlier runs, of which the best come first."""
+    sessions = engine.ledger.catalog.sessions
+    live = [p for p in dict.fromkeys(sources) if p[0] in sessions and not sessions[p[0]].archived]
+    if live:
+        redone = e.RunRedone(
+            run=run.id,
+            request=run.request,
+            sources=live[:MOST_SOURCES],
+            changed=list(changed),
+            from_step=from_step,
+        )
+        engine.ledger.write(line.id, redone)
+
+
+def branch_alone(engine: Engine, line: Line, run: Run, upto: int, name: str) -> Line:
+    """A new session for a run that has one of its own. The old one keeps its name."""
+    session, family = branches.new_id(), engine.ledger.entry(line.id).created.family
+    created = e.SessionCreated(name=name, cause="edit", family=family, parent=line.id, upto=upto)
+    engine.ledger.write(session, created)
+    commands.cancel(engine, line, run, f"It was redone as {name!r}, after a change.")
+    return engine.ledger.line(session)
+
+
+def continue_in(engine: Engine, branch: Line, found: Finding, others: Iterable[Place]) -> Run:
+    """The branch has inherited the run up to its first call that is out of date."""
+    assert found.call is not None
+    run = branch.runs[found.trace.place[1]]
+    sources = [found.trace.place, *others]
+    note_sources(engine, branch, run, sources, found.changed, found.call.number)
+    return run

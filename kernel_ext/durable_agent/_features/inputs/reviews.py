@@ -1,0 +1,111 @@
+"""Lets a job on the commit loop ask what is out of date. Its sender's thread works that out.
+
+Hashing can be slow, and runs the user's code. So the job raises `NeedsWork` before it has written
+anything, the sender does that work, and the job starts again.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from ..._core.state import Line, Run
+from ..._runtime.agents import AgentSource
+from ..._runtime.commit_loop import NeedsWork
+from ..._runtime.engine import Engine
+from .comparing import Comparer, Finding
+from .input_records import Readings, read_values
+from .traces import Place, Trace, trace_of
+
+T = TypeVar("T")
+
+
+class Review:
+    """For one prompt or batch."""
+
+    def __init__(self, engine: Engine, agent: AgentSource, *, is_batch: bool = False) -> None:
+        self.lost: dict[Place, list[str]] = {}
+        """By run, its calls' changes that could not be made again, in words."""
+        self._engine, self._agent = engine, agent
+        self._comparer = Comparer(engine, is_batch=is_batch)
+        self._findings: dict[Place, Finding] = {}
+        self._restored: set[Place] = set()
+        self._values: Readings | None = None
+        self._differences: dict[Place, tuple[list[str], list[str]]] = {}
+
+    # On the sender's thread.
+
+    def carry_out(self, job: Callable[[], T]) -> T:
+        return self._engine.loop.call(job, create=True)
+
+    def read_values(self) -> Readings:
+        if self._values is None:
+            self._values = read_values(self._agent._definition())
+        return self._values
+
+    def look_at(self, places: Sequence[Place]) -> list[Finding]:
+        if new := [place for place in places if place not in self._findings]:
+            self._examine(self._engine.loop.read(lambda: self._traces(new)))
+        return [self._findings[place] for place in places]
+
+    def _traces(self, places: Sequence[Place]) -> list[Trace]:
+        ledger = self._engine.ledger
+        ledger.load(session for session, _ in places)
+        return [trace_of(ledger, *self._engine.locate(*place)) for place in places]
+
+    def _examine(self, traces: Iterable[Trace]) -> None:
+        agent = self._agent._definition()
+        for trace in traces:
+            found = self._comparer.finding(trace, agent)
+            found.trace = trace._replace(calls=[], changes=())  # a batch has thousands
+            self._findings[trace.place] = found
+
+    def _restore(self, findings: Sequence[tuple[Finding, bool]]) -> None:
+        kept = [
+            each
+            for found, is_redone in findings
+            for each in found.restorable
+            if not is_redone or (found.call and each.ended_seq <= found.call.upto)
+        ]
+        self.lost |= self._comparer.restore(kept)
+        self._restored.update(found.trace.place for found, _ in findings)
+        if kept:
+            self._values, self._differences = None, {}
+
+    def _compare_values(self, places: Sequence[Place]) -> None:
+        for place in places:
+            values = self._findings[place].trace.values or {}
+            self._differences[place] = self._comparer.state_differences(values, self.read_values())
+
+    # On the commit loop.
+
+    def findings(self, places: Sequence[Place]) -> list[Finding]:
+        if new := [place for place in places if place not in self._findings]:
+            raise NeedsWork(functools.partial(self._examine, self._traces(new)))
+        return [self._findings[place] for place in places]
+
+    def finding(self, line: Line, run: Run) -> Finding:
+        return self.findings([(line.id, run.id)])[0]
+
+    def differences(self, places: Sequence[Place]) -> list[tuple[list[str], list[str]]]:
+        """For unfinished runs, the values that now differ from theirs, and those now missing."""
+        self.findings(places)
+        if new := [place for place in places if place not in self._differences]:
+            raise NeedsWork(functools.partial(self._compare_values, new))
+        return [self._differences[place] for place in places]
+
+    def require_restored(self, findings: Sequence[tuple[Finding, bool]]) -> None:
+        """Each comes with whether its run is redone, and so keeps only its first steps."""
+        wanted = [pair for pair in findings if pair[0].restorable]
+        if new := [pair for pair in wanted if pair[0].trace.place not in self._restored]:
+            raise NeedsWork(functools.partial(self._restore, new))
+
+    def values(self) -> Readings:
+        if self._values is None:
+            raise NeedsWork(self.read_values)
+        return self._values
+
+    def is_waiting(self, line: Line, run: Run) -> bool:
+        """Whether an unfinished run lacks values that it had before a restart."""
+        if run.over or not run.values or self._engine.ledger.is_here(run.values_epoch):
+            return False
+        return bool(self.differences([(line.id, run.id)])[0][1])

@@ -1,0 +1,97 @@
+"""What a stored run depended on, copied out so that it can be compared off the commit loop."""
+
+from typing import NamedTuple
+
+from ..._cluster.wake_ups import is_handed
+from ..._core import events as e
+from ..._core.data import Json
+from ..._core.inputs import STATE, kind_of
+from ..._core.settings import AgentSpec
+from ..._core.state import Line, Run, Step
+from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS
+from ..._runtime.ledger import Ledger
+
+Place = tuple[str, str]
+"""A session and a run."""
+
+
+class CallTrace(NamedTuple):
+    number: int
+    upto: int
+    """The last `seq` that a branch keeps, if it makes this call again."""
+    ended_seq: int
+    kind: str
+    name: str
+    arguments: Json
+    hashes: dict[str, str]
+    changes: tuple[e.Change, ...]
+    children: list["Trace"]
+
+
+class Trace(NamedTuple):
+    place: Place
+    agent: str
+    status: str
+    is_over: bool
+    has_begun: bool
+    spec: AgentSpec | None
+    fingerprint: str | None
+    """Of the agent that answered, or if the run is unfinished, that has made calls."""
+    values: dict[str, dict[str, str]] | None
+    calls: list[CallTrace]
+    changes: tuple[e.Change, ...]
+    """Those of no step."""
+    reply: str | None
+    """The text that its answer was read from, if that is all that is known of its validators."""
+    is_remote: bool
+    """Workers execute it."""
+
+
+def trace_of(ledger: Ledger, line: Line, run: Run) -> Trace:
+    spec = run.configured.agent if run.configured else None
+    mark = spec.fingerprint if spec and run.calls and not (run.flow or run.over) else None
+    mark = run.answered_with if run.status == "done" else mark
+    is_typed = bool(spec and spec.output_schema and run.status == "done" and run.values is None)
+    last = run.last if is_typed else None
+    steps = (s for s in run.steps if s.kind in (*CODE_KINDS, *CHILD_KINDS) and s.kind != "undo")
+    return Trace(
+        (line.id, run.id),
+        run.agent,
+        run.status,
+        run.over,
+        bool(run.steps),
+        spec,
+        ledger.catalog.holds.fingerprint(run.id, mark),
+        run.values,
+        [call_trace(ledger, step) for step in steps if _counts(step)],
+        tuple(run.own_changes),
+        last.output["text"] if last and last.kind == "model" and last.status == "done" else None,
+        is_handed(ledger, line, run),
+    )
+
+
+def _counts(step: Step) -> bool:
+    """A call that was made, or is a child at work, or that a person refused."""
+    if step.successor or (step.outcome and step.outcome.replaced):
+        return False
+    return bool(
+        (step.outcome and (step.attempts or step.gate)) or step.children or step.own_changes
+    )
+
+
+def call_trace(ledger: Ledger, step: Step) -> CallTrace:
+    hashes = step.inputs.hashes if step.inputs and step.outcome else {}
+    if not step.attempts and step.gate:
+        hashes = {name: each for name, each in step.gate.inputs.items() if kind_of(name) in STATE}
+    below = ownership.children_of(ledger, step) if step.children else []
+    return CallTrace(
+        step.number,
+        (step.attempts[0].seq if step.attempts else step.ended_seq or 0) - 1,
+        step.ended_seq or 2**62,
+        step.kind,
+        step.name,
+        step.input,
+        hashes,
+        step.own_changes,
+        [trace_of(ledger, child.line, child.run) for child in below],
+    )

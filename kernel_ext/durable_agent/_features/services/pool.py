@@ -1,0 +1,163 @@
+"""The services that are running for one journal. Any thread but the commit loop may wait here."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ... import _threads
+from ..._core.errors import FatalError
+from ..._tools.services import Service, catalogue
+
+PATIENCE = 30.0
+"""How long a replacement waits for the old one, whose last call may be waiting for this one."""
+
+
+@dataclass(eq=False)
+class _Running:
+    service: Service
+    session: str | None
+    needs: list["_Running"] = field(default_factory=list)
+    users: int = 0
+    started: bool = False
+    doomed: bool = False
+    value: Any = None
+    stop: Callable[[], object] = lambda: None
+
+
+class ServicePool:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._running: list[_Running] = []
+        """In the order in which they became ready."""
+
+    def __bool__(self) -> bool:
+        return bool(self._running)
+
+    @contextlib.contextmanager
+    def lease(self, keys: tuple[str, ...], session: str) -> Iterator[dict[str, Any]]:
+        with contextlib.ExitStack() as stack:
+            yield {key: self._take(key, session, stack).value for key in keys}
+
+    def _take(self, key: str, session: str, stack: contextlib.ExitStack) -> _Running:
+        def alike() -> list[_Running]:
+            return [
+                r for r in self._running if r.service._key == key and r.session in (None, session)
+            ]
+
+        with self._changed:
+            self._changed.wait_for(lambda: not any(r.doomed for r in alike()), PATIENCE)
+            self._changed.wait_for(lambda: all(r.started or r.doomed for r in alike()))
+            found = next((running for running in alike() if not running.doomed), None)
+            if (service := catalogue.get(key)) is None:
+                raise FatalError(
+                    f"The service for {key} has been withdrawn. The call was not made."
+                )
+            is_new = found is None
+            found = found or _Running(service, session if service._scope == "session" else None)
+            self._running += [found] * is_new
+            found.users += 1
+        stack.callback(self._give_back, found)
+        if is_new:
+            self._start(found, session, stack)
+        return found
+
+    def _start(self, new: _Running, session: str, stack: contextlib.ExitStack) -> None:
+        try:
+            given = {n: self._take(key, session, stack) for n, key in new.service._needs.items()}
+            new.needs = [*given.values()]
+            values = {name: running.value for name, running in given.items()}
+            new.value, new.stop = _enter(new.service._function, values)
+            new.started = True
+        finally:
+            with self._changed:
+                self._running.remove(new)
+                self._running += [new] * new.started
+                new.doomed |= any(need.doomed for need in new.needs)
+                self._changed.notify_all()
+
+    def _give_back(self, running: _Running) -> None:
+        with self._changed:
+            running.users -= 1
+            self._changed.notify_all()
+            if running.doomed:
+                _threads.spawn(self._sweep)
+
+    def retire(self, key: str) -> None:
+        """Returns once those that no call is using are torn down."""
+        self._doom(lambda running: running.service._key == key)
+        self._sweep()
+
+    def end_session(self, session: str) -> None:
+        if self._doom(lambda running: running.session == session):
+            _threads.spawn(self._sweep)
+
+    def close(self, patience: float) -> None:
+        if self._doom(lambda running: True):
+            _threads.spawn(self._sweep)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._running, patience)
+
+    def _doom(self, is_meant: Callable[[_Running], bool]) -> bool:
+        with self._changed:
+            for running in self._running:
+                running.doomed |= is_meant(running) or any(need.doomed for need in running.needs)
+            return any(running.doomed for running in self._running)
+
+    def _sweep(self) -> None:
+        """The latest first, and none while a call or another service is using it."""
+        while running := self._next_to_stop():
+            try:
+                running.stop()
+            except Exception:
+                logging.getLogger("durable_agent").exception("%r failed to stop", running.service)
+            with self._changed:
+                self._running.remove(running)
+                self._changed.notify_all()
+
+    def _next_to_stop(self) -> _Running | None:
+        with self._changed:
+            self._changed.wait_for(lambda: all(running.users >= 0 for running in self._running))
+            needed = {need for running in self._running for need in running.needs}
+            for running in reversed(self._running):
+                if running.doomed and running.started and not (running.users or running in needed):
+                    running.users = -1  # being stopped
+                    return running
+        return None
+
+
+def _enter(function: Callable[..., Any], given: dict[str, Any]) -> tuple[Any, Callable[[], object]]:
+    if not inspect.isasyncgenfunction(function):
+        manager = contextlib.contextmanager(function)(**given)
+        return manager.__enter__(), lambda: manager.__exit__(None, None, None)
+
+    # One task for both halves, since task groups and cancel scopes insist on that.
+    loop, stopping = _threads.event_loop("tools"), asyncio.Event()
+    ready: asyncio.Queue[Any] = asyncio.Queue()
+
+    async def live() -> None:
+        async with contextlib.asynccontextmanager(function)(**given) as value:
+            ready.put_nowait(value)
+            await stopping.wait()
+
+    async def begin() -> tuple[Any, asyncio.Task[None]]:
+        task, first = asyncio.create_task(live()), asyncio.create_task(ready.get())
+        await asyncio.wait([task, first], return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            first.cancel()
+            task.result()
+        return first.result(), task
+
+    async def end() -> None:
+        stopping.set()
+        await task
+
+    def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+
+    value, task = run(begin())
+    return value, lambda: run(end())

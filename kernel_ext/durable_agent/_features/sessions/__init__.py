@@ -1,0 +1,1 @@
+"""Sending prompts to sessions, and steering, forking, branching and erasing them."""

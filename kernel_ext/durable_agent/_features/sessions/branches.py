@@ -1,0 +1,137 @@
+"""Making, naming and leaving lines of history."""
+
+import itertools
+import secrets
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..._core import events as e
+from ..._core import limits
+from ..._core.catalog import SessionEntry
+from ..._core.data import shorten, well_formed
+from ..._core.errors import InvalidInput
+from ..._core.state import Line, Run
+from ..._runtime import endings
+from ..._secrets.masking import mask
+
+if TYPE_CHECKING:
+    from ..._runtime.engine import Engine
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def checked_name(name: object, what: str, most: int = limits.NAME) -> str:
+    """The name as the journal will hold it."""
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInput(f"{what} must be text that is not empty, not {name!r}.")
+    if len(name) > most:
+        raise InvalidInput(f"{what} has {len(name):,} characters, and the limit is {most:,}.")
+    return mask(well_formed(name))
+
+
+def checked_prompt(text: object) -> str:
+    if not isinstance(text, str) or not text.strip():
+        what = "is empty" if isinstance(text, str) else f"must be text, not {shorten(repr(text))}"
+        raise InvalidInput(f"The prompt {what}. Nothing was written. Say what you want done.")
+    if len(text) > limits.PROMPT:
+        raise InvalidInput(
+            f"The prompt has {len(text):,} characters, and the limit is {limits.PROMPT:,}. "
+            "Nothing was written. Let a tool read the data in parts."
+        )
+    return well_formed(text)
+
+
+def own_name(engine: "Engine", agent: str) -> str:
+    """Of the default conversation with an agent, which no two notebooks share."""
+    return f"{engine.ledger.home}/{agent}" if engine.ledger.home else agent
+
+
+def called(engine: "Engine", name: str) -> Line | None:
+    """An agent's name stands for the default conversation with it, if there is one."""
+    names = engine.ledger.catalog.names
+    entry = names.get(own_name(engine, name)) or names.get(name)
+    return engine.ledger.line(entry.id) if entry else None
+
+
+def free_name(engine: "Engine", prefix: str) -> str:
+    """The prefix with the next free number."""
+    catalog = engine.ledger.catalog
+    for number in itertools.count(catalog.numbers.get(prefix, 1)):
+        if f"{prefix}{number}" not in catalog.names:
+            catalog.numbers[prefix] = number
+            break
+    return f"{prefix}{number}"
+
+
+def create(engine: "Engine", name: str, *, for_run: bool) -> Line:
+    session = new_id()
+    created = e.SessionCreated(name=name, cause="run" if for_run else "named", family=session)
+    engine.ledger.write(session, created)
+    return engine.ledger.line(session)
+
+
+def clear_the_way(engine: "Engine", line: Line) -> list[Run]:
+    """A new run does not queue behind one that its user has left. Returns those it cancelled."""
+    cancelled = []
+    for run in list(line.unfinished.values()):
+        if run.ended:
+            ended = replace(run.ended, resumable=False)
+            endings.finish(engine, line, run, ended, "The run had failed.")
+        elif run.paused and run.paused.rule.cancelled_by_new_prompt:
+            endings.cancel(engine, line, run, "A new prompt took the run's place.")
+            cancelled.append(run)
+    return cancelled
+
+
+def begin_rollback(engine: "Engine", line: Line, begun: e.RollbackBegun) -> None:
+    """A run that had ended joins the session's queue again."""
+    if line.runs[begun.run].over:
+        clear_the_way(engine, line)
+    engine.ledger.write(line.id, begun)
+
+
+def retire(engine: "Engine", entry: SessionEntry) -> None:
+    """Pause a line, and move it aside so that another can have its name."""
+    line, name = engine.ledger.line(entry.id), entry.name
+    old_name = next(
+        label
+        for number in itertools.count(1)
+        if (label := f"{name}~{number}") not in engine.ledger.catalog.names
+    )
+    for run in list(line.unfinished.values()):
+        if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
+            reason = "Its line was left when a cell was edited. Edit that back, or resume it."
+            engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
+    engine.ledger.write(line.id, e.SessionRenamed(name=old_name, old_line_of=name))
+
+
+def rewind(engine: "Engine", entry: SessionEntry, upto: int) -> Line:
+    """Go on under the same name from an earlier point, keeping the old line."""
+    name = entry.name
+    retire(engine, entry)
+    return branch(engine, entry, name, upto)
+
+
+def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> Line:
+    """A line whose runs answer the same prompts as those that it inherits."""
+    session = new_id()
+    created = e.SessionCreated(
+        name=name, cause="edit", family=entry.created.family, parent=entry.id, upto=upto
+    )
+    engine.ledger.write(session, created)
+    return engine.ledger.line(session)
+
+
+def describe_old_line(engine: "Engine", old: Line, kept_steps: int) -> tuple[str, bool]:
+    """What was left behind, and whether that includes effects."""
+    calls = [
+        f"{step.call} at step {step.number} ({step.status})"
+        for step in old.steps[kept_steps:]
+        if any(attempt.intent.replay != "safe" for attempt in step.attempts)
+    ]
+    text = f"The old line is kept as {engine.ledger.entry(old.id).name}."
+    if calls:
+        text += f" Its unsafe calls are not undone: {'; '.join(calls)}."
+    return text, bool(calls)

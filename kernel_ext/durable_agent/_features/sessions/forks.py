@@ -1,0 +1,142 @@
+"""A fork is a pointer into its parent's events, and at most two events more."""
+
+from dataclasses import dataclass
+
+from ..._core import events as e
+from ..._core.catalog import Request
+from ..._core.data import Json, digest
+from ..._core.errors import InvalidInput
+from ..._core.harness_steps import PROVIDER
+from ..._core.matching import Asker, Cell, Click
+from ..._core.state import Line, Step
+from ..._runtime.agents import AgentSource
+from ..._runtime.engine import Engine
+from . import branches
+from .prompts import claim, open_claims
+
+
+@dataclass(frozen=True)
+class Fork:
+    asker: Asker
+    execution: int
+    name: str | None = None
+    replace: bool = False
+    output: Json = None
+    agent: AgentSource | None = None
+    request_id: str | None = None
+    again: bool = False
+    """It begins just before the step's last attempt, and makes that one call."""
+
+
+def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
+    """Returns the id of the fork, which is a stored one if this has been asked for before."""
+    engine.ledger.catalog.require_here(parent.id)
+    open_claims(engine, wanted.asker)
+    if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
+        raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
+    if (wanted.again or (wanted.replace and step.kind == "model")) and _is_a_harness_s(step):
+        raise InvalidInput(
+            "A harness has this step in a history of its own, so it cannot be replaced or made "
+            "again. Nothing was written. Fork here without output=, or at the step before."
+        )
+    spec = wanted.agent._definition().spec if wanted.agent else None
+    swap = spec and [spec.name, spec.fingerprint]
+    key = digest(
+        [step.id, wanted.name, wanted.replace, wanted.output, swap, *["again"] * wanted.again]
+    )
+    if stored := _stored(engine, parent, key, wanted):
+        claim(engine, wanted.asker, stored)
+        session = stored.id
+    else:
+        session = _create(engine, parent, step, key, wanted)
+        if not isinstance(wanted.asker, Click):
+            engine.claims.taken[session] = wanted.asker
+    if wanted.agent and (head := engine.ledger.line(session).head):
+        engine.scheduler.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
+    return session
+
+
+def _is_a_harness_s(step: Step) -> bool:
+    """One of its replies, or a call of a tool of its own."""
+    configured = step.attempts[-1].configured if step.attempts else None
+    agent = configured.agent if configured else None
+    return bool(agent and agent.model.provider == PROVIDER and step.name not in agent.tools)
+
+
+def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | None:
+    # An edit makes a new line, which keeps the forks of the steps that it keeps.
+    catalog, entry = engine.ledger.catalog, engine.ledger.entry(parent.id)
+    owners = [f"fork:{entry.id}"]
+    while entry.created.cause == "edit" and entry.created.parent:
+        entry = catalog.sessions[entry.created.parent]
+        owners.insert(0, f"fork:{entry.id}")
+    if wanted.request_id is not None:
+        named = [catalog.named.get((owner, wanted.request_id)) for owner in owners]
+        request = next((r for r in named if r and catalog.visible(r) and r.digest == key), None)
+        if request is None and named[-1] and catalog.visible(named[-1]):
+            raise InvalidInput(
+                f"request_id {wanted.request_id!r} already names another fork of this session. "
+                "Nothing was written. Give this fork an id of its own."
+            )
+        return request
+    alike = [r for o in owners for r in catalog.alike.get((o, key), []) if catalog.visible(r)]
+    if wanted.name is None:
+        return engine.claims.pick(wanted.asker, alike)
+    # There can be only one of that name, so whoever asks for it gets it.
+    if alike and catalog.sessions[alike[-1].id].name != wanted.name:
+        _free(engine, wanted)
+        engine.ledger.write(alike[-1].id, e.SessionRenamed(name=wanted.name))
+    return alike[-1] if alike else None
+
+
+def _free(engine: Engine, wanted: Fork) -> None:
+    """An edited cell may reuse the name of the fork that it made before. Nothing else may."""
+    catalog, asker = engine.ledger.catalog, wanted.asker
+    holder = catalog.names.get(wanted.name or "")
+    if holder is None:
+        return
+    request = catalog.requests.get(holder.id)
+    if not (request and isinstance(asker, Cell) and engine.claims.is_own(request, asker)):
+        raise InvalidInput(
+            f"There is already a session named {wanted.name!r}. Nothing was written. "
+            "Choose another name, or archive that session."
+        )
+    branches.retire(engine, holder)
+
+
+def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) -> str:
+    _free(engine, wanted)
+    ledger, entry, run = engine.ledger, engine.ledger.entry(parent.id), parent.run_of(step)
+    upto = step.ended_seq or parent.seq
+    run = None if step.kind == "summary" else run  # it may have ended beside a later run
+    # A fork at an answer, left as it is, has a finished run and not one that is about to finish.
+    answered = run and run.status == "done" and step is run.last and not wanted.replace
+    if run and answered:
+        upto = run.ended_seq
+
+    upto = step.attempts[-1].seq - 1 if wanted.again else upto
+
+    session = branches.new_id()
+    created = e.SessionCreated(
+        name=wanted.name
+        or branches.free_name(engine, f"{entry.name}-{'rerun' if wanted.again else 'fork'}-"),
+        cause="fork",
+        family=entry.created.family,
+        parent=parent.id,
+        upto=upto,
+        at_step=step.number,
+        agent=wanted.agent.name if wanted.agent else run.agent if run else None,
+        fingerprint=wanted.agent._definition().spec.fingerprint if wanted.agent else None,
+        key=key,
+        again=wanted.again,
+        request_id=wanted.request_id,
+        origin=wanted.asker.origin,
+    )
+    ledger.write(session, created)
+    if wanted.replace:
+        outcome = e.StepEnded(step=step.number, status="done", output=wanted.output, replaced=True)
+        ledger.write(session, outcome)
+    if head := ledger.line(session).head:
+        reason = "A fork starts paused. resume() goes on from here."
+        ledger.write(session, e.RunPaused(run=head.id, cause="fork", reason=reason))
+    return session

@@ -1,0 +1,64 @@
+"""Erases archived sessions, except what other sessions still stand on."""
+
+from ..._core import events as e
+from ..._core.errors import InvalidInput, JournalBusy, listing
+from ..._inputs.snapshots import Snapshots
+from ..._runtime.engine import Engine
+
+
+def purge(engine: Engine) -> None:
+    """The first commit tells other processes to read the file anew; then it is rewritten."""
+    if engine.loop.call(lambda: _announce(engine)):
+        engine.loop.alone(lambda: _erase(engine))
+        log = engine.ledger.log
+        stored = engine.loop.call(lambda: log.of_types([e.InputsChanged.TYPE]), reads=True)
+        events = (record.event for record in stored if isinstance(record.event, e.InputsChanged))
+        kept = {change.after for event in events for change in event.changes}
+        Snapshots(log.journal_id, "changes").keep_only(kept)
+
+
+def _announce(engine: Engine) -> bool:
+    doomed = [entry.id for entry in engine.ledger.catalog.sessions.values() if entry.archived]
+    if engine.loop.readers or any(
+        flight.session in doomed for flight in engine.scheduler.attempts.flights.values()
+    ):
+        raise JournalBusy(
+            "A query, or a call of an archived session, is still running. Nothing was erased. "
+            "Purge again once it has ended."
+        )
+    if doomed and (tables := engine.ledger.log.foreign_tables()):
+        raise InvalidInput(
+            f"A purge writes the file anew, which would lose your own {listing(tables)}. "
+            "Nothing was erased. Move those to a database of their own first."
+        )
+    if doomed:
+        engine.ledger.log.require_erasable()
+        engine.ledger.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=doomed))
+    return bool(doomed)
+
+
+def _erase(engine: Engine) -> None:
+    catalog = engine.ledger.catalog
+    keep = {entry.id: 0 for entry in catalog.sessions.values() if entry.archived}
+    live = [entry for entry in catalog.sessions.values() if not entry.archived]
+    for entry in live:
+        for stream, upto in catalog.lineage(entry.id):
+            if stream in keep:
+                # Its first event is the way to its own parent, even if that is all that is used.
+                first = catalog.sessions[stream].created.upto + 1
+                keep[stream] = max(keep[stream], upto or 0, first)
+
+    # That a tool was started is kept, without its arguments, while a related line could repeat it.
+    families = {entry.created.family for entry in live}
+    related = {
+        session
+        for request in catalog.requests.values()
+        if catalog.visible(request)
+        for session, _ in request.results
+    }
+    unrelated = [
+        session
+        for session in keep
+        if catalog.sessions[session].created.family not in families and session not in related
+    ]
+    engine.ledger.log.erase(keep, unrelated)

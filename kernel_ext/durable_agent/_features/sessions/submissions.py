@@ -1,0 +1,56 @@
+"""A prompt as it is sent, and what its sender gets back."""
+
+from collections.abc import Sequence
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..._core.data import Json
+from ..._core.matching import Asker, Cell
+from ..._runtime.agents import AgentSource
+from ..._threads import callers_context
+
+
+@dataclass(frozen=True)
+class Prompt:
+    agent: AgentSource
+    text: str
+    asker: Asker
+    execution: int
+    session_name: str | None = None
+    session_id: str | None = None
+    request_id: str | None = None
+    fresh: bool = False
+    rewinds: bool = False
+    """A changed prompt takes the place of the old one, as in `%%agent`."""
+    items: Sequence[dict[str, Json]] = ()
+    """Its images and tables."""
+    owner: tuple[str, int] | None = None
+    """The session and the step whose code sends it."""
+    keeps: bool = False
+    """An answer that is out of date is returned, and not redone."""
+    cell: Cell | None = None
+    """For Run again, the cell that the button belongs to."""
+    context: Context = field(default_factory=callers_context)
+
+    @property
+    def alone(self) -> bool:
+        return self.session_name is None and self.session_id is None
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+
+@dataclass
+class Ticket:
+    """The run that a prompt got, and what its output should say about that."""
+
+    prompt: Prompt
+    session: str = ""
+    run: str = ""
+    from_journal: bool = False
+    stale: bool = False
+    notices: list[Notice] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Running a workflow's function, and replaying it against its stored steps."""

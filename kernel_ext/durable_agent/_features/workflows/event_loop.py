@@ -1,0 +1,123 @@
+"""The event loop of an async workflow. It has no I/O and no clock, so it always runs the same way.
+
+Its timers are journalled sleeps, which makes `asyncio.sleep` and `asyncio.timeout` durable.
+"""
+
+import asyncio
+import contextlib
+import functools
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from ..._core import limits
+from ..._core.errors import InvalidInput
+from ..._core.progress import Call
+from ..._tools.function import FunctionTool
+
+if TYPE_CHECKING:
+    from .instance import Asked, Replay
+
+MOST_ROUNDS = 100
+"""Of cancelling, for tasks that catch it."""
+
+
+class ReplayLoop(asyncio.BaseEventLoop):
+    def __init__(self, replay: "Replay") -> None:
+        super().__init__()
+        self.set_debug(False)
+        self._replay = replay
+        self._due: deque[asyncio.Handle] = deque()
+        self._sleeps: dict[int, Asked] = {}
+        self._tasks: dict[asyncio.Future[Any], None] = {}
+
+    def drive(self, awaitable: Awaitable[Any]) -> Any:
+        asyncio._set_running_loop(self)
+        main = asyncio.ensure_future(awaitable, loop=self)
+        while True:
+            self._run_due()
+            if main.done():
+                return main.result()
+            self._replay.hear()
+
+    def _run_due(self) -> None:
+        while self._due:
+            if not (handle := self._due.popleft()).cancelled():
+                handle._run()
+
+    def unwind(self) -> None:
+        """Now, and not whenever the collector would, on a thread where tasks would really run."""
+        for _ in range(MOST_ROUNDS):
+            for task in [*self._tasks]:
+                task.cancel()
+            with contextlib.suppress(BaseException):
+                self._run_due()
+            if not (self._tasks or self._due):
+                break
+        asyncio._set_running_loop(None)
+        self.close()
+
+    def is_running(self) -> bool:
+        return asyncio._get_running_loop() is self
+
+    def time(self) -> float:
+        return 0.0
+
+    def create_task(self, coro: Any, **options: Any) -> Any:
+        task = super().create_task(coro, **options)
+        self._tasks[task] = None
+        task.add_done_callback(lambda done: self._tasks.pop(done))
+        return task
+
+    def call_soon(  # type: ignore[override]
+        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> asyncio.Handle:
+        self._due.append(handle := asyncio.Handle(callback, args, self, context))
+        return handle
+
+    def call_at(  # type: ignore[override]
+        self, when: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
+        handle = asyncio.TimerHandle(when, callback, args, self, context)
+        seconds = min(max(when, 0.0), limits.WAIT)
+        call = Call("sleep", "sleep", {"seconds": float(seconds)}, seconds=seconds)
+        asked = self._sleeps[id(handle)] = self._replay.ask(call, lambda step: None)
+        asked.on_end += [lambda: self._sleeps.pop(id(handle)), lambda: self._due.append(handle)]
+        return handle
+
+    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        if asked := self._sleeps.get(id(handle)):
+            asked.drop()
+
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Any, func: Callable[..., Any], *args: Any
+    ) -> Any:
+        """`asyncio.to_thread(task, ...)` is how ordinary code makes a sync call in parallel."""
+        kwargs: dict[str, Any] = {}
+        while isinstance(func, functools.partial):
+            args, kwargs = (*func.args, *args), func.keywords | kwargs
+            func = func.func
+            if isinstance(getattr(func, "__self__", None), Context):
+                func, args = args[0], args[1:]
+        launcher: Any = getattr(func, "__self__", None)
+        if hasattr(launcher, "_definition") and func.__name__ == "run":
+            return asyncio.ensure_future(launcher.start(*args, **kwargs), loop=self)
+        if not isinstance(func, FunctionTool):
+            raise _not_a_step("use a thread")
+        return asyncio.ensure_future(self._replay.ask_for(func, args, kwargs), loop=self)
+
+    def call_soon_threadsafe(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        raise _not_a_step("hear from a thread")
+
+    def _no_io(self, *args: Any, **kwargs: Any) -> Any:
+        raise _not_a_step("use the network or start a process")
+
+    create_connection = create_server = sock_connect = subprocess_exec = subprocess_shell = _no_io
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """Each failure is a step of the timeline already, and would be logged at every replay."""
+
+
+def _not_a_step(what: str) -> InvalidInput:
+    return InvalidInput(f"A workflow cannot {what}, since it is replayed. Do that in a task.")

@@ -1,0 +1,1 @@
+"""Adapters for other software: models, tools, MCP, OpenTelemetry and coding agents."""

@@ -1,0 +1,1 @@
+"""The adapter for agents that speak the Agent Client Protocol."""

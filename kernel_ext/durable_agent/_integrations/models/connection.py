@@ -1,0 +1,226 @@
+"""The address and credentials of an `OpenAIModel`, and its exchanges with the server."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import parse_qsl, urljoin, urlsplit
+
+from ..._core.data import Json
+from ..._core.errors import InvalidInput
+from ..._core.settings import ModelSpec
+from ..._threads import on_daemon_thread
+from .credentials import public_address, secrets_in_address, secrets_in_fields
+from .http_errors import SET_ADDRESS, SET_KEY, THEN, ServerError
+from .interface import ModelError
+from .options import checked_timeout
+from .receiving import Assembler, body_of, read
+
+OPENAI = "https://api.openai.com/v1"
+CONNECT_TIMEOUT = 10.0
+SILENCE_TIMEOUT = 600.0
+QUESTION_TIMEOUT = 30.0
+
+_clients: dict[tuple[str, str, bool], Any] = {}
+"""Shared by address and key, so that re-running a cell opens no new pool of connections."""
+
+
+class Connection:
+    """None of this reaches the journal but the address, without its credentials."""
+
+    def __init__(
+        self, base_url: str | None, api_key: str | None, client: Any, options: dict[str, Any]
+    ) -> None:
+        """Takes `timeout`, `extra_headers` and `extra_query` out of `options`."""
+        if client is not None and (base_url or api_key):
+            raise InvalidInput("Pass either client=, or base_url= and api_key=, but not both.")
+        if client is not None and not hasattr(client, "with_options"):
+            raise InvalidInput("client= takes an openai.OpenAI or an openai.AsyncOpenAI.")
+        self._base_url = base_url and str(base_url)
+        self._api_key = getattr(api_key, "get_secret_value", lambda: api_key)()
+        self.client = client and client.with_options(max_retries=0)
+        self._timeout = checked_timeout(options.pop("timeout", None))
+        self._headers = dict(options.pop("extra_headers", None) or {})
+        self._query = dict(options.pop("extra_query", None) or {})
+
+    @property
+    def url(self) -> str:
+        given = self.client.base_url if self.client else self._base_url
+        return str(given).strip() if given else _environment_url()
+
+    @property
+    def key(self) -> str:
+        given = self.client.api_key if self.client else self._api_key
+        if not given and self._is_environment_address():
+            given = os.environ.get("OPENAI_API_KEY")
+        return str(given or "").strip()
+
+    def _is_environment_address(self) -> bool:
+        """The environment's credentials go to this address and to no other."""
+        if not (self._base_url or self.client):
+            return True
+        return public_address(self.url).lower() == public_address(_environment_url()).lower()
+
+    @property
+    def about_key(self) -> str:
+        """What to tell the user when the server refuses the key."""
+        if self.client:
+            return "The key was refused. Check the credentials of client="
+        if self._is_environment_address():
+            return f"The key was refused. {SET_KEY}"
+        if self.key:
+            return "The key was refused. Check api_key="
+        return (
+            "No key was sent, since OPENAI_API_KEY goes only to OPENAI_BASE_URL, or to OpenAI if "
+            "that is not set. Pass this server's key as api_key="
+        )
+
+    def secrets(self) -> list[str]:
+        fields = [self._headers, self._query]
+        if self.client:
+            fields += [self.client.default_headers, self.client.default_query]
+            fields.append({"token": getattr(self.client, "_azure_ad_token", None)})
+        found = [self.key, os.environ.get("OPENAI_API_KEY", "").strip()]
+        found += secrets_in_address(self.url)
+        return [*filter(None, found), *(s for some in fields for s in secrets_in_fields(some))]
+
+    def sync_client(self) -> Any:
+        """An `openai.OpenAI` for the same server."""
+        import openai
+
+        if isinstance(self.client, openai.OpenAI):
+            return self.client
+        headers = _headers_for(self.key, self._is_environment_address())
+        return openai.OpenAI(base_url=self.url, api_key=self.key or "none", default_headers=headers)
+
+    async def exchange(
+        self, model: ModelSpec, path: str, body: Callable[[], bytes], assembler: Assembler
+    ) -> None:
+        """Post a request, and give its response to the assembler."""
+        client = self.client or await self._shared_client(model)
+        import httpx2
+        import openai
+
+        def post() -> Any:
+            # An Azure client reads the model's name from the body, to find its deployment.
+            is_azure = isinstance(client, openai.AzureOpenAI | openai.AsyncAzureOpenAI)
+            sent = {"body": json.loads(body())} if is_azure else {"content": body()}
+            options = self._options(self._timeout)
+            return client.post(path, cast_to=httpx2.Response, options=options, stream=True, **sent)
+
+        try:
+            is_async = isinstance(client, openai.AsyncOpenAI)
+            response = await (post() if is_async else on_daemon_thread(post))
+            async with contextlib.aclosing(body_of(response, is_async)) as pieces:
+                await read(model, response.headers.get("content-type", ""), pieces, assembler)
+        except openai.APIStatusError as error:
+            answer = error.response
+            raise ServerError(answer.status_code, answer.text, answer.headers) from None
+        except openai.APIConnectionError as error:
+            raise _lost(model, error.__cause__ or error, began=False) from None
+        except httpx2.HTTPError as error:
+            if not assembler.is_whole(closed=False):
+                raise _lost(model, error, began=True) from None
+
+    async def ask(self, model: ModelSpec, path: str, body: Json = None) -> Json:
+        """Ask the server about itself, at a path relative to its address. None if that fails."""
+        client = self.client or await self._shared_client(model)
+        import httpx2
+        import openai
+
+        def send() -> Any:
+            url = urljoin(f"{str(client.base_url).rstrip('/')}/", path)
+            settings = {"cast_to": httpx2.Response, "options": self._options(QUESTION_TIMEOUT)}
+            return client.post(url, body=body, **settings) if body else client.get(url, **settings)
+
+        with contextlib.suppress(openai.OpenAIError, httpx2.HTTPError, ValueError):
+            is_async = isinstance(client, openai.AsyncOpenAI)
+            return (await (send() if is_async else on_daemon_thread(send))).json()
+        return None
+
+    def _options(self, timeout: Any) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "headers": {"Content-Type": "application/json", **self._headers},
+            "params": dict(parse_qsl(self.url.partition("?")[2])) | self._query,
+        }
+        return options if timeout is None else options | {"timeout": timeout}
+
+    async def _shared_client(self, model: ModelSpec) -> Any:
+        url, key = self.url.partition("?")[0], self.key
+        if not _is_address(url):
+            raise ModelError(
+                f"{model.address} is not an http(s) URL. {SET_ADDRESS}, {THEN}", "fatal"
+            )
+        if not key and model.address == OPENAI:
+            how = SET_KEY if self._is_environment_address() else "Pass api_key="
+            raise ModelError(
+                f"There is no key for OpenAI. {how} (or, for a local server, OPENAI_BASE_URL "
+                f"or base_url=), {THEN}",
+                "fatal",
+            )
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"The key has characters that no key has. {SET_KEY}, {THEN}", "fatal")
+        settings = (url, key, self._is_environment_address())
+        if settings not in _clients:
+            _clients.setdefault(settings, await on_daemon_thread(lambda: _new_client(*settings)))
+        return _clients[settings]
+
+
+def _environment_url() -> str:
+    return os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI
+
+
+def _new_client(url: str, key: str, is_environment_address: bool) -> Any:
+    """Importing `openai` takes about a second, so it waits for the first call."""
+    import httpx2
+    import openai
+
+    return openai.AsyncOpenAI(
+        base_url=url,
+        api_key=key or "none",
+        max_retries=0,
+        timeout=httpx2.Timeout(SILENCE_TIMEOUT, connect=CONNECT_TIMEOUT),
+        default_headers=_headers_for(key, is_environment_address),
+    )
+
+
+def _headers_for(key: str, is_environment_address: bool) -> dict[str, Any]:
+    """The client also takes headers from the environment, and they can be credentials too."""
+    import openai
+
+    if is_environment_address:
+        return {}
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    names = ["OpenAI-Organization", "OpenAI-Project"]
+    names += [line.partition(":")[0].strip() for line in lines if ":" in line]
+    omitted = {name: openai.Omit() for name in names if name.lower() != "authorization"}
+    return {**omitted, "Authorization": f"Bearer {key or 'none'}"}
+
+
+def _lost(model: ModelSpec, cause: BaseException, *, began: bool) -> ModelError:
+    """What became of a connection. `began` says whether a response had begun."""
+    import httpx2
+
+    detail = f"{type(cause).__name__}: {cause}".rstrip(": ")
+    match cause:
+        case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
+            advice = f"Check that the server is running. {SET_ADDRESS}, {THEN}"
+            return ModelError(f"Cannot reach {model.address} ({detail}).\n{advice}", "unreachable")
+        case httpx2.LocalProtocolError() | httpx2.UnsupportedProtocol():
+            advice = f"Check the address, the key and extra_headers=, {THEN}"
+            return ModelError(f"Cannot send to {model.address} ({detail}).\n{advice}", "fatal")
+        case httpx2.TimeoutException():
+            return ModelError(f"The reply of {model.address} timed out ({detail}).", "broken")
+    if began:
+        return ModelError(f"The reply of {model.address} broke off ({detail}).", "broken")
+    # A tunnel or a container's port does this for as long as the server behind it is down.
+    return ModelError(f"{model.address} hung up without a reply ({detail}).", "unavailable")
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,84 @@
+"""Makes a conversation valid for the model that gets it, whichever models took part in it."""
+
+import hashlib
+import re
+import string
+
+from ..._core.data import Json
+from ..._core.messages import Message, Messages
+from ..._core.settings import ModelSpec
+from .provenance import is_same_provider, tag_of
+from .providers import Feature
+
+NO_IMAGE = "[An image is left out, since you cannot be sent images.]"
+NO_TEXT = "(empty)"
+"""Stands for an empty reply, which several servers refuse in a history."""
+ACKNOWLEDGEMENT = "OK."
+
+_ID_CHARACTERS = string.ascii_letters + string.digits
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9]{9}")
+
+
+class History:
+    """The rules that both APIs share. Each message depends only on those before it."""
+
+    def __init__(self, messages: Messages, model: ModelSpec, api: str) -> None:
+        self._messages, self._tag = messages, tag_of(api, model)
+        self.without = model.without
+        self.key = f"{self._tag} {self.without}"
+        """Equal for two requests whose messages are rendered alike."""
+
+    def is_own(self, message: Message) -> bool:
+        """Whether this provider wrote the reply, and so may get its private fields."""
+        return message.output is not None and is_same_provider(
+            message.output.get("provider"), self._tag
+        )
+
+    def call_ids(self, index: int) -> list[str]:
+        """A provider gets its own ids back. Any other id takes the one form that all accept."""
+        ids = self._messages[index].call_ids
+        while index and self._messages[index].role == "tool":
+            index -= 1
+        reply, own = self._messages[index], set()
+        if self.is_own(reply) and Feature.FREE_FORM_IDS not in self.without:
+            own = {call.get("id") for call in reply.output["calls"]}
+        return [each if each in own else _portable_id(each) for each in ids]
+
+    def needs_acknowledgement(self, index: int, *, has_instructions: bool) -> bool:
+        """Whether a reply must be put before this message, for a server that demands turns."""
+        if Feature.USER_OUT_OF_TURN not in self.without or self._messages[index].role != "user":
+            return False
+        if index == 0:
+            return has_instructions and Feature.SYSTEM_ROLE in self.without
+        return self._messages[index - 1].role in ("user", "tool")
+
+    def content(self, chat: dict[str, Json]) -> Json:
+        """Of a message in the shape of Chat Completions. None if it is best left out."""
+        content = chat.get("content")
+        if isinstance(content, list):
+            if Feature.IMAGES not in self.without:
+                return content
+            kept = [part for part in content if part.get("type") != "image_url"]
+            if len(kept) == len(content):
+                return content
+            kept.append({"type": "text", "text": NO_IMAGE})
+            is_text = all(part.keys() == {"type", "text"} for part in kept)
+            return "\n".join(part["text"] for part in kept) if is_text else kept
+        if content and not content.isspace():
+            return content
+        if chat.get("tool_calls"):
+            return None if Feature.EMPTY_CONTENT in self.without else content
+        is_refused = chat["role"] == "assistant" or Feature.EMPTY_CONTENT in self.without
+        return NO_TEXT if is_refused else content
+
+
+def fit_name(name: str) -> str:
+    """A model can make up a name that servers refuse to see in the history."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+
+
+def _portable_id(call_id: str) -> str:
+    if _PORTABLE_ID.fullmatch(call_id):
+        return call_id
+    hashed = hashlib.sha256(call_id.encode(errors="replace")).digest()
+    return "".join(_ID_CHARACTERS[byte % len(_ID_CHARACTERS)] for byte in hashed[:9])

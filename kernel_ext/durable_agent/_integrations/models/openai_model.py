@@ -1,0 +1,179 @@
+"""Any server that speaks OpenAI's Chat Completions or Responses API."""
+
+import difflib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..._core.data import MASK
+from ..._core.errors import InvalidInput
+from ..._core.events import Usage
+from ..._core.messages import Reply
+from ..._core.settings import CHAT, RESPONSES, ModelSpec
+from ..._secrets.known import learn
+from ..._threads import on_daemon_thread
+from . import chat_wire, prices, responses_wire, truncation
+from .connection import Connection
+from .credentials import public_address
+from .http_errors import FEWER_TOOLS, THEN, TROUBLES, Cause, ServerError, advice_for
+from .interface import ModelError, Request
+from .options import chat_only, checked_options
+from .provenance import tag_of
+from .providers import OLLAMA, REMEDIES, Api, Feature, providers_of
+from .receiving import Assembler
+
+MOST_NAMES_LISTED = 40
+
+
+class OpenAIModel:
+    """A model on OpenAI, or on a server like it, such as Ollama, llama.cpp or vLLM.
+
+    Args:
+        name: The model's name on that server.
+        api: "chat" for Chat Completions, or "responses" for the Responses API. By default,
+            Responses at OpenAI's and Azure's addresses, and Chat Completions elsewhere.
+        base_url: The server. By default `OPENAI_BASE_URL`, or else OpenAI.
+        api_key: By default `OPENAI_API_KEY`, but only for the default address. A local server
+            needs none.
+        client: An `openai.OpenAI` or `openai.AsyncOpenAI` of your own, in place of those two.
+            This is the way to Azure.
+        request_options: Sent with every request, such as `temperature=0`. `timeout` (seconds of
+            silence), `extra_headers`, `extra_query` and `extra_body` mean what they do to `openai`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        api: Api | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: Any = None,
+        **request_options: Any,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InvalidInput(f"A model needs the name that its server gives it, not {name!r}.")
+        self.name, self._api = name, api
+        self._connection = Connection(base_url, api_key, client, request_options)
+        extra_body = request_options.pop("extra_body", None) or {}
+        self._options = checked_options(api, extra_body, request_options)
+        self._spec: ModelSpec | None = None
+        self._source = ("", "")
+
+    def __repr__(self) -> str:
+        api = f", api={self._api!r}" if self._api else ""
+        return f"OpenAIModel({self.name!r}{api}, base_url={self.spec.address!r})"
+
+    @property
+    def spec(self) -> ModelSpec:
+        """Follows the environment, so that setting a variable and resuming is enough."""
+        source = (self._connection.url, self._connection.key)
+        if self._spec is None or source != self._source:
+            for secret in self._connection.secrets():
+                learn(secret)
+            self._source, self._spec = source, self._spec_at(public_address(source[0]), set())
+        return self._spec
+
+    def _spec_at(self, address: str, refused: set[str]) -> ModelSpec:
+        rows = providers_of(address, self.name)
+        without = refused | {feature.value for row in rows for feature in row.refuses}
+        is_usual = any(row.api == "responses" for row in rows) and not chat_only(self._options)
+        uses_responses = is_usual if self._api is None else self._api == "responses"
+        if Feature.CHAT in without or Feature.RESPONSES in without:
+            uses_responses = Feature.CHAT in without
+        return ModelSpec(
+            provider=RESPONSES if uses_responses else CHAT,
+            name=self.name,
+            address=address,
+            options=self._options,
+            without=sorted(without),
+        )
+
+    async def complete(
+        self, request: Request, on_text: Callable[[str], None]
+    ) -> tuple[Reply, Usage | None]:
+        model = request.agent.model
+        wire = responses_wire if model.provider == RESPONSES else chat_wire
+        assembler: Assembler = wire.Assembler(on_text)
+        if not prices.library.cache_info().currsize:
+            await on_daemon_thread(prices.library)
+        try:
+            await self._attempt(request, wire.PATH, lambda: wire.request_body(request), assembler)
+        except ModelError as error:
+            raise ModelError(
+                self._for_the_user(str(error), model),
+                error.trouble,
+                retry_after=error.retry_after,
+                usage=assembler.bill.priced(model),
+            ) from None
+        return assembler.reply(tag_of(wire.API, model)), assembler.bill.priced(model)
+
+    async def _attempt(
+        self, request: Request, path: str, body: Callable[[], bytes], assembler: Assembler
+    ) -> None:
+        model, tools = request.agent.model, len(request.agent.tools)
+        rows = providers_of(model.address, model.name)
+        for row in rows if model.provider == CHAT else ():
+            if row.max_chat_tools and tools > row.max_chat_tools:
+                limit = f"The agent has {tools} tools, and {row.name} takes {row.max_chat_tools}."
+                raise ModelError(f"{limit} {FEWER_TOOLS}, {THEN}", "fatal")
+        try:
+            await self._connection.exchange(model, path, body, assembler)
+        except ServerError as error:
+            raise await self._explained(request, error) from None
+        if assembler.is_ollama:
+            rows = (*rows, OLLAMA)
+        ask = functools.partial(self._connection.ask, model)
+        await truncation.check(request, assembler.bill.usage, rows, ask)
+
+    async def _explained(self, request: Request, error: ServerError) -> ModelError:
+        model = request.agent.model
+        meaning = error.meaning(model, self._removable(request))
+        what = f"{model.address} answered {error.status}: {error.quote}"
+        if meaning is Feature.CHAT and (options := chat_only(model.options)):
+            advice = f"The Responses API does not take {options[0]}=. Leave that out, {THEN}"
+            return ModelError(f"{what}\n{advice}", "fatal")
+        if isinstance(meaning, Feature):
+            # The next attempt records the new spec, so the journal knows what each one sent.
+            if (now := self.spec).address == model.address:
+                self._spec = self._spec_at(now.address or "", {*now.without, meaning.value})
+            return ModelError(f"{what}\nIt is sent again {REMEDIES[meaning]}.", "broken")
+        offered = await self._offered(model) if meaning is Cause.NO_MODEL else []
+        advice = advice_for(meaning, model, self._connection.about_key, offered)
+        message = f"{what}\n{advice}".strip()
+        return ModelError(message, TROUBLES[meaning], retry_after=error.retry_after)
+
+    def _removable(self, request: Request) -> set[Feature]:
+        """The features that the request may have, and that another attempt could do without."""
+        model, features = request.agent.model, set(Feature)
+        has_switched = Feature.CHAT in model.without or Feature.RESPONSES in model.without
+        if has_switched or model.provider == RESPONSES:
+            features -= {Feature.CHAT}
+        if has_switched or model.provider == CHAT or self._api == "responses":
+            features -= {Feature.RESPONSES}
+        if not any(message.images for message in request.messages):
+            features -= {Feature.IMAGES}
+        if request.agent.tools or not request.agent.output_schema:
+            features -= {Feature.JSON_SCHEMA}
+        return {feature for feature in features if feature not in model.without}
+
+    async def _offered(self, model: ModelSpec) -> list[str]:
+        """The server's models. Those that are most like this one come first."""
+        if not all(row.lists_models for row in providers_of(model.address, model.name)):
+            return []
+        answer = await self._connection.ask(model, "models")
+        listed = answer.get("data") if isinstance(answer, dict) else answer
+        entries = listed if isinstance(listed, list) else []
+        names = {str(e["id"]) for e in entries if isinstance(e, dict) and "id" in e} - {model.name}
+        closest = difflib.get_close_matches(model.name, sorted(names), MOST_NAMES_LISTED, cutoff=0)
+        rest = len(names) - len(closest)
+        return [*closest, f"and {rest} more"] if rest else closest
+
+    def _for_the_user(self, message: str, model: ModelSpec) -> str:
+        for secret in self._connection.secrets():
+            # A stand-in such as "ollama" can be the name of the host too.
+            if len(secret) > 3 and secret not in (model.address or ""):
+                message = message.replace(secret, MASK)
+        if self._connection.client:
+            return message.replace("OPENAI_BASE_URL or base_url=", "the URL of client=")
+        return message

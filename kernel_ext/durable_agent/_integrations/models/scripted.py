@@ -1,0 +1,135 @@
+"""The offline model."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from ..._core.data import Json, both_ends, decode, digest, encode
+from ..._core.errors import InvalidInput
+from ..._core.events import Usage
+from ..._core.messages import Call, Reply
+from ..._core.settings import ModelSpec
+from .interface import Completion, ModelError, Request
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call for a scripted reply to make."""
+
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+Scripted: TypeAlias = str | ToolCall | Sequence[str | ToolCall]
+
+
+def to_reply(scripted: object) -> Reply:
+    parts = scripted if isinstance(scripted, list | tuple) else [scripted]
+    if not all(isinstance(part, str | ToolCall) for part in parts):
+        raise InvalidInput(f"A reply is a string, a ToolCall or a list of those, not {scripted!r}.")
+    return Reply(
+        text="".join(part for part in parts if isinstance(part, str)),
+        calls=[_call(part) for part in parts if isinstance(part, ToolCall)],
+    )
+
+
+def _call(call: ToolCall) -> Call:
+    try:
+        return Call(name=call.name, arguments=decode(encode(dict(call.arguments))))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"{call!r} needs a name and a dict of JSON data: {error}") from None
+
+
+class ScriptedModel:
+    """A model that needs no key and no network, and is labelled as scripted on screen.
+
+    Args:
+        script: A list of replies, or a function from the messages (dicts in the shape of Chat
+            Completions) to a reply. A reply is a string, a `ToolCall`, or a list of those. From
+            a list, the reply is chosen by how many the session has had, so it survives restarts.
+
+    Its token counts are made up: one for every four characters. They cost nothing. A function
+    is asked for summaries too; for a list, a summary is the two ends of what it stands for.
+    """
+
+    def __init__(self, script: Sequence[Scripted] | Callable[[list[dict[str, Any]]], Any]) -> None:
+        self._function = script if callable(script) else None
+        if not callable(script) and not isinstance(script, list | tuple):
+            raise InvalidInput(f"A script is a list of replies or a function, not {script!r}.")
+        self._replies = [] if callable(script) else [to_reply(reply) for reply in script]
+        listed = [reply.to_json() for reply in self._replies]
+        options = {} if self._function else {"script": digest(listed)}
+        self.spec = ModelSpec(provider="scripted", name="scripted", options=options)
+
+    def __repr__(self) -> str:
+        return f"ScriptedModel({self._function or f'<{len(self._replies)} replies>'})"
+
+    def complete(
+        self, request: Request, on_text: Callable[[str], None]
+    ) -> Completion | Awaitable[Completion]:
+        last = request.messages[-1]
+
+        def give(reply: Reply) -> Completion:
+            if request.purpose == "summary" and not reply.text:
+                reply = Reply(text=both_ends(last.text, 400, "A scripted model cannot summarise."))
+            on_text(reply.text)
+            written = len(reply.text) + sum(len(c.name + encode(c.arguments)) for c in reply.calls)
+            read = len(request.system) + request.messages.characters
+            return reply, Usage(input_tokens=read // 4 + 1, output_tokens=written // 4 + 1, cost=0)
+
+        async def give_later(answer: Awaitable[object]) -> Completion:
+            return give(to_reply(await answer))
+
+        if self._function:
+            answer = self._function(as_chat(request))
+            return give_later(answer) if inspect.isawaitable(answer) else give(to_reply(answer))
+        if request.purpose == "summary":
+            return give(Reply())
+        if last.replies >= len(self._replies):
+            raise ModelError(
+                f"The script has {len(self._replies)} replies, and this session needs reply "
+                f"{last.replies + 1}. Add to the script, then resume the run.",
+                "fatal",
+            )
+        return give(self._replies[last.replies])
+
+
+def as_chat(request: Request) -> list[dict[str, Json]]:
+    forms = request.messages.forms
+
+    def render(index: int) -> dict[str, Json]:
+        lent = _Lent(request.messages[index].as_chat())
+        lent.forms = forms
+        return lent
+
+    messages = request.messages.rendered("scripted", render)
+    if system := request.system:
+        messages.insert(0, {"role": "system", "content": system})
+    return messages
+
+
+def _spoiling(change: Callable[..., Any]) -> Any:
+    def method(self: "_Lent", *args: Any, **kwargs: Any) -> Any:
+        self.forms.pop("scripted", None)
+        return change(self, *args, **kwargs)
+
+    return method
+
+
+class _Lent(dict[str, Json]):
+    """A message that every call of a script is given, since copying them all would grow costly.
+
+    If a script changes one, the next call gets new ones.
+    """
+
+    __slots__ = ("forms",)
+    forms: dict[str, list[Any]]
+
+    __setitem__, __delitem__ = _spoiling(dict.__setitem__), _spoiling(dict.__delitem__)
+    __ior__, update, clear = _spoiling(dict.__ior__), _spoiling(dict.update), _spoiling(dict.clear)
+    pop, popitem = _spoiling(dict.pop), _spoiling(dict.popitem)
+    setdefault = _spoiling(dict.setdefault)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Json]]]:
+        return dict, (dict(self),)

@@ -1,0 +1,158 @@
+"""Hands spans to OpenTelemetry. Only this module imports it."""
+
+import copy
+import logging
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opentelemetry import context, trace
+
+from ... import _threads
+from ..._core import events as e
+from ..._core.state import Line, Run
+from ..._runtime.calls import Flight
+from ..._runtime.ledger import Ledger
+from .places import RunPlace
+from .spans import Span, ended_by, name_of
+
+PATIENCE = 1.0
+
+_Traced = e.StepStarted | e.StepEnded | e.AttemptFailed | e.GateApproved | e.RunEnded
+
+
+@dataclass(frozen=True)
+class _Ids:
+    """An SDK id generator for one span, since the API has no way to choose its ids."""
+
+    trace_id: int
+    span_id: int
+
+    def generate_trace_id(self) -> int:
+        return self.trace_id
+
+    def generate_span_id(self) -> int:
+        return self.span_id
+
+    def is_trace_id_random(self) -> bool:
+        return False
+
+
+class _Trace(NamedTuple):
+    id: int
+    root: str
+    """The name of its first span."""
+
+
+class Emitter:
+    """Samplers, processors and exporters are the user's code, so they run on another thread."""
+
+    def __init__(self, provider: trace.TracerProvider | None, content: bool) -> None:
+        self._provider, self._content = provider, content
+        self._tracers: dict[int, tuple[object, Any]] = {}
+        self._starting: dict[tuple[str, int], tuple[_Trace, int]] = {}
+        """By session and step, the span of a call between its intent and its start."""
+        self._backlog: deque[tuple[_Trace, Span]] = deque()
+        self._changed = threading.Condition()
+        self._busy_since: float | None = None
+        """When the span that is being handed over began to be."""
+
+    @property
+    def _tracer(self) -> Any:
+        """The global provider may be set after we are."""
+        provider = self._provider or trace.get_tracer_provider()
+        if id(provider) not in self._tracers:
+            self._tracers[id(provider)] = provider, provider.get_tracer("durable_agent")
+        return self._tracers[id(provider)][1]
+
+    def observe(self, ledger: Ledger, records: list[e.Record]) -> None:
+        for record in records:
+            if not isinstance(event := record.event, _Traced):
+                continue
+            line = ledger.line(record.stream)
+            if (run := _run_of(line, event)) is None:
+                continue
+            place = RunPlace(ledger, line, run)
+            of_run = _Trace(place.trace_id, name_of(place.root))
+            if isinstance(event, e.StepStarted):
+                step = line.step(event.step)
+                if step.status == "running" and not event.child:
+                    own = place.attempt_id(step, step.attempts[-1])
+                    self._starting[line.id, step.number] = of_run, own
+            for span in ended_by(place, record, with_content=self._content):
+                with self._changed:
+                    self._backlog.append((of_run, span))
+                    if self._busy_since is None:
+                        self._busy_since = time.monotonic()
+                        _threads.spawn(self._hand_over)
+
+    def _hand_over(self) -> None:
+        while True:
+            with self._changed:
+                self._busy_since = time.monotonic() if self._backlog else None
+                if not self._backlog:
+                    self._changed.notify_all()
+                    return
+                waiting = self._backlog.popleft()
+            try:
+                self._emit(*waiting)
+            except BaseException:
+                logging.getLogger("durable_agent").exception("A span could not be handed over")
+
+    def catch_up(self) -> None:
+        """So that a run's spans are there when it returns, unless the exporter is slow."""
+        with self._changed:
+            if (since := self._busy_since) is not None:
+                left = since + PATIENCE - time.monotonic()
+                self._changed.wait_for(lambda: self._busy_since is None, left)
+
+    def enter(self, flight: Flight) -> None:
+        """Spans that the call makes are then its children. Its context ends when it does."""
+        if own := self._starting.pop((flight.session, flight.step), None):
+            context.attach(trace.set_span_in_context(self._stand_in(*own)))
+
+    def _stand_in(self, of_run: _Trace, span_id: int) -> trace.Span:
+        """For a parent that has not ended. It is sampled if the trace's root is going to be."""
+        sampler, trace_id = getattr(self._tracer, "sampler", None), of_run.id
+        verdict = sampler and sampler.should_sample(context.Context(), trace_id, of_run.root)
+        flags = trace.TraceFlags(int(verdict.decision.is_sampled() if verdict else True))
+        return trace.NonRecordingSpan(trace.SpanContext(trace_id, span_id, False, flags))
+
+    def _emit(self, of_run: _Trace, span: Span) -> None:
+        tracer, parent = self._tracer, span.parent
+        if hasattr(tracer, "id_generator"):
+            tracer = copy.copy(tracer)
+            tracer.id_generator = _Ids(of_run.id, span.id)
+        else:  # another implementation: only a parent can put the span in its trace
+            parent = parent or span.id
+        above = context.Context()
+        if parent:
+            above = trace.set_span_in_context(self._stand_in(of_run, parent), above)
+        made = tracer.start_span(
+            span.name,
+            context=above,
+            kind=trace.SpanKind.CLIENT if span.is_client else trace.SpanKind.INTERNAL,
+            attributes={key: value for key, value in span.attributes.items() if value is not None},
+            start_time=_nanoseconds(span.start),
+        )
+        for at in span.recoveries:
+            made.add_event("durable_agent.recovered", timestamp=_nanoseconds(at))
+        if span.error:
+            made.set_status(trace.Status(trace.StatusCode.ERROR, span.error_text))
+        made.end(_nanoseconds(max(span.end, span.start)))
+
+
+def _run_of(line: Line, event: _Traced) -> Run | None:
+    if isinstance(event, e.RunEnded):
+        return line.runs.get(event.run)
+    step = line.step(event.step)
+    if step.run or step.kind != "summary":
+        return line.run_of(step)
+    # One that was asked for between runs is a trace of its own.
+    return Run(step.id, step.id, line.latest.agent if line.latest else "", "", 0)
+
+
+def _nanoseconds(at: float) -> int:
+    return round(at * 1e6) * 1000

@@ -1,0 +1,88 @@
+"""Where a span belongs. Ids are hashes of what the journal holds, so every process agrees on them.
+
+A run that ends and then goes on, by `resume()` or a rollback, has a span for each such leg. A leg
+is known by the `seq` of the ending before it, and the first by 0.
+"""
+
+from dataclasses import dataclass
+
+from ..._core import events as e
+from ..._core.data import digest
+from ..._core.state import Attempt, Line, Run, Step
+from ..._core.step_kinds import CHILD_KINDS
+from ..._runtime.ledger import Ledger
+
+
+def span_id(*parts: object) -> int:
+    return int(digest(parts)[:16], 16) or 1
+
+
+@dataclass(frozen=True)
+class RunPlace:
+    ledger: Ledger
+    line: Line
+    run: Run
+
+    @property
+    def inherited(self) -> int:
+        """Events up to this `seq` are those of a fork's parent, and are in its trace."""
+        return self.ledger.entry(self.line.id).created.upto
+
+    @property
+    def owner(self) -> tuple["RunPlace", Step] | None:
+        if not self.run.owner or self.run.owner[0] not in self.ledger.catalog.sessions:
+            return None
+        line, number = self.ledger.line(self.run.owner[0]), self.run.owner[1]
+        step = line.standing_in(number) if number <= len(line.steps) else None
+        run = line.run_of(step) if step else None
+        return (RunPlace(self.ledger, line, run), step) if step and run else None
+
+    @property
+    def root(self) -> "RunPlace":
+        return owner[0].root if (owner := self.owner) else self
+
+    @property
+    def trace_id(self) -> int:
+        root = self.root
+        return int(digest([root.line.id, root.run.id]), 16) or 1
+
+    def leg_id(self, leg: int) -> int:
+        return span_id(self.line.id, self.run.id, leg)
+
+    def attempt_id(self, step: Step, attempt: Attempt) -> int:
+        return span_id(self.line.id, step.number, "attempt", attempt.seq)
+
+    def leg_at(self, seq: int) -> int:
+        run = self.run
+        if run.ended_seq < seq:
+            ended = run.ended_seq
+        elif run.failed_seq is None and run.rollback is None:
+            ended = 0
+        else:  # it has ended since, and the fold remembers only the last time
+            since = max(run.steps[0].planned_seq if run.steps else 0, self.inherited)
+            earlier = reversed(self.ledger.between(self.line.id, since, max(seq - 1, since)))
+            ends = (
+                r.seq for r in earlier if isinstance(r.event, e.RunEnded) and r.event.run == run.id
+            )
+            ended = next(ends, 0)
+        return ended if ended > self.inherited else 0
+
+    def start_of(self, leg: int, end: e.Record) -> float:
+        steps, run = self.run.steps, self.run.id
+        if not leg and steps and steps[0].planned_seq > self.inherited:
+            return steps[0].planned_at
+        later = self.ledger.between(self.line.id, leg or self.inherited, end.seq)
+        going_on = (e.RunResumed, e.RollbackBegun, e.StepPlanned)
+        return next(
+            (r.at for r in later if isinstance(r.event, going_on) and r.event.run == run), end.at
+        )
+
+    def parent_of(self, leg: int, start: float) -> int | None:
+        if (found := self.owner) is None:
+            return self.leg_id(0) if leg else None
+        owner, step = found
+        attempt = next((a for a in reversed(step.attempts) if a.started_at <= start), None)
+        if attempt and step.kind not in CHILD_KINDS:
+            return owner.attempt_id(step, attempt)
+        # A workflow's step that is a whole run has no span but that run's.
+        return owner.leg_id(owner.leg_at(attempt.seq if attempt else step.planned_seq))

@@ -1,0 +1,259 @@
+"""The spans that an event ends, by the GenAI semantic conventions.
+
+A span is made whole at its end, from the journal's own times. No process need see it begin.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from ..._core import events as e
+from ..._core.data import Json, as_text
+from ..._core.exact_values import readable
+from ..._core.messages import Reply
+from ..._core.settings import ModelSpec
+from ..._core.state import Attempt, Step
+from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS, WAIT_KINDS
+from ..._runtime import model_requests
+from . import content
+from .places import RunPlace, span_id
+
+_OPTIONS = {
+    "temperature": ("temperature", float),
+    "top_p": ("top_p", float),
+    "frequency_penalty": ("frequency_penalty", float),
+    "presence_penalty": ("presence_penalty", float),
+    "seed": ("seed", int),
+    "max_tokens": ("max_tokens", int),
+    "max_completion_tokens": ("max_tokens", int),
+    "max_output_tokens": ("max_tokens", int),
+}
+_APIS = {"openai": "chat_completions", "openai-responses": "responses"}
+_EXCEPTION = re.compile(r"[A-Z]\w*(Error|Exception)(?=:|$)")
+
+
+@dataclass
+class Span:
+    name: str
+    id: int
+    parent: int | None
+    start: float
+    end: float
+    attributes: dict[str, Json] = field(default_factory=dict)
+    """None stands for no value."""
+    content: dict[str, Json] = field(default_factory=dict)
+    error: str | None = None
+    """Its type."""
+    error_text: str | None = None
+    is_client: bool = False
+    recoveries: list[float] = field(default_factory=list)
+
+
+def name_of(place: RunPlace) -> str:
+    return f"invoke_{place.run.kind} {place.run.agent}"
+
+
+def ended_by(place: RunPlace, record: e.Record, *, with_content: bool) -> Iterator[Span]:
+    """The line may have gone on since the record, to the end of its commit."""
+    match event := record.event:
+        case e.RunEnded():
+            spans = [_run(place, record, event, with_content)]
+        case e.GateApproved():
+            spans = [_gate(place, record, place.line.step(event.step), None)]
+        case e.AttemptFailed() | e.StepEnded():
+            spans = _step(place, record, event, with_content)
+        case _:
+            spans = []
+    for span in spans:
+        span.attributes |= {
+            "gen_ai.agent.name": place.run.agent,
+            "gen_ai.conversation.id": place.line.id,
+            "durable_agent.run": place.run.id if place.run.id in place.line.runs else None,
+            "durable_agent.step": getattr(event, "step", None),
+            "error.type": span.error,
+        }
+        if with_content:  # a batch names its sessions after its items
+            span.attributes["durable_agent.session"] = place.ledger.entry(place.line.id).name
+            span.attributes |= span.content
+        else:
+            span.error_text = None
+        yield span
+
+
+def _run(place: RunPlace, record: e.Record, ended: e.RunEnded, with_content: bool) -> Span:
+    run, leg = place.run, place.leg_at(record.seq)
+    start = place.start_of(leg, record)
+    span = Span(name_of(place), place.leg_id(leg), place.parent_of(leg, start), start, record.at)
+    span.attributes = {
+        "gen_ai.operation.name": f"invoke_{run.kind}",
+        "gen_ai.workflow.name": run.agent if run.flow else None,
+        "durable_agent.status": ended.status,
+        "durable_agent.forked_from": place.ledger.entry(place.line.id).created.parent,
+        **_usage(run.usage if ended.status == "done" else None),
+    }
+    if run.configured and not run.flow:
+        span.attributes["gen_ai.provider.name"] = _provider(run.configured.agent.model)
+        span.attributes["gen_ai.request.model"] = run.configured.agent.model.name
+    if ended.status == "failed":
+        span.error, span.error_text = "failed", ended.reason
+    span.recoveries = [b.until for step in run.steps for b in step.breaks if b.until >= start]
+    if with_content:
+        span.content = content.of_prompt(run.prompt)
+        span.content |= content.of_answer(readable(ended.output)) if ended.status == "done" else {}
+    return span
+
+
+def _gate(place: RunPlace, record: e.Record, step: Step, refused: str | None) -> Span:
+    span = _within(place, record, f"approval {step.name}", step.opened_at or record.at)
+    span.attributes = {"durable_agent.status": refused or "approved"}
+    return span
+
+
+def _within(place: RunPlace, record: e.Record, name: str, start: float) -> Span:
+    parent = place.leg_id(place.leg_at(record.seq))
+    return Span(name, span_id(place.line.id, record.seq, name), parent, start, record.at)
+
+
+def _step(
+    place: RunPlace, record: e.Record, event: e.AttemptFailed | e.StepEnded, with_content: bool
+) -> list[Span]:
+    step = place.line.step(event.step)
+    ended = event if isinstance(event, e.StepEnded) else None
+    if step.kind in CHILD_KINDS or (ended and ended.replaced):
+        return []
+    if ended and step.kind in WAIT_KINDS:
+        name = "sleep" if step.kind == "sleep" else f"wait_for {step.name}"
+        span = _within(place, record, name, step.planned_at)
+        span.attributes = {"durable_agent.status": ended.status}
+        return [span]
+    if ended and step.gate and not step.approved:
+        return [_gate(place, record, step, ended.status)]
+    attempt = next((a for a in reversed(step.attempts) if a.seq < record.seq), None)
+    if (
+        attempt is None
+        and ended
+        and step.kind in CODE_KINDS
+        and ended.status in ("failed", "denied")
+    ):
+        span = _within(place, record, "", record.at)  # a call that was wrong, or was blocked
+    elif attempt is None or (ended and attempt.failure):
+        return []
+    else:
+        began = (
+            step.planned_seq if step.kind == "summary" else attempt.seq
+        )  # it can outlive its run
+        parent: int | None = place.leg_id(place.leg_at(began))
+        if not step.run:
+            first = step.attempts[0]
+            parent = None if attempt is first else place.attempt_id(step, first)
+        end = _last_heard(place, step, attempt) or record.at
+        span = Span("", place.attempt_id(step, attempt), parent, attempt.started_at, end)
+
+    if isinstance(event, e.StepEnded):
+        status: str = event.status
+    else:
+        status = "interrupted" if event.cut_off else "failed"
+    span.attributes = {"durable_agent.status": status}
+    span.attributes["durable_agent.attempt"] = attempt and attempt.intent.attempt
+    if status not in ("done", "cancelled"):
+        span.error, span.error_text = status, event.error
+    # What a hook is to review may be what it is there to keep in.
+    reviewed = step.unreviewed or step.decided("after_model") or step.decided("after_tool")
+    done = ended if ended and status == "done" else None
+    if attempt and step.kind not in CODE_KINDS:
+        _describe_chat(span, step, attempt, event)
+        if with_content and (
+            found := model_requests.rebuild(place.ledger, place.line, step, attempt)
+        ):
+            span.content = content.of_request(found[0])
+            span.content |= content.of_reply(_reply(done)) if done and not reviewed else {}
+    else:
+        _describe_tool(span, step)
+        if with_content:
+            span.content = {"gen_ai.tool.call.arguments": as_text(step.input)}
+        if with_content and done and not reviewed:
+            span.content["gen_ai.tool.call.result"] = as_text(readable(done.output))
+    span.error_text = None if reviewed else span.error_text
+    return [span]
+
+
+def _last_heard(place: RunPlace, step: Step, attempt: Attempt) -> float | None:
+    """A call that died with its process is closed only when that is found, long afterwards."""
+    if attempt.intent.child:
+        return None
+    for other in place.line.steps[step.number - 1 :]:
+        for outage in other.breaks:
+            if step.number in outage.recovery.steps and outage.until > attempt.started_at:
+                return max(outage.since, attempt.started_at)
+    return None
+
+
+def _reply(ended: e.StepEnded) -> Reply:
+    output = ended.output  # of a summary, only the text is kept
+    return Reply(text=output) if isinstance(output, str) else Reply.model_validate(output)
+
+
+def _describe_chat(
+    span: Span, step: Step, attempt: Attempt, event: e.AttemptFailed | e.StepEnded
+) -> None:
+    span.name, span.is_client = f"chat {attempt.intent.name}", True
+    span.attributes |= {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": attempt.intent.name,
+        "durable_agent.kind": step.kind,
+        **_usage(event.usage),
+    }
+    if isinstance(event, e.AttemptFailed):
+        span.error = event.trouble or span.error
+    elif event.status == "done":
+        span.attributes["gen_ai.response.finish_reasons"] = [content.finish_of(_reply(event))]
+    if attempt.configured is None:
+        return
+    agent = attempt.configured.agent
+    model = agent.models[attempt.intent.fallback]
+    span.attributes["gen_ai.provider.name"] = _provider(model)
+    span.attributes["openai.api.type"] = _APIS.get(model.provider)
+    if agent.output_schema and step.kind == "model":
+        span.attributes["gen_ai.output.type"] = "json"
+    for option, (name, kind) in _OPTIONS.items():
+        if isinstance(value := model.options.get(option), int | float):
+            span.attributes[f"gen_ai.request.{name}"] = kind(value)
+    with contextlib.suppress(ValueError):  # a wrong address may be why it failed
+        if (address := urlsplit(model.address or "")).hostname:
+            span.attributes["server.address"] = address.hostname
+            usual = {"http": 80, "https": 443}.get(address.scheme)
+            span.attributes["server.port"] = address.port or usual
+
+
+def _describe_tool(span: Span, step: Step) -> None:
+    span.name = f"execute_tool {step.name}"
+    span.attributes |= {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": step.name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": step.id,
+        "durable_agent.kind": step.kind,
+    }
+    if span.error == "failed" and (raised := _EXCEPTION.match(span.error_text or "")):
+        span.error = raised[0]
+
+
+def _provider(model: ModelSpec) -> str:
+    if model.provider not in _APIS:
+        return model.provider
+    return "azure.ai.openai" if ".azure.com" in (model.address or "") else "openai"
+
+
+def _usage(usage: e.Usage | None) -> dict[str, Json]:
+    if usage is None:
+        return {}
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
+        "durable_agent.cost": None if usage.cost is None else float(usage.cost),
+    }

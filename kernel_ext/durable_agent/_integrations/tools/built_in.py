@@ -1,0 +1,44 @@
+"""What sets a ready-made tool apart from one that a notebook defines."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+from ..._core.data import Json
+from ..._inputs.namespace import variables
+from ..._inputs.reading import Dependencies
+from ..._tools import frames
+from ..._tools.function import FunctionTool
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class BuiltIn(FunctionTool[P, R]):
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        settings: Mapping[str, object] | None = None,
+        **options: Any,
+    ) -> None:
+        """`settings` are what its factory was given, such as a folder."""
+        # An error here is nearly always the model's own mistake, which a retry would only repeat.
+        super().__init__(function, retries=0, **options)
+        self._settings = {f"{k}@{self.spec.name}": v for k, v in (settings or {}).items()}
+
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        """Our own code and constants are no input, but a setting such as a folder is."""
+        return Dependencies(settings=self._settings)
+
+    def _as_input(self) -> tuple[str, object]:
+        return self.spec.name, None
+
+
+class NotebookTool(BuiltIn[P, R]):
+    """It works on the user's variables. A run that has one depends on all the frames."""
+
+    def dependencies(self, arguments: Json = None) -> Dependencies:
+        if arguments is not None:
+            return Dependencies()  # it notes each variable as it reads it
+        found = sorted(name for name, value in variables().items() if frames.is_frame(value))
+        return Dependencies(variables=found)

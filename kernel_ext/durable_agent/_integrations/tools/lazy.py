@@ -1,0 +1,152 @@
+"""`LazyTools`: any number of tools behind three, each imported when it is first used."""
+
+import contextlib
+import copy
+import difflib
+import importlib.metadata
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, cast
+
+from ..._api.toolkit import Offer, legal
+from ..._core.data import decode, shorten
+from ..._core.errors import InvalidInput, NotFound, listing
+from ..._core.messages import Call
+from ..._tools.interface import BadArguments, Tool
+from . import name_index
+from .built_in import BuiltIn
+from .lazy_tool import LazyTool
+
+NAMES = 1_000
+"""Characters of names in the prompt. Past that, the model searches."""
+
+_PATH = re.compile(r"(?!\d)\w+(\.\w+)*:(?!\d)\w+(\.\w+)*")
+
+
+class LazyTools:
+    """Tools by import path or entry point, for `tools=`. None is imported until it is used.
+
+    The model searches them, and calls them through `call_tool`. The step, its gate and its
+    recovery are the real tool's own.
+
+    Args:
+        paths: Such as "shop.orders:refund", or lists of those, or a dict of them by name.
+        entry_points: A group of entry points, each of which names a tool.
+    """
+
+    def __init__(
+        self, *paths: str | Iterable[str] | Mapping[str, str], entry_points: str | None = None
+    ) -> None:
+        named = [pair for given in paths for pair in _named(given)]
+        if entry_points is not None:
+            group = importlib.metadata.entry_points(group=entry_points)
+            if not group:
+                raise InvalidInput(
+                    f"No installed package has entry points in the group {entry_points!r}. "
+                    "Check the name, and install the package that has the tools."
+                )
+            named += [(p.name, f"{p.module}:{p.attr or ''}") for p in group]
+        if not named:
+            raise InvalidInput('LazyTools needs paths such as "pkg.mod:func", or entry_points=.')
+        self._tools = _by_name(_tool(name, path) for name, path in named)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._tools]
+
+    def __repr__(self) -> str:
+        return f"<LazyTools: {listing(self._tools)}>"
+
+    def _joined(self, other: Self) -> Self:
+        both = copy.copy(self)
+        both._tools = _by_name([*self._tools.values(), *other._tools.values()])
+        return both
+
+    def _tool(self, name: str) -> LazyTool:
+        if name not in self._tools:
+            near = difflib.get_close_matches(name[:200], self._tools, 5, 0)
+            raise NotFound(
+                f"find_tools has no tool {shorten(name)!r}. The nearest: {listing(near)}. "
+                "Call the tools of your own list directly."
+            )
+        return self._tools[name]
+
+    def _offer(self) -> Offer:
+        def find_tools(query: str) -> str:
+            """Search the further tools by name and description.
+
+            Args:
+                query: A few words about what the tool should do.
+            """
+            return name_index.search(
+                query, {name: tool.summary for name, tool in self._tools.items()}
+            )
+
+        def describe_tool(name: str) -> dict[str, Any]:
+            """Get the description of a further tool, and the schema of its arguments."""
+            try:
+                spec = self._tool(name).load()
+            except BadArguments as error:
+                raise NotFound(str(error)) from None
+            return {"name": name, "description": spec.description, "arguments": spec.parameters}
+
+        def call_tool(name: str, arguments: dict[str, Any] = {}) -> None:  # noqa: B006
+            """Call a further tool.
+
+            Args:
+                arguments: As describe_tool gives their schema.
+            """
+            self._tool(name)
+            raise InvalidInput(f"{name} was not called. Send the call again.")
+
+        told = (
+            f"You have {len(self._tools)} further tools. Search them with find_tools, read how to "
+            "call one with describe_tool, then call it with call_tool."
+        )
+        if len(names := ", ".join(self._tools)) <= NAMES:
+            told += f" Their names: {names}"
+        tools: tuple[Tool, ...] = (
+            BuiltIn(find_tools, replay="safe"),
+            BuiltIn(describe_tool, replay="safe"),
+            _Dispatcher(call_tool, replay="safe"),
+        )
+        return Offer(tools, told, cast(tuple[Tool, ...], (*self._tools.values(),)))
+
+
+class _Dispatcher(BuiltIn[..., None]):
+    """Its calls are planned as the real tool's. Its own function gets only those that fit none."""
+
+    def route(self, call: Call) -> Call:
+        name, arguments = call.arguments.get("name"), call.arguments.get("arguments")
+        if isinstance(arguments, str):  # small models encode it twice
+            with contextlib.suppress(ValueError):
+                arguments = decode(arguments)
+        strays = call.arguments.keys() - {"name", "arguments"}
+        if isinstance(name, str) and isinstance(arguments, dict | None) and not strays:
+            return Call(name=name, arguments=arguments or {})
+        return call
+
+
+def _named(given: object) -> list[tuple[object, object]]:
+    if isinstance(given, Mapping):
+        return list(given.items())
+    paths = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [(re.split("[:.]", str(path))[-1], path) for path in paths]
+
+
+def _tool(name: object, path: object) -> LazyTool:
+    if not (isinstance(path, str) and _PATH.fullmatch(path)):
+        raise InvalidInput(f'An import path is text such as "pkg.mod:func", not {path!r}.')
+    return LazyTool(legal(str(name)), path)
+
+
+def _by_name(tools: Iterable[LazyTool]) -> dict[str, LazyTool]:
+    found: dict[str, LazyTool] = {}
+    for tool in tools:
+        name = tool.spec.name
+        if (other := found.setdefault(name, tool)).path != tool.path:
+            raise InvalidInput(
+                f"{other.path} and {tool.path} are both named {name!r}. Give one another name, "
+                f'as in LazyTools({{"other_{name}": "{tool.path}"}}).'
+            )
+    return dict(sorted(found.items()))

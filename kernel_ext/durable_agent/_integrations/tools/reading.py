@@ -1,0 +1,107 @@
+"""`read_files`: one safe tool that lists and reads inside a folder."""
+
+import io
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from ..._core.errors import InvalidInput, NotFound
+from ..._secrets import known
+from ..._secrets.masking import mask
+from ..._text import TextFile, decode
+from ..._tools import images
+from ..._tools.rich import Gallery, Presentation
+from .built_in import BuiltIn
+from .folder import Folder, folder_path
+
+PAGE = 20_000
+"""Characters in one answer."""
+LARGEST = 200_000_000
+"""Bytes in a text file."""
+
+
+def read_files(
+    folder: str | os.PathLike[str], *, name: str = "read_file"
+) -> BuiltIn[..., str | Presentation]:
+    """Make a safe tool that lists folders and reads text and images, inside `folder` only.
+
+    It runs unasked, so the model may read all that is there, but for hidden files and journals.
+
+    Args:
+        folder: The folder. Links that lead out of it are not followed.
+        name: What the model calls the tool. For a second folder, make a second tool.
+    """
+    inside = Folder(folder_path(folder))
+
+    def read_file(path: str = ".", line: Annotated[int, Field(ge=1)] = 1) -> str | Presentation:
+        """Read a text file or an image, or list a folder. Start with "." to see what there is.
+
+        Args:
+            path: Relative to the one folder that this tool can reach.
+            line: The line to start from, when an earlier answer was cut short.
+        """
+        found = inside.find(path)
+        if found.is_dir():
+            return _page(_entries(inside, found), line) or "[The folder is empty]"
+        if not found.is_file():  # a pipe or a device would never end
+            raise NotFound(f"There is no file {path!r}. List its folder to see what there is.")
+        with found.open("rb") as opened:
+            start = opened.read(4096)
+            if images.media_type(start):
+                return _image(start + opened.read(images.BYTES), found.stat().st_size)
+        file = text_of(found, path)
+        page = _page(_lines(mask(file.text)), line) or "[The file is empty]"
+        is_usual = file.encoding_name == "UTF-8"
+        return page if is_usual else f"[The file's encoding is {file.encoding_name}]\n{page}"
+
+    return BuiltIn(read_file, name=name, replay="safe", settings={"folder": inside.root})
+
+
+def _entries(inside: Folder, folder: Path) -> Iterator[str]:
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or not inside.allows(entry):
+            continue
+        if entry.is_dir():
+            yield f"{entry.name}/\n"
+        elif entry.is_file():
+            yield f"{entry.name} ({entry.stat().st_size:,} bytes)\n"
+
+
+def _image(data: bytes, size: int) -> Presentation:
+    try:
+        images.require_small(size)
+    except images.NoImage as why:
+        raise InvalidInput(f"The image is not read: {why}.") from None
+    gallery = Gallery()
+    return Presentation(gallery.add(data), gallery.items)
+
+
+def text_of(file: Path, name: str) -> TextFile:
+    if (size := file.stat().st_size) > LARGEST:
+        raise InvalidInput(
+            f"{name!r} has {size:,} bytes, and the limit is {LARGEST:,}. Split it, or use code."
+        )
+    if known.is_env_file(file.name):
+        known.learn_file(file)
+    return decode(file.read_bytes(), repr(name))
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A line longer than a page counts as several, so that all of a file can be reached."""
+    lines = io.StringIO(text, newline="")
+    return iter(lambda: lines.readline(PAGE), "")
+
+
+def _page(lines: Iterator[str], first: int) -> str:
+    text = ""
+    for number, line in enumerate(itertools.islice(lines, first - 1, None), first):
+        if len(text) + len(line) > PAGE:
+            return f"{text.removesuffix(chr(10))}\n[There is more. Go on with line={number}]"
+        text += line
+    if first > 1 and not text:
+        raise InvalidInput(f"It ends before line {first}. Ask for an earlier one.")
+    return text

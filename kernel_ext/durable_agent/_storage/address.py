@@ -1,0 +1,164 @@
+"""Where a journal is: the path of a file, the URL of a database, or a store of the user's own."""
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+from urllib.parse import unquote
+from weakref import WeakValueDictionary
+
+from .._core.errors import InvalidInput, JournalError
+from .._secrets.known import learn
+from .custom.interface import Store
+
+if TYPE_CHECKING:
+    from .log import Log
+
+FORM = "postgresql://USER@HOST:PORT/DATABASE"
+
+_URL = re.compile(
+    r"postgres(?:ql)?://(?:(?P<user>[^:@/?]*)(?::(?P<password>[^@/]*))?@)?"
+    r"(?P<hosts>[^@/?]*)(?P<database>/[^@/?]*)?(?:\?(?P<options>.*))?"
+)
+_HOST = re.compile(r"(\[[^\]]+\]|[^:\[\]]*)(:\d{0,5})?")
+_SECRET_OPTIONS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key")
+
+
+class Elsewhere(ABC):
+    """A journal that is no file. It answers the few questions that are asked of a path."""
+
+    @property
+    def name(self) -> str:
+        return str(self)
+
+    def exists(self) -> bool:
+        """Only opening it can tell."""
+        return True
+
+    @abstractmethod
+    def log(self) -> "Log": ...
+
+
+Address: TypeAlias = Path | Elsewhere
+
+
+@dataclass(frozen=True, repr=False)
+class Url(Elsewhere):
+    """As text it has no password, so it can be shown and stored."""
+
+    public: str
+    execute: bool = True
+    """Whether this process runs its own prompts."""
+    secrets: dict[str, str] = field(default_factory=dict, compare=False)
+
+    def remote(self) -> "Url":
+        return replace(self, execute=False)
+
+    def log(self) -> "Log":
+        try:
+            from .postgres.log import PostgresLog
+        except ImportError as error:
+            raise JournalError(
+                f"A journal on PostgreSQL needs the extra `postgres` ({error}). In a clone of "
+                'durable-agent, run `pip install ".[postgres]"`.'
+            ) from None
+        return PostgresLog(self)
+
+    def __str__(self) -> str:
+        return self.public
+
+    def __repr__(self) -> str:
+        return repr(self.public)
+
+
+class OwnStore(Elsewhere):
+    """There is one for each name. It uses the last object that was given under that name."""
+
+    def __init__(self, name: str, store: Store | None = None) -> None:
+        self._name, self.store = name, store
+        self.in_use = threading.Lock()
+
+    def log(self) -> "Log":
+        from .custom.log import StoreLog
+
+        return StoreLog(self)
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return repr(self._name)
+
+
+_stores: WeakValueDictionary[str, OwnStore] = WeakValueDictionary()
+_stores_lock = threading.Lock()
+_STORE = "store://"
+
+
+def _store_named(name: str) -> OwnStore:
+    with _stores_lock:
+        return _stores.setdefault(name, OwnStore(name))
+
+
+def address_of(store: Store) -> OwnStore:
+    if not (isinstance(store.name, str) and store.name.strip()):
+        raise InvalidInput(f"A Store's name is text that says where it is, not {store.name!r}.")
+    address = _store_named(store.name)
+    address.store = store
+    return address
+
+
+_given: dict[str, dict[str, str]] = {}
+"""The last secrets for each URL, so that a corrected password reaches a journal that is open."""
+
+
+def is_url(text: str) -> bool:
+    # A path drops one slash, as `Path("postgresql://…")` does.
+    return "://" in text or bool(re.match(r"(?i)\s*postgres(ql)?:", text))
+
+
+def parse_url(text: str) -> Url:
+    """No error quotes the text, since a mistyped URL may have its password anywhere."""
+    found = _URL.fullmatch(text.strip())
+    if not text.strip().startswith(("postgresql://", "postgres://")):
+        raise InvalidInput(
+            f"A journal is a file on this machine, or a URL of the form {FORM}, given as text."
+        )
+    options = [pair.partition("=") for pair in ((found and found["options"]) or "").split("&")]
+    if not (found and all(map(_HOST.fullmatch, found["hosts"].split(",")))) or any(
+        not (re.fullmatch(r"\w+", name) and equals) for name, equals, _ in options if name
+    ):
+        raise InvalidInput(
+            f"The journal's URL is not of the form {FORM}. In a password, write @ as %40, "
+            "/ as %2F and % as %25, or keep it in ~/.pgpass or PGPASSWORD."
+        )
+    secrets = {name: unquote(value) for name, _, value in options if name in _SECRET_OPTIONS}
+    secrets |= {"password": unquote(found["password"])} if found["password"] else {}
+    query = "&".join("".join(pair) for pair in options if pair[0] and pair[0] not in secrets)
+    user = f"{found['user']}@" if found["user"] else ""
+    public = f"postgresql://{user}{found['hosts']}{found['database'] or ''}"
+    public += f"?{query}" if query else ""
+    for secret in (*secrets.values(), found["password"]):
+        if secret and secret not in public:
+            learn(secret, "password")
+    known = _given.setdefault(public, {})
+    known.update(secrets)
+    return Url(public, secrets=known)
+
+
+def as_text(address: Address) -> str:
+    """For a record or a message. `from_text` gives it back."""
+    if isinstance(address, OwnStore):
+        return f"{_STORE}{address}"
+    remote = isinstance(address, Url) and not address.execute
+    return f"{'remote+' * remote}{address}"
+
+
+def from_text(text: str) -> Address:
+    if text.startswith(_STORE):
+        return _store_named(text.removeprefix(_STORE))
+    if text.startswith("remote+postgres"):
+        return parse_url(text.removeprefix("remote+")).remote()
+    return parse_url(text) if text.startswith("postgresql://") else Path(text)

@@ -1,0 +1,1 @@
+"""The journal as a DuckDB file, which is the default."""

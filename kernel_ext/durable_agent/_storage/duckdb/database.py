@@ -1,0 +1,410 @@
+"""The DuckDB file itself: creating it, holding it, checkpointing it, and letting it go."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import duckdb
+
+from ..._core.errors import JournalBusy, JournalDamaged, JournalError
+from ..._records import journal_places
+from .. import files
+from ..log import Log
+from . import instance, marks, trailer, validation
+from .guard import Guard
+from .lock import JournalLock, busy, sidecar
+from .marks import Mark
+
+SCHEMA = Path(__file__).with_name("schema.sql")
+VIEWS_VERSION = "_views_2"
+"""The last view of the schema, whose name changes whenever another view does."""
+SMALL_FILE = 64 * 2**20
+"""Up to this size a journal is checkpointed whenever it is released."""
+LARGE_WAL = 64 * 2**20
+MANY_COMMITS = 1024
+"""Opening replays the WAL commit by commit, so it is folded in after this many."""
+BYTES_A_COMMIT = 8192
+"""But a checkpoint copies the file, so a large one waits for a commit for each so many bytes."""
+
+
+class Database:
+    def __init__(self, path: Path, log: Log) -> None:
+        self.path = path
+        self.attached = False
+        self._log = log
+        self._head = Mark("", 0, 0, 0, "", False)
+        self._views_are_current = False
+        self._lock, self._guard = JournalLock(path), Guard()
+        self._instance: duckdb.DuckDBPyConnection | None = None
+        self._signature: files.Signature | None = None
+        """As we last left the files."""
+        self.prepared: set[str] = set()
+        """Statements that have been prepared since the file was attached."""
+        self._announced = False
+        self._commits = 0
+        """Of ours, since the last checkpoint."""
+        self._spoilt = False
+        self._refusal: tuple[object, JournalDamaged] | None = None
+
+    @property
+    def journal_id(self) -> str:
+        return self._head.journal
+
+    @property
+    def held(self) -> bool:
+        return self._lock.held or (self.attached and self._log.is_read_only)
+
+    @property
+    def is_as_we_left_it(self) -> bool:
+        return self.attached and files.signature(self.path) == self._signature
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        if self._instance is None:
+            self._instance = instance.new_instance()
+        return self._instance
+
+    @contextlib.contextmanager
+    def reporting(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            cause = instance.cause_of(error)
+            if re.search(r"Corrupt|checksum", cause.replace(str(self.path), "")):
+                self._spoilt = True
+                raise validation.damaged(self.path, cause) from error
+            raise JournalError(
+                f"Cannot {doing} the journal {self.path}: {cause}. What it holds is unchanged. "
+                "Check that the disk has room and that the folder can be written to."
+            ) from error
+
+    # Opening.
+
+    def open(self, holder: str, patience: float, *, create: bool) -> bool:
+        """Take the file. Returns False if there is none, and none was to be made."""
+        if self.journal_id and not self.path.parent.exists():
+            # Not the same as a deleted file: results must wait in case the folder was renamed.
+            raise JournalError(f"The folder of {self.path} has gone. Put it back, or restart.")
+        if not self.held and (moved := journal_places.follow(self.path)) != self.path:
+            self.path, self._lock = moved, JournalLock(moved)
+        if not create and not self.path.exists():
+            return False
+        if self._refusal and self._refusal[0] == self._state() and not self._log.accepting:
+            raise JournalDamaged(*self._refusal[1].args)
+        deadline = time.monotonic() + patience
+        with self.reporting("open"):
+            if not self.held:
+                self._log.is_read_only = _is_read_only(self.path)
+                if not self._log.is_read_only:
+                    self._lock.acquire(holder, patience)
+            try:
+                self._attach_journal(deadline)
+            except BaseException as error:
+                self.abandon()
+                if self._lock.held:
+                    self._lock.release(remove=isinstance(error, validation.NotAJournal))
+                if isinstance(error, JournalDamaged):
+                    self._refusal = (self._state(), error)
+                raise
+        return True
+
+    def _state(self) -> object:
+        return files.signature(self.path), marks.beside(self.path)
+
+    def _attach_journal(self, deadline: float) -> None:
+        if not self.path.exists():
+            self._start_afresh()
+        if not self._log.is_read_only:
+            files.undo_torn_checkpoint(self.path)
+        while True:
+            try:
+                if self._signature != files.signature(self.path) or self._spoilt:
+                    self._examine()
+                self._announced = False
+                return self._attach()
+            except JournalBusy:
+                self.abandon()
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def _start_afresh(self) -> None:
+        mark = None if self._log.is_scratch else marks.last_known(self.path)
+        if mark and mark.pos and not journal_places.went_with_its_notebook(self.path):
+            if mark.has_effects and not self._log.accepting:
+                raise validation.vanished(self.path, journal_places.moved_to(self.path))
+            self._log.notice = (
+                f"{self.path.name} has been deleted or moved, so this is a new journal. "
+                "It knows nothing of the calls that were made before."
+            )
+        files.clear_remains(self.path)
+        marks.erase(self.path)
+        self._head = Mark(secrets.token_hex(8), 0, 0, 0, "", False)
+        self._build(lambda: None)
+        self._note_place()
+        self._views_are_current = True
+        self._signature, self._spoilt = files.signature(self.path), False
+
+    def _note_place(self) -> None:
+        if not self._log.is_scratch:
+            journal_places.note(self.path, self.journal_id)
+
+    def _examine(self) -> None:
+        """Read-only, since opening a damaged file, or somebody's own, to write could change it."""
+        path, mark = self.path, marks.beside(self.path)
+        try:
+            noted = trailer.read(path)
+            instance.attach(self.connection, path, "journal", "READ_ONLY")
+            head = validation.identify(self.connection, path)
+            if self._spoilt or mark is None or mark.file != marks.file_stamp(path):
+                validation.scan(self.connection)
+            missing = validation.what_is_missing(
+                self.connection, path, head, mark, marks.remembered(path), noted
+            )
+            instance.detach(self.connection, "journal")
+        except validation.NotAJournal:
+            if mark and mark.pos:
+                raise validation.damaged(
+                    path, "it was a journal, and no longer reads as one"
+                ) from None
+            raise
+        except duckdb.Error as error:
+            said = str(error).replace(str(path), "")
+            if instance.is_the_systems(said):
+                raise
+            if self._log.accepting and "WAL" in said and files.wal_of(path).exists():
+                # Such as the WAL of a later version, which git left behind.
+                self.abandon()
+                files.set_wal_aside(path)
+                self._examine()
+                self._log.accepted = True
+                return
+            cause = instance.cause_of(error)
+            if "WAL" in said:
+                raise validation.shorter(path, f"does not fit its .wal file: {cause}") from error
+            raise validation.damaged(path, cause) from error
+        if missing and not self._log.accepting:
+            raise validation.shorter(path, missing)
+        self._head, self._spoilt, self._log.accepted = head, False, bool(missing)
+        self._views_are_current = False
+        self._note_place()
+
+    def _attach(self) -> None:
+        if self._log.is_read_only:
+            instance.attach(self.connection, self.path, "journal", "READ_ONLY")
+        else:
+            instance.attach(self.connection, self.path, "journal")
+            self._guard.take(self.path)
+        self.attached, self._signature = True, files.signature(self.path)
+        self.prepared = set()
+        self._head = self._head._replace(file=marks.file_stamp(self.path))
+
+    def _detach(self) -> None:
+        self.attached = False
+        instance.detach(self.connection, "journal")
+        self._guard.drop()
+
+    # Writing.
+
+    def before_write(self) -> None:
+        self._log.require_writable()
+        # Writes to a file that has been deleted or replaced would vanish.
+        if not self.is_as_we_left_it:
+            raise JournalError(
+                f"{self.path} or its .wal file was deleted or changed while it was in use. "
+                "Nothing more was written to it."
+            )
+        if self._must_announce:
+            # If there is no room for the trailer, find out before the commit and not after it.
+            self._on_the_file(lambda: trailer.reserve(self.path))
+        self.upgrade_views()
+
+    def upgrade_views(self) -> None:
+        """A file keeps the views of the release that made it, until it is written to or queried."""
+        if self._views_are_current or self._log.is_read_only or not self.is_as_we_left_it:
+            return
+        try:
+            self.connection.execute(f"SELECT * FROM {VIEWS_VERSION}")
+        except duckdb.CatalogException:
+            schema = SCHEMA.read_text("utf-8")
+            views = schema[schema.index("CREATE OR REPLACE VIEW") :]
+            self.connection.execute(f"BEGIN; {views}; COMMIT")
+            self._signature = files.signature(self.path)
+        self._views_are_current = True
+
+    @property
+    def _must_announce(self) -> bool:
+        return not (
+            self._announced or self._log.is_scratch or (self._log.readers and not self._guard.held)
+        )
+
+    def _on_the_file(self, change: Callable[[], None]) -> None:
+        must_let_go = not self._guard.held
+        if must_let_go:
+            self._detach()
+        change()
+        if must_let_go:
+            self._attach()
+        self._signature = files.signature(self.path)
+        self._head = self._head._replace(file=marks.file_stamp(self.path))
+
+    def after_write(self, pos: int, micros: int, *, has_effects: bool) -> None:
+        if self._must_announce:
+            self._on_the_file(lambda: trailer.write(self.path, pos))
+            self._announced = True
+        self._commits += 1
+        is_first_effect = has_effects and not self._head.has_effects
+        has_effects |= self._head.has_effects
+        self._head = self._head._replace(pos=pos, micros=micros, has_effects=has_effects)
+        self._signature = files.signature(self.path)
+        remember = self._log.accepted or (is_first_effect and not self._log.is_scratch)
+        marks.write(self.path, self._head, remember=remember)
+        self._log.accepted = False
+
+    @property
+    def overdue(self) -> bool:
+        file, wal = (part[1] if part else 0 for part in self._signature or (None, None))
+        return wal > LARGE_WAL or self._commits > max(MANY_COMMITS, file // BYTES_A_COMMIT)
+
+    def _checkpoint(self) -> None:
+        """Fold the WAL into the file, which is left detached."""
+        self._commits, has_wal = 0, files.size_of(files.wal_of(self.path)) > 0
+        if not (has_wal and self._guard.held):
+            self._detach()
+        if has_wal:
+            with files.safety_copy(self.path):
+                if not self.attached:
+                    self._attach()
+                self.connection.execute("CHECKPOINT journal")
+                self._detach()
+                trailer.erase(self.path)
+            self._signature = files.signature(self.path)
+            self._head = self._head._replace(file=marks.file_stamp(self.path))
+            if not self._log.accepted:
+                marks.write(self.path, self._head, remember=True)
+
+    def _build(self, fill: Callable[[], object]) -> None:
+        """Make a whole file aside, so that the journal's name never leads to half of one."""
+        draft = sidecar(self.path, "draft")
+        build(self.connection, draft, self.journal_id, fill)
+        if self.attached:
+            self._detach()
+            shutil.copymode(self.path, draft)
+        files.put_in_place(draft, self.path)
+
+    def rewrite(self, fill: Callable[[], object]) -> None:
+        """Replace the file by one that `fill` copies rows into. Deleted rows would linger."""
+        self.before_write()
+        self._checkpoint()
+        self._attach()
+        marks.write(self.path, Mark(self.journal_id, 0, 0, 0, ""), remember=True)
+        self._build(fill)
+        self._attach_journal(time.monotonic())
+        marks.write(self.path, self._head, remember=True)
+        files.erase_leftovers(self.path)
+
+    def move(self, target: Path, holder: str, patience: float) -> None:
+        """Give the file another path. If it has gone there with its folder, only follow it."""
+        if target == self.path:
+            return  # it has followed the file already
+        lock = JournalLock(target)
+        if self.path.exists():
+            if not self.attached:
+                self.open(holder, patience, create=False)
+            with self.reporting("move"):
+                lock.acquire(holder, patience)
+                try:
+                    if target.exists():
+                        raise JournalError(f"{target} exists, so {self.path} was left where it is.")
+                    self._checkpoint()
+                    marks.erase(target)
+                    files.move(self.path, target)
+                except BaseException:
+                    lock.release()
+                    raise
+            marks.erase(self.path)
+            marks.write(target, self._head, remember=True)
+            journal_places.note_move(self.path, target)
+            journal_places.note(target, self.journal_id)
+        self.abandon()
+        if self._lock.held:
+            self._lock.release(remove=True)
+        self.path, self._lock = target, lock
+
+    def become_copy_of(self, original: Path, holder: str, patience: float) -> None:
+        """In the place of a journal that has no history, or is not there yet."""
+        self.abandon()
+        with self.reporting("create"):
+            if not self._lock.held:
+                self._lock.acquire(holder, patience)
+            if not files.copy_while_in_use(original, self.path, patience):
+                raise busy(original, "its own notebook, which keeps writing to it")
+            marks.erase(self.path)
+
+    # Letting go.
+
+    def release(self, *, closing: bool = False) -> None:
+        """Let other programs have the file. A failed checkpoint loses nothing: the WAL stays."""
+        due = closing or files.size_of(self.path) < SMALL_FILE or self.overdue
+        try:
+            if self.attached and (self._spoilt or self._log.accepted or not self.is_as_we_left_it):
+                self.abandon()
+            elif self.attached and (self._log.is_scratch or self._log.is_read_only):
+                self._detach()
+            elif self.attached and due:
+                self._checkpoint()
+            elif self.attached:
+                self._detach()
+                marks.write(self.path, self._head, remember=True)
+        except (duckdb.Error, OSError, JournalError):
+            self.abandon()
+            with contextlib.suppress(OSError):
+                files.undo_torn_checkpoint(self.path)
+        if closing:
+            self._close_instance()
+
+    def unlock(self) -> None:
+        if self._lock.held:
+            self._lock.release()
+
+    def abandon(self) -> None:
+        """Drop DuckDB's state, which an error may have spoilt, and keep the lock."""
+        self._signature = None
+        self._close_instance()
+
+    def _close_instance(self) -> None:
+        kept, self._instance, self.attached = self._instance, None, False
+        if kept is not None:
+            instance.close(kept)
+        self._guard.drop()
+
+
+def build(
+    connection: duckdb.DuckDBPyConnection, draft: Path, journal_id: str, fill: Callable[[], object]
+) -> None:
+    for stale in (draft, files.wal_of(draft)):
+        stale.unlink(missing_ok=True)
+    instance.attach(connection, draft, "draft", "STORAGE_VERSION 'v1.4.0'", "BLOCK_SIZE 65536")
+    connection.execute(f"BEGIN; {SCHEMA.read_text('utf-8')}")
+    connection.execute("INSERT INTO durable_agent VALUES (?, ?)", [validation.FORMAT, journal_id])
+    connection.execute("COMMIT")
+    fill()
+    connection.execute("CHECKPOINT draft")
+    instance.detach(connection, "draft")
+
+
+def _is_read_only(path: Path) -> bool:
+    """Raises if no journal can be there."""
+    folder, fix = path.parent, "Nothing was written. Choose another path for the journal."
+    if path.is_dir():
+        raise JournalError(f"{path} is a folder, not a journal file. {fix}")
+    if not folder.is_dir():
+        raise JournalError(f"The folder {folder} does not exist. {fix[:-1]}, or create it.")
+    if not (path.exists() or os.access(folder, os.W_OK)):
+        raise JournalError(f"{folder} cannot be written to. {fix}")
+    return any(place.exists() and not os.access(place, os.W_OK) for place in (folder, path))

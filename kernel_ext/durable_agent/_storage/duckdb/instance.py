@@ -1,0 +1,68 @@
+"""A kept in-memory DuckDB, to which files are attached. That is far cheaper than connecting."""
+
+import contextlib
+import re
+import sys
+from pathlib import Path
+
+import duckdb
+
+from .lock import busy
+from .validation import not_ours
+
+
+def new_instance() -> duckdb.DuckDBPyConnection:
+    instance = duckdb.connect(
+        ":memory:",
+        config={
+            "threads": 1,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            # Checkpoints happen only under a safety copy.
+            "checkpoint_threshold": "1TB",
+        },
+    )
+    instance.execute("PRAGMA disable_checkpoint_on_shutdown")
+    if sys.platform == "darwin":
+        instance.execute("SET fsync_mode = 'FULL'")
+    return instance
+
+
+def attach(instance: duckdb.DuckDBPyConnection, path: Path, alias: str, *options: str) -> None:
+    literal = str(path).replace("'", "''")
+    settings = ", ".join(["TYPE duckdb", *options])
+    try:
+        instance.execute(f"ATTACH '{literal}' AS {alias} ({settings}); USE {alias}")
+    except duckdb.Error as error:
+        text = str(error)
+        if "not a valid DuckDB database" in text:
+            raise not_ours(path, "is not a durable-agent journal") from None
+        if "already attached" in text:
+            raise busy(path, "a duckdb connection of this process; close it") from None
+        if found := re.search(r"(?:held|open) in\s+(.+?) \(PID (\d+)\)", text):
+            raise busy(path, f"{found[1]} (pid {found[2]})") from None
+        if "Could not set lock" in text:
+            raise busy(path, "another program") from None
+        raise
+
+
+def detach(instance: duckdb.DuckDBPyConnection, alias: str) -> None:
+    instance.execute(f"USE memory; DETACH {alias}")
+
+
+def close(instance: duckdb.DuckDBPyConnection) -> None:
+    with contextlib.suppress(duckdb.Error):
+        instance.close()
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    return str(error).partition("\n")[0][:300]
+
+
+def is_the_systems(message: str) -> bool:
+    """Whether the machine is at fault, and not the file's contents."""
+    signs = r"(?i)permission denied|no space|too many open|too large|quota|read-only|out of memory"
+    return bool(re.search(signs, message))

@@ -1,0 +1,125 @@
+"""Reads all that can be read of a journal, from a copy that it is free to spoil.
+
+It runs as a process of its own, since DuckDB may crash on a block that we have told it to trust.
+It prints JSON lines: a row as a list, a problem as a string, and once the journal's head as a dict.
+"""
+
+import json
+import re
+import struct
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+
+from ..._core.errors import JournalError
+from .. import files
+from . import instance, marks, trailer, validation
+
+T = TypeVar("T")
+
+CHUNK = 2048
+MOST_REPAIRS = 200
+
+_BAD_BLOCK = re.compile(r"computed checksum (\d+) does not match .* at location (\d+)")
+_ROWS = """
+SELECT pos, stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash, checksum,
+       skippable
+FROM log WHERE rowid >= ? AND rowid < ?
+"""
+
+
+def say(what: Any) -> None:
+    print(json.dumps(what), flush=not isinstance(what, list))
+
+
+class _Copy:
+    def __init__(self, path: Path) -> None:
+        self.path, self.repairs = path, 0
+        self._connection: duckdb.DuckDBPyConnection | None = None
+
+    def ask(self, question: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+        """A block that fails DuckDB's checksum is given a new one. Our rows have their own."""
+        while True:
+            try:
+                if self._connection is None:
+                    self._connection = instance.new_instance()
+                    instance.attach(self._connection, self.path, "journal", "READ_ONLY")
+                return question(self._connection)
+            except (duckdb.Error, UnicodeError) as error:
+                self.close()
+                found = _BAD_BLOCK.search(str(error))
+                if (
+                    not found
+                    or "WAL" in str(error).replace(str(self.path), "")
+                    or self.repairs >= MOST_REPAIRS
+                ):
+                    raise
+                self.repairs += 1
+                say(f"The block at byte {int(found[2]):,} fails its checksum.")
+                with self.path.open("rb+") as file:
+                    file.seek(int(found[2]))
+                    file.write(struct.pack("<Q", int(found[1])))
+
+    def close(self) -> None:
+        if self._connection is not None:
+            instance.close(self._connection)
+        self._connection = None
+
+    def opens(self) -> bool:
+        try:
+            self.ask(lambda connection: None)
+        except duckdb.Error:
+            return False
+        self.close()
+        return True
+
+    def shorten_wal(self) -> None:
+        """To its longest beginning that DuckDB takes."""
+        wal = files.wal_of(self.path)
+        whole = wal.read_bytes()
+        good, bad = 0, len(whole)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            wal.write_bytes(whole[:middle])
+            good, bad = (middle, bad) if self.opens() else (good, middle)
+        wal.write_bytes(whole[:good])
+        if self.opens():
+            say(f"The .wal file cannot be read past byte {good:,} of {len(whole):,}.")
+
+    def print_rows(self, start: int, end: int) -> None:
+        try:
+            rows = self.ask(lambda connection: connection.execute(_ROWS, [start, end]).fetchall())
+        except (duckdb.Error, UnicodeError):
+            if end - start <= 32:
+                return say(f"Rows {start + 1:,} to {end:,} cannot be read.")
+            self.print_rows(start, (start + end) // 2)
+            return self.print_rows((start + end) // 2, end)
+        for row in rows:
+            say(list(row))
+        return None
+
+
+def main(path: Path, known: list[marks.Mark | None]) -> None:
+    copy, noted = _Copy(path), trailer.read(path)
+    beside, remembered = known
+    try:
+        if not copy.opens() and files.size_of(files.wal_of(path)):
+            copy.shorten_wal()
+        head = copy.ask(lambda connection: validation.identify(connection, path))
+        missing = copy.ask(
+            lambda c: validation.what_is_missing(c, path, head, beside, remembered, noted)
+        )
+        [(last,)] = copy.ask(lambda c: c.execute("SELECT max(rowid) FROM log").fetchall())
+    except (duckdb.Error, JournalError, UnicodeError) as error:
+        return say(f"It cannot be opened: {instance.cause_of(error)}")
+    say({"journal": head.journal, "missing": missing})
+    for start in range(0, 0 if last is None else last + 1, CHUNK):
+        copy.print_rows(start, min(start + CHUNK, last + 1))
+    return None
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), [mark and marks.Mark(*mark) for mark in json.loads(sys.argv[2])])

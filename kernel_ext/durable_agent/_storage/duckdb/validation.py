@@ -1,0 +1,101 @@
+"""Whether an attached file is a journal, and all of the journal that was there before."""
+
+import shlex
+from pathlib import Path
+
+import duckdb
+
+from ..._core.errors import JournalDamaged, JournalError
+from .marks import Mark
+
+FORMAT = 1
+
+
+class NotAJournal(JournalError):
+    pass
+
+
+def not_ours(path: Path, what: str) -> NotAJournal:
+    return NotAJournal(f"{path} {what}. It was not changed. Give the journal a path of its own.")
+
+
+def damaged(path: object, cause: str) -> JournalDamaged:
+    return JournalDamaged(
+        f"{path} is damaged: {cause.rstrip('.')}. It was not changed. Restore it from a copy, or "
+        f"save what is readable: `durable-agent check {shlex.quote(str(path))} --salvage OUT`."
+    )
+
+
+def shorter(path: Path, what: str) -> JournalDamaged:
+    return JournalDamaged(
+        f"{path} {what}. It was not changed. Calls that it does not show may have been made. "
+        "Restore the whole journal, or accept this one, with its runs paused: `%agent accept`, "
+        f"Journal(path, accept=True) or `durable-agent check {shlex.quote(str(path))} --accept`."
+    )
+
+
+def vanished(path: Path, moved_to: Path | None) -> JournalDamaged:
+    fix = f"It is now {moved_to}: move it back" if moved_to else "Restore it, as by `git stash pop`"
+    return JournalDamaged(
+        f"{path} has been deleted or moved. It had made unsafe calls, which a new journal would "
+        f"repeat, so nothing was run. {fix}. Or start afresh, once: `%agent accept`, or "
+        f"Journal({str(path)!r}, accept=True)."
+    )
+
+
+def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
+    """Returns how far the journal has got."""
+    try:
+        found = connection.execute("SELECT format, journal FROM durable_agent").fetchone()
+    except (duckdb.CatalogException, duckdb.BinderException):
+        found = None
+    if found is None:
+        raise not_ours(path, "is a DuckDB database, but not a durable-agent journal")
+    if found[0] > FORMAT:
+        raise JournalError(
+            f"{path} has format {found[0]}, which is newer than this release's "
+            f"format {FORMAT}. Nothing was written. Upgrade durable-agent."
+        )
+    # Apart, since DuckDB answers the first from its statistics, and the second from one block.
+    [(pos, rows)] = connection.execute("SELECT max(pos), count(*) FROM log").fetchall()
+    last = f"SELECT max(epoch_us(written_at)) FROM log WHERE pos = {pos or 0:d}"
+    [(micros,)] = connection.execute(last).fetchall()
+    effects = connection.execute("SELECT 1 FROM log WHERE type = 'effect.begun' LIMIT 1").fetchall()
+    return Mark(found[1], pos or 0, micros or 0, (pos or 0) - rows, "", bool(effects))
+
+
+def scan(connection: duckdb.DuckDBPyConnection) -> None:
+    """DuckDB checks a block when it reads it, so read them all before writing to any."""
+    connection.execute("SELECT max(hash(COLUMNS(*))) FROM log").fetchall()
+
+
+def what_is_missing(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    head: Mark,
+    beside: Mark | None,
+    remembered: Mark | None,
+    noted: int,
+) -> str | None:
+    """`noted` is the position in the file's trailer."""
+    if beside and beside.pos and beside.journal != head.journal:
+        return "has been replaced by another journal"
+    known = [mark for mark in (beside, remembered) if mark and mark.journal == head.journal]
+    for mark in known:
+        if head.pos < mark.pos:
+            return (
+                f"ends at event {head.pos:,}, but had reached {mark.pos:,}: it was rolled back or "
+                "cut short, or its .wal file was lost or damaged"
+            )
+        if mark.pos and mark[:4] != head[:4]:
+            [(micros, rows)] = connection.execute(
+                "SELECT epoch_us(arg_max(written_at, pos)), count(*) FROM log WHERE pos <= ?",
+                [mark.pos],
+            ).fetchall()
+            purges = "SELECT 1 FROM log WHERE type = 'journal.purged' AND pos >= ?"
+            differs = (micros, rows) != (mark.micros, mark.pos - mark.gaps)
+            if differs and not connection.execute(purges, [mark.pos]).fetchall():
+                return "has lost events, or been replaced by a copy that went another way"
+    if head.pos < noted:
+        return f"was copied without {path.name}.wal, which holds its latest commits"
+    return None

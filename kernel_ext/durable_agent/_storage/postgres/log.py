@@ -1,0 +1,373 @@
+"""The events on PostgreSQL, to which many processes append.
+
+A commit is one statement, so no process holds a lock while it thinks. The server refuses it if an
+event that we had not seen bears on it. Taking the lock first only makes sure that none does.
+"""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, LiteralString, TypeVar
+
+import psycopg
+from pydantic_core import to_json
+
+from ..._core.catalog import CATALOG_EVENTS
+from ..._core.data import encode, well_formed
+from ..._core.errors import InvalidInput, JournalError
+from ..._core.events import EVENT_TYPES, JOURNAL_STREAM, JournalPurged, Record, Skipped
+from ..address import Url
+from ..log import Log, Query, Totals
+from ..rows import Row, seal, unseal_all
+from ..sharing import Conflict, ReadOnly, Terms, Unreachable
+from . import queries, schema, statements
+from .connection import Connection, backend_of, cause_of, connect, hang_up
+from .heartbeat import Pulse
+from .jobs import Jobs
+from .reader import Reader
+
+T = TypeVar("T")
+
+HEARTBEAT_VARIABLE = "DURABLE_AGENT_HEARTBEAT"
+HEARTBEAT = 5.0
+MISSED = 4
+"""A process that has missed so many heartbeats is lost."""
+RESTART = 15.0
+"""How long to wait for a server that has answered before."""
+
+HUGE = 2**18
+"""A longer value goes ahead of its commit, since a batch may not exceed 256 MB."""
+
+_CATALOG = [kind.TYPE for kind in CATALOG_EVENTS]
+
+
+def _heartbeat() -> float:
+    given = os.environ.get(HEARTBEAT_VARIABLE) or HEARTBEAT
+    with contextlib.suppress(ValueError):
+        if 0.05 <= float(given) < math.inf:
+            return float(given)
+    raise InvalidInput(f"{HEARTBEAT_VARIABLE} is a number of seconds from 0.05 up, not {given!r}.")
+
+
+class PostgresLog(Log):
+    def __init__(self, url: Url) -> None:
+        super().__init__()
+        self.pulse = Pulse(url, _heartbeat())
+        self.patience = RESTART
+        self.loaded: Container[str] = ()
+        """The streams that are wanted whole. Of the others, news tells only that they grew."""
+        self.role, self.may_write = "", False
+        self._url, self._id = url, ""
+        self._connection: Connection | None = None
+        self._skew = 0.0
+        self._seen, self._witness = 0, (0, 0)
+        """All up to here is known. The witness is the position and time of a row that was there."""
+        self._writer, self._own = 0, 0
+        """Our epoch, and the position of its last row, which may lie beyond what we have seen."""
+        self._head: int | None = None
+        """Known while we have the lock."""
+        self._is_shorter = False
+
+    @property
+    def address(self) -> Url:
+        return self._url
+
+    @property
+    def journal_id(self) -> str:
+        return self._id
+
+    @property
+    def attached(self) -> bool:
+        return self._connection is not None
+
+    @property
+    def changed(self) -> bool:
+        deaf = self.pulse.since is None or not self.attached
+        return deaf or max(self.pulse.heard, self._own) > self._seen
+
+    @property
+    def has_urgent_news(self) -> bool:
+        return self.pulse.urgent > self._seen or self._is_shorter
+
+    @property
+    def locked(self) -> bool:
+        return self._head is not None
+
+    # The connection.
+
+    def open(self, holder: str, patience: float, *, create: bool) -> bool:
+        if self.attached:
+            return True
+        deadline = time.monotonic() + (min(self.patience, RESTART) if patience and self._id else 0)
+        while True:
+            try:
+                return self._connect(create)
+            except Unreachable:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _connect(self, create: bool) -> bool:
+        connection = connect(self._url)
+        try:
+            if not schema.bring_up_to_date(connection, self._url, create=create):
+                return False
+            connection.execute("SET jit = off; SET random_page_cost = 1.1")
+            [found] = connection.execute(statements.GREETING, [self._witness[0]]).fetchall()
+            journal, head, micros, now, self.role, self.may_write = found
+            # A server that was restored, or a replica that took over too early.
+            differs = head < max(self._seen, self._own) or micros not in (None, self._witness[1])
+            self._is_shorter |= bool(self._id) and (journal != self._id or differs)
+            self._id, self._skew, self._connection = journal, now - time.time(), connection
+            self.pulse.own_backend = backend_of(connection)
+            self.pulse.start()
+            return True
+        except psycopg.Error as error:
+            raise self._failure(error, connection) from None
+        finally:
+            if self._connection is not connection:
+                hang_up(connection)
+
+    def _failure(self, error: psycopg.Error, connection: Connection) -> JournalError:
+        cause = cause_of(error, self._url)
+        if connection.closed:
+            return Unreachable(f"The connection to the journal {self._url} was lost: {cause}.")
+        fix = "Check the server's log, and that its disk has room."
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            fix = "Ask its owner for the rights of a viewer or an operator (docs/postgres.md)."
+        return JournalError(f"Cannot use the journal {self._url}: {cause}. {fix}")
+
+    def _hang_up(self) -> None:
+        connection, self._connection, self._head = self._connection, None, None
+        hang_up(connection)
+
+    def _run(self, work: Callable[[Connection], T]) -> T:
+        """Try again on a new connection, for as long as the server may be restarting."""
+        began = time.monotonic()
+        while True:
+            try:
+                if self._connection is None and not self._connect(create=False):
+                    raise JournalError(f"The journal in {self._url} has been dropped.")
+                connection = self._connection
+                assert connection is not None
+                try:
+                    return work(connection)
+                except psycopg.Error as error:
+                    failure = self._failure(error, connection)
+                    self._hang_up()
+                    raise failure from None
+            except Unreachable:
+                if time.monotonic() - began >= self.patience:
+                    raise
+                time.sleep(0.05)
+
+    def _fetch(self, query: LiteralString, **parameters: object) -> list[Any]:
+        parameters |= {"seen": self._seen, "writer": self._writer, "own": self._own}
+        return self._run(lambda link: link.execute(query, parameters).fetchall())
+
+    def release(self, *, closing: bool = False, keep_lock: bool = False) -> None:
+        if closing:
+            self.abandon(unlock=True)
+
+    def abandon(self, *, unlock: bool = False) -> None:
+        self.unlock()
+        if unlock:
+            self.pulse.stop()
+            beat, self.pulse.beat = self.pulse.beat, None
+            if self._connection and beat is not None:
+                with contextlib.suppress(psycopg.Error):
+                    Jobs(self._connection).unregister(beat)
+            self._hang_up()
+
+    def lock(self) -> None:
+        """Keep other writers out until the next commit. If the connection drops, so does this."""
+
+        def lock(connection: Connection) -> None:
+            cursor = connection.execute("BEGIN; SELECT pos FROM head FOR UPDATE", prepare=False)
+            cursor.nextset()
+            [(self._head,)] = cursor.fetchall()
+
+        if self.may_write and not self.locked:
+            self._run(lock)
+
+    def unlock(self) -> None:
+        if self._connection and self.locked:
+            self._head = None
+            try:
+                self._connection.execute("COMMIT")
+            except psycopg.Error:
+                self._hang_up()
+
+    # Heartbeats.
+
+    def enlist(self) -> tuple[int, float]:
+        """Begin a new heartbeat. Returns its id, and the silence after which we count as lost."""
+        if not self.may_write:
+            raise ReadOnly(
+                f"The role {self.role!r} may only look at the journal {self._url}. Nothing was "
+                "written. Connect as an operator (docs/postgres.md)."
+            )
+
+        def register(_: Connection) -> int:
+            # Apart, since it must last whatever becomes of the commit that is being made.
+            with contextlib.closing(connect(self._url)) as own:
+                try:
+                    if self.pulse.beat is not None:
+                        Jobs(own).unregister(self.pulse.beat)
+                    return Jobs(own).register()
+                except psycopg.Error as error:
+                    raise self._failure(error, own) from None
+
+        self.pulse.beat = self._run(register)
+        return self.pulse.beat, MISSED * self.pulse.interval
+
+    def silences(self) -> dict[int, float]:
+        return self._run(lambda connection: Jobs(connection).silences())
+
+    # Reading. Nothing beyond what we have seen is given, or news would bring it a second time.
+
+    def news(self) -> list[Record] | None:
+        if self._head == self._seen and not self._is_shorter:
+            return []
+        grown = self._fetch(statements.GROWN)
+        if self._is_shorter:
+            return None
+        upto = max([self._seen, self._own, *(pos for _, _, pos in grown)])
+        whole = [stream for stream, _, _ in grown if stream in self.loaded]
+        wanted = [*whole, JOURNAL_STREAM]
+        rows = (
+            self._fetch(statements.NEWS, upto=upto, streams=wanted, types=_CATALOG) if grown else []
+        )
+        if self._is_shorter:
+            return None
+        records = self._unsealed(rows)
+        self._seen = upto
+        self._witness = max(self._witness, *[(row[-1], row[2]) for row in rows[-1:]], (0, 0))
+        others = ((stream, seq) for stream, seq, _ in grown if stream not in {*wanted})
+        return records + [Record(stream, seq, 0, 0, Skipped()) for stream, seq in others]
+
+    def index(self, types: Sequence[str]) -> list[Record]:
+        [(seen, micros)] = self._fetch(statements.HEAD)
+        self.accepted |= self._is_shorter and self.may_write
+        self._seen, self._witness, self._is_shorter = seen, (seen, micros), False
+        self._own, self.pulse.heard, self.pulse.urgent = 0, min(self.pulse.heard, seen), 0
+        for kind, version in self._fetch(statements.KINDS, types=[*EVENT_TYPES]):
+            self.require_known(kind, version)
+        return self._unsealed(self._fetch(statements.INDEX, types=[*types]))
+
+    def _unsealed(self, rows: list[Any]) -> list[Record]:
+        for kind, version in {(row[4], row[5]) for row in rows if not row[8]}:
+            self.require_known(kind, version)
+        return unseal_all([row[:9] for row in rows])
+
+    def of_types(self, types: Sequence[str]) -> list[Record]:
+        return self._unsealed(self._fetch(statements.OF_TYPES, types=[*types]))
+
+    def streams(self, streams: Sequence[str]) -> list[Record]:
+        return self.beginnings(dict.fromkeys(streams, 2**62))
+
+    def beginnings(self, upto: Mapping[str, int]) -> list[Record]:
+        rows = self._fetch(statements.BEGINNINGS, streams=[*upto], ends=[*upto.values()])
+        return self._unsealed(rows)
+
+    def last_seq(self, stream: str) -> int:
+        return self._fetch(statements.LAST_SEQ, stream=stream)[0][0] or 0
+
+    def totals(self) -> dict[str, Totals]:
+        return {stream: Totals(*figures) for stream, *figures in self._fetch(queries.TOTALS)}
+
+    def search(self, text: str) -> dict[str, int]:
+        return dict(self._fetch(queries.SEARCH, text=encode(well_formed(text))[1:-1]))
+
+    def reader(self) -> Query:
+        return Reader(lambda: connect(self._url))
+
+    # Writing.
+
+    def append(self, rows: Sequence[Row], terms: Terms | None = None) -> None:
+        """Without `terms`, any event of another process that we have not seen refuses it."""
+        topics = terms.topics if terms else [["*"]] * len(rows)
+        huge = {row.hash: row.value for row in rows if row.value and len(row.value) > HUGE}
+        rows = [row._replace(value=None) if row.hash in huge else row for row in rows]
+        batch = [(*row, " ".join(each) or None) for row, each in zip(rows, topics, strict=True)]
+        last = rows[-1]
+        given = {
+            "seen": self._seen,
+            "writer": last.epoch,
+            "own": self._own if last.epoch == self._writer else 0,
+            "watched": [*terms.watched] if terms else None,
+            "batch": to_json(batch).decode(),
+            "urgent": terms.urgent if terms else True,
+        }
+        sent = False
+
+        def send(connection: Connection) -> int | None:
+            """Returns the position before the batch."""
+            nonlocal sent
+            if self._is_shorter:
+                return None
+            again, sent = sent, True
+            if again and (found := self._look_up(connection, rows)) is not None:
+                return found
+            for shared in huge.items():
+                connection.execute(statements.SHARE, shared)
+            before = self._send(connection, given, terms or Terms())
+            # The first may have arrived late, and be what has refused the second.
+            return self._look_up(connection, rows) if again and before is None else before
+
+        try:
+            before = self._run(send)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error} The last change may have been stored all the same."
+            ) from None
+        if before is None:
+            raise Conflict(
+                "Another process changed the same part of the journal at the same moment. "
+                "Nothing was written. Try again."
+            )
+        self._writer, self._own = last.epoch, before + len(rows)
+        self._witness, self.accepted = (self._own, last.micros), False
+        if before == self._seen:
+            self._seen = self._own
+
+    def _send(self, connection: Connection, given: dict[str, Any], terms: Terms) -> int | None:
+        in_transaction, self._head = self.locked or bool(terms.wake_ups), None
+        if terms.wake_ups:
+            if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                connection.execute("BEGIN")
+            Jobs(connection).defer(terms.wake_ups, self._skew)
+        before: int | None = connection.execute(statements.APPEND, given).fetchall()[0][0]
+        if in_transaction:
+            connection.execute("ROLLBACK" if before is None else "COMMIT")
+        return before
+
+    def _look_up(self, connection: Connection, rows: Sequence[Row]) -> int | None:
+        """What became of a commit whose answer was lost. The lock waits for one in progress."""
+        connection.execute("SELECT FROM head FOR UPDATE")
+        last = rows[-1]._asdict() | {"after": max(self._seen, self._own)}
+        [(pos,)] = connection.execute(statements.LOOK_UP, last).fetchall()
+        return None if pos is None else int(pos) - len(rows)
+
+    def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
+        cut = {"streams": [*keep_upto], "ends": [*keep_upto.values()], "effects": [*effects]}
+        now = time.time_ns() // 1000
+        # Whoever has read the journal since the purge was announced must read it once more.
+        _, row = seal(JOURNAL_STREAM, 0, now, self._writer, JournalPurged(sessions=[]))
+        self.lock()
+        if not self.locked or self._connection is None:
+            raise Conflict("The connection was lost. Nothing was erased. Purge again.")
+        try:
+            for statement in statements.ERASE:
+                self._connection.execute(statement, cut)
+        except psycopg.Error as error:
+            failure = self._failure(error, self._connection)
+            self._hang_up()
+            raise failure from None
+        patience, self.patience = self.patience, 0  # the row must not be sent again alone
+        try:
+            self.append([row])
+        finally:
+            self.patience = patience

@@ -1,0 +1,1 @@
+"""What `durable_agent.testing` offers: crash tests, replay and conformance checks."""

@@ -1,0 +1,101 @@
+"""`check_store`: runs each check on a new journal, and reports them all."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from ..._api import host
+from ..._api.launcher import is_amount
+from ..._core.errors import InvalidInput
+from ..._runtime.agents import registry
+from ..._runtime.commit_loop import result_of
+from ..._secrets.masking import mask
+from ..._storage.custom.interface import Store
+from . import contents, guarantees, methods
+from .report import Report, Unseen
+from .store_rig import Bench, Fault
+
+Check = Callable[[Bench], None]
+
+_NEED_REPLACE = (
+    methods.replace_leaves_only_the_new_entries,
+    contents.purge_erases_what_no_fork_needs,
+)
+_LAST_WORDS = 1.0
+"""For a check whose time is up to say what it was waiting for."""
+
+
+def check_store(
+    make: Callable[[], object],
+    *,
+    reopen: Callable[[Any], object] | None = None,
+    timeout: float = 60,
+) -> Report:
+    """Test a store against what a journal needs. It calls no model, and removes nothing it made.
+
+    Args:
+        make: Gives a new, empty `Store`, path or URL. It is called for each check.
+        reopen: Given one of those, makes another object on the same entries, as a second process
+            would. Without it the one object is shared, which hides what it keeps to itself.
+        timeout: Seconds for each check.
+    """
+    if not callable(make) or not (reopen is None or callable(reopen)):
+        raise InvalidInput("make and reopen are functions, such as `lambda: MyStore(new_path())`.")
+    if not is_amount(timeout):
+        raise InvalidInput(f"timeout is a number of seconds above zero, not {timeout!r}.")
+    report, place = Report({}, {}), make()
+    is_own = isinstance(place, Store)
+    can_purge = not is_own or hasattr(place, "replace")
+    with registry.aside():
+        for group in (methods.CHECKS if is_own else [], contents.CHECKS + guarantees.CHECKS):
+            is_hopeless = not report.ok
+            for check in group:
+                if is_hopeless:
+                    report.skipped[check.__name__] = "they rest on those that failed."
+                elif check in _NEED_REPLACE and not can_purge:
+                    report.skipped[check.__name__] = "it has no replace(), so it cannot be purged."
+                else:
+                    place = make() if report.checks else place
+                    bench = Bench(place, reopen, timeout)
+                    report.checks[check.__name__] = _sit(check, bench, timeout)
+    return report
+
+
+def _sit(check: Check, bench: Bench, timeout: float) -> str | None:
+    """On a thread of its own, since a store may hang."""
+    verdict: Future[str | None] = Future()
+
+    def sit() -> None:
+        with host.borrowed(Unseen()):
+            try:
+                verdict.set_result(_problem(check, bench))
+            except BaseException as error:
+                verdict.set_exception(error)
+
+    threading.Thread(target=sit, name="durable-agent check_store", daemon=True).start()
+    try:
+        with contextlib.suppress(TimeoutError):
+            return result_of(verdict, timeout + _LAST_WORDS)
+        return f"It did not end in {timeout:g} s. No method may block, not even acquire()."
+    finally:
+        if not verdict.done():
+            threading.Thread(target=bench.clear_away, daemon=True).start()
+
+
+def _problem(check: Check, bench: Bench) -> str | None:
+    try:
+        if bench.is_empty():
+            check(bench)
+            return None
+    except Fault as fault:
+        return mask(str(fault))
+    except Exception as error:
+        return mask(f"It raised {type(error).__name__}: {error}")
+    finally:
+        bench.clear_away()
+    raise InvalidInput(
+        "make() must give a new, empty journal each time, since the checks write to it and purge "
+        "it. This one has events. It was not changed."
+    )

@@ -1,0 +1,140 @@
+"""What a check of a harness works with: a new folder and journal, and commands that leave marks."""
+
+import contextlib
+import secrets
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ..._api.agent import Agent
+from ..._api.journal import Journal
+from ..._api.run import Run
+from ..._api.step import Step
+from ..._core.data import encode
+from ..._core.errors import InvalidInput, JournalError
+from ..._integrations.models.harness import Harness
+from ..._runtime.engine import Engine
+from .harness_recorder import Watched
+from .store_rig import Fault, require
+
+NAME = "check_harness"
+_MOMENT = 0.3
+"""Seconds for an effect that must not happen to show itself."""
+_TIME_TO_STOP = 10.0
+
+
+@dataclass(frozen=True)
+class Setting:
+    make: Callable[[Path], Harness]
+    prompt: Callable[[str], str]
+    recall: str | None
+    timeout: float
+
+
+class Job:
+    """A command that counts its runs, and prints a word that is in no prompt."""
+
+    def __init__(self, folder: Path, *, is_slow: bool) -> None:
+        self.name, self.word = f"job{secrets.token_hex(4)}", f"word{secrets.token_hex(4)}"
+        self.command, self._marks = f"sh {self.name}.sh", folder / f"{self.name}.ran"
+        # A slow one ends with its folder, even if nothing stops it.
+        wait = f"while [ -e {self.name}.sh ]; do sleep 0.1; done\n" * is_slow
+        script = f"echo ran >> {self._marks.name}\n{wait}echo {self.word}\n"
+        (folder / f"{self.name}.sh").write_text(script)
+
+    @property
+    def runs(self) -> int:
+        return len(self._marks.read_text().split()) if self._marks.exists() else 0
+
+    def has_run_by_now(self) -> bool:
+        time.sleep(_MOMENT)
+        return self.runs > 0
+
+
+class Workshop:
+    def __init__(self, setting: Setting) -> None:
+        self.setting, self._deadline = setting, time.monotonic() + setting.timeout
+        self._temporary = tempfile.TemporaryDirectory(prefix=NAME, ignore_cleanup_errors=True)
+        self._root = Path(self._temporary.name).resolve()
+        self._open()
+
+    def _open(self) -> None:
+        self._engine = Engine(self._root / "journal.duckdb")
+
+    def move(self) -> None:
+        """Go on with a new harness, in a new folder."""
+        self._folder = Path(tempfile.mkdtemp(dir=self._root))
+        self._hire()
+
+    def _hire(self) -> None:
+        made = self.setting.make(self._folder)
+        if not isinstance(made, Harness) or made.cwd != self._folder:
+            raise InvalidInput(f"make(folder) must give a Harness with that cwd, not {made!r}.")
+        self.harness = Watched(made)
+        self.agent = Agent(NAME, harness=self.harness, journal=Journal._on(self._engine))
+
+    def die_and_come_back(self) -> None:
+        self._engine.abandon()
+        self.wait_until_stopped()
+        self._open()
+        self._hire()
+
+    def job(self, *, is_slow: bool = False) -> Job:
+        return Job(self._folder, is_slow=is_slow)
+
+    def start(self, job: Job) -> Run:
+        """The same job gives the same run, after a death too."""
+        text = self.setting.prompt(job.command)
+        return self.agent.start(text, session=NAME, request_id=job.name)
+
+    def until(self, ready: Callable[[], object], what: str) -> None:
+        while not ready():
+            require(time.monotonic() < self._deadline, f"Time ran out while waiting for {what}.")
+            time.sleep(0.01)
+
+    def gate(self, run: Run, job: Job) -> Step:
+        """Waits for the job's gate, and denies any other."""
+
+        def found() -> list[Step]:
+            return [step for step in run.pending if job.command in encode(step.input)]
+
+        self.until(lambda: job.runs or found() or self._has_ended(run, job), "it to ask")
+        require(not job.runs, "The command ran before it was approved. Wait for link.ask().")
+        require(found(), f"It never asked to run `{job.command}`: {run!r}")
+        return found()[0]
+
+    def answer(self, run: Run) -> str:
+        """Waits for it, and denies all that is asked."""
+        self.until(lambda: self._has_ended(run), "its answer")
+        return str(run.output)
+
+    def _has_ended(self, run: Run, spared: Job | None = None) -> bool:
+        for step in run.pending:
+            if spared is None or spared.command not in encode(step.input):
+                run.session.deny(step, "Run nothing more. Just answer.")
+        if (status := run.status) in ("failed", "paused"):
+            raise Fault(f"The run is {status}: {run.reason}")
+        return status == "done"
+
+    def wait_until_stopped(self) -> None:
+        deadline = min(self._deadline, time.monotonic() + _TIME_TO_STOP)
+        while (self.harness.running or self._processes()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        require(not self.harness.running, "It did not leave start(). Let cancellation through.")
+        left = ", ".join(self._processes())
+        require(not left, f"It left {left} running. Start programs with link.launch().")
+
+    def _processes(self) -> list[str]:
+        """By their folder, which finds those that have lost their parents too."""
+        known = (process.info for process in psutil.process_iter(["cwd", "name", "pid"]))
+        here = (p for p in known if p["cwd"] and Path(p["cwd"]).is_relative_to(self._root))
+        return [f"{process['name']} (pid {process['pid']})" for process in here]
+
+    def clear_away(self) -> None:
+        with contextlib.suppress(JournalError):
+            self._engine.abandon()
+        self._temporary.cleanup()

@@ -1,0 +1,182 @@
+"""Each moment at which a recorded run could have died, and what `plan` would make of it."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..._core import events as e
+from ..._core.actions import Action, Consult, Follow, Replay, Start, Verdict, WakeAt, World
+from ..._core.crash_points import Point, has_returned
+from ..._core.fold import apply, fold
+from ..._core.plan import plan
+from ..._core.settings import ToolSpec
+from ..._core.state import Line, Run, Step
+from ..._core.step_kinds import CODE_KINDS, KINDS_WITHOUT_INTENT
+from ..._core.transcript import Transcript
+from ..._core.usage import NOTHING
+
+MOST_ROUNDS = 20
+_NEW_PROCESS = -1
+
+
+def _title(step: Step) -> str:
+    return f"step {step.number}, {'the model' if step.kind == 'model' else step.name}"
+
+
+class Moment:
+    """One moment of death. `known`, `happened` and `recovery` are lists of sentences."""
+
+    def __init__(self, name: str, recording: "_Recording", kept: int, acted: int = 0) -> None:
+        self.name, self._recording, self._kept, self._acted = name, recording, kept, acted
+
+    def _line(self) -> Line:
+        return fold(self._recording.records[: self._kept])
+
+    @functools.cached_property
+    def _steps(self) -> list[Step]:
+        return self._line().runs[self._recording.run].steps
+
+    @property
+    def known(self) -> list[str]:
+        """What the journal holds of each step."""
+        return [f"{_title(step).capitalize()}: {_as_stored(step)}" for step in self._steps]
+
+    @property
+    def happened(self) -> list[str]:
+        """What had really become of each."""
+        return [f"{_title(step).capitalize()}: {self._truth(step)}" for step in self._steps]
+
+    def _truth(self, step: Step) -> str:
+        if step.kind in KINDS_WITHOUT_INTENT:
+            return "makes no call"
+        if step.status == "interrupted":
+            return "cut off by an earlier crash, so nobody knows"
+        if step.number == self._acted or (step.outcome and has_returned(step.outcome, step)):
+            return "it answered, and was paid" if step.kind == "model" else "it ran"
+        if step.status == "running" and step.attempts[-1].seq != self._recording.seq(self._kept):
+            return "under way, and may have run"
+        return "an earlier attempt began" if step.attempts[1:] or step.failure else "it did not run"
+
+    @functools.cached_property
+    def recovery(self) -> list[str]:
+        """What a new process would do, up to its first call or its first wait."""
+        line, said = self._line(), list[str]()
+        run = line.runs[self._recording.run]
+        for _ in range(MOST_ROUNDS):
+            actions = plan(line, self._recording.world(line, run)) if line.head is run else []
+            for action in actions:
+                if isinstance(action, e.Event):
+                    apply(line, e.Record(line.id, line.seq + 1, line.at, _NEW_PROCESS, action))
+                said += filter(None, [self._in_words(line, action)])
+            if not any(isinstance(action, e.Event) for action in actions):
+                break
+        said += [f"Waits for a person to approve {_title(step)}." for step in run.pending]
+        said += [f"Waits for a person to say whether {_title(step)}, ran." for step in run.doubts]
+        return [*dict.fromkeys(said)] or ["Nothing."]
+
+    def _in_words(self, line: Line, action: Action) -> str | None:
+        match action:
+            case Start(step) if step.number == self._acted:
+                cost = "it is paid twice" if step.kind == "model" else "it runs twice"
+                return f"Starts {_title(step)}, again: {cost}."
+            case Start(step):
+                return f"Starts {_title(step)}{', again' * bool(step.attempts)}."
+            case e.AttemptFailed(step=number):
+                return f"Finds {_title(line.step(number))}, cut off. It is safe to repeat."
+            case e.StepEnded(step=number, status="interrupted"):
+                return (
+                    f"Reports that {_title(line.step(number))}, may have run. It is not repeated."
+                )
+            case e.RunEnded(status=status):
+                return f"Ends the run as {status}, from what is stored."
+            case e.RunPaused(reason=reason):
+                return f"Pauses the run. {reason}"
+            case Replay():
+                return "Replays the workflow's function, with the stored result of each step."
+            case Follow(step):
+                return f"Joins the child that works for {_title(step)}."
+            case Consult(point):
+                return f"Asks the hooks of {point}."
+            case WakeAt():
+                return "Waits until the time that is stored."
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Killed {self.name}: {' '.join(self.recovery)}>"
+
+
+def _as_stored(step: Step) -> str:
+    if step.outcome:
+        return f"{'intent and outcome' if step.attempts else 'stored'} ({step.status})"
+    if step.attempts:
+        return "an intent, and no outcome"
+    return "no intent: it waits" if step.status == "waiting" else "no intent, so never started"
+
+
+@dataclass
+class _Recording:
+    """Stands in for the agent's code, which `plan` would otherwise ask about."""
+
+    records: Sequence[e.Record]
+    run: str
+    whole: Line
+
+    def seq(self, kept: int) -> int:
+        return self.records[kept - 1].seq
+
+    def world(self, line: Line, run: Run) -> World:
+        configured = run.configured or self.whole.runs[self.run].configured
+        agent = configured.agent if configured else None
+
+        def tool(step: Step) -> ToolSpec | None:
+            return agent.tools.get(step.name) if agent else None
+
+        return World(
+            now=line.at,
+            agent=agent,
+            fate=lambda epoch: "alive" if epoch == _NEW_PROCESS else "died",
+            in_flight=lambda step: False,
+            verdict=self._verdict,
+            started_elsewhere=lambda step: None,
+            read_answer=str,
+            transcript=lambda: Transcript().catch_up(line.steps),
+            is_here=lambda epoch: False,
+            is_allowed=line.allowed.__contains__,
+            spent=lambda: run.usage,
+            child=lambda step: (Run("", "", step.name, "", 0), NOTHING),
+            tool=tool,
+            progress=lambda: None,
+            is_working=lambda: False,
+            signalled=lambda step: None,
+            undoing=self,
+        )
+
+    def _verdict(self, step: Step) -> Verdict:
+        then = self.whole.step(step.number) if step.number <= len(self.whole.steps) else step
+        digest = then.attempts[-1].intent.digest if then.attempts else ""
+        invalid = then.error if then.status == "failed" and not then.attempts else None
+        return Verdict(digest, invalid, hold=then.gate.reason if then.gate else None)
+
+    def inverse(self, step: Step) -> None:
+        return None
+
+    def find(self, session: str, run: str) -> None:
+        return None
+
+
+def moments(records: Sequence[e.Record], run: str) -> Iterator[Moment]:
+    """Of a run, given its session's history."""
+    recording = _Recording(records, run, fold(records))
+    points = [("before", "intent"), ("after", "intent"), ("after", "effect"), ("after", "outcome")]
+    for index, (*_, event) in enumerate(records):
+        if not isinstance(event, e.StepStarted | e.StepEnded | e.GateOpened):
+            continue
+        step = recording.whole.step(event.step)
+        if step.run != run or step.kind not in ("model", *CODE_KINDS):
+            continue
+        if isinstance(event, e.GateOpened):
+            yield Moment(f"at the gate of {_title(step)}", recording, index + 1)
+        for side, stage in points:
+            if (point := Point(side, stage)).fits(event, step):
+                name, acted = f"{side} the {stage} of {_title(step)}", stage == "effect"
+                yield Moment(name, recording, point.kept(records, index), step.number * acted)

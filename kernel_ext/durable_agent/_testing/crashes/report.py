@@ -1,0 +1,115 @@
+"""What a crash test found, and how that is shown."""
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+from ..._core.data import visible
+from ..._ui.views.rows import Drawn
+from ..._ui.views.still import as_html, as_plain_text
+
+MOST_TIMELINES = 100
+"""Beyond the failures. Each is saved in the notebook."""
+
+_CELL = "text-align:left;vertical-align:top;padding:3px 10px"
+
+
+@dataclass(frozen=True, repr=False)
+class CrashPoint:
+    """One trial: where the process died, and what came of it."""
+
+    side: str
+    """`before` or `after`. It is empty for the run with no crash."""
+    kind: str
+    """`commit` or `call`."""
+    what: str
+    status: str
+    """The run's, once it was recovered."""
+    problem: str | None
+    tools: list[str]
+    """Those that are marked safe, and that this crash made run twice."""
+    reached: bool
+    """False if the run went another way this time, and never came to this point."""
+    _picture: Drawn = field(compare=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.problem is None
+
+    @property
+    def name(self) -> str:
+        if not self.side:
+            return "with no crash"
+        return f"{self.side} {'storing ' * (self.kind == 'commit')}{self.what}"
+
+    @property
+    def timeline(self) -> str:
+        return as_plain_text(self._picture, None)
+
+    def __repr__(self) -> str:
+        return f"<Crash point {visible(self.name)}: {visible(self.problem or 'ok')}>"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(repr(self)[1:-1])}</p>{as_html(self._picture, how=None)}"
+
+
+@dataclass(frozen=True, repr=False)
+class CrashReport:
+    clean: CrashPoint
+    points: list[CrashPoint]
+    notes: list[str]
+
+    @property
+    def failures(self) -> list[CrashPoint]:
+        return [point for point in (self.clean, *self.points) if not point.ok]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        """So that `assert crash_test(...)` can fail."""
+        return self.ok
+
+    def _headline(self) -> str:
+        if not self.clean.ok:
+            return "Crash test: it fails even with no crash, so no crash was tried."
+        if self.ok:
+            return f"Crash test: all {len(self.points)} crash points passed."
+        return f"Crash test: {len(self.failures)} of {len(self.points)} crash points failed."
+
+    def _details(self) -> list[str]:
+        found = [f"{p.name[0].upper()}{p.name[1:]}: {p.problem}" for p in self.failures]
+        more = [f"… and {len(found) - 10} more."] * (len(found) > 10)
+        return [visible(line) for line in (*found[:10], *more, *self.notes)]
+
+    def __repr__(self) -> str:
+        return "\n  ".join([self._headline(), *self._details()])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        rows = [f'<tr><th style="{_CELL}">no crash</th>{_cell(self.clean, True, span=2)}</tr>']
+        for index in range(0, len(self.points), 2):
+            pair = self.points[index : index + 2]
+            title = pair[0].name.removeprefix("before ")
+            cells = "".join(_cell(point, index < MOST_TIMELINES) for point in pair)
+            rows.append(f'<tr><th style="{_CELL}">{escape(visible(title))}</th>{cells}</tr>')
+        heads = "".join(f'<th style="{_CELL}">{h}</th>' for h in ("Killed", "Before", "After"))
+        details = "".join(f"<li>{escape(line)}</li>" for line in self._details())
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{self._headline()}</b></p>'
+            f'<ul>{details}</ul><table style="margin-left:0;table-layout:auto">'
+            f"<thead><tr>{heads}</tr></thead><tbody>{''.join(rows)}</tbody></table></div>"
+        )
+
+
+def _cell(point: CrashPoint, with_timeline: bool, span: int = 1) -> str:
+    label = f"✓ {point.status}" if point.ok else "✕ failed"
+    label = label if point.reached or not point.ok else "not reached"
+    tint = "" if point.ok else ";background:rgba(211,47,47,.16)"
+    summary = f'<summary style="cursor:pointer;white-space:nowrap">{label}</summary>'
+    body = f"<details>{summary}{point._repr_html_()}</details>"
+    shown = body if with_timeline or not point.ok else label
+    return f'<td colspan="{span}" style="{_CELL}{tint}">{shown}</td>'

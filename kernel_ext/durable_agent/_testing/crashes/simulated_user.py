@@ -1,0 +1,83 @@
+"""All that a run needs from outside in a trial: decisions, signals, and the passing of time."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..._api.run import Run
+from ..._api.step import Step
+from ..._core import state
+from ..._core.data import Json
+from ..._features.children import ownership
+from ..._features.workflows import workflow_commands
+from ..._ui.views.asks import is_in_doubt
+
+DENIAL = "It may have run already, so it is not made again."
+MOST_WAITS = 25
+"""A proactive agent never ends."""
+
+
+@dataclass
+class Person:
+    approves: bool
+    signals: Mapping[str, object]
+    rolls_back: bool
+    waits: int = 0
+    unanswered: str | None = None
+    _skipped: float = 0
+
+    def clock(self) -> float:
+        return time.time() + self._skipped
+
+    def act(self, run: Run, outcomes: Mapping[str, Json]) -> bool:
+        """Do the next thing for a run that is at rest. Returns False if there is none."""
+        engine, ledger = run._engine, run._engine.ledger
+
+        def look(line: state.Line, own: state.Run) -> list[tuple[state.Step, Step, bool]]:
+            asking = [] if own.ended else ownership.asking(ledger, line, own)
+            lines = map(ledger.line, list(ledger.catalog.sessions))
+            asking += [(h, s) for h in lines for s in h.steps if s.kind == "undo"]
+            return [(s, Step(engine, home.id, s), is_in_doubt(home, s)) for home, s in asking]
+
+        for stored, step, in_doubt in run._read(look):
+            if in_doubt and step.id in outcomes:
+                step.session.resolve(step, output=outcomes[step.id])
+            elif in_doubt:
+                step.session.resolve(step, rerun=True)
+            elif step.status != "waiting" or run.status != "waiting":
+                continue
+            elif stored.gate and self.approves and stored.gate.warning:
+                step.session.deny(step, DENIAL)
+            elif stored.gate and self.approves:
+                step.session.approve(step)
+            elif stored.kind == "signal" and step.name in self.signals and self._may_wait():
+                step.session.signal(step.name, self.signals[step.name], request_id=step.id)
+            else:
+                self.unanswered = step.name if stored.kind == "signal" and not stored.due else None
+                continue
+            return True
+        return self._let_time_pass(run) or self._roll_back(run)
+
+    def _may_wait(self) -> bool:
+        self.waits += 1
+        return self.waits <= MOST_WAITS
+
+    def _let_time_pass(self, run: Run) -> bool:
+        engine = run._engine
+
+        def next_due(_: state.Line, own: state.Run) -> float | None:
+            runs = [own, *(child.run for child in ownership.descendants(engine.ledger, own))]
+            return min((s.due for r in runs for s in r.open.values() if s.due), default=None)
+
+        due = run._read(next_due) if run.status == "waiting" and not run.pending else None
+        if due is None or not self._may_wait():
+            return False
+        self._skipped += max(due - self.clock(), 0) + 0.001
+        engine.loop.call(engine.scheduler.wake_all)
+        return True
+
+    def _roll_back(self, run: Run) -> bool:
+        if self.rolls_back and run.status == "done":
+            run._command(workflow_commands.roll_back)
+            return True
+        return False

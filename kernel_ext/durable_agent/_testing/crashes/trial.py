@@ -1,0 +1,196 @@
+"""One run in a scratch journal, which dies at one chosen point and is recovered."""
+
+import contextlib
+import dataclasses
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._api.run import Run
+from ..._core.data import Json
+from ..._core.errors import JournalError
+from ..._core.matching import Click
+from ..._features.sessions import prompts
+from ..._features.sessions.submissions import Prompt
+from ..._integrations.models.interface import ModelError
+from ..._runtime.agents import AgentSource
+from ..._runtime.calls import current_flight
+from ..._runtime.engine import Engine
+from ..._storage.rows import Row
+from .simulated_user import Person
+from .watchers import Replies, Watchers
+
+PATIENCE = 10.0
+
+_MEANINGS = {
+    "run.requested": "the prompt",
+    "step.ended": "the outcome of step {}",
+    "attempt.failed": "a failure of step {}",
+    "gate.opened": "the gate of step {}",
+    "gate.approved": "the approval of step {}",
+    "step.started": "the intent of step {}",
+    "run.ended": "the end of the run",
+    "run.paused": "a pause",
+    "signal.sent": "a signal",
+    "rollback.begun": "the start of a rollback",
+}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A commit or a call. It is known by what it does, since parallel calls end in any order."""
+
+    kind: str
+    key: tuple[object, ...]
+    what: str = dataclasses.field(compare=False)
+
+
+class _Dead(Exception):
+    pass
+
+
+class Trial:
+    """With no `fatal` point, nothing dies, and `moments` lists those that could."""
+
+    def __init__(
+        self,
+        subject: AgentSource,
+        path: Path,
+        replies: Replies,
+        fatal: tuple[str, Moment] | None = None,
+    ) -> None:
+        self.moments: list[Moment] = []
+        self.calls = Counter[str]()
+        """How often each step's tool was really called, by the step's id."""
+        self.died = self.left_running = False
+        self.model_errors: list[ModelError] = []
+        self.outcomes: dict[str, Json] = {}
+        """What each call that returned gave, by the step's id, even if that was never stored."""
+        self._path, self._fatal = path, fatal
+        self._counts = Counter[object]()
+        self._dead = False
+        self._busy = 0
+        self._changed = threading.Condition()
+        self._subject, self._watchers = subject, Watchers(self, replies)
+
+    # Dying.
+
+    def _pass(self, side: str, moments: Sequence[Moment]) -> None:
+        with self._changed:
+            if self._fatal and self._fatal[0] == side and self._fatal[1] in moments:
+                self._fatal, self._dead, self.died = None, True, True
+            if self._dead:
+                self._changed.notify_all()
+                raise _Dead
+
+    @contextlib.contextmanager
+    def calling(self, name: str, is_tool: bool) -> Iterator[None]:
+        flight = current_flight.get() if is_tool else None
+        if flight and flight.given_up.is_set():
+            raise _Dead  # its thread had not got this far when the process died
+        with self._changed:
+            self._counts[name] += not flight
+            key = (flight.step, flight.attempt, name) if flight else (name, self._counts[name])
+            what = f"{name} (step {flight.step})" if flight else f"model call {key[1]}"
+            moment = Moment("call", key, what)
+            self._pass("before", [moment])
+            self.moments.append(moment)
+            self.calls.update([flight.step_id] if flight else [])
+            self._busy += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._busy -= 1
+                self._changed.notify_all()
+                self._pass("after", [moment])
+
+    def _guard(self, append: Callable[[Sequence[Row]], None]) -> Callable[[Sequence[Row]], None]:
+        def guarded(rows: Sequence[Row]) -> None:
+            events = [(r.type, json.loads(r.data).get("step")) for r in rows if r.type in _MEANINGS]
+            # A prompt's own step is the first, and adds nothing to "the prompt".
+            events = [event for event in events if event[1] != 1]
+            what = " and ".join(_MEANINGS[kind].format(step) for kind, step in events)
+            self._counts.update(events)
+            moments = [Moment("commit", (*event, self._counts[event]), what) for event in events]
+            try:
+                self._pass("before", moments)
+                append(rows)
+                self.moments += moments[:1]
+                self._pass("after", moments)
+            except _Dead:
+                raise JournalError("The process is dead.") from None
+
+        return guarded
+
+    # Running.
+
+    @contextlib.contextmanager
+    def run(self, prompt: str, person: Person) -> Iterator[Run]:
+        """Gives the run once it has ended or needs a person."""
+        while True:
+            engine = Engine(self._path)
+            log = engine.ledger.log
+            log.append = self._guard(log.append)  # type: ignore[method-assign, assignment]
+            log.is_scratch = True
+            scheduler = engine.scheduler
+            scheduler.attempts.echo, scheduler.soon = False, 0
+            scheduler.bindings.wrap, scheduler.alarms.clock = self._watchers.agent, person.clock
+            try:
+                run = self._drive(engine, prompt, person)
+                if run and not scheduler.attempts.flights:
+                    self._let_calls_end()  # one that timed out would reach into the next trial
+                if run and not self._dead:
+                    yield run
+                    return
+            finally:
+                engine.abandon()
+            # A thread cannot be killed. Had the kill come a moment later, it would have ended.
+            self._let_calls_end()
+            self._dead = False
+
+    def _let_calls_end(self) -> None:
+        with self._changed:
+            self.left_running |= not self._changed.wait_for(lambda: not self._busy, PATIENCE)
+
+    def _drive(self, engine: Engine, text: str, person: Person) -> Run | None:
+        agent = self._subject
+        prompt = Prompt(agent, text, Click(), 0, agent.name, request_id="trial")
+        try:
+            # A run that has failed is left so. Asking for it again would make it go on.
+            place = engine.loop.call(lambda: _place_of(engine, prompt), create=True)
+            run = Run(engine, *place, agent)
+            while self._comes_to_rest(run):
+                if not person.act(run, self.outcomes):
+                    return run
+        except JournalError:
+            if not self._dead:
+                raise
+        return None
+
+    def _comes_to_rest(self, run: Run) -> bool:
+        engine = run._engine
+
+        def at_rest() -> bool:
+            line, stored = run._locate()
+            steps = (engine.ledger.line(f.session).step(f.step) for f in flights.values())
+            calling = any(not step.called for step in steps)
+            return not (calling or engine.scheduler.is_busy(line, stored))
+
+        flights = engine.scheduler.attempts.flights
+        engine.wait_for(None, lambda: self._dead or at_rest())
+        if outage := not self._dead and engine.loop.outage:
+            raise outage
+        return not self._dead
+
+
+def _place_of(engine: Engine, prompt: Prompt) -> tuple[str, str]:
+    request = engine.ledger.catalog.named.get((f"agent:{prompt.agent.name}", "trial"))
+    if request and engine.locate(*request.results[-1])[1].ended:
+        engine.scheduler.bind(*request.results[-1], prompt.agent, 0)
+        return request.results[-1]
+    ticket = prompts.submit(engine, prompt)
+    return ticket.session, ticket.run

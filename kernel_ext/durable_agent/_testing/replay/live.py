@@ -1,0 +1,101 @@
+"""A safe tool or task, called for real with the documents that it had."""
+
+from concurrent.futures import Future
+
+from ..._core import data
+from ..._core.data import Json
+from ..._core.documents import DocumentLog
+from ..._core.errors import DocumentError
+from ..._core.repeats import idempotency_key
+from ..._core.retries import Failure
+from ..._core.state import Line, Step
+from ..._runtime.calls import Flight, Success
+from ..._runtime.commit_loop import result_of
+from ..._runtime.engine import Engine
+from ..._tools.context import ObservedContext
+from ..._tools.document import Document, dump, load, snapshot
+from ..._tools.interface import Tool
+from .comparison import Differs, same
+from .stage import Stage
+
+
+def why_not(step: Step, tool: Tool) -> str | None:
+    """Why a safe call keeps its recorded result all the same."""
+    if step.gate or tool.undo or step.kind == "undo":
+        return "it has a gate or an undo, and so an effect"
+    return "it starts runs of its own" if step.called else None
+
+
+class LiveCall:
+    def __init__(self, stage: Stage, engine: Engine, line: Line, step: Step, tool: Tool) -> None:
+        """`line` stands just after the call's intent, and `step` is as it ended."""
+        self._stage, self._engine, self._line = stage, engine, line
+        self._step, self._tool = step, tool
+        self._outcome = step.raw or step.outcome
+
+    def check(self, *, as_text: bool) -> None:
+        """With `as_text`, the recording has only what the model was told."""
+        step, outcome = self._step, self._outcome
+        assert outcome is not None
+        try:
+            result = self._call()
+            kept = {kind: self._after(kind) for kind in self._tool.documents}
+        except DocumentError as error:
+            raise Differs(step.number, "a document", "It fits.", str(error)) from None
+        recorded = outcome.output if outcome.status == "done" else f"Error: {outcome.error}"
+        now = result.output if isinstance(result, Success) else f"Error: {result.error}"
+        same(step.number, "the result", recorded, data.as_text(now) if as_text else now)
+        if isinstance(result, Success) and not as_text:
+            if step.shown and result.shown:
+                same(step.number, "the result", step.shown.text, result.shown.text)
+            for kind, value in result.documents.items():
+                same(step.number, f"the document {kind.__document_name__}", kept[kind], value)
+
+    def _call(self) -> Success | Failure:
+        """With its retries, and no back-off."""
+        for attempt in range(1, self._tool.spec.retries + 2):
+            result = self._attempt(attempt)
+            if isinstance(result, Success) or result.trouble == "fatal":
+                break
+        return result
+
+    def _attempt(self, attempt: int) -> Success | Failure:
+        step, tool = self._step, self._tool
+        ended: Future[Success | Failure] = Future()
+
+        def on_end(flight: Flight, result: Success | Failure) -> None:
+            ended.set_result(result)
+
+        flight = Flight(self._line.id, step.id, step.number, attempt, on_end, lambda *_: None)
+        flight.engine, flight.key = self._engine, idempotency_key(self._line, step)
+        flight.is_task = step.kind == "task"
+        context = ObservedContext(flight.key, attempt, flight.given_up, self._read)
+        copies = {kind.__document_name__: self._read(kind) for kind in tool.documents}
+        flight.call_tool(tool, step.input, context, copies)
+        try:
+            return result_of(ended, tool.spec.timeout)
+        except TimeoutError:
+            return Failure(f"The call timed out after {tool.spec.timeout:g} s.")
+        finally:
+            if not ended.done():
+                flight.give_up()
+
+    def _before(self, kind: type[Document]) -> DocumentLog:
+        name = kind.__document_name__
+        if kind.__document_scope__ != "journal":
+            return self._line.documents.get(name) or DocumentLog()
+        seq = self._outcome.shared.get(name) if self._outcome else None
+        return self._stage.shared(name, at=self._line.at, upto=seq and seq - 1)
+
+    def _read(self, kind: type[Document]) -> Json:
+        return load(kind, snapshot(self._before(kind)))
+
+    def _after(self, kind: type[Document]) -> Json:
+        name, log = kind.__document_name__, self._before(kind)
+        if seq := self._outcome and self._outcome.shared.get(name):
+            log = self._stage.shared(name, upto=seq)
+        elif changes := [change for change in self._step.changes if change.name == name]:
+            log = log.as_of(self._line.seq)
+            for seq, change in enumerate(changes, self._line.seq + 1):
+                log.apply(seq, change)
+        return dump(load(kind, snapshot(log)))

@@ -1,0 +1,93 @@
+"""The agent loop's side of a replay: what is asked of the model, and what follows a reply."""
+
+from ..._core import agent_loop, budgets, compaction, failover
+from ..._core import events as e
+from ..._core.actions import Action
+from ..._core.answers import Misfit
+from ..._core.data import Json
+from ..._core.settings import AgentSpec
+from ..._core.state import Step
+from ..._runtime.plan_inputs import Situation
+from .comparison import same, same_model, same_settings
+
+_NEXT = "what the agent does next"
+
+
+def _spec(here: Situation) -> AgentSpec:
+    assert here.agent is not None
+    return here.agent.spec
+
+
+def _in_words(action: Action | None) -> str:
+    match action:
+        case e.StepPlanned(kind="summary", input=covers):
+            return f"summarises the first {covers['upto']} messages in {covers['most']} characters"
+        case e.StepPlanned(kind="model", input={"correction": correction}):
+            return f"tells the model: {correction}"
+        case e.StepPlanned(kind="model") | None:
+            return "asks the model"
+        case e.RunPaused(reason=reason):
+            return f"pauses: {reason}"
+        case e.RunEnded(status="done"):
+            return "answers"
+        case e.RunEnded(reason=reason):
+            return f"fails: {reason}"
+        case e.StepPlanned(kind=kind):
+            return f"goes on with a {kind}"
+    return "waits for a summary"
+
+
+def proposed(here: Situation, number: int, recorded: e.Event) -> None:
+    """Before an event that the agent loop had proposed."""
+    assert here.agent is not None
+    world = here.world()._replace(read_answer=here.agent.read_answer)  # on this thread, at once
+    now = agent_loop.propose(here.line, here.run, _spec(here), world)[0]
+    same(number, _NEXT, _in_words(recorded), _in_words(now))
+    if isinstance(recorded, e.RunEnded) and isinstance(now, e.RunEnded):
+        decision = here.run.decisions.get("run_end")
+        if not (decision and decision.rewritten):
+            same(number, "the answer", recorded.output, now.output)
+
+
+def answer(here: Situation) -> Json:
+    """What the run is about to answer."""
+    assert here.agent is not None
+    found = here.agent.read_answer(here.run.last.output["text"])
+    if isinstance(found, Misfit):
+        same(here.run.last.number, _NEXT, "answers", f"refuses the answer: {found.problem}")
+    return found
+
+
+def limit(here: Situation, number: int, *, reached: bool) -> None:
+    """Whether today's limits, too, hold the run here or let it go on."""
+    reason = budgets.limit_reached(here.run, _spec(here), here.world().spent)
+    if reached != bool(reason):
+        pause = f"pauses: {reason}" if reason else "pauses at a limit"
+        same(number, "its limits", *((pause, "goes on") if reached else ("goes on", pause)))
+
+
+def _room_made(here: Situation, step: Step, fallback: int) -> Action | None:
+    spec = _spec(here)
+    served = spec.served_by(fallback if fallback <= len(spec.fallbacks) else 0)
+    return compaction.before_call(here.line, here.run, step, served, here.world())
+
+
+def summary(here: Situation, recorded: e.StepPlanned, then: AgentSpec | None) -> None:
+    """Before a summary that a model call had set off. `then` is what that call was made with."""
+    step, spec = next(iter(here.run.open.values())), _spec(here)
+    same_settings(step.number, then or spec, spec)  # they take room too, and so would be the cause
+    now = _room_made(here, step, failover.choose(here.line, step, spec, here.line.at))
+    same(recorded.step, _NEXT, _in_words(recorded), _in_words(now))
+
+
+def request(here: Situation, step: Step, intent: e.StepStarted) -> None:
+    """Before the last intent of a model call or a summary."""
+    if here.run.configured is None:
+        return
+    then, now = here.run.configured.agent, _spec(here)
+    same_model(step.number, then.served_by(intent.fallback).model, not intent.fallback, now)
+    if step.kind == "model":
+        same_settings(step.number, then, now)
+        if intent.messages and not here.line.only:
+            first = _room_made(here, step, intent.fallback)
+            same(step.number, _NEXT, _in_words(None), _in_words(first))

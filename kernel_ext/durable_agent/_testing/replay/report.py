@@ -1,0 +1,92 @@
+"""What a replay found, and how that is shown."""
+
+import difflib
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from ..._core.data import both_ends, visible
+from ..._core.figures import counted
+
+MOST_SHOWN = 20_000
+"""Characters of a diff. `Difference.diff` has them all."""
+
+_TINTS = {"+": "rgba(46,160,67,.18)", "-": "rgba(211,47,47,.16)"}
+
+
+@dataclass(frozen=True, repr=False)
+class Difference:
+    """Where today's code leaves the recording."""
+
+    session: str
+    """Its name, which is a child's if the difference is in one."""
+    step: int
+    kind: str
+    name: str
+    what: str
+    """Such as `the instructions`."""
+    recorded: str
+    now: str
+
+    @property
+    def diff(self) -> str:
+        sides = self.recorded.split("\n"), self.now.split("\n")
+        return "\n".join(difflib.unified_diff(*sides, "recorded", "now", lineterm=""))
+
+    def _headline(self) -> str:
+        label = self.kind if self.kind == self.name else f"{self.kind} {self.name}"
+        return visible(f"Step {self.step} of {self.session!r} ({label}) differs in {self.what}.")
+
+    def _shown(self) -> str:
+        return visible(both_ends(self.diff, MOST_SHOWN, "They are in first_difference.diff."))
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self._shown()}"
+
+    def _repr_html_(self) -> str:
+        lines = "".join(
+            f'<div style="background:{_TINTS.get(line[:1], "none")}">{escape(line)}</div>'
+            for line in self._shown().split("\n")
+        )
+        head = f"<p><b>{escape(self._headline())}</b></p>"
+        return _as_it_is(f'{head}<pre style="white-space:pre-wrap">{lines}</pre>')
+
+
+@dataclass(frozen=True, repr=False)
+class ReplayReport:
+    first_difference: Difference | None
+    steps: int
+    """How many were replayed, with those of children."""
+    notes: list[str]
+    """What could not be checked."""
+
+    @property
+    def ok(self) -> bool:
+        return self.first_difference is None
+
+    @property
+    def diff(self) -> str:
+        return self.first_difference.diff if self.first_difference else ""
+
+    def __bool__(self) -> bool:
+        """So that `assert replay(...)` can fail."""
+        return self.ok
+
+    def _passed(self) -> str:
+        return f"Replay: no difference in {counted(self.steps, 'step')}."
+
+    def __repr__(self) -> str:
+        found = f"Replay: {self.first_difference!r}" if self.first_difference else self._passed()
+        return "\n".join([found, *map(visible, self.notes)])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        found = self.first_difference
+        head = found._repr_html_() if found else f"<p><b>{self._passed()}</b></p>"
+        return _as_it_is(head + "".join(f"<p>{escape(visible(note))}</p>" for note in self.notes))
+
+
+def _as_it_is(html: str) -> str:
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

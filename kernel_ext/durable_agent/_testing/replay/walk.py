@@ -1,0 +1,276 @@
+"""Folds a recorded session, and before each event that code had decided, asks today's code.
+
+Replies, results and all that people did come from the recording, in the order in which they came.
+So nothing depends on timing, and up to the first difference the state is the one that today's code
+would have reached.
+"""
+
+from collections.abc import Mapping
+
+from ..._core import events as e
+from ..._core import rollback
+from ..._core.catalog import SessionEntry
+from ..._core.data import Json
+from ..._core.fold import apply
+from ..._core.hooks import UNSEEN
+from ..._core.state import Flow, Line, Run, Step
+from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS
+from ..._features.workflows import mailbox
+from ..._runtime.agents import AgentSource, Definition, registry
+from ..._runtime.plan_inputs import Situation
+from ..._tools.interface import Tool
+from ..._transfer.chat import PROVIDER as IMPORTED
+from . import code_calls, live, model_turns, workflow_passes
+from .comparison import Differs, same
+from .decisions import Decisions
+from .report import Difference
+from .stage import Stage
+
+
+class Recording:
+    """A session as it stood at its end."""
+
+    def __init__(self, records: list[e.Record]) -> None:
+        self.records, self.line = records, Line()
+        self.flows: dict[int, Flow] = {}
+        """By the number of the prompt that began each."""
+        self.on_demand: set[int | None] = set()
+        """The summaries that a person asked for."""
+        self.start = 0
+        """What came before a fork was given another agent is not that agent's."""
+        for record in records:
+            apply(self.line, record)
+            match event := record.event:
+                case e.StepPlanned(kind="prompt", run=str(run)) if flow := self.line.runs[run].flow:
+                    self.flows[event.step] = flow
+                case e.RequestMade():
+                    self.on_demand.add(event.summary)
+                case e.SessionCreated(fingerprint=str()):
+                    self.start = record.seq
+
+
+class Walk:
+    def __init__(
+        self, stage: Stage, session: str, recording: Recording, agents: Mapping[str, AgentSource]
+    ) -> None:
+        """`agents` has today's code for each run that is to be replayed."""
+        self._stage, self._recording, self._final = stage, recording, recording.line
+        self._name = stage.bundle.name(session)
+        self._agents: dict[str, Definition] = {run: a._definition() for run, a in agents.items()}
+        self._line, self._engine = Line(), stage.idle_engine()
+        self._decisions = Decisions(stage, self._engine)
+        self._laps: dict[str, workflow_passes.Lap] = {}
+        self._met: set[int] = set()
+
+    def first_difference(self) -> tuple[float, Difference] | None:
+        """With the time at which the recording came to it."""
+        try:
+            for record in self._recording.records:
+                self._take(record)
+        except Differs as found:
+            steps = self._final.steps
+            step = steps[found.step - 1] if 0 < found.step <= len(steps) else None
+            kind, name = (step.kind, step.name) if step else ("prompt", "prompt")
+            place = self._name, found.step, kind, name
+            return self._line.at, Difference(*place, found.what, found.recorded, found.now)
+        finally:
+            self._stage.steps += len(self._met)
+        return None
+
+    def _take(self, record: e.Record) -> None:
+        line, event = self._line, record.event
+        run = self._run_of(event)
+        agent = self._agents.get(run.id) if run else None
+        here = Situation(self._engine, line, run, agent) if run and agent else None
+        is_own = record.seq > self._recording.start
+        if here and is_own:
+            self._before(here, record)
+        apply(line, record)
+        if isinstance(event, e.SessionCreated):
+            self._engine.ledger.catalog.sessions[line.id] = SessionEntry(line.id, self._name, event)
+        if here and isinstance(event, e.StepEnded) and line.step(event.step).kind == "prompt":
+            self._begin_lap(here, event.step)
+        if here and is_own:
+            self._after(here, record)
+
+    def _run_of(self, event: e.Event) -> Run | None:
+        line, number = self._line, getattr(event, "step", None)
+        if isinstance(event, e.StepPlanned) or number is None:
+            return line.runs.get(getattr(event, "run", None) or "")
+        step = line.step(number)
+        return line.run_of(step) or (line.latest if step.kind == "summary" else None)
+
+    def _begin_lap(self, here: Situation, number: int) -> None:
+        flow, run = self._recording.flows.get(number), self._final.runs.get(here.run.id)
+        if flow and run and here.agent and here.agent.program:
+            has_children = any(step.kind in CHILD_KINDS for step in flow.steps.values())
+            engine = self._stage.copy() if has_children else self._engine
+            prompt = self._final.step(number)
+            self._laps[run.id] = workflow_passes.play(here.agent.program, run, prompt, flow, engine)
+
+    # Before an event.
+
+    def _before(self, here: Situation, record: e.Record) -> None:
+        line, run, final = here.line, here.run, self._final.runs.get(here.run.id)
+        match event := record.event:
+            case e.StepPlanned():
+                self._planned(here, event)
+            case e.HookDecided() if final and event.about != UNSEEN:
+                is_answer = event.point == "run_end" and not event.about.startswith("end/")
+                self._decisions.recorded(here, event, self._answer(here) if is_answer else None)
+            case e.GateOpened() | e.StepStarted() if line.step(event.step).kind in CODE_KINDS:
+                self._admit(here, line.step(event.step), event)
+            case e.StepStarted() if line.step(event.step).kind not in CHILD_KINDS:
+                if self._is_last_attempt(record, event):
+                    model_turns.request(here, step := line.step(event.step), event)
+                    if step.kind == "model":
+                        self._decisions.unasked(here, "before_model", step)
+            case e.StepEnded(status="failed") if line.step(event.step).kind in CODE_KINDS:
+                step = line.step(event.step)
+                if not (step.attempts or step.problem):
+                    self._admit(here, step, event)
+            case e.StepEnded(status="done") if line.step(event.step).kind == "signal":
+                step = line.step(event.step)
+                problem = mailbox.misfit(step, self._bound(run, step), event.output)
+                same(step.number, "the type of the signal", "It fits.", problem or "It fits.")
+            case e.RunPaused(cause="limit") if final and final.paused is event:
+                if not any(step.children for step in run.open.values()):
+                    model_turns.limit(here, len(line.steps), reached=True)
+            case e.RunEnded():
+                self._ended(here, event, is_last=bool(final and final.ended is event))
+
+    def _planned(self, here: Situation, event: e.StepPlanned) -> None:
+        run = here.run
+        if event.kind == "prompt" and not run.steps:
+            if not self._had_run_before(run):
+                self._decisions.unasked(here, "session_start")
+            self._decisions.unasked(here, "run_start")
+        elif event.kind == "summary" and event.step not in self._recording.on_demand:
+            attempts = self._final.step(next(iter(run.open))).attempts
+            configured = attempts[-1].configured if attempts else None
+            model_turns.summary(here, event, configured.agent if configured else None)
+        elif event.kind == "model" and not _is_imported(run):
+            model_turns.proposed(here, event.step, event)
+        elif run.flow and event.kind not in ("prompt", "undo") and not event.again:
+            model_turns.limit(here, event.step, reached=False)
+
+    def _had_run_before(self, run: Run) -> bool:
+        return self._line.welcomed or next(iter(self._line.runs.values())) is not run
+
+    def _admit(self, here: Situation, step: Step, event: e.Event) -> None:
+        if rollback.is_of_a_child(step) or step.attempts:
+            return
+        tool = self._tool(here, step)
+        if tool is None:
+            if _is_imported(here.run) or step.kind != "task":
+                raise Differs(step.number, f"the {step.kind}", f"calls {step.call}", "has none")
+            return
+        if step.kind == "undo":
+            same(step.number, "the undo", step.name, tool.spec.name)
+        elif step.gate is None:
+            self._decisions.unasked(here, "before_tool", step)
+        if step.gate is None or isinstance(event, e.StepEnded):
+            code_calls.admitted(step, tool, event, knows_gates=not _is_imported(here.run))
+        elif step.edited is not None:
+            code_calls.edited(step, tool)
+
+    def _ended(self, here: Situation, event: e.RunEnded, *, is_last: bool) -> None:
+        run = here.run
+        if event.status == "done":
+            if not (run.flow or _is_imported(run)):
+                model_turns.proposed(here, run.last.number, event)
+            self._decisions.unasked(here, "run_end", None, self._answer(here))
+        elif is_last and (run.rollback or (run.flow and event.status == "failed")):
+            self._nothing_left_to_undo(here)
+        elif is_last and event.error_code == "invalid_output" and run.steps and not run.open:
+            model_turns.proposed(here, run.last.number, event)
+
+    def _nothing_left_to_undo(self, here: Situation) -> None:
+        run = here.run
+        undone = {step.parent for step in run.steps if step.kind == "undo"}
+        for step in run.flow.steps.values() if run.flow else run.steps:
+            tool = self._tool(here, step) if step.status == "done" and step.attempts else None
+            if tool and tool.undo and step.number not in undone and not step.borrowed:
+                raise Differs(step.number, "the undo", "none", tool.undo.spec.name)
+
+    def _answer(self, here: Situation) -> Json:
+        return self._laps[here.run.id].output if here.run.flow else model_turns.answer(here)
+
+    # After an event.
+
+    def _after(self, here: Situation, record: e.Record) -> None:
+        line, event, lap = here.line, record.event, self._laps.get(here.run.id)
+        if lap and lap.difference and record.seq >= lap.due:
+            raise lap.difference
+        if number := getattr(event, "step", None):
+            self._met.add(number)
+        match event:
+            case e.StepStarted() if self._is_last_attempt(record, event):
+                self._started(here, line.step(event.step), event)
+            case e.StepCalled():
+                self._meet(event.child, event.child_run, self._tool(here, line.step(event.step)))
+            case e.StepEnded(replaced=False):
+                self._decisions.after(here, line.step(event.step))
+
+    def _started(self, here: Situation, step: Step, intent: e.StepStarted) -> None:
+        tool, ended = self._tool(here, step), self._final.step(step.number)
+        if step.kind == "tool" and tool and not _is_imported(here.run):
+            sides = (
+                "a subagent" if is_one else "a function" for is_one in (intent.child, tool.delegate)
+            )
+            same(step.number, "the tool", *sides)
+        if intent.child and intent.child_run and step.kind != "undo":
+            agent = tool.delegate if tool else registry.current(self._bound(here.run, step))
+            self._meet(intent.child, intent.child_run, agent=agent)
+        elif tool and self._stage.live_tools and tool.spec.replay == "safe" and not tool.delegate:
+            # Both must agree, as after a crash. A list of messages does not say.
+            was_safe = intent.replay == "safe" or _is_imported(here.run)
+            outcome = ended.outcome
+            if not (outcome and outcome.status in ("done", "failed")) or outcome.replaced:
+                return
+            why = live.why_not(ended, tool) if was_safe else "it was not safe when it was recorded"
+            if _is_imported(here.run) and tool.needs_approval:
+                why = "it may need approval"
+            if why:
+                self._stage.note(f"{step.name} was not run live: {why}.")
+            else:
+                call = live.LiveCall(self._stage, self._engine, here.line, ended, tool)
+                call.check(as_text=_is_imported(here.run))
+
+    def _meet(
+        self, session: str, run: str, caller: Tool | None = None, agent: AgentSource | None = None
+    ) -> None:
+        bundle = self._stage.bundle
+        events = (record.event for record in bundle.streams.get(session, ()))
+        asked = next((x for x in events if isinstance(x, e.RunRequested) and x.run == run), None)
+        if asked is None or session not in bundle.sessions:
+            return self._stage.note("A child was not replayed: the recording lacks it.")
+        kind = "workflow" if asked.workflow else "agent"
+        if found := agent or code_calls.defined_as(kind, asked.agent, caller):
+            self._stage.children.setdefault((session, run), found)
+            return None
+        return self._stage.note(f"The {kind} {asked.agent!r} was not replayed: it is not defined.")
+
+    # Finding today's code.
+
+    def _is_last_attempt(self, record: e.Record, intent: e.StepStarted) -> bool:
+        attempts = self._final.step(intent.step).attempts
+        return bool(attempts) and attempts[-1].seq == record.seq
+
+    def _bound(self, run: Run, step: Step) -> Json:
+        lap = self._laps.get(run.id)
+        return lap.bound.get(step.key) if lap else None
+
+    def _tool(self, here: Situation, step: Step) -> Tool | None:
+        if step.kind == "undo" and not rollback.is_of_a_child(step):
+            effect = self._tool(here, here.line.step(step.parent or 0))
+            return effect.undo.latest() if effect and effect.undo else None
+        if step.kind == "task" and here.agent and here.agent.program:
+            bound = self._bound(here.run, step)
+            return here.agent.program.current(bound) if bound else None
+        return here.tool(step)
+
+
+def _is_imported(run: Run) -> bool:
+    """From a list of messages, which has no tools, gates or limits."""
+    return bool(run.configured and run.configured.agent.model.provider == IMPORTED)

@@ -1,0 +1,151 @@
+"""Writes a bundle into a journal, so that nothing in it acts by itself."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from .._core import events as e
+from .._core import rollback
+from .._core.closing import may_have_run
+from .._core.documents import document_stream
+from .._core.errors import InvalidInput
+from .._core.fold import fold
+from .._core.state import Line, Step
+from .._core.step_kinds import CODE_KINDS
+from .._runtime.agents import registry
+from .._runtime.engine import Engine
+from .._runtime.ledger import Ledger
+from .._storage.address import Address
+from . import copies
+from .bundle import Bundle
+from .incoming import Arrival, between_commits, free_name
+
+PAUSE = "It was imported. Look at the run; resume() goes on from here."
+ASK = "It was imported, so it may have been made where it came from."
+
+
+def adopt(engine: Engine, bundle: Bundle, name: str | None = None) -> str:
+    """Returns the id of the session, which is a stored one if the journal has it already."""
+    ledger, found = engine.ledger, list[str]()
+
+    def write() -> None:
+        copy, held = _place(ledger, bundle, name)
+        if copy.sessions[0] not in held:
+            _Import(ledger, copy, held, name).write()
+        found.append(copy.sessions[0])
+
+    between_commits(engine, write)
+    return found[0]
+
+
+def _place(ledger: Ledger, bundle: Bundle, name: str | None) -> tuple[Bundle, set[str]]:
+    """The bundle under ids that clash with nothing, and those of its sessions that are here."""
+    entries, copy, generations = ledger.catalog.sessions, bundle, itertools.count(1)
+    while True:
+        root, held = copy.sessions[0], copy.streams.keys() & entries.keys()
+        if root in held:
+            fits = not entries[root].archived and name in (None, entries[root].name)
+        else:  # a child that is under way works for another
+            fits = not any(entries[child].unfinished for child in held & {*copy.sessions})
+        if fits and all(copies.begins_with(ledger.log.streams([s]), copy.streams[s]) for s in held):
+            return copy, held
+        copy = copies.copy_of(bundle, next(generations))
+
+
+class _Import:
+    def __init__(self, ledger: Ledger, bundle: Bundle, held: set[str], name: str | None) -> None:
+        self._ledger, self._bundle, self._arrival = ledger, bundle, Arrival(ledger)
+        # A document of the whole journal is a fact about this world, which no import overrules.
+        self._streams = {
+            stream: records
+            for stream, records in bundle.streams.items()
+            if stream != e.JOURNAL_STREAM and stream not in held
+            if bundle.created(stream) or not ledger.log.last_seq(stream)
+        }
+        self._names = self._free_names(name)
+
+    def _free_names(self, name: str | None) -> dict[str, str]:
+        bundle, taken = self._bundle, {*self._ledger.catalog.names}
+        if name in taken:
+            raise InvalidInput(
+                f"There is already a session named {name!r}. Nothing was imported. "
+                "Choose another name, or archive that session."
+            )
+        names: dict[str, str] = {}
+        for session in dict.fromkeys([*bundle.sessions, *self._streams]):
+            if session in self._streams and bundle.created(session):
+                wanted = bundle.name(session) if names else name or bundle.name(session)
+                names[session] = free_name(wanted, "import", taken)
+                taken.add(names[session])
+        return names
+
+    def write(self) -> None:
+        ledger, arrival = self._ledger, self._arrival
+        arrival.note_effects(self._bundle.streams.get(e.JOURNAL_STREAM, []))
+        for stream, stored in self._streams.items():
+            arrival.records += [
+                r._replace(epoch=arrival.epoch, event=self._fitted(stream, r.event)) for r in stored
+            ]
+            if stream in self._bundle.sessions:
+                closing = [*_distrust(fold(self._bundle.history(stream)), ledger.path)]
+            else:
+                closing = [e.SessionArchived()] if stream in self._names else []
+            arrival.follow(stored[-1], closing)
+        ledger.log.append(arrival.close())
+
+    def _fitted(self, stream: str, event: e.Event) -> e.Event:
+        """So that it takes no name, cell or request from what the journal has."""
+        changes: dict[str, Any] = {}
+        match event:
+            case e.SessionRenamed() | e.SessionArchived():
+                return e.SessionRenamed(name=self._names[stream])
+            case e.SessionCreated():
+                changes = {"name": self._names[stream], "key": None, "request_id": None}
+            case e.RunRequested():
+                taken = (f"agent:{event.agent}", event.request_id) in self._ledger.catalog.named
+                changes = {"alone": False, "request_id": None if taken else event.request_id}
+            case e.StepNoted():
+                changes = {"epochs": [self._arrival.epoch]}
+            case e.StepEnded() if event.shared:
+                kept = (name for name in event.shared if document_stream(name) in self._streams)
+                changes = {"shared": {name: event.shared[name] for name in kept}}
+        if getattr(event, "origin", None):
+            changes["origin"] = e.Origin(outside=True)
+        owner = getattr(event, "owner", None)
+        if owner and (owner if isinstance(owner, str) else owner[0]) not in self._bundle.streams:
+            changes["owner"] = None
+        return dataclasses.replace(event, **changes) if changes else event
+
+
+def _distrust(line: Line, journal: Address) -> Iterator[e.Event]:
+    for tool in line.allowed:
+        yield e.ToolAllowed(tool=tool, allowed=False)
+    for run in line.unfinished.values():
+        # As with a fork, only its own `resume()` lifts this, and a new prompt takes its place.
+        failure = f" It had failed: {run.ended.reason}" if run.ended else ""
+        yield e.RunPaused(run=run.id, cause="fork", reason=PAUSE + failure)
+    for step in line.steps:
+        if step.kind not in CODE_KINDS or step.outcome or step.child:
+            continue
+        if step.attempts:
+            if step.gate:  # a safe call would be made again, on the strength of that approval
+                yield may_have_run(step, "It was under way when it was exported.")
+        elif step.gate:
+            broken = step.gate.broken or step.approved
+            yield dataclasses.replace(step.gate, reason=ASK, broken=broken, preview=None)
+        elif _may_be_unsafe(line, step, journal):
+            yield e.GateOpened(step=step.number, reason=ASK, broken=True)
+
+
+def _may_be_unsafe(line: Line, step: Step, journal: Address) -> bool:
+    if step.kind != "tool":
+        return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
+    run = line.run_of(step)
+    tool = run.configured.agent.tools.get(step.name) if run and run.configured else None
+    # A list of messages says nothing of its tools.
+    if tool is None and run and (defined := registry.find(run.kind, run.agent, journal)):
+        with contextlib.suppress(InvalidInput):
+            tool = defined.agent._definition().spec.tools.get(step.name)
+    return not step.problem and (tool is None or tool.replay != "safe")

@@ -1,0 +1,72 @@
+"""One commit of history from elsewhere, for an import or a move.
+
+History keeps its own times, and is no news to observers, so it goes past `Ledger.write`.
+"""
+
+import itertools
+import time
+from collections.abc import Callable, Container, Iterable
+
+from .._core import events as e
+from .._core.errors import JournalError
+from .._runtime import identity
+from .._runtime.engine import Engine
+from .._runtime.ledger import Ledger
+from .._storage.rows import Row, seal
+
+
+def between_commits(engine: Engine, write: Callable[[], None]) -> None:
+    """The journal is created if need be, and read anew afterwards."""
+
+    def alone() -> None:
+        if engine.ledger.staged:
+            raise JournalError("Another user has just written. Nothing was added. Try again.")
+        write()
+
+    engine.loop.call(lambda: None, create=True)
+    engine.loop.alone(alone)
+
+
+def free_name(wanted: str, word: str, taken: Container[str]) -> str:
+    others = (f"{wanted}-{word}-{number}" for number in itertools.count(1))
+    return next(name for name in itertools.chain([wanted], others) if name not in taken)
+
+
+class Arrival:
+    """It is written as by processes of this user's that have come and gone."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.records: list[e.Record] = []
+        self._ledger, self._now = ledger, time.time()
+        self._epochs = itertools.count(max(ledger.catalog.processes, default=0) + 1)
+        self._seqs = itertools.count(ledger.log.last_seq(e.JOURNAL_STREAM) + 1)
+        self.epoch = self.stand_in()
+
+    def stand_in(self, home: str | None = None) -> int:
+        """Returns its epoch."""
+        epoch, user = next(self._epochs), identity.user_mark(self._ledger.log.journal_id)
+        presence = e.Presence(home=home) if home else None
+        self.note(
+            e.ProcessStarted(pid=0, born=self._now, host="", user=user, presence=presence), epoch
+        )
+        return epoch
+
+    def note(self, event: e.Event, epoch: int | None = None) -> None:
+        """In the journal's own stream."""
+        seq = next(self._seqs)
+        self.records.append(e.Record(e.JOURNAL_STREAM, seq, self._now, epoch or self.epoch, event))
+
+    def follow(self, last: e.Record, events: Iterable[e.Event]) -> None:
+        for seq, event in enumerate(events, last.seq + 1):
+            self.records.append(e.Record(last.stream, seq, self._now, self.epoch, event))
+
+    def note_effects(self, effects: Iterable[e.Record]) -> None:
+        known = {record.event for record in self._ledger.log.of_types([e.EffectBegun.TYPE])}
+        for record in effects:
+            if record.event not in known:
+                self.note(record.event)
+
+    def close(self) -> list[Row]:
+        # The last row has the first epoch, so a server refuses them if another has just taken that.
+        self.note(e.ProcessExited(left_unfinished=False))
+        return [seal(r.stream, r.seq, round(r.at * 1e6), r.epoch, r.event)[1] for r in self.records]

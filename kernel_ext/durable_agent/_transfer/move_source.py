@@ -1,0 +1,168 @@
+"""The side of a move that sessions leave. All of it runs on that journal's commit loop."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from .._cluster import wake_ups
+from .._cluster.lease_coordinator import SharedCustody
+from .._core import events as e
+from .._core.catalog import Process, SessionEntry
+from .._core.errors import JournalBusy, listing
+from .._core.state import Line, Run
+from .._runtime.engine import Engine
+from .._runtime.ledger import Ledger
+from .._storage.sharing import WakeUp
+from .bundle import effects_related_to, shared_streams
+
+
+class InFlight(JournalBusy):
+    pass
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """Whole sessions, with all that the journal knows of them."""
+
+    source: str
+    counts: dict[str, int]
+    """By session, the number of this move."""
+    unsealed: set[str]
+    """Those that can still go on where they are."""
+    entries: dict[str, SessionEntry]
+    records: list[e.Record]
+    """In the journal's order, which is also that in which requests are matched."""
+    documents: dict[str, list[e.Record]]
+    effects: list[e.Record]
+    processes: dict[int, Process]
+    died: set[int]
+    origins: dict[str, e.Origin]
+    """By request, the cell that has it now."""
+    left_behind: list[str]
+    batches: list[e.BatchConfigured]
+    sent_with: dict[str, str]
+    answered: set[str]
+    agents: set[str]
+    for_workers: list[e.RunHandedOver]
+    wake_ups: list[WakeUp]
+
+
+def load(ledger: Ledger, chosen: Iterable[str]) -> Cargo:
+    catalog = ledger.catalog
+    sessions = _with_relatives(ledger, chosen)
+    records = ledger.log.streams(sessions) if sessions else []
+    asked = [r.event for r in records if isinstance(r.event, e.RunRequested | e.RequestMade)]
+    requests = {event.request for event in asked} | (catalog.requests.keys() & sessions)
+    families = {catalog.sessions[session].created.family for session in sessions}
+    processes = {epoch: catalog.processes[epoch] for epoch in sorted({r.epoch for r in records})}
+    homes = {p.home for p in catalog.processes.values()} if ledger.server else {None}
+    left_behind = {r for home in homes for r in ledger.left_behind(home, by_anyone=True)}
+    going = [*_going(ledger, sessions)]
+    unsealed = {session for session in sessions if session not in catalog.moves.gone}
+    runs = {event.run for event in asked}
+    return Cargo(
+        source=str(ledger.path),
+        counts={s: catalog.moves.counts.get(s, 0) + (s in unsealed) for s in sessions},
+        unsealed=unsealed,
+        entries={session: catalog.sessions[session] for session in sessions},
+        records=records,
+        documents={stream: ledger.log.streams([stream]) for stream in shared_streams(ledger)},
+        effects=effects_related_to(ledger, families, requests),
+        processes=processes,
+        died={epoch for epoch in processes if ledger.fate(epoch) == "died"},
+        origins={request: catalog.requests[request].origin for request in requests},
+        left_behind=sorted(left_behind & requests),
+        batches=_batches(ledger, sessions),
+        sent_with={run: mark for run, mark in catalog.holds.sent_with.items() if run in runs},
+        answered={*catalog.answered},
+        agents={*catalog.agents},
+        for_workers=[_handed_over(ledger, line, run) for line, run in going],
+        wake_ups=[wake_ups.wake_up(ledger, line, run) for line, run in going if run is line.head],
+    )
+
+
+def _with_relatives(ledger: Ledger, chosen: Iterable[str]) -> list[str]:
+    """Related lines stay together, since each must know of the others' effects: guarantee 7."""
+    catalog, found, wanted = ledger.catalog, set[str](), {*chosen}
+    absent = catalog.moves.gone.keys() - catalog.moves.under_way
+
+    def live(sessions: Iterable[str]) -> set[str]:
+        return {session for session in sessions if not catalog.sessions[session].archived}
+
+    while new := (catalog.sessions.keys() & wanted) - found - absent:
+        found |= new
+        for family in {catalog.sessions[session].created.family for session in new}:
+            wanted |= live(catalog.families[family])
+        for session in new:
+            wanted.update(catalog.owners(session), dict(catalog.lineage(session)))
+        for record in ledger.log.streams([*new]):
+            match event := record.event:
+                case e.StepStarted() | e.StepCalled() if event.child:
+                    wanted.add(event.child)
+                case e.RunRequested():
+                    wanted |= live(dict(catalog.requests[event.request].results))
+    return [session for session in catalog.sessions if session in found]
+
+
+def _going(ledger: Ledger, sessions: list[str]) -> Iterator[tuple[Line, Run]]:
+    """The runs that go on by themselves. A child goes on with the run that it works for."""
+    entries = [entry for entry in map(ledger.entry, sessions) if not entry.archived]
+    unfinished = [entry.id for entry in entries if entry.unfinished]
+    ledger.load(unfinished)
+    for line in map(ledger.line, unfinished):
+        for run in line.unfinished.values():
+            if not (run.paused or run.ended) and wake_ups.root_of(ledger, line, run)[1] is run:
+                yield line, run
+
+
+def _handed_over(ledger: Ledger, line: Line, run: Run) -> e.RunHandedOver:
+    batch = ledger.catalog.batches.get(line.id)
+    begun_with = run.configured.agent.fingerprint if run.configured else None
+    known = batch.fingerprint if batch else begun_with
+    fingerprint = None if run.borrowed else ledger.catalog.holds.sent_with.get(run.id, known)
+    return e.RunHandedOver(session=line.id, run=run.id, fingerprint=fingerprint)
+
+
+def _batches(ledger: Ledger, sessions: list[str]) -> list[e.BatchConfigured]:
+    found: dict[int, e.BatchConfigured] = {}
+    for session in sorted(sessions):
+        if config := ledger.catalog.batches.get(session):
+            found.setdefault(id(config), replace(config, sessions=[])).sessions.append(session)
+    return [*found.values()]
+
+
+def seal(engine: Engine, counts: Mapping[str, int], to: str, journal: str) -> None:
+    """After this commit, the server refuses the next intent of any process that holds one."""
+    ledger, moves = engine.ledger, engine.ledger.catalog.moves
+    # Another `copy` may have been quicker.
+    counts = {s: n for s, n in counts.items() if n > moves.counts.get(s, 0)}
+    if not counts:
+        return
+    _require_rest(engine, counts)
+    # On a server, all that was allowed counts.
+    for session in {r.stream for r in ledger.log.of_types([e.ToolAllowed.TYPE])} & counts.keys():
+        line = ledger.line(session)
+        for tool in line.allowed.keys() - ledger.allowed(line):
+            ledger.write(session, e.ToolAllowed(tool=tool, allowed=False))
+    ledger.write(e.JOURNAL_STREAM, e.MoveBegun(sessions=counts, to=to, journal=journal))
+    engine.scheduler.batches.forget()
+    engine.scheduler.wake_all()
+
+
+def _require_rest(engine: Engine, sessions: Collection[str]) -> None:
+    """A process keeps a file to itself while it makes calls, so there nobody else can have any."""
+    ledger, custody = engine.ledger, engine.custody
+    if isinstance(custody, SharedCustody):
+        custody.liveness.listen()
+    busy = {flight.session for flight in engine.scheduler.attempts.flights.values()}
+    for session in sessions:
+        if custody.is_held_elsewhere(session) and _is_calling(ledger.line(session)):
+            busy.add(session)
+    if names := [ledger.entry(session).name for session in sessions if session in busy]:
+        raise InFlight(
+            f"A call is in flight in {listing(names)}. Wait for it to end, or pause its run."
+        )
+
+
+def _is_calling(line: Line) -> bool:
+    steps = [step for run in line.unfinished.values() for step in run.open.values()]
+    return any(s and s.status == "running" and not s.child for s in [*steps, line.summary])

@@ -1,0 +1,131 @@
+"""Prints what changes in sessions, a line at a time."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from ..._core.data import visible
+from ..views.rows import Drawn
+from ..views.sections import sections
+from ..views.still import harmless, row_as_text
+
+Call = Callable[..., Any]
+
+DONE, WAITING, FAILED = 0, 3, 4
+POLL = 0.2
+
+
+def how_to_act(target: str) -> Callable[[str, str, str], str]:
+    def command(session: str, verb: str, what: str) -> str:
+        guard = ["--"] * any(word.startswith("-") for word in (target, session, what))
+        options = ["--output", "JSON"] * (verb == "resolve")
+        rest = {"signal": " JSON", "resolve": ", or with --rerun"}.get(verb, "")
+        return shlex.join(["durable-agent", verb, *options, *guard, target, session, what]) + rest
+
+    return command
+
+
+def exit_status(unfinished: Iterable[Drawn]) -> int:
+    statuses = {session["status"] for session in unfinished}
+    return FAILED if "failed" in statuses else WAITING if statuses else DONE
+
+
+def _code_of(row: Drawn) -> str | None:
+    code: str | None = (row["gate"] or row.get("ask") or {}).get("code")
+    return code
+
+
+class Follower:
+    def __init__(
+        self, target: str, only: str | None = None, as_json: bool = False, *, own: bool = False
+    ) -> None:
+        self._own = own
+        self._others: set[str] = set()
+        """With `own`, the sessions that other notebooks' runs have been seen in."""
+        self._how, self._only, self._as_json = how_to_act(target), only, as_json
+        self._listed: dict[str, Drawn] | None = None
+        self._next: dict[str, int] = {}
+        """By the session's id, its first step that may still change."""
+        self._printed: dict[tuple[str, object], object] = {}
+
+    def begin(self, call: Call, from_step: int | None = None) -> None:
+        """What has finished before now is not printed, unless `from_step` says so."""
+        if self._listed is not None:
+            return
+        if self._only is not None:
+            # In a shared journal, an agent's name stands for the notebook's conversation with it.
+            [panel] = call("timeline", name=self._only, first=sys.maxsize)["panels"]
+            self._only = panel["session"]
+        sessions = call("overview")["rows"]
+        starts = {session["name"]: session["from_step"] for session in call("unfinished")}
+        self._listed = {}
+        for session in sessions:
+            start = from_step or starts.get(session["name"])
+            self._next[session["key"]] = start or session["steps"] + 1
+            self._listed |= {} if start else {session["key"]: session}
+
+    def catch_up(self, call: Call) -> list[Drawn]:
+        """Returns the unfinished sessions, as they were before what was printed."""
+        self.begin(call)
+        assert self._listed is not None
+        unfinished = [s for s in call("unfinished") if self._only in (None, s["name"])]
+        open_names = {session["name"] for session in unfinished}
+        for session in call("overview")["rows"]:
+            key, name = session["key"], session["name"]
+            changed = name in open_names or self._listed.get(key) != session
+            if self._own and not session["own"]:
+                self._others.add(key)
+            elif name in open_names:
+                self._others.discard(key)
+            if changed and self._only in (None, name) and key not in self._others:
+                self._listed[key] = session
+                self._print(key, call("timeline", name=name, first=self._next.get(key, 1)))
+        return unfinished
+
+    def _print(self, key: str, picture: Drawn) -> None:
+        [panel], rows = picture["panels"], picture["rows"]
+        for section in sections(panel, rows):
+            for row in section.rows:
+                self._print_row(key, panel, row)
+            if section.run:
+                self._print_run(key, panel, section.run)
+            for row in section.after:
+                self._print_row(key, panel, row)
+        # The last row of a run stays, so that its end is seen.
+        last = [row for row in rows if row["run"]][-1:] or rows[-1:]
+        unsettled = [row["number"] for row in [*(r for r in rows if not r["outcome"]), *last]]
+        self._next[key] = min(unsettled, default=self._next.get(key, 1))
+
+    def _print_row(self, key: str, panel: Drawn, row: Drawn) -> None:
+        if self._only is None:
+            # A subagent's session is being followed too, and prints its own gates.
+            row = {name: value for name, value in row.items() if name != "child"}
+        codes = [*map(_code_of, row["child"]["gates"])] if "child" in row else []
+        state = (row["status"], len(row["attempts"]), len(row["breaks"]), codes)
+        if self._is_news(key, row["number"], state) and row["status"] != "planned":
+            facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
+            facts |= {"step": row["number"], "code": _code_of(row)}
+            facts |= {"child_codes": codes} if codes else {}
+            self._say(panel, facts, row_as_text(panel, row, self._how))
+
+    def _print_run(self, key: str, panel: Drawn, run: Drawn) -> None:
+        if self._is_news(key, run["id"], run["status"]) and run["status"] != "running":
+            answer = run["answer"]["text"] if run["answer"] else None
+            facts = {"run": run["id"], "status": run["status"], "reason": run["reason"]}
+            text = " ".join(filter(None, [f"{run['status']}:", run["reason"], answer]))
+            lines = harmless(text).removesuffix(":").splitlines()
+            self._say(panel, facts | {"answer": answer}, lines)
+
+    def _is_news(self, session: str, what: object, state: object) -> bool:
+        known, self._printed[session, what] = self._printed.get((session, what)), state
+        return known != state
+
+    def _say(self, panel: Drawn, facts: Drawn, lines: list[str]) -> None:
+        if self._as_json:
+            click.echo(json.dumps({"session": panel["session"], **facts}))
+        else:
+            click.echo("\n".join(f"{visible(panel['session'])}  {line}" for line in lines))

@@ -1,0 +1,50 @@
+"""Requests on the kernel's control channel, which is served while a cell is busy."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from ... import _threads
+from ..._core.data import Json, well_formed
+from ..._core.errors import DurableAgentError
+from ..._tools.values import explain
+
+REQUEST, REPLY, CHANGE = "durable_agent_request", "durable_agent_reply", "durable_agent_change"
+
+
+def serve(kernel: Any, answer: Callable[[str, dict[str, Any]], Json]) -> None:
+    def on_request(stream: Any, ident: Any, message: dict[str, Any]) -> None:
+        def work() -> None:
+            try:
+                request = message["content"]
+                reply = {"status": "ok", "result": answer(request["method"], request["params"])}
+            except Exception as error:
+                ours = isinstance(error, DurableAgentError)
+                if not ours:
+                    logging.getLogger("durable_agent").exception("A request failed")
+                text = well_formed(str(error) if ours else explain(error))
+                reply = {"status": "error", "error": text, "ename": type(error).__name__}
+            # A socket belongs to one thread.
+            stream.io_loop.add_callback(kernel.session.send, stream, REPLY, reply, message, ident)
+
+        # Interrupts and shutdowns come this way too, and must not wait behind us.
+        _threads.spawn(work)
+
+    kernel.control_handlers[REQUEST] = on_request
+    _keep_status(kernel)
+
+
+def _keep_status(kernel: Any) -> None:
+    """A front end takes the "idle" that ends any request for the end of the running cell."""
+    publish = getattr(kernel, "_publish_status", None)
+
+    def publish_unless_ours(status: str, channel: str, *args: Any, **kwargs: Any) -> None:
+        request = kernel.get_parent(channel) if channel == "control" else {}
+        if publish and request.get("header", {}).get("msg_type") != REQUEST:
+            publish(status, channel, *args, **kwargs)
+
+    kernel._publish_status = publish_unless_ours
+
+
+def announce(kernel: Any, content: dict[str, Json]) -> None:
+    kernel.session.send(kernel.iopub_socket, CHANGE, content)

@@ -1,0 +1,179 @@
+"""A notebook with no history may be a copy of another, or an old one under a new name.
+
+A copy is a fork: its journal begins as a copy of the original's. If it is unclear which that is, or
+it cannot be reached, the user is told before anything is spent.
+"""
+
+import shlex
+from pathlib import Path
+
+from ..._core import events as e
+from ..._core.errors import JournalError, NotFound
+from ..._features.sessions import branches
+from ..._records import journal_places
+from ..._records.journal_places import journal_beside, notebook_beside
+from ..._records.notebooks import NotebookRecord
+from ..._runtime.engine import Engine, engine_for
+from ..._storage.address import Address
+from ..._storage.duckdb import marks
+from ..setup.lookalikes import Offer, best_offer
+from . import finding
+from .cells import Cells
+from .location import Place
+
+
+class Copies:
+    def __init__(self, cells: Cells, place: Place) -> None:
+        self._cells, self._place = cells, place
+        self._asked_in: str | None = None
+        """The source of the cell that was refused. Running it again starts afresh."""
+        self._settled: set[Address] = set()
+
+    def offer(self, sources: list[str], prompt: str | None = None) -> Offer | None:
+        """A journal in the same folder that holds the same prompts."""
+        place, record = self._place, self._place.record
+        if record is None or record.get("declined"):
+            return None
+        own = journal_beside(record.notebook)
+        if place.chosen or place.journal() != own or any(map(_has_history, place.journals())):
+            return None
+        return best_offer(record.notebook, sources, prompt)
+
+    def when_opened(self) -> None:
+        """So that the timelines on the page, and their gates, work before any cell has run."""
+        if (record := self._place.record) and self._place.journal() == record.journal:
+            self._fork(record, record.journal)
+
+    def before_prompt(self, journal: Address, text: str) -> None:
+        running, record = self._cells.calling, self._place.record
+        if running is None or record is None or journal in self._settled:
+            return
+        if isinstance(journal, Path):
+            if not self._fork(record, journal) and self._is_new(record, journal):
+                self._ask(record, journal, text)
+        elif (engine := engine_for(journal)).ledger.server:
+            _fork_conversations(engine, record)
+        self._settled.add(journal)
+
+    def _is_new(self, record: NotebookRecord, journal: Path) -> bool:
+        """Not if the user has chosen to start afresh, or if it has vanished, which is an error."""
+        is_chosen = journal == self._place.chosen == journal_beside(record.notebook)
+        if is_chosen or record.get("declined") or _has_history(journal):
+            return False
+        mark = marks.last_known(journal)
+        is_free = not (mark and mark.pos) or journal_places.went_with_its_notebook(journal)
+        return bool(is_free) and not (journal.exists() and record.get("marks"))
+
+    def _fork(self, record: NotebookRecord, journal: Path) -> bool:
+        if not self._is_new(record, journal) or not (original := _original(record, journal)):
+            return False
+        if original.parent == journal.parent and not notebook_beside(original).exists():
+            return False  # its notebook was renamed, so the journal is offered to be moved
+        engine_for(journal).become_copy_of(original)
+        return True
+
+    def _ask(self, record: NotebookRecord, journal: Path, text: str) -> None:
+        running, notebook = self._cells.calling, record.notebook
+        if running is None or journal != journal_beside(notebook):
+            return
+        offer = self.offer([*finding.saved_cells(notebook).values(), *self._cells.sources], text)
+        # With nobody to ask, only what could repeat an effect is worth stopping for.
+        if offer and (offer.orphan or not running.unattended):
+            name, own = offer.journal.name, shlex.quote(journal.name)
+            problem = f"{name} holds the same prompts"
+            fix = f"rename it to {own}" if offer.orphan else f"copy it to {own}"
+        elif (is_unsafe := _lost_original(record)) is None:
+            return
+        else:
+            problem = "it has been run before, with a journal that cannot be reached from here"
+            fix = f"put that journal beside it, as {shlex.quote(journal.name)}"
+            if running.unattended and not is_unsafe:
+                engine_for(journal).ledger.log.notice = f"This is a new journal, though {problem}."
+                return
+        if self._asked_in == running.source and running.repeats:
+            record.set(declined=True)
+            return
+        self._asked_in, own = running.source, shlex.quote(journal.name)
+        afresh = f"use `%agent journal {own}`" if running.unattended else "run this cell again"
+        raise JournalError(
+            f"This notebook has no journal, but {problem}. Nothing was spent. To go on with it, "
+            f"{fix}. To start a new journal, in which its calls are made again, {afresh}."
+        )
+
+    def answer(self, name: str, accept: bool) -> None:
+        record = self._place.record
+        if record is None:
+            return
+        if not accept:
+            record.set(declined=True)
+            return
+        own, other = journal_beside(record.notebook), record.notebook.with_name(name).resolve()
+        if not other.exists() or _has_history(own):
+            raise NotFound(f"{name} has gone, or this notebook has a journal by now.")
+        if notebook_beside(other.with_name(name)).exists():
+            engine_for(own).become_copy_of(other)
+        else:
+            engine_for(own).loop.let_go()
+            own.unlink(missing_ok=True)
+            self._place.move_journal(other, own)
+        self._place.settle(record.notebook)
+        self._place.note_use()
+
+
+def _has_history(journal: Address) -> bool:
+    engine = engine_for(journal)
+    return journal.exists() and engine.loop.read(lambda: bool(engine.ledger.catalog.processes))
+
+
+def _counterparts(record: NotebookRecord, journal: Path) -> list[Path]:
+    """The journal that each original has in the place of this one."""
+    originals = record.originals(finding.saved_cells(record.notebook).items())
+    if journal == journal_beside(record.notebook):
+        return [journal_places.follow(each.journal) for each in originals]
+    used = (Path(text) for each in originals for text in each.journals if "://" not in text)
+    return [path for path in used if path.name == journal.name]
+
+
+def _original(record: NotebookRecord, journal: Path) -> Path | None:
+    """Found by the notebook's cells, or else by the journal that its saved outputs name."""
+    found = _counterparts(record, journal)
+    if journal == journal_beside(record.notebook):
+        named = finding.journals_in_outputs(record.notebook)
+        places = (place for each in named for place in journal_places.places_of(each))
+        found += [place for place in places if notebook_beside(place).exists()]
+        if record.is_duplicate:  # of one that only an earlier release has run
+            offer = best_offer(record.notebook, finding.saved_cells(record.notebook).values())
+            found += [offer.journal] if offer else []
+    return next((path for path in found if path != journal and path.exists()), None)
+
+
+def _lost_original(record: NotebookRecord) -> bool | None:
+    """Whether it may have made unsafe calls. None if there is no sign of any such journal."""
+    known = map(marks.remembered, _counterparts(record, journal_beside(record.notebook)))
+    signs = [mark.has_effects for mark in known if mark and mark.pos]
+    signs += finding.journals_in_outputs(record.notebook).values()
+    return any(signs) if signs else None
+
+
+def _fork_conversations(engine: Engine, record: NotebookRecord) -> None:
+    """In a shared journal, a copy branches its original's conversations, and may take its runs."""
+    ledger, is_first = engine.ledger, not record.get("marks")
+    if is_first:
+        originals = record.originals(finding.saved_cells(record.notebook).items())
+        record.set(original=next(filter(None, (each.get("home") for each in originals)), None))
+    engine.claims.original = original = record.get("original")
+
+    def branch() -> None:
+        for name, entry in list(ledger.catalog.names.items()):
+            home, _, agent = name.partition("/")
+            own = branches.own_name(engine, agent)
+            is_conversation = not (entry.old_line_of or entry.created.owner)
+            is_conversation &= entry.created.cause in ("named", "edit")
+            if home == original and is_conversation and own not in ledger.catalog.names:
+                line = branches.branch(engine, entry, own, ledger.line(entry.id).seq)
+                reason = "This notebook is a copy. Run the cell to go on here too."
+                for run in list(line.unfinished.values()):
+                    ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
+
+    if is_first and original:
+        engine.loop.call(branch)

@@ -1,0 +1,48 @@
+"""`%agent crash`."""
+
+from ..._core import events as e
+from ..._core.crash_points import Point
+from ..._core.matching import Cell
+from ..._runtime import failpoints
+from ..._runtime.engine import Engine, engine_for
+from .host import KernelHost
+
+
+def _engines(here: KernelHost) -> list[Engine]:
+    return [engine_for(path) for path in here.place.journals() if path.exists()]
+
+
+def _fired(here: KernelHost) -> list[e.CrashFired]:
+    return [crash for engine in _engines(here) for crash in failpoints.fired_in(engine)]
+
+
+def _is_of(crash: e.CrashFired, cell: Cell) -> bool:
+    """Editors change ids and students change text, so either can tell."""
+    if crash.origin.cell is not None and crash.origin.cell == cell.id:
+        return True
+    return crash.origin.source == cell.origin.source and crash.origin.cell not in cell.saved
+
+
+def arm(here: KernelHost, *words: str) -> None:
+    point, asker = Point(*words), here.asker()
+    alike = [crash for crash in _fired(here) if crash.point == str(point)]
+    if any(not isinstance(asker, Cell) or _is_of(crash, asker) for crash in alike):
+        failpoints.arm(None)
+        print(f"The crash {point} has fired, so it is not armed again.")
+    else:
+        failpoints.arm(point, e.CrashFired(point=str(point), origin=asker.origin))
+        print(f"Armed: the kernel will be killed {point}.")
+
+
+def describe(here: KernelHost) -> None:
+    print(f"Armed: {failpoints.armed}." if failpoints.armed else "No crash is armed.")
+    if fired := _fired(here):
+        print(f"Fired: {'; '.join(crash.point for crash in fired)}.")
+        print("After `%agent crash off`, their cells arm them again.")
+
+
+def turn_off(here: KernelHost) -> None:
+    failpoints.arm(None)
+    for engine in _engines(here):
+        failpoints.forget(engine)
+    print("No crash is armed, and those that have fired can be armed again.")

@@ -1,0 +1,42 @@
+"""What loading the extension does. Nothing heavy is imported until an agent is defined."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..._api import host
+from .cells import Cells
+
+if TYPE_CHECKING:
+    from .host import KernelHost
+
+_followed: list[Any] = []
+
+
+def follow(shell: Any) -> None:
+    """Keep track of this shell's cells, and make it the host. A second call does nothing."""
+    if _followed and _followed[0] is shell:
+        return
+    _followed[:] = [shell]
+    cells = Cells(shell)
+
+    def make() -> "KernelHost":
+        from .host import KernelHost
+
+        return KernelHost(shell, cells)
+
+    host.install(make)
+
+
+def attach(shell: Any) -> None:
+    """For the extension and the command line, which need the kernel to answer before any cell."""
+    follow(shell)
+    host.current()
+    shell.meta["durable_agent"]["attached"] = True
+
+
+def load(shell: Any) -> None:
+    from .magics import AgentMagics, complete
+
+    follow(shell)
+    if "AgentMagics" not in shell.magics_manager.registry:
+        shell.register_magics(AgentMagics)
+        shell.set_hook("complete_command", complete, re_key=r"%%?agent\b")

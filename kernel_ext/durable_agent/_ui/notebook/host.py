@@ -1,0 +1,223 @@
+"""The host for IPython: a kernel, or the terminal."""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from ..._api.batch import Batch
+from ..._api.run import Run
+from ..._api.session import Session
+from ..._api.toolkit import Toolkit
+from ..._core.errors import DurableAgentError
+from ..._core.matching import Asker, Cell, Click
+from ..._features.sessions.submissions import Notice, Ticket
+from ..._inputs import tracking
+from ..._inputs.ownership import Project
+from ..._runtime import capture
+from ..._runtime.agents import registry
+from ..._runtime.attempts import Attempts
+from ..._runtime.calls import current_flight
+from ..._runtime.engine import Engine, engines
+from ..._runtime.script import Script
+from ..._storage.address import Address, Url
+from ..views.picture import Panel
+from . import finding, restarts
+from .cells import Cells, Execution
+from .location import Place
+from .outputs import Outputs
+from .page import Page
+from .restart_records import Keeper
+from .template import fill
+
+
+class KernelHost:
+    interactive = True
+
+    def __init__(self, shell: Any, cells: Cells) -> None:
+        self.place = Place(shell, cells)
+        self._page = Page(shell, cells, self.place)
+        self.outputs = Outputs(cells, self._page)
+        self._shell, self._cells = shell, cells
+        self._announced: dict[Address, tuple[int, str | None]] = {}
+        """By journal, the execution and the cell that last named it."""
+        self._runs: dict[Run | Batch, None] = {}
+        """Those that the running cell has started or waited for."""
+        self._keeper = Keeper(cells, self.place)
+        self._resumer = restarts.Resumer(cells, self.place, self._page, self._keeper)
+        Project.folder = Path(shell.starting_dir)
+        self._page.comeback.on_release = self._resumer.when_idle
+        Toolkit.on_ready = lambda: None if cells.running else self._resumer.when_idle()
+        self._defined = registry.clock
+        registry.is_kept = self._has_variable_for
+        cells.on_start, cells.on_end = self._cell_started, self._cell_ended
+        Attempts.echo = Script.is_running = False
+        Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
+        Engine.find_home = self.place.home
+        if cells.kernel:
+            restarts.leave_on_shutdown(cells.kernel, self._keeper)
+            for name in ("raw_input", "getpass"):
+                setattr(cells.kernel, name, capture.refuse_in_tools(getattr(cells.kernel, name)))
+
+    @property
+    def execution(self) -> int:
+        return self._cells.count
+
+    @property
+    def waits_alone(self) -> bool:
+        return threading.current_thread() is threading.main_thread()
+
+    @property
+    def hears_clicks_in_await(self) -> bool:
+        if self._cells.kernel is None or self._cells.last.unattended:
+            return False
+        return tuple(sys.modules["ipykernel"].version_info[:2]) >= (7, 4)
+
+    def journal(self) -> Address:
+        return self.place.journal()
+
+    def asker(self, *, magic: bool = False) -> Asker:
+        running = self._cells.calling
+        if running is None or current_flight.get():
+            return Click()
+        notebook = self.place.notebook
+        saved = finding.saved_cells(notebook) if notebook else {}
+        cell_id = running.cell_id
+        in_order = cell_id is None and self._cells.kernel is not None
+        if in_order:
+            twins = [
+                key for key, source in saved.items() if source.strip() == running.source.strip()
+            ]
+            cell_id = twins[running.repeats % len(twins)] if twins else None
+        running.prompts += magic
+        ordinal = running.prompts - magic
+        return Cell(
+            *(running.number, cell_id, running.source, in_order, saved, ordinal),
+            setting_up=running.setting_up,
+            live=self._page.cells,
+            executions=self._cells.executions,
+        )
+
+    def defining(self, agent: str) -> str | None:
+        running = self._cells.calling
+        if running is None or current_flight.get():
+            return None
+        self._cells.note_progress(agent)
+        return running.cell_id
+
+    def prompt_in(self, cell: str | None) -> tuple[Cell, object] | None:
+        notebook, live = self.place.notebook, self._page.cells
+        saved = finding.saved_cells(notebook) if notebook else {}
+        if cell is None or (source := (live or saved).get(cell)) is None:
+            return None
+        header, _, text = source.strip().partition("\n")
+        is_prompt = bool(live) and header.startswith("%%agent ") and bool(text.strip())
+        found = Cell(-1, cell, source, saved=saved, on_page=True, live=live)
+        if not is_prompt:
+            return found, None
+        is_raw = "--raw" in header.split()
+        return found, text.strip() if is_raw else fill(text.strip(), self._shell.user_ns)
+
+    def before_prompt(self, journal: Address, text: str) -> None:
+        self._cells.note_progress()
+        self._page.copies.before_prompt(journal, text)
+        self.place.note_prompt()
+        self.place.note_use(journal)
+        self._page.journal_changed()
+
+    def choose_journal(self, journal: Address) -> None:
+        self.place.choose(journal)
+        self._page.journal_changed()
+
+    def is_in_the_cell(self, text: str) -> bool:
+        return bool(self._cells.calling and text in self._cells.calling.source)
+
+    def show(self, run: Run, ticket: Ticket | None) -> None:
+        if self._cells.calling is None or current_flight.get():
+            return
+        self._runs[run] = None
+        if self._cells.calling.setting_up and run.status == "running":
+            self._page.comeback.now_in_a_run()
+        if self.waits_alone and not self._cells.calling.is_partial:
+            panel = Panel.for_ticket(run._engine, ticket) if ticket else Panel.of(run)
+            panel.notices[:0] = self.announce(run._engine.path)
+            self.outputs.show(panel)
+
+    def announce(self, journal: Address) -> list[Notice]:
+        """The first output names the file, and does so again when its cell is run again."""
+        now = self._cells.last
+        execution, cell = self._announced.get(journal, (None, now.cell_id))
+        if execution is not None and (execution == now.number or not cell or cell != now.cell_id):
+            return []
+        self._announced[journal] = now.number, cell
+        if not isinstance(journal, Path):
+            is_remote = isinstance(journal, Url) and not journal.execute
+            return [Notice(f"Journal: {journal}{'. Workers run the prompts.' * is_remote}")]
+        beside = journal.parent == self.place.folder.resolve()
+        notices = [Notice(f"Journal: {journal.name if beside else journal}")]
+        if warning := finding.warning_about(journal):
+            notices.append(Notice(warning, "warning"))
+        return notices
+
+    def waiting_for(self, run: Run) -> None:
+        if self._cells.calling:
+            self._runs[run] = None
+        # A kernel that waits will not be idle, and that is all that the run was waiting for.
+        restarts.resume_now(run._engine, [run._session])
+
+    def show_batch(self, batch: Batch) -> None:
+        if self._cells.calling is None or current_flight.get():
+            return
+        self._runs[batch] = None
+        if self._cells.calling.setting_up:
+            self._page.comeback.now_in_a_run()
+        if self.waits_alone and not self._cells.calling.is_partial:
+            self.outputs.show_batch(batch, self.announce(batch._engine.path))
+
+    def waiting_for_batch(self, batch: Batch, *, over: bool) -> None:
+        if self._cells.calling:
+            self._runs[batch] = None
+
+    def display(self, handle: object) -> None:
+        if isinstance(handle, Batch):
+            self.outputs.show_batch(handle, [])
+            return
+        assert isinstance(handle, Run | Session)
+        panel = Panel.of(handle)
+        panel.notices += self.announce(panel.engine.path)
+        self.outputs.show(panel, asked=True)
+
+    def _has_variable_for(self, agent: object) -> bool:
+        for name, value in list(self._shell.user_ns.items()):
+            held = [value]
+            if type(value) in (list, tuple, dict) and len(value) <= 100 and name != "Out":
+                held = list(value.values() if isinstance(value, dict) else value)
+            if not name.startswith("_") and any(item is agent for item in held):
+                return True
+        return False
+
+    def _cell_started(self, execution: Execution) -> None:
+        tracking.settle()
+        tracking.after_users_code(execution.source)
+        self.outputs.cell_started(execution)
+        self._page.comeback.cell_started(execution)
+
+    def _cell_ended(self, execution: Execution, error: BaseException | None) -> None:
+        tracking.after_users_code(execution.source)
+        built = any(d.execution == execution.number and not d.in_a_tool for d in registry.all())
+        self._page.comeback.cell_ended(execution, error, built)
+        if self._defined != registry.clock:
+            # Only now has a new agent taken the old one's variable.
+            self._defined = registry.clock
+            for engine in engines():
+                engine.reconsider()
+        runs, self._runs = self._runs, {}
+        # Stop reaches a cell that awaits as a cancellation.
+        for run in runs if isinstance(error, KeyboardInterrupt | asyncio.CancelledError) else ():
+            with contextlib.suppress(DurableAgentError):
+                run._stop()
+        self.outputs.cell_ended()
+        self._resumer.when_idle()
+        self._page.journal_changed()

@@ -1,0 +1,23 @@
+"""What identifies a saved output. None of it changes when its cell is run again."""
+
+import contextlib
+
+from ..._core.data import Json, digest
+from ..._core.errors import InvalidInput
+from ..._runtime.agents import AgentSource
+from ..._runtime.engine import Engine
+from .cells import Execution
+
+
+def output_id(execution: Execution, *shown: Json) -> str:
+    execution.outputs += 1
+    return digest([execution.cell_id or execution.source, execution.outputs, shown])[:16]
+
+
+def metadata_for(engine: Engine, agent: AgentSource | None) -> dict[str, Json]:
+    """By this a copy of the notebook finds the journal, or learns that it cannot."""
+    is_unsafe = False
+    with contextlib.suppress(InvalidInput):
+        tools = agent._definition().tools.values() if agent else ()
+        is_unsafe = any(tool.spec.replay != "safe" or tool.delegate for tool in tools)
+    return {"durable_agent": {"journal": engine.ledger.log.journal_id, "unsafe": is_unsafe}}

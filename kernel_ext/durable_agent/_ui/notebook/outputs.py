@@ -1,0 +1,160 @@
+"""Puts timelines under cells, in the form that the front end can show, and keeps them current."""
+
+import secrets
+from typing import Any
+
+from IPython.display import display, update_display
+
+from ..._api.batch import Batch
+from ..._api.session import Session
+from ..._features.sessions.submissions import Notice
+from ..views.board import Board
+from ..views.picture import Panel
+from ..views.saved import MIME, VERSION, bounded
+from ..views.still import as_plain_text, as_stills, is_busy
+from .batch_output import BatchOutput
+from .cells import Cells, Execution
+from .output_identity import metadata_for, output_id
+from .page import Page
+from .redrawing import painter
+
+PER_CELL = 5
+"""A loop over tickets shows this many timelines, and then a count."""
+KEPT = 200
+"""Older outputs than this stop following their runs."""
+
+
+class Output:
+    """A timeline under a cell. With our extension, the page keeps it current from then on.
+
+    Elsewhere we do: there is a still one, which gets saved, and before it a widget if a person is
+    there. They are two outputs, since updating one that held the widget would draw it anew.
+    """
+
+    def __init__(self, panel: Panel, execution: Execution, page: Page) -> None:
+        self.panel, self.cell_id = panel, execution.cell_id
+        self._id = output_id(execution, panel.session, panel.run)
+        panel.id, self._display_id = self._id[:8], secrets.token_hex(8)
+        self._metadata = metadata_for(panel.engine, panel.asked.agent if panel.asked else None)
+        self._widget: Any = None
+        self._shown: dict[str, Any] = {}
+        self._busy = self._closed = False
+        self._page = page if page.is_attached and execution.cell_id else None
+        if self._page:
+            self.board = self._still = page.service.boards.add(self._id, [panel])
+            with page.service.lock:
+                bundle, self._busy = self._bundle(), False
+            display(bundle, raw=True, metadata=self._metadata)
+            return
+        self.board = self._still = Board([panel], self._changed)
+        with painter.lock:
+            if not execution.unattended:
+                from .widget import Timeline
+
+                session = Session(panel.engine, panel.session)
+                self._widget = Timeline(
+                    session,
+                    _panel=panel,
+                    _fallback=f"da-static-{self._id}",
+                    model_id=self._id if self.cell_id else None,
+                )
+                self.board = self._widget._board
+                self._still.panels = self.board.panels
+                display(self._widget)
+            display(self._bundle(), raw=True, metadata=self._metadata, display_id=self._display_id)
+
+    def _changed(self) -> None:
+        painter.request(self.paint, 1.0 if self._busy else 0)
+
+    def _bundle(self) -> dict[str, Any]:
+        picture = bounded(self._still.draw())
+        self._busy = is_busy(picture)
+        self._shown = {**as_stills(picture, self._widget._fallback if self._widget else "")}
+        if not self._widget:
+            self._shown[MIME] = {"version": VERSION, "id": self._id, **picture}
+        return self._shown
+
+    def paint(self) -> None:
+        before = self._shown
+        if not self._closed and self._bundle() != before:
+            update_display(
+                self._shown, raw=True, metadata=self._metadata, display_id=self._display_id
+            )
+
+    def catch_up(self) -> None:
+        if self._busy:
+            painter.request(self.paint)
+
+    def close(self, *, gone: bool) -> None:
+        self._closed = True
+        if self._page is None:
+            self._still.close()
+        elif gone:
+            self._page.service.boards.remove(self._id)
+        if self._widget and gone:
+            self._widget.close()
+
+
+class Outputs:
+    def __init__(self, cells: Cells, page: Page) -> None:
+        self._cells, self._page = cells, page
+        self._live: list[Output] = []
+        self._in_cell: list[Panel] = []
+        self._batches: list[BatchOutput] = []
+        self._batches_in_cell: list[Batch] = []
+        self._left_out = 0
+
+    def show_batch(self, batch: Batch, notices: list[Notice]) -> None:
+        if batch in self._batches_in_cell:
+            return
+        if self._cells.running:
+            self._batches_in_cell.append(batch)
+        if self._cells.kernel:
+            self._batches.append(BatchOutput(batch, notices, self._cells.last))
+            if len(self._batches) > KEPT:
+                self._batches.pop(0).close(gone=False)
+
+    def show(self, panel: Panel, *, asked: bool = False) -> None:
+        if any((p.session, p.run) == (panel.session, panel.run) for p in self._in_cell):
+            return
+        if len(self._in_cell) >= PER_CELL and not asked:
+            self._left_out += 1
+            return
+        if self._cells.running:
+            self._in_cell.append(panel)
+        if self._cells.kernel:
+            self._live.append(Output(panel, self._cells.last, self._page))
+            if len(self._live) > KEPT:
+                self._live.pop(0).close(gone=False)
+
+    def board_of(self, run: str) -> Board | None:
+        return next((o.board for o in reversed(self._live) if o.panel.run == run), None)
+
+    def cell_started(self, execution: Execution) -> None:
+        """The front end has just cleared this cell's outputs."""
+        with painter.lock:
+            for output in [o for o in self._live if o.cell_id and o.cell_id == execution.cell_id]:
+                self._live.remove(output)
+                output.close(gone=True)
+            for bar in [b for b in self._batches if b.cell_id and b.cell_id == execution.cell_id]:
+                self._batches.remove(bar)
+                bar.close(gone=True)
+
+    def cell_ended(self) -> None:
+        """nbclient takes no update once the last cell has ended, so none may be left waiting."""
+        panels, self._in_cell = self._in_cell, []
+        batches, self._batches_in_cell = self._batches_in_cell, []
+        with painter.lock:
+            for output in self._live:
+                output.catch_up()
+            for bar in self._batches:
+                bar.catch_up()
+            painter.flush()
+        for batch in batches if self._cells.kernel is None else ():
+            print(batch._progress().line)
+        for panel in panels if self._cells.kernel is None else ():
+            drawn, rows = panel.draw()
+            print(as_plain_text({"panels": [drawn], "rows": rows}))
+        if self._left_out:
+            print(f"… and {self._left_out} more runs. `%agent` lists all sessions.")
+            self._left_out = 0

@@ -1,0 +1,255 @@
+"""Decides whether a notebook's set-up may be run after a restart, and watches it run."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..._core.data import digest, shorten
+from ..._inputs.namespace import namespace
+from ..._records import sources
+from ..._runtime.engine import Engine, engine_for
+from ..._runtime.run_status import missing_code
+from ..._tools.caller import refuses_unsafe_calls
+from ..._tools.values import explain
+from ..setup.choice import CodeCell, set_up_cells
+from ..views import overview
+from ..views.rows import Drawn
+from .cells import Cells, Execution
+from .location import Place
+from .restoring import SetUpStep, from_the_page, from_the_record
+
+QUIET = 0.3
+"""Restart and Run All has sent its first cell within this long, and is then left to it."""
+CLAIM = 15.0
+"""A page that has claimed the set-up, and sent no cell for this long, has gone."""
+
+
+class Comeback:
+    def __init__(self, cells: Cells, place: Place) -> None:
+        self._cells, self._place = cells, place
+        self._lock = threading.RLock()
+        self._pending: list[SetUpStep] = []
+        self._running: SetUpStep | None = None
+        self._done: set[str] = set()
+        """The code of the steps that have succeeded."""
+        self._heard = 0.0
+        self._failed: tuple[SetUpStep, str] | None = None
+        """With its error."""
+        self.was_asked = False
+        """A person has clicked Resume, which lifts the hold of `%agent crash`."""
+        self.on_release: Callable[[], None] = lambda: None
+        for source in cells.sources if cells.kernel else ():
+            sources.note(source, variables=cells.variables.get(source, ()))
+
+    @property
+    def holding(self) -> bool:
+        """No run goes on by itself with half of its set-up."""
+        return bool(self._pending or self._failed)
+
+    @property
+    def _folder(self) -> str:
+        """What a cell does depends on where it runs, so leave is given for one folder."""
+        return digest(str(self._place.folder))
+
+    def plan(self, reports: list[dict[str, Any]]) -> Drawn:
+        return self._plan(reports)[0]
+
+    def _plan(self, reports: list[dict[str, Any]]) -> tuple[Drawn, list[SetUpStep]]:
+        known = {report["id"]: sources.look_up(report["source"]) for report in reports}
+        cells = [_code_cell(report, known[report["id"]]) for report in reports]
+        setup, engines = set_up_cells(cells), [*map(engine_for, self._place.journals())]
+        steps = from_the_record(engines, cells) or from_the_page(setup)
+        todo = [step for step in steps if not self._has_run(step)]
+        more: dict[str, list[SetUpStep]] = {}
+        unknown: dict[str, None] = {}
+        for step in todo:
+            ran = known[step.cell.id] if step.cell else None
+            if step.cell and step.doubt and not (ran and self._folder in ran.allowed):
+                more.setdefault(step.cell.id, []).append(step)
+            if step.cell and ran is None and (step.is_whole or step.is_new):
+                unknown[step.cell.id] = None
+        with self._lock:
+            if self._failed and not any(_is_alike(step, self._failed[0]) for step in todo):
+                self._failed = None  # the cell has been deleted, or is no longer set-up
+                self.on_release()
+            under_way = self._under_way
+            stopped = None if under_way else self._stopped(todo)
+        runs, foreign = self._waiting() if todo and not self._cells.running else (0, False)
+        held = bool(runs) and any(map(_is_held, engines))
+        own = {step.cell.source.strip() for step in steps if step.cell}
+        untouched = not (self._done or own & self._cells.sources.keys())
+        plan = {
+            "setup": [cell.id for cell in setup],
+            "todo": list(dict.fromkeys(step.cell.id for step in todo if step.cell)),
+            "restores": [step.variable for step in todo if step.variable],
+            "partly": any(not step.is_whole for step in todo),
+            "unfinished": any(map(_has_unfinished, engines)),
+            "runs": runs,
+            "unasked": bool(runs and untouched)
+            and not (under_way or stopped or more or unknown or foreign or held),
+            "under_way": under_way,
+            "foreign": foreign,
+            "held": held,
+            "unknown": list(unknown),
+            "more": {cell: shorten(some[0].doubt or "", 120) for cell, some in more.items()},
+            "code": {
+                cell: "\n".join(
+                    step.code
+                    for step in todo
+                    if step.cell and step.cell.id == cell
+                    if step.doubt or step.is_new or step.is_whole
+                )
+                for cell in [*more, *unknown]
+            },
+            "stopped": stopped,
+        }
+        return plan, todo
+
+    def _has_run(self, step: SetUpStep) -> bool:
+        if step.cell is None:
+            return step.code in self._done or (step.variable in namespace() and not self._done)
+        return step.code in self._done or step.cell.source.strip() in self._cells.succeeded
+
+    @property
+    def _under_way(self) -> bool:
+        running = self._cells.running
+        waited = time.monotonic() - self._heard
+        return bool(running and running.setting_up) or bool(self._pending and waited < CLAIM)
+
+    def _stopped(self, todo: list[SetUpStep]) -> Drawn | None:
+        record = self._place.record
+        fatal = record and record.get("setting_up")
+        for step in todo:
+            cell = step.cell.id if step.cell else None
+            if self._failed and self._failed[0].code == step.code:
+                return {"cell": cell, "error": self._failed[1]}
+            if fatal == digest(step.code):
+                return {"cell": cell, "error": None}
+        return None
+
+    def _waiting(self) -> tuple[int, bool]:
+        """How many runs wait for set-up, and whether another user left any of them."""
+
+        def look(engine: Engine) -> list[bool]:
+            return engine.loop.read(
+                lambda: [
+                    bool(run.paused and run.paused.cause == "foreign")
+                    for line, run in overview.awaiting_set_up(engine)
+                    if not run.ended
+                    and (
+                        self.holding
+                        or missing_code(engine, line, run)
+                        or engine.scheduler.inputs.is_unverified(run)
+                    )
+                ]
+            )
+
+        found = [mark for path in self._place.journals() for mark in look(engine_for(path))]
+        return len(found), any(found)
+
+    def begin(self, reports: list[dict[str, Any]], asked: bool, shown: bool) -> list[Drawn]:
+        """The steps for the caller to run. Of several pages that ask at once, one gets them."""
+        count = self._cells.count
+        time.sleep(0 if asked else QUIET)
+        plan, todo = self._plan(reports)
+        by_id = {report["id"]: report["source"].strip() for report in reports}
+        with self._lock:
+            undisturbed = plan["unasked"] and count == self._cells.count
+            if self._under_way or not (asked or undisturbed):
+                return []
+            for cell in plan["more"] if shown and plan["runs"] else ():
+                sources.note(by_id[cell], allowed_in=self._folder)
+            self._pending, self._failed = list(todo), None
+            self._heard, self.was_asked = time.monotonic(), self.was_asked or asked
+        return [
+            {
+                "cell": step.cell.id if step.cell else None,
+                "code": None if step.is_whole else step.code,
+                "variable": step.variable,
+            }
+            for step in todo
+        ]
+
+    def cell_started(self, execution: Execution) -> None:
+        source = execution.source.strip()
+        with self._lock:
+            step = self._running = next((s for s in self._pending if s.code == source), None)
+            if step:
+                self._pending.remove(step)
+                self._mark(digest(source))
+                execution.setting_up, execution.is_partial = True, not step.is_whole
+            elif not self._under_way:
+                self._pending = []
+        refuses_unsafe_calls.set(execution.is_partial)
+        if step and step.cell and execution.is_partial:
+            # A prompt that it sends is that of its cell.
+            execution.source, execution.cell_id = (
+                step.cell.source,
+                execution.cell_id or step.cell.id,
+            )
+        elif self._cells.kernel and not execution.is_partial:
+            sources.note(source)
+            sources.touch(source)
+
+    def now_in_a_run(self) -> None:
+        """A death from here on is the run's doing, and counts against the run."""
+        self._mark(None)
+
+    def _mark(self, cell: str | None) -> None:
+        """If the mark outlives this kernel, the next one knows which cell killed it."""
+        if record := self._place.record:
+            record.set(setting_up=cell)
+
+    def cell_ended(
+        self, execution: Execution, error: BaseException | None, built_agent: bool
+    ) -> None:
+        source, step = execution.source.strip(), self._running
+        refuses_unsafe_calls.set(False)
+        if self._cells.kernel is None:
+            return
+        if not execution.is_partial:
+            variables = self._cells.variables.get(source, ())
+            sources.note(source, built_agent=built_agent, variables=variables)
+        record = self._place.record if self._place.is_found else None
+        with self._lock:
+            self._heard = time.monotonic()
+            if record and record.get("setting_up") == digest(step.code if step else source):
+                self._mark(None)
+            if step and error:
+                self._pending, self._failed = [], (step, shorten(explain(error), 300))
+            elif step:
+                self._done.add(step.code)
+            elif self._failed and not error and (cell := self._failed[0].cell):
+                is_mended = execution.cell_id == cell.id or source == cell.source.strip()
+                self._failed = None if is_mended else self._failed
+
+
+def _is_alike(step: SetUpStep, other: SetUpStep) -> bool:
+    is_same_cell = bool(step.cell and other.cell and step.cell.id == other.cell.id)
+    return is_same_cell or step.code == other.code
+
+
+def _has_unfinished(engine: Engine) -> bool:
+    return engine.loop.read(lambda: bool(overview.awaiting_set_up(engine)))
+
+
+def _is_held(engine: Engine) -> bool:
+    def look() -> bool:
+        return any(
+            engine.ledger.catalog.holds_back(r.epoch) for _, r in overview.awaiting_set_up(engine)
+        )
+
+    return engine.loop.read(look)
+
+
+def _code_cell(report: dict[str, Any], ran: sources.Ran | None) -> CodeCell:
+    return CodeCell(
+        report["id"],
+        report["source"],
+        report["chosen"],
+        in_use=bool(ran or report["tagged"]),
+        built_agent=bool(ran and ran.built_agent),
+        variables=ran.variables if ran else frozenset(),
+        ran_at=ran.at if ran else 0,
+    )

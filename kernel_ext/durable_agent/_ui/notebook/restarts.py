@@ -1,0 +1,140 @@
+"""Both ends of a restart: leaving in good order, and taking unfinished runs up again."""
+
+import contextlib
+import inspect
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..._api.journal import Journal
+from ..._core.errors import DurableAgentError, JournalBusy
+from ..._features.children import ownership
+from ..._features.inputs import input_records
+from ..._runtime import commands
+from ..._runtime.agents import registry
+from ..._runtime.engine import Engine, close_all, engines
+from ..._runtime.run_status import missing_code, standing
+from .cells import Cells
+from .location import Place
+from .page import Page
+from .restart_records import Keeper
+
+IDLE = 0.3
+"""With no new cell for this long, Run All is over and the kernel counts as idle."""
+VERIFYING = 30.0
+"""The longest wait for the comparison of a run's values, before the run is reported."""
+GRACE = 2.0
+"""Jupyter sends SIGTERM 2.5 seconds after it asks for a shutdown."""
+
+
+def leave_on_shutdown(kernel: Any, keeper: Keeper) -> None:
+    """`atexit` is not enough: any thread of the user's that lingers keeps it from running."""
+    Engine.grace = GRACE
+    shut_down = kernel.control_handlers["shutdown_request"]
+
+    async def leave_first(*request: Any) -> None:
+        now, Engine.leaving = time.monotonic(), True
+        for engine in engines():
+            engine.begin_closing()
+            with contextlib.suppress(DurableAgentError):
+                commands.lift_restart_stops(engine, now)
+        keeper.before_exit()
+        close_all()
+        result = shut_down(*request)
+        if inspect.isawaitable(result):
+            await result
+
+    kernel.control_handlers["shutdown_request"] = leave_first
+
+
+def resume_now(
+    engine: Engine,
+    sessions: Iterable[str] | None = None,
+    allowed: Callable[[], bool] = lambda: True,
+    *,
+    even_held: bool = True,
+) -> list[str]:
+    """Take up the runs whose code is there. Returns a line about each that now needs noticing."""
+    ledger, scheduler = engine.ledger, engine.scheduler
+
+    def ready() -> list[str]:
+        entries = ledger.catalog.sessions
+        found = []
+        ledger.load(s for s in (entries if sessions is None else ()) if entries[s].unfinished)
+        for session in entries if sessions is None else sessions:
+            head = ledger.line(session).head if session in scheduler.driven else None
+            if session in scheduler.lacking or (head and head.paused and head.paused.changed):
+                found.append(session)
+            elif not scheduler.runs(session) and ledger.entry(session).unfinished:
+                line = ledger.line(session)
+                if any(ownership.owners(ledger, line)):
+                    continue  # it goes on with its owner
+                if line.head and not engine.custody.may_take_up(line, line.head):
+                    continue
+                if line.head and not even_held and ledger.catalog.holds_back(line.head.epoch):
+                    continue
+                if line.head and not (entries[session].archived or line.head.ended):
+                    found += [] if missing_code(engine, line, line.head) else [session]
+        return found
+
+    def resume() -> list[str]:
+        taken = []
+        for session in ready() if allowed() else ():
+            head = ledger.line(session).head
+            if session not in scheduler.driven and head and not head.paused:
+                taken.append(session)
+            commands.resume_by_itself(engine, session)
+        return taken
+
+    def report(session: str) -> str:
+        line, name = ledger.line(session), ledger.entry(session).name
+        now = standing(engine, line, line.head) if line.head else None
+        if now and now.status in ("paused", "waiting"):
+            return f"The unfinished run in {name!r} is {now.status}. {now.reason}"
+        return f"Going on with the unfinished run in {name!r}."
+
+    taken = engine.loop.call(resume) if engine.loop.read(ready) else []
+    if taken:
+        engine.wait_for(None, lambda: not any(map(scheduler.jobs.outstanding, taken)), VERIFYING)
+    return engine.loop.read(lambda: [report(session) for session in taken])
+
+
+class Resumer:
+    def __init__(self, cells: Cells, place: Place, page: Page, keeper: Keeper) -> None:
+        self._cells, self._place, self._page, self._keeper = cells, place, page, keeper
+
+    def when_idle(self) -> None:
+        if registry.all():
+            self._schedule(self._cells.count, IDLE)
+
+    def _schedule(self, count: int, delay: float) -> None:
+        timer = threading.Timer(delay, self._resume, [count])
+        timer.daemon = True
+        timer.start()
+
+    def _resume(self, count: int) -> None:
+        def idle() -> bool:
+            held = self._page.comeback.holding
+            return self._cells.count == count and not (held or Engine.leaving)
+
+        reports, asked = list[str](), self._page.comeback.was_asked
+        if idle() and self._place.written_to():
+            self._place.note_use()
+            self._keeper.keep_now()
+        for path in self._place.written_to() if idle() else ():
+            try:
+                if path.exists():
+                    engine = Journal._at(path)._engine
+                    input_records.refresh(engine)
+                    reports += resume_now(engine, allowed=idle, even_held=asked)
+                    engine.refresh_watchers()
+            except JournalBusy:
+                self._schedule(count, 2.0)
+            except DurableAgentError:
+                continue  # the user meets this error, with its remedy, at the next prompt
+        if reports and idle() and not self._page.is_attached:
+            more = [f"… and {len(reports) - 5} more."] * (len(reports) > 5)
+            print(
+                "\n".join([*reports[:5], *more, "`%agent show NAME` shows a session."]), flush=True
+            )

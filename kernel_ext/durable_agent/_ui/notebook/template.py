@@ -1,0 +1,57 @@
+"""Fills in `{{ expression }}` in a prompt."""
+
+import re
+from types import CodeType
+from typing import Any
+
+from ..._core.data import shorten
+from ..._core.errors import InvalidInput
+from ..._tools.frames import is_frame
+from ..._tools.rich import Gallery, Presentation, is_rich
+from ..._tools.values import explain
+
+
+def fill(text: str, namespace: dict[str, Any]) -> str | list[object]:
+    """The prompt, as a list of parts if it has frames or images.
+
+    What is filled in is not looked at again, so data that holds braces stays data.
+    """
+    gallery, filled, position = Gallery(strict=True), "", 0
+    while (start := text.find("{{", position)) != -1 and "}}" in text[start + 2 :]:
+        code, end = _expression(text, start)
+        try:
+            value = eval(code, namespace)
+            rich = is_rich(value)
+            shown = "" if rich else str(value)
+        except Exception as error:
+            raise _refusal(text[start:end], explain(error)) from None
+        filled += text[position:start]
+        if rich:
+            shown = gallery.add(value)
+        if is_frame(value):  # a table needs lines of its own
+            before = "\n" if filled.rpartition("\n")[2].strip() else ""
+            after = "\n" if text[end:].partition("\n")[0].strip() else ""
+            shown = before + shown + after
+        filled += shown
+        position = end
+    filled += text[position:]
+    return [Presentation(filled, gallery.items)] if gallery.items else filled
+
+
+def _expression(text: str, start: int) -> tuple[CodeType, int]:
+    """The shortest one that compiles, since an expression can itself hold `}}`."""
+    ends = [start + found.start() for found in re.finditer(r"(?=}})", text[start:])]
+    for end in ends:
+        source = text[start + 2 : end].strip()
+        try:
+            return compile(f"({source}\n)" if source else "", "<prompt>", "eval"), end + 2
+        except (SyntaxError, ValueError):
+            continue
+    raise _refusal(text[start : ends[0] + 2], "it is not a Python expression")
+
+
+def _refusal(field: str, why: str) -> InvalidInput:
+    return InvalidInput(
+        f"{shorten(field)} cannot be filled in: {why}. Nothing was sent. "
+        "Fix it, or add --raw to send the braces as they are."
+    )

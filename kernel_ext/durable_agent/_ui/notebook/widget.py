@@ -1,0 +1,95 @@
+"""`Timeline`: the view, hosted by ipywidgets."""
+
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from ..._api.run import Run
+from ..._api.session import Session
+from ..._core.errors import DurableAgentError, InvalidInput
+from ..views.board import Board
+from ..views.picture import Panel
+from ..views.rows import Drawn
+from ..views.still import as_stills, is_busy
+from .redrawing import painter
+
+_STATIC = Path(__file__).with_name("static")
+MOST_CHANGES = 20
+"""Past this many changed rows, a new snapshot is sent."""
+
+
+class Timeline(anywidget.AnyWidget):
+    """The live timeline of a session, or of one run, as a widget."""
+
+    _esm = (_STATIC / "widget.js").read_text("utf-8")
+    _css = (_STATIC / "widget.css").read_text("utf-8")
+
+    # State and not messages, so that a view that is made late, or after a refresh, misses nothing.
+    _frames = traitlets.Dict().tag(sync=True)
+    _changes = traitlets.Dict().tag(sync=True)
+    _fallback = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, session: Session | Run, **kwargs: Any) -> None:
+        panel = kwargs.pop("_panel", None)
+        if panel is None and not isinstance(session, Session | Run):
+            raise InvalidInput(
+                f"Timeline takes a Session or a Run, not {session!r}. "
+                "Journal().session(name) gives a session by its name."
+            )
+        self._board = Board([panel or Panel.of(session)], lambda: painter.request(self._paint))
+        self._base_rows: dict[str, Drawn] = {}
+        with painter.lock:
+            super().__init__(_frames=self._snapshot(self._board.draw(), 1), **kwargs)
+        self.on_msg(self._on_message)
+
+    def _snapshot(self, picture: Drawn, base: int) -> Drawn:
+        self._base_rows = {row["key"]: row for row in picture["rows"]}
+        return {"base": base, **picture}
+
+    def _paint(self) -> None:
+        if self.comm is None:
+            return
+        picture, base = self._board.draw(), self._frames["base"]
+        changed = [row for row in picture["rows"] if self._base_rows.get(row["key"]) != row]
+        sent = self._changes["rows"] if self._changes.get("base") == base else []
+        gone = {*self._base_rows, *(row["key"] for row in sent)} - {
+            r["key"] for r in picture["rows"]
+        }
+        # Changes are cumulative, so an image among them would be sent again with every token.
+        if gone or len(changed) > MOST_CHANGES or any("shown" in row for row in changed):
+            self._frames = self._snapshot(picture, base + 1)
+        else:
+            self._changes = {"base": base, "panels": picture["panels"], "rows": changed}
+        if is_busy(picture):
+            painter.request(self._paint, 1.0)  # a call falls silent without any event
+
+    def _on_message(self, widget: object, message: Any, buffers: object) -> None:
+        if not (isinstance(message, dict) and isinstance(message.get("command"), dict)):
+            return
+        refusal = None
+        with painter.lock:
+            try:
+                self._board.handle(message["command"])
+            except DurableAgentError as error:
+                refusal = str(error)
+            self._paint()
+            self.send({"id": message.get("id"), "error": refusal})
+
+    def close(self) -> None:
+        if hasattr(self, "_board"):
+            self._board.close()
+        super().close()
+
+    def __repr__(self) -> str:
+        panel = self._board.panels[0]
+        return f"Timeline({Session(panel.engine, panel.session)!r})"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        bundle = super()._repr_mimebundle_(**kwargs)
+        if bundle and self._fallback:
+            bundle[0]["text/plain"] = ""  # the output that follows this one has it
+        elif bundle:
+            bundle[0].update(as_stills(self._board.draw()))
+        return bundle

@@ -1,0 +1,237 @@
+"""The panels of one timeline, and the commands that its view sends. It knows no host."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from ..._api import host
+from ..._api.agent import Agent
+from ..._api.replacements import as_result, kind_of_result
+from ..._api.run import Run
+from ..._api.session import UNCHANGED, Session
+from ..._api.step import Step
+from ..._core import state
+from ..._core.data import Json, decode, shorten
+from ..._core.errors import DurableAgentError, InvalidInput, NotFound
+from ..._core.events import Origin
+from ..._core.matching import Click
+from ..._core.state import Line
+from ..._features.children import ownership
+from ..._features.sessions import bulk_approvals, forks, prompts, session_commands
+from ..._features.sessions.branches import checked_prompt
+from ..._features.sessions.submissions import Prompt
+from ..._runtime import commands
+from ..._runtime.agents import AgentSource, registry
+from . import asks
+from .picture import ROWS, Panel
+from .rows import Drawn, editable
+
+_RUN_COMMANDS = {
+    "pause": commands.pause,
+    "continue": commands.resume,
+    "resume": commands.resume,
+    "cancel": commands.cancel,
+}
+
+
+class Board:
+    def __init__(self, panels: list[Panel], on_change: Callable[[], None]) -> None:
+        self.panels = panels
+        self.on_new_run: Callable[[Run], None] = lambda run: None
+        self._on_change = on_change
+        self._watching: dict[str, Callable[[], None]] = {}
+        self._last: Drawn = {"panels": [], "rows": [], "specs": []}
+
+    def draw(self) -> Drawn:
+        """If the journal is out of reach just now, the last picture stands."""
+        with contextlib.suppress(DurableAgentError):
+            self._watch()
+            drawn = [panel.draw() for panel in self.panels]
+            rows = [row for _, some in drawn for row in some]
+            specs = [panel.spec for panel in self.panels]
+            self._last = {"panels": [panel for panel, _ in drawn], "rows": rows, "specs": specs}
+            self._watch()
+        return self._last
+
+    def _watch(self) -> None:
+        for panel in self.panels:
+            if panel.session not in self._watching:
+                stop = panel.engine.watch(panel.session, self._on_change, live=True)
+                self._watching[panel.session] = stop
+
+    def close(self) -> None:
+        while self._watching:
+            self._watching.popitem()[1]()
+
+    def handle(self, command: dict[str, Any]) -> None:
+        """Carry out a command without blocking, or raise an error that the view can show."""
+        if command.get("type") == "approve_all":
+            self._approve_all(command["steps"])
+            return
+        panel = next((p for p in self.panels if p.id == command.get("panel")), None)
+        if panel is None:
+            raise NotFound("That part of the timeline is gone. Run its cell again.")
+        session = Session(panel.engine, panel.session)
+        match command:
+            case {"type": "approve", "step": step, "arguments": text}:
+                arguments = None if text is None else _parse(text, "The arguments are")
+                if text is not None and not isinstance(arguments, dict):
+                    raise InvalidInput("The arguments must be a JSON object, in { }.")
+                session.approve(_step(session, step), arguments)
+            case {"type": "deny", "step": step, "reason": reason}:
+                session.deny(_step(session, step), reason)
+            case {"type": "resolve", "step": step, "output": text}:
+                given = {"rerun": True} if text is None else {"output": asks.result_from(text)}
+                session.resolve(_step(session, step), **given)
+            case {"type": "signal", "step": step, "values": dict(values)}:
+                _signal(_step(session, step), values)
+            case {"type": "allow", "step": step}:
+                _allow(session, _step(session, step))
+            case {"type": "revoke", "tool": tool}:
+                session.revoke(tool)
+            case {"type": "steer", "text": text}:
+                wish = session_commands.Wish("steer", checked_prompt(text), Click())
+                session._call(lambda line: session_commands.steer(panel.engine, line, wish))
+            case {"type": "follow_up", "text": text}:
+                session._call(lambda line: _follow_up(panel, line, checked_prompt(text)))
+            case {"type": "withdraw", "id": str(item)}:
+                session._call(lambda line: session_commands.withdraw(panel.engine, line, item))
+            case {"type": "fork", "step": step, "output": text}:
+                self._fork(panel, session, _step(session, step), text)
+            case {"type": "expand", "step": step}:
+                panel.expanded.add(step)
+            case {"type": "earlier" | "later"}:
+                panel.most_rows += 2 * ROWS
+            case {"type": "again" | "restart"} if run := command.get("run") or panel.run:
+                self._again(panel, run)
+            case {"type": "keep", "step": step}:
+                session.keep(_step(session, step))
+            case {"type": action, "run": run} if action in _RUN_COMMANDS:
+                Run(panel.engine, panel.session, run)._command(_RUN_COMMANDS[action])
+            case _:
+                raise InvalidInput(f"This kernel does not know {shorten(repr(command))}.")
+
+    def _approve_all(self, steps: list[Drawn]) -> None:
+        """Only those that were on screen: another may have come to its gate since."""
+
+        def approve(panel: Panel, seen: set[str]) -> None:
+            session = Session(panel.engine, panel.session)
+            session._call(lambda line: bulk_approvals.approve_all(panel.engine, line, seen))
+
+        for panel in self.panels:
+            if seen := {step["step"] for step in steps if step["panel"] == panel.id}:
+                approve(panel, seen)
+
+    def _fork(self, panel: Panel, session: Session, step: Step, text: str | None) -> None:
+        shown, form = step._read(editable)
+        output: Json = UNCHANGED
+        if text is not None and text != shown:
+            output = _parse(text, "The result is") if form == "json" else text
+        replace = output is not UNCHANGED
+        kind = session._read(lambda line: kind_of_result(line, line.step(step.number)))
+        wanted = forks.Fork(
+            Click(), 0, replace=replace, output=as_result(kind, output) if replace else None
+        )
+        made = session._call(
+            lambda line: forks.fork(panel.engine, line, line.step(step.number), wanted)
+        )
+        # A summary can end beside a later run than its own.
+        run = step._read(lambda stored: None if stored.kind == "summary" else stored.run)
+        self.panels.append(Panel(panel.engine, made, run))
+
+    def _again(self, panel: Panel, run_id: str) -> None:
+        engine, here, place = panel.engine, host.current(), (panel.session, run_id)
+
+        def find() -> tuple[AgentSource, state.Run, Origin, bool]:
+            line, run = engine.locate(*place)
+            own = panel.asked.agent if panel.asked and run_id == panel.run else None
+            agent = registry.current(own) if own else engine.scheduler.agent_of(line, run)
+            if agent is None:
+                raise NotFound(f"The agent {run.agent!r} is not defined yet. Run its cell first.")
+            if run.paused and run.paused.changed:
+                commands.cancel(engine, line, run, "It was started again, with other values.")
+            catalog = engine.ledger.catalog
+            request = catalog.requests[run.request]
+            is_alone = catalog.sessions[request.results[0][0]].created.cause == "run"
+            return agent, run, request.origin, panel.asked.alone if panel.asked else is_alone
+
+        agent, run, origin, is_alone = engine.loop.call(find)
+        rewinds = panel.asked.rewinds if panel.asked else origin.on_page
+        cell, typed = (here.prompt_in(origin.cell) if rewinds else None) or (None, None)
+        session = None if is_alone else panel.session
+        text, items = run.prompt, run.attached or []
+        if typed and isinstance(agent, Agent):
+            text, items = agent._request(typed)
+        asked = Prompt(
+            agent,
+            text,
+            Click(),
+            here.execution,
+            session_id=session,
+            rewinds=rewinds,
+            items=items,
+            cell=cell,
+        )
+        review = prompts.review_for(engine, asked)
+        new = review.carry_out(
+            lambda: prompts.run_again(engine, asked, review, *engine.locate(*place))
+        )
+        self.panels[self.panels.index(panel)] = Panel.for_ticket(engine, new)
+        self.on_new_run(Run._of_ticket(engine, new))
+
+
+def _step(session: Session, step_id: object) -> Step:
+    """One of the session's, or of a subagent that it is waiting for."""
+    engine = session._engine
+
+    def find(line: Line) -> Step:
+        below = ownership.descendants(engine.ledger, line.head) if line.head else ()
+        for home in [line, *(place.line for place in below)]:
+            if found := next((step for step in home.steps if step.id == step_id), None):
+                return Step(engine, home.id, found)
+        raise NotFound("That step is no longer on this line. Run the cell again.")
+
+    return session._read(find)
+
+
+def _signal(step: Step, values: dict[str, str]) -> None:
+    """However often the button is pressed, this wait gets one signal, and no later wait any."""
+    value = step._read(lambda stored: asks.signal_from(stored.schema or {}, values))
+    if step.status == "waiting":
+        step.session.signal(step.name, value, request_id=f"form/{step.id}")
+    elif step.status != "done" or step.output != value:
+        raise InvalidInput(f"Step {step.number} no longer waits for a signal. Nothing was sent.")
+
+
+def _allow(session: Session, step: Step) -> None:
+    """In the top session, since a subagent's own lasts for only one task."""
+    engine, tool = session._engine, step.name
+
+    def allow(line: Line) -> None:
+        top = [line, *(owner.line for owner in ownership.owners(engine.ledger, line))][-1]
+        bulk_approvals.allow(engine, top, tool)
+
+    session._call(allow)
+
+
+def _follow_up(panel: Panel, line: Line, text: str) -> None:
+    engine = panel.engine
+    # By its name alone, an archived session's prompt would go to whichever has that name now.
+    commands.require_live(engine, line)
+    session_commands.require_agent(line)
+    last = next(reversed(line.runs.values()), None)
+    if last is None:
+        raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
+    _, run = prompts.enqueue(engine, engine.ledger.entry(line.id).name, last.agent, text)
+    # Of several agents with that name, the cell's own, unless it has been defined anew.
+    agent = panel.asked and panel.asked.agent
+    if agent and agent.name == last.agent and (not registry.is_kept or registry.is_kept(agent)):
+        engine.scheduler.bind(line.id, run.id, agent, host.current().execution)
+        commands.go_on(engine, line)
+
+
+def _parse(text: str, what: str) -> Json:
+    try:
+        return decode(text)
+    except ValueError as error:
+        raise InvalidInput(f"{what} not valid JSON: {error}. Nothing was changed.") from None

@@ -1,0 +1,20 @@
+"""What a timeline must say of runs that a harness makes."""
+
+from collections.abc import Sequence
+
+from ..._core.catalog import SessionEntry
+from ..._core.harness_steps import PROVIDER
+from ..._core.state import Run
+from ..._features.sessions.submissions import Notice
+
+
+def about(entry: SessionEntry, runs: Sequence[Run]) -> list[Notice]:
+    agents = (run.configured.agent for run in runs if run.configured)
+    harnesses = {a.model.name: a.limits for a in agents if a.model.provider == PROVIDER}
+    notices = [
+        Notice(f"{name}: {' '.join(limits)}") for name, limits in harnesses.items() if limits
+    ]
+    if harnesses and entry.created.parent:
+        text = "Files in the working folder are not rewound: they are as the last call left them."
+        notices.append(Notice(text, "warning"))
+    return notices

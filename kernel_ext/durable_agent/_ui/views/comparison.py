@@ -1,0 +1,72 @@
+"""Where two sessions part, and what else is not the same in them."""
+
+import itertools
+from dataclasses import dataclass
+
+from ..._core.data import Json, as_text, encode, shorten
+from ..._core.figures import dollars
+from ..._core.state import Line, Step
+from ..._runtime.engine import Engine
+from .overview import status_of, usage_of
+from .rows import Drawn
+
+MOST_MARKED = 2000
+ALWAYS_SHOWN = ("Session", "Status", "Steps", "Tokens spent")
+
+
+@dataclass(frozen=True)
+class Side:
+    """Taken under one journal's lock, since the other side may be in another journal."""
+
+    steps: list[Step]
+    facts: dict[str, str]
+
+
+def side(engine: Engine, line: Line) -> Side:
+    run, usage = next(reversed(line.runs.values()), None), usage_of(engine, line)
+    facts = {
+        "Session": engine.ledger.entry(line.id).name,
+        "Status": status_of(engine, line),
+        "Steps": f"{len(line.steps):,}",
+        "Tokens spent": f"{usage.input_tokens:,} → {usage.output_tokens:,}",
+        "Cost": "unknown" if usage.cost is None else dollars(usage.cost),
+        "Always allowed": ", ".join(engine.ledger.allowed(line)) or "none",
+    }
+    if run and run.configured:
+        agent = run.configured.agent
+        facts |= {"Agent": agent.name, "Model": agent.model.name, "Tools": ", ".join(agent.tools)}
+        facts |= {"Model options": encode(agent.model.options), "Instructions": agent.instructions}
+    if run and run.ended and run.ended.status == "done":
+        facts["Last answer"] = as_text(run.output)
+    facts |= {f"Document {name}": encode(log.value) for name, log in line.documents.items()}
+    return Side(line.steps[:], facts)
+
+
+def compare(left: Side, right: Side) -> Drawn:
+    pairs = enumerate(itertools.zip_longest(left.steps, right.steps), 1)
+    unlike = (n for n, (a, b) in pairs if not (a and b and (a.id == b.id or _gist(a) == _gist(b))))
+    differing = list(itertools.islice(unlike, MOST_MARKED))
+    # Relatives part where their own steps begin, even if those came out the same.
+    inherited = sum(a.id == b.id for a, b in zip(left.steps, right.steps, strict=False))
+    part = min([*differing[:1], (inherited or len(left.steps)) + 1])
+    rows = []
+    for order, name in enumerate(left.facts | right.facts):
+        a, b = left.facts.get(name, "none"), right.facts.get(name, "none")
+        if a != b or name in ALWAYS_SHOWN:
+            rows.append({"key": name, "order": order, **_where_they_differ(a, b)})
+    return {"part": part, "differing": differing, "rows": rows}
+
+
+def _gist(step: Step) -> Json:
+    """Less what a provider makes up anew each time, such as the ids of calls."""
+    output = step.output
+    if step.kind == "model" and output:
+        output = [output["text"], [(c["name"], c.get("arguments")) for c in output["calls"]]]
+    return [step.kind, step.name if step.kind == "tool" else "", step.status, step.input, output]
+
+
+def _where_they_differ(left: str, right: str) -> dict[str, str]:
+    same = next((i for i, (a, b) in enumerate(zip(left, right, strict=False)) if a != b), None)
+    start = (min(len(left), len(right)) if same is None else same) - 100
+    cut, mark = (start, "…") if start > 100 else (0, "")
+    return {"left": mark + shorten(left[cut:], 400), "right": mark + shorten(right[cut:], 400)}

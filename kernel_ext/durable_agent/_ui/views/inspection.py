@@ -1,0 +1,140 @@
+"""What the inspector shows of one session. Each runs under the read lock."""
+
+import bisect
+from dataclasses import asdict
+
+from ..._core.data import Json, encode
+from ..._core.errors import NotFound
+from ..._core.state import Line, Step
+from ..._core.step_kinds import KINDS_WITHOUT_INTENT, MESSAGE_KINDS, WAIT_KINDS
+from ..._integrations.models.interface import Request
+from ..._integrations.models.wire import sent_for
+from ..._runtime import model_requests
+from ..._runtime.engine import Engine
+from .overview import status_of, usage_of
+from .picture import origin_of
+from .rows import CLIP, Drawn, clipped, describe_break, draw_attempt, is_orphan, summary_of
+
+LONG_CLIP = 50_000
+
+
+def waterfall(engine: Engine, line: Line, start: int, count: int) -> Drawn:
+    entry = engine.ledger.entry(line.id)
+    return {
+        "name": entry.name,
+        "origin": origin_of(engine, entry),
+        "status": status_of(engine, line),
+        "usage": asdict(usage_of(engine, line)),
+        "total": len(line.steps),
+        "rows": [_bar(engine, line, step) for step in line.steps[start : start + count]],
+    }
+
+
+def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
+    def span(start: float, end: float | None, kind: str, label: str) -> Drawn:
+        return {"start": start, "end": end, "kind": kind, "label": label}
+
+    orphan = is_orphan(engine, line, step)
+    spans = [span(b.since, b.until, "outage", describe_break(engine, line, b)) for b in step.breaks]
+    if step.opened_at:
+        decided = step.approved_at if step.approved else step.ended_at
+        spans.append(span(step.opened_at, decided, "gate", "At the gate"))
+    if step.kind in MESSAGE_KINDS and step.ended_at:
+        spans.append(span(step.ended_at, step.ended_at, "done", "Sent"))
+    if step.kind in WAIT_KINDS:
+        spans.append(span(step.planned_at, step.ended_at, "gate", "Waiting"))
+    for attempt in step.attempts:
+        result, end = draw_attempt(step, attempt, orphan)["result"], attempt.ended_at
+        if result == "cut off":
+            end = _last_heard(line, step, attempt.started_at, end)
+        label = f"Attempt {attempt.intent.attempt}: {result}"
+        spans.append(span(attempt.started_at, end, result, label))
+    return {
+        "key": str(step.number),
+        "number": step.number,
+        "kind": step.kind,
+        "name": step.name,
+        "status": step.status,
+        "intent": bool(step.attempts) or step.kind in KINDS_WITHOUT_INTENT,
+        "summary": summary_of(step)[:80],
+        "spans": spans,
+    }
+
+
+def _last_heard(line: Line, step: Step, started: float, ended: float | None) -> float:
+    """A call that died with its process is closed only when that is found, long afterwards."""
+    for other in map(line.step, range(step.number, len(line.steps) + 1)):
+        for outage in other.breaks:
+            if step.number in outage.recovery.steps and outage.until > started:
+                return max(outage.since, started)
+        if other.kind == "model" and other is not step:
+            break
+    return ended or max(line.at, started)
+
+
+def _step(line: Line, number: int) -> Step:
+    if not 1 <= number <= len(line.steps):
+        raise NotFound(f"The session has no step {number}.")
+    return line.step(number)
+
+
+def moment(engine: Engine, line: Line, number: int, messages: int, whole: bool) -> Drawn:
+    """The end of the transcript, and the documents, as they were when a step ended."""
+    step, transcript = _step(line, number), engine.ledger.transcript(line)
+    end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
+    start, most = max(end - messages, 0), None if whole else CLIP
+    rows = [
+        {
+            "key": str(index),
+            "number": index,
+            "step": message.step,
+            "role": message.role,
+            "text": clipped(message.text, most),
+            "calls": [f"{name}({arguments[:most]})" for name, arguments in message.calls],
+            "images": len(message.images),
+        }
+        for index, message in enumerate(transcript.messages[start:end], start)
+    ]
+    documents = [] if messages else _documents(engine, line, step, None if whole else LONG_CLIP)
+    return {"earlier": start, "rows": rows, "documents": documents}
+
+
+def _documents(engine: Engine, line: Line, step: Step, most: int | None) -> list[Drawn]:
+    changed = {change.name for change in step.changes}
+    changed |= step.outcome.shared.keys() if step.outcome else set()
+    shared: dict[str, int] = {}
+    for earlier in line.steps[: step.number]:
+        shared |= earlier.outcome.shared if earlier.outcome else {}
+    upto = step.ended_seq or line.seq
+    logs = [(name, "session", log.as_of(upto)) for name, log in line.documents.items()]
+    logs += [(n, "journal", engine.ledger.shared(n).as_of(seq)) for n, seq in shared.items()]
+    return [
+        {
+            "name": name,
+            "scope": scope,
+            "value": clipped(encode(log.value, indent=2), most),
+            "changed": name in changed,
+        }
+        for name, scope, log in logs
+        if log.changes
+    ]
+
+
+def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple[Request, Drawn]:
+    """What an attempt was made with. Attempt 0 is the last."""
+    step = _step(line, number)
+    made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
+    found = model_requests.rebuild(engine.ledger, line, step, made) if made else None
+    if found is None:
+        why = "has not been sent yet" if step.kind == "model" else "is not a model call"
+        raise NotFound(f"Step {number} {why}, so it has no request.")
+    request, verified = found
+    address = request.agent.model.address
+    facts = {"attempts": len(step.attempts), "address": address, "verified": verified}
+    outcome = (step.raw or step.outcome) if made is step.attempts[-1] else None
+    return request, facts | {"reply": outcome and outcome.output}
+
+
+def request_text(request: Request, reply: Json, whole: bool) -> Drawn:
+    """This can be megabytes, so it needs no lock."""
+    return clipped(encode(sent_for(request, reply), indent=2), None if whole else LONG_CLIP)

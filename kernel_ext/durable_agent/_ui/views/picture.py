@@ -1,0 +1,216 @@
+"""A session, or part of one, as the view draws it."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from ..._api.run import Run as RunHandle
+from ..._api.session import Session
+from ..._core.catalog import SessionEntry
+from ..._core.data import shorten, well_formed
+from ..._core.state import Line, Run, Step
+from ..._features.sessions.submissions import Notice, Ticket
+from ..._runtime.agents import AgentSource
+from ..._runtime.engine import Engine
+from . import caveats, shown
+from .asks import is_in_doubt
+from .rows import Drawn, draw_row
+from .runs import draw_queue, draw_run, follow_ups
+from .subagents import draw_child
+
+ROWS = 100
+RUSH = 50
+"""If a running run has made this many steps since the last picture, only a few are drawn."""
+ROWS_IN_A_RUSH = 8
+MOST_FOR_A_GATE = 500
+"""Rows that are drawn to reach back to a wait that a workflow has left open."""
+SHOWN = 2_000_000
+"""Once later rows have this many characters of images and tables, earlier ones wait for a click."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    """How a cell asked for the run that its output shows. Run again asks in the same way."""
+
+    from_journal: bool
+    rewinds: bool
+    alone: bool
+    agent: AgentSource | None = None
+
+
+@dataclass(eq=False)
+class Panel:
+    """What one part of an output shows: a run and its follow-ups, or with none, a whole session."""
+
+    engine: Engine
+    session: str
+    run: str | None = None
+    notices: list[Notice] = field(default_factory=list)
+    asked: Asked | None = None
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    first: int | None = None
+    """The step to begin at. With none, the last steps are shown."""
+    only: bool = False
+    most_rows: int = ROWS
+    expanded: set[str] = field(default_factory=set)
+    _seen: int | None = None
+    _ended_rows: dict[tuple[object, ...], Drawn] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, handle: RunHandle | Session) -> "Panel":
+        if isinstance(handle, Session):
+            return cls(handle._engine, handle._id)
+        return cls(handle._engine, handle._session, handle._id)
+
+    @classmethod
+    def for_ticket(cls, engine: Engine, ticket: Ticket) -> "Panel":
+        prompt = ticket.prompt
+        asked = Asked(ticket.from_journal, prompt.rewinds, prompt.alone, prompt.agent)
+        return cls(engine, ticket.session, ticket.run, [*ticket.notices], asked)
+
+    @property
+    def spec(self) -> Drawn:
+        """What a later kernel needs to draw this panel again."""
+        asked = self.asked and [self.asked.from_journal, self.asked.rewinds, self.asked.alone]
+        notices = [[shorten(well_formed(n.text), 1000), n.level] for n in self.notices]
+        fields = {"run": self.run, "asked": asked, "notices": notices, "first": self.first}
+        given = {name: value for name, value in (fields | {"only": self.only}).items() if value}
+        return {"id": self.id, "session": self.session, **given}
+
+    @classmethod
+    def from_spec(cls, engine: Engine, spec: Drawn) -> "Panel":
+        return cls(
+            engine,
+            spec["session"],
+            spec.get("run"),
+            [Notice(text, level) for text, level in spec.get("notices", ())],
+            Asked(*spec["asked"][:3]) if "asked" in spec else None,
+            str(spec["id"]),
+            spec.get("first"),
+            bool(spec.get("only")),
+        )
+
+    def draw(self) -> tuple[Drawn, list[Drawn]]:
+        return self.engine.loop.read(self._draw)
+
+    def _draw(self) -> tuple[Drawn, list[Drawn]]:
+        self._follow_conversation()
+        entry, line = self.engine.ledger.entry(self.session), self.engine.ledger.line(self.session)
+        runs, after = follow_ups(self.engine, line, self.run) if self.run else ([], None)
+        whole = _span(line, runs, after) if self.run else range(len(line.steps))
+        window = self._window(line, whole)
+        steps = line.steps[window.start : window.stop]
+        at_end = window.stop == whole.stop and not self.only
+
+        ids = [self.run, *(step.run for step in steps)] if self.run else [s.run for s in steps]
+        if at_end:
+            ids += [run.id for run in runs if not run.over] if self.run else line.unfinished
+        runs = [line.runs[run] for run in dict.fromkeys(ids) if run]
+        last = steps[-1].number if steps else 0
+        notices = [*self.notices, *caveats.about(entry, runs)]
+        panel = {
+            "id": self.id,
+            "session": entry.name,
+            "origin": origin_of(self.engine, entry),
+            "notices": [{"level": n.level, "text": well_formed(n.text)} for n in notices],
+            "earlier": window.start - whole.start if self.first is None else 0,
+            "later": 0 if self.only else whole.stop - window.stop,
+            "runs": [self._run(entry, line, run, last) for run in runs],
+        }
+        if at_end and not entry.archived:
+            panel |= self._ahead(entry, line, runs, is_last=after is None)
+        return panel, self._rows(line, steps)
+
+    def _rows(self, line: Line, steps: list[Step]) -> list[Drawn]:
+        known, self._ended_rows = self._ended_rows, {}
+        rows, room = [], SHOWN
+        for step in reversed(steps):
+            whole = step.id in self.expanded
+            key = (
+                line.id,
+                step.id,
+                whole,
+                len(step.breaks),
+                step.late_result,
+                is_in_doubt(line, step),
+            )
+            row = known.get(key) or draw_row(self.engine, line, step, self.id, whole=whole)
+            if step.outcome and not step.unreviewed:
+                self._ended_rows[key] = row
+            elif child := draw_child(self.engine, step, self.id):
+                row["child"] = child
+            if "shown" in row and not whole:
+                if room > 0:
+                    room -= sum(map(shown.size_of, row["shown"]))
+                else:
+                    row = row | {"shown": [*map(shown.left_out, row["shown"])]}
+            rows.append(row)
+        return rows[::-1]
+
+    def _window(self, line: Line, whole: range) -> range:
+        if self.first is not None:
+            start = max(self.first - 1, 0)
+            return whole[start : start + (1 if self.only else self.most_rows)]
+        # No gate is left out, however many calls one reply made.
+        open_steps = line.head.open.values() if line.head else ()
+        gates = [s.number - 1 for s in open_steps if s.status == "waiting" or s.children]
+        if line.head and line.head.flow:
+            gates = sorted([*gates, *(step.number - 1 for step in line.head.doubts)])
+            gates = [place for place in gates if place >= whole.stop - MOST_FOR_A_GATE]
+        seen, self._seen = self._seen, len(whole)
+        running = line.head is not None and line.head.status == "running"
+        rush = running and seen is not None and len(whole) - seen > RUSH
+        start = min([whole.stop - (ROWS_IN_A_RUSH if rush else self.most_rows), *gates[:1]])
+        return range(max(start, whole.start), whole.stop)
+
+    def _ahead(self, entry: SessionEntry, line: Line, runs: list[Run], *, is_last: bool) -> Drawn:
+        """What is shown only where the conversation is now, and not under every earlier cell."""
+        at_head = any(run is line.head for run in runs)
+        listens = self.first is None and not (entry.created.owner or entry.old_line_of)
+        listens &= not (line.latest and line.latest.flow)
+        accepts = ["steer"] * at_head + ["follow_up"] * (is_last and bool(line.runs))
+        found = {
+            "accepts": accepts if listens else [],
+            "queued": draw_queue(line, runs, self.run),
+            "allowed": self.engine.ledger.allowed(line) if at_head or is_last else [],
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def _follow_conversation(self) -> None:
+        """When a later cell is edited, this cell's run is still part of the conversation."""
+        ledger = self.engine.ledger
+        entry = ledger.entry(self.session)
+        current = ledger.catalog.names.get(entry.old_line_of or "")
+        if self.asked and current and current.created.family == entry.created.family:
+            run = ledger.line(current.id).runs.get(self.run or "")
+            if run and run.over and ledger.line(entry.id).runs[run.id].over:
+                self.session = current.id
+
+    def _run(self, entry: SessionEntry, line: Line, run: Run, last_shown: int) -> Drawn:
+        drawn = draw_run(self.engine, line, run, last_shown)
+        if self.asked and run.id == self.run:
+            drawn["from_journal"] = self.asked.from_journal or run.is_all_reused
+            if run.ended_at and run.status == "done":
+                drawn["answered_at" if self.asked.from_journal else "ended_at"] = run.ended_at
+            if run.over and (self.asked.from_journal or run.redone or run.status != "done"):
+                drawn["actions"] = ["again"]
+        return drawn | {"actions": []} if entry.archived else drawn
+
+
+def _span(line: Line, runs: list[Run], after: Run | None) -> range:
+    """The places of these runs' steps, and of steps of no run among them or just after them."""
+    start = next((run.steps[0].number - 1 for run in runs if run.steps), None)
+    if start is None:
+        return range(0)
+    return range(start, after.steps[0].number - 1 if after and after.steps else len(line.steps))
+
+
+def origin_of(engine: Engine, entry: SessionEntry) -> str | None:
+    if entry.archived or entry.old_line_of:
+        return "archived" if entry.archived else f"old line of {entry.old_line_of}"
+    if entry.created.cause == "fork" and entry.created.parent:
+        parent = engine.ledger.entry(entry.created.parent).name
+        return f"fork of {parent} at step {entry.created.at_step}"
+    if entry.created.owner:
+        owner = engine.ledger.catalog.sessions.get(entry.created.owner)
+        return f"child of {owner.name} at step {entry.created.owner_step}" if owner else "child"
+    return None

@@ -1,0 +1,289 @@
+"""A step as the view draws it. labextension/src/protocol.ts gives the shapes."""
+
+from dataclasses import asdict
+from typing import Any
+
+from ..._cluster.wake_ups import is_handed
+from ..._core import inputs
+from ..._core.data import Json, as_text, encode, shorten, well_formed
+from ..._core.exact_values import readable_arguments
+from ..._core.figures import counted, dollars
+from ..._core.gates import is_routine
+from ..._core.harness_steps import UNASKED
+from ..._core.messages import Reply
+from ..._core.state import Attempt, Break, Line, Step, call_in_words
+from ..._core.step_kinds import (
+    CHILD_KINDS,
+    CODE_KINDS,
+    KINDS_WITHOUT_INTENT,
+    MESSAGE_KINDS,
+    WAIT_KINDS,
+)
+from ..._runtime.calls import Flight
+from ..._runtime.engine import Engine
+from ..._runtime.run_status import moment
+from ..._secrets.masking import mask
+from . import asks, listings, shown
+
+CLIP = 2000
+MOST_INPUTS = 50
+
+Drawn = dict[str, Any]
+
+
+def clipped(text: str, most: int | None) -> Drawn:
+    kept = text[:most]
+    return {"text": kept, "omitted": len(text) - len(kept)}
+
+
+def is_orphan(engine: Engine, line: Line, step: Step) -> bool:
+    """An intent with no outcome, and nobody making the call: its process has died."""
+    made = step.child is not None or step.id in engine.scheduler.attempts.flights
+    return step.status == "running" and not (made or engine.custody.is_held_elsewhere(line.id))
+
+
+def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool = False) -> Drawn:
+    def clip(text: str | None) -> Drawn | None:
+        return None if text is None else clipped(text, None if whole else CLIP)
+
+    def attempt(made: Attempt) -> Drawn:
+        drawn = draw_attempt(step, made, orphan)
+        lost = made.partial and drawn["result"] in ("cut off", "failed")
+        return drawn | {"partial": clip(made.partial)} if lost else drawn
+
+    flight, orphan = engine.scheduler.attempts.flights.get(step.id), is_orphan(engine, line, step)
+    unsafe = bool(step.attempts) and step.attempts[-1].intent.replay != "safe"
+    run, trouble = line.run_of(step), step.outcome or step.failure
+    output, output_format = editable(step)
+    changes = [*step.changes]
+    for name, seq in step.outcome.shared.items() if step.outcome else ():
+        # A salvaged journal may lack it.
+        changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
+    done = step.status == "done"
+    retrying = step.status == "planned" and step.failure and not step.failure.cut_off
+    borrowed = run.borrowed if run else engine.ledger.entry(line.id).created.cause == "fork"
+    optional = {
+        "saved": _saved(step.breaks[-1]) if step.breaks else None,
+        "told": [*step.notes],
+        "code": _code(step),
+        "inputs": _inputs(step),
+        "ask": asks.draw(line, step),
+        "due": step.due if step.outcome is None else None,
+        "shown": shown.checked(step.shown.items) if step.shown else None,
+    }
+    return {
+        **{name: value for name, value in optional.items() if value},
+        "key": f"{panel}:{step.number}",
+        "panel": panel,
+        "run": step.run,
+        "id": step.id,
+        "number": step.number,
+        "kind": step.kind,
+        "name": step.name,
+        "status": "interrupted" if orphan and unsafe else step.status,
+        "intent": bool(step.attempts)
+        or step.kind in KINDS_WITHOUT_INTENT
+        or bool(step.again and done),
+        "outcome": step.outcome is not None,
+        "inherited": step.inherited and borrowed,
+        "summary": summary_of(step),
+        "notes": _notes(engine, step),
+        "started_at": step.started_at,
+        "ended_at": step.attempts[-1].ended_at if step.attempts else step.ended_at,
+        "retry_at": step.failure.retry_at if retrying and step.failure else None,
+        "silent": bool(flight and flight.silent),
+        "usage": asdict(step.usage) if step.usage else None,
+        "input": clip(_input(step)),
+        "output": clip(output),
+        "output_format": output_format,
+        "error": clip(step.error or None),
+        "traceback": clip(trouble.traceback if trouble else None),
+        "printed": clip("".join(step.printed) or None),
+        "changes": [
+            {"document": change.name, "patch": clip(_patch(change.patch))} for change in changes
+        ],
+        "attempts": [*map(attempt, step.attempts)],
+        "streaming": _streaming(step, flight, orphan) or None,
+        "gate": _gate(step),
+        "breaks": [
+            *(describe_break(engine, line, outage) for outage in step.breaks),
+            *["The process ended during this call"] * orphan,
+        ],
+    }
+
+
+def _streaming(step: Step, flight: Flight | None, orphan: bool) -> str | None:
+    if flight:
+        return mask(well_formed("".join(flight.streamed)), forms=False)
+    return step.attempts[-1].partial if step.status == "running" and not orphan else None
+
+
+def editable(step: Step) -> tuple[str | None, str]:
+    """A step's result as the text that a person edits for a fork, and that text's format."""
+    if step.status != "done":
+        return None, "text"
+    value = step.output
+    if step.kind == "model":
+        reply = Reply.model_validate(value)
+        calls = [{"name": call.name, "arguments": call.arguments} for call in reply.calls]
+        value = {"text": reply.text, "calls": calls} if calls else reply.text
+    return as_text(value, indent=2), "text" if isinstance(value, str) else "json"
+
+
+def _input(step: Step) -> str | None:
+    if step.kind == "model":
+        return step.input["correction"] if step.input else None
+    given = readable_arguments(step.input)
+    return as_text(given, indent=2) if step.kind not in (*MESSAGE_KINDS, "summary") else None
+
+
+def _inputs(step: Step) -> list[Drawn]:
+    hashes = step.inputs.hashes if step.inputs else step.gate.inputs if step.gate else {}
+    untracked = step.inputs.untracked if step.inputs else []
+    changed = {change.name for change in step.own_changes}
+    return [
+        {"label": inputs.label_of(name), "untracked": name in untracked, "changed": name in changed}
+        for name in sorted(list(dict.fromkeys([*untracked, *changed, *hashes]))[:MOST_INPUTS])
+    ]
+
+
+def _code(step: Step) -> Json:
+    """Only for a call that is known to be Python for the notebook."""
+    match step.kind, step.name, step.input:
+        case "tool", "run_python", {"code": str(code)} if code.strip():
+            return listings.listing("python", code)
+    return None
+
+
+def label_of(kind: str, name: str) -> str:
+    return name if kind in (*CODE_KINDS, *CHILD_KINDS, "signal", "value") else kind
+
+
+def summary_of(step: Step) -> str:
+    if step.kind in (*MESSAGE_KINDS, "summary"):
+        return shorten(as_text(step.output) if step.status == "done" else step.error or "", 160)
+    if step.kind == "model":
+        if step.status != "done":
+            return shorten(step.error or "", 160)
+        reply = Reply.model_validate(step.output)
+        calls = f"calls {', '.join(call.name for call in reply.calls)}" if reply.calls else ""
+        return shorten(" · ".join(filter(None, [shorten(reply.text, 120), calls])), 160)
+    arguments = step.call.removeprefix(step.name)[1:-1]
+    result = as_text(step.output) if step.status == "done" else step.error
+    if step.kind in WAIT_KINDS:
+        arguments = "waits for a signal" if step.kind == "signal" and not step.outcome else ""
+        arguments += f"until {moment(step.due)}" if step.kind == "sleep" and step.due else ""
+        result = step.error if step.kind == "sleep" else result
+    elif step.kind == "workflow":
+        arguments = call_in_words("", "", step.input["arguments"])[1:-1]
+    return " → ".join(filter(None, [arguments, result and shorten(result, 100)]))
+
+
+def _notes(engine: Engine, step: Step) -> list[str]:
+    notes = []
+    if step.again:
+        notes.append(f"in place of step {step.again}")
+    if step.kind == "undo":
+        notes.append(f"undoes step {step.parent}")
+    notes += [f"switched to {switch.name} ({switch.reason})" for switch in step.switches[-3:]]
+    for decision in (step.decisions or {}).values():
+        if decision.rewritten or decision.blocked is not None:
+            notes.append(f"{'rewritten' if decision.rewritten else 'blocked'} at {decision.point}")
+    if step.name == UNASKED:
+        notes.append("made without asking, and recorded afterwards")
+    if step.reused:
+        notes.append("earlier result kept" if step.gate else "reused")
+    elif step.carried and step.approved:
+        notes.append(f"approved at step {step.carried}")
+    elif step.allowed:
+        notes.append("always allowed")
+    elif step.approved:
+        by = f" by {step.approved_by}" if step.approved_by else ""
+        notes.append(f"approved{by}{'' if step.edited is None else ' with edited arguments'}")
+    if step.outcome and step.outcome.owed:
+        notes.append("the harness is asked to call it again")
+    if step.outcome and step.outcome.by and step.status in ("denied", "cancelled", "interrupted"):
+        notes.append(f"{'denied' if step.status == 'denied' else 'cancelled'} by {step.outcome.by}")
+    if step.outcome and step.outcome.replaced:
+        giver = step.outcome.by
+        replaced = f"result replaced by {giver}" if giver else "result replaced"
+        notes.append(f"result given by {giver or 'a person'}" if step.again else replaced)
+    if step.kind == "model" and step.status == "done" and step.output.get("finish") == "length":
+        notes.append("cut off at the length limit")
+    if step.kind == "summary" and step.status == "running":
+        notes.append("in the background")
+    if step.kind == "reset":
+        notes.append("the context starts afresh")
+    noun = noun_for_child(step)
+    for session, _ in step.children[:3] if step.outcome else ():
+        child = engine.ledger.catalog.sessions.get(session)
+        notes.append(f"{noun} {child.name}" if child else f"its {noun}'s session has been purged")
+    if step.late_result is not None:
+        notes.append(f"it ended later, with: {shorten(step.late_result, 60)}")
+    return notes
+
+
+def noun_for_child(step: Step) -> str:
+    return "subagent" if step.kind == "tool" else step.kind if step.kind in CHILD_KINDS else "child"
+
+
+def _patch(operations: list[dict[str, Json]]) -> str:
+    return "\n".join(
+        f"{op['op']} {op['path'] or 'all'}" + (f": {encode(op['value'])}" if "value" in op else "")
+        for op in operations
+    )
+
+
+def draw_attempt(step: Step, attempt: Attempt, orphan: bool) -> Drawn:
+    if attempt.failure:
+        result = "cut off" if attempt.failure.cut_off else "failed"
+    elif step.status in ("done", "failed") or (step.status == "running" and not orphan):
+        result = step.status
+    else:
+        result = "cut off"
+    return {
+        "number": attempt.intent.attempt,
+        "started_at": attempt.started_at,
+        "ended_at": attempt.ended_at,
+        "result": result,
+        "error": shorten(attempt.failure.error, 200) if attempt.failure else None,
+    }
+
+
+def _gate(step: Step) -> Drawn | None:
+    if step.gate is None or step.status != "waiting":
+        return None
+    optional = {
+        "preview": listings.of_preview(step.gate.preview),
+        "deadline": step.gate.deadline,
+        "may_keep": bool(step.gate.earlier),
+    }
+    return {
+        "code": step.code,
+        "arguments": encode(step.input, indent=2),
+        "reason": step.gate.reason,
+        "warning": step.gate.warning,
+        "routine": is_routine(step),
+        **{name: value for name, value in optional.items() if value},
+    }
+
+
+def _saved(outage: Break) -> str | None:
+    if not outage.calls:
+        return None
+    parts = [counted(outage.calls, "call")]
+    parts += [counted(outage.saved.tokens, "token")] if outage.saved.tokens else []
+    parts += [dollars(outage.saved.cost)] if outage.saved.cost else []
+    unknown = " (cost unknown)" * (outage.saved.cost is None)
+    return f"Saved over starting again: {', '.join(parts)}{unknown}"
+
+
+def describe_break(engine: Engine, line: Line, outage: Break) -> str:
+    event = outage.recovery
+    # A run that the workers have may have been a kernel's when this happened.
+    run = line.runs.get(event.run)
+    who = "process" if run and is_handed(engine.ledger, line, run) else "kernel"
+    what = f"The {who} died" if event.died else f"The {who} was shut down"
+    if not event.steps:
+        return f"{what} while step {outage.waiting} waited" if outage.waiting else f"{what} here"
+    return f"{what} during step{'s' * (len(event.steps) > 1)} {', '.join(map(str, event.steps))}"

@@ -1,0 +1,147 @@
+"""The form of a timeline that is saved in a notebook. However long the run, it stays small.
+
+It does not say whether a run was reused, so that running a cell again leaves the file as it is.
+"""
+
+from ..._core.data import encode
+from . import shown, thumbnails
+from .listings import text_of
+from .rows import Drawn
+
+MIME = "application/vnd.durable-agent.timeline+json"
+VERSION = 1
+BUDGET = 64_000
+"""Characters of JSON."""
+
+_LIMITS = [(40, 1000), (25, 400), (12, 150), (4, 40)]
+"""Rows, and characters in each of their fields. The first pair that fits the budget is used."""
+_CLIPS = ("input", "output", "error", "traceback", "printed")
+_LISTS = ("queued", "allowed")
+_PANELS = 6
+_ANSWER = 20_000
+_IMAGES = 4
+_IMAGE_ROOM = 8_000
+"""Kept free for each image, before rows take the rest."""
+
+
+def bounded(picture: Drawn) -> Drawn:
+    for rows, characters in _LIMITS:
+        smaller = _within(picture, rows, characters)
+        images = _images(picture, smaller)
+        room = BUDGET - len(encode(smaller))
+        if room >= _IMAGE_ROOM * len(images):
+            break
+    # The smallest first, so that what it leaves of its share goes to the others.
+    images.sort(key=lambda found: len(found[2]["data"]))
+    for done, (items, index, image) in enumerate(images):
+        if fitted := thumbnails.within(image, room // (len(images) - done) - 100):
+            items[index] = fitted
+            room -= len(encode(fitted))
+    return smaller
+
+
+def _images(picture: Drawn, smaller: Drawn) -> list[tuple[list[Drawn], int, Drawn]]:
+    """The last few images, each with its place among the items of the smaller picture."""
+    originals = {row["key"]: row["shown"] for row in picture["rows"] if "shown" in row}
+    return [
+        (row["shown"], index, item)
+        for row in smaller["rows"]
+        for index, item in enumerate(originals.get(row["key"], ()))
+        if item["type"] == "image" and index < len(row["shown"])
+    ][-_IMAGES:]
+
+
+def _within(picture: Drawn, most_rows: int, most: int) -> Drawn:
+    # The first panel is the cell's own run, and the others are forks made from it.
+    kept = [*picture["panels"][:1], *picture["panels"][1:][1 - _PANELS :]]
+    panels, rows = [], []
+    for panel in kept:
+        own = [row for row in picture["rows"] if row["panel"] == panel["id"]]
+        last = own[-most_rows:]
+        with_rows, left_out = {row["run"] for row in last}, {row["run"] for row in own}
+        runs = [run for run in panel["runs"] if run["id"] in with_rows or run["id"] not in left_out]
+        runs = runs[: 2 * most_rows]
+        answer = max(_ANSWER // len(kept) // max(len(runs), 1), most)
+        panels.append(
+            panel
+            | {
+                "earlier": panel["earlier"] + len(own) - len(last),
+                "notices": [n | {"text": _cut(n["text"], 1000)} for n in panel["notices"]],
+                "runs": [_run(run, answer) for run in runs],
+                **{name: panel[name][:most_rows] for name in _LISTS if name in panel},
+            }
+        )
+        rows += [_row(row, most) for row in last]
+    ids = {panel["id"] for panel in kept}
+    specs = [
+        spec | {"asked": [False, *spec["asked"][1:]]} if "asked" in spec else spec
+        for spec in picture["specs"]
+        if spec["id"] in ids
+    ]
+    return {"specs": specs, "panels": panels, "rows": rows}
+
+
+def _run(run: Drawn, most: int) -> Drawn:
+    answer = run["answer"] and run["answer"] | {"text": _cut(run["answer"]["text"], most)}
+    saved: Drawn = run | {
+        "answer": answer,
+        "reason": run["reason"] and _cut(run["reason"], 1000),
+        "from_journal": False,
+        "actions": [] if run["status"] == "done" else run["actions"],
+    }
+    if "ended_at" in saved:
+        saved["answered_at"] = saved.pop("ended_at")
+    return saved
+
+
+def _row(row: Drawn, most: int) -> Drawn:
+    def clip(field: Drawn) -> Drawn:
+        text = field["text"][:most]
+        return {"text": text, "omitted": field["omitted"] + len(field["text"]) - len(text)}
+
+    attempts = [
+        attempt | {"partial": clip(attempt["partial"])} if "partial" in attempt else attempt
+        for attempt in row["attempts"][-5:]
+    ]
+    smaller = row | {
+        **{name: clip(row[name]) for name in _CLIPS if row[name]},
+        "name": row["name"][:100],
+        "changes": [change | {"patch": clip(change["patch"])} for change in row["changes"][:3]],
+        "attempts": attempts,
+        "breaks": row["breaks"][-5:],
+        "streaming": row["streaming"] and row["streaming"][:most],
+        "gate": row["gate"] and _gate(row["gate"], 5 * most),
+    }
+    # Part of a program is not worth a cell.
+    if "code" in row and len(encode(row["code"])) > 8 * most:
+        del smaller["code"]
+    if "told" in row:
+        smaller["told"] = [_cut(text, most) for text in row["told"][:3]]
+    if "shown" in row:
+        smaller["shown"] = [_item(item, most) for item in row["shown"][: max(most // 100, 2)]]
+    if child := row.get("child"):
+        gates = [_row(gate, most) for gate in child["gates"][: most // 100]]
+        reason = child["reason"] and _cut(child["reason"], most)
+        smaller["child"] = child | {"gates": gates, "reason": reason}
+    return smaller
+
+
+def _gate(gate: Drawn, most: int) -> Drawn:
+    smaller = gate | {"arguments": _cut(gate["arguments"], most)}
+    if "preview" in gate and len(encode(gate["preview"])) > 2 * most:
+        tokens = [["", _cut(text_of(gate["preview"]), most)]]
+        smaller["preview"] = gate["preview"] | {"tokens": tokens}
+    return smaller
+
+
+def _item(item: Drawn, most: int) -> Drawn:
+    """Images are put back afterwards, into the room that is left."""
+    fits = item["type"] == "table" and most >= 100
+    smaller: Drawn = shown.smaller(item, most // 50, 12, 40) if fits else shown.left_out(item)
+    return smaller
+
+
+def _cut(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[:most]}\n[{len(text) - most:,} more characters are in the journal.]"

@@ -1,0 +1,291 @@
+"""Every question and command of the extension and the command line, as methods on JSON data.
+
+A kernel serves these on its control channel. With no kernel, the command line calls them itself.
+labextension/src/kernel/shapes.ts gives the answers' shapes.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..._api.session import Session
+from ..._core.data import Json
+from ..._core.errors import InvalidInput, NotFound, listing
+from ..._core.state import Line
+from ..._features.sessions.branches import own_name
+from ..._runtime import commands
+from ..._runtime.engine import Engine, engine_for
+from ..._storage.address import Address, Url
+from . import comparison, inspection, overview, steering
+from .board import Board
+from .feeds import Feeds
+from .picture import Panel
+from .rows import Drawn
+from .saved import bounded
+from .still import as_stills, is_busy
+
+T = TypeVar("T")
+
+MOST_BOARDS = 500
+MOST_GATES = 50
+
+_METHODS: set[str] = set()
+
+
+def method(function: T) -> T:
+    _METHODS.add(function.__name__)  # type: ignore[attr-defined]
+    return function
+
+
+class Boards:
+    """By id. One that has been dropped is made again from its specs when it is next asked for."""
+
+    def __init__(self, lock: threading.RLock, on_change: Callable[[str], None]) -> None:
+        self._boards: dict[str, Board] = {}
+        self._lock, self._on_change = lock, on_change
+
+    def add(self, name: str, panels: list[Panel]) -> Board:
+        with self._lock:
+            board = self._boards[name] = Board(panels, lambda: self._on_change(name))
+            if len(self._boards) > MOST_BOARDS:
+                self.remove(next(iter(self._boards)))
+            return board
+
+    def get(self, name: str) -> Board | None:
+        if name in self._boards:
+            self._boards[name] = self._boards.pop(name)
+        return self._boards.get(name)
+
+    def remove(self, name: str) -> None:
+        with self._lock:
+            if board := self._boards.pop(name, None):
+                board.close()
+
+
+class Service:
+    def __init__(
+        self,
+        journals: Callable[[], list[Address]],
+        on_board_change: Callable[[str], None] = lambda board: None,
+    ) -> None:
+        self.lock = threading.RLock()
+        self.boards = Boards(self.lock, on_board_change)
+        self._journals, self._on_board_change = journals, on_board_change
+        self._feeds = Feeds()
+
+    def call(self, name: str, params: dict[str, Any]) -> Json:
+        """With `feed` and `seq`, the answer is an increment on that feed's last one."""
+        if name not in _METHODS:
+            raise InvalidInput(
+                f"This kernel's durable-agent does not know {name!r}. Upgrade it, and restart."
+            )
+        feed, seq = params.pop("feed", None), params.pop("seq", 0)
+        with self.lock:
+            answer = getattr(self, name)(**params)
+            return answer if feed is None else self._feeds.increment(feed, seq, answer)
+
+    def _engines(self) -> list[Engine]:
+        """Of a URL that is open both ways, the one that may have calls in flight."""
+        found = self._journals()
+        twins = {each.remote() for each in found if isinstance(each, Url) and each.execute}
+        return [engine_for(each) for each in found if each not in twins]
+
+    def _from_each(self, question: Callable[[Engine], T]) -> list[tuple[Engine, T]]:
+        def ask(engine: Engine) -> tuple[Engine, T]:
+            return engine, engine.loop.read(lambda: question(engine))
+
+        return [*map(ask, self._engines())]
+
+    def _session(self, session: str) -> Session:
+        """By its id."""
+        for engine, found in self._from_each(lambda e: session in e.ledger.catalog.sessions):
+            if found:
+                return Session(engine, session)
+        raise NotFound("This session is not in the notebook's journal.")
+
+    def _named(self, name: str) -> Session:
+        found = self._from_each(lambda engine: dict(engine.ledger.catalog.names))
+        for engine, names in found:
+            if entry := names.get(own_name(engine, name)) or names.get(name):
+                return Session(engine, entry.id)
+        known = listing(name for _, names in found for name in names)
+        raise NotFound(f"There is no session named {name!r}. The sessions are: {known}.")
+
+    def _read(self, session: str, question: Callable[..., T], *arguments: Any) -> T:
+        handle = self._session(session)
+        return handle._read(lambda line: question(handle._engine, line, *arguments))
+
+    # Timelines.
+
+    def _board(self, name: str, specs: list[Drawn]) -> Board:
+        if board := self.boards.get(name):
+            return board
+        try:
+            panels = [Panel.from_spec(self._session(s["session"])._engine, s) for s in specs]
+            for panel in panels:
+                panel.draw()
+        except NotFound:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise InvalidInput(
+                "This output does not fit the journal. Run its cell again."
+            ) from None
+        return self.boards.add(name, panels)
+
+    @method
+    def board(self, board: str, specs: list[Drawn], saved: bool = False) -> Drawn:
+        picture = self._board(board, specs).draw()
+        if not saved:
+            return picture
+        picture = bounded(picture)
+        return picture | {"still": None if is_busy(picture) else as_stills(picture)}
+
+    @method
+    def command(self, board: str, specs: list[Drawn], command: Drawn) -> None:
+        self._board(board, specs).handle(command)
+        self._on_board_change(board)
+
+    # All sessions.
+
+    @method
+    def overview(self) -> Drawn:
+        found = self._from_each(overview.sessions)
+        rows = [row for _, some in found for row in some]
+        # A subagent's run is part of its owner's.
+        tops = [row for row in rows if not row["subagent"]]
+        statuses = [row["status"] for row in tops if row["own"]]
+        return {
+            "journals": [engine.path.name for engine, some in found if some],
+            "running": statuses.count("running"),
+            "waiting": statuses.count("waiting"),
+            "others_waiting": sum(row["status"] == "waiting" and not row["own"] for row in tops),
+            "rows": rows,
+        }
+
+    @method
+    def inbox(self) -> Drawn:
+        found = [gates for _, gates in self._from_each(lambda e: overview.gates(e, MOST_GATES))]
+        return {"rows": [r for rows, _ in found for r in rows], "more": sum(n for _, n in found)}
+
+    @method
+    def search(self, text: str) -> list[Drawn]:
+        def search(engine: Engine) -> dict[str, int]:
+            log = engine.ledger.log
+            return engine.loop.call(lambda: log.search(text) if log.attached else {}, reads=True)
+
+        found = [*map(search, self._engines())]
+        return [{"session": session, "step": n} for hits in found for session, n in hits.items()]
+
+    @method
+    def act(self, session: str | None, action: str) -> None:
+        """Pause, resume, cancel or archive a session, or with none, all of ours."""
+        if session is None:
+            for _, found in self._from_each(overview.own):
+                for line, _ in found:
+                    self.act(line.id, action)
+            return
+        handle = self._session(session)
+        if action == "archive":
+            handle.archive()
+            return
+        act = {"pause": commands.pause, "resume": commands.resume, "cancel": commands.cancel}[
+            action
+        ]
+
+        def on_each_run(line: Line) -> None:
+            for run in list(line.unfinished.values()):
+                act(handle._engine, line, run)
+
+        handle._call(on_each_run)
+
+    # The inspector.
+
+    @method
+    def waterfall(self, session: str, start: int, count: int) -> Drawn:
+        return self._read(session, inspection.waterfall, start, count)
+
+    @method
+    def moment(self, session: str, step: int, messages: int, whole: bool = False) -> Drawn:
+        return self._read(session, inspection.moment, step, messages, whole)
+
+    @method
+    def request(self, session: str, step: int, attempt: int = 0, whole: bool = False) -> Drawn:
+        request, facts = self._read(session, inspection.find_request, step, attempt)
+        body = inspection.request_text(request, facts.pop("reply"), whole)
+        return {**facts, "body": body, "rows": []}
+
+    @method
+    def comparison(self, left: str, right: str) -> Drawn:
+        return comparison.compare(*(self._read(side, comparison.side) for side in (left, right)))
+
+    # The command line, which knows sessions by name.
+
+    @method
+    def timeline(self, name: str, first: int = 1) -> Drawn:
+        session = self._named(name)
+        panel, rows = Panel(session._engine, session._id, first=first, most_rows=2**62).draw()
+        return {"panels": [panel], "rows": rows}
+
+    @method
+    def describe(self, name: str) -> Drawn:
+        return self._read(self._named(name)._id, steering.describe)
+
+    @method
+    def export(self, name: str, path: str) -> None:
+        self._named(name).export(path)
+
+    @method
+    def load(self, path: str, name: str | None, agent: str | None) -> list[Drawn]:
+        from ..._transfer import files
+
+        engine = engine_for(self._journals()[0])
+        sessions = [Session(engine, each) for each in files.load_all(engine, path, name, agent)]
+        return [
+            {"name": each.name, "status": each._status(), "steps": len(each.steps)}
+            for each in sessions
+        ]
+
+    @method
+    def unfinished(self) -> list[Drawn]:
+        return [row for _, rows in self._from_each(steering.unfinished) for row in rows]
+
+    @method
+    def approve(self, name: str, code: str, arguments: Json = None) -> Drawn:
+        self._named(name).approve(code, arguments)
+        return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
+    def deny(self, name: str, code: str, reason: str = "") -> Drawn:
+        self._named(name).deny(code, reason)
+        return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
+    def keep(self, name: str, code: str) -> Drawn:
+        self._named(name).keep(code)
+        return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
+    def resolve(self, name: str, code: str, output: list[Json]) -> Drawn:
+        """With no output, the call is made again."""
+        self._named(name).resolve(code, **({"output": output[0]} if output else {"rerun": True}))
+        return self._read(self._named(name)._id, steering.decided, code)
+
+    @method
+    def signal(self, name: str, signal: str, value: Json, request_id: str | None) -> Drawn:
+        session = self._named(name)
+        return session._call(
+            lambda line: steering.signal(session._engine, line, signal, value, request_id)
+        )
+
+    @method
+    def steer(self, name: str, text: str) -> Drawn:
+        session = self._named(name)
+        return session._call(lambda line: steering.steer(session._engine, line, text))
+
+    @method
+    def send(self, name: str, text: str, agent: str | None = None) -> Drawn:
+        try:
+            engine = self._named(name)._engine
+        except NotFound:
+            engine = engine_for(self._journals()[0])
+        return engine.loop.call(lambda: steering.send(engine, name, text, agent), create=True)

@@ -1,0 +1,45 @@
+"""A subagent's progress and gates, as they show under the step that waits for it."""
+
+from dataclasses import asdict
+
+from ..._core.state import Step
+from ..._features.children import ownership
+from ..._runtime.engine import Engine
+from ..._runtime.run_status import standing
+from .rows import Drawn, draw_row, label_of, noun_for_child, summary_of
+
+LATEST = 3
+
+
+def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
+    """Once the step has ended, its own row says all there is, and the child need not be read."""
+    ledger = engine.ledger
+    found = [] if step.outcome else ownership.children_of(ledger, step)
+    if not found:
+        return None
+    child = next((each for each in found if not each.run.ended), found[-1])
+    now = standing(engine, child.line, child.run)
+    return {
+        "session": ledger.entry(child.line.id).name,
+        "noun": noun_for_child(step),
+        "status": now.status,
+        # What holds it up holds up the run around it, which says so.
+        "reason": now.reason if now.status == "running" else None,
+        "steps": len(child.line.steps),
+        "usage": asdict(ownership.usage_of(ledger, child.line, child.run)),
+        "latest": [
+            {
+                "number": s.number,
+                "name": label_of(s.kind, s.name),
+                "summary": summary_of(s),
+                "status": s.status,
+            }
+            for s in child.line.steps[-LATEST:]
+            if s.status != "waiting" or s.kind == "sleep"
+        ],
+        "gates": [
+            draw_row(engine, home, gated, panel) | {"session": ledger.entry(home.id).name}
+            for each in found
+            for home, gated in ownership.asking(ledger, each.line, each.run)
+        ],
+    }
