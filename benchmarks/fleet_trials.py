@@ -120,7 +120,7 @@ def work(subject: str, url: str, sessions: int, turns: int) -> Figures:
 def limits(url: str, rounds: int) -> Figures:
     """On a journal that workers have filled: opening it, and appending its own rows again."""
     from durable_agent import Journal
-    from durable_agent._storage.rows import seal
+    from durable_agent._storage.rows import encode_row
 
     importlib.import_module("durable_agent._storage.postgres.log")  # which is not to be timed
     began = time.perf_counter()
@@ -132,7 +132,9 @@ def limits(url: str, rounds: int) -> Figures:
     turn = [r.event for r in history if getattr(r.event, "step", 0) in (2, 3)]
 
     def append(name: str, events: list[Any]) -> float:
-        rows = [seal(name, n, time.time_ns() // 1000, 1, e)[1] for n, e in enumerate(events, 1)]
+        rows = [
+            encode_row(name, n, time.time_ns() // 1000, 1, e)[1] for n, e in enumerate(events, 1)
+        ]
         began = time.perf_counter()
         log.append(rows)
         return 1000 * (time.perf_counter() - began)

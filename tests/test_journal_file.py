@@ -113,7 +113,7 @@ def test_close_straight_after_a_query_lets_the_file_go(tmp_path):
 
 
 def test_busy_journal_names_its_holder(world, monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.PATIENCE", 0.1)
+    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.1)
     world.hold("look a")
     with start_script("support.run('use look a')") as script:
         try:

@@ -127,7 +127,7 @@ class Machine(RuleBasedStateMachine):
             held = {call.step for call in self.open_calls}
             scheduler = self.engine.scheduler
             is_busy = self.engine.loop.trouble or scheduler.jobs
-            return not is_busy and scheduler.attempts.flights.keys() <= held
+            return not is_busy and scheduler.attempts.running.keys() <= held
 
         def look():
             try:

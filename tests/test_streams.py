@@ -117,7 +117,7 @@ def test_secret_that_spans_two_batches_is_not_stored(desk, server, monkeypatch):
 
 
 def test_follower_sits_out_another_process_that_holds_the_file(desk, monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.PATIENCE", 0.01)
+    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.01)
     session = desk.agent().run("hello", session="talk").session
     events = session.events(len(list(session.events())), follow=True)
     desk.journal.close()

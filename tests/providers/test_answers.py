@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from durable_agent import OpenAIModel, RunFailed, hook, tool
-from durable_agent._core.answers import Misfit, json_in
+from durable_agent._core.answers import InvalidOutput, json_in
 from durable_agent._core.schemas import decoded_arguments
 from durable_agent.testing import ToolCall
 from support.both_apis import events, thought
@@ -41,7 +41,7 @@ def test_tags_and_fences_inside_the_answer_are_its_text(value):
 
 
 def test_two_different_answers_are_not_chosen_between():
-    assert isinstance(json_in(f"```json\n{DRAFT}\n```\nor\n```json\n{FINAL}\n```"), Misfit)
+    assert isinstance(json_in(f"```json\n{DRAFT}\n```\nor\n```json\n{FINAL}\n```"), InvalidOutput)
 
 
 def test_draft_in_reasoning_is_not_returned(desk, server):

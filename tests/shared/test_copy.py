@@ -215,7 +215,7 @@ def test_commit_whose_answer_is_lost_arrives_once(desk, shared, postgres, reques
 def test_call_in_flight_refuses_it_but_a_holder_that_waits_lets_go(
     url, world, journal, monkeypatch
 ):
-    monkeypatch.setattr("durable_agent._transfer.moving.PATIENCE", 0)
+    monkeypatch.setattr("durable_agent._transfer.moving.IDLE_TIMEOUT", 0)
     world.hold("send 1")
     script = """
         waiting = support.run("use pay 2", session="idle")

@@ -88,7 +88,7 @@ def test_error_of_the_store_is_a_journal_error_without_its_password(desk, store)
 
 
 def test_store_that_another_process_holds_is_busy(monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.PATIENCE", 0.05)
+    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.05)
     store = ListStore()
     store.acquire()
     with pytest.raises(JournalBusy, match=store.name):

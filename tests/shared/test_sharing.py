@@ -109,7 +109,7 @@ def test_edit_from_elsewhere_waits_for_a_tool_that_has_the_document(desk, proces
             notes.lines.append("ben")
 
     (editor := threading.Thread(target=edit)).start()
-    until(lambda: len(run._engine.ledger.catalog.holds.holders) == 2, what="the editor's hold")
+    until(lambda: len(run._engine.ledger.catalog.leases.holders) == 2, what="the editor's hold")
     go.set(), editor.join(30), run.wait(30)
     assert run.session.document(Notes).lines == ["1", "ben", "2"]
 
@@ -119,7 +119,7 @@ def test_editor_that_falls_silent_loses_its_edit_and_not_the_other_s(process, jo
         left: int = 5
 
     with pytest.raises(JournalBusy, match="lost its hold"), journal.edit(Stock) as slow:
-        journal._engine.ledger.server.pulse.beat = None
+        journal._engine.ledger.server.heartbeat.beat = None
         with process("ben").edit(Stock) as quick:
             quick.left -= 1
         slow.left -= 2

@@ -319,4 +319,4 @@ def test_conversations_and_their_children_leave_no_job_and_no_hold(
     soon(lambda: is_idle(url))
     assert "send 10" not in desk.effects
     engine = journal._engine
-    soon(lambda: not engine.loop.call(lambda: engine.ledger.catalog.holds.holders))
+    soon(lambda: not engine.loop.call(lambda: engine.ledger.catalog.leases.holders))

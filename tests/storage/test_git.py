@@ -76,7 +76,7 @@ def test_vanished_journal_with_no_effects_is_replaced_with_a_notice(repository, 
 
 def test_this_release_and_the_previous_one_keep_each_other_out(desk, tmp_path, monkeypatch):
     """That one locks the file `.NAME.lock`, and keeps its mark beside the journal."""
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.PATIENCE", 0.05)
+    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.05)
     with FileLock(tmp_path / ".old.duckdb.lock"):
         (tmp_path / ".old.duckdb.holder").write_text("an older kernel")
         with pytest.raises(JournalBusy, match="an older kernel"):

@@ -43,7 +43,7 @@ def test_line_of_an_edit_asks_before_it_undoes_what_the_old_line_has(did, journa
     trip = workflow(lambda item: did.book(item), name="trip")
     first, second = (trip.run(item, session="s") for item in "ab")
     now, old = journal._engine, first.session._id
-    upto = now.loop.read(lambda: now.ledger.line(old).seq)
+    upto = now.loop.read(lambda: now.ledger.state_of(old).seq)
     assert first.rollback().ok
     now.loop.call(lambda: branches.rewind(now, now.ledger.entry(old), upto))
     first, second = journal.session("s").runs

@@ -31,8 +31,8 @@ def reviewed():
 
 def skip(journal, seconds):
     scheduler = journal._engine.scheduler
-    clock = scheduler.alarms.clock
-    scheduler.alarms.clock = lambda: clock() + seconds
+    clock = scheduler.timers.clock
+    scheduler.timers.clock = lambda: clock() + seconds
     journal._engine.loop.call(scheduler.wake_all)
 
 

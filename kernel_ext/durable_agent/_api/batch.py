@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
-from .._core import state
+from .._core import state as core
 from .._core.errors import DurableAgentError, NotFinished, NotFound, WaitTimeout
 from .._core.usage import NOTHING, Usage
 from .._features.batches import mapping
@@ -77,11 +77,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self._places)
 
-    def _on_each(self, command: Callable[[Engine, state.Line, state.Run], None]) -> None:
+    def _on_each(self, command: Callable[[Engine, core.SessionState, core.Run], None]) -> None:
         def on_each() -> None:
-            for line, run in mapping.unfinished(self._engine, self._places):
-                command(self._engine, line, run)
-                self._engine.scheduler.wake(line.id)
+            for state, run in mapping.unfinished(self._engine, self._places):
+                command(self._engine, state, run)
+                self._engine.scheduler.wake(state.id)
 
         self._engine.loop.call(on_each)
 
@@ -141,7 +141,7 @@ class Batch:
             try:
                 while not engine.wait_for(None, ready, min(deadline - time.monotonic(), 0.5)):
                     if time.monotonic() >= deadline:
-                        raise WaitTimeout(f"After {timeout:g} s, {self._progress().line}.")
+                        raise WaitTimeout(f"After {timeout:g} s, {self._progress().text}.")
                     here.waiting_for_batch(self, over=False)
             finally:
                 here.waiting_for_batch(self, over=True)
@@ -190,15 +190,15 @@ class Batch:
         engine, sessions, rows = self._engine, [session for session, _ in places], []
         engine.ledger.load(sessions)
         for place, result in zip(places, engine.scheduler.batches.results(sessions), strict=True):
-            line, run = engine.locate(*place)
-            now = standing(engine, line, run)
+            state, run = engine.locate(*place)
+            now = standing(engine, state, run)
             rows.append(
                 {
                     "status": now.status,
                     "output": copy.deepcopy(run.output),
                     **dataclasses.asdict(result.usage),
                     "reason": now.reason,
-                    "session": engine.ledger.entry(line.id).name,
+                    "session": engine.ledger.entry(state.id).name,
                 }
             )
         return rows
@@ -237,7 +237,7 @@ class Batch:
 
     def __repr__(self) -> str:
         try:
-            return f"<Batch {self._progress().line}>"
+            return f"<Batch {self._progress().text}>"
         except NotFound:
             return "<Batch that is no longer in the journal>"
 

@@ -35,7 +35,7 @@ class BatchProgress:
         return " · ".join(filter(None, parts))
 
     @property
-    def line(self) -> str:
+    def text(self) -> str:
         ended = sum(self.counts.get(status, 0) for status in ORDER[:3])
         full = WIDTH * ended // len(self.statuses) if self.statuses else WIDTH
         return f"{visible(self.name)} {'█' * full}{'░' * (WIDTH - full)} {self.facts}"

@@ -4,11 +4,11 @@ from collections.abc import Generator
 from copy import deepcopy
 from typing import Any, NoReturn
 
-from .._core import state
+from .._core import state as core
 from .._core.data import Json, decode
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed
-from .._core.progress import Call
-from .._features.workflows.instance import Replay
+from .._core.progress import StepRequest
+from .._features.workflows.instance import WorkflowInstance
 from .._runtime.agents import AgentSource
 from .._secrets.masking import mask_data
 from .._tools.exact import Writer
@@ -20,12 +20,14 @@ from .run import Run, as_answer
 class ChildRun(Run):
     """Looking at it waits for its end, so that every replay sees the same."""
 
-    def __init__(self, caller: Replay, agent: AgentSource, text: str, **options: Json) -> None:
+    def __init__(
+        self, caller: WorkflowInstance, agent: AgentSource, text: str, **options: Json
+    ) -> None:
         given = {"arguments": decode(text)} if agent._kind == "workflow" else {"prompt": text}
         given |= {name: value for name, value in options.items() if value}
         self._caller, self._engine, self._agent = caller, caller.engine, agent
         self._asked = caller.ask(
-            Call(agent._kind, agent.name, mask_data(to_data(given))), _checked, agent
+            StepRequest(agent._kind, agent.name, mask_data(to_data(given))), _checked, agent
         )
 
     @property
@@ -44,7 +46,7 @@ class ChildRun(Run):
         return self._place[1]
 
     @property
-    def status(self) -> state.RunStatus:
+    def status(self) -> core.RunStatus:
         status = self._asked.ended().status
         return status if status == "done" or status == "cancelled" else "failed"
 
@@ -89,7 +91,7 @@ class ChildRun(Run):
         return f"<Run of {self._asked.call.name!r}, in a workflow>"
 
 
-def _checked(step: state.Step) -> state.Step:
+def _checked(step: core.Step) -> core.Step:
     if step.status not in ("done", "cancelled"):
         raise RunFailed(step.error)
     return step

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from .._core.errors import InvalidInput
 from .._features.documents import documents
-from .._runtime.calls import current_flight
+from .._runtime.calls import current_attempt
 from .._runtime.engine import Engine
 from .._tools.document import Document, dump, load, require_document, snapshot
 
@@ -18,7 +18,7 @@ _editing: ContextVar[tuple[object, ...]] = ContextVar("durable_agent_editing", d
 
 def held_here(engine: Engine) -> set[documents.Key]:
     """The documents that the calling code is changing, as a tool or in `edit()`."""
-    holders, locks = [current_flight.get(), *_editing.get()], engine.scheduler.attempts.locks
+    holders, locks = [current_attempt.get(), *_editing.get()], engine.scheduler.attempts.locks
     return {key for holder in holders for key in locks.keys_of(holder)}
 
 
@@ -47,13 +47,13 @@ def edit(engine: Engine, kind: type[D], session: str | None) -> Iterator[D]:
         engine.loop.call(lambda: attempts.locks.join(place, [key]), create=True)
         while not place.granted.wait(0.25):
             pass
-        engine.custody.wait_for_document(key)
+        engine.coordinator.wait_for_document(key)
         document = read(engine, kind, session)
         yield document
         value = dump(document)
 
         def store() -> None:
-            engine.custody.require_document(key)
+            engine.coordinator.require_document(key)
             documents.store(engine.ledger, kind, value, session)
 
         engine.loop.call(store)

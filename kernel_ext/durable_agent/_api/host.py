@@ -16,8 +16,8 @@ from .._storage.address import Address, Elsewhere, address_of, is_url, parse_url
 from .._storage.custom.interface import Store
 
 if TYPE_CHECKING:
-    from .._core.matching import Asker, Cell
-    from .._features.sessions.submissions import Ticket
+    from .._core.matching import Cell, RequestSource
+    from .._features.sessions.submissions import SubmitResult
     from .batch import Batch
     from .run import Run
 
@@ -50,12 +50,12 @@ class Host(Protocol):
     def journal(self) -> Address:
         """Where an agent that names no journal writes."""
 
-    def asker(self, *, magic: bool = False) -> "Asker": ...
+    def requester(self, *, magic: bool = False) -> "RequestSource": ...
 
     def before_prompt(self, journal: Address, text: str) -> None:
         """The last chance to refuse, with nothing spent."""
 
-    def show(self, run: "Run", ticket: "Ticket | None") -> None:
+    def show(self, run: "Run", submitted: "SubmitResult | None") -> None:
         """Called when a run is started or resumed, before anything waits for it."""
 
     def waiting_for(self, run: "Run") -> None: ...
@@ -113,7 +113,7 @@ class ScriptHost:
         self.folder = folder = self.folder or Path.cwd()
         return journal_from_environment(folder) or resolve(DEFAULT_JOURNAL, folder)
 
-    def asker(self, *, magic: bool = False) -> "Asker":
+    def requester(self, *, magic: bool = False) -> "RequestSource":
         from .._core.matching import Script
 
         return Script()
@@ -121,18 +121,18 @@ class ScriptHost:
     def before_prompt(self, journal: Address, text: str) -> None:
         self.folder = self.folder or Path.cwd()
 
-    def show(self, run: "Run", ticket: "Ticket | None") -> None:
-        if ticket is None:
+    def show(self, run: "Run", submitted: "SubmitResult | None") -> None:
+        if submitted is None:
             return
         log = logging.getLogger("durable_agent")
-        if ticket.from_journal and ticket.prompt.request_id is None and not self._told:
+        if submitted.from_journal and submitted.prompt.request_id is None and not self._told:
             self._told = True
             log.warning(
                 "The last attempt of this script did not end well, so its answers come from %s. "
                 "For new ones, pass fresh=True.",
                 run._engine.path.name,
             )
-        for notice in ticket.notices:
+        for notice in submitted.notices:
             log.log(logging.WARNING if notice.level == "warning" else logging.INFO, notice.text)
 
     def waiting_for(self, run: "Run") -> None:
@@ -143,7 +143,7 @@ class ScriptHost:
 
     def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
         if sys.stderr and sys.stderr.isatty():
-            print(f"\r{batch._progress().line}\x1b[K", end="\n" * over, file=sys.stderr, flush=True)
+            print(f"\r{batch._progress().text}\x1b[K", end="\n" * over, file=sys.stderr, flush=True)
 
     def display(self, handle: object) -> None:
         print(repr(handle))

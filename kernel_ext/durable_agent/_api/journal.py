@@ -132,10 +132,10 @@ class Journal:
         ledger = self._engine.ledger
 
         def wanted(entry: SessionEntry) -> bool:
-            run = ledger.line(entry.id).head if entry.unfinished else None
-            if run and ownership.belongs_to_another(ledger, ledger.line(entry.id), run):
+            run = ledger.state_of(entry.id).head if entry.unfinished else None
+            if run and ownership.belongs_to_another(ledger, ledger.state_of(entry.id), run):
                 return False
-            if run and not self._engine.custody.is_own(ledger.line(entry.id), run):
+            if run and not self._engine.coordinator.is_own(ledger.state_of(entry.id), run):
                 return False
             untouched = run and run.paused and run.paused.rule.is_side_branch
             return bool(
@@ -211,7 +211,7 @@ class Journal:
             raise InvalidInput(f"agent= takes an Agent or its name, not {agent!r}.")
         session = Session(self._engine, files.load(self._engine, path, name, agent.name))
         bind, execution = self._engine.scheduler.bind, host.current().execution
-        session._call(lambda line: line.head and bind(line.id, line.head.id, agent, execution))
+        session._call(lambda state: state.head and bind(state.id, state.head.id, agent, execution))
         return session
 
     def purge(self) -> None:

@@ -11,11 +11,11 @@ from .._core.matching import Cell
 from .._features.batches import mapping
 from .._features.sessions import prompts
 from .._features.sessions.branches import checked_name
-from .._features.sessions.submissions import Prompt, Ticket
-from .._features.workflows.instance import Replay
+from .._features.sessions.submissions import Prompt, SubmitResult
+from .._features.workflows.instance import WorkflowInstance
 from .._runtime import commands
 from .._runtime.agents import Definition, registry
-from .._runtime.calls import current_flight
+from .._runtime.calls import current_attempt
 from .._runtime.engine import Engine, engines
 from .._secrets.known import learn_folder
 from .._storage.address import Address
@@ -99,24 +99,24 @@ class Launcher:
         request_id = None if request_id is None else checked_name(request_id, "request_id")
         learn_folder()
         self._definition()
-        if isinstance(caller := caller_of(self, self.name), Replay):
+        if isinstance(caller := caller_of(self, self.name), WorkflowInstance):
             if isinstance(session, Session) and session._engine is not caller.engine:
                 raise InvalidInput("A workflow's children are in its own journal. That one is not.")
             name = session.name if isinstance(session, Session) else name
             return ChildRun(caller, self, text, items=items, session=name, request_id=request_id)
 
-        here, flight = host.current(), current_flight.get()
-        engine = session._engine if isinstance(session, Session) else flight and flight.engine
+        here, attempt = host.current(), current_attempt.get()
+        engine = session._engine if isinstance(session, Session) else attempt and attempt.engine
         engine = engine or self._open()
-        if flight and request_id is None:
+        if attempt and request_id is None:
             # A tool that is run again after a crash finds the runs that it had started.
-            flight.prompts += 1
-            request_id = f"{flight.key}/{flight.prompts}/{digest(text)[:8]}"
-        asker = here.asker(magic=magic)
+            attempt.prompts += 1
+            request_id = f"{attempt.key}/{attempt.prompts}/{digest(text)[:8]}"
+        requester = here.requester(magic=magic)
         prompt = Prompt(
             self,
             text,
-            replace(asker, on_page=rewinds) if isinstance(asker, Cell) else asker,
+            replace(requester, on_page=rewinds) if isinstance(requester, Cell) else requester,
             here.execution,
             session_name=name,
             session_id=session._id if isinstance(session, Session) else None,
@@ -124,19 +124,19 @@ class Launcher:
             fresh=fresh,
             rewinds=rewinds,
             items=items,
-            owner=(flight.session, flight.step) if flight and flight.engine is engine else None,
+            owner=(attempt.session, attempt.step) if attempt and attempt.engine is engine else None,
             keeps=self.on_change == "keep",
         )
-        if flight is None:
+        if attempt is None:
             here.before_prompt(engine.path, prompt.text)
         return self._submit(engine, prompt)
 
     def _submit(self, engine: Engine, prompt: Prompt) -> Run:
-        tickets: list[Ticket] = []
+        tickets: list[SubmitResult] = []
 
         def stop() -> None:
-            for ticket in tickets:
-                commands.stop(engine, *engine.locate(ticket.session, ticket.run))
+            for submitted in tickets:
+                commands.stop(engine, *engine.locate(submitted.session, submitted.run))
 
         try:
             if prompt.owner:
@@ -170,14 +170,14 @@ class Launcher:
         if on_change not in (None, "rerun", "keep"):
             raise InvalidInput(f'on_change is "rerun", "keep" or None, not {on_change!r}.')
         learn_folder()
-        is_named = name is not None or current_flight.get() is not None
+        is_named = name is not None or current_attempt.get() is not None
         name = self.name if name is None else checked_name(name, "A batch's name", 900)
         prefix = f"batch/{digest([self._kind, name])[:12]}/"
         index, items = batch_input.read(given, prefix, self._request)
-        here, flight = host.current(), current_flight.get()
-        engine = (flight and flight.engine) or self._open()
-        if items and flight is None:
+        here, attempt = host.current(), current_attempt.get()
+        engine = (attempt and attempt.engine) or self._open()
+        if items and attempt is None:
             here.before_prompt(engine.path, items[0].text)
         on_change = on_change or ("keep" if self.on_change == "keep" else None)
-        options = (concurrency, cost_budget, on_change, here.asker(), here.execution, fresh)
+        options = (concurrency, cost_budget, on_change, here.requester(), here.execution, fresh)
         return Batch(engine, mapping.Order(self, name, prefix, items, *options, is_named), index)

@@ -19,5 +19,7 @@ class Queued:
         """Take it back. Raises `InvalidInput` if its turn has come meanwhile."""
         engine = self._engine
         engine.loop.call(
-            lambda: session_commands.withdraw(engine, engine.ledger.line(self._session), self._id)
+            lambda: session_commands.withdraw(
+                engine, engine.ledger.state_of(self._session), self._id
+            )
         )

@@ -7,7 +7,7 @@ from .._core import limits
 from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
 from .._core.messages import Reply
-from .._core.state import Line, Step
+from .._core.state import SessionState, Step
 from .._core.step_kinds import MESSAGE_KINDS
 from .._features.sessions.branches import checked_name
 from .._features.workflows.workflow_commands import given_result
@@ -27,8 +27,8 @@ def as_data(value: object, refusal: str) -> Json:
     return data
 
 
-def kind_of_result(line: Line, step: Step) -> str:
-    run = line.run_of(step)
+def kind_of_result(state: SessionState, step: Step) -> str:
+    run = state.run_of(step)
     return "arguments" if run and run.flow and step.kind == "prompt" else step.kind
 
 

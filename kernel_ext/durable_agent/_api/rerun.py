@@ -4,7 +4,7 @@ import difflib
 from html import escape
 from typing import TYPE_CHECKING
 
-from .._core import state
+from .._core import state as core
 from .._core.data import Json, as_text, visible
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .step import Step
 
 
-def _result(step: state.Step) -> str:
+def _result(step: core.Step) -> str:
     if step.status != "done":
         return f"[{step.status}] {step.error or ''}"
     output: Json = step.output
@@ -48,8 +48,8 @@ class Rerun:
         what = f"Step {step.number}, {step.name}, again in {self.session.name!r}"
         if step.status == "waiting":
             return f'{what}: it waits at its gate. To approve: .session.approve("{step.code}")'
-        verdicts = {True: "the same result", False: "another result", None: step.status}
-        return f"{what}: {verdicts[self.same]}"
+        call_checker = {True: "the same result", False: "another result", None: step.status}
+        return f"{what}: {call_checker[self.same]}"
 
     def __repr__(self) -> str:
         return visible("\n".join([self._headline(), *[self.diff] * (self.same is False)]))

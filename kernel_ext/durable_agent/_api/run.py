@@ -6,21 +6,21 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._core import state
+from .._core import state as core
 from .._core.data import Json, as_text, encode, shorten
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed, WaitTimeout
 from .._core.events import Usage
 from .._core.exact_values import has_both_forms
 from .._features.children import ownership
-from .._features.sessions.submissions import Ticket
+from .._features.sessions.submissions import SubmitResult
 from .._features.workflows import workflow_commands
 from .._inputs.tracking import settle
 from .._runtime import commands
 from .._runtime.agents import AgentSource
-from .._runtime.calls import current_flight
+from .._runtime.calls import current_attempt
 from .._runtime.engine import Engine
 from .._runtime.quarantine import why_in_doubt
-from .._runtime.run_status import Standing, has_settled, standing
+from .._runtime.run_status import LiveStatus, has_settled, standing
 from .._threads import callers_context
 from .._tools.typed import ANYTHING
 from . import host, streams
@@ -66,24 +66,24 @@ class Run:
         self._reused, self._stale = reused, stale
 
     @classmethod
-    def _of_ticket(cls, engine: Engine, ticket: Ticket) -> "Run":
-        flags = {"reused": ticket.from_journal, "stale": ticket.stale}
-        return cls(engine, ticket.session, ticket.run, ticket.prompt.agent, **flags)
+    def _of_ticket(cls, engine: Engine, submitted: SubmitResult) -> "Run":
+        flags = {"reused": submitted.from_journal, "stale": submitted.stale}
+        return cls(engine, submitted.session, submitted.run, submitted.prompt.agent, **flags)
 
-    def _read(self, question: Callable[[state.Line, state.Run], T]) -> T:
+    def _read(self, question: Callable[[core.SessionState, core.Run], T]) -> T:
         return self._engine.loop.read(lambda: question(*self._locate()))
 
-    def _locate(self) -> tuple[state.Line, state.Run]:
+    def _locate(self) -> tuple[core.SessionState, core.Run]:
         return self._engine.locate(self._session, self._id)
 
-    def _command(self, command: Callable[[Engine, state.Line, state.Run], None]) -> None:
+    def _command(self, command: Callable[[Engine, core.SessionState, core.Run], None]) -> None:
         self._engine.loop.call(lambda: command(self._engine, *self._locate()))
 
-    def _standing(self) -> Standing:
-        return self._read(lambda line, run: standing(self._engine, line, run))
+    def _standing(self) -> LiveStatus:
+        return self._read(lambda state, run: standing(self._engine, state, run))
 
     @property
-    def status(self) -> state.RunStatus:
+    def status(self) -> core.RunStatus:
         """`queued`, `running`, `waiting`, `paused`, `done`, `failed` or `cancelled`."""
         return self._standing().status
 
@@ -96,13 +96,13 @@ class Run:
     def output(self) -> Any:
         """The answer: text, or an `output_type`. Raises `NotFinished` until the run is done."""
 
-        def answer(line: state.Line, run: state.Run) -> tuple[Any, bool, AgentSource | None]:
+        def answer(state: core.SessionState, run: core.Run) -> tuple[Any, bool, AgentSource | None]:
             if run.ended is None or run.ended.status != "done":
-                now = standing(self._engine, line, run)
+                now = standing(self._engine, state, run)
                 raise NotFinished(f"The run has no answer: it is {now.status}. {now.reason or ''}")
             known = run.configured and run.configured.agent
             typed = bool(run.flow or (known and known.output_schema is not None))
-            agent = self._agent or self._engine.scheduler.agent_of(line, run)
+            agent = self._agent or self._engine.scheduler.agent_of(state, run)
             return (
                 copy.deepcopy(run.ended.output),
                 typed or not isinstance(run.ended.output, str),
@@ -124,14 +124,14 @@ class Run:
 
     @property
     def steps(self) -> list[Step]:
-        return self._read(lambda line, run: [Step(self._engine, line.id, s) for s in run.steps])
+        return self._read(lambda state, run: [Step(self._engine, state.id, s) for s in run.steps])
 
     @property
     def pending(self) -> list[Step]:
         """The steps that wait at a gate or for `resolve()`, its children's too."""
 
-        def gates(line: state.Line, run: state.Run) -> list[Step]:
-            found = ownership.asking(self._engine.ledger, line, run)
+        def gates(state: core.SessionState, run: core.Run) -> list[Step]:
+            found = ownership.asking(self._engine.ledger, state, run)
             return [Step(self._engine, home.id, s) for home, s in found if s.kind != "signal"]
 
         return self._read(gates)
@@ -139,7 +139,7 @@ class Run:
     @property
     def usage(self) -> Usage:
         """Over every attempt, with its summaries and its subagents."""
-        return self._read(lambda line, run: ownership.usage_of(self._engine.ledger, line, run))
+        return self._read(lambda state, run: ownership.usage_of(self._engine.ledger, state, run))
 
     def stream(self) -> streams.Text:
         """The text of its replies from the start, and then as it arrives: `for` or `async for`.
@@ -163,8 +163,8 @@ class Run:
         """Go on with a paused, failed or interrupted run. Blocks and returns as `run()` does."""
         context = callers_context()
 
-        def resume(engine: Engine, line: state.Line, run: state.Run) -> None:
-            commands.resume(engine, line, run, context)
+        def resume(engine: Engine, state: core.SessionState, run: core.Run) -> None:
+            commands.resume(engine, state, run, context)
 
         self._command(resume)
         host.current().show(self, None)
@@ -183,7 +183,7 @@ class Run:
         host.current().show(self, None)
         with contextlib.suppress(RunFailed):
             self._settle()
-        return self._read(lambda line, run: RollbackReport(self._engine, line, run))
+        return self._read(lambda state, run: RollbackReport(self._engine, state, run))
 
     def wait(self, timeout: float | None = None) -> "Run":
         """Wait to the end, through gates and pauses, and return the run.
@@ -194,7 +194,7 @@ class Run:
         """
         here = host.current()
         here.waiting_for(self)
-        if timeout is None and current_flight.get():
+        if timeout is None and current_attempt.get():
             return self._settle()
         impatient = timeout is None and here.waits_alone
         with self._stoppable():
@@ -219,22 +219,22 @@ class Run:
         held = held_here(self._engine)
 
         def ready() -> bool:
-            line, run = self._locate()
+            state, run = self._locate()
             below = ownership.descendants(self._engine.ledger, run) if held else ()
             blocked, lines = (
                 self._engine.scheduler.attempts.blocked,
-                [line, *(c.line for c in below)],
+                [state, *(c.state for c in below)],
             )
             for _, name in held & {key for each in lines for key in blocked.get(each.id, ())}:
                 raise InvalidInput(
                     f"The run needs {name}, which the code that waits for it is changing. "
                     "It goes on once that ends. Wait for it outside the tool or the edit() block."
                 )
-            if self._engine.scheduler.consults.outstanding(line.id) and not run.paused:
+            if self._engine.scheduler.hook_runner.outstanding(state.id) and not run.paused:
                 return False
             if needs_a_person:
-                return has_settled(self._engine, line, run, asleep=asleep)
-            return bool(run.ended or why_in_doubt(line.head or run))
+                return has_settled(self._engine, state, run, asleep=asleep)
+            return bool(run.ended or why_in_doubt(state.head or run))
 
         return ready
 
@@ -252,13 +252,13 @@ class Run:
 
     def _settle(self) -> "Run":
         """Block until the run has ended or needs a person."""
-        if flight := current_flight.get():
-            return self._outlast(flight.given_up)
+        if attempt := current_attempt.get():
+            return self._outlast(attempt.given_up)
         engine, settled = self._engine, self._until(needs_a_person=True, asleep=True)
 
         def at_rest() -> bool:
-            flights = engine.scheduler.attempts.flights
-            return not any(step.id in flights for step in self._locate()[1].open.values())
+            running = engine.scheduler.attempts.running
+            return not any(step.id in running for step in self._locate()[1].open.values())
 
         with self._stoppable():
             while True:
@@ -286,12 +286,12 @@ class Run:
 
     def _raise_if_in_doubt(self) -> None:
         if why := self._read(
-            lambda line, run: run.ended is None and why_in_doubt(line.head or run)
+            lambda state, run: run.ended is None and why_in_doubt(state.head or run)
         ):
             raise NotFinished(why)
 
     @staticmethod
-    def _raise_if_failed(now: Standing) -> None:
+    def _raise_if_failed(now: LiveStatus) -> None:
         if now.status == "failed":
             raise RunFailed(now.reason)
 
@@ -310,8 +310,8 @@ class Run:
         return hash((self._session, self._id))
 
     def __repr__(self) -> str:
-        def describe(line: state.Line, run: state.Run) -> str:
-            now, name = standing(self._engine, line, run), self._engine.ledger.entry(line.id).name
+        def describe(state: core.SessionState, run: core.Run) -> str:
+            now, name = standing(self._engine, state, run), self._engine.ledger.entry(state.id).name
             answer = as_text(run.output) if now.status == "done" else None
             detail = repr(shorten(answer)) if answer is not None else now.reason
             head = f"Run of {run.agent!r} in {name!r}: {now.status}, {len(run.steps)} steps"

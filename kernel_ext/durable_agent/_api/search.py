@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from .._core import state
+from .._core import state as core
 from .._core.data import Json, shorten, well_formed
 from .._core.errors import InvalidInput
-from .._runtime.calls import current_flight
+from .._runtime.calls import current_attempt
 from .._runtime.engine import Engine
 from .._tools.function import tool
 
@@ -19,11 +19,11 @@ def checked_text(text: object) -> str:
     return well_formed(text).lower()
 
 
-def matching(steps: Iterable[state.Step], needle: str) -> list[state.Step]:
+def matching(steps: Iterable[core.Step], needle: str) -> list[core.Step]:
     return [step for step in steps if any(needle in text.lower() for text in _texts(step))]
 
 
-def in_journal(engine: Engine, needle: str) -> list[tuple[str, state.Step]]:
+def in_journal(engine: Engine, needle: str) -> list[tuple[str, core.Step]]:
     """Each step once, under the first session that has it. An old line of an edit comes last."""
     ledger = engine.ledger
 
@@ -36,19 +36,19 @@ def in_journal(engine: Engine, needle: str) -> list[tuple[str, state.Step]]:
             if any(stream in hits for stream, _ in ledger.catalog.lineage(entry.id))
         ]
 
-    found: dict[str, tuple[str, state.Step]] = {}
+    found: dict[str, tuple[str, core.Step]] = {}
     for session in engine.loop.call(candidates, reads=True):
         for step in matching(steps_of(engine, session), needle):
             found.setdefault(step.id, (session, step))
     return list(found.values())
 
 
-def steps_of(engine: Engine, session: str) -> list[state.Step]:
+def steps_of(engine: Engine, session: str) -> list[core.Step]:
     """A copy, so that going through it holds up no commit."""
-    return engine.loop.read(lambda: engine.ledger.line(session).steps[:])
+    return engine.loop.read(lambda: engine.ledger.state_of(session).steps[:])
 
 
-def _texts(step: state.Step) -> Iterator[str]:
+def _texts(step: core.Step) -> Iterator[str]:
     if step.kind == "tool":
         yield from [step.name, *_leaves(step.input), "".join(step.printed)]
     if step.kind == "model":
@@ -78,13 +78,13 @@ def search_history(text: str, before_step: int | None = None) -> str:
         text: A word or phrase. Case does not matter.
         before_step: Look only at earlier steps than this, to see more matches.
     """
-    flight = current_flight.get()
-    if flight is None or flight.engine is None:
+    attempt = current_attempt.get()
+    if attempt is None or attempt.engine is None:
         raise InvalidInput("search_history is for an agent's tools=. Use session.search(text).")
     steps = [
         step
-        for step in steps_of(flight.engine, flight.session)
-        if step.number < min(before_step or flight.step, flight.step)
+        for step in steps_of(attempt.engine, attempt.session)
+        if step.number < min(before_step or attempt.step, attempt.step)
         and step.kind != "summary"
         and step.name != "search_history"
     ]
@@ -100,7 +100,7 @@ def search_history(text: str, before_step: int | None = None) -> str:
     return "\n".join(lines) or "No step matches."
 
 
-def _excerpt(step: state.Step, needle: str) -> str:
+def _excerpt(step: core.Step, needle: str) -> str:
     text = " ".join(filter(None, _texts(step)))
     start = max(text.lower().find(needle) - EXCERPT // 3, 0)
     return f"Step {step.number} ({step.kind}): {'…' * bool(start)}{shorten(text[start:], EXCERPT)}"

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from .._core import state
+from .._core import state as core
 from .._core.data import as_text, encode
 from .._core.errors import InvalidInput, NotFound, RunFailed
 from .._core.events import Usage
@@ -53,11 +53,11 @@ class Session:
     def __init__(self, engine: Engine, session: str) -> None:
         self._engine, self._id = engine, session
 
-    def _read(self, question: Callable[[state.Line], T]) -> T:
-        return self._engine.loop.read(lambda: question(self._engine.ledger.line(self._id)))
+    def _read(self, question: Callable[[core.SessionState], T]) -> T:
+        return self._engine.loop.read(lambda: question(self._engine.ledger.state_of(self._id)))
 
-    def _call(self, action: Callable[[state.Line], T]) -> T:
-        return self._engine.loop.call(lambda: action(self._engine.ledger.line(self._id)))
+    def _call(self, action: Callable[[core.SessionState], T]) -> T:
+        return self._engine.loop.call(lambda: action(self._engine.ledger.state_of(self._id)))
 
     @property
     def name(self) -> str:
@@ -71,24 +71,26 @@ class Session:
 
     @property
     def steps(self) -> list[Step]:
-        return self._read(lambda line: [Step(self._engine, line.id, s) for s in line.steps])
+        return self._read(lambda state: [Step(self._engine, state.id, s) for s in state.steps])
 
     @property
     def runs(self) -> list[Run]:
-        return self._read(lambda line: [Run(self._engine, line.id, run) for run in line.runs])
+        return self._read(lambda state: [Run(self._engine, state.id, run) for run in state.runs])
 
     @property
     def messages(self) -> list[dict[str, Any]]:
         """The conversation as the model sees it, in the shape of Chat Completions."""
         ledger = self._engine.ledger
-        context = self._read(lambda line: ledger.transcript(line).context(line.context))
+        context = self._read(lambda state: ledger.transcript(state).context(state.context))
         return [message.as_chat() for message in context]
 
     @property
     def usage(self) -> Usage:
         """What this session has spent, with its subagents. A fork counts from zero."""
         ledger = self._engine.ledger
-        return self._read(lambda line: line.usage + ownership.in_progress(ledger, line, line.head))
+        return self._read(
+            lambda state: state.usage + ownership.in_progress(ledger, state, state.head)
+        )
 
     def approve(self, step: Step | str, arguments: Mapping[str, Any] | None = None) -> None:
         """Let a call through its gate, with other arguments if given. Returns at once.
@@ -98,19 +100,19 @@ class Session:
         if arguments is not None and not isinstance(arguments, Mapping):
             raise InvalidInput(f"arguments is a dict of the tool's arguments, not {arguments!r}.")
         edited = as_data(arguments, "Those arguments cannot be approved")
-        self._call(lambda line: commands.approve(self._engine, *self._gated(line, step), edited))
+        self._call(lambda state: commands.approve(self._engine, *self._gated(state, step), edited))
 
     def deny(self, step: Step | str, reason: str = "") -> None:
         """Refuse a call. The model is told, with the reason. Returns at once."""
         text = as_text(to_data(reason or ""))
-        self._call(lambda line: commands.deny(self._engine, *self._gated(line, step), text))
+        self._call(lambda state: commands.deny(self._engine, *self._gated(state, step), text))
 
     def keep(self, step: Step | str) -> None:
         """At a gate that warns of changed inputs, keep the call's earlier result. Returns at once.
 
         The call is not made, and the same inputs do not ask again.
         """
-        self._call(lambda line: commands.keep(self._engine, *self._gated(line, step)))
+        self._call(lambda state: commands.keep(self._engine, *self._gated(state, step)))
 
     def resolve(self, step: Step | str, *, output: Any = UNCHANGED, rerun: bool = False) -> None:
         """Say what became of an interrupted task: it gave this `output`, or is to be run again.
@@ -120,25 +122,27 @@ class Session:
         if type(rerun) is not bool or rerun == (output is not UNCHANGED):
             raise InvalidInput("Pass either output=, if the task ran, or rerun=True.")
         engine, given = self._engine, [] if rerun else [output]
-        self._call(lambda line: workflow_commands.resolve(engine, *self._gated(line, step), given))
+        self._call(
+            lambda state: workflow_commands.resolve(engine, *self._gated(state, step), given)
+        )
 
     def signal(self, name: str, value: Any = None, *, request_id: str | None = None) -> None:
         """Send a workflow what it waits for, or will. A value that does not fit is refused."""
         data = as_data(value, "That signal cannot be sent")
         wish = _wish("signal", encode([checked_name(name, "A signal's name"), data]), request_id)
-        self._call(lambda line: workflow_commands.signal(self._engine, line, wish))
+        self._call(lambda state: workflow_commands.signal(self._engine, state, wish))
 
-    def _gated(self, line: state.Line, step: object) -> tuple[state.Line, state.Step]:
-        return finding.gated(self._engine.ledger, line, step)
+    def _gated(self, state: core.SessionState, step: object) -> tuple[core.SessionState, core.Step]:
+        return finding.gated(self._engine.ledger, state, step)
 
-    def _find(self, line: state.Line, at: object) -> state.Step:
-        return finding.find(self._engine.ledger, line, at)
+    def _find(self, state: core.SessionState, at: object) -> core.Step:
+        return finding.find(self._engine.ledger, state, at)
 
     def approve_all(self) -> list[Step]:
         """Approve every call that waits now, but for those whose gate warns. Returns them."""
 
-        def approve(line: state.Line) -> list[Step]:
-            approved = bulk_approvals.approve_all(self._engine, line)
+        def approve(state: core.SessionState) -> list[Step]:
+            approved = bulk_approvals.approve_all(self._engine, state)
             return [Step(self._engine, home.id, step) for home, step in approved]
 
         return self._call(approve)
@@ -149,12 +153,12 @@ class Session:
         No fork inherits this, nor does the new line of an edit.
         """
         name = _name_of(tool)
-        self._call(lambda line: bulk_approvals.allow(self._engine, line, name))
+        self._call(lambda state: bulk_approvals.allow(self._engine, state, name))
 
     def revoke(self, tool: str | Callable[..., Any]) -> None:
         """Undo `allow`, for every call that has not started."""
         name = _name_of(tool)
-        self._call(lambda line: bulk_approvals.revoke(self._engine, line, name))
+        self._call(lambda state: bulk_approvals.revoke(self._engine, state, name))
 
     @property
     def allowed(self) -> list[str]:
@@ -167,7 +171,7 @@ class Session:
         If there is none, the text is sent as a prompt to the session's last agent.
         """
         wish = _wish("steer", checked_prompt(text), request_id)
-        run = self._call(lambda line: session_commands.steer(self._engine, line, wish).id)
+        run = self._call(lambda state: session_commands.steer(self._engine, state, wish).id)
         return Run(self._engine, self._id, run)
 
     def reset(self, note: str, *, request_id: str | None = None) -> None:
@@ -176,7 +180,7 @@ class Session:
         The steps, the documents and the usage all stay.
         """
         wish = _wish("reset", checked_prompt(note), request_id)
-        self._call(lambda line: session_commands.reset(self._engine, line, wish))
+        self._call(lambda state: session_commands.reset(self._engine, state, wish))
 
     def compact(self, *, request_id: str | None = None) -> Step | None:
         """Summarise the context now, and wait for that. None if there is nothing to summarise.
@@ -184,11 +188,13 @@ class Session:
         Raises `RunFailed` if the model gives no summary. The context is then as it was.
         """
         engine, wish = self._engine, _wish("compact", "", request_id)
-        number = self._call(lambda line: session_commands.compact(engine, line, wish))
+        number = self._call(lambda state: session_commands.compact(engine, state, wish))
         if number is None:
             return None
-        step = self._read(lambda line: Step(engine, line.id, line.step(number)))
-        engine.wait_for(self._id, lambda: bool(engine.ledger.line(self._id).step(number).outcome))
+        step = self._read(lambda state: Step(engine, state.id, state.step(number)))
+        engine.wait_for(
+            self._id, lambda: bool(engine.ledger.state_of(self._id).step(number).outcome)
+        )
         if step.status == "failed":
             raise RunFailed(f"The summary failed, so the context is as it was. {step.error}")
         return step
@@ -221,19 +227,19 @@ class Session:
 
     def _in_the_way(self, run: Run) -> Run:
         """The run itself, or if it is still queued, the one before it that needs a person."""
-        head = self._read(lambda line: line.head.id if line.head else run._id)
+        head = self._read(lambda state: state.head.id if state.head else run._id)
         return Run(self._engine, self._id, head) if run.status == "queued" else run
 
     def _go_on(self) -> Run:
         context = callers_context()
 
-        def go_on(line: state.Line) -> Run:
-            runs = list(line.unfinished.values()) or list(line.runs.values())[-1:]
+        def go_on(state: core.SessionState) -> Run:
+            runs = list(state.unfinished.values()) or list(state.runs.values())[-1:]
             if not runs:
                 raise NotFound("The session has no run to resume. Send it a prompt.")
             for run in runs:
-                commands.resume(self._engine, line, run, context)
-            return Run(self._engine, line.id, runs[-1].id)
+                commands.resume(self._engine, state, run, context)
+            return Run(self._engine, state.id, runs[-1].id)
 
         return self._call(go_on)
 
@@ -258,10 +264,10 @@ class Session:
         """
         if agent is not None and not hasattr(agent, "_definition"):
             raise InvalidInput(f"agent= takes an Agent, not {agent!r}.")
-        kind = self._read(lambda line: kind_of_result(line, self._find(line, at)))
+        kind = self._read(lambda state: kind_of_result(state, self._find(state, at)))
         here = host.current()
         wanted = forks.Fork(
-            here.asker(),
+            here.requester(),
             here.execution,
             name=None if name is None else checked_name(name, "A fork's name"),
             replace=output is not UNCHANGED,
@@ -269,7 +275,9 @@ class Session:
             agent=agent,
             request_id=None if request_id is None else checked_name(request_id, "request_id"),
         )
-        made = self._call(lambda line: forks.fork(self._engine, line, self._find(line, at), wanted))
+        made = self._call(
+            lambda state: forks.fork(self._engine, state, self._find(state, at), wanted)
+        )
         return Session(self._engine, made)
 
     def document(self, document: type[D], at: Step | int | None = None) -> D:
@@ -280,7 +288,7 @@ class Session:
                 f"{document.__document_name__} belongs to the whole journal, and nothing rewinds "
                 "it. Leave out at=."
             )
-        upto = None if at is None else self._read(lambda line: self._find(line, at).ended_seq)
+        upto = None if at is None else self._read(lambda state: self._find(state, at).ended_seq)
         return documents.read(self._engine, document, self._id, upto)
 
     def edit(self, document: type[D]) -> AbstractContextManager[D]:
@@ -299,7 +307,7 @@ class Session:
 
     def archive(self) -> None:
         """Hide the session and free its name, which is the way to start over."""
-        self._call(lambda line: commands.archive(self._engine, line))
+        self._call(lambda state: commands.archive(self._engine, state))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Session) and other._id == self._id
@@ -308,15 +316,15 @@ class Session:
         return hash(self._id)
 
     def _status(self) -> str:
-        def status(line: state.Line) -> str:
-            run = line.latest
-            return standing(self._engine, line, run).status if run else "empty"
+        def status(state: core.SessionState) -> str:
+            run = state.latest
+            return standing(self._engine, state, run).status if run else "empty"
 
         return self._read(status)
 
     def __repr__(self) -> str:
         try:
-            steps, runs = self._read(lambda line: (len(line.steps), len(line.runs)))
+            steps, runs = self._read(lambda state: (len(state.steps), len(state.runs)))
         except NotFound:
             return "<Session that is no longer in the journal>"
         counted = f"{runs} run{'s' * (runs != 1)}, {steps} step{'s' * (steps != 1)}"
@@ -333,6 +341,6 @@ def _name_of(tool: object) -> str:
 
 def _wish(
     kind: Literal["steer", "reset", "compact", "signal"], text: str, request_id: str | None
-) -> session_commands.Wish:
+) -> session_commands.SessionCommand:
     named = None if request_id is None else checked_name(request_id, "request_id")
-    return session_commands.Wish(kind, text, host.current().asker(), named)
+    return session_commands.SessionCommand(kind, text, host.current().requester(), named)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._core import state
+from .._core import state as core
 from .._core.errors import InvalidInput, NotFound
 from .._core.exact_values import readable_arguments
 from .._core.step_kinds import CODE_KINDS, WAIT_KINDS
@@ -25,17 +25,17 @@ T = TypeVar("T")
 class Step:
     """A prompt, a call or a wait. It shows what is committed now, not a snapshot."""
 
-    def __init__(self, engine: Engine, session: str, step: state.Step) -> None:
+    def __init__(self, engine: Engine, session: str, step: core.Step) -> None:
         self._engine, self._session = engine, session
         self._id, self._number, self._kind, self._code = step.id, step.number, step.kind, step.code
         self._ended = step if step.outcome else None
 
-    def _read(self, question: Callable[[state.Step], T]) -> T:
+    def _read(self, question: Callable[[core.Step], T]) -> T:
         if self._ended:
             return question(self._ended)
         ledger = self._engine.ledger
         return self._engine.loop.read(
-            lambda: question(ledger.line(self._session).step(self._number))
+            lambda: question(ledger.state_of(self._session).step(self._number))
         )
 
     @property
@@ -64,7 +64,7 @@ class Step:
         return self._read(lambda step: step.name)
 
     @property
-    def status(self) -> state.StepStatus:
+    def status(self) -> core.StepStatus:
         return self._read(lambda step: step.status)
 
     @property
@@ -110,9 +110,9 @@ class Step:
         ledger = self._engine.ledger
 
         def rebuild() -> tuple[Any, Any] | None:
-            step = (line := ledger.line(self._session)).step(self._number)
+            step = (state := ledger.state_of(self._session)).step(self._number)
             found = (
-                model_requests.rebuild(ledger, line, step, step.attempts[-1])
+                model_requests.rebuild(ledger, state, step, step.attempts[-1])
                 if step.attempts
                 else None
             )
@@ -130,17 +130,17 @@ class Step:
         from .run import Run
 
         engine, here = self._engine, host.current()
-        wanted = forks.Fork(here.asker(), here.execution, again=True)
+        wanted = forks.Fork(here.requester(), here.execution, again=True)
 
         def fork() -> tuple[Run, Step]:
-            line = engine.ledger.line(self._session)
-            step = line.step(self._number)
+            state = engine.ledger.state_of(self._session)
+            step = state.step(self._number)
             if not (step.attempts and step.run) or step.kind in ("summary", "undo"):
                 raise InvalidInput(
                     f"Step {step.number} is a {step.kind} that made no call of its own, so "
                     "there is none to make again. Use session.fork()."
                 )
-            new = engine.ledger.line(forks.fork(engine, line, step, wanted))
+            new = engine.ledger.state_of(forks.fork(engine, state, step, wanted))
             if new.only and new.step(step.number).outcome is None:
                 commands.resume(engine, new, new.runs[step.run])
             return Run(engine, new.id, step.run), Step(engine, new.id, new.step(step.number))
@@ -175,7 +175,7 @@ class Step:
         return hash(self._id)
 
     def __repr__(self) -> str:
-        def describe(step: state.Step) -> str:
+        def describe(step: core.Step) -> str:
             plain = step.kind if step.kind == step.name else f"{step.kind} {step.name}"
             what = step.call if step.kind in (*CODE_KINDS, *WAIT_KINDS) else plain
             code = f", code {step.code}" if step.gate and step.status == "waiting" else ""

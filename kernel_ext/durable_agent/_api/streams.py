@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, Self, TypeVar
 
-from .._core import state
+from .._core import state as core
 from .._core.errors import InvalidInput, JournalBusy, RunFailed
 from .._runtime.engine import Engine
 from .._runtime.run_status import has_settled
@@ -94,7 +94,7 @@ class Events(Stream[Event]):
         super().__init__(engine, session)
         if isinstance(after, bool) or not isinstance(after, int) or after < 0:
             raise InvalidInput(f"after= is the seq of an event, or 0, not {after!r}.")
-        last = engine.loop.read(lambda: engine.ledger.line(session).seq)
+        last = engine.loop.read(lambda: engine.ledger.state_of(session).seq)
         if after > last:
             raise InvalidInput(
                 f"The session's last event is {last}, so event {after} was another session's: "
@@ -116,7 +116,7 @@ class Events(Stream[Event]):
             self._engine.loop.read(pull)
 
     def _has_news(self) -> bool:
-        return self._engine.ledger.line(self._session).seq > self._after
+        return self._engine.ledger.state_of(self._session).seq > self._after
 
     def __repr__(self) -> str:
         after = self._after - len(self._items)
@@ -136,20 +136,20 @@ class Text(Stream[str]):
 
     def _pull(self) -> None:
         def pull() -> None:
-            line, run = self._engine.locate(self._session, self._run)
-            settled = has_settled(self._engine, line, run)
+            state, run = self._engine.locate(self._session, self._run)
+            settled = has_settled(self._engine, state, run)
             for step in run.steps[self._index :]:
                 if step.kind == "model":
                     self._take(step)
                     if step.outcome is None:
                         break
                 self._index += 1
-            self._seen, self._over = line.seq, settled
+            self._seen, self._over = state.seq, settled
             self._failure = run.ended.reason if run.ended and run.status == "failed" else None
 
         self._engine.loop.read(pull)
 
-    def _take(self, step: state.Step) -> None:
+    def _take(self, step: core.Step) -> None:
         if step.status not in ("running", "done") or not (step.attempts or step.output):
             return
         text = step.output["text"] if step.output else step.attempts[-1].partial
@@ -161,8 +161,8 @@ class Text(Stream[str]):
             self._reply, self._sent = reply, text
 
     def _has_news(self) -> bool:
-        line, run = self._engine.locate(self._session, self._run)
-        return line.seq != self._seen or has_settled(self._engine, line, run)
+        state, run = self._engine.locate(self._session, self._run)
+        return state.seq != self._seen or has_settled(self._engine, state, run)
 
     def _finish(self) -> None:
         if self._failure:

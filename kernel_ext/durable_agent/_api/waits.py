@@ -14,22 +14,22 @@ from uuid import UUID, uuid4
 from .._core import limits
 from .._core.data import Json
 from .._core.errors import InvalidInput, TaskFailed, WaitTimeout
-from .._core.progress import Call
+from .._core.progress import StepRequest
 from .._core.state import Step
 from .._features.sessions.branches import checked_name
-from .._features.workflows.instance import Replay
+from .._features.workflows.instance import WorkflowInstance
 from .._tools.caller import current_caller
 from .._tools.typed import ANYTHING, Typed
 
 Duration = float | timedelta | datetime
 
 
-def _replay() -> Replay | None:
+def _replay() -> WorkflowInstance | None:
     caller = current_caller.get(None)
-    return caller if isinstance(caller, Replay) else None
+    return caller if isinstance(caller, WorkflowInstance) else None
 
 
-def _require_replay(name: str) -> Replay:
+def _require_replay(name: str) -> WorkflowInstance:
     if replay := _replay():
         return replay
     raise InvalidInput(
@@ -38,7 +38,7 @@ def _require_replay(name: str) -> Replay:
     )
 
 
-def _timed(call: Call, duration: object, label: str) -> Call:
+def _timed(call: StepRequest, duration: object, label: str) -> StepRequest:
     if isinstance(duration, datetime):
         call.until = min(duration.timestamp(), time.time() + limits.WAIT)
         call.input["until"] = duration.isoformat()
@@ -50,7 +50,9 @@ def _timed(call: Call, duration: object, label: str) -> Call:
     return call
 
 
-def _wait(replay: Replay, call: Call, read: Callable[[Step], Any], bound: object = None) -> Any:
+def _wait(
+    replay: WorkflowInstance, call: StepRequest, read: Callable[[Step], Any], bound: object = None
+) -> Any:
     """A coroutine if the calling code could await it. Otherwise this blocks."""
 
     async def later() -> Any:
@@ -70,7 +72,9 @@ def sleep(duration: Duration) -> Any:
     In `async` code, await it.
     """
     replay = _require_replay("sleep")
-    return _wait(replay, _timed(Call("sleep", "sleep", {}), duration, "seconds"), lambda step: None)
+    return _wait(
+        replay, _timed(StepRequest("sleep", "sleep", {}), duration, "seconds"), lambda step: None
+    )
 
 
 def wait_for(name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
@@ -89,7 +93,7 @@ def wait_for(name: str, type: Any = Any, *, timeout: Duration | None = None) -> 
             return kind.load(step.output)
         raise WaitTimeout(step.error) if step.status == "failed" else TaskFailed(step.error)
 
-    call = Call("signal", checked_name(name, "A signal's name"), {}, schema=kind.schema)
+    call = StepRequest("signal", checked_name(name, "A signal's name"), {}, schema=kind.schema)
     return _wait(replay, call if timeout is None else _timed(call, timeout, "timeout"), read, kind)
 
 
@@ -101,7 +105,7 @@ def _value(name: str, make: Callable[[], Json]) -> Json:
 def now() -> datetime:
     """The time, in UTC, at which the workflow first came here."""
     replay = _replay()
-    clock = replay.engine.scheduler.alarms.clock if replay else time.time
+    clock = replay.engine.scheduler.timers.clock if replay else time.time
     return datetime.fromisoformat(
         _value("now", lambda: datetime.fromtimestamp(clock(), UTC).isoformat())
     )

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from .._core import events as e
 from .._core import leases
-from .._storage.sharing import Terms
+from .._storage.sharing import CommitConditions
 
 if TYPE_CHECKING:
     from .._runtime.ledger import Ledger
 
 
-def terms_of(ledger: "Ledger") -> Terms:
+def terms_of(ledger: "Ledger") -> CommitConditions:
     records = ledger.staged_records()
     topics = [leases.topics(record.event) for record in records]
     streams = {record.stream for record in records} - {e.JOURNAL_STREAM}
@@ -30,4 +30,4 @@ def terms_of(ledger: "Ledger") -> Terms:
         for record in records
         if record.stream not in ledger.created
     )
-    return Terms(topics, watched, ledger.wake_ups, urgent)
+    return CommitConditions(topics, watched, ledger.wake_ups, urgent)

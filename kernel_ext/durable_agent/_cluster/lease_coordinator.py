@@ -13,11 +13,11 @@ from .._core import events as e
 from .._core.actions import Fate
 from .._core.errors import InvalidInput
 from .._core.leases import session_of
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._features.documents.documents import Key
 from .._features.hooks import run_end
 from .._runtime import quarantine
-from .._runtime.coordinator import Custody
+from .._runtime.coordinator import Coordinator
 from . import wake_ups
 from .liveness import Liveness
 from .shared_documents import SharedDocuments
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .._storage.postgres.log import PostgresLog
 
 
-class SharedCustody(Custody):
+class LeaseCoordinator(Coordinator):
     """A kernel's or a script's. It runs what it was asked to run, unless that is the workers'."""
 
     def __init__(self, engine: "Engine", log: "PostgresLog") -> None:
@@ -50,7 +50,7 @@ class SharedCustody(Custody):
         self._listen_at = self._ring_at = 0.0
 
     def holder(self, key: str) -> int | None:
-        return self._ledger.catalog.holds.holders.get(key)
+        return self._ledger.catalog.leases.holders.get(key)
 
     def has(self, key: str) -> bool:
         return self._ledger.epoch is not None and self.holder(key) == self._ledger.epoch
@@ -58,91 +58,91 @@ class SharedCustody(Custody):
     # Who runs what.
 
     def claims(self, session: str, asked_for: Run | None) -> bool:
-        ledger, line = self._ledger, self._ledger.line(session)
-        if (run := asked_for or subject(line)) is None:
+        ledger, state = self._ledger, self._ledger.state_of(session)
+        if (run := asked_for or subject(state)) is None:
             return False
-        top, root = root_of(ledger, line, run)
+        top, root = root_of(ledger, state, run)
         if root is not run:
             if follows := self.has(top.id):
-                self._adopt(line, run)
+                self._adopt(state, run)
             return follows
-        if is_handed(ledger, line, run) or not self.log.address.execute:
+        if is_handed(ledger, state, run) or not self.log.address.execute:
             # A kernel that is running it goes on with it.
-            stays = self.is_held_elsewhere(session) and run is line.head and bool(run.steps)
-            if asked_for and (is_handed(ledger, line, run) or not stays):
-                self.hand_over(line, run)
+            stays = self.is_held_elsewhere(session) and run is state.head and bool(run.steps)
+            if asked_for and (is_handed(ledger, state, run) or not stays):
+                self.hand_over(state, run)
             return self.has(session)
-        if asked_for or self.may_take_up(line, run):
+        if asked_for or self.may_take_up(state, run):
             self._asked.add((session, run.id))
-        return self.keeps(line)
+        return self.keeps(state)
 
-    def _adopt(self, line: Line, run: Run) -> None:
+    def _adopt(self, state: SessionState, run: Run) -> None:
         """A child that a tool has started may outlive that call."""
-        self._asked.add((line.id, run.id))
+        self._asked.add((state.id, run.id))
 
-    def hand_over(self, line: Line, run: Run) -> None:
+    def hand_over(self, state: SessionState, run: Run) -> None:
         scheduler, fingerprint = self._engine.scheduler, None
-        if not run.borrowed and self.is_own(line, run):
+        if not run.borrowed and self.is_own(state, run):
             with contextlib.suppress(InvalidInput):
-                source = scheduler.agent_of(line, run)
+                source = scheduler.agent_of(state, run)
                 fingerprint = source._definition().spec.fingerprint if source else None
-        handed = e.RunHandedOver(session=line.id, run=run.id, fingerprint=fingerprint)
+        handed = e.RunHandedOver(session=state.id, run=run.id, fingerprint=fingerprint)
         self._ledger.write(e.JOURNAL_STREAM, handed)
 
-    def is_own(self, line: Line, run: Run) -> bool:
+    def is_own(self, state: SessionState, run: Run) -> bool:
         catalog = self._ledger.catalog
-        if not super().is_own(line, run):
+        if not super().is_own(state, run):
             return False
-        line, run = root_of(self._ledger, line, run)
-        if is_handed(self._ledger, line, run):
-            asked = line.id if run.borrowed and line.id in catalog.requests else run.request
+        state, run = root_of(self._ledger, state, run)
+        if is_handed(self._ledger, state, run):
+            asked = state.id if run.borrowed and state.id in catalog.requests else run.request
             return self._engine.claims.is_at_home(catalog.requests[asked])
         return catalog.processes[run.epoch].home in (None, self._engine.claims.home)
 
-    def may_take_up(self, line: Line, run: Run) -> bool:
-        is_free = self.log.address.execute and self.log.may_write and not self.is_elsewhere(line)
-        return is_free and self.is_own(line, run)
+    def may_take_up(self, state: SessionState, run: Run) -> bool:
+        is_free = self.log.address.execute and self.log.may_write and not self.is_elsewhere(state)
+        return is_free and self.is_own(state, run)
 
-    def _is_ours(self, line: Line, run: Run) -> bool:
-        top, root = root_of(self._ledger, line, run)
+    def _is_ours(self, state: SessionState, run: Run) -> bool:
+        top, root = root_of(self._ledger, state, run)
         if root is not run:
             return self.has(top.id)
-        return (line.id, run.id) in self._asked and not is_handed(self._ledger, line, run)
+        return (state.id, run.id) in self._asked and not is_handed(self._ledger, state, run)
 
-    def _goes_on_with(self, line: Line) -> bool:
-        return self._current.get(line.id, line) is line.head and self.has(line.id)
+    def _goes_on_with(self, state: SessionState) -> bool:
+        return self._current.get(state.id, state) is state.head and self.has(state.id)
 
-    def keeps(self, line: Line) -> bool:
-        return self._goes_on_with(line) or self._has_a_run_in(line)
+    def keeps(self, state: SessionState) -> bool:
+        return self._goes_on_with(state) or self._has_a_run_in(state)
 
-    def _has_a_run_in(self, line: Line) -> bool:
-        runs = [*line.unfinished.values()] or filter(None, [subject(line)])
-        return any(self._is_ours(line, run) for run in runs)
+    def _has_a_run_in(self, state: SessionState) -> bool:
+        runs = [*state.unfinished.values()] or filter(None, [subject(state)])
+        return any(self._is_ours(state, run) for run in runs)
 
-    def may_step(self, line: Line) -> bool:
-        if self._goes_on_with(line):
+    def may_step(self, state: SessionState) -> bool:
+        if self._goes_on_with(state):
             return True
-        self._current.pop(line.id, None)
-        if (may := self._may_begin(line)) and line.head and not line.head.owner:
-            self._current[line.id] = line.head
+        self._current.pop(state.id, None)
+        if (may := self._may_begin(state)) and state.head and not state.head.owner:
+            self._current[state.id] = state.head
         return may
 
-    def _may_begin(self, line: Line) -> bool:
-        scheduler, run = self._engine.scheduler, subject(line)
-        self._waiting.discard(line.id)
+    def _may_begin(self, state: SessionState) -> bool:
+        scheduler, run = self._engine.scheduler, subject(state)
+        self._waiting.discard(state.id)
         if run is None:
             return True
-        if self._is_ours(line, run):
-            if scheduler.agent_of(line, run):
-                return self._hold(line)
+        if self._is_ours(state, run):
+            if scheduler.agent_of(state, run):
+                return self._hold(state)
             # Holding it would keep out a process that has the code.
-            scheduler.lacking[line.id] = f"The {run.kind} {run.agent!r} is not defined here yet."
-        self._leaving.add(line.id)
+            scheduler.lacking[state.id] = f"The {run.kind} {run.agent!r} is not defined here yet."
+        self._leaving.add(state.id)
         return False
 
-    def _hold(self, line: Line) -> bool:
-        self._leaving.discard(line.id)
-        return self.has(line.id) or self.take([line.id], line.id)
+    def _hold(self, state: SessionState) -> bool:
+        self._leaving.discard(state.id)
+        return self.has(state.id) or self.take([state.id], state.id)
 
     def take(self, keys: Collection[str], session: str | None) -> bool:
         """All of them or none. The session is woken when it is worth trying again."""
@@ -168,7 +168,7 @@ class SharedCustody(Custody):
         self._engine.scheduler.wake(session)
 
     def declare_lost(self, epoch: int) -> None:
-        keys = self._ledger.catalog.holds.of_process.get(epoch, ())
+        keys = self._ledger.catalog.leases.of_process.get(epoch, ())
         self._orphaned.update(key for key in keys if key == session_of(key))
         self._ledger.write(e.JOURNAL_STREAM, e.ProcessLost(process=epoch))
 
@@ -176,20 +176,22 @@ class SharedCustody(Custody):
         holder = self.holder(session)
         return not (holder is None or self.has(session) or self.liveness.is_gone(holder))
 
-    def is_elsewhere(self, line: Line) -> bool:
-        if self.has(line.id) or (run := subject(line)) is None:
+    def is_elsewhere(self, state: SessionState) -> bool:
+        if self.has(state.id) or (run := subject(state)) is None:
             return False
-        top, _ = root_of(self._ledger, line, run)
-        held = self.is_held_elsewhere(line.id) or self.is_held_elsewhere(top.id)
-        return held or is_handed(self._ledger, line, run)
+        top, _ = root_of(self._ledger, state, run)
+        held = self.is_held_elsewhere(state.id) or self.is_held_elsewhere(top.id)
+        return held or is_handed(self._ledger, state, run)
 
-    def is_with_a_worker(self, line: Line) -> bool:
-        run = subject(line)
-        return bool(run and self.is_held_elsewhere(line.id) and is_handed(self._ledger, line, run))
+    def is_with_a_worker(self, state: SessionState) -> bool:
+        run = subject(state)
+        return bool(
+            run and self.is_held_elsewhere(state.id) and is_handed(self._ledger, state, run)
+        )
 
     def fate(self, session: str, epoch: int) -> Fate:
         """One that let go of it in good order leaves no break, whatever has become of it since."""
-        left_it = self._ledger.catalog.holds.abandoned.get(session) == epoch
+        left_it = self._ledger.catalog.leases.abandoned.get(session) == epoch
         return self._ledger.fate(epoch) if left_it else "alive"
 
     # Documents.
@@ -218,13 +220,13 @@ class SharedCustody(Custody):
             self._current.pop(session, None)
             scheduler.stir(session)
         scheduler.batches.recount(ledger.touched)
-        for flight in list(scheduler.attempts.flights.values()):
-            if not (everything or flight.session in ledger.touched):
+        for attempt in list(scheduler.attempts.running.values()):
+            if not (everything or attempt.session in ledger.touched):
                 continue
             # Somebody has cancelled its run, or we no longer hold it.
-            held = self.has(flight.session) and flight.session in ledger.catalog.sessions
-            if not held or ledger.line(flight.session).step(flight.step).outcome:
-                scheduler.attempts.drop(flight)
+            held = self.has(attempt.session) and attempt.session in ledger.catalog.sessions
+            if not held or ledger.state_of(attempt.session).step(attempt.step).outcome:
+                scheduler.attempts.drop(attempt)
         ours = (record for record in ledger.news if self.has(record.stream))
         run_end.say(self._engine, [r for r in ours if r.stream in ledger.catalog.sessions])
 
@@ -232,8 +234,8 @@ class SharedCustody(Custody):
         ledger, scheduler = self._ledger, self._engine.scheduler
         if ledger.epoch is not None and ledger.catalog.processes[ledger.epoch].lost:
             ledger.epoch = None  # what we write from now on, we write as a new process
-            scheduler.attempts.give_up_all()
-            for part in (scheduler.replays, scheduler.consults, scheduler.harnesses):
+            scheduler.attempts.abandon_all()
+            for part in (scheduler.workflow_runner, scheduler.hook_runner, scheduler.harnesses):
                 part.clear()
             scheduler.batches.forget()
             scheduler.wake_all()
@@ -241,7 +243,7 @@ class SharedCustody(Custody):
     def _listen(self) -> None:
         if time.monotonic() >= self._listen_at:
             self.liveness.listen()
-            self._listen_at = time.monotonic() + self.log.pulse.interval / 5
+            self._listen_at = time.monotonic() + self.log.heartbeat.interval / 5
 
     def on_watch(self) -> None:
         """A process dies without an event, so whoever waits or watches looks now and then."""
@@ -251,12 +253,12 @@ class SharedCustody(Custody):
                 self._engine.loop.post(self.sweep)
 
         if self._engine.wants_news and time.monotonic() >= self._ring_at:
-            delay = min(self.log.pulse.interval, 1)
+            delay = min(self.log.heartbeat.interval, 1)
             self._ring_at = time.monotonic() + delay
             self._engine.loop.later(delay, ring)
 
     def sweep(self) -> None:
-        ledger, holding = self._ledger, self._ledger.catalog.holds.of_process
+        ledger, holding = self._ledger, self._ledger.catalog.leases.of_process
         if not any(holding.values()):
             return
         self._listen()
@@ -276,7 +278,7 @@ class SharedCustody(Custody):
         return epoch == self._ledger.epoch
 
     def sign_off(self) -> None:
-        keys = self._ledger.catalog.holds.of_process.get(self._ledger.epoch or 0, ())
+        keys = self._ledger.catalog.leases.of_process.get(self._ledger.epoch or 0, ())
         self._orphaned.update(key for key in keys if key == session_of(key))
         self._asked, self._waiting, self._taking, self._current = set(), set(), set(), {}
 
@@ -295,16 +297,16 @@ class SharedCustody(Custody):
         done = [session for session in self._leaving if not self._is_calling(session)]
         self._release([*done, *self.documents.unused()])
         self._leaving.difference_update(done)
-        known = [ledger.line(session) for session in done if session in ledger.catalog.sessions]
-        over = {(line.id, run.id) for line in known for run in line.runs.values() if run.over}
+        known = [ledger.state_of(session) for session in done if session in ledger.catalog.sessions]
+        over = {(state.id, run.id) for state in known for run in state.runs.values() if run.over}
         ledger.after_commit(lambda: self._asked.difference_update(over))
         self._enqueue(done, resting)
 
     def _is_calling(self, session: str) -> bool:
         scheduler = self._engine.scheduler
-        if scheduler.consults.outstanding(session):
+        if scheduler.hook_runner.outstanding(session):
             return True
-        return any(flight.session == session for flight in scheduler.attempts.flights.values())
+        return any(attempt.session == session for attempt in scheduler.attempts.running.values())
 
     def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:
         for key in keys:
@@ -315,7 +317,7 @@ class SharedCustody(Custody):
     def _enqueue(self, released: Iterable[str], resting: Collection[str]) -> None:
         """For every session that this commit touches, and that we will not go on with."""
         ledger, orphaned, self._orphaned = self._ledger, self._orphaned, set()
-        if not (ledger.staged and ledger.catalog.holds.handed):
+        if not (ledger.staged and ledger.catalog.leases.handed):
             return
         sessions = dict.fromkeys([*released, *orphaned])
         for stream, _, _, _, event in ledger.staged_records():

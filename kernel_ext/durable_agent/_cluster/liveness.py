@@ -22,13 +22,13 @@ class Liveness:
     def listen(self) -> None:
         """Look at the heartbeats of all that hold something, and at our own."""
         catalog, silences = self._ledger.catalog, self._log.silences()
-        holding = {epoch for epoch, keys in catalog.holds.of_process.items() if keys}
+        holding = {epoch for epoch, keys in catalog.leases.of_process.items() if keys}
         self._silent = set()
         for epoch in holding | {*filter(None, [self._ledger.epoch])}:
             presence = catalog.processes[epoch].started.presence
             silence = silences.get(presence.beat or 0) if presence else None
             # After an outage, others need as long as we did to come back.
-            judges = self._log.pulse.is_steady and epoch != self._ledger.epoch
+            judges = self._log.heartbeat.is_steady and epoch != self._ledger.epoch
             if silence is None or (judges and presence and silence > presence.silence):
                 self._silent.add(epoch)
         self._neighbours = {n: seen for n, seen in self._neighbours.items() if n in holding}

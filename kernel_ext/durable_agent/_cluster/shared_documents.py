@@ -14,7 +14,7 @@ from .._features.documents.documents import Key
 
 if TYPE_CHECKING:
     from .._runtime.engine import Engine
-    from .lease_coordinator import SharedCustody
+    from .lease_coordinator import LeaseCoordinator
 
 TURN = 1.0
 PAUSE = 0.1
@@ -22,60 +22,62 @@ PAUSE = 0.1
 
 
 class SharedDocuments:
-    def __init__(self, engine: "Engine", custody: "SharedCustody") -> None:
-        self._engine, self._custody = engine, custody
+    def __init__(self, engine: "Engine", coordinator: "LeaseCoordinator") -> None:
+        self._engine, self._coordinator = engine, coordinator
         self._since: dict[Key, float] = {}
         self._shy: dict[Key, float] = {}
 
     def may_change(self, session: str, keys: Collection[Key]) -> bool:
-        custody, now, wanted = self._custody, time.monotonic(), {}
+        coordinator, now, wanted = self._coordinator, time.monotonic(), {}
         for key in keys:
             name = document_key(*key)
-            if custody.has(name) and now - self._since.get(key, now) > TURN:
+            if coordinator.has(name) and now - self._since.get(key, now) > TURN:
                 self._shy[key] = now + PAUSE
             if self._shy.get(key, 0) > now:
-                alarms = self._engine.scheduler.alarms
-                alarms.set(session, alarms.clock() + PAUSE)
+                timers = self._engine.scheduler.timers
+                timers.set(session, timers.clock() + PAUSE)
                 return False
-            if not custody.has(name) and (custody.holder(name) or not session_of(name)):
+            if not coordinator.has(name) and (coordinator.holder(name) or not session_of(name)):
                 wanted[key] = name
         return not wanted or self._take(wanted, session)
 
     def _take(self, wanted: dict[Key, str], session: str | None) -> bool:
-        if taken := self._custody.take([*wanted.values()], session):
+        if taken := self._coordinator.take([*wanted.values()], session):
             self._since |= dict.fromkeys(wanted, time.monotonic())
         return taken
 
     def wait_for(self, key: Key) -> None:
         """For `edit()`, on the user's thread."""
-        engine, custody, name = self._engine, self._custody, document_key(*key)
+        engine, coordinator, name = self._engine, self._coordinator, document_key(*key)
 
         def is_free() -> bool:
-            return custody.has(name) or not custody.is_held_elsewhere(name)
+            return coordinator.has(name) or not coordinator.is_held_elsewhere(name)
 
         def is_unused() -> bool:
             """The hold keeps new calls from starting. Any that is in flight may have a copy."""
-            if not (session_of(name) and custody.holder(key[0])) or custody.has(key[0]):
+            if not (session_of(name) and coordinator.holder(key[0])) or coordinator.has(key[0]):
                 return True
-            run = engine.ledger.line(key[0]).head
+            run = engine.ledger.state_of(key[0]).head
             steps = run.open.values() if run else ()
             return not any(
                 s.kind in CODE_KINDS and s.status == "running" and not s.child for s in steps
             )
 
         def take() -> bool:
-            if not (custody.has(name) or self._take({key: name}, None)):
+            if not (coordinator.has(name) or self._take({key: name}, None)):
                 return False
-            holder = custody.holder(key[0])
-            if holder and not is_unused() and custody.liveness.is_gone(holder):
-                custody.declare_lost(holder)
+            holder = coordinator.holder(key[0])
+            if holder and not is_unused() and coordinator.liveness.is_gone(holder):
+                coordinator.declare_lost(holder)
             return is_unused()
 
         while not engine.loop.call(take):
-            engine.wait_for(None, lambda: is_free() and (is_unused() or not custody.has(name)), 1)
+            engine.wait_for(
+                None, lambda: is_free() and (is_unused() or not coordinator.has(name)), 1
+            )
 
     def require(self, key: Key) -> None:
-        if key not in self._since or not self._custody.has(document_key(*key)):
+        if key not in self._since or not self._coordinator.has(document_key(*key)):
             raise JournalBusy(
                 f"This process was silent for so long that it lost its hold on {key[1]}. "
                 "Nothing was stored. Make the edit again."
@@ -88,4 +90,4 @@ class SharedDocuments:
         for key in idle:
             del self._since[key]
         ledger.on_rollback(lambda: self._since.update(idle))
-        return [name for key in idle if self._custody.has(name := document_key(*key))]
+        return [name for key in idle if self._coordinator.has(name := document_key(*key))]

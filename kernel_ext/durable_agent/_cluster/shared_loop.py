@@ -27,7 +27,7 @@ class SharedLoop(CommitLoop):
         self._looked_at = 0.0
         self._troubled_since = 0.0
         self._must_lock = self._will_look = False
-        log.pulse.on_commit = self._on_commit
+        log.heartbeat.on_commit = self._on_commit
 
     @property
     def outage(self) -> JournalError | None:

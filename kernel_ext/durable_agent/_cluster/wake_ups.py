@@ -4,7 +4,7 @@ import bisect
 import re
 
 from .._core.data import digest
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._features.children import ownership
 from .._runtime.ledger import Ledger
 from .._storage.sharing import WakeUp
@@ -15,32 +15,32 @@ def queue_of(kind: str, name: str) -> str:
     return f"{re.sub('[^A-Za-z0-9]+', '_', name)[:24]}-{digest([kind, name])[:12]}"
 
 
-def subject(line: Line) -> Run | None:
+def subject(state: SessionState) -> Run | None:
     """The run that the session's next work is for."""
-    return line.head or (line.latest if line.summary else None)
+    return state.head or (state.latest if state.summary else None)
 
 
-def root_of(ledger: Ledger, line: Line, run: Run) -> tuple[Line, Run]:
+def root_of(ledger: Ledger, state: SessionState, run: Run) -> tuple[SessionState, Run]:
     """A child goes wherever the run that it works for does."""
-    above = [*ownership.owners(ledger, line, run)] if run.owner else []
-    return above[-1][:2] if above else (line, run)
+    above = [*ownership.owners(ledger, state, run)] if run.owner else []
+    return above[-1][:2] if above else (state, run)
 
 
-def is_handed(ledger: Ledger, line: Line, run: Run) -> bool:
-    top, root = root_of(ledger, line, run)
-    return (top.id, root.id) in ledger.catalog.holds.handed
+def is_handed(ledger: Ledger, state: SessionState, run: Run) -> bool:
+    top, root = root_of(ledger, state, run)
+    return (top.id, root.id) in ledger.catalog.leases.handed
 
 
-def wake_up(ledger: Ledger, line: Line, run: Run, at: float | None = None) -> WakeUp:
+def wake_up(ledger: Ledger, state: SessionState, run: Run, at: float | None = None) -> WakeUp:
     queue = queue_of(run.kind, run.agent)
     # With its queue in it, a job for an agent that no worker has holds up no other.
-    lock = f"{line.id}/{queue}"
-    batch = ledger.catalog.batches.get(line.id)
-    if batch and run.id == next(iter(line.runs)) and not (run.rollback or run.paused):
+    lock = f"{state.id}/{queue}"
+    batch = ledger.catalog.batches.get(state.id)
+    if batch and run.id == next(iter(state.runs)) and not (run.rollback or run.paused):
         # Items share as many locks as may run at once, so the limit holds for all workers together.
-        lane = bisect.bisect_left(batch.sessions, line.id) % batch.concurrency
+        lane = bisect.bisect_left(batch.sessions, state.id) % batch.concurrency
         lock = f"batch/{digest(batch.name)[:12]}/{queue}/{lane}"
-    return WakeUp(line.id, queue, lock, at)
+    return WakeUp(state.id, queue, lock, at)
 
 
 def for_session(ledger: Ledger, session: str, *, even_paused: bool = False) -> WakeUp | None:
@@ -48,10 +48,10 @@ def for_session(ledger: Ledger, session: str, *, even_paused: bool = False) -> W
     entry = ledger.catalog.sessions.get(session)
     if entry is None or entry.archived:
         return None
-    line = ledger.line(session)
-    if (run := subject(line)) is None or not is_handed(ledger, line, run):
+    state = ledger.state_of(session)
+    if (run := subject(state)) is None or not is_handed(ledger, state, run):
         return None
-    top, root = root_of(ledger, line, run)
-    if (root.ended or root.paused) and not (even_paused or line.summary):
+    top, root = root_of(ledger, state, run)
+    if (root.ended or root.paused) and not (even_paused or state.summary):
         return None
     return wake_up(ledger, top, root)

@@ -19,7 +19,7 @@ from .._storage.postgres.connection import cause_of, connect
 from .._storage.postgres.jobs import FOR_FETCHING, Job, Jobs, channels
 from .._storage.postgres.log import MISSED, RESTART
 from .wake_ups import queue_of
-from .worker_coordinator import WorkerCustody
+from .worker_coordinator import WorkerCoordinator
 
 POLL = 0.5
 """Delayed jobs, and those that wait for a lock, come with no notification."""
@@ -35,7 +35,7 @@ class Worker:
         self._engine = engine = engine_for(url)
         assert engine.ledger.server is not None
         self._log = engine.ledger.server
-        self._custody = engine.custody = WorkerCustody(engine, self._log)
+        self._coordinator = engine.coordinator = WorkerCoordinator(engine, self._log)
         engine.ledger.is_worker = True
         self._jobs: dict[int, Job] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -46,14 +46,14 @@ class Worker:
         self._queues: set[str] = set()
         self._freed, self._quiet_until = 0, 0.0
         self._deadline: float | None = None
-        self._log.pulse.on_job, self._custody.on_lost = self._stirred.set, self._on_lost
+        self._log.heartbeat.on_job, self._coordinator.on_lost = self._stirred.set, self._on_lost
 
     def open(self, agents: Iterable[AgentSource]) -> None:
         """Raises if the journal cannot be used. From then on, any outage is waited out."""
         for agent in agents:
             registry.define(agent, self._url, 0)  # whichever journal its own code names
         self._engine.loop.call(self._engine.ledger.introduce, create=True)
-        self._engine.loop.call(self._custody.wake_the_lacking)
+        self._engine.loop.call(self._coordinator.wake_the_lacking)
         self._log.patience = float("inf")
 
     def stop(self, grace: float) -> None:
@@ -93,17 +93,17 @@ class Worker:
             return False
         scheduler = self._engine.scheduler
         if not scheduler.draining:
-            log.info("Stopping. %d calls in flight may finish.", len(scheduler.attempts.flights))
+            log.info("Stopping. %d calls in flight may finish.", len(scheduler.attempts.running))
             scheduler.draining = True
             self._engine.loop.post(scheduler.wake_all)
-        is_idle = not (self._jobs or scheduler.attempts.flights or scheduler.consults)
+        is_idle = not (self._jobs or scheduler.attempts.running or scheduler.hook_runner)
         return is_idle or time.monotonic() >= self._deadline
 
     def _serve(self, jobs: Jobs) -> None:
         known, rescue_at = None, 0.0
         while not self._is_done():
             self._stirred.clear()
-            beat = self._log.pulse.beat or 0
+            beat = self._log.heartbeat.beat or 0
             if beat != known:
                 # The answer to a fetch, or to a finish, may have been lost with the connection.
                 for stray in jobs.taken_by(known := beat) - self._jobs.keys():
@@ -112,9 +112,9 @@ class Worker:
             while not self._lost.empty():
                 jobs.unregister(self._lost.get())
                 rescue_at = 0
-            if time.monotonic() >= rescue_at and self._log.pulse.is_steady:
-                jobs.rescue(MISSED * self._log.pulse.interval)
-                rescue_at = time.monotonic() + self._log.pulse.interval
+            if time.monotonic() >= rescue_at and self._log.heartbeat.is_steady:
+                jobs.rescue(MISSED * self._log.heartbeat.interval)
+                rescue_at = time.monotonic() + self._log.heartbeat.interval
             pause = self._fetch(jobs, beat) if self._deadline is None else POLL / 10
             self._stirred.wait(pause)
         self._finish(jobs)
@@ -133,7 +133,7 @@ class Worker:
         agents = (each.agent for each in registry.all() if each.journal in (self._url, None))
         queues = {queue_of(agent._kind, agent.name) for agent in agents}
         if queues != self._queues:
-            self._queues, self._log.pulse.channels = queues, channels(queues)
+            self._queues, self._log.heartbeat.channels = queues, channels(queues)
         while len(self._jobs) < self._concurrency and self._deadline is None:
             began = time.monotonic()
             if began < self._quiet_until and not self._freed:
@@ -142,7 +142,7 @@ class Worker:
             try:
                 job = jobs.fetch(queues, beat)
             except psycopg.errors.ForeignKeyViolation:
-                self._engine.loop.post(self._custody.rejoin, locks=True)
+                self._engine.loop.post(self._coordinator.rejoin, locks=True)
                 break
             except psycopg.IntegrityError:
                 continue  # another worker has just taken its lock
@@ -156,5 +156,7 @@ class Worker:
                 jobs.fire(job)
             elif job.id not in self._jobs:
                 self._jobs[job.id] = job
-                self._custody.visit(job.wake_up.session, functools.partial(self._on_end, job.id))
+                self._coordinator.visit(
+                    job.wake_up.session, functools.partial(self._on_end, job.id)
+                )
         return POLL

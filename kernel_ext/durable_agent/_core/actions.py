@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from .answers import Misfit, Unread
+from .answers import InvalidOutput, Unread
 from .data import Json
 from .events import Event, Point
 from .messages import Call
 from .precedents import Precedent, Precedents
 from .progress import Progress
 from .settings import AgentSpec, ToolSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 from .transcript import Transcript
 from .usage import Usage
 
@@ -19,7 +19,7 @@ Fate = Literal["alive", "exited", "died"]
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class CallCheck:
     """What a tool's schema and policy say about one call."""
 
     digest: str = ""
@@ -81,10 +81,10 @@ class Undoing(Protocol):
     def inverse(self, step: Step) -> str | None:
         """The name of what would undo the step now."""
 
-    def find(self, session: str, run: str) -> tuple[Line, Run] | None: ...
+    def find(self, session: str, run: str) -> tuple[SessionState, Run] | None: ...
 
 
-class World(NamedTuple):
+class PlanInputs(NamedTuple):
     """All that bears on a run and is not in its session's events."""
 
     now: float
@@ -93,10 +93,10 @@ class World(NamedTuple):
     fate: Callable[[int], Fate]
     """What became of the process with this epoch."""
     in_flight: Callable[[Step], bool]
-    verdict: Callable[[Step], Verdict | None]
+    call_check: Callable[[Step], CallCheck | None]
     started_elsewhere: Callable[[Step], str | None]
     """The related line that has started this step's tool since the two parted."""
-    read_answer: Callable[[str], Json | Misfit | Unread]
+    read_answer: Callable[[str], Json | InvalidOutput | Unread]
     transcript: Callable[[], Transcript]
     is_here: Callable[[int], bool]
     """Whether an epoch is this very process's."""
@@ -128,8 +128,8 @@ class Start:
 
 
 @dataclass(frozen=True, slots=True)
-class Examine:
-    """Work out the step's `Verdict`, which takes the user's code."""
+class CheckCall:
+    """Work out the step's `CallCheck`, which takes the user's code."""
 
     step: Step
 
@@ -162,7 +162,7 @@ class Follow:
 
 
 @dataclass(frozen=True, slots=True)
-class Replay:
+class StartWorkflow:
     """Run the workflow's function from its start."""
 
 
@@ -174,7 +174,7 @@ class Deliver:
 
 
 @dataclass(frozen=True, slots=True)
-class Consult:
+class RunHooks:
     """Ask the hooks of a point, and store what they decide."""
 
     point: Point
@@ -195,7 +195,7 @@ class WakeAt:
 
 
 @dataclass(frozen=True, slots=True)
-class Lacks:
+class MissingCode:
     """The run waits for code."""
 
     reason: str
@@ -204,16 +204,16 @@ class Lacks:
 Action: TypeAlias = (
     Event
     | Start
-    | Examine
+    | CheckCall
     | Compare
     | Verify
     | Reuse
-    | Consult
+    | RunHooks
     | Follow
-    | Replay
+    | StartWorkflow
     | Deliver
     | Hold
     | WakeAt
-    | Lacks
+    | MissingCode
 )
 """An event is the action of writing it."""

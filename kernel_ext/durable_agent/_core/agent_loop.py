@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from . import budgets, limits
 from . import events as e
-from .actions import World
-from .answers import Misfit, Unread, without_reasoning
+from .actions import PlanInputs
+from .answers import InvalidOutput, Unread, without_reasoning
 from .data import Json, shorten
 from .error_codes import ErrorCode
 from .errors import listing
@@ -16,7 +16,7 @@ from .harness_steps import PROVIDER as HARNESS
 from .messages import Call, Reply
 from .schemas import decoded_arguments
 from .settings import AgentSpec, ToolSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 
 MAX_CORRECTIONS = 3
 _CAVEATS = {
@@ -27,8 +27,8 @@ _CAVEATS = {
 _ASK_AGAIN = "Your last reply had no answer in it. Give your answer now, or call a tool."
 
 
-def begin(line: Line, run: Run) -> list[e.Event]:
-    planned, ended = said(len(line.steps) + 1, "prompt", "prompt", run.prompt, run.id)
+def begin(state: SessionState, run: Run) -> list[e.Event]:
+    planned, ended = said(len(state.steps) + 1, "prompt", "prompt", run.prompt, run.id)
     shown = [e.StepShown(step=planned.step, items=run.attached)] if run.attached else []
     return [planned, *shown, ended]
 
@@ -42,45 +42,47 @@ def said(
     )
 
 
-def _deliver(line: Line, steers: Iterable[e.RunSteered], run: str | None) -> list[e.Event]:
+def _deliver(state: SessionState, steers: Iterable[e.RunSteered], run: str | None) -> list[e.Event]:
     return [
         event
-        for number, steer in enumerate(steers, len(line.steps) + 1)
+        for number, steer in enumerate(steers, len(state.steps) + 1)
         for event in said(number, steer.kind, steer.id, steer.text, run)
     ]
 
 
-def leftovers(line: Line, run: Run) -> list[e.Event]:
+def leftovers(state: SessionState, run: Run) -> list[e.Event]:
     """A reset that the run did not get to still holds for the session."""
-    return _deliver(line, [steer for steer in run.steers.values() if steer.kind == "reset"], None)
+    return _deliver(state, [steer for steer in run.steers.values() if steer.kind == "reset"], None)
 
 
-def before_call(line: Line, run: Run, step: Step, world: World) -> e.Event | None:
+def before_call(state: SessionState, run: Run, step: Step, facts: PlanInputs) -> e.Event | None:
     """What a model call that is not in flight must take in first."""
     if run.steers:
         error = "A message came before it was answered, so the model is asked anew."
         return e.StepEnded(step=step.number, status="cancelled", error=error)
-    if gone := [epoch for epoch in line.volatile if not world.is_here(epoch)]:
-        text = " ".join(dict.fromkeys(line.volatile[epoch] for epoch in gone))
+    if gone := [epoch for epoch in state.volatile if not facts.is_here(epoch)]:
+        text = " ".join(dict.fromkeys(state.volatile[epoch] for epoch in gone))
         return e.StepNoted(step=step.number, text=text, epochs=gone)
     return None
 
 
-def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Event]:
+def propose(state: SessionState, run: Run, agent: AgentSpec, facts: PlanInputs) -> list[e.Event]:
     """What follows, now that every step of the run has ended."""
     last = run.last
     if last.kind != "model" or last.status != "done":
-        return _deliver(line, run.steers.values(), run.id) or [_ask_model(line, run, agent, world)]
+        return _deliver(state, run.steers.values(), run.id) or [
+            _ask_model(state, run, agent, facts)
+        ]
 
     reply = Reply.model_validate(last.output)
     if reply.calls:
         # A tool that was offered and is not defined now is waited for. Any other is made up.
         known = agent.tools | (run.configured.agent.tools if run.configured else {})
         # The step is the real tool's, so gates, hooks and recovery never see a go-between.
-        calls = [(real or call, real) for call in reply.calls for real in [world.unlisted(call)]]
+        calls = [(real or call, real) for call in reply.calls for real in [facts.unlisted(call)]]
         return [
             e.StepPlanned(
-                step=len(line.steps) + 1 + index,
+                step=len(state.steps) + 1 + index,
                 key=f"{last.key}/{index}",
                 kind="tool",
                 name=call.name,
@@ -92,24 +94,26 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[e.Even
         ]
 
     if any(steer.kind == "steer" for steer in run.steers.values()):
-        return _deliver(line, run.steers.values(), run.id)
-    return _conclude(line, run, reply, agent, world)
+        return _deliver(state, run.steers.values(), run.id)
+    return _conclude(state, run, reply, agent, facts)
 
 
-def _conclude(line: Line, run: Run, reply: Reply, agent: AgentSpec, world: World) -> list[e.Event]:
+def _conclude(
+    state: SessionState, run: Run, reply: Reply, agent: AgentSpec, facts: PlanInputs
+) -> list[e.Event]:
     """End the run with the reply's answer, or ask the model for a usable one."""
     text = without_reasoning(reply.text).strip()
     # A coding agent may finish its work without a word.
     is_empty = not text and agent.model.provider != HARNESS
-    answer = Misfit("It is empty.") if is_empty else world.read_answer(reply.text)
+    answer = InvalidOutput("It is empty.") if is_empty else facts.read_answer(reply.text)
     if isinstance(answer, Unread):
         return []
-    if not isinstance(answer, Misfit):
+    if not isinstance(answer, InvalidOutput):
         caveat, fingerprint = _CAVEATS.get(reply.finish or ""), agent.fingerprint
         ended = e.RunEnded(
             run=run.id, status="done", reason=caveat, output=answer, fingerprint=fingerprint
         )
-        return [ended, *leftovers(line, run)]
+        return [ended, *leftovers(state, run)]
 
     code: ErrorCode | None = None
     was_resumed = (run.failed_seq or 0) > (run.last.ended_seq or 0)
@@ -122,7 +126,7 @@ def _conclude(line: Line, run: Run, reply: Reply, agent: AgentSpec, world: World
             f"That answer does not fit the schema: {answer.problem}\n"
             "Reply again with the corrected JSON alone."
         )
-        return [_ask_model(line, run, agent, world, _ASK_AGAIN if is_empty else correction)]
+        return [_ask_model(state, run, agent, facts, _ASK_AGAIN if is_empty else correction)]
     elif is_empty and reply.finish == "length":
         reason = (
             "The model reached its length limit before it began to answer, "
@@ -152,12 +156,16 @@ def _arguments(call: Call, tool: ToolSpec | None) -> Json:
 
 
 def _ask_model(
-    line: Line, run: Run, agent: AgentSpec, world: World, correction: str | None = None
+    state: SessionState,
+    run: Run,
+    agent: AgentSpec,
+    facts: PlanInputs,
+    correction: str | None = None,
 ) -> e.Event:
-    if reason := budgets.limit_reached(run, agent, world.spent):
+    if reason := budgets.limit_reached(run, agent, facts.spent):
         return e.RunPaused(run=run.id, cause="limit", reason=reason)
     return e.StepPlanned(
-        step=len(line.steps) + 1,
+        step=len(state.steps) + 1,
         key=f"turn/{run.turns + 1}",
         kind="model",
         name=agent.model.name,

@@ -24,7 +24,7 @@ _read_value = json.JSONDecoder().raw_decode
 
 
 @dataclass(frozen=True, slots=True)
-class Misfit:
+class InvalidOutput:
     """Why a reply is not the answer that was asked for."""
 
     problem: str
@@ -40,7 +40,7 @@ def without_reasoning(text: str) -> str:
     return text[start:]
 
 
-def json_in(text: str) -> str | Misfit:
+def json_in(text: str) -> str | InvalidOutput:
     """The JSON text of a typed answer, or the whole answer if it holds none.
 
     A reply with two different values is refused, since either could be a draft.
@@ -51,7 +51,7 @@ def json_in(text: str) -> str | Misfit:
     text = _after_notes(text).strip()
     values = _values_in(text)
     if len({_normalised(value) for value in values}) > 1:
-        return Misfit("It holds several different JSON values.")
+        return InvalidOutput("It holds several different JSON values.")
     return values[-1] if values else text
 
 

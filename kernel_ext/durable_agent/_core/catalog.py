@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from . import events as e
 from .actions import Fate
 from .errors import InvalidInput
-from .leases import Holds
+from .leases import Leases
 from .moves import Moves
 
 CATALOG_EVENTS: tuple[type[e.Event], ...] = (
@@ -108,7 +108,7 @@ class Catalog:
     """By the session of an item."""
     crashes: dict[int, e.CrashFired] = field(default_factory=dict)
     """By the process that each one killed."""
-    holds: Holds = field(default_factory=Holds)
+    leases: Leases = field(default_factory=Leases)
     moves: Moves = field(default_factory=Moves)
 
     def apply(self, record: e.Record) -> None:
@@ -118,18 +118,18 @@ class Catalog:
                 self.lacks_relatives |= event.pid == 0  # an import, a move or a salvage
             case e.ProcessExited():
                 self.processes[record.epoch].exited = event
-                self.holds.apply(record)
+                self.leases.apply(record)
             case e.ProcessLost():
                 self.processes[event.process].lost = True
-                self.holds.apply(record)
+                self.leases.apply(record)
             case e.RunHandedOver() | e.HoldsTaken() | e.HoldsReleased():
-                self.holds.apply(record)
+                self.leases.apply(record)
             case e.MoveBegun() | e.MoveEnded():
                 self.moves.apply(event)
-                self.holds.apply(record)
+                self.leases.apply(record)
             case e.MoveArrived():
                 self.moves.apply(event)
-                self.holds.apply(record)
+                self.leases.apply(record)
                 self.processes[record.epoch].brought = event.left_behind
             case e.RequestTaken() if event.request in self.requests:
                 request = self.requests[event.request]

@@ -8,11 +8,11 @@ import math
 from dataclasses import dataclass
 
 from . import events as e
-from .actions import Action, Hold, World
+from .actions import Action, Hold, PlanInputs
 from .data import Json, both_ends
 from .messages import Message, Messages
 from .settings import AgentSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 from .transcript import Transcript
 
 # Shares of the space that the instructions and the tools leave in the window.
@@ -47,33 +47,35 @@ class _Room:
     space: float
 
 
-def _room(line: Line, agent: AgentSpec) -> _Room:
-    window = (agent.context_window or math.inf) * line.characters_a_token
-    if line.overflow and line.overflow.name == agent.model.name:
-        window = min(window, 0.9 * (line.overflow.size or 0))
+def _room(state: SessionState, agent: AgentSpec) -> _Room:
+    window = (agent.context_window or math.inf) * state.characters_a_token
+    if state.overflow and state.overflow.name == agent.model.name:
+        window = min(window, 0.9 * (state.overflow.size or 0))
     return _Room(window, max(window - agent.size, window / 10))
 
 
-def before_call(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> Action | None:
+def before_call(
+    state: SessionState, run: Run, step: Step, agent: AgentSpec, facts: PlanInputs
+) -> Action | None:
     """What must come before a model call. None if it can be made now."""
-    if agent.context_window is None and line.overflow is None:
+    if agent.context_window is None and state.overflow is None:
         return None
-    room, transcript = _room(line, agent), world.transcript()
-    used, failure = transcript.context(line.context).size, step.failure
+    room, transcript = _room(state, agent), facts.transcript()
+    used, failure = transcript.context(state.context).size, step.failure
     refused = bool(failure and failure.trouble == "overflow" and step.failures)
-    refused = refused and step.attempts[-1].intent.context == line.context_number
+    refused = refused and step.attempts[-1].intent.context == state.context_number
     must = refused or used > FULL * room.space
-    if line.summary:
+    if state.summary:
         return Hold() if must else None
     if not must and used < BEGIN * room.space:
         return None
 
-    failed = line.failed_summary
+    failed = state.failed_summary
     tried = failed and failed.number > step.number
-    resting = failed and not must and len(line.steps) - failed.number < REST
+    resting = failed and not must and len(state.steps) - failed.number < REST
     if not (tried or resting) and room.window >= SMALLEST_WINDOW:
         least = 0 if must else SUMMARY * room.space
-        if planned := _summary(line, run, transcript, room, KEEP * room.space, least):
+        if planned := _summary(state, run, transcript, room, KEEP * room.space, least):
             return planned
     if not (refused and failure):
         return None
@@ -85,25 +87,30 @@ def before_call(line: Line, run: Run, step: Step, agent: AgentSpec, world: World
     return e.RunEnded(run=run.id, status="failed", reason=reason, resumable=True)
 
 
-def on_demand(line: Line, agent: AgentSpec, transcript: Transcript) -> e.StepPlanned | None:
-    return _summary(line, line.head, transcript, _room(line, agent), 0, 0)
+def on_demand(
+    state: SessionState, agent: AgentSpec, transcript: Transcript
+) -> e.StepPlanned | None:
+    return _summary(state, state.head, transcript, _room(state, agent), 0, 0)
 
 
 def _summary(
-    line: Line,
+    state: SessionState,
     run: Run | None,
     transcript: Transcript,
     room: _Room,
     keep: float,
     least: float,
 ) -> e.StepPlanned | None:
-    start, most = transcript.start_of(line.context), int(min(SUMMARY * room.space, LONGEST_SUMMARY))
+    start, most = (
+        transcript.start_of(state.context),
+        int(min(SUMMARY * room.space, LONGEST_SUMMARY)),
+    )
     feed = int(min(FEED * room.window, 2**40))
     cut = _cut(transcript, start, room.space if keep else 0, keep, feed - 1.5 * most)
     if cut is None or transcript.size(start, cut) < least:
         return None
-    number = len(line.steps) + 1
-    covers = {"after": line.context_number, "upto": cut, "most": most, "feed": feed}
+    number = len(state.steps) + 1
+    covers = {"after": state.context_number, "upto": cut, "most": most, "feed": feed}
     return e.StepPlanned(
         step=number,
         key=f"summary/{number}",
@@ -129,8 +136,8 @@ def _cut(transcript: Transcript, start: int, space: float, keep: float, feed: fl
     return fitting[-1] if fitting else cuts[0]
 
 
-def is_stale(line: Line, summary: Step) -> bool:
-    return bool(summary.proposed["after"] != line.context_number)
+def is_stale(state: SessionState, summary: Step) -> bool:
+    return bool(summary.proposed["after"] != state.context_number)
 
 
 def summariser(agent: AgentSpec, summary: Step) -> AgentSpec:
@@ -146,10 +153,10 @@ def summariser(agent: AgentSpec, summary: Step) -> AgentSpec:
     )
 
 
-def record_for(line: Line, transcript: Transcript, summary: Step) -> Messages:
+def record_for(state: SessionState, transcript: Transcript, summary: Step) -> Messages:
     """As one text, since servers refuse calls in a request that offers no tools."""
     covers: dict[str, Json] = summary.proposed
-    before = line.step(covers["after"]) if covers["after"] else None
+    before = state.step(covers["after"]) if covers["after"] else None
     parts = [_as_text(message) for message in transcript.earlier_context(before, covers["upto"])]
     record = both_ends("\n\n".join(parts), covers["feed"], "They are too long to show.")
     text = f"The record:\n\n{record}\n\nNow write the summary."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from .catalog import Catalog
 from .events import EffectBegun
-from .state import Line, Run
+from .state import Run, SessionState
 
 Grouped = dict[tuple[str, str], dict[str, list[EffectBegun]]]
 
@@ -33,17 +33,19 @@ class Effects:
         runs = self.of_requests.setdefault((effect.tool, effect.request), {})
         runs.setdefault(effect.run, []).append(effect)
 
-    def started_elsewhere(self, catalog: Catalog, line: Line, run: Run, tool: str) -> str | None:
+    def started_elsewhere(
+        self, catalog: Catalog, state: SessionState, run: Run, tool: str
+    ) -> str | None:
         """Name a related line on which the tool was started, out of this line's sight."""
         for other, effects in self.of_requests.get((tool, run.request), {}).items():
             for effect in effects if other != run.id else ():
-                if effect.step_id not in line.reused:
+                if effect.step_id not in state.reused:
                     return f"an earlier run of this request ({_describe(catalog, effect)})"
-        family = catalog.sessions[line.id].created.family
+        family = catalog.sessions[state.id].created.family
         for other, effects in self.of_families.get((tool, family), {}).items():
-            for effect in effects if other != line.id else ():
-                own = line.step(effect.step) if effect.step <= len(line.steps) else None
-                if effect.step_id != (own and own.id) and effect.step_id not in line.reused:
+            for effect in effects if other != state.id else ():
+                own = state.step(effect.step) if effect.step <= len(state.steps) else None
+                if effect.step_id != (own and own.id) and effect.step_id not in state.reused:
                     return f"a related line ({_describe(catalog, effect)})"
         return None
 

@@ -6,13 +6,13 @@ from . import events as e
 from .data import digest, shorten
 from .retries import MODEL_RETRIES, Failure, attempt_failed, delay
 from .settings import AgentSpec
-from .state import Line, Step
+from .state import SessionState, Step
 
 REST = 60.0
 """Seconds before the first model is tried again."""
 SLOWNESS = 10
 """One that fails slowly rests this many times as long as that took."""
-PATIENCE = 10.0
+LONGEST_RATE_LIMIT_WAIT = 10.0
 """A rate limit that asks for a longer wait than this is not sat out."""
 
 
@@ -20,8 +20,8 @@ def _among(agent: AgentSpec) -> str:
     return digest([[model.name, model.address] for model in agent.models])[:8]
 
 
-def choose(line: Line, step: Step, agent: AgentSpec, now: float) -> int:
-    switch = line.switch
+def choose(state: SessionState, step: Step, agent: AgentSpec, now: float) -> int:
+    switch = state.switch
     if not (agent.fallbacks and switch) or switch.among != _among(agent):
         return 0
     return switch.to if now < switch.until or switch.step == step.number else 0
@@ -49,7 +49,10 @@ def after_failure(
             troubles.setdefault(attempt.intent.fallback, []).append(past)
     troubles.setdefault(current, []).append((failure.trouble, failure.error))
 
-    passing = failure.trouble in ("overloaded", "broken") and (failure.retry_after or 0) <= PATIENCE
+    passing = (
+        failure.trouble in ("overloaded", "broken")
+        and (failure.retry_after or 0) <= LONGEST_RATE_LIMIT_WAIT
+    )
     if passing and len(troubles[current]) == 1:
         return [attempt_failed(step, failure, now + delay(step, failure, jitter))]
 

@@ -4,27 +4,27 @@ from dataclasses import replace
 
 from . import events as e
 from . import hooks
-from .actions import Action, Compare, Comparison, Lacks, Reuse, Verify, World
+from .actions import Action, Compare, Comparison, MissingCode, PlanInputs, Reuse, Verify
 from .data import digest
 from .inputs import in_words
 from .settings import AgentSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 
 
-def after_restart(run: Run, world: World) -> list[Action] | None:
+def after_restart(run: Run, facts: PlanInputs) -> list[Action] | None:
     """None if the run has the values that it had. A pause for other values lifts itself."""
     if run.paused and not run.paused.changed:
         return None
-    if not (run.paused or world.inputs.is_unverified()):
+    if not (run.paused or facts.inputs.is_unverified()):
         return None
-    found = world.inputs.verification()
+    found = facts.inputs.verification()
     if found is None:
         return [Verify()]
     if run.paused:
         return [] if found.missing or found.changed else [e.RunResumed(run=run.id)]
     if found.missing:
         return [
-            Lacks(
+            MissingCode(
                 f"It waits for {in_words(found.missing)}, which it had before the restart. "
                 "Run the cells that make what is missing, or resume it to continue without."
             )
@@ -38,17 +38,19 @@ def after_restart(run: Run, world: World) -> list[Action] | None:
     return [e.RunInputsRead(run=run.id, hashes=found.hashes)]
 
 
-def reuse_reply(line: Line, step: Step, agent: AgentSpec, world: World) -> Action | None:
+def reuse_reply(
+    state: SessionState, step: Step, agent: AgentSpec, facts: PlanInputs
+) -> Action | None:
     """A request that an earlier branch has paid for is not sent again."""
-    for precedent in world.inputs.precedents(step) if not step.attempts else ():
-        attempt, transcript = precedent.step.attempts[-1], world.transcript()
+    for precedent in facts.inputs.precedents(step) if not step.attempts else ():
+        attempt, transcript = precedent.step.attempts[-1], facts.transcript()
         asked = attempt.configured and attempt.configured.agent
         if not asked or agent.changes_since(asked, is_whole=precedent.run.values is not None):
             continue
         marks = asked.served_by(attempt.intent.fallback).stored_fingerprints
         if attempt.intent.digest not in {digest([mark, transcript.digest]) for mark in marks}:
             continue
-        if consult := hooks.before_model(line, step, agent, world):
+        if consult := hooks.before_model(state, step, agent, facts):
             return consult
         if _rewriting(step.decided("before_model")) == _rewriting(attempt.decision):
             return Reuse(step, precedent)
@@ -59,11 +61,11 @@ def _rewriting(decision: e.HookDecided | None) -> str | None:
     return digest([decision.about, decision.value]) if decision and decision.rewritten else None
 
 
-def reuse_result(step: Step, world: World) -> Action | None:
+def reuse_result(step: Step, facts: PlanInputs) -> Action | None:
     """None if the call has to be made."""
-    if step.attempts or step.gate or not world.inputs.precedents(step):
+    if step.attempts or step.gate or not facts.inputs.precedents(step):
         return None
-    found = world.inputs.comparison(step)
+    found = facts.inputs.comparison(step)
     if found is None:
         return Compare(step)
     return Reuse(step, found.precedent) if found.precedent and not found.changed else None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from . import events as e
-from .actions import Action, Compare, Comparison, Start, Verdict, WakeAt, World
+from .actions import Action, CallCheck, Compare, Comparison, PlanInputs, Start, WakeAt
 from .data import MASK, encode
 from .freshness import changed_since_proposal
 from .harness_steps import PROVIDER, owed_approval, preview_of
@@ -11,7 +11,7 @@ from .inputs import in_words
 from .precedents import has_effect
 from .repeats import last_tried
 from .settings import AgentSpec, ToolSpec
-from .state import Line, Step
+from .state import SessionState, Step
 
 MASKED = (
     f"Its arguments hold {MASK}, which the model was shown in place of a secret. "
@@ -20,45 +20,50 @@ MASKED = (
 
 
 def gate(
-    line: Line, step: Step, tool: ToolSpec, agent: AgentSpec, verdict: Verdict, world: World
+    state: SessionState,
+    step: Step,
+    tool: ToolSpec,
+    agent: AgentSpec,
+    call_check: CallCheck,
+    facts: PlanInputs,
 ) -> Action | None:
     """Let a call through, or hold it for a person."""
     is_new = step.gate is None
-    compared = world.inputs.comparison(step) if is_new and world.inputs.precedents(step) else None
+    compared = facts.inputs.comparison(step) if is_new and facts.inputs.precedents(step) else None
     earlier = compared.precedent.step if compared and compared.precedent else None
-    warning = _redo_warning(compared) or _repeat_warning(line, step, tool, verdict, world)
-    warning = warning or _mask_warning(line, step, tool, verdict)
+    warning = _redo_warning(compared) or _repeat_warning(state, step, tool, call_check, facts)
+    warning = warning or _mask_warning(state, step, tool, call_check)
     is_its_own = agent.model.provider == PROVIDER and step.kind == "tool"
     is_its_own &= step.name not in agent.tools
     # An approval that was given without the warning does not cover the repeat.
     unwarned = warning and not (step.gate and step.gate.warning)
-    opens = unwarned or (verdict.hold and is_new)
-    if (opens or step.approved) and (compared := world.inputs.comparison(step)) is None:
+    opens = unwarned or (call_check.hold and is_new)
+    if (opens or step.approved) and (compared := facts.inputs.comparison(step)) is None:
         return Compare(step)
     if opens and compared:
         unasked = "It may pass on a mask." if warning == MASKED else "It may repeat an effect."
         may_keep = compared.precedent if earlier and has_effect(earlier) else None
         return e.GateOpened(
             step=step.number,
-            reason=verdict.hold or (step.gate.reason if step.gate else unasked),
+            reason=call_check.hold or (step.gate.reason if step.gate else unasked),
             warning=warning,
-            broken=verdict.broken,
-            deadline=agent.approval_timeout and world.now + agent.approval_timeout,
-            preview=preview_of(line, step) if is_its_own else verdict.preview,
+            broken=call_check.broken,
+            deadline=agent.approval_timeout and facts.now + agent.approval_timeout,
+            preview=preview_of(state, step) if is_its_own else call_check.preview,
             inputs=compared.hashes,
-            earlier=may_keep and (may_keep.line.id, may_keep.step.number),
+            earlier=may_keep and (may_keep.state.id, may_keep.step.number),
         )
     if compared and step.approved and (reopened := changed_since_proposal(step, compared)):
-        deadline = agent.approval_timeout and world.now + agent.approval_timeout
+        deadline = agent.approval_timeout and facts.now + agent.approval_timeout
         return replace(reopened, deadline=deadline)
     if step.gate is None or step.approved:
         return Start(step)
-    if has_expired(step, world.now):
+    if has_expired(step, facts.now):
         error = "Nobody approved it before its deadline."
         return e.StepEnded(step=step.number, status="denied", error=error, code="approval_expired")
-    if is_its_own and (approval := owed_approval(line, line.runs[step.run or ""], step)):
+    if is_its_own and (approval := owed_approval(state, state.runs[step.run or ""], step)):
         return approval
-    if is_routine(step) and world.is_allowed(step.name):
+    if is_routine(step) and facts.is_allowed(step.name):
         return e.GateApproved(step=step.number, standing=True)
     return WakeAt(step.gate.deadline) if step.gate.deadline else None
 
@@ -81,31 +86,33 @@ def _redo_warning(compared: Comparison | None) -> str | None:
     )
 
 
-def _mask_warning(line: Line, step: Step, tool: ToolSpec, verdict: Verdict) -> str | None:
+def _mask_warning(
+    state: SessionState, step: Step, tool: ToolSpec, call_check: CallCheck
+) -> str | None:
     """A tool that writes back what the model has read would put the mask in the secret's place."""
     if tool.replay == "safe" or step.kind != "tool" or MASK not in encode(step.offered):
         return None
-    if verdict.preview and verdict.preview.get("restores_secrets"):
+    if call_check.preview and call_check.preview.get("restores_secrets"):
         return None
-    read = (each.output for each in line.steps if each.kind != "model")
+    read = (each.output for each in state.steps if each.kind != "model")
     return MASKED if any(MASK in encode(output) for output in read) else None
 
 
 def _repeat_warning(
-    line: Line, step: Step, tool: ToolSpec, verdict: Verdict, world: World
+    state: SessionState, step: Step, tool: ToolSpec, call_check: CallCheck, facts: PlanInputs
 ) -> str | None:
     if tool.replay == "safe":
         # Nobody asked for a redo, and its calls have new idempotency keys.
-        return _started_elsewhere(step, world) if world.inputs.is_redone() else None
-    if step.again and (tried := last_tried(line, step)) and tried.status == "failed":
+        return _started_elsewhere(step, facts) if facts.inputs.is_redone() else None
+    if step.again and (tried := last_tried(state, step)) and tried.status == "failed":
         return f"The same call failed at step {tried.number}, and may have done part of its work."
-    for earlier in line.runs[step.run].interrupted if step.run else ():
-        if earlier.name == step.name and earlier.attempts[-1].intent.digest == verdict.digest:
+    for earlier in state.runs[step.run].interrupted if step.run else ():
+        if earlier.name == step.name and earlier.attempts[-1].intent.digest == call_check.digest:
             return f"The same call was interrupted at step {earlier.number}, and may have run."
-    return _started_elsewhere(step, world)
+    return _started_elsewhere(step, facts)
 
 
-def _started_elsewhere(step: Step, world: World) -> str | None:
-    if where := world.started_elsewhere(step):
+def _started_elsewhere(step: Step, facts: PlanInputs) -> str | None:
+    if where := facts.started_elsewhere(step):
         return f"{step.name} has already been started in {where}, so this may repeat its effect."
     return None

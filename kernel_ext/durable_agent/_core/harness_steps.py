@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from . import events as e
 from .data import Json, as_text, digest, encode, shorten
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 from .step_kinds import MESSAGE_KINDS
 from .transcript import result_for_model
 
@@ -21,16 +21,16 @@ UNASKED = "unasked_tool"
 _RESTARTED = "[The program was stopped, and has been started again. Go on from where you were.]"
 
 
-def call_of(line: Line, step: Step) -> dict[str, Json]:
+def call_of(state: SessionState, step: Step) -> dict[str, Json]:
     """The call of a tool step, as its reply holds it."""
     key, _, index = step.key.rpartition("/")
-    earlier = (line.step(number) for number in range(step.number - 1, 0, -1))
+    earlier = (state.step(number) for number in range(step.number - 1, 0, -1))
     call: dict[str, Json] = next(s for s in earlier if s.key == key).output["calls"][int(index)]
     return call
 
 
-def preview_of(line: Line, step: Step) -> dict[str, Json] | None:
-    shown = call_of(line, step).get("extra", {}) if step.input == step.proposed else {}
+def preview_of(state: SessionState, step: Step) -> dict[str, Json] | None:
+    shown = call_of(state, step).get("extra", {}) if step.input == step.proposed else {}
     if shown.get("diff"):
         return {"type": "diff", "text": shown["diff"]}
     command = shown.get("command")
@@ -55,10 +55,10 @@ def not_made(step: Step) -> e.StepEnded:
     return e.StepEnded(step=step.number, status="cancelled", error=why, owed=owed)
 
 
-def owed_approval(line: Line, run: Run, step: Step) -> e.GateApproved | None:
+def owed_approval(state: SessionState, run: Run, step: Step) -> e.GateApproved | None:
     """For a call that is asked for again, exactly as it was approved. That counts once."""
     number = run.owed.get(call_key(step)) if run.owed else None
-    earlier = line.step(number) if number else None
+    earlier = state.step(number) if number else None
     if earlier is None or earlier.gate is None or step.gate is None or step.gate.broken:
         return None
     if step.gate.warning and not earlier.gate.warning:
@@ -82,14 +82,14 @@ class News:
         return "\n\n".join([_RESTARTED] * restarted + parts)
 
 
-def has_words_for(line: Line, step: Step) -> bool:
+def has_words_for(state: SessionState, step: Step) -> bool:
     """Whether a model step brings more than results. A program at work takes nothing else."""
-    return bool(step.proposed or step.notes) or line.step(step.number - 1).kind != "tool"
+    return bool(step.proposed or step.notes) or state.step(step.number - 1).kind != "tool"
 
 
-def news_for(line: Line, step: Step, harness: str) -> News:
-    news, mirror, steps = News(), line.mirrors.get(harness), []
-    for earlier in (line.step(number) for number in range(step.number - 1, 0, -1)):
+def news_for(state: SessionState, step: Step, harness: str) -> News:
+    news, mirror, steps = News(), state.mirrors.get(harness), []
+    for earlier in (state.step(number) for number in range(step.number - 1, 0, -1)):
         is_reply = earlier.kind == "model" and earlier.status == "done"
         if is_reply and mirror and earlier.output.get("provider") == f"{PROVIDER}:{harness}":
             break
@@ -106,7 +106,7 @@ def news_for(line: Line, step: Step, harness: str) -> News:
             if text := each.output["text"]:
                 news.parts.append(("", f"[The assistant replied: {text}]"))
         elif each.kind == "tool":
-            call, result = (is_own and call_of(line, each).get("id")) or "", result_for_model(each)
+            call, result = (is_own and call_of(state, each).get("id")) or "", result_for_model(each)
             news.results[call] = (result, each.status != "done")
             what = f"{each.name} {shorten(as_text(each.proposed), 2000)}"
             news.parts.append((call, f"[The call {what} has ended so: {result}]"))

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from . import events as e
-from .actions import Action, Consult, World
+from .actions import Action, PlanInputs, RunHooks
 from .closing import close_steps
 from .data import digest, encode
 from .exact_values import readable
 from .settings import AgentSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 
 WITHHELD = "The result was withheld."
 UNSEEN = "unseen"
@@ -22,37 +22,39 @@ def _stop(run: Run, decision: e.HookDecided) -> list[Action]:
     return [*close_steps(run, reason), e.RunEnded(run=run.id, status="cancelled", reason=reason)]
 
 
-def before_run(line: Line, run: Run, agent: AgentSpec) -> list[Action]:
-    points: list[e.Point] = ["run_start"] if line.welcomed else ["session_start", "run_start"]
+def before_run(state: SessionState, run: Run, agent: AgentSpec) -> list[Action]:
+    points: list[e.Point] = ["run_start"] if state.welcomed else ["session_start", "run_start"]
     for point in points:
         decision = run.decisions.get(point)
         if decision is None and point in agent.hooks:
-            return [Consult(point)]
+            return [RunHooks(point)]
         if decision and decision.blocked is not None:
             return _stop(run, decision)
     return []
 
 
 def reviews(run: Run) -> list[Action]:
-    return [Consult(point_after(step), step) for step in run.unreviewed.values()]
+    return [RunHooks(point_after(step), step) for step in run.unreviewed.values()]
 
 
 def if_blocked(run: Run) -> list[Action]:
     return _stop(run, run.blocked) if run.blocked else []
 
 
-def before_model(line: Line, step: Step, agent: AgentSpec, world: World) -> Action | None:
+def before_model(
+    state: SessionState, step: Step, agent: AgentSpec, facts: PlanInputs
+) -> Action | None:
     if "before_model" not in agent.hooks:
         return None
     about, decision = (
-        request_mark(line, len(world.transcript().messages)),
+        request_mark(state, len(facts.transcript().messages)),
         step.decided("before_model"),
     )
-    return None if decision and decision.about == about else Consult("before_model", step, about)
+    return None if decision and decision.about == about else RunHooks("before_model", step, about)
 
 
-def request_mark(line: Line, messages: int) -> str:
-    return f"{line.context_number}/{messages}"
+def request_mark(state: SessionState, messages: int) -> str:
+    return f"{state.context_number}/{messages}"
 
 
 def before_tool(step: Step, agent: AgentSpec) -> Action | None:
@@ -68,9 +70,9 @@ def before_tool(step: Step, agent: AgentSpec) -> Action | None:
         and step.kind != "undo"
         and not (asked and asked.about == about)
     ):
-        return Consult("before_tool", step, about)
+        return RunHooks("before_tool", step, about)
     if "gate_open" in agent.hooks and step.gate and not (step.approved or paged):
-        return Consult("gate_open", step)
+        return RunHooks("gate_open", step)
     return None
 
 
@@ -81,7 +83,7 @@ def before_answer(run: Run, agent: AgentSpec, proposed: list[Action]) -> list[Ac
     about, decision = str(len(run.steps)), run.decisions.get("run_end")
     if decision is None or decision.about != about:
         wanted = "run_end" in agent.hooks
-        return [Consult("run_end", None, about, readable(ended.output))] if wanted else proposed
+        return [RunHooks("run_end", None, about, readable(ended.output))] if wanted else proposed
     if decision.blocked is not None:
         return _stop(run, decision)
     return (
@@ -114,15 +116,15 @@ def needs_review(step: Step) -> bool:
     return told and called and point_after(step) in configured.agent.hooks
 
 
-def take_in(line: Line, event: e.HookDecided) -> None:
-    run = line.runs[event.run]
+def take_in(state: SessionState, event: e.HookDecided) -> None:
+    run = state.runs[event.run]
     if event.step is None:
         run.decisions[event.point] = event
-        line.welcomed |= event.point == "session_start" and event.blocked is None
+        state.welcomed |= event.point == "session_start" and event.blocked is None
         if event.point == "run_start" and event.rewritten:
             run.prompt = encode(event.value) if run.flow else event.value
         return
-    step = line.step(event.step)
+    step = state.step(event.step)
     step.decisions = (step.decisions or {}) | {event.point: event}
     if event.point == "before_tool" and event.rewritten:
         step.rewritten, step.gate = event.value, None  # a gate shows what would really run

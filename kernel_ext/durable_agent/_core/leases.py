@@ -11,7 +11,7 @@ EVERYTHING = "*"
 
 
 @dataclass(slots=True)
-class Holds:
+class Leases:
     holders: dict[str, int] = field(default_factory=dict)
     """By the key of a session or a document, the epoch that has it."""
     of_process: dict[int, set[str]] = field(default_factory=dict)

@@ -64,14 +64,14 @@ class Click:
     origin: Origin = field(default_factory=Origin)
 
 
-Asker: TypeAlias = Cell | Script | Click
+RequestSource: TypeAlias = Cell | Script | Click
 
 
 @dataclass
-class Claims:
+class RequestMatcher:
     """Who in this process has taken which stored request."""
 
-    taken: dict[str, Asker] = field(default_factory=dict)
+    taken: dict[str, RequestSource] = field(default_factory=dict)
     given: dict[tuple[str, str], int | None] = field(default_factory=dict)
     """By session and run, the execution that last got it. A script counts as one, None."""
     left_behind: Collection[str] | None = None
@@ -86,23 +86,23 @@ class Claims:
 
     def pick(
         self,
-        asker: Asker,
+        requester: RequestSource,
         candidates: Sequence[Request],
         text: str | None = None,
         stalled: Callable[[Request], bool] = lambda request: False,
     ) -> Request | None:
         """Choose among stored requests that ask for the same thing, given earliest first."""
-        if isinstance(asker, Click):
+        if isinstance(requester, Click):
             return None
         candidates = [*filter(self.is_at_home, candidates)]
-        if isinstance(asker, Script):
+        if isinstance(requester, Script):
             pool = self.left_behind or ()
             return next((r for r in candidates if r.id in pool and r.id not in self.taken), None)
 
-        free = [r for r in candidates if self._is_free(r, asker, stalled)]
-        own = (r for r in free if r.id in self.taken or self._made_by(r, asker))
-        unsure = (r for r in free if asker.in_order and asker.id in (None, r.origin.cell))
-        others = (r for r in free if not _is_kept(r, asker, text))
+        free = [r for r in candidates if self._is_free(r, requester, stalled)]
+        own = (r for r in free if r.id in self.taken or self._made_by(r, requester))
+        unsure = (r for r in free if requester.in_order and requester.id in (None, r.origin.cell))
+        others = (r for r in free if not _is_kept(r, requester, text))
         return next(own, None) or next(unsure, None) or next(others, None)
 
     def edited(self, cell: Cell, line: Sequence[Request]) -> Request | None:
@@ -139,18 +139,18 @@ class Claims:
             last = last if place is None else place
         return None
 
-    def has_given(self, asker: Asker, place: tuple[str, str]) -> bool:
-        return place in self.given and self.given[place] == getattr(asker, "execution", None)
+    def has_given(self, requester: RequestSource, place: tuple[str, str]) -> bool:
+        return place in self.given and self.given[place] == getattr(requester, "execution", None)
 
-    def may_share(self, asker: Asker, request: Request) -> bool:
+    def may_share(self, requester: RequestSource, request: Request) -> bool:
         """Whether the asker may take one of the request's runs that it has not been given."""
         holder = self.taken.get(request.id)
-        is_same = getattr(holder, "execution", None) == getattr(asker, "execution", None)
+        is_same = getattr(holder, "execution", None) == getattr(requester, "execution", None)
         if holder is not None and is_same:
-            return not isinstance(asker, Click) and (
-                isinstance(asker, Cell) or request.id in (self.left_behind or ())
+            return not isinstance(requester, Click) and (
+                isinstance(requester, Cell) or request.id in (self.left_behind or ())
             )
-        return self.pick(asker, [request]) is request
+        return self.pick(requester, [request]) is request
 
     def is_own(self, request: Request, cell: Cell) -> bool:
         """Whether an earlier execution of this cell made the request."""

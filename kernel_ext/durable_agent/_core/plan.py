@@ -18,11 +18,20 @@ from . import (
     workflow_driver,
 )
 from . import events as e
-from .actions import Action, Examine, Follow, Lacks, Replay, Start, WakeAt, World
+from .actions import (
+    Action,
+    CheckCall,
+    Follow,
+    MissingCode,
+    PlanInputs,
+    Start,
+    StartWorkflow,
+    WakeAt,
+)
 from .closing import cut_off, may_have_run
 from .gates import gate
 from .settings import AgentSpec, ToolSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 from .step_kinds import CHILD_KINDS, WAIT_KINDS
 
 MAX_DEATHS = 3
@@ -32,31 +41,31 @@ MAX_DEPTH = 16
 _DIED = "The process ended during this call."
 
 
-def plan(line: Line, world: World, *, only_summary: bool = False) -> list[Action]:
+def plan(state: SessionState, facts: PlanInputs, *, only_summary: bool = False) -> list[Action]:
     """What to do next in a session. The runtime does it, and asks again."""
-    actions = _for_run(line, line.head, world) if line.head and not only_summary else []
+    actions = _for_run(state, state.head, facts) if state.head and not only_summary else []
     # An event may pause the run, so its summary is looked at once that has been taken in.
-    if line.summary and not any(isinstance(action, e.Event) for action in actions):
-        actions += filter(None, [_for_summary(line, line.summary, world)])
+    if state.summary and not any(isinstance(action, e.Event) for action in actions):
+        actions += filter(None, [_for_summary(state, state.summary, facts)])
     return actions
 
 
-def _for_run(line: Line, run: Run, world: World) -> list[Action]:
+def _for_run(state: SessionState, run: Run, facts: PlanInputs) -> list[Action]:
     if run.ended:
         return []
-    if run.steps and (events := _take_over(run, world)):
+    if run.steps and (events := _take_over(run, facts)):
         return [*events]
-    if world.agent and (waits := freshness.after_restart(run, world)) is not None:
+    if facts.agent and (waits := freshness.after_restart(run, facts)) is not None:
         return waits
     if not run.steps and not run.rollback:
-        if run.paused or world.agent is None:
+        if run.paused or facts.agent is None:
             return [] if run.paused else [_undefined(run)]
-        return hooks.before_run(line, run, world.agent) or [*agent_loop.begin(line, run)]
+        return hooks.before_run(state, run, facts.agent) or [*agent_loop.begin(state, run)]
 
-    agent = world.agent
+    agent = facts.agent
     if run.paused:
         limited = run.paused.cause == "limit"
-        raised = limited and agent and not budgets.limit_reached(run, agent, world.spent)
+        raised = limited and agent and not budgets.limit_reached(run, agent, facts.spent)
         return [e.RunResumed(run=run.id)] if raised else []
     if reason := _crash_loop(run):
         return [e.RunPaused(run=run.id, cause="crashes", reason=reason)]
@@ -65,58 +74,60 @@ def _for_run(line: Line, run: Run, world: World) -> list[Action]:
     if run.blocked and not run.rollback:
         return hooks.if_blocked(run)
     reviews = hooks.reviews(run) if run.unreviewed and not run.rollback else []
-    if line.only and not run.rollback:
-        return reviews or _only(line, run, line.step(line.only), agent, world)
+    if state.only and not run.rollback:
+        return reviews or _only(state, run, state.step(state.only), agent, facts)
 
     steps: Iterable[Step] = run.open.values()
     if run.rollback:
-        proposed = rollback.propose(line, run, agent, world)
+        proposed = rollback.propose(state, run, agent, facts)
         steps = itertools.islice(steps, 1)  # one undo at a time
     elif run.flow:
-        proposed = workflow_driver.propose(line, run, run.flow, agent, world)
-        steps = workflow_driver.in_turn(run, world) if proposed is None else ()
+        proposed = workflow_driver.propose(state, run, run.flow, agent, facts)
+        steps = workflow_driver.in_turn(run, facts) if proposed is None else ()
     else:
-        proposed = None if run.open or reviews else [*agent_loop.propose(line, run, agent, world)]
+        proposed = None if run.open or reviews else [*agent_loop.propose(state, run, agent, facts)]
     if proposed is None:
-        if world.inputs.history and not run.rollback:
-            steps = precedents.in_turn(steps, world.inputs.history)
-        proposed = [action for step in steps if (action := _next(line, run, step, agent, world))]
+        if facts.inputs.history and not run.rollback:
+            steps = precedents.in_turn(steps, facts.inputs.history)
+        proposed = [action for step in steps if (action := _next(state, run, step, agent, facts))]
     elif agent.hooks or run.decisions:
         proposed = hooks.before_answer(run, agent, proposed)
     return reviews + proposed if reviews else proposed
 
 
-def _undefined(run: Run) -> Lacks:
-    return Lacks(f"The {run.kind} {run.agent!r} is not defined here yet.")
+def _undefined(run: Run) -> MissingCode:
+    return MissingCode(f"The {run.kind} {run.agent!r} is not defined here yet.")
 
 
-def _only(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> list[Action]:
+def _only(
+    state: SessionState, run: Run, step: Step, agent: AgentSpec, facts: PlanInputs
+) -> list[Action]:
     if step.outcome:
         reason = f"Step {step.number} has been made again. resume() goes on from here."
         return [e.RunPaused(run=run.id, cause="fork", reason=reason)]
-    if run.flow and world.progress() is None:
-        return [Replay()]  # which finds the task
-    return [*filter(None, [_next(line, run, step, agent, world)])]
+    if run.flow and facts.progress() is None:
+        return [StartWorkflow()]  # which finds the task
+    return [*filter(None, [_next(state, run, step, agent, facts)])]
 
 
-def _take_over(run: Run, world: World) -> list[e.Event]:
+def _take_over(run: Run, facts: PlanInputs) -> list[e.Event]:
     """Mark where another process left off, and close the attempts that it left open."""
-    orphans = [step for step in run.open.values() if _is_orphan(step, world)]
-    fate = world.fate(run.epoch)
-    if not orphans and (fate == "alive" or run.paused or world.agent is None):
+    orphans = [step for step in run.open.values() if _is_orphan(step, facts)]
+    fate = facts.fate(run.epoch)
+    if not orphans and (fate == "alive" or run.paused or facts.agent is None):
         return []
     numbers = [step.number for step in orphans]
     events: list[e.Event] = [e.RunRecovered(run=run.id, steps=numbers, died=fate != "exited")]
     for step in orphans:
         if step.attempts[-1].intent.replay == "safe":
-            events.append(cut_off(step, _DIED, world.now))
+            events.append(cut_off(step, _DIED, facts.now))
         else:
             events.append(may_have_run(step, _DIED))
     return events
 
 
-def _is_orphan(step: Step, world: World) -> bool:
-    return step.status == "running" and not (world.in_flight(step) or step.child)
+def _is_orphan(step: Step, facts: PlanInputs) -> bool:
+    return step.status == "running" and not (facts.in_flight(step) or step.child)
 
 
 def _crash_loop(run: Run) -> str | None:
@@ -134,51 +145,53 @@ def _crash_loop(run: Run) -> str | None:
     return None
 
 
-def _next(line: Line, run: Run, step: Step, agent: AgentSpec, world: World) -> Action | None:
+def _next(
+    state: SessionState, run: Run, step: Step, agent: AgentSpec, facts: PlanInputs
+) -> Action | None:
     if step.status == "running":
         if step.child:
-            return _follow(run, step, agent, world)
-        return (_pause_if_spent(run, agent, world) or Follow(step)) if step.called else None
-    if step.kind in (*WAIT_KINDS, *CHILD_KINDS) and (reused := freshness.reuse_result(step, world)):
+            return _follow(run, step, agent, facts)
+        return (_pause_if_spent(run, agent, facts) or Follow(step)) if step.called else None
+    if step.kind in (*WAIT_KINDS, *CHILD_KINDS) and (reused := freshness.reuse_result(step, facts)):
         return reused
     if step.kind in WAIT_KINDS:
-        return workflow_driver.wait(step, world)
+        return workflow_driver.wait(step, facts)
     if step.kind in CHILD_KINDS or rollback.is_of_a_child(step):
         return Start(step)
     if step.problem:
         return e.StepEnded(step=step.number, status="failed", error=step.problem)
-    if step.failure and (step.failure.retry_at or 0) > world.now:
+    if step.failure and (step.failure.retry_at or 0) > facts.now:
         return WakeAt(step.failure.retry_at or 0)
-    if step.kind == "model" and line.only:
+    if step.kind == "model" and state.only:
         return Start(step)
     if step.kind == "model":
-        served = agent.served_by(failover.choose(line, step, agent, world.now))
+        served = agent.served_by(failover.choose(state, step, agent, facts.now))
         return (
-            agent_loop.before_call(line, run, step, world)
-            or freshness.reuse_reply(line, step, agent, world)
-            or _pause_if_spent(run, agent, world)
-            or compaction.before_call(line, run, step, served, world)
-            or hooks.before_model(line, step, agent, world)
+            agent_loop.before_call(state, run, step, facts)
+            or freshness.reuse_reply(state, step, agent, facts)
+            or _pause_if_spent(run, agent, facts)
+            or compaction.before_call(state, run, step, served, facts)
+            or hooks.before_model(state, step, agent, facts)
             or Start(step)
         )
 
-    tool = world.tool(step)
+    tool = facts.tool(step)
     if tool is None:
-        return Lacks(f"The {run.kind} {agent.name!r} has no {step.kind} {step.name!r} yet.")
+        return MissingCode(f"The {run.kind} {agent.name!r} has no {step.kind} {step.name!r} yet.")
     if hooked := hooks.before_tool(step, agent):
         return hooked
-    verdict = world.verdict(step)
-    if verdict is None:
-        return Examine(step)
+    call_check = facts.call_check(step)
+    if call_check is None:
+        return CheckCall(step)
     if step.failure:
         return _repeat(step, step.failure, tool)
-    if verdict.invalid:
-        return e.StepEnded(step=step.number, status="failed", error=verdict.invalid)
-    return freshness.reuse_result(step, world) or gate(line, step, tool, agent, verdict, world)
+    if call_check.invalid:
+        return e.StepEnded(step=step.number, status="failed", error=call_check.invalid)
+    return freshness.reuse_result(step, facts) or gate(state, step, tool, agent, call_check, facts)
 
 
-def _pause_if_spent(run: Run, agent: AgentSpec, world: World) -> e.RunPaused | None:
-    reason = budgets.over_budget(run, agent, world.spent)
+def _pause_if_spent(run: Run, agent: AgentSpec, facts: PlanInputs) -> e.RunPaused | None:
+    reason = budgets.over_budget(run, agent, facts.spent)
     return e.RunPaused(run=run.id, cause="limit", reason=reason) if reason else None
 
 
@@ -194,15 +207,15 @@ def _repeat(step: Step, failure: e.AttemptFailed, tool: ToolSpec) -> Action:
     )
 
 
-def _follow(run: Run, step: Step, agent: AgentSpec, world: World) -> Action:
+def _follow(run: Run, step: Step, agent: AgentSpec, facts: PlanInputs) -> Action:
     """Such a step ends when its child's run does. No thread waits for that."""
-    child, spent = world.child(step)
+    child, spent = facts.child(step)
     if child is None:
         return may_have_run(step, "The session that worked for it has been erased.")
     if step.kind == "undo":
         return e.StepEnded(step=step.number, status="done") if child.over else Follow(step)
     if child.ended is None:
-        return _pause_if_spent(run, agent, world) or Follow(step)
+        return _pause_if_spent(run, agent, facts) or Follow(step)
     if step.kind in CHILD_KINDS and child.ended.status != "done":
         error = f"The {child.kind} {child.agent!r} did not finish. {child.ended.reason}"
         status = child.ended.status
@@ -217,16 +230,16 @@ def _follow(run: Run, step: Step, agent: AgentSpec, world: World) -> Action:
     return e.StepEnded(step=step.number, status=child.ended.status, error=error, delegated=spent)
 
 
-def _for_summary(line: Line, step: Step, world: World) -> Action | None:
+def _for_summary(state: SessionState, step: Step, facts: PlanInputs) -> Action | None:
     if step.status == "running":
-        return cut_off(step, _DIED, world.now) if _is_orphan(step, world) else None
-    if compaction.is_stale(line, step):
+        return cut_off(step, _DIED, facts.now) if _is_orphan(step, facts) else None
+    if compaction.is_stale(state, step):
         return dropped(step)
-    run = line.head
+    run = state.head
     idle = run is None or run.paused or run.ended
-    if idle and not any(made.summary == step.number for made in line.asked.values()):
+    if idle and not any(made.summary == step.number for made in state.asked.values()):
         return None  # nothing is spent on a session that may never go on
-    if step.failure and (step.failure.retry_at or 0) > world.now:
+    if step.failure and (step.failure.retry_at or 0) > facts.now:
         return WakeAt(step.failure.retry_at or 0)
     return Start(step)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from . import events as e
 from .data import Json, digest
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 from .step_kinds import KINDS_WITHOUT_INTENT
 from .usage import NOTHING
 
@@ -17,7 +17,7 @@ Key = tuple[int, str]
 class Precedent(NamedTuple):
     """The same call in an earlier run, made after the same results."""
 
-    line: Line
+    state: SessionState
     run: Run
     step: Step
 
@@ -52,7 +52,7 @@ def _keyed(steps: Iterable[Step], lap: int = 0) -> Iterator[tuple[Key, Step]]:
 
 @dataclass
 class _Source:
-    line: Line
+    state: SessionState
     run: Run
     steps: dict[Key, Step]
     parted_at: float = math.inf
@@ -69,14 +69,14 @@ class Precedents:
     _unchecked: list[Step] = field(default_factory=list)
     _lap: int = 0
 
-    def add(self, line: Line, run: Run) -> None:
-        self._sources.append(_Source(line, run, dict(_keyed(run.steps))))
+    def add(self, state: SessionState, run: Run) -> None:
+        self._sources.append(_Source(state, run, dict(_keyed(run.steps))))
 
     def of(self, step: Step) -> list[Precedent]:
         self._catch_up()
         key = self._keys[step.number]
         return [
-            Precedent(source.line, source.run, earlier)
+            Precedent(source.state, source.run, earlier)
             for source in self._sources
             if step.planned_seq < source.parted_at and not step.again
             if (earlier := source.steps.get(key)) and _answers(earlier, step)
@@ -130,7 +130,9 @@ def in_turn(steps: Iterable[Step], precedents: Precedents) -> list[Step]:
     return [step for step in steps if step.number not in held]
 
 
-def reuse(line: Line, step: Step, precedent: Precedent, kept: Json = None) -> Sequence[e.Event]:
+def reuse(
+    state: SessionState, step: Step, precedent: Precedent, kept: Json = None
+) -> Sequence[e.Event]:
     """The events that give a step its precedent's result, at no cost.
 
     `kept` are the present hashes, if a person keeps the result although its inputs have changed.
@@ -142,7 +144,7 @@ def reuse(line: Line, step: Step, precedent: Precedent, kept: Json = None) -> Se
         events.append(e.GateApproved(step=number, arguments=earlier.edited))
     if earlier.attempts:
         intent = earlier.attempts[-1].intent
-        context = line.context_number if step.kind == "model" else 0
+        context = state.context_number if step.kind == "model" else 0
         events.append(
             replace(intent, step=number, attempt=1, context=context, reused=earlier.origin)
         )
@@ -164,12 +166,12 @@ def reuse(line: Line, step: Step, precedent: Precedent, kept: Json = None) -> Se
     return [*events, replace(ended, usage=usage, delegated=NOTHING if earlier.children else None)]
 
 
-def changed_documents(line: Line, precedent: Precedent, names: Iterable[str]) -> list[str]:
+def changed_documents(state: SessionState, precedent: Precedent, names: Iterable[str]) -> list[str]:
     """Those of the session's documents that are not as the earlier call found them."""
     attempts = precedent.step.attempts
     changed = []
     for name in names if attempts else ():
-        now, log = line.documents.get(name), precedent.line.documents.get(name)
+        now, log = state.documents.get(name), precedent.state.documents.get(name)
         if digest(now and now.value) != digest(log and log.as_of(attempts[-1].seq).value):
             changed.append(name)
     return changed

@@ -9,7 +9,7 @@ from .state import Step
 
 
 @dataclass(slots=True)
-class Call:
+class StepRequest:
     kind: str
     name: str
     input: Json = None
@@ -22,9 +22,9 @@ class Call:
     """The result, for a step of the kind `value`."""
 
 
-def identity(asked: Call | Step) -> tuple[str, str, str]:
+def identity(asked: StepRequest | Step) -> tuple[str, str, str]:
     """A stored step answers a call only if these are the same."""
-    given = asked.input if isinstance(asked, Call) else asked.proposed
+    given = asked.input if isinstance(asked, StepRequest) else asked.proposed
     return asked.kind, asked.name, digest(given)
 
 
@@ -71,7 +71,7 @@ End: TypeAlias = Returned | CarriedOn | Raised | Diverged | Missing | Unloadable
 
 @dataclass(slots=True)
 class Progress:
-    calls: deque[Call] = field(default_factory=deque)
+    calls: deque[StepRequest] = field(default_factory=deque)
     """Those that are not steps yet."""
     dropped: set[str] = field(default_factory=set)
     """The keys of those that it no longer waits for."""

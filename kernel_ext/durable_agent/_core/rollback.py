@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from . import events as e
-from .actions import Action, Replay, Undoing, World
+from .actions import Action, PlanInputs, StartWorkflow, Undoing
 from .closing import close_step
 from .data import Json, shorten
 from .repeats import chain, last_tried
 from .settings import AgentSpec
-from .state import Line, Run, Step
+from .state import Run, SessionState, Step
 
 Fate = Literal["undone", "failed", "may_have_run", "no_inverse", "inherited", "pending"]
 
@@ -25,7 +25,7 @@ _WORDS: dict[Fate, str] = {
 
 class Entry(NamedTuple):
     fate: Fate
-    line: Line
+    state: SessionState
     step: Step
     """The effect, or if its undo failed or may have run, that undo."""
 
@@ -35,7 +35,9 @@ def is_of_a_child(step: Step) -> bool:
     return step.kind == "undo" and "session" in step.proposed
 
 
-def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[Action] | None:
+def propose(
+    state: SessionState, run: Run, agent: AgentSpec, facts: PlanInputs
+) -> list[Action] | None:
     """None if the first open undo may go on."""
     assert run.rollback is not None
     first = next(iter(run.open.values()), None)
@@ -45,31 +47,31 @@ def propose(line: Line, run: Run, agent: AgentSpec, world: World) -> list[Action
             close_step(step, "The run was rolled back.")
             for step in run.open.values()
             if step.kind != "undo"
-            if step.kind == "model" or step.called or not world.in_flight(step)
+            if step.kind == "model" or step.called or not facts.in_flight(step)
         ]
-    if run.flow and run.flow.steps and world.progress() is None:
-        return [Replay()]  # which finds the tasks, and so their inverses
+    if run.flow and run.flow.steps and facts.progress() is None:
+        return [StartWorkflow()]  # which finds the tasks, and so their inverses
     if first:
-        if first.parent and is_parents(line, line.step(first.parent)):
+        if first.parent and is_parents(state, state.step(first.parent)):
             return [close_step(first, "A fork never undoes its parent's effects.")]
         return None
-    if planned := _planned(line, run, world.undoing, run.rollback.again):
+    if planned := _planned(state, run, facts.undoing, run.rollback.again):
         return [*planned]
 
-    error, report = run.rollback.error, describe(line, run, world.undoing)
+    error, report = run.rollback.error, describe(state, run, facts.undoing)
     if error is None:
         return [e.RunEnded(run=run.id, status="cancelled", reason=f"It was rolled back.\n{report}")]
     reason = f"The workflow raised {error}\nIt was rolled back.\n{report}"
     return [e.RunEnded(run=run.id, status="failed", reason=reason, fingerprint=agent.fingerprint)]
 
 
-def is_parents(line: Line, step: Step) -> bool:
+def is_parents(state: SessionState, step: Step) -> bool:
     """A result that a person gave for an interrupted call stands for that call's effect."""
-    return step.borrowed or (not step.attempts and line.original(step).borrowed)
+    return step.borrowed or (not step.attempts and state.original(step).borrowed)
 
 
-def _is_maker(line: Line, step: Step, child: Run) -> bool:
-    return any(each.id == child.made_by for each in chain(line, step))
+def _is_maker(state: SessionState, step: Step, child: Run) -> bool:
+    return any(each.id == child.made_by for each in chain(state, step))
 
 
 def _calls(run: Run) -> list[Step]:
@@ -82,21 +84,21 @@ def _undos(run: Run) -> dict[str, Step]:
     return {step.key: step for step in run.steps if step.kind == "undo"}
 
 
-def _intent(line: Line, step: Step) -> e.StepStarted | None:
-    attempts = step.attempts or line.original(step).attempts
+def _intent(state: SessionState, step: Step) -> e.StepStarted | None:
+    attempts = step.attempts or state.original(step).attempts
     return attempts[-1].intent if attempts else None
 
 
-def _inverse(line: Line, step: Step, world: Undoing | None) -> str | None:
+def _inverse(state: SessionState, step: Step, facts: Undoing | None) -> str | None:
     """One that was declared and is not defined now is waited for."""
-    intent = _intent(line, step)
+    intent = _intent(state, step)
     if intent is None or step.child:
         return None
-    return (world and world.inverse(step)) or (f"undo_{step.name}" if intent.undo else None)
+    return (facts and facts.inverse(step)) or (f"undo_{step.name}" if intent.undo else None)
 
 
 def _to_undo(
-    line: Line, run: Run, world: Undoing, again: bool, *, own: bool
+    state: SessionState, run: Run, facts: Undoing, again: bool, *, own: bool
 ) -> Iterator[tuple[str, str, Step, dict[str, Json], Step | None]]:
     """The key, the name, the effect, the input, and the undo that has failed before, if any."""
     undos = _undos(run)
@@ -105,35 +107,37 @@ def _to_undo(
         return bool(own and undo and undo.planned_seq > run.rollback_seq)
 
     for step in _calls(run):
-        if is_parents(line, step):
+        if is_parents(state, step):
             continue
-        name = _inverse(line, step, world if own else None)
+        name = _inverse(state, step, facts if own else None)
         if name and step.status in ("done", "running"):
             key = f"undo/{step.number}"
             tried = undos.get(key)
             unmade = ("cancelled", "failed", "denied") if again else ("cancelled",)
             if tried is None or (tried.status in unmade and not is_recent(tried)):
                 result = step.raw.output if step.raw else step.stored_output  # before any hook
-                made = last_tried(line, step) or step  # with the arguments that were approved
+                made = last_tried(state, step) or step  # with the arguments that were approved
                 given = {"undoes": made.call, "result": result, "arguments": made.input}
                 yield key, name, step, given, tried
             continue
         for index, (session, child) in reversed([*enumerate(step.children)]):
-            key, found = f"undo/{step.number}/{index}", world.find(session, child)
-            if found is None or not _is_maker(line, step, found[1]) or is_recent(undos.get(key)):
+            key, found = f"undo/{step.number}/{index}", facts.find(session, child)
+            if found is None or not _is_maker(state, step, found[1]) or is_recent(undos.get(key)):
                 continue
-            if has_effects(*found, world, again, False):
+            if has_effects(*found, facts, again, False):
                 target = {"undoes": step.call, "session": session, "run": child}
                 yield key, f"undo_{found[1].agent}", step, target, None
 
 
-def has_effects(line: Line, run: Run, world: Undoing, again: bool, own: bool = True) -> bool:
+def has_effects(
+    state: SessionState, run: Run, facts: Undoing, again: bool, own: bool = True
+) -> bool:
     """Whether a rollback would undo anything."""
-    return any(_to_undo(line, run, world, again, own=own))
+    return any(_to_undo(state, run, facts, again, own=own))
 
 
-def _planned(line: Line, run: Run, world: Undoing, again: bool) -> list[e.StepPlanned]:
-    found = enumerate(_to_undo(line, run, world, again, own=True), len(line.steps) + 1)
+def _planned(state: SessionState, run: Run, facts: Undoing, again: bool) -> list[e.StepPlanned]:
+    found = enumerate(_to_undo(state, run, facts, again, own=True), len(state.steps) + 1)
     return [
         e.StepPlanned(
             step=number,
@@ -149,38 +153,40 @@ def _planned(line: Line, run: Run, world: Undoing, again: bool) -> list[e.StepPl
     ]
 
 
-def report(line: Line, run: Run, world: Undoing) -> Iterator[Entry]:
+def report(state: SessionState, run: Run, facts: Undoing) -> Iterator[Entry]:
     """With the effects of its children."""
     undos = _undos(run)
     for step in _calls(run):
-        intent, undo = _intent(line, step), undos.get(f"undo/{step.number}")
+        intent, undo = _intent(state, step), undos.get(f"undo/{step.number}")
         if intent is None:
             continue
-        if undo and undo.outcome and not is_parents(line, step):
+        if undo and undo.outcome and not is_parents(state, step):
             fate: Fate = "may_have_run" if undo.status == "interrupted" else "failed"
-            yield Entry("undone", line, step) if undo.status == "done" else Entry(fate, line, undo)
+            yield (
+                Entry("undone", state, step) if undo.status == "done" else Entry(fate, state, undo)
+            )
             continue
         is_effect = intent.replay != "safe" or intent.undo or undo is not None
-        if is_parents(line, step):
-            yield from [Entry("inherited", line, step)] * bool(is_effect or step.children)
+        if is_parents(state, step):
+            yield from [Entry("inherited", state, step)] * bool(is_effect or step.children)
             continue
         if is_effect and step.status in ("interrupted", "cancelled"):
-            yield Entry("may_have_run", line, step)
+            yield Entry("may_have_run", state, step)
         elif is_effect and step.status == "done":
-            yield Entry("pending" if intent.undo or undo else "no_inverse", line, step)
-        for found in filter(None, [world.find(*child) for child in reversed(step.children)]):
-            if _is_maker(line, step, found[1]):
-                yield from report(*found, world)
+            yield Entry("pending" if intent.undo or undo else "no_inverse", state, step)
+        for found in filter(None, [facts.find(*child) for child in reversed(step.children)]):
+            if _is_maker(state, step, found[1]):
+                yield from report(*found, facts)
             else:
-                yield Entry("inherited", line, step)
+                yield Entry("inherited", state, step)
 
 
-def describe(line: Line, run: Run, world: Undoing, most: int = 10) -> str:
+def describe(state: SessionState, run: Run, facts: Undoing, most: int = 10) -> str:
     calls: dict[Fate, list[str]] = {fate: [] for fate in _WORDS}
-    for fate, home, step in report(line, run, world):
+    for fate, home, step in report(state, run, facts):
         what = f"{step.name}, for {step.proposed['undoes']}" if step.kind == "undo" else step.call
         why = f": {shorten(step.error or '', 200)}" if fate == "failed" else ""
-        calls[fate].append(f"{what} (step {step.number}{' of a child' * (home is not line)}{why})")
+        calls[fate].append(f"{what} (step {step.number}{' of a child' * (home is not state)}{why})")
     lines = [
         f"{_WORDS[fate]}: {'; '.join(found[:most])}"
         + (f"; and {len(found) - most:,} more." if len(found) > most else ".")

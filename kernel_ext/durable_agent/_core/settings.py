@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from .data import Json, digest, encode
 from .schemas import portable
 
-Replay = Literal["never", "safe"]
+ReplayPolicy = Literal["never", "safe"]
 
 CHAT, RESPONSES = "openai", "openai-responses"
 """The `provider` of an `OpenAIModel`, by the API that it uses."""
@@ -22,7 +22,7 @@ class ToolSpec(Frozen):
     name: str
     description: str
     parameters: dict[str, Json]
-    replay: Replay
+    replay: ReplayPolicy
     retries: int
     timeout: float | None
     lost_on_restart: str | None = None

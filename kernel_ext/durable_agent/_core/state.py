@@ -236,7 +236,7 @@ class Flow:
     """The latest of each key."""
     ended: list[Step] = field(default_factory=list)
     """Outcomes for the function, in the order in which they came."""
-    doubts: dict[int, Step] = field(default_factory=dict)
+    unresolved_tasks: dict[int, Step] = field(default_factory=dict)
     """Tasks that may have run. The function hears nothing of one until a person has said."""
     retry: int | None = None
     waited: bool = False
@@ -345,8 +345,8 @@ class Run:
         return [step for step in self.open.values() if step.gate and not step.approved]
 
     @property
-    def doubts(self) -> list[Step]:
-        return list(self.flow.doubts.values()) if self.flow and not self.rollback else []
+    def unresolved_tasks(self) -> list[Step]:
+        return list(self.flow.unresolved_tasks.values()) if self.flow and not self.rollback else []
 
     @property
     def over(self) -> bool:
@@ -362,11 +362,11 @@ class Run:
         if not self.steps:
             return "queued"
         idle = self.open and all(step.kind in WAIT_KINDS for step in self.open.values())
-        return "waiting" if idle or self.doubts or self.pending else "running"
+        return "waiting" if idle or self.unresolved_tasks or self.pending else "running"
 
 
 @dataclass(slots=True)
-class Line:
+class SessionState:
     """A session's history, with all that it inherits."""
 
     id: str = ""

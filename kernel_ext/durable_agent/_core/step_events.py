@@ -6,7 +6,7 @@ from typing import Literal
 from .data import Json
 from .error_codes import ErrorCode, code_in_stored_text
 from .event import Event, event
-from .settings import Replay
+from .settings import ReplayPolicy
 from .usage import Usage
 
 Outcome = Literal["done", "failed", "denied", "interrupted", "cancelled"]
@@ -75,7 +75,7 @@ class StepStarted(Event):
     step: int
     attempt: int
     name: str
-    replay: Replay
+    replay: ReplayPolicy
     digest: str
     """Of the request to a model, or of a tool's checked arguments."""
     messages: int | None = None

@@ -7,12 +7,21 @@ from collections.abc import Iterable, Iterator
 
 from . import agent_loop, budgets, rollback
 from . import events as e
-from .actions import Action, Deliver, Lacks, Replay, WakeAt, World
+from .actions import Action, Deliver, MissingCode, PlanInputs, StartWorkflow, WakeAt
 from .closing import close_step, once_more
 from .error_codes import WORKFLOW_RAISED
-from .progress import Call, CarriedOn, Diverged, Missing, Progress, Raised, Returned, Unloadable
+from .progress import (
+    CarriedOn,
+    Diverged,
+    Missing,
+    Progress,
+    Raised,
+    Returned,
+    StepRequest,
+    Unloadable,
+)
 from .settings import AgentSpec
-from .state import Flow, Line, Run, Step
+from .state import Flow, Run, SessionState, Step
 from .step_kinds import WAIT_KINDS
 
 MOST_TASKS = 256
@@ -20,43 +29,43 @@ MOST_TASKS = 256
 
 
 def propose(
-    line: Line, run: Run, flow: Flow, agent: AgentSpec, world: World
+    state: SessionState, run: Run, flow: Flow, agent: AgentSpec, facts: PlanInputs
 ) -> list[Action] | None:
     """None if there is nothing new, and the open steps may go on."""
     if flow.retry:
-        return [once_more(line.step(flow.retry), len(line.steps) + 1, world.now)]
-    progress = world.progress()
+        return [once_more(state.step(flow.retry), len(state.steps) + 1, facts.now)]
+    progress = facts.progress()
     if progress is None:
-        return [Replay()]
+        return [StartWorkflow()]
     match progress.end:
         case Diverged():
-            return [_pause(line, run, progress.end)]
+            return [_pause(state, run, progress.end)]
         case Missing(name):
-            return [Lacks(f"The workflow uses {name}, which is not defined here yet.")]
+            return [MissingCode(f"The workflow uses {name}, which is not defined here yet.")]
         case Unloadable(why):
             return [e.RunEnded(run=run.id, status="failed", reason=why, resumable=True)]
         case Raised():
-            return _fail(line, run, progress.end, world)
+            return _fail(state, run, progress.end, facts)
 
     if progress.calls or isinstance(progress.end, CarriedOn):
-        if reason := budgets.limit_reached(run, agent, world.spent):
+        if reason := budgets.limit_reached(run, agent, facts.spent):
             return [e.RunPaused(run=run.id, cause="limit", reason=reason)]
-        if numbered := [*enumerate(_with_room(run, agent, progress), len(line.steps) + 1)]:
-            return [event for n, call in numbered for event in _planned(run, n, call, world.now)]
-    if unwanted := _unwanted(run, flow, progress, world):
+        if numbered := [*enumerate(_with_room(run, agent, progress), len(state.steps) + 1)]:
+            return [event for n, call in numbered for event in _planned(run, n, call, facts.now)]
+    if unwanted := _unwanted(run, flow, progress, facts):
         return [close_step(step, "The workflow no longer waits for it.") for step in unwanted]
-    if run.open or run.unreviewed or flow.doubts:
+    if run.open or run.unreviewed or flow.unresolved_tasks:
         return None
     match progress.end:
         case Returned(output):
             mark = agent.fingerprint
             return [e.RunEnded(run=run.id, status="done", output=output, fingerprint=mark)]
         case CarriedOn(arguments):
-            return [*agent_loop.said(len(line.steps) + 1, "prompt", "prompt", arguments, run.id)]
+            return [*agent_loop.said(len(state.steps) + 1, "prompt", "prompt", arguments, run.id)]
     return []
 
 
-def _with_room(run: Run, agent: AgentSpec, progress: Progress) -> Iterator[Call]:
+def _with_room(run: Run, agent: AgentSpec, progress: Progress) -> Iterator[StepRequest]:
     """Always in order, so that a journal never holds a call without those before it."""
     tasks = sum(step.kind == "task" for step in run.open.values())
     left = agent.max_turns - (run.turns - run.turns_granted)
@@ -67,7 +76,7 @@ def _with_room(run: Run, agent: AgentSpec, progress: Progress) -> Iterator[Call]
         yield call
 
 
-def _planned(run: Run, number: int, call: Call, now: float) -> list[e.Event]:
+def _planned(run: Run, number: int, call: StepRequest, now: float) -> list[e.Event]:
     planned = e.StepPlanned(
         step=number,
         key=call.key,
@@ -83,15 +92,15 @@ def _planned(run: Run, number: int, call: Call, now: float) -> list[e.Event]:
     return [planned]
 
 
-def _unwanted(run: Run, flow: Flow, progress: Progress, world: World) -> list[Step]:
+def _unwanted(run: Run, flow: Flow, progress: Progress, facts: PlanInputs) -> list[Step]:
     """A task in flight is left to end, since nothing could say what it had done."""
     steps = {key: flow.steps[key] for key in progress.dropped if key in flow.steps}
     if progress.end:
         steps |= {step.key: step for step in run.open.values() if step.kind in WAIT_KINDS}
-    return [step for step in steps.values() if not (step.outcome or world.in_flight(step))]
+    return [step for step in steps.values() if not (step.outcome or facts.in_flight(step))]
 
 
-def in_turn(run: Run, world: World) -> Iterable[Step]:
+def in_turn(run: Run, facts: PlanInputs) -> Iterable[Step]:
     """The open steps that may go on.
 
     After an outage, a signal and the timer that it races may both be ready. They end in the order
@@ -100,20 +109,20 @@ def in_turn(run: Run, world: World) -> Iterable[Step]:
     waits = [step for step in run.open.values() if step.kind in WAIT_KINDS]
     if not any(step.kind == "signal" for step in waits):
         return run.open.values()
-    ready = sorted((at, step.number) for step in waits if (at := _ready_at(step, world)))
-    held = {number for _, number in ready[0 if world.is_working() else 1 :]}
+    ready = sorted((at, step.number) for step in waits if (at := _ready_at(step, facts)))
+    held = {number for _, number in ready[0 if facts.is_working() else 1 :]}
     return [step for step in run.open.values() if step.number not in held]
 
 
-def _ready_at(step: Step, world: World) -> float | None:
-    sent = world.signalled(step) if step.kind == "signal" else None
-    return sent or (step.due if step.due is not None and step.due <= world.now else None)
+def _ready_at(step: Step, facts: PlanInputs) -> float | None:
+    sent = facts.signalled(step) if step.kind == "signal" else None
+    return sent or (step.due if step.due is not None and step.due <= facts.now else None)
 
 
-def wait(step: Step, world: World) -> Action | None:
-    if step.kind == "signal" and world.signalled(step):
+def wait(step: Step, facts: PlanInputs) -> Action | None:
+    if step.kind == "signal" and facts.signalled(step):
         return Deliver(step)
-    if step.due is None or step.due > world.now:
+    if step.due is None or step.due > facts.now:
         return None if step.due is None else WakeAt(step.due)
     return time_is_up(step)
 
@@ -125,11 +134,11 @@ def time_is_up(step: Step) -> e.StepEnded:
     return e.StepEnded(step=step.number, status="failed", error=error)
 
 
-def _fail(line: Line, run: Run, raised: Raised, world: World) -> list[Action]:
+def _fail(state: SessionState, run: Run, raised: Raised, facts: PlanInputs) -> list[Action]:
     """Nothing more starts, and what is in flight lands, so that its effect can be undone too."""
-    if any(world.in_flight(step) and not step.called for step in run.open.values()):
+    if any(facts.in_flight(step) and not step.called for step in run.open.values()):
         return []
-    if rollback.has_effects(line, run, world.undoing, again=False):
+    if rollback.has_effects(state, run, facts.undoing, again=False):
         return [e.RollbackBegun(run=run.id, error=raised.error)]
     failed = e.RunEnded(
         run=run.id,
@@ -142,10 +151,10 @@ def _fail(line: Line, run: Run, raised: Raised, world: World) -> list[Action]:
     return [failed]
 
 
-def _pause(line: Line, run: Run, diverged: Diverged) -> e.RunPaused:
+def _pause(state: SessionState, run: Run, diverged: Diverged) -> e.RunPaused:
     first = diverged.first
     while first.again:
-        first = line.step(first.again)
+        first = state.step(first.again)
     agreed = (step for step in run.steps if step.ended_seq and step.ended_seq < first.planned_seq)
     last = max(agreed, key=lambda step: step.ended_seq or 0).number
     reason = (

@@ -29,7 +29,7 @@ class CrashExplorer:
             raise InvalidInput(
                 f"CrashExplorer takes a Run, or a Session that has one, not {run!r}."
             )
-        history = given._read(lambda line, _: given._engine.ledger.history(line.id))
+        history = given._read(lambda state, _: given._engine.ledger.history(state.id))
         self.moments = list(moments(history, given._id))
         if not self.moments:
             raise InvalidInput("That run has made no call yet, so there is nothing to explore.")

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from pydantic import TypeAdapter
 
-from .._core.answers import Misfit, json_in, without_reasoning
+from .._core.answers import InvalidOutput, json_in, without_reasoning
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.messages import Call
@@ -24,7 +24,7 @@ from .._tools.interface import Tool
 from .._tools.typed import Typed
 from .._tools.validators import code_in, runs_code
 from .._tools.values import explain, to_data
-from .calls import current_flight
+from .calls import current_attempt
 
 MOST_NAMESAKES = 32
 
@@ -88,17 +88,17 @@ class Definition:
         real: Call = route(call) if route else call
         return real if real.name in self.tools and real.name not in self.spec.tools else None
 
-    def read_answer(self, text: str) -> Json | Misfit:
+    def read_answer(self, text: str) -> Json | InvalidOutput:
         if self.output is None:
             return without_reasoning(text)
-        if isinstance(found := json_in(text), Misfit):
+        if isinstance(found := json_in(text), InvalidOutput):
             return found
         try:
             answer = self.output.validate_json(found)
             data = self.output.dump_python(answer, mode="json", by_alias=True, round_trip=True)
             return to_data(data)
         except BaseException as error:
-            return Misfit(f"{explain(error)}.")
+            return InvalidOutput(f"{explain(error)}.")
 
     def missing_globals(self) -> list[str]:
         functions: list[object] = [self.program.source] if self.program else []
@@ -186,7 +186,7 @@ class Registry:
     def define(self, agent: AgentSource, journal: Address | None, execution: int) -> None:
         self.clock += 1
         self._successors = {}
-        key, inside = (agent._kind, agent.name, journal), current_flight.get() is not None
+        key, inside = (agent._kind, agent.name, journal), current_attempt.get() is not None
         self._latest[key] = Defined(agent, journal, execution, self.clock, inside)
         others = [other for other in self._namesakes.get(key, []) if other is not agent]
         self._namesakes[key] = [agent, *others[:MOST_NAMESAKES]]

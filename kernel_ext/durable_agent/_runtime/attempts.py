@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from .._core import compaction, failover, hooks
 from .._core import events as e
-from .._core.actions import Verdict
+from .._core.actions import CallCheck
 from .._core.data import as_text, digest
 from .._core.errors import NotFound
 from .._core.exact_values import readable
 from .._core.plan import dropped
 from .._core.repeats import idempotency_key
 from .._core.retries import LONGEST_DELAY, Failure, after_model_failure, after_tool_failure
-from .._core.settings import Replay
-from .._core.state import Line, Run, Step
+from .._core.settings import ReplayPolicy
+from .._core.state import Run, SessionState, Step
 from .._core.step_kinds import CODE_KINDS
 from .._features.children import ownership
 from .._features.documents import documents
@@ -29,7 +29,7 @@ from .._tools.document import Document, load, load_runs_code, snapshot
 from .._tools.interface import Tool
 from . import endings, model_requests
 from .agents import Definition
-from .calls import Flight, Success
+from .calls import RunningAttempt, Success
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -40,7 +40,7 @@ BATCH = 0.1
 
 def intent_of(
     step: Step,
-    replay: Replay,
+    replay: ReplayPolicy,
     arguments: str,
     child: tuple[str, str] | None = None,
     *,
@@ -69,7 +69,7 @@ class Attempts:
         wake: Callable[[str], None],
         on_activity: Callable[[str], None],
     ) -> None:
-        self.flights: dict[str, Flight] = {}
+        self.running: dict[str, RunningAttempt] = {}
         """By the id of the step."""
         self.locks = documents.DocumentLocks()
         self._engine, self._ledger, self._loop = engine, engine.ledger, engine.loop
@@ -79,22 +79,22 @@ class Attempts:
 
     # Intent.
 
-    def start_model(self, line: Line, run: Run, step: Step, agent: Definition) -> None:
-        if line.only and run.configured:  # what it was asked then, of the models that it has now
+    def start_model(self, state: SessionState, run: Run, step: Step, agent: Definition) -> None:
+        if state.only and run.configured:  # what it was asked then, of the models that it has now
             then, now = run.configured.agent, agent.spec
             agent = replace(agent, spec=then.changed(model=now.model, fallbacks=now.fallbacks))
-        index = failover.choose(line, step, agent.spec, time.time())
+        index = failover.choose(state, step, agent.spec, time.time())
         model, spec = [agent.model, *agent.fallbacks][index], agent.spec.served_by(index)
         assert model is not None, "a workflow has no model steps"
-        transcript = self._ledger.transcript(line)
-        self.configure(line, run, agent)
+        transcript = self._ledger.transcript(state)
+        self.configure(state, run, agent)
         if step.kind == "summary":
-            request = model_requests.for_summary(line, transcript, step, spec)
+            request = model_requests.for_summary(state, transcript, step, spec)
         else:
-            previous = model_requests.last_count(line, spec, transcript)
-            request = Request(spec, transcript.context(line.context), previous=previous)
+            previous = model_requests.last_count(state, spec, transcript)
+            request = Request(spec, transcript.context(state.context), previous=previous)
             decision = step.decided("before_model")
-            if decision and decision.about == hooks.request_mark(line, len(transcript.messages)):
+            if decision and decision.about == hooks.request_mark(state, len(transcript.messages)):
                 request = model_requests.as_decided(request, decision)
         intent = e.StepStarted(
             step=step.number,
@@ -104,79 +104,93 @@ class Attempts:
             replay="safe",
             digest=digest([request.agent.fingerprint, transcript.digest]),
             messages=len(transcript.messages),
-            context=line.context_number,
+            context=state.context_number,
             size=request.agent.size + request.messages.size,
         )
         if isinstance(model, HarnessModel) and step.kind == "model":
-            model = self._engine.scheduler.harnesses.turn(line, run, step, model, request)
-        flight = self._begin(line, run, step, intent)
-        flight.address = spec.model.address
-        self._ledger.after_commit(lambda: flight.call_model(model, request, agent.read_specs))
+            model = self._engine.scheduler.harnesses.turn(state, run, step, model, request)
+        attempt = self._begin(state, run, step, intent)
+        attempt.address = spec.model.address
+        self._ledger.after_commit(lambda: attempt.call_model(model, request, agent.read_specs))
 
     def start_tool(
-        self, line: Line, run: Run, step: Step, agent: Definition, tool: Tool, verdict: Verdict
+        self,
+        state: SessionState,
+        run: Run,
+        step: Step,
+        agent: Definition,
+        tool: Tool,
+        call_check: CallCheck,
     ) -> bool:
         """Returns False, with no intent written, if it must wait for a document."""
-        keys = {documents.key_of(kind, line.id) for kind in tool.documents}
+        keys = {documents.key_of(kind, state.id) for kind in tool.documents}
         if not self.locks.are_free(keys):
-            self.blocked.setdefault(line.id, set()).update(keys)
+            self.blocked.setdefault(state.id, set()).update(keys)
             return False
-        if keys and not self._engine.custody.may_change(line.id, keys):
+        if keys and not self._engine.coordinator.may_change(state.id, keys):
             return False
-        if (copies := self._copies(line, run, step, tool)) is None:
+        if (copies := self._copies(state, run, step, tool)) is None:
             return False
-        self.configure(line, run, agent)
-        intent = intent_of(step, tool.spec.replay, verdict.digest, undo=tool.undo is not None)
-        flight = self._begin(line, run, step, intent)
-        flight.is_task = step.kind == "task"
-        flight.retries, flight.key = tool.spec.retries, idempotency_key(line, step)
-        self.locks.join(flight, keys)
+        self.configure(state, run, agent)
+        intent = intent_of(step, tool.spec.replay, call_check.digest, undo=tool.undo is not None)
+        attempt = self._begin(state, run, step, intent)
+        attempt.is_task = step.kind == "task"
+        attempt.retries, attempt.key = tool.spec.retries, idempotency_key(state, step)
+        self.locks.join(attempt, keys)
         if tool.spec.replay != "safe":
-            ownership.note_effect(self._ledger, line, run, step)
-        reader = functools.partial(self._read_document, line.id)
-        context = ObservedContext(flight.key, flight.attempt, flight.given_up, reader)
-        flight.record = CallRecord(self._engine, line.id, run.id, step.number)
-        flight.has_effect = bool(tool.needs_approval or tool.undo)
+            ownership.note_effect(self._ledger, state, run, step)
+        reader = functools.partial(self._read_document, state.id)
+        context = ObservedContext(attempt.key, attempt.attempt, attempt.given_up, reader)
+        attempt.record = CallRecord(self._engine, state.id, run.id, step.number)
+        attempt.has_effect = bool(tool.needs_approval or tool.undo)
         arguments = step.input
 
         def launch() -> None:
-            flight.call_tool(tool, arguments, context, copies)
+            attempt.call_tool(tool, arguments, context, copies)
             if limit := tool.spec.timeout:
                 failure = Failure(f"The call timed out after {limit:g} s.", timed_out=True)
-                self._loop.later(limit, lambda: self._time_out(flight, failure))
+                self._loop.later(limit, lambda: self._time_out(attempt, failure))
 
         self._ledger.after_commit(launch)
         return True
 
-    def _copies(self, line: Line, run: Run, step: Step, tool: Tool) -> dict[str, Document] | None:
+    def _copies(
+        self, state: SessionState, run: Run, step: Step, tool: Tool
+    ) -> dict[str, Document] | None:
         """The call's own copies of its documents. None while the user's code loads them."""
-        stored = [(k, snapshot(documents.log_of(self._ledger, k, line.id))) for k in tool.documents]
+        stored = [
+            (k, snapshot(documents.log_of(self._ledger, k, state.id))) for k in tool.documents
+        ]
 
         def load_all() -> dict[str, Document]:
             return {kind.__document_name__: load(kind, data) for kind, data in stored}
 
         if not any(load_runs_code(*each) for each in stored):
             return load_all()
-        state = (stored, len(step.attempts), run.failed_seq)
+        basis = (stored, len(step.attempts), run.failed_seq)
         loaded = self._engine.scheduler.jobs.outcome(
-            line, run, f"documents/{step.id}", state, load_all
+            state, run, f"documents/{step.id}", basis, load_all
         )
         return loaded.result() if loaded else None
 
-    def _begin(self, line: Line, run: Run, step: Step, intent: e.StepStarted) -> Flight:
-        self._ledger.write(line.id, intent)
-        flight = Flight(line.id, step.id, step.number, intent.attempt, self._ended, self._active)
-        flight.engine, flight.echo = self._engine, self.echo
-        flight.context = self._engine.scheduler.bindings.context_of(line, run)
-        self.flights[step.id] = flight
-        self._ledger.on_rollback(lambda: self._drop(flight))
-        return flight
+    def _begin(
+        self, state: SessionState, run: Run, step: Step, intent: e.StepStarted
+    ) -> RunningAttempt:
+        self._ledger.write(state.id, intent)
+        attempt = RunningAttempt(
+            state.id, step.id, step.number, intent.attempt, self._ended, self._active
+        )
+        attempt.engine, attempt.echo = self._engine, self.echo
+        attempt.context = self._engine.scheduler.bindings.context_of(state, run)
+        self.running[step.id] = attempt
+        self._ledger.on_rollback(lambda: self._drop(attempt))
+        return attempt
 
-    def configure(self, line: Line, run: Run, agent: Definition) -> None:
+    def configure(self, state: SessionState, run: Run, agent: Definition) -> None:
         """Record what the run goes on with, if that has changed."""
         known = run.configured
         if not (known and (known.agent is agent.spec or known.agent == agent.spec)):
-            self._ledger.write(line.id, e.RunConfigured(run=run.id, agent=agent.spec))
+            self._ledger.write(state.id, e.RunConfigured(run=run.id, agent=agent.spec))
 
     # Act. These are called from the threads that make the calls.
 
@@ -184,74 +198,81 @@ class Attempts:
         stored = self._loop.read(lambda: snapshot(documents.log_of(self._ledger, kind, session)))
         return load(kind, stored)
 
-    def _active(self, flight: Flight, to_store: bool) -> None:
+    def _active(self, attempt: RunningAttempt, to_store: bool) -> None:
         def store() -> None:
-            if self.flights.get(flight.step_id) is flight:  # most have ended by now
-                self._loop.post(lambda: self._store_text(flight))
+            if self.running.get(attempt.step_id) is attempt:  # most have ended by now
+                self._loop.post(lambda: self._store_text(attempt))
 
         if to_store:
             self._loop.later(BATCH, store)
-        self._on_activity(flight.session)
+        self._on_activity(attempt.session)
 
-    def _ended(self, flight: Flight, result: Success | Failure) -> None:
-        self._loop.post(lambda: self._settle(flight, result))
+    def _ended(self, attempt: RunningAttempt, result: Success | Failure) -> None:
+        self._loop.post(lambda: self._settle(attempt, result))
 
-    def _time_out(self, flight: Flight, failure: Failure) -> None:
-        if self.flights.get(flight.step_id) is flight:
-            self._ended(flight, failure)
-            flight.give_up()
+    def _time_out(self, attempt: RunningAttempt, failure: Failure) -> None:
+        if self.running.get(attempt.step_id) is attempt:
+            self._ended(attempt, failure)
+            attempt.abandon()
 
     # Outcome.
 
-    def _store_text(self, flight: Flight, *, last: bool = False, reply: bool = True) -> None:
-        if self.flights.get(flight.step_id) is not flight:
+    def _store_text(
+        self, attempt: RunningAttempt, *, last: bool = False, reply: bool = True
+    ) -> None:
+        if self.running.get(attempt.step_id) is not attempt:
             return
-        if printed := flight.take_printed(last=last):
-            self._ledger.on_rollback(lambda: flight.put_back(printed))
-            self._ledger.line(flight.session)
-            self._ledger.write(flight.session, e.StepPrinted(step=flight.step, text=printed))
-        if reply and (streamed := flight.take_streamed()):
-            self._ledger.on_rollback(lambda: flight.put_back_streamed(streamed))
-            self._ledger.line(flight.session)
-            self._ledger.write(flight.session, e.ReplyStreamed(step=flight.step, text=streamed))
+        if printed := attempt.take_printed(last=last):
+            self._ledger.on_rollback(lambda: attempt.put_back(printed))
+            self._ledger.state_of(attempt.session)
+            self._ledger.write(attempt.session, e.StepPrinted(step=attempt.step, text=printed))
+        if reply and (streamed := attempt.take_streamed()):
+            self._ledger.on_rollback(lambda: attempt.put_back_streamed(streamed))
+            self._ledger.state_of(attempt.session)
+            self._ledger.write(attempt.session, e.ReplyStreamed(step=attempt.step, text=streamed))
 
-    def _settle(self, flight: Flight, result: Success | Failure) -> None:
-        awaited = self.flights.get(flight.step_id) is flight
+    def _settle(self, attempt: RunningAttempt, result: Success | Failure) -> None:
+        awaited = self.running.get(attempt.step_id) is attempt
         try:
-            line = self._ledger.line(flight.session)
+            state = self._ledger.state_of(attempt.session)
         except NotFound:
-            self._drop(flight)
+            self._drop(attempt)
             raise
-        self.land(flight, whole=isinstance(result, Success))
-        self._wake(line.id)
-        step = line.step(flight.step)
-        run = line.run_of(step)
+        self.complete(attempt, whole=isinstance(result, Success))
+        self._wake(state.id)
+        step = state.step(attempt.step)
+        run = state.run_of(step)
         if not awaited and step.status == "interrupted":
             text = as_text(readable(result.output)) if isinstance(result, Success) else result.error
-            self._ledger.write(line.id, e.StepOutlived(step=step.number, result=text))
+            self._ledger.write(state.id, e.StepOutlived(step=step.number, result=text))
         # After a commit that raised, the outcome may be there already.
-        if not (awaited and step.status == "running" and len(step.attempts) == flight.attempt):
-            if flight.record and not awaited:
-                flight.record.write_changes()
+        if not (awaited and step.status == "running" and len(step.attempts) == attempt.attempt):
+            if attempt.record and not awaited:
+                attempt.record.write_changes()
             return
         # An unsafe call has been noted as an effect with its intent.
         is_safe = step.kind in ("tool", "task") and step.attempts[-1].intent.replay == "safe"
-        if flight.record and run:
-            flight.record.write_inputs(line, run, step, effect=is_safe and flight.has_effect)
-            flight.record.write_changes()
-        events = self._outcome(flight, line, run, step, result)
+        if attempt.record and run:
+            attempt.record.write_inputs(state, run, step, effect=is_safe and attempt.has_effect)
+            attempt.record.write_changes()
+        events = self._outcome(attempt, state, run, step, result)
         is_shared = any(isinstance(each, e.StepEnded) and each.shared for each in events)
-        if run and is_safe and (flight.has_effect or is_shared):
-            ownership.note_effect(self._ledger, line, run, step)
+        if run and is_safe and (attempt.has_effect or is_shared):
+            ownership.note_effect(self._ledger, state, run, step)
         for event in events:
-            endings.write(self._engine, line, event)
+            endings.write(self._engine, state, event)
 
     def _outcome(
-        self, flight: Flight, line: Line, run: Run | None, step: Step, result: Success | Failure
+        self,
+        attempt: RunningAttempt,
+        state: SessionState,
+        run: Run | None,
+        step: Step,
+        result: Success | Failure,
     ) -> list[e.Event]:
-        answered = flight.address in self._ledger.catalog.answered
+        answered = attempt.address in self._ledger.catalog.answered
         if step.kind == "summary" and isinstance(result, Success):
-            if compaction.is_stale(line, step):
+            if compaction.is_stale(state, step):
                 return [dropped(step, result.usage)]
             text, usage = result.output["text"].strip(), result.usage
             empty = Failure("The model's summary was empty.", trouble="fatal", usage=usage)
@@ -267,17 +288,17 @@ class Attempts:
                     run, step, moved, answered=answered, now=now, jitter=jitter
                 )
             now -= LONGEST_DELAY * self._ledger.log.is_scratch  # trials skip the back-off
-            return after_tool_failure(step, result, retries=flight.retries, now=now, jitter=jitter)
-        if flight.address and not answered:
-            self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=flight.address))
+            return after_tool_failure(step, result, retries=attempt.retries, now=now, jitter=jitter)
+        if attempt.address and not answered:
+            self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=attempt.address))
         if shown := result.shown:
             self._ledger.write(
-                line.id, e.StepShown(step=step.number, items=shown.items, text=shown.text)
+                state.id, e.StepShown(step=step.number, items=shown.items, text=shown.text)
             )
         shared = {
             kind.__document_name__: seq
             for kind, value in result.documents.items()
-            if (seq := documents.store(self._ledger, kind, value, line.id, step.number))
+            if (seq := documents.store(self._ledger, kind, value, state.id, step.number))
         }
         return [
             e.StepEnded(
@@ -289,40 +310,40 @@ class Attempts:
             )
         ]
 
-    def land(self, flight: Flight, *, whole: bool = False) -> None:
+    def complete(self, attempt: RunningAttempt, *, whole: bool = False) -> None:
         """Stop counting a call as in flight, because this commit says what became of it.
 
         With `whole`, its outcome holds the whole reply.
         """
-        if self.flights.get(flight.step_id) is not flight:
+        if self.running.get(attempt.step_id) is not attempt:
             return
-        self._store_text(flight, last=True, reply=not whole)
-        keys = self._drop(flight)
+        self._store_text(attempt, last=True, reply=not whole)
+        keys = self._drop(attempt)
 
         def restore() -> None:
-            self.flights[flight.step_id] = flight
-            self.locks.join(flight, keys)
+            self.running[attempt.step_id] = attempt
+            self.locks.join(attempt, keys)
 
         self._ledger.on_rollback(restore)
 
-    def give_up(self, step: Step) -> None:
-        if flight := self.flights.get(step.id):
-            self.land(flight)
-            self._ledger.after_commit(flight.give_up)
+    def abandon(self, step: Step) -> None:
+        if attempt := self.running.get(step.id):
+            self.complete(attempt)
+            self._ledger.after_commit(attempt.abandon)
 
-    def give_up_all(self) -> None:
+    def abandon_all(self) -> None:
         """Their intents stay open, for whoever next takes the runs."""
-        for flight in list(self.flights.values()):
-            self.drop(flight)
+        for attempt in list(self.running.values()):
+            self.drop(attempt)
 
-    def drop(self, flight: Flight) -> None:
+    def drop(self, attempt: RunningAttempt) -> None:
         """Give it up, and write nothing."""
-        self._drop(flight)
-        flight.give_up()
+        self._drop(attempt)
+        attempt.abandon()
 
-    def _drop(self, flight: Flight) -> list[documents.Key]:
-        self.flights.pop(flight.step_id, None)
-        return self.unlock(flight)
+    def _drop(self, attempt: RunningAttempt) -> list[documents.Key]:
+        self.running.pop(attempt.step_id, None)
+        return self.unlock(attempt)
 
     def unlock(self, holder: object) -> list[documents.Key]:
         keys = self.locks.leave(holder)

@@ -6,7 +6,7 @@ from contextvars import Context
 from dataclasses import dataclass
 
 from .._core.errors import InvalidInput
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._features.children import ownership
 from .._tools.interface import Tool
 from .agents import AgentSource, binds_the_same, registry
@@ -61,21 +61,21 @@ class Bindings:
         """For a run that is resumed, and whose first caller's context ended with its process."""
         self._contexts.setdefault(session, {}).setdefault(run, context)
 
-    def context_of(self, line: Line, run: Run) -> Context | None:
+    def context_of(self, state: SessionState, run: Run) -> Context | None:
         """That of the code that asked for the run, or for a run that it works for."""
-        above = ownership.owners(self._ledger, line, run) if run.owner else ()
-        for home, each, *_ in [(line, run), *above]:
+        above = ownership.owners(self._ledger, state, run) if run.owner else ()
+        for home, each, *_ in [(state, run), *above]:
             if (context := self._contexts.get(home.id, {}).get(each.id)) is not None:
                 return context
         return None
 
-    def agent_of(self, line: Line, run: Run) -> AgentSource | None:
-        agent = self._choose(line, run)
+    def agent_of(self, state: SessionState, run: Run) -> AgentSource | None:
+        agent = self._choose(state, run)
         return self.wrap(agent) if agent and self.wrap else agent
 
-    def version_of(self, line: Line, run: Run, tool: Tool) -> Tool:
+    def version_of(self, state: SessionState, run: Run, tool: Tool) -> Tool:
         """A tool that a cell has redefined takes over only if it is bound to the same values."""
-        bound = self._bound.get(line.id, {}).get(run.id)
+        bound = self._bound.get(state.id, {}).get(run.id)
         seen, used = bound.tools.get(tool.spec.name, (tool, tool)) if bound else (tool, tool)
         if bound and seen is not tool:
             is_redefined = used.latest() is tool
@@ -84,15 +84,15 @@ class Bindings:
             bound.tools[tool.spec.name] = tool, used
         return used
 
-    def candidates(self, line: Line, run: Run) -> list[AgentSource]:
+    def candidates(self, state: SessionState, run: Run) -> list[AgentSource]:
         """The run's agent, and if no cell has asked for it here, the others of that name."""
-        chosen = self._choose(line, run)
-        bound = self._bound.get(line.id, {}).get(run.id)
+        chosen = self._choose(state, run)
+        bound = self._bound.get(state.id, {}).get(run.id)
         is_asked = bound is not None and bound.execution > 0
         others = [] if is_asked else registry.namesakes(run.kind, run.agent, self._ledger.path)
         return [*filter(None, [chosen]), *(other for other in others if other is not chosen)]
 
-    def _choose(self, line: Line, run: Run) -> AgentSource | None:
+    def _choose(self, state: SessionState, run: Run) -> AgentSource | None:
         """The object that was given the prompt, until it is plainly superseded.
 
         Several agents may share a name, to compare instructions or to serve several customers. So
@@ -101,13 +101,13 @@ class Bindings:
         other values, or from one that the notebook still has a variable for.
         """
         latest = registry.find(run.kind, run.agent, self._ledger.path)
-        bound = self._bound.get(line.id, {}).get(run.id)
+        bound = self._bound.get(state.id, {}).get(run.id)
         if bound is None:
             return self._as_before(run) or (latest.agent if latest else None)
         if latest and latest.order > bound.order and latest.agent is not bound.agent:
             if registry.is_kept and registry.is_kept(bound.agent):
                 return bound.agent
-            stuck = run.status == "failed" or line.id in self._lacking
+            stuck = run.status == "failed" or state.id in self._lacking
             stuck |= bool(run.paused and run.paused.rule.takes_new_code)
             cells = {getattr(agent, "_cell", None) for agent in (bound.agent, latest.agent)}
             is_redefined = latest.execution != bound.execution and (
@@ -115,7 +115,7 @@ class Bindings:
             )
             is_wanted = stuck or (is_redefined and not bound.pinned)
             if is_wanted and registry.is_successor(bound.agent, latest.agent):
-                self.bind(line.id, run.id, latest.agent, latest.execution)
+                self.bind(state.id, run.id, latest.agent, latest.execution)
                 return latest.agent
         return bound.agent
 

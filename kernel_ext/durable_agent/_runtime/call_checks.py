@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _threads
-from .._core.actions import Verdict
+from .._core.actions import CallCheck
 from .._core.data import Json, digest
 from .._core.state import Step
 from .._tools.interface import BadArguments, Tool
@@ -19,10 +19,10 @@ from .._tools.values import explain, to_data
 class _Case:
     tool: Tool
     arguments: Json
-    verdict: Verdict | None = None
+    call_check: CallCheck | None = None
 
 
-class Verdicts:
+class CallChecker:
     """Nothing here is stored: a gate is, once it opens, and a call let through has its intent."""
 
     def __init__(self, on_ready: Callable[..., None], consulting: Callable[[str], bool]) -> None:
@@ -35,14 +35,14 @@ class Verdicts:
         case = self._cases.get(session, {}).get(step.id)
         return case if case and case.tool is tool and case.arguments is step.input else None
 
-    def get(self, session: str, step: Step, tool: Tool) -> Verdict | None:
+    def get(self, session: str, step: Step, tool: Tool) -> CallCheck | None:
         case = self._case(session, step, tool)
-        return case.verdict if case else None
+        return case.call_check if case else None
 
     def outstanding(self, session: str) -> bool:
         """Whether a policy or a hook has yet to answer."""
         cases = self._cases.get(session, {}).values()
-        return self._consulting(session) or any(case.verdict is None for case in cases)
+        return self._consulting(session) or any(case.call_check is None for case in cases)
 
     def forget(self, session: str) -> None:
         self._cases.pop(session, None)
@@ -57,27 +57,27 @@ class Verdicts:
         why = "needs approval" if tool.spec.replay == "safe" else "is not safe to repeat"
         always = f"{step.name} {why}." if policy is True else None
 
-        def decide() -> Verdict:
+        def decide() -> CallCheck:
             try:
                 checked = tool.check(case.arguments)
             except BaseException as error:
                 is_ours = isinstance(error, BadArguments)
-                return Verdict(
+                return CallCheck(
                     invalid=str(error) if is_ours else f"A check raised {explain(error)}"
                 )
             hold, broken = _ask(predicate, checked) if predicate else (always, False)
             preview = _preview(tool, checked) if is_new else None
-            return Verdict(digest(to_data(checked)), None, hold, broken, preview)
+            return CallCheck(digest(to_data(checked)), None, hold, broken, preview)
 
         def decide_and_wake() -> None:
-            case.verdict = decide()
+            case.call_check = decide()
             self._on_ready(session)
 
         # The user's code may be slow, or may look things up in the journal.
         if predicate or (is_new and tool.preview) or getattr(tool, "check_runs_code", False):
             _threads.spawn(decide_and_wake, context)
             return False
-        case.verdict = decide()
+        case.call_check = decide()
         return True
 
     def imports(self, session: str, step: Step, tool: Tool | None) -> bool:
@@ -88,14 +88,14 @@ class Verdicts:
         case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
 
         def make_way() -> None:
-            if case.verdict is None and self._cases.get(session, {}).get(step.id) is case:
+            if case.call_check is None and self._cases.get(session, {}).get(step.id) is case:
                 del self._cases[session][step.id]
 
         def fetch() -> None:
             try:
                 load()
             except BadArguments as error:
-                case.verdict = Verdict(invalid=str(error))
+                case.call_check = CallCheck(invalid=str(error))
             self._on_ready(session, make_way)
 
         _threads.spawn(fetch)

@@ -49,15 +49,15 @@ class Success:
 
 
 @dataclass(eq=False)
-class Flight:
+class RunningAttempt:
     """One attempt in progress."""
 
     session: str
     step_id: str
     step: int
     attempt: int
-    on_end: Callable[["Flight", Success | Failure], None]
-    on_activity: Callable[["Flight", bool], None]
+    on_end: Callable[["RunningAttempt", Success | Failure], None]
+    on_activity: Callable[["RunningAttempt", bool], None]
     """Given True if there is text to store, and none was waiting."""
     engine: "Engine | None" = None
     key: str = ""
@@ -89,7 +89,7 @@ class Flight:
     def silent(self) -> bool:
         return time.monotonic() - self.last_sign > SILENCE
 
-    def give_up(self) -> None:
+    def abandon(self) -> None:
         """A task is cancelled. A thread cannot be, so it is left to end by itself."""
         self.given_up.set()
         if self._task:
@@ -168,7 +168,7 @@ class Flight:
         needs: tuple[str, ...] = getattr(tool, "services", ())
 
         def begin() -> Any:
-            current_flight.set(self)
+            current_attempt.set(self)
             current_caller.set(None)
             capture.sink.set(self._print)
             if self.record:
@@ -248,9 +248,11 @@ class Flight:
             _threads.spawn(run, self.context)
 
 
-current_flight: ContextVar[Flight | None] = ContextVar("durable_agent_flight", default=None)
+current_attempt: ContextVar[RunningAttempt | None] = ContextVar(
+    "durable_agent_flight", default=None
+)
 
-preludes: list[Callable[[Flight], None]] = []
+preludes: list[Callable[[RunningAttempt], None]] = []
 """Each runs as a call begins, in the call's own context."""
 
 

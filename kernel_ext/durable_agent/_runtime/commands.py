@@ -9,7 +9,7 @@ from .._core.closing import cut_off
 from .._core.data import Json, digest, encode
 from .._core.errors import InvalidInput, listing
 from .._core.gates import has_expired
-from .._core.state import Line, Run, Step
+from .._core.state import Run, SessionState, Step
 from .._core.step_kinds import CODE_KINDS
 from .._features.children import ownership
 from .._secrets.masking import secrets_in
@@ -23,8 +23,10 @@ RESTART_WINDOW = 1.0
 """A shutdown this soon after an interrupt shows that the interrupt was a restart's."""
 
 
-def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] | None) -> None:
-    engine.ledger.catalog.require_here(line.id)
+def approve(
+    engine: Engine, state: SessionState, step: Step, arguments: dict[str, Json] | None
+) -> None:
+    engine.ledger.catalog.require_here(state.id)
     if step.approved and step.status != "denied":
         if arguments is not None and digest(arguments) != digest(step.input):
             raise InvalidInput(
@@ -32,19 +34,19 @@ def approve(engine: Engine, line: Line, step: Step, arguments: dict[str, Json] |
                 "Nothing was changed. Fork the session to try other arguments."
             )
     else:
-        run = require_open_gate(engine, line, step)
+        run = require_open_gate(engine, state, step)
         edited = arguments is not None and digest(arguments) != digest(step.offered)
         if edited and arguments is not None:
-            _check(engine, line, run, step, arguments)
+            _check(engine, state, run, step, arguments)
         approval = e.GateApproved(step=step.number, arguments=arguments if edited else None)
-        engine.ledger.write(line.id, approval)
+        engine.ledger.write(state.id, approval)
     if step.outcome is None:
-        go_on(engine, line)
+        go_on(engine, state)
 
 
-def require_open_gate(engine: Engine, line: Line, step: Step) -> Run:
-    run = _run_at_gate(engine, line, step, "approved")
-    runs = [run, *(owner.run for owner in ownership.owners(engine.ledger, line))]
+def require_open_gate(engine: Engine, state: SessionState, step: Step) -> Run:
+    run = _run_at_gate(engine, state, step, "approved")
+    runs = [run, *(owner.run for owner in ownership.owners(engine.ledger, state))]
     if any(each.paused and each.paused.cause == "edit" for each in runs):
         raise InvalidInput(
             f"Step {step.number} is on an old line, left behind when its prompt was edited. "
@@ -58,14 +60,16 @@ def require_open_gate(engine: Engine, line: Line, step: Step) -> Run:
     return run
 
 
-def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str, Json]) -> None:
+def _check(
+    engine: Engine, state: SessionState, run: Run, step: Step, arguments: dict[str, Json]
+) -> None:
     text, proposed = encode(arguments), encode(step.offered)
     if any(text[start:end] not in proposed for start, end in secrets_in(text)):
         raise InvalidInput(
             "Those arguments hold a key or a password, which the journal never stores. Nothing was "
             "approved, and the call still waits. Let the tool read it from the environment."
         )
-    if tool := engine.scheduler.situation(line, run).tool(step):
+    if tool := engine.scheduler.situation(state, run).tool(step):
         try:
             engine.loop.ask_caller(step.id, lambda: tool.check(arguments))
         except BadArguments as error:
@@ -80,63 +84,63 @@ def _check(engine: Engine, line: Line, run: Run, step: Step, arguments: dict[str
             )
 
 
-def deny(engine: Engine, line: Line, step: Step, reason: str) -> None:
+def deny(engine: Engine, state: SessionState, step: Step, reason: str) -> None:
     if step.status == "denied":
         return
     # Any call that has not started can be refused: the way past a tool that no longer exists.
     if step.kind not in CODE_KINDS or step.outcome or step.attempts:
-        _run_at_gate(engine, line, step, "denied")
-    engine.ledger.write(line.id, e.StepEnded(step=step.number, status="denied", error=reason))
-    go_on(engine, line)
+        _run_at_gate(engine, state, step, "denied")
+    engine.ledger.write(state.id, e.StepEnded(step=step.number, status="denied", error=reason))
+    go_on(engine, state)
 
 
-def keep(engine: Engine, line: Line, step: Step) -> None:
+def keep(engine: Engine, state: SessionState, step: Step) -> None:
     """Take the result that the call had with its earlier inputs, in place of making it again."""
     if step.reused and step.approved:
         return
-    require_open_gate(engine, line, step)
+    require_open_gate(engine, state, step)
     gate, sessions = step.gate, engine.ledger.catalog.sessions
     if not (gate and gate.earlier and gate.earlier[0] in sessions):
         raise InvalidInput(
             f"Step {step.number} has no earlier result to keep. Nothing was changed. "
             "Approve the call or deny it."
         )
-    home = engine.ledger.line(gate.earlier[0])
+    home = engine.ledger.state_of(gate.earlier[0])
     earlier = home.step(gate.earlier[1])
     precedent = precedents.Precedent(home, home.runs[earlier.run or ""], earlier)
-    if precedents.changed_documents(line, precedent, {change.name for change in earlier.changes}):
+    if precedents.changed_documents(state, precedent, {change.name for change in earlier.changes}):
         raise InvalidInput(
             f"The earlier result of step {step.number} changed a document that is different now, "
             "so it cannot be kept. Nothing was changed. Approve the call or deny it."
         )
-    for event in precedents.reuse(line, step, precedent, kept=gate.inputs):
-        endings.write(engine, line, event)
-    go_on(engine, line)
+    for event in precedents.reuse(state, step, precedent, kept=gate.inputs):
+        endings.write(engine, state, event)
+    go_on(engine, state)
 
 
-def _run_at_gate(engine: Engine, line: Line, step: Step, verb: str) -> Run:
-    run = line.run_of(step)
+def _run_at_gate(engine: Engine, state: SessionState, step: Step, verb: str) -> Run:
+    run = state.run_of(step)
     if step.status != "waiting" or run is None or step.gate is None:
         raise InvalidInput(
             f"Step {step.number} cannot be {verb}: it is {step.status}, not waiting at a gate. "
             "Nothing was changed. `run.pending` lists the steps that wait."
         )
-    require_live(engine, line)
+    require_live(engine, state)
     return run
 
 
-def go_on(engine: Engine, line: Line) -> None:
+def go_on(engine: Engine, state: SessionState) -> None:
     """After a decision. A run that lacks code is left for when the code is there."""
-    for each in [line, *(owner.line for owner in ownership.owners(engine.ledger, line))]:
+    for each in [state, *(owner.state for owner in ownership.owners(engine.ledger, state))]:
         if engine.scheduler.runs(each.id) or not (
             each.head and missing_code(engine, each, each.head)
         ):
             engine.scheduler.drive(each.id)
 
 
-def require_live(engine: Engine, line: Line) -> None:
-    entry = engine.ledger.entry(line.id)
-    engine.ledger.catalog.require_here(line.id)
+def require_live(engine: Engine, state: SessionState) -> None:
+    entry = engine.ledger.entry(state.id)
+    engine.ledger.catalog.require_here(state.id)
     if entry.archived:
         raise InvalidInput(
             f"The session {entry.name!r} is archived, so nothing more happens in it. "
@@ -144,27 +148,27 @@ def require_live(engine: Engine, line: Line) -> None:
         )
 
 
-def pause(engine: Engine, line: Line, run: Run) -> None:
+def pause(engine: Engine, state: SessionState, run: Run) -> None:
     if not run.ended and not (run.paused and run.paused.cause == "user"):
         reason = "It was paused. resume() goes on with it."
-        engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="user", reason=reason))
+        engine.ledger.write(state.id, e.RunPaused(run=run.id, cause="user", reason=reason))
 
 
-def stop(engine: Engine, line: Line, run: Run) -> None:
+def stop(engine: Engine, state: SessionState, run: Run) -> None:
     """The Stop button, or Ctrl-C. A run that waits for a person has nothing to stop."""
     soon = time.time() + LONG_SLEEP
     naps = any(step.kind == "sleep" and (step.due or 0) < soon for step in run.open.values())
     if not (run.status in ("running", "queued") or (naps and run.status == "waiting")):
         return
-    if engine.leaving or line.id in engine.ledger.catalog.moves.gone:
+    if engine.leaving or state.id in engine.ledger.catalog.moves.gone:
         return
     reason = "It was stopped. Run its cell again to go on."
-    engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
-    engine.stops[line.id, run.id] = time.monotonic()
+    engine.ledger.write(state.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
+    engine.stops[state.id, run.id] = time.monotonic()
     for step in run.open.values():
-        if step.kind == "model" and step.id in engine.scheduler.attempts.flights:
-            engine.scheduler.attempts.give_up(step)
-            engine.ledger.write(line.id, cut_off(step, "The reply was stopped.", time.time()))
+        if step.kind == "model" and step.id in engine.scheduler.attempts.running:
+            engine.scheduler.attempts.abandon(step)
+            engine.ledger.write(state.id, cut_off(step, "The reply was stopped.", time.time()))
 
 
 def lift_restart_stops(engine: Engine, shutdown_at: float) -> None:
@@ -173,82 +177,84 @@ def lift_restart_stops(engine: Engine, shutdown_at: float) -> None:
         stops = [key for key, when in engine.stops.items() if shutdown_at - when < RESTART_WINDOW]
 
     def lift() -> None:
-        for line, run in [engine.locate(*key) for key in stops]:
+        for state, run in [engine.locate(*key) for key in stops]:
             if run.paused and run.paused.cause == "stop":
-                engine.ledger.write(line.id, e.RunResumed(run=run.id))
+                engine.ledger.write(state.id, e.RunResumed(run=run.id))
 
     if stops:
         engine.loop.call(lift)
 
 
-def resume(engine: Engine, line: Line, run: Run, context: Context | None = None) -> None:
+def resume(engine: Engine, state: SessionState, run: Run, context: Context | None = None) -> None:
     if run.over:
         return
-    require_live(engine, line)
+    require_live(engine, state)
     if context is not None:
-        engine.scheduler.bindings.offer_context(line.id, run.id, context)
+        engine.scheduler.bindings.offer_context(state.id, run.id, context)
     ledger = engine.ledger
     # A subagent and the runs that it works for go on together.
-    for place in [*ownership.descendants(ledger, run), *ownership.owners(ledger, line, run)]:
-        _lift(engine, place.line, place.run)
-    _lift(engine, line, run)
+    for place in [*ownership.descendants(ledger, run), *ownership.owners(ledger, state, run)]:
+        _lift(engine, place.state, place.run)
+    _lift(engine, state, run)
 
 
-def _lift(engine: Engine, line: Line, run: Run) -> None:
+def _lift(engine: Engine, state: SessionState, run: Run) -> None:
     # Before the event, since a newer agent takes a run over while it is stuck.
-    source = engine.scheduler.agent_of(line, run)
-    engine.scheduler.inputs.accept(line, run)
+    source = engine.scheduler.agent_of(state, run)
+    engine.scheduler.inputs.accept(state, run)
     if (run.paused or run.ended) and not run.over:
         turns, granted = False, None
         if run.paused and run.paused.cause == "limit":
             known = run.configured and run.configured.agent
-            is_here = source and not engine.custody.is_elsewhere(line)
+            is_here = source and not engine.coordinator.is_elsewhere(state)
             agent = source._definition().spec if source and is_here else known
-            spent = ownership.usage_of(engine.ledger, line, run)
+            spent = ownership.usage_of(engine.ledger, state, run)
             turns = not agent or budgets.out_of_turns(run, agent)
             granted = spent if agent and budgets.over_budget(run, agent, lambda: spent) else None
-        engine.ledger.write(line.id, e.RunResumed(run=run.id, extra_turns=turns, granted=granted))
-    engine.scheduler.drive(line.id, run)
+        engine.ledger.write(state.id, e.RunResumed(run=run.id, extra_turns=turns, granted=granted))
+    engine.scheduler.drive(state.id, run)
 
 
-def cancel(engine: Engine, line: Line, run: Run, reason: str = "The run was cancelled.") -> None:
+def cancel(
+    engine: Engine, state: SessionState, run: Run, reason: str = "The run was cancelled."
+) -> None:
     if not run.over:
-        above = [owner.line for owner in ownership.owners(engine.ledger, line, run)]
-        endings.cancel(engine, line, run, reason)
+        above = [owner.state for owner in ownership.owners(engine.ledger, state, run)]
+        endings.cancel(engine, state, run, reason)
         if above:
             go_on(engine, above[0])
 
 
-def archive(engine: Engine, line: Line) -> None:
-    if engine.ledger.entry(line.id).archived:
+def archive(engine: Engine, state: SessionState) -> None:
+    if engine.ledger.entry(state.id).archived:
         return
-    is_gone = line.id in engine.ledger.catalog.moves.gone
-    for run in [] if is_gone else list(line.unfinished.values()):
+    is_gone = state.id in engine.ledger.catalog.moves.gone
+    for run in [] if is_gone else list(state.unfinished.values()):
         if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
             paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
-            engine.ledger.write(line.id, paused)
-    engine.ledger.write(line.id, e.SessionArchived())
-    for step in line.steps:
+            engine.ledger.write(state.id, paused)
+    engine.ledger.write(state.id, e.SessionArchived())
+    for step in state.steps:
         for child in ownership.children_of(engine.ledger, step):
-            if engine.ledger.entry(child.line.id).created.owner == line.id:
-                archive(engine, child.line)
+            if engine.ledger.entry(child.state.id).created.owner == state.id:
+                archive(engine, child.state)
 
 
 def resume_by_itself(engine: Engine, session: str) -> None:
     """Take up a run that an earlier kernel left, if that cannot surprise anyone."""
-    scheduler, line = engine.scheduler, engine.ledger.line(session)
-    run = line.head
-    has_owner = any(ownership.owners(engine.ledger, line))  # it goes on when that does
-    if scheduler.runs(session) or run is None or has_owner or missing_code(engine, line, run):
+    scheduler, state = engine.scheduler, engine.ledger.state_of(session)
+    run = state.head
+    has_owner = any(ownership.owners(engine.ledger, state))  # it goes on when that does
+    if scheduler.runs(session) or run is None or has_owner or missing_code(engine, state, run):
         scheduler.wake(session)
         return
-    if not engine.custody.may_take_up(line, run):
+    if not engine.coordinator.may_take_up(state, run):
         return
-    source = scheduler.agent_of(line, run)
+    source = scheduler.agent_of(state, run)
     assert source is not None
     changed = what_has_changed(run, source._definition())
     for child in ownership.descendants(engine.ledger, run):
-        if subagent := scheduler.agent_of(child.line, child.run):
+        if subagent := scheduler.agent_of(child.state, child.run):
             changed = changed or what_has_changed(child.run, subagent._definition())
     if changed and not (run.paused or run.ended):
         reason = f"{changed} Resume it if that is right."

@@ -23,7 +23,7 @@ from .ledger import Ledger, NotLoaded, catch_up_observers
 
 T = TypeVar("T")
 
-PATIENCE = 3.0
+LOCK_TIMEOUT = 3.0
 """How long to wait for another process. Longer than that process lingers."""
 LINGER = 0.4
 """How long the file is kept after a commit, in case another follows."""
@@ -284,7 +284,7 @@ class CommitLoop:
         only_looking = bool(self._stalled and self.trouble) and all(job.reads for job in jobs)
         try:
             if fresh:
-                patience = PATIENCE if any(job.future for job in jobs) else 0
+                patience = LOCK_TIMEOUT if any(job.future for job in jobs) else 0
                 create = any(job.create for job in jobs)
                 ledger.log.open(self._work.holder, patience, create=create)
         except BaseException as error:

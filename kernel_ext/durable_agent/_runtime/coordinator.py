@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from .._core.actions import Fate
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._features.documents.documents import Key
 from . import quarantine
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 
-class Custody:
-    """`SharedCustody` gives the answers where several processes work at once."""
+class Coordinator:
+    """`LeaseCoordinator` gives the answers where several processes work at once."""
 
     needs_news = False
     """Even when no run is driven or watched."""
@@ -27,25 +27,25 @@ class Custody:
         """Whether to drive a session. `asked_for` is a run that a person wants to go on."""
         return not self._ledger.log.is_read_only
 
-    def hand_over(self, line: Line, run: Run) -> None:
+    def hand_over(self, state: SessionState, run: Run) -> None:
         """Leave it to the workers, if there can be any."""
 
-    def is_own(self, line: Line, run: Run) -> bool:
+    def is_own(self, state: SessionState, run: Run) -> bool:
         """Whether a command about all runs covers this one."""
-        return line.id not in self._ledger.catalog.moves.gone
+        return state.id not in self._ledger.catalog.moves.gone
 
-    def may_take_up(self, line: Line, run: Run) -> bool:
+    def may_take_up(self, state: SessionState, run: Run) -> bool:
         """Whether it may go on here with nobody asking."""
-        return self.is_own(line, run) and not self._ledger.log.is_read_only
+        return self.is_own(state, run) and not self._ledger.log.is_read_only
 
-    def may_step(self, line: Line) -> bool:
+    def may_step(self, state: SessionState) -> bool:
         return True
 
-    def keeps(self, line: Line) -> bool:
+    def keeps(self, state: SessionState) -> bool:
         """Whether a session that may not be stepped now is to be looked at again."""
         return True
 
-    def is_elsewhere(self, line: Line) -> bool:
+    def is_elsewhere(self, state: SessionState) -> bool:
         """Whether it goes on without this process."""
         return False
 
@@ -53,11 +53,11 @@ class Custody:
         """Whether another process may have calls of it in flight."""
         return False
 
-    def is_with_a_worker(self, line: Line) -> bool:
+    def is_with_a_worker(self, state: SessionState) -> bool:
         """A worker lets go of a session as soon as that has nothing to do."""
         return False
 
-    def rests(self, line: Line, run: Run) -> bool:
+    def rests(self, state: SessionState, run: Run) -> bool:
         """Whether the queue will say when the run's turn has come."""
         return False
 
@@ -83,7 +83,7 @@ class Custody:
         scheduler = self._engine.scheduler
         quarantine.pause_if_in_doubt(self._ledger)
         for session in self._ledger.touched:
-            scheduler.replays.drop(session)  # another process may have made its next steps
+            scheduler.workflow_runner.drop(session)  # another process may have made its next steps
         scheduler.batches.forget()
         scheduler.wake_all()
 

@@ -6,43 +6,43 @@ from typing import TYPE_CHECKING
 from .._core import agent_loop, hooks
 from .._core import events as e
 from .._core.closing import close_steps
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._features.children import ownership
 
 if TYPE_CHECKING:
     from .engine import Engine
 
 
-def write(engine: "Engine", line: Line, event: e.Event) -> None:
+def write(engine: "Engine", state: SessionState, event: e.Event) -> None:
     """Any event of a session, with all that an outcome brings about."""
     ledger = engine.ledger
     if isinstance(event, e.StepEnded):
-        step = line.step(event.step)
+        step = state.step(event.step)
         found = ownership.children_of(ledger, step) if step.children else []
         # A call that succeeds may have meant to leave a run going.
         for child in found if event.status != "done" else ():
-            owner = next(ownership.owners(ledger, child.line, child.run), None)
+            owner = next(ownership.owners(ledger, child.state, child.run), None)
             if owner and owner.step is step and not child.run.ended:
-                cancel(engine, child.line, child.run, "The step that it worked for has ended.")
+                cancel(engine, child.state, child.run, "The step that it worked for has ended.")
         if found and event.delegated is None:
-            event = replace(event, delegated=ownership.spent_for(ledger, line, step))
-        engine.scheduler.attempts.give_up(step)
+            event = replace(event, delegated=ownership.spent_for(ledger, state, step))
+        engine.scheduler.attempts.abandon(step)
     elif isinstance(event, e.RunEnded) and not event.resumable:
-        for withheld in hooks.withhold_unseen(line.runs[event.run]):
-            ledger.write(line.id, withheld)
-    ledger.write(line.id, event)
+        for withheld in hooks.withhold_unseen(state.runs[event.run]):
+            ledger.write(state.id, withheld)
+    ledger.write(state.id, event)
 
 
-def cancel(engine: "Engine", line: Line, run: Run, reason: str) -> None:
-    finish(engine, line, run, e.RunEnded(run=run.id, status="cancelled", reason=reason), reason)
+def cancel(engine: "Engine", state: SessionState, run: Run, reason: str) -> None:
+    finish(engine, state, run, e.RunEnded(run=run.id, status="cancelled", reason=reason), reason)
 
 
-def finish(engine: "Engine", line: Line, run: Run, ended: e.RunEnded, what: str) -> None:
+def finish(engine: "Engine", state: SessionState, run: Run, ended: e.RunEnded, what: str) -> None:
     for child in ownership.children(engine.ledger, run):
-        if child.run.owner and child.run.owner[0] == line.id and not child.run.over:
-            cancel(engine, child.line, child.run, "The run that it worked for has ended.")
+        if child.run.owner and child.run.owner[0] == state.id and not child.run.over:
+            cancel(engine, child.state, child.run, "The run that it worked for has ended.")
     for event in close_steps(run, what):
-        write(engine, line, event)
-    for event in [*hooks.withhold_unseen(run), ended, *agent_loop.leftovers(line, run)]:
-        engine.ledger.write(line.id, event)
-    engine.scheduler.wake(line.id)
+        write(engine, state, event)
+    for event in [*hooks.withhold_unseen(run), ended, *agent_loop.leftovers(state, run)]:
+        engine.ledger.write(state.id, event)
+    engine.scheduler.wake(state.id)

@@ -11,19 +11,19 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from .._cluster.lease_coordinator import SharedCustody
+from .._cluster.lease_coordinator import LeaseCoordinator
 from .._cluster.shared_loop import SharedLoop
 from .._core import events as e
 from .._core.errors import DurableAgentError, JournalError
-from .._core.matching import Cell, Claims
-from .._core.state import Line, Run
+from .._core.matching import Cell, RequestMatcher
+from .._core.state import Run, SessionState
 from .._records import journal_places
 from .._storage.address import Address
 from .._storage.duckdb.file_log import FileLog
 from .._tools.services import catalogue
 from . import identity, script
-from .commit_loop import PATIENCE, CommitLoop, result_of
-from .coordinator import Custody
+from .commit_loop import LOCK_TIMEOUT, CommitLoop, result_of
+from .coordinator import Coordinator
 from .ledger import Ledger, NotLoaded, catch_up_observers
 from .scheduler import Scheduler
 
@@ -49,9 +49,9 @@ class Engine:
         self.ledger = Ledger(path)
         log = self.ledger.server
         self.loop = SharedLoop(self.ledger, self, log) if log else CommitLoop(self.ledger, self)
-        self.custody = SharedCustody(self, log) if log else Custody(self)
+        self.coordinator = LeaseCoordinator(self, log) if log else Coordinator(self)
         self.scheduler = Scheduler(self, self._on_activity)
-        self.claims = Claims()
+        self.claims = RequestMatcher()
         self.stops: dict[tuple[str, str], float] = {}
         """When Stop paused each run, by session and run."""
         self.lost_changes: dict[str, list[e.Change]] = {}
@@ -71,7 +71,7 @@ class Engine:
     @property
     def needs_file(self) -> bool:
         # While we hold the file, nobody else can mistake our open intents for a crash.
-        return bool(self.scheduler.attempts.flights or self.scheduler.attempts.locks)
+        return bool(self.scheduler.attempts.running or self.scheduler.attempts.locks)
 
     @property
     def has_runs(self) -> bool:
@@ -79,15 +79,15 @@ class Engine:
 
     @property
     def wants_news(self) -> bool:
-        return bool(self._listeners or self.scheduler.driven or self.custody.needs_news)
+        return bool(self._listeners or self.scheduler.driven or self.coordinator.needs_news)
 
     def on_news(self, everything: bool) -> None:
-        self.custody.on_news(everything)
+        self.coordinator.on_news(everything)
 
     def advance(self) -> None:
         self.scheduler.advance()
-        self.custody.settle()
-        self.ledger.shed(self._listeners)
+        self.coordinator.settle()
+        self.ledger.evict(self._listeners)
         if self.wants_news:
             self._keep_polling()
 
@@ -129,7 +129,7 @@ class Engine:
             for table in tables:
                 table.setdefault(session, []).append(listener)
             self._keep_polling()
-            self.custody.on_watch()
+            self.coordinator.on_watch()
         return stop
 
     def when(self, session: str | None, ready: Callable[[], bool]) -> Future[None]:
@@ -139,7 +139,7 @@ class Engine:
         def load() -> None:
             self.ledger.touched.add(session or "")  # so that it is checked where it can read
             if session:
-                self.ledger.line(session)
+                self.ledger.state_of(session)
 
         def check() -> None:
             try:
@@ -198,9 +198,9 @@ class Engine:
         if self.scheduler.driven:
             self.loop.post(self.scheduler.wake_all)
 
-    def locate(self, session: str, run: str) -> tuple[Line, Run]:
-        line = self.ledger.line(session)
-        return line, line.runs[run]
+    def locate(self, session: str, run: str) -> tuple[SessionState, Run]:
+        state = self.ledger.state_of(session)
+        return state, state.runs[run]
 
     def move(self, target: Path) -> None:
         """Handles, and calls in flight, go on with the journal under its new path."""
@@ -208,7 +208,7 @@ class Engine:
         def move() -> None:
             log = self.ledger.log
             assert isinstance(log, FileLog)
-            log.database.move(target, self.holder, PATIENCE)
+            log.database.move(target, self.holder, LOCK_TIMEOUT)
             self.ledger.forget()
             with _engines_lock:
                 for key in [key for key, engine in _engines.items() if engine is self]:
@@ -224,7 +224,7 @@ class Engine:
         def copy() -> None:
             log = self.ledger.log
             assert isinstance(log, FileLog)
-            log.database.become_copy_of(original, self.holder, PATIENCE)
+            log.database.become_copy_of(original, self.holder, LOCK_TIMEOUT)
             self.ledger.forget()
 
         def pause() -> None:
@@ -232,7 +232,7 @@ class Engine:
             for entry in [
                 each for each in self.ledger.catalog.sessions.values() if each.unfinished
             ]:
-                for run in list(self.ledger.line(entry.id).unfinished.values()):
+                for run in list(self.ledger.state_of(entry.id).unfinished.values()):
                     if not (run.ended or run.paused or run.pending or run.owner or entry.archived):
                         self.ledger.write(
                             entry.id, e.RunPaused(run=run.id, cause="stop", reason=reason)
@@ -282,7 +282,7 @@ class Engine:
         left = self.grace if deadline is None else deadline - time.monotonic()
 
         def is_idle() -> bool:
-            return not (scheduler.attempts.flights or scheduler.consults or scheduler.jobs)
+            return not (scheduler.attempts.running or scheduler.hook_runner or scheduler.jobs)
 
         with contextlib.suppress(DurableAgentError):
             if not is_idle():
@@ -297,7 +297,7 @@ class Engine:
         with self.loop.lock:
             # A script that opens the journal again is as a new script. Cells are still the same.
             by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}
-            self.claims = Claims(
+            self.claims = RequestMatcher(
                 {**by_cells},
                 {p: n for p, n in self.claims.given.items() if n},
                 home=self.ledger.home,
@@ -309,7 +309,7 @@ class Engine:
     def _sign_off(self, failed: bool) -> None:
         catalog = self.ledger.catalog
         if process := catalog.processes.get(self.ledger.epoch or 0):
-            self.custody.sign_off()
+            self.coordinator.sign_off()
             results = (catalog.requests[request].results[-1] for request in process.requests)
             left = any(run in catalog.sessions[session].unfinished for session, run in results)
             if process.prompted and not (Engine.leaving or self.ledger.log.is_scratch):

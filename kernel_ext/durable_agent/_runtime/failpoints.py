@@ -31,7 +31,7 @@ def _watch(point: Point, fired: e.CrashFired, ledger: Ledger) -> None:
     for index, (stream, _, _, _, event) in enumerate(records):
         if not isinstance(event, e.StepStarted | e.StepEnded):
             continue
-        if point.fits(event, ledger.line(stream).step(event.step)):
+        if point.fits(event, ledger.state_of(stream).step(event.step)):
             ledger.commit_only(point.kept(records, index), fired)
             _die()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _threads
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class _Job:
-    state: object
+    basis: object
     """What its answer holds for."""
     answer: Any = None
 
@@ -44,33 +44,38 @@ class Jobs:
         job = self._jobs.get(session, {}).get(key)
         return job and job.answer
 
-    def answer(self, session: str, key: str, state: object) -> Any:
+    def answer(self, session: str, key: str, basis: object) -> Any:
         """None until a job for this state has ended."""
         job = self._jobs.get(session, {}).get(key)
-        return job.answer if job and job.state == state else None
+        return job.answer if job and job.basis == basis else None
 
     def start(
-        self, line: Line, run: Run, key: str, state: object, work: Callable[[], Callable[[], Any]]
+        self,
+        state: SessionState,
+        run: Run,
+        key: str,
+        basis: object,
+        work: Callable[[], Callable[[], Any]],
     ) -> None:
         """`work` must not raise. What it returns is called on the commit loop, for the answer."""
-        engine, jobs = self._engine, self._jobs.setdefault(line.id, {})
-        if key in jobs and (jobs[key].state == state or jobs[key].answer is None):
+        engine, jobs = self._engine, self._jobs.setdefault(state.id, {})
+        if key in jobs and (jobs[key].basis == basis or jobs[key].answer is None):
             return
-        job = jobs[key] = _Job(state)
+        job = jobs[key] = _Job(basis)
 
         def take(answer: Callable[[], Any]) -> None:
             job.answer = answer()
-            engine.ledger.touched.add(line.id)
-            engine.scheduler.wake(line.id)
+            engine.ledger.touched.add(state.id)
+            engine.scheduler.wake(state.id)
 
         def in_a_thread() -> None:
             answer = work()
             engine.loop.post(lambda: take(answer))
 
-        _threads.spawn(in_a_thread, engine.scheduler.bindings.context_of(line, run))
+        _threads.spawn(in_a_thread, engine.scheduler.bindings.context_of(state, run))
 
     def outcome(
-        self, line: Line, run: Run, key: str, state: object, function: Callable[[], T]
+        self, state: SessionState, run: Run, key: str, basis: object, function: Callable[[], T]
     ) -> Future[T] | None:
         """What the function returned or raised. Until it has, None, and it is started."""
 
@@ -78,6 +83,6 @@ class Jobs:
             done = _threads.outcome_of(function)
             return lambda: done
 
-        self.start(line, run, key, state, work)
-        found: Future[T] | None = self.answer(line.id, key, state)
+        self.start(state, run, key, basis, work)
+        found: Future[T] | None = self.answer(state.id, key, basis)
         return found

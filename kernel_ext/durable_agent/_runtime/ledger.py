@@ -24,13 +24,13 @@ from .._core.effects import Effects
 from .._core.errors import JournalError, NotFound, listing
 from .._core.fold import apply, fold
 from .._core.inputs import ChangeGraph
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._core.transcript import Transcript
 from .._storage.address import Address, Url
 from .._storage.duckdb.file_log import FileLog
 from .._storage.duckdb.validation import damaged
 from .._storage.log import Log, Totals
-from .._storage.rows import Row, seal
+from .._storage.rows import Row, encode_row
 from .._storage.sharing import WakeUp
 from . import identity, script
 
@@ -91,7 +91,7 @@ class Ledger:
         self._kept = 0
         """How many events those have."""
         self._shed_at = 0
-        self._lines: dict[str, Line] = {}
+        self._states: dict[str, SessionState] = {}
         self._transcripts: dict[str, Transcript] = {}
         self._shared: dict[str, DocumentLog] = {}
         self._effects: Effects | None = None
@@ -140,7 +140,7 @@ class Ledger:
 
     def forget(self) -> None:
         self.catalog, self.loaded = Catalog(), False
-        self._lines, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
+        self._states, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
         self._totals, self._streams, self._kept, self._effects = {}, {}, 0, None
         self._lent, self._changes = {}, None
 
@@ -162,10 +162,10 @@ class Ledger:
             )
         return self.catalog.names[name]
 
-    def line(self, session: str) -> Line:
-        if session not in self._lines:
-            self._lines[session] = fold(self.history(session))
-        return self._lines[session]
+    def state_of(self, session: str) -> SessionState:
+        if session not in self._states:
+            self._states[session] = fold(self.history(session))
+        return self._states[session]
 
     def load(self, sessions: Iterable[str]) -> None:
         """Read many with one query, ahead of their use."""
@@ -192,19 +192,19 @@ class Ledger:
         self._read([session])
         return self._streams[session][after - inherited : upto - inherited]
 
-    def glance(self, entry: SessionEntry) -> Line | Totals:
+    def glance(self, entry: SessionEntry) -> SessionState | Totals:
         """The line if it is at hand or unfinished. Listing the others must not read them all."""
-        if entry.unfinished or entry.id in self._lines:
-            return self.line(entry.id)
+        if entry.unfinished or entry.id in self._states:
+            return self.state_of(entry.id)
         if entry.id not in self._totals:
             self._require_file()
             self._totals = dict.fromkeys(self.catalog.sessions, Totals()) | self.log.totals()
         return self._totals[entry.id]
 
-    def transcript(self, line: Line) -> Transcript:
-        if line.id not in self._transcripts:
-            self._transcripts[line.id] = Transcript().catch_up(line.steps)
-        return self._transcripts[line.id].catch_up(line.steps)
+    def transcript(self, state: SessionState) -> Transcript:
+        if state.id not in self._transcripts:
+            self._transcripts[state.id] = Transcript().catch_up(state.steps)
+        return self._transcripts[state.id].catch_up(state.steps)
 
     def shared(self, name: str) -> DocumentLog:
         """A document of the whole journal."""
@@ -218,11 +218,11 @@ class Ledger:
             self._shared[stream] = log
         return self._shared[stream]
 
-    def started_elsewhere(self, line: Line, run: Run, tool: str) -> str | None:
+    def started_elsewhere(self, state: SessionState, run: Run, tool: str) -> str | None:
         """Every unsafe call leaves an effect, so they are read only once a line needs them."""
-        family = self.entry(line.id).created.family
+        family = self.entry(state.id).created.family
         in_copies = self.log.effects_in_copies(tool, family, run.request)
-        if not (in_copies or self.catalog.may_have_relatives(line.id, run.request)):
+        if not (in_copies or self.catalog.may_have_relatives(state.id, run.request)):
             return None
         if self._effects is None:
             self._require_file()
@@ -230,7 +230,7 @@ class Ledger:
             for record in stored + [record for record, _ in self._staged]:
                 if isinstance(record.event, e.EffectBegun):
                     self._effects.add(record.event)
-        found = self._effects.started_elsewhere(self.catalog, line, run, tool)
+        found = self._effects.started_elsewhere(self.catalog, state, run, tool)
         return found or self._effects.started_in_a_copy(in_copies)
 
     def changes(self) -> ChangeGraph:
@@ -243,12 +243,12 @@ class Ledger:
                     self._changes.add(record.event.changes)
         return self._changes
 
-    def allowed(self, line: Line) -> list[str]:
+    def allowed(self, state: SessionState) -> list[str]:
         """The tools that are always allowed. What another user allowed does not count."""
         if self.server:
-            return [*line.allowed]  # the database decides who may write
+            return [*state.allowed]  # the database decides who may write
         user, processes = identity.user_mark(self.log.journal_id), self.catalog.processes
-        return [tool for tool, by in line.allowed.items() if processes[by].started.user == user]
+        return [tool for tool, by in state.allowed.items() if processes[by].started.user == user]
 
     def is_here(self, epoch: int) -> bool:
         """A process has a new epoch each time that it opens the journal."""
@@ -302,7 +302,7 @@ class Ledger:
                 self._kept += 1
             self._lent |= {stream: (seq, found[stream]) for stream, seq in wanted.items()}
 
-    def shed(self, in_use: Container[str | None]) -> None:
+    def evict(self, in_use: Container[str | None]) -> None:
         """Past a limit, forget the finished sessions that were read first. The file has them."""
         if self._kept <= max(self._shed_at, KEPT_EVENTS):
             return
@@ -312,7 +312,7 @@ class Ledger:
             idle = entry and not (entry.unfinished or stream in in_use or stream in self.touched)
             if idle and self._kept > KEPT_EVENTS // 2:
                 self._kept -= len(self._streams.pop(stream))
-                self._lines.pop(stream, None)
+                self._states.pop(stream, None)
                 self._transcripts.pop(stream, None)
         self._shed_at = self._kept + KEPT_EVENTS // 2
 
@@ -349,7 +349,7 @@ class Ledger:
             event = replace(event, by=self.by)  # type: ignore[call-arg]
         # A fork's numbers go on from its parent's, so one order covers all that it can see.
         last = event.upto if isinstance(event, e.SessionCreated) else self._last_seq(stream)
-        record, row = seal(stream, last + 1, time.time_ns() // 1000, epoch, event)
+        record, row = encode_row(stream, last + 1, time.time_ns() // 1000, epoch, event)
         self._staged.append((record, row))
         if isinstance(record.event, e.EffectBegun):
             self.log.announce_effect(record.event)
@@ -374,7 +374,7 @@ class Ledger:
         self.touched.update(self.catalog.owners(stream))
         self._totals.pop(stream, None)
         if type(event) in CATALOG_EVENTS:
-            for session in self.catalog.holds.concerned(record) if self.server else ():
+            for session in self.catalog.leases.concerned(record) if self.server else ():
                 self.touched.update([session, *self.catalog.owners(session)])
             self.catalog.apply(record)
         elif self._effects and isinstance(event, e.EffectBegun):
@@ -384,8 +384,8 @@ class Ledger:
         if stream in self._streams:
             self._streams[stream].append(record)
             self._kept += 1
-        if stream in self._lines:
-            apply(self._lines[stream], record)
+        if stream in self._states:
+            apply(self._states[stream], record)
         elif stream in self._shared and isinstance(event, e.DocumentChanged):
             self._shared[stream].apply(record.seq, event)
 
@@ -422,7 +422,7 @@ class Ledger:
         kept, dropped = self._staged[:count], self._staged[count:]
         seqs = (record.seq for record, _ in dropped if record.stream == e.JOURNAL_STREAM)
         seq = next(seqs, self._last_seq(e.JOURNAL_STREAM) + 1)
-        _, row = seal(e.JOURNAL_STREAM, seq, time.time_ns() // 1000, self.epoch or 0, last)
+        _, row = encode_row(e.JOURNAL_STREAM, seq, time.time_ns() // 1000, self.epoch or 0, last)
         self.log.append([*(row for _, row in kept), row])
 
     def rollback(self) -> None:

@@ -45,12 +45,12 @@ def _pause_all(ledger: Ledger, cause: PauseCause, for_runs: str, for_gates: str)
     for entry in ledger.catalog.sessions.values():
         if entry.archived or not entry.unfinished or entry.id in ledger.catalog.moves.gone:
             continue
-        line = ledger.line(entry.id)
-        for tool in list(line.allowed):
-            ledger.write(line.id, e.ToolAllowed(tool=tool, allowed=False))
-        for run in list(line.unfinished.values()):
+        state = ledger.state_of(entry.id)
+        for tool in list(state.allowed):
+            ledger.write(state.id, e.ToolAllowed(tool=tool, allowed=False))
+        for run in list(state.unfinished.values()):
             if not (run.paused and run.paused.cause == cause):
-                ledger.write(line.id, e.RunPaused(run=run.id, cause=cause, reason=for_runs))
+                ledger.write(state.id, e.RunPaused(run=run.id, cause=cause, reason=for_runs))
             for step in run.open.values():
                 if step.gate and not step.attempts and (step.approved or cause == "restored"):
-                    ledger.write(line.id, replace(step.gate, reason=for_gates, broken=True))
+                    ledger.write(state.id, replace(step.gate, reason=for_gates, broken=True))

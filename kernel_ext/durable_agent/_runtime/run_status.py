@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from .._cluster.wake_ups import root_of
 from .._core.errors import InvalidInput
-from .._core.state import Line, Run, RunStatus, Step
+from .._core.state import Run, RunStatus, SessionState, Step
 from .._core.step_kinds import WAIT_KINDS
 from .._features.children import ownership
 from .calls import SILENCE
@@ -18,44 +18,44 @@ MOST_REASONS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class LiveStatus:
     status: RunStatus
     reason: str | None = None
     obstacle: str | None = None
     """The part of the reason that no step's own row gives."""
 
 
-def standing(engine: Engine, line: Line, run: Run) -> Standing:
-    if not run.over and (moved := engine.ledger.catalog.whereabouts(line.id)):
-        return Standing("paused", moved)
+def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
+    if not run.over and (moved := engine.ledger.catalog.whereabouts(state.id)):
+        return LiveStatus("paused", moved)
     if run.ended:
-        return Standing(run.ended.status, run.ended.reason)
+        return LiveStatus(run.ended.status, run.ended.reason)
     if run.paused:
-        return Standing("paused", run.paused.reason)
-    for owner in ownership.owners(engine.ledger, line, run):
+        return LiveStatus("paused", run.paused.reason)
+    for owner in ownership.owners(engine.ledger, state, run):
         if owner.run.paused or owner.run.ended:
-            name = engine.ledger.entry(owner.line.id).name
-            return Standing("paused", f"It works for {name!r}, which is {owner.run.status}.")
-    if (outage := engine.loop.outage) and line.id in engine.scheduler.driven:
-        return Standing("paused", f"{outage} The run goes on by itself once that is put right.")
-    if line.head is not None and line.head is not run:
-        ahead = standing(engine, line, line.head).status
-        return Standing("queued", f"An earlier run of this session comes first; it is {ahead}.")
-    if halt := _halt(engine, line, run):
-        return Standing("paused", halt)
-    reasons = [*map(_why_it_waits, [*run.pending, *run.doubts])]
-    obstacles = [*filter(None, [_obstacle(engine, line, run)])]
+            name = engine.ledger.entry(owner.state.id).name
+            return LiveStatus("paused", f"It works for {name!r}, which is {owner.run.status}.")
+    if (outage := engine.loop.outage) and state.id in engine.scheduler.driven:
+        return LiveStatus("paused", f"{outage} The run goes on by itself once that is put right.")
+    if state.head is not None and state.head is not run:
+        ahead = standing(engine, state, state.head).status
+        return LiveStatus("queued", f"An earlier run of this session comes first; it is {ahead}.")
+    if halt := _halt(engine, state, run):
+        return LiveStatus("paused", halt)
+    reasons = [*map(_why_it_waits, [*run.pending, *run.unresolved_tasks])]
+    obstacles = [*filter(None, [_obstacle(engine, state, run)])]
     reasons += obstacles
     idle = [step for step in run.open.values() if step.kind in WAIT_KINDS]
     waits, resting = [*map(_why_it_waits, idle[: MOST_REASONS + 1])], len(idle)
     for child in _awaited(engine, run):
-        now = standing(engine, child.line, child.run)
+        now = standing(engine, child.state, child.run)
         where = f"In the {'subagent' if child.step.kind == 'tool' else child.run.kind} "
         where += f"{child.run.agent!r}:"
         if now.status == "paused":
-            return Standing("paused", f"{where} {now.reason}")
+            return LiveStatus("paused", f"{where} {now.reason}")
         if now.status == "waiting" and not obstacles:
-            is_held = now.obstacle or _needs_a_person(engine, child.line, child.run)
+            is_held = now.obstacle or _needs_a_person(engine, child.state, child.run)
             (reasons if is_held else waits).append(f"{where} {now.reason}")
             obstacles += [f"{where} {now.obstacle}"] if now.obstacle else []
             resting += 1
@@ -63,8 +63,8 @@ def standing(engine: Engine, line: Line, run: Run) -> Standing:
         said = reasons + waits
         said[MOST_REASONS:] = ["Other steps wait too."] * (len(said) > MOST_REASONS)
         obstacle = " ".join([*obstacles, *run.refused]) or None
-        return Standing("waiting", " ".join([*said, *run.refused]), obstacle)
-    return Standing(run.status, _delay(engine, line, run))
+        return LiveStatus("waiting", " ".join([*said, *run.refused]), obstacle)
+    return LiveStatus(run.status, _delay(engine, state, run))
 
 
 def moment(seconds: float) -> str:
@@ -88,37 +88,37 @@ def _why_it_waits(step: Step) -> str:
     return " ".join(said)
 
 
-def _awaited(engine: Engine, run: Run) -> list[ownership.Place]:
+def _awaited(engine: Engine, run: Run) -> list[ownership.RunLocation]:
     """After a crash, a tool's own code is about to take up again the children that it started."""
     found = ownership.children(engine.ledger, run)
-    return [c for c in found if c.step.child or c.run.pending or engine.scheduler.goes_on(c.line)]
+    return [c for c in found if c.step.child or c.run.pending or engine.scheduler.goes_on(c.state)]
 
 
-def _halt(engine: Engine, line: Line, run: Run) -> str | None:
+def _halt(engine: Engine, state: SessionState, run: Run) -> str | None:
     """Why its batch lets it go no further."""
-    item = engine.scheduler.batches.item_of(line, run)
+    item = engine.scheduler.batches.item_of(state, run)
     if item is None or not item[0].halt or item[1].id in item[0].active or item[2].rollback:
         return None
-    if engine.custody.is_with_a_worker(item[1]):
+    if engine.coordinator.is_with_a_worker(item[1]):
         return None
-    return None if ownership.asking(engine.ledger, line, run) else item[0].halt
+    return None if ownership.asking(engine.ledger, state, run) else item[0].halt
 
 
-def _obstacle(engine: Engine, line: Line, run: Run) -> str | None:
+def _obstacle(engine: Engine, state: SessionState, run: Run) -> str | None:
     scheduler = engine.scheduler
-    if scheduler.goes_on(line):
-        return scheduler.lacks(line)
-    if not engine.custody.is_own(line, run):
+    if scheduler.goes_on(state):
+        return scheduler.lacks(state)
+    if not engine.coordinator.is_own(state, run):
         return "It waits for the notebook or script that sent it, which is not running it now."
-    at_gate = ownership.asking(engine.ledger, line, run)
-    return missing_code(engine, line, run) or (
+    at_gate = ownership.asking(engine.ledger, state, run)
+    return missing_code(engine, state, run) or (
         None if at_gate else "This process is not running it. resume() goes on with it."
     )
 
 
-def missing_code(engine: Engine, line: Line, run: Run) -> str | None:
+def missing_code(engine: Engine, state: SessionState, run: Run) -> str | None:
     """What a run from an earlier process needs before it can go on by itself."""
-    source = engine.scheduler.agent_of(line, run)
+    source = engine.scheduler.agent_of(state, run)
     if source is None:
         return f"The {run.kind} {run.agent!r} is not defined here yet."
     try:
@@ -134,50 +134,60 @@ def missing_code(engine: Engine, line: Line, run: Run) -> str | None:
     return None
 
 
-def _delay(engine: Engine, line: Line, run: Run) -> str | None:
-    item, custody = engine.scheduler.batches.item_of(line, run), engine.custody
-    if custody.is_elsewhere(line):
-        top, root = root_of(engine.ledger, line, run)
-        if not custody.is_held_elsewhere(top.id) and engine.scheduler.is_busy(line, run):
+def _delay(engine: Engine, state: SessionState, run: Run) -> str | None:
+    item, coordinator = engine.scheduler.batches.item_of(state, run), engine.coordinator
+    if coordinator.is_elsewhere(state):
+        top, root = root_of(engine.ledger, state, run)
+        if not coordinator.is_held_elsewhere(top.id) and engine.scheduler.is_busy(state, run):
             return f"It waits for a worker that has the {root.kind} {root.agent!r}."
     elif item and item[1].id not in item[0].active:
         return f"It waits for a place in the batch {item[0].config.name!r}."
     for step in run.open.values():
-        flight = engine.scheduler.attempts.flights.get(step.id)
-        if flight and flight.silent and not step.called:
+        attempt = engine.scheduler.attempts.running.get(step.id)
+        if attempt and attempt.silent and not step.called:
             return f"Step {step.number} has been silent for over {SILENCE:g} s. cancel() ends it."
-        if step.kind == "model" and step.status == "planned" and line.summary:
-            return f"The context is full, so it waits for the summary, step {line.summary.number}."
+        if step.kind == "model" and step.status == "planned" and state.summary:
+            return f"The context is full, so it waits for the summary, step {state.summary.number}."
         if step.status == "planned" and step.failure and not step.failure.cut_off:
             left = max((step.failure.retry_at or 0) - time.time(), 0)
             return f"Step {step.number} will be tried again in {left:.0f} s. {step.failure.error}"
     return None
 
 
-def has_settled(engine: Engine, line: Line, run: Run, *, asleep: bool = True) -> bool:
+def has_settled(engine: Engine, state: SessionState, run: Run, *, asleep: bool = True) -> bool:
     """Whether the run has ended, or cannot end without a person, or has a long sleep ahead."""
-    if _needs_a_person(engine, line, run):
+    if _needs_a_person(engine, state, run):
         return True
-    run = line.head or run
+    run = state.head or run
     if not (run.flow or any(step.children for step in run.open.values())):
         return False
-    if engine.scheduler.is_busy(line, run, LONG_SLEEP):
+    if engine.scheduler.is_busy(state, run, LONG_SLEEP):
         return False
-    return asleep or bool(ownership.asking(engine.ledger, line, run))
+    return asleep or bool(ownership.asking(engine.ledger, state, run))
 
 
-def _needs_a_person(engine: Engine, line: Line, run: Run) -> bool:
-    if run.ended or run.paused or engine.loop.outage or line.id in engine.ledger.catalog.moves.gone:
+def _needs_a_person(engine: Engine, state: SessionState, run: Run) -> bool:
+    if (
+        run.ended
+        or run.paused
+        or engine.loop.outage
+        or state.id in engine.ledger.catalog.moves.gone
+    ):
         return True
-    if line.head is not None and line.head is not run:
-        return _needs_a_person(engine, line, line.head)
-    if engine.scheduler.verdicts.outstanding(line.id) or engine.scheduler.jobs.outstanding(line.id):
+    if state.head is not None and state.head is not run:
+        return _needs_a_person(engine, state, state.head)
+    if engine.scheduler.call_checker.outstanding(state.id) or engine.scheduler.jobs.outstanding(
+        state.id
+    ):
         return False
-    if any(o.run.paused or o.run.ended for o in ownership.owners(engine.ledger, line, run)):
+    if any(o.run.paused or o.run.ended for o in ownership.owners(engine.ledger, state, run)):
         return True
     for child in _awaited(engine, run):
-        if not child.run.ended and _needs_a_person(engine, child.line, child.run):
+        if not child.run.ended and _needs_a_person(engine, child.state, child.run):
             return True
     return bool(
-        run.pending or run.doubts or _obstacle(engine, line, run) or _halt(engine, line, run)
+        run.pending
+        or run.unresolved_tasks
+        or _obstacle(engine, state, run)
+        or _halt(engine, state, run)
     )

@@ -10,42 +10,42 @@ from .._core import budgets, precedents, rollback
 from .._core import events as e
 from .._core.actions import (
     Action,
+    CheckCall,
     Compare,
-    Consult,
     Deliver,
-    Examine,
     Follow,
-    Lacks,
-    Replay,
+    MissingCode,
     Reuse,
+    RunHooks,
     Start,
+    StartWorkflow,
     Verify,
     WakeAt,
 )
 from .._core.errors import DocumentError, InvalidInput, JournalError
 from .._core.plan import plan
-from .._core.state import Line, Run, Step
+from .._core.state import Run, SessionState, Step
 from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, WAIT_KINDS
-from .._features.batches.limiter import Batches, Pace
+from .._features.batches.limiter import Batches, BatchLimiter
 from .._features.children import delegation, ownership
 from .._features.harnesses.runs import HarnessRuns
 from .._features.harnesses.tools import HarnessTool
 from .._features.hooks import run_end
-from .._features.hooks.runner import Consults
+from .._features.hooks.runner import HookRunner
 from .._features.inputs.input_checks import InputJobs
 from .._features.services.pool import ServicePool
 from .._features.workflows import mailbox
-from .._features.workflows.runner import Replays
+from .._features.workflows.runner import WorkflowRunner
 from .._tools.services import catalogue
 from .._tools.values import explain
 from . import endings
 from .agents import Definition
 from .attempts import Attempts
 from .bindings import Bindings
-from .call_checks import Verdicts
+from .call_checks import CallChecker
 from .jobs import Jobs
-from .plan_inputs import Situation
-from .timers import Alarms
+from .plan_inputs import PlanInputsBuilder
+from .timers import Timers
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -62,14 +62,14 @@ class Scheduler:
         self.draining = False
         """The process is leaving, so only calls that a person has approved still start."""
         self.attempts = Attempts(engine, self.wake, on_activity)
-        self.consults, self.services = Consults(engine), ServicePool()
-        self.verdicts = Verdicts(self._wake_soon, self.consults.outstanding)
+        self.hook_runner, self.services = HookRunner(engine), ServicePool()
+        self.call_checker = CallChecker(self._wake_soon, self.hook_runner.outstanding)
         self.jobs = Jobs(engine)
         self.inputs = InputJobs(engine, self.jobs)
-        self.alarms = Alarms(loop, self.wake)
-        self.replays = Replays(engine, self.wake)
+        self.timers = Timers(loop, self.wake)
+        self.workflow_runner = WorkflowRunner(engine, self.wake)
         self.harnesses = HarnessRuns(engine)
-        self.batches = Batches(ledger, self.attempts.flights, self.wake)
+        self.batches = Batches(ledger, self.attempts.running, self.wake)
         self.bindings = Bindings(ledger, self.lacking)
         self.bind, self.agent_of = self.bindings.bind, self.bindings.agent_of
         self._engine, self._ledger = engine, ledger
@@ -85,7 +85,7 @@ class Scheduler:
     def drive(self, session: str, asked_for: Run | None = None) -> None:
         """`asked_for` is the run, if a person has asked for it and not only decided something."""
         is_gone = session in self._ledger.catalog.moves.gone
-        if is_gone or not self._engine.custody.claims(session, asked_for):
+        if is_gone or not self._engine.coordinator.claims(session, asked_for):
             self._unbind(session)
             return
         self.driven.add(session)
@@ -100,8 +100,8 @@ class Scheduler:
     def summarise(self, session: str) -> None:
         """Make the session's summary, without taking up a run that nobody has resumed."""
         if session not in self.driven:
-            line = self._ledger.line(session)
-            self.drive(session, wake_ups.subject(line))
+            state = self._ledger.state_of(session)
+            self.drive(session, wake_ups.subject(state))
             self._only_summary |= {session} & self.driven
         self.wake(session)
 
@@ -109,16 +109,16 @@ class Scheduler:
         """Whether this process is running the session's runs."""
         return session in self.driven and session not in self._only_summary
 
-    def goes_on(self, line: Line) -> bool:
+    def goes_on(self, state: SessionState) -> bool:
         """Whether any process is."""
-        return self.runs(line.id) or self._engine.custody.is_elsewhere(line)
+        return self.runs(state.id) or self._engine.coordinator.is_elsewhere(state)
 
-    def lacks(self, line: Line) -> str | None:
+    def lacks(self, state: SessionState) -> str | None:
         """The code that the session waits for, here or in a worker."""
-        if self._engine.custody.is_held_elsewhere(line.id):
+        if self._engine.coordinator.is_held_elsewhere(state.id):
             return None
-        return self.lacking.get(line.id) or (
-            None if self.runs(line.id) else self._ledger.catalog.holds.lacks.get(line.id)
+        return self.lacking.get(state.id) or (
+            None if self.runs(state.id) else self._ledger.catalog.leases.lacks.get(state.id)
         )
 
     def wake(self, session: str) -> None:
@@ -136,61 +136,67 @@ class Scheduler:
         self._dirty |= dict.fromkeys(self.driven)
 
     def stand_down(self) -> None:
-        self.attempts.give_up_all()
+        self.attempts.abandon_all()
         for session in list(self.driven):
             self._drop(session)
-        for part in (self.alarms, self.bindings, self.replays, self.consults, self._followers):
+        for part in (
+            self.timers,
+            self.bindings,
+            self.workflow_runner,
+            self.hook_runner,
+            self._followers,
+        ):
             part.clear()
         self.batches.forget()
         self.draining = False
 
-    def situation(self, line: Line, run: Run) -> Situation:
-        source = self.agent_of(line, run)
-        return Situation(self._engine, line, run, source._definition() if source else None)
+    def situation(self, state: SessionState, run: Run) -> PlanInputsBuilder:
+        source = self.agent_of(state, run)
+        return PlanInputsBuilder(self._engine, state, run, source._definition() if source else None)
 
-    def is_busy(self, line: Line, run: Run, within: float | None = None) -> bool:
+    def is_busy(self, state: SessionState, run: Run, within: float | None = None) -> bool:
         """Whether something will happen in it by itself, now or `within` some seconds."""
-        custody = self._engine.custody
-        if custody.rests(line, run):
+        coordinator = self._engine.coordinator
+        if coordinator.rests(state, run):
             return False
-        if custody.is_with_a_worker(line) and not (run.ended or run.paused):
+        if coordinator.is_with_a_worker(state) and not (run.ended or run.paused):
             return True
-        is_away = custody.is_elsewhere(line)
-        if run.ended or run.paused or self.lacks(line) or not (is_away or self.runs(line.id)):
-            return any(step.id in self.attempts.flights for step in run.open.values())
-        if self.consults.outstanding(line.id) or self.jobs.outstanding(line.id):
+        is_away = coordinator.is_elsewhere(state)
+        if run.ended or run.paused or self.lacks(state) or not (is_away or self.runs(state.id)):
+            return any(step.id in self.attempts.running for step in run.open.values())
+        if self.hook_runner.outstanding(state.id) or self.jobs.outstanding(state.id):
             return True
-        if line.head is not run:
-            return line.head is not None and self.is_busy(line, line.head, within)
+        if state.head is not run:
+            return state.head is not None and self.is_busy(state, state.head, within)
         if run.flow and (
-            self._has_mail(line, run) if is_away else self.replays.is_working(line, run)
+            self._has_mail(state, run) if is_away else self.workflow_runner.is_working(state, run)
         ):
             return True
-        if not (run.open or run.doubts):
+        if not (run.open or run.unresolved_tasks):
             return True
-        until = self.alarms.clock() + (self.soon if within is None else within)
+        until = self.timers.clock() + (self.soon if within is None else within)
         for step in run.open.values():
             if step.kind in WAIT_KINDS:
                 # Only a person's signal can be waited for in vain.
                 busy = step.due is not None and step.due <= until
                 busy &= within is None or step.kind == "sleep"
             elif below := [c for c in ownership.children_of(self._ledger, step) if not c.run.ended]:
-                busy = any(self.is_busy(child.line, child.run, within) for child in below)
-                busy |= not (step.child or any(self.goes_on(child.line) for child in below))
+                busy = any(self.is_busy(child.state, child.run, within) for child in below)
+                busy |= not (step.child or any(self.goes_on(child.state) for child in below))
             else:
                 busy = step.status != "waiting"
             if busy or run.rollback:
                 return busy
         return False
 
-    def _has_mail(self, line: Line, run: Run) -> bool:
+    def _has_mail(self, state: SessionState, run: Run) -> bool:
         waits = (step for step in run.open.values() if step.kind == "signal")
-        return any(mailbox.signalled(self._ledger, line, run, step) for step in waits)
+        return any(mailbox.signalled(self._ledger, state, run, step) for step in waits)
 
     # Acting.
 
     def advance(self) -> None:
-        while self._dirty or self.replays.admit() or self.batches.admit():
+        while self._dirty or self.workflow_runner.admit() or self.batches.admit():
             session = next(iter(self._dirty))
             del self._dirty[session]
             if session not in self.driven:
@@ -200,53 +206,58 @@ class Scheduler:
             if session not in catalog.sessions or session in catalog.moves.gone:
                 self.leave(session)
                 continue
-            line = self._ledger.line(session)
-            first, custody = line.latest, self._engine.custody
-            while (run := wake_ups.subject(line)) and custody.may_step(line):
-                if not self._step(line, run):
+            state = self._ledger.state_of(session)
+            first, coordinator = state.latest, self._engine.coordinator
+            while (run := wake_ups.subject(state)) and coordinator.may_step(state):
+                if not self._step(state, run):
                     break
             self._stirred.discard(session)
-            for run in {run.id: run for run in (first, line.latest) if run}.values():
-                self._let_go(line, run)
+            for run in {run.id: run for run in (first, state.latest) if run}.values():
+                self._let_go(state, run)
             for run_id, owner in list(self._followers.get(session, {}).items()):
-                if run_id not in line.runs or line.runs[run_id].ended:
+                if run_id not in state.runs or state.runs[run_id].ended:
                     del self._followers[session][run_id]
                     self.wake(owner)
-            is_done = line.summary is None and (line.head is None or session in self._only_summary)
-            if is_done or not custody.keeps(line):
+            is_done = state.summary is None and (
+                state.head is None or session in self._only_summary
+            )
+            if is_done or not coordinator.keeps(state):
                 self.leave(session)
         run_end.say(self._engine, self._ledger.staged_records())
 
-    def _let_go(self, line: Line, run: Run) -> None:
+    def _let_go(self, state: SessionState, run: Run) -> None:
         """Of the threads and the place in a batch that a run and its owners do not need now."""
         if run.flow and (run.ended or run.paused):
-            self.replays.drop(line.id)
-        batched = line.id in self._ledger.catalog.batches
+            self.workflow_runner.drop(state.id)
+        batched = state.id in self._ledger.catalog.batches
         if not (run.flow or run.owner or batched):
             return
-        above = [place[:2] for place in ownership.owners(self._ledger, line, run)]
-        item = self.batches.item_of(line, run)
+        above = [place[:2] for place in ownership.owners(self._ledger, state, run)]
+        item = self.batches.item_of(state, run)
         if item is None and batched:
-            item = self.batches.item_of(line, next(iter(line.runs.values())))
+            item = self.batches.item_of(state, next(iter(state.runs.values())))
         if item:
-            self.batches.observe(item[0], item[1:], run, self.alarms.clock())
-        for home, each in [(line, run), *above]:
+            self.batches.observe(item[0], item[1:], run, self.timers.clock())
+        for home, each in [(state, run), *above]:
             if self.is_busy(home, each):
                 break
-            self.replays.rest(home, each)
+            self.workflow_runner.rest(home, each)
         if item and not self._needs_place(*item):
             self.batches.leave(item[0], item[1].id)
 
-    def _needs_place(self, pace: Pace, line: Line, run: Run) -> bool:
-        if pace.halt and line.id in pace.active:
-            runs = [(line, run), *(child[:2] for child in ownership.descendants(self._ledger, run))]
+    def _needs_place(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
+        if limiter.halt and state.id in limiter.active:
+            runs = [
+                (state, run),
+                *(child[:2] for child in ownership.descendants(self._ledger, run)),
+            ]
             return any(self._is_calling(*each) for each in runs)
-        return self.is_busy(line, run)
+        return self.is_busy(state, run)
 
-    def _is_calling(self, line: Line, run: Run) -> bool:
-        flights = self.attempts.flights
-        working = bool(run.flow and not run.ended) and self.replays.is_working(line, run)
-        return working or any(step.id in flights and not step.called for step in run.open.values())
+    def _is_calling(self, state: SessionState, run: Run) -> bool:
+        running = self.attempts.running
+        working = bool(run.flow and not run.ended) and self.workflow_runner.is_working(state, run)
+        return working or any(step.id in running and not step.called for step in run.open.values())
 
     def leave(self, session: str) -> None:
         """Unless this commit fails, and with it the reason to leave."""
@@ -265,16 +276,16 @@ class Scheduler:
             sessions.discard(session)
         self.lacking.pop(session, None)
         self._followers.pop(session, None)
-        self.verdicts.forget(session)
+        self.call_checker.forget(session)
         self.jobs.forget(session)
         self.inputs.forget(session)
-        self.replays.drop(session)
+        self.workflow_runner.drop(session)
         self.harnesses.stop(session, forget=True)
 
-    def _step(self, line: Line, run: Run) -> bool:
+    def _step(self, state: SessionState, run: Run) -> bool:
         """Plan once and act on it. Returns whether planning again could bring more."""
         try:
-            return self._plan_and_act(line, run)
+            return self._plan_and_act(state, run)
         except JournalError:
             raise
         except BaseException as error:
@@ -283,160 +294,160 @@ class Scheduler:
                 is_ours = isinstance(error, DocumentError)
                 why = str(error) if is_ours else f"Its next step raised {explain(error)}"
                 failed = e.RunEnded(run=run.id, status="failed", reason=why, resumable=True)
-                self._ledger.write(line.id, failed)
+                self._ledger.write(state.id, failed)
             return False
 
-    def _plan_and_act(self, line: Line, run: Run) -> bool:
-        source = self.agent_of(line, run)
-        self.lacking.pop(line.id, None)
+    def _plan_and_act(self, state: SessionState, run: Run) -> bool:
+        source = self.agent_of(state, run)
+        self.lacking.pop(state.id, None)
         try:
             agent = source._definition() if source else None
         except InvalidInput as error:
-            self.lacking[line.id] = str(error)
+            self.lacking[state.id] = str(error)
             return False
-        if self._is_held(line, run, agent):
-            self._held.add(line.id)
+        if self._is_held(state, run, agent):
+            self._held.add(state.id)
             return False
         if not run.open:
-            self.verdicts.forget(line.id)
+            self.call_checker.forget(state.id)
         if not run.open or run.paused:
-            self.inputs.forget_steps(line.id, run)
-        progress, here = False, Situation(self._engine, line, run, agent)
+            self.inputs.forget_steps(state.id, run)
+        progress, here = False, PlanInputsBuilder(self._engine, state, run, agent)
         before = (run.ended, run.paused)
-        for action in plan(line, here.world(), only_summary=line.id in self._only_summary):
+        for action in plan(state, here.plan_inputs(), only_summary=state.id in self._only_summary):
             # Once the run has stopped, nothing more may start or stop it again.
             if (run.ended, run.paused) == before or isinstance(action, e.StepPlanned | e.StepEnded):
                 progress |= self._perform(action, here)
         return progress
 
-    def _is_held(self, line: Line, run: Run, agent: Definition | None) -> bool:
+    def _is_held(self, state: SessionState, run: Run, agent: Definition | None) -> bool:
         """A child starts nothing while a run that it works for is paused, or out of budget."""
-        for owner in ownership.owners(self._ledger, line, run) if run.owner else ():
+        for owner in ownership.owners(self._ledger, state, run) if run.owner else ():
             if owner.run.paused or owner.run.ended or self.inputs.is_unverified(owner.run):
                 return True
-            source = None if owner.run.flow else self.agent_of(owner.line, owner.run)
-            spent = functools.partial(ownership.usage_of, self._ledger, owner.line, owner.run)
+            source = None if owner.run.flow else self.agent_of(owner.state, owner.run)
+            spent = functools.partial(ownership.usage_of, self._ledger, owner.state, owner.run)
             with contextlib.suppress(InvalidInput):
                 if source and budgets.over_budget(owner.run, source._definition().spec, spent):
-                    self.wake(owner.line.id)
+                    self.wake(owner.state.id)
                     return True
-        if (item := self.batches.item_of(line, run)) is None or item[2].rollback:
+        if (item := self.batches.item_of(state, run)) is None or item[2].rollback:
             return False
-        pace = item[0]
+        limiter = item[0]
         # A worker goes by its own agent, and a sender would not see why it held the batch.
         if agent and item[2] is run and not (run.ended or run.paused or self._ledger.is_worker):
-            now = self._ledger.catalog.holds.fingerprint(run.id, agent.spec.fingerprint)
+            now = self._ledger.catalog.leases.fingerprint(run.id, agent.spec.fingerprint)
             changed = agent.spec.current_form(now) != agent.spec.current_form(
-                pace.config.fingerprint
+                limiter.config.fingerprint
             )
-            if pace.changed and not changed:
+            if limiter.changed and not changed:
                 self.wake_all()
-            pace.changed = changed
-        self.batches.observe(pace, item[1:], run, self.alarms.clock())
+            limiter.changed = changed
+        self.batches.observe(limiter, item[1:], run, self.timers.clock())
         return not self.batches.enter(*item)
 
-    def _perform(self, action: Action, here: Situation) -> bool:
-        line, run, agent = here.line, here.run, here.agent
+    def _perform(self, action: Action, here: PlanInputsBuilder) -> bool:
+        state, run, agent = here.state, here.run, here.agent
         match action:
             case e.Event():
                 if agent and run.flow and run.configured is None:
-                    self.attempts.configure(line, run, agent)
-                endings.write(self._engine, line, action)
+                    self.attempts.configure(state, run, agent)
+                endings.write(self._engine, state, action)
                 return True
-            case Start(step) if agent and (step.approved or not self._is_draining(line, run)):
+            case Start(step) if agent and (step.approved or not self._is_draining(state, run)):
                 return self._start(here, step, agent)
-            case Examine(step) if tool := here.tool(step):
-                return self.verdicts.examine(
-                    line.id, step, tool, self.bindings.context_of(line, run)
+            case CheckCall(step) if tool := here.tool(step):
+                return self.call_checker.examine(
+                    state.id, step, tool, self.bindings.context_of(state, run)
                 )
             case Compare(step) if agent:
-                self.inputs.compare(line, run, step, here.tool(step), agent)
+                self.inputs.compare(state, run, step, here.tool(step), agent)
             case Verify():
-                self.inputs.verify(line, run)
+                self.inputs.verify(state, run)
             case Reuse(step, precedent) if agent:
-                self.attempts.configure(line, run, agent)
-                for event in precedents.reuse(line, step, precedent):
-                    endings.write(self._engine, line, event)
+                self.attempts.configure(state, run, agent)
+                for event in precedents.reuse(state, step, precedent):
+                    endings.write(self._engine, state, event)
                 return True
-            case Consult() if agent and not self._is_draining(line, run):
-                self.consults.ask(line, run, agent, action)
+            case RunHooks() if agent and not self._is_draining(state, run):
+                self.hook_runner.ask(state, run, agent, action)
             case Follow(step) if agent:
                 self._follow(here, step)
-            case Replay() if agent:
-                self.replays.start(line, run, agent)
+            case StartWorkflow() if agent:
+                self.workflow_runner.start(state, run, agent)
             case Deliver(step):
-                kind = self.replays.bound(line, run, step.key)
-                return mailbox.deliver(self._ledger, self.jobs, line, run, step, kind)
+                kind = self.workflow_runner.bound(state, run, step.key)
+                return mailbox.deliver(self._ledger, self.jobs, state, run, step, kind)
             case WakeAt(when):
-                self.alarms.set(line.id, when)
-            case Lacks(reason):
-                self.lacking[line.id] = reason
+                self.timers.set(state.id, when)
+            case MissingCode(reason):
+                self.lacking[state.id] = reason
         return False
 
-    def _is_draining(self, line: Line, run: Run) -> bool:
+    def _is_draining(self, state: SessionState, run: Run) -> bool:
         """A worker lets a call finish that waits for a run of its own."""
         if not (self.draining and self._ledger.is_worker):
             return self.draining
-        above = ownership.owners(self._ledger, line, run)
-        return not any(owner.step.id in self.attempts.flights for owner in above)
+        above = ownership.owners(self._ledger, state, run)
+        return not any(owner.step.id in self.attempts.running for owner in above)
 
-    def _start(self, here: Situation, step: Step, agent: Definition) -> bool:
-        line, run = here.line, here.run
+    def _start(self, here: PlanInputsBuilder, step: Step, agent: Definition) -> bool:
+        state, run = here.state, here.run
         if rollback.is_of_a_child(step):
-            delegation.start_rollback(self._engine, line, run, step)
+            delegation.start_rollback(self._engine, state, run, step)
             return True
         if step.kind in CHILD_KINDS:
-            delegation.start(self._engine, line, run, step, step.kind, step.name)
+            delegation.start(self._engine, state, run, step, step.kind, step.name)
             return True
         if step.kind not in CODE_KINDS:
-            if self._may_ask_model(line, run, step):
-                self.attempts.start_model(line, run, step, agent)
+            if self._may_ask_model(state, run, step):
+                self.attempts.start_model(state, run, step, agent)
             return False
-        tool, verdict = here.tool(step), here.verdict(step)
-        assert tool and verdict, "plan starts no tool without a verdict"
+        tool, call_check = here.tool(step), here.call_check(step)
+        assert tool and call_check, "plan starts no tool without a verdict"
         if step.kind == "tool" and tool.delegate:
-            self.attempts.configure(line, run, agent)
-            delegation.start(self._engine, line, run, step, "agent", tool.delegate.name)
+            self.attempts.configure(state, run, agent)
+            delegation.start(self._engine, state, run, step, "agent", tool.delegate.name)
             return True
-        if isinstance(tool, HarnessTool) and (excuse := self.harnesses.excuse(line, step)):
-            self._ledger.write(line.id, excuse)
+        if isinstance(tool, HarnessTool) and (excuse := self.harnesses.excuse(state, step)):
+            self._ledger.write(state.id, excuse)
             return True
         if missing := catalogue.lacking(getattr(tool, "services", ())):
-            self.lacking[line.id] = f"{step.name} needs a {missing}, which no service gives now."
+            self.lacking[state.id] = f"{step.name} needs a {missing}, which no service gives now."
             return False
-        started = self.attempts.start_tool(line, run, step, agent, tool, verdict)
+        started = self.attempts.start_tool(state, run, step, agent, tool, call_check)
         if started and tool.spec.replay != "safe":
             # A gate that is open on a related line now has something to warn of.
             sessions = self._ledger.catalog.sessions
-            family = sessions[line.id].created.family
+            family = sessions[state.id].created.family
             for other in self._ledger.catalog.families[family]:
-                if other != line.id:
+                if other != state.id:
                     self.wake(other)
         return False
 
-    def _may_ask_model(self, line: Line, run: Run, step: Step) -> bool:
-        if (item := self.batches.item_of(line, run)) is None:
+    def _may_ask_model(self, state: SessionState, run: Run, step: Step) -> bool:
+        if (item := self.batches.item_of(state, run)) is None:
             return True
-        pace = item[0]
-        if pace.halt:
-            self._held.add(line.id)
+        limiter = item[0]
+        if limiter.halt:
+            self._held.add(state.id)
             return False
-        if pace.quiet_until > self.alarms.clock():
-            self.alarms.set(line.id, pace.quiet_until)
+        if limiter.quiet_until > self.timers.clock():
+            self.timers.set(state.id, limiter.quiet_until)
             return False
-        return self.batches.may_call(pace, line.id, step)
+        return self.batches.may_call(limiter, state.id, step)
 
-    def _follow(self, here: Situation, step: Step) -> None:
-        stirred = here.line.id in self._stirred
-        for line, run, _ in ownership.children_of(self._ledger, step):
-            followed = self._followers.get(line.id, {}).get(run.id) == here.line.id
-            if followed and not (stirred or line.id in self._held or line.id in self.lacking):
+    def _follow(self, here: PlanInputsBuilder, step: Step) -> None:
+        stirred = here.state.id in self._stirred
+        for state, run, _ in ownership.children_of(self._ledger, step):
+            followed = self._followers.get(state.id, {}).get(run.id) == here.state.id
+            if followed and not (stirred or state.id in self._held or state.id in self.lacking):
                 continue
-            self._held.discard(line.id)
+            self._held.discard(state.id)
             if step.child:
-                self._followers.setdefault(line.id, {})[run.id] = here.line.id
+                self._followers.setdefault(state.id, {})[run.id] = here.state.id
                 if delegate := here.delegate(step):
-                    self.bind(line.id, run.id, delegate, 0, pinned=True)
+                    self.bind(state.id, run.id, delegate, 0, pinned=True)
             # The code that started any other child takes it up again, with its own agent.
-            if step.child or self.runs(line.id):
-                self.drive(line.id)
+            if step.child or self.runs(state.id):
+                self.drive(state.id)

@@ -11,7 +11,7 @@ LONGEST = 30.0
 """A timer stands still while a laptop sleeps, so the clock is looked at this often."""
 
 
-class Alarms:
+class Timers:
     def __init__(self, loop: CommitLoop, wake: Callable[[str], None]) -> None:
         self.clock: Callable[[], float] = lambda: time.time()
         """A crash test sets it forward."""

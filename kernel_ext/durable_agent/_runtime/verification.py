@@ -12,13 +12,13 @@ from .._core.errors import InvalidInput, JournalError
 from .._core.fold import fold
 from .._storage.address import Address, Url
 from .._storage.duckdb.inspection import Reading, read_copy, write_new
-from .._storage.rows import Row, is_known, seal, unseal
+from .._storage.rows import Row, decode_row, encode_row, is_known
 from . import quarantine
 from .engine import Engine
 
 
 @dataclass
-class Checkup:
+class JournalReport:
     problems: list[str] = field(default_factory=list)
     missing: str | None = None
     sessions: dict[str, str] = field(default_factory=dict)
@@ -27,11 +27,11 @@ class Checkup:
     """All that is sound, and that stands on nothing unsound."""
 
 
-def check(path: Path) -> Checkup:
+def check(path: Path) -> JournalReport:
     return _judge(read_copy(path), path)
 
 
-def check_server(url: Url) -> Checkup | None:
+def check_server(url: Url) -> JournalReport | None:
     """None if the database has no journal."""
     url.log()  # says so if the extra is missing
     from .._storage.postgres.maintenance import read_all
@@ -52,8 +52,8 @@ def accept_restored(engine: Engine) -> None:
     engine.loop.call(accept)
 
 
-def _judge(reading: Reading, path: Address) -> Checkup:
-    found = Checkup(reading.problems, reading.missing)
+def _judge(reading: Reading, path: Address) -> JournalReport:
+    found = JournalReport(reading.problems, reading.missing)
     rows = [row for _, row in sorted(reading.rows.items())]
     values = {row.hash: row.value for row in rows if row.type == "value"}
     streams: dict[str, list[e.Record]] = defaultdict(list)
@@ -63,7 +63,9 @@ def _judge(reading: Reading, path: Address) -> Checkup:
         if not is_known(row.type, row.version):
             raise JournalError(f"{path} holds {row.type!r} events. Upgrade durable-agent.")
         try:
-            streams[row.stream].append(unseal(row._replace(value=values.get(row.hash, row.value))))
+            streams[row.stream].append(
+                decode_row(row._replace(value=values.get(row.hash, row.value)))
+            )
         except JournalError:
             found.problems.append(f"Event {row.seq} of stream {row.stream} cannot be read.")
 
@@ -80,7 +82,7 @@ def _judge(reading: Reading, path: Address) -> Checkup:
 
 
 def _sound_part(
-    stream: str, records: list[e.Record], histories: dict[str, list[e.Record]], found: Checkup
+    stream: str, records: list[e.Record], histories: dict[str, list[e.Record]], found: JournalReport
 ) -> list[e.Record]:
     first, inherited = records[0].event, list[e.Record]()
     name = stream
@@ -128,16 +130,18 @@ def _sound_part(
     return unbroken + archived[:1] if unbroken else []
 
 
-def _unknown_processes(kept: dict[str, list[e.Record]], found: Checkup) -> list[Row]:
+def _unknown_processes(kept: dict[str, list[e.Record]], found: JournalReport) -> list[Row]:
     """Stand-ins for those whose first event is lost."""
     epochs = {record.epoch for records in kept.values() for record in records}
     known = {r.epoch for r in kept[e.JOURNAL_STREAM] if isinstance(r.event, e.ProcessStarted)}
     found.problems += [f"Process {epoch} has no first event." for epoch in sorted(epochs - known)]
     nobody = e.ProcessStarted(pid=0, born=0, host="", user="")
-    return [seal(e.JOURNAL_STREAM, 0, 0, epoch, nobody)[1] for epoch in sorted(epochs - known)]
+    return [
+        encode_row(e.JOURNAL_STREAM, 0, 0, epoch, nobody)[1] for epoch in sorted(epochs - known)
+    ]
 
 
-def salvage(found: Checkup, out: Path) -> None:
+def salvage(found: JournalReport, out: Path) -> None:
     """Writes the file. It has yet to be accepted, which pauses its runs."""
     if out.exists() or not out.parent.is_dir():
         raise InvalidInput(f"{out} exists, or its folder does not. Salvage needs a new file.")

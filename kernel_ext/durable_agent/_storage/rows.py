@@ -39,7 +39,7 @@ def _pydantic(event_type: str) -> TypeAdapter[Event]:
     return TypeAdapter(EVENT_TYPES[event_type])
 
 
-def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[Record, Row]:
+def encode_row(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[Record, Row]:
     """Give an event its place, and mask its secrets. The record is what reading it back gives."""
     fields = _pydantic(event.TYPE).serializer.to_python(event, exclude_defaults=True)
     value, stored_value = None, None
@@ -55,7 +55,7 @@ def seal(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[
         stream, seq, micros, epoch, event.TYPE, event.VERSION, stored_data, stored_value, digest
     )
     if (stored_data, stored_value) != (data, value):
-        return unseal(row), row
+        return decode_row(row), row
     return Record(stream, seq, micros / 1e6, epoch, event), row
 
 
@@ -115,18 +115,18 @@ def _reader(event_type: str, version: int) -> Callable[[str, str | None], Event]
     return read
 
 
-def unseal_all(rows: list[tuple[Any, ...]]) -> list[Record]:
-    """The same as `unseal` for each, in two thirds of the time."""
+def decode_rows(rows: list[tuple[Any, ...]]) -> list[Record]:
+    """The same as `decode_row` for each, in two thirds of the time."""
     try:
         return [
             tuple.__new__(Record, (stream, seq, at / 1e6, epoch, _reader(kind, v)(data, value)))
             for stream, seq, at, epoch, kind, v, data, value, _ in rows
         ]
     except (ValueError, TypeError):
-        return list(map(unseal, rows))
+        return list(map(decode_row, rows))
 
 
-def unseal(row: tuple[Any, ...]) -> Record:
+def decode_row(row: tuple[Any, ...]) -> Record:
     """Takes the fields of a `Row`. Unknown kinds get here only if marked as safe to skip."""
     stream, seq, micros, epoch, event_type, version, data, value, _ = row
     try:

@@ -28,7 +28,7 @@ class WakeUp(NamedTuple):
     at: float | None = None
 
 
-class Terms(NamedTuple):
+class CommitConditions(NamedTuple):
     topics: Sequence[Sequence[str]] = ()
     """For each row, what it is about, beyond its stream."""
     watched: Collection[str] = ()

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from .._core.data import Json, encode
 from .._core.errors import InvalidInput
 from .._core.schemas import decoded_arguments
-from .._core.settings import Replay, ToolSpec
+from .._core.settings import ReplayPolicy, ToolSpec
 from .._inputs.reading import Dependencies
 from .caller import Caller, caller_of, refuses_unsafe_calls
 from .context import Context
@@ -44,7 +44,7 @@ class FunctionTool(Generic[P, R]):
         self,
         function: Callable[P, R],
         *,
-        replay: Replay = "never",
+        replay: ReplayPolicy = "never",
         needs_approval: Policy | None = None,
         timeout: float | None = None,
         retries: int | None = None,
@@ -250,7 +250,7 @@ def tool(
     function: Callable[P, R],
     /,
     *,
-    replay: Replay = "never",
+    replay: ReplayPolicy = "never",
     needs_approval: Policy | None = None,
     timeout: float | None = None,
     retries: int | None = None,
@@ -263,7 +263,7 @@ def tool(
 @overload
 def tool(
     *,
-    replay: Replay = "never",
+    replay: ReplayPolicy = "never",
     needs_approval: Policy | None = None,
     timeout: float | None = None,
     retries: int | None = None,
@@ -277,7 +277,7 @@ def tool(
     function: Callable[P, R] | None = None,
     /,
     *,
-    replay: Replay = "never",
+    replay: ReplayPolicy = "never",
     needs_approval: Policy | None = None,
     timeout: float | None = None,
     retries: int | None = None,

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, create_model
 from .._core.data import Json
 from .._core.errors import InvalidInput, listing
 from .._core.exact_values import has_both_forms
-from .._core.settings import Replay
+from .._core.settings import ReplayPolicy
 from .caller import current_caller
 from .function import FunctionTool, Policy, tool
 from .interface import BadArguments
@@ -95,7 +95,7 @@ def task(
     function: Callable[P, R],
     /,
     *,
-    replay: Replay = "never",
+    replay: ReplayPolicy = "never",
     needs_approval: Policy | None = None,
     timeout: float | None = None,
     retries: int | None = None,
@@ -108,7 +108,7 @@ def task(
 @overload
 def task(
     *,
-    replay: Replay = "never",
+    replay: ReplayPolicy = "never",
     needs_approval: Policy | None = None,
     timeout: float | None = None,
     retries: int | None = None,

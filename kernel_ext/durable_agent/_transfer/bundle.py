@@ -40,14 +40,14 @@ def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle
     upto: dict[str, int] = {}
     documents: set[str] = set()
     for member in members:
-        line = ledger.line(member)
-        children = dict.fromkeys(child for step in line.steps for child, _ in step.children)
+        state = ledger.state_of(member)
+        children = dict.fromkeys(child for step in state.steps for child, _ in step.children)
         members += [c for c in children if c in catalog.sessions and c not in members]
-        documents.update(name for s in line.steps if s.outcome for name in s.outcome.shared)
+        documents.update(name for s in state.steps if s.outcome for name in s.outcome.shared)
         for stream, lent in catalog.lineage(member):
             # Its first event is the way to its own parent, even if that is all that is used.
             first = catalog.sessions[stream].created.upto + 1
-            upto[stream] = max(upto.get(stream, first), line.seq if lent is None else lent)
+            upto[stream] = max(upto.get(stream, first), state.seq if lent is None else lent)
 
     streams: dict[str, list[e.Record]] = {s: [] for s in catalog.sessions if s in upto}
     for stream in streams:
@@ -70,7 +70,7 @@ def shared_streams(ledger: Ledger) -> list[str]:
 
 def _effects(ledger: Ledger, members: list[str]) -> list[e.Record]:
     families = {ledger.entry(member).created.family for member in members}
-    requests = {run.request for member in members for run in ledger.line(member).runs.values()}
+    requests = {run.request for member in members for run in ledger.state_of(member).runs.values()}
     return effects_related_to(ledger, families, requests)
 
 

@@ -10,7 +10,7 @@ from .._core.input_events import without_hashes
 from .._features.sessions.branches import checked_name
 from .._runtime.engine import Engine
 from .._secrets.known import learn_folder
-from .._storage.rows import seal
+from .._storage.rows import encode_row
 from . import chat, json_lines, page
 from .bundle import Bundle, gather
 from .importing import adopt
@@ -47,7 +47,7 @@ def _without_keys(bundle: Bundle) -> Bundle:
     learn_folder()
     streams = {
         stream: [
-            r._replace(event=seal(stream, r.seq, 0, 0, without_hashes(r.event))[0].event)
+            r._replace(event=encode_row(stream, r.seq, 0, 0, without_hashes(r.event))[0].event)
             for r in records
         ]
         for stream, records in bundle.streams.items()

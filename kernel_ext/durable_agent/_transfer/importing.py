@@ -12,7 +12,7 @@ from .._core.closing import may_have_run
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput
 from .._core.fold import fold
-from .._core.state import Line, Step
+from .._core.state import SessionState, Step
 from .._core.step_kinds import CODE_KINDS
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
@@ -119,14 +119,14 @@ class _Import:
         return dataclasses.replace(event, **changes) if changes else event
 
 
-def _distrust(line: Line, journal: Address) -> Iterator[e.Event]:
-    for tool in line.allowed:
+def _distrust(state: SessionState, journal: Address) -> Iterator[e.Event]:
+    for tool in state.allowed:
         yield e.ToolAllowed(tool=tool, allowed=False)
-    for run in line.unfinished.values():
+    for run in state.unfinished.values():
         # As with a fork, only its own `resume()` lifts this, and a new prompt takes its place.
         failure = f" It had failed: {run.ended.reason}" if run.ended else ""
         yield e.RunPaused(run=run.id, cause="fork", reason=PAUSE + failure)
-    for step in line.steps:
+    for step in state.steps:
         if step.kind not in CODE_KINDS or step.outcome or step.child:
             continue
         if step.attempts:
@@ -135,14 +135,14 @@ def _distrust(line: Line, journal: Address) -> Iterator[e.Event]:
         elif step.gate:
             broken = step.gate.broken or step.approved
             yield dataclasses.replace(step.gate, reason=ASK, broken=broken, preview=None)
-        elif _may_be_unsafe(line, step, journal):
+        elif _may_be_unsafe(state, step, journal):
             yield e.GateOpened(step=step.number, reason=ASK, broken=True)
 
 
-def _may_be_unsafe(line: Line, step: Step, journal: Address) -> bool:
+def _may_be_unsafe(state: SessionState, step: Step, journal: Address) -> bool:
     if step.kind != "tool":
         return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
-    run = line.run_of(step)
+    run = state.run_of(step)
     tool = run.configured.agent.tools.get(step.name) if run and run.configured else None
     # A list of messages says nothing of its tools.
     if tool is None and run and (defined := registry.find(run.kind, run.agent, journal)):

@@ -12,7 +12,7 @@ from .._core.errors import JournalError
 from .._runtime import identity
 from .._runtime.engine import Engine
 from .._runtime.ledger import Ledger
-from .._storage.rows import Row, seal
+from .._storage.rows import Row, encode_row
 
 
 def between_commits(engine: Engine, write: Callable[[], None]) -> None:
@@ -69,4 +69,7 @@ class Arrival:
     def close(self) -> list[Row]:
         # The last row has the first epoch, so a server refuses them if another has just taken that.
         self.note(e.ProcessExited(left_unfinished=False))
-        return [seal(r.stream, r.seq, round(r.at * 1e6), r.epoch, r.event)[1] for r in self.records]
+        return [
+            encode_row(r.stream, r.seq, round(r.at * 1e6), r.epoch, r.event)[1]
+            for r in self.records
+        ]

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from .._cluster import wake_ups
-from .._cluster.lease_coordinator import SharedCustody
+from .._cluster.lease_coordinator import LeaseCoordinator
 from .._core import events as e
 from .._core.catalog import Process, SessionEntry
 from .._core.errors import JournalBusy, listing
-from .._core.state import Line, Run
+from .._core.state import Run, SessionState
 from .._runtime.engine import Engine
 from .._runtime.ledger import Ledger
 from .._storage.sharing import WakeUp
@@ -72,11 +72,13 @@ def load(ledger: Ledger, chosen: Iterable[str]) -> Cargo:
         origins={request: catalog.requests[request].origin for request in requests},
         left_behind=sorted(left_behind & requests),
         batches=_batches(ledger, sessions),
-        sent_with={run: mark for run, mark in catalog.holds.sent_with.items() if run in runs},
+        sent_with={run: mark for run, mark in catalog.leases.sent_with.items() if run in runs},
         answered={*catalog.answered},
         agents={*catalog.agents},
-        for_workers=[_handed_over(ledger, line, run) for line, run in going],
-        wake_ups=[wake_ups.wake_up(ledger, line, run) for line, run in going if run is line.head],
+        for_workers=[_handed_over(ledger, state, run) for state, run in going],
+        wake_ups=[
+            wake_ups.wake_up(ledger, state, run) for state, run in going if run is state.head
+        ],
     )
 
 
@@ -103,23 +105,23 @@ def _with_relatives(ledger: Ledger, chosen: Iterable[str]) -> list[str]:
     return [session for session in catalog.sessions if session in found]
 
 
-def _going(ledger: Ledger, sessions: list[str]) -> Iterator[tuple[Line, Run]]:
+def _going(ledger: Ledger, sessions: list[str]) -> Iterator[tuple[SessionState, Run]]:
     """The runs that go on by themselves. A child goes on with the run that it works for."""
     entries = [entry for entry in map(ledger.entry, sessions) if not entry.archived]
     unfinished = [entry.id for entry in entries if entry.unfinished]
     ledger.load(unfinished)
-    for line in map(ledger.line, unfinished):
-        for run in line.unfinished.values():
-            if not (run.paused or run.ended) and wake_ups.root_of(ledger, line, run)[1] is run:
-                yield line, run
+    for state in map(ledger.state_of, unfinished):
+        for run in state.unfinished.values():
+            if not (run.paused or run.ended) and wake_ups.root_of(ledger, state, run)[1] is run:
+                yield state, run
 
 
-def _handed_over(ledger: Ledger, line: Line, run: Run) -> e.RunHandedOver:
-    batch = ledger.catalog.batches.get(line.id)
+def _handed_over(ledger: Ledger, state: SessionState, run: Run) -> e.RunHandedOver:
+    batch = ledger.catalog.batches.get(state.id)
     begun_with = run.configured.agent.fingerprint if run.configured else None
     known = batch.fingerprint if batch else begun_with
-    fingerprint = None if run.borrowed else ledger.catalog.holds.sent_with.get(run.id, known)
-    return e.RunHandedOver(session=line.id, run=run.id, fingerprint=fingerprint)
+    fingerprint = None if run.borrowed else ledger.catalog.leases.sent_with.get(run.id, known)
+    return e.RunHandedOver(session=state.id, run=run.id, fingerprint=fingerprint)
 
 
 def _batches(ledger: Ledger, sessions: list[str]) -> list[e.BatchConfigured]:
@@ -140,8 +142,8 @@ def seal(engine: Engine, counts: Mapping[str, int], to: str, journal: str) -> No
     _require_rest(engine, counts)
     # On a server, all that was allowed counts.
     for session in {r.stream for r in ledger.log.of_types([e.ToolAllowed.TYPE])} & counts.keys():
-        line = ledger.line(session)
-        for tool in line.allowed.keys() - ledger.allowed(line):
+        state = ledger.state_of(session)
+        for tool in state.allowed.keys() - ledger.allowed(state):
             ledger.write(session, e.ToolAllowed(tool=tool, allowed=False))
     ledger.write(e.JOURNAL_STREAM, e.MoveBegun(sessions=counts, to=to, journal=journal))
     engine.scheduler.batches.forget()
@@ -150,12 +152,12 @@ def seal(engine: Engine, counts: Mapping[str, int], to: str, journal: str) -> No
 
 def _require_rest(engine: Engine, sessions: Collection[str]) -> None:
     """A process keeps a file to itself while it makes calls, so there nobody else can have any."""
-    ledger, custody = engine.ledger, engine.custody
-    if isinstance(custody, SharedCustody):
-        custody.liveness.listen()
-    busy = {flight.session for flight in engine.scheduler.attempts.flights.values()}
+    ledger, coordinator = engine.ledger, engine.coordinator
+    if isinstance(coordinator, LeaseCoordinator):
+        coordinator.liveness.listen()
+    busy = {attempt.session for attempt in engine.scheduler.attempts.running.values()}
     for session in sessions:
-        if custody.is_held_elsewhere(session) and _is_calling(ledger.line(session)):
+        if coordinator.is_held_elsewhere(session) and _is_calling(ledger.state_of(session)):
             busy.add(session)
     if names := [ledger.entry(session).name for session in sessions if session in busy]:
         raise InFlight(
@@ -163,6 +165,6 @@ def _require_rest(engine: Engine, sessions: Collection[str]) -> None:
         )
 
 
-def _is_calling(line: Line) -> bool:
-    steps = [step for run in line.unfinished.values() for step in run.open.values()]
-    return any(s and s.status == "running" and not s.child for s in [*steps, line.summary])
+def _is_calling(state: SessionState) -> bool:
+    steps = [step for run in state.unfinished.values() for step in run.open.values()]
+    return any(s and s.status == "running" and not s.child for s in [*steps, state.summary])

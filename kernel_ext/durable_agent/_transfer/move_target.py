@@ -10,7 +10,7 @@ from .._core.documents import DocumentLog, document_stream
 from .._core.errors import InvalidInput
 from .._core.input_events import without_hashes
 from .._runtime.ledger import Ledger
-from .._storage.sharing import Terms
+from .._storage.sharing import CommitConditions
 from .incoming import Arrival
 from .move_source import Cargo
 from .naming import Homes, Names
@@ -20,16 +20,16 @@ LARGEST = 200 * 2**20
 
 
 @dataclass(frozen=True)
-class Wishes:
+class MoveOptions:
     homes: Homes
     rename: bool = False
     workers: bool = True
 
 
-class Landing:
+class MoveTarget:
     """Making one checks all and writes nothing."""
 
-    def __init__(self, ledger: Ledger, cargo: Cargo, wishes: Wishes) -> None:
+    def __init__(self, ledger: Ledger, cargo: Cargo, wishes: MoveOptions) -> None:
         self._ledger, self._catalog = ledger, ledger.catalog
         self._cargo, self._wishes = cargo, wishes
         self.counts = {s: n for s, n in cargo.counts.items() if self._is_due(s, n)}
@@ -78,7 +78,7 @@ class Landing:
         watched |= {leases.document_key(document_stream(name), name) for name in self.documents}
         handed = {each.session for each in self.handed}
         wake_ups = [each for each in self._cargo.wake_ups if each.session in handed]
-        server.append(self.rows, Terms(topics, watched, wake_ups, urgent=True))
+        server.append(self.rows, CommitConditions(topics, watched, wake_ups, urgent=True))
 
     # Sessions.
 
@@ -219,7 +219,7 @@ class Landing:
             pairs = enumerate(zip(stored, records, strict=False))
             parted = (index for index, pair in pairs if not _is_same(*pair))
             common = next(parted, min(len(stored), len(records)))
-            is_in_use = leases.document_key(stream, name) in self._catalog.holds.holders
+            is_in_use = leases.document_key(stream, name) in self._catalog.leases.holders
             if self.counts and common == len(stored) < len(records) and not is_in_use:
                 news += records[common:]
                 self.documents.append(name)

@@ -17,11 +17,11 @@ from .._storage.sharing import Conflict
 from . import move_source
 from .incoming import between_commits
 from .move_source import Cargo, InFlight
-from .move_target import Landing, Wishes
+from .move_target import MoveOptions, MoveTarget
 
 T = TypeVar("T")
 
-PATIENCE = 3.0
+IDLE_TIMEOUT = 3.0
 LARGE = 1000
 """After so many rows, the server's planner needs new statistics."""
 
@@ -34,10 +34,10 @@ class Moved:
     """Those of them that came as relatives."""
     earlier: int = 0
     """How many of those that were asked for had gone there before."""
-    landing: Landing | None = None
+    landing: MoveTarget | None = None
 
 
-def move(source: Engine, target: Engine, names: Sequence[str], wishes: Wishes) -> Moved:
+def move(source: Engine, target: Engine, names: Sequence[str], wishes: MoveOptions) -> Moved:
     """With no names, all that are not archived."""
     going = _Move(source, target, wishes)
     try:
@@ -54,7 +54,7 @@ def move(source: Engine, target: Engine, names: Sequence[str], wishes: Wishes) -
 
 
 class _Move:
-    def __init__(self, source: Engine, target: Engine, wishes: Wishes) -> None:
+    def __init__(self, source: Engine, target: Engine, wishes: MoveOptions) -> None:
         self._source, self._target, self._wishes = source, target, wishes
         self.has_begun = False
 
@@ -134,7 +134,7 @@ class _Move:
     def _seal(self, cargo: Cargo) -> None:
         source, target = self._source, self._target
         # What the target would refuse is refused while the sessions can still go on here.
-        target.loop.call(lambda: Landing(target.ledger, cargo, self._wishes), reads=True)
+        target.loop.call(lambda: MoveTarget(target.ledger, cargo, self._wishes), reads=True)
         to, journal = str(target.path), target.ledger.log.journal_id
 
         def seal() -> None:
@@ -143,13 +143,13 @@ class _Move:
 
         _patiently(lambda: source.loop.call(seal))
 
-    def _land(self, cargo: Cargo) -> Landing:
-        ledger, made = self._target.ledger, list[Landing]()
+    def _land(self, cargo: Cargo) -> MoveTarget:
+        ledger, made = self._target.ledger, list[MoveTarget]()
 
         def land() -> None:
             if ledger.server:
                 ledger.server.unlock()  # workers need not wait while the rows are made
-            made.append(Landing(ledger, cargo, self._wishes))
+            made.append(MoveTarget(ledger, cargo, self._wishes))
             made[0].write()
 
         between_commits(self._target, land)
@@ -157,7 +157,7 @@ class _Move:
 
 
 def _patiently(attempt: Callable[[], T]) -> T:
-    deadline, tries = time.monotonic() + PATIENCE, 0
+    deadline, tries = time.monotonic() + IDLE_TIMEOUT, 0
     while True:
         try:
             return attempt()

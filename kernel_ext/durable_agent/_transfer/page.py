@@ -13,7 +13,7 @@ from .._core.data import Json, as_text, encode, shorten, visible
 from .._core.documents import document_stream
 from .._core.figures import cost_in_words, counted
 from .._core.fold import fold
-from .._core.state import Line, Run, Step
+from .._core.state import Run, SessionState, Step
 from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, KINDS_WITHOUT_INTENT, MESSAGE_KINDS
 from .._core.usage import Usage
 from .._runtime.run_status import moment
@@ -59,18 +59,18 @@ class _Page:
         self._lines = {session: fold(bundle.history(session)) for session in bundle.sessions}
 
     def session(self, session: str) -> Iterator[Child]:
-        line, created = self._lines[session], self._bundle.created(session)
-        facts = [counted(len(line.runs), "run"), counted(len(line.steps), "step")]
+        state, created = self._lines[session], self._bundle.created(session)
+        facts = [counted(len(state.runs), "run"), counted(len(state.steps), "step")]
         if created and created.parent and created.cause == "fork":
             parent = self._bundle.name(created.parent)
             facts.insert(0, f"fork of {parent} at step {created.at_step}")
-        yield _facts(*facts, _spent(line.usage), f"as of {moment(line.at)}")
+        yield _facts(*facts, _spent(state.usage), f"as of {moment(state.at)}")
         # A summary or a reset that belongs to no run can come in the middle of one.
-        for run_id, steps in itertools.groupby(line.steps, lambda step: step.run):
-            yield self._run(line.runs.get(run_id or ""), [*steps], "h2")
-        for run in line.runs.values():
+        for run_id, steps in itertools.groupby(state.steps, lambda step: step.run):
+            yield self._run(state.runs.get(run_id or ""), [*steps], "h2")
+        for run in state.runs.values():
             yield None if run.steps else _value(f"Prompt that is {run.status}", run.prompt)
-        yield from _documents(line)
+        yield from _documents(state)
 
     def _run(self, run: Run | None, steps: list[Step], level: str) -> ET.Element:
         section = _node("section")
@@ -196,8 +196,8 @@ def _shown(item: Json) -> Iterator[ET.Element]:
             yield _node("div", "", table, class_="table", tabindex="0")
 
 
-def _documents(line: Line) -> Iterator[ET.Element]:
-    for name, log in line.documents.items():
+def _documents(state: SessionState) -> Iterator[ET.Element]:
+    for name, log in state.documents.items():
         yield _opener(f"Document {name}", _node("pre", encode(log.value, indent=2)))
 
 

@@ -11,7 +11,7 @@ from .._core.audit import audit
 from .._core.documents import DocumentLog, document_stream
 from .._core.fold import apply
 from .._core.messages import Reply
-from .._core.state import Line
+from .._core.state import SessionState
 from .._core.step_kinds import MESSAGE_KINDS
 from .._core.transcript import Transcript
 from .._tools.values import explain
@@ -52,19 +52,19 @@ def out_of_place(record: e.Record, before: Mapping[str, list[e.Record]]) -> str 
 
 def first_fault(bundle: Bundle) -> Fault | None:
     """Folds it all as a journal would."""
-    lines: dict[str, Line] = {}
+    lines: dict[str, SessionState] = {}
     for stream, records in bundle.streams.items():
-        line, shared = Line(), DocumentLog()
+        state, shared = SessionState(), DocumentLog()
         if stream in bundle.sessions:
-            lines[stream], records = line, bundle.history(stream)
+            lines[stream], records = state, bundle.history(stream)
         elif bundle.created(stream):
             continue
         transcript = Transcript()
         for record in records:
             try:
                 if stream in lines:
-                    _take(line, record)
-                    transcript.catch_up(line.steps).context(line.context)
+                    _take(state, record)
+                    transcript.catch_up(state.steps).context(state.context)
                 elif isinstance(record.event, e.DocumentChanged):
                     shared.apply(record.seq, record.event)
             except Exception as error:
@@ -75,16 +75,16 @@ def first_fault(bundle: Bundle) -> Fault | None:
     return _circle(bundle, lines)
 
 
-def _take(line: Line, record: e.Record) -> None:
+def _take(state: SessionState, record: e.Record) -> None:
     event = record.event
     if isinstance(event, e.StepPlanned):
         if any(n is not None and not 0 < n < event.step for n in (event.again, event.parent)):
             raise ValueError("it names a step that is not an earlier one")
-    elif not 0 < (number := getattr(event, "step", None) or 1) <= max(len(line.steps), 1):
+    elif not 0 < (number := getattr(event, "step", None) or 1) <= max(len(state.steps), 1):
         raise ValueError(f"there is no step {number}")
-    apply(line, record)
+    apply(state, record)
     if isinstance(event, e.StepEnded) and event.status == "done":
-        kind = line.step(event.step).kind
+        kind = state.step(event.step).kind
         if kind == "model" and not {"text", "calls"} <= Reply(**event.output).model_fields_set:
             raise ValueError("a reply has `text` and `calls`")
         if kind in MESSAGE_KINDS and not isinstance(event.output, str):
@@ -99,13 +99,13 @@ def _broken_guarantee(records: list[e.Record]) -> Fault | None:
     return Fault(records[index], problems[0])
 
 
-def _circle(bundle: Bundle, lines: Mapping[str, Line]) -> Fault | None:
+def _circle(bundle: Bundle, lines: Mapping[str, SessionState]) -> Fault | None:
     """The runtime follows a run's owners and children to their end."""
     waits = graphlib.TopologicalSorter[tuple[str, str | None]]()
-    for session, line in lines.items():
-        for step in line.steps:
+    for session, state in lines.items():
+        for step in state.steps:
             waits.add((session, step.run), *step.children)
-        for run in line.runs.values():
+        for run in state.runs.values():
             home = lines.get(run.owner[0]) if run.owner else None
             if run.owner and home and 0 < run.owner[1] <= len(home.steps):
                 waits.add((home.id, home.step(run.owner[1]).run), (session, run.id))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._core import events as e
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._core.usage import Usage
 from ..._runtime.ledger import Ledger
 from ..children import ownership
@@ -20,7 +20,7 @@ class Result(NamedTuple):
 
 
 @dataclass(eq=False)
-class Pace:
+class BatchLimiter:
     config: e.BatchConfigured
     active: set[str] = field(default_factory=set)
     begun: dict[str, None] = field(default_factory=dict)
@@ -62,10 +62,10 @@ class Pace:
 
 class Batches:
     def __init__(
-        self, ledger: Ledger, flights: Container[str], wake: Callable[[str], None]
+        self, ledger: Ledger, running: Container[str], wake: Callable[[str], None]
     ) -> None:
-        self._ledger, self._flights, self._wake = ledger, flights, wake
-        self._paces: dict[int, Pace] = {}
+        self._ledger, self._flights, self._wake = ledger, running, wake
+        self._paces: dict[int, BatchLimiter] = {}
         self._results: dict[str, Result] = {}
 
     def forget(self) -> None:
@@ -76,47 +76,49 @@ class Batches:
         """Another process has written to these."""
         for session in [*sessions] if self._paces or self._results else ():
             self._results.pop(session, None)
-            pace = self._paces.get(id(self._ledger.catalog.batches.get(session)))
-            if pace and pace.config.cost_budget is not None:
-                pace.count(session, self.results([session])[0].usage.cost)
+            limiter = self._paces.get(id(self._ledger.catalog.batches.get(session)))
+            if limiter and limiter.config.cost_budget is not None:
+                limiter.count(session, self.results([session])[0].usage.cost)
 
-    def item_of(self, line: Line, run: Run) -> tuple[Pace, Line, Run] | None:
+    def item_of(
+        self, state: SessionState, run: Run
+    ) -> tuple[BatchLimiter, SessionState, Run] | None:
         """The item that a run is, or works for."""
         configs = self._ledger.catalog.batches
         if not configs:
             return None
         for home, each in [
-            (line, run),
-            *(p[:2] for p in ownership.owners(self._ledger, line, run)),
+            (state, run),
+            *(p[:2] for p in ownership.owners(self._ledger, state, run)),
         ]:
             if (config := configs.get(home.id)) and each.id == next(iter(home.runs)):
                 return self._pace(config), home, each
         return None
 
-    def _pace(self, config: e.BatchConfigured) -> Pace:
+    def _pace(self, config: e.BatchConfigured) -> BatchLimiter:
         if id(config) not in self._paces:
-            pace = Pace(config)
+            limiter = BatchLimiter(config)
             if config.cost_budget is not None:
                 known = [s for s in config.sessions if s in self._ledger.catalog.sessions]
                 for session, result in zip(known, self.results(known), strict=True):
-                    pace.count(session, result.usage.cost)
-            self._paces[id(config)] = pace
+                    limiter.count(session, result.usage.cost)
+            self._paces[id(config)] = limiter
         return self._paces[id(config)]
 
     def results(self, sessions: Iterable[str]) -> list[Result]:
         ledger, sessions = self._ledger, list(sessions)
         missing = [s for s in sessions if s not in self._results or ledger.entry(s).unfinished]
         ledger.load(missing)
-        found = {session: self._look_at(ledger.line(session)) for session in missing}
+        found = {session: self._look_at(ledger.state_of(session)) for session in missing}
         return [found.get(session) or self._results[session] for session in sessions]
 
-    def _look_at(self, line: Line) -> Result:
-        run = next(iter(line.runs.values()))
-        result = Result(run.status, ownership.usage_of(self._ledger, line, run))
+    def _look_at(self, state: SessionState) -> Result:
+        run = next(iter(state.runs.values()))
+        result = Result(run.status, ownership.usage_of(self._ledger, state, run))
         if run.over:
-            self._results[line.id] = result
+            self._results[state.id] = result
         else:
-            self._results.pop(line.id, None)
+            self._results.pop(state.id, None)
         return result
 
     def regroup(self, config: e.BatchConfigured) -> None:
@@ -132,57 +134,59 @@ class Batches:
                     del self._paces[key]
         new.changed = False
 
-    def enter(self, pace: Pace, line: Line, run: Run) -> bool:
+    def enter(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
         """Take a place for an item, or else queue it."""
         if run.ended or run.paused:
             return True  # nothing will start
-        if line.id not in pace.active:
-            is_barred = pace.changed or (not run.steps and (pace.halt or pace.begun))
-            if is_barred or len(pace.active) >= pace.config.concurrency:
-                (pace.begun if run.steps else pace.fresh)[line.id] = None
+        if state.id not in limiter.active:
+            is_barred = limiter.changed or (not run.steps and (limiter.halt or limiter.begun))
+            if is_barred or len(limiter.active) >= limiter.config.concurrency:
+                (limiter.begun if run.steps else limiter.fresh)[state.id] = None
                 return False
-            pace.active.add(line.id)
-            pace.begun.pop(line.id, None)
-            pace.fresh.pop(line.id, None)
-        return not pace.changed
+            limiter.active.add(state.id)
+            limiter.begun.pop(state.id, None)
+            limiter.fresh.pop(state.id, None)
+        return not limiter.changed
 
-    def leave(self, pace: Pace, session: str) -> None:
-        pace.active.discard(session)
-        pace.begun.pop(session, None)
-        pace.fresh.pop(session, None)
+    def leave(self, limiter: BatchLimiter, session: str) -> None:
+        limiter.active.discard(session)
+        limiter.begun.pop(session, None)
+        limiter.fresh.pop(session, None)
 
     def admit(self) -> bool:
         """Wake one session that there is room for now. Returns whether there was one."""
-        for pace in self._paces.values():
-            room = len(pace.active) < pace.config.concurrency and not pace.changed
-            queue = room and (pace.begun or (not pace.halt and pace.fresh))
-            if pace.throttled and self._has_width(pace):
-                queue = pace.throttled
+        for limiter in self._paces.values():
+            room = len(limiter.active) < limiter.config.concurrency and not limiter.changed
+            queue = room and (limiter.begun or (not limiter.halt and limiter.fresh))
+            if limiter.throttled and self._has_width(limiter):
+                queue = limiter.throttled
             if queue:
                 del queue[session := next(iter(queue))]
                 self._wake(session)
                 return True
         return False
 
-    def _has_width(self, pace: Pace) -> bool:
-        pace.calls = {step for step in pace.calls if step in self._flights}
-        return len(pace.calls) < pace.width
+    def _has_width(self, limiter: BatchLimiter) -> bool:
+        limiter.calls = {step for step in limiter.calls if step in self._flights}
+        return len(limiter.calls) < limiter.width
 
-    def observe(self, pace: Pace, item: tuple[Line, Run], run: Run, now: float) -> None:
+    def observe(
+        self, limiter: BatchLimiter, item: tuple[SessionState, Run], run: Run, now: float
+    ) -> None:
         """Take in what an item has spent, and any rate limit that one of its runs has met."""
-        if pace.config.cost_budget is not None:
-            pace.count(item[0].id, ownership.usage_of(self._ledger, *item).cost)
+        if limiter.config.cost_budget is not None:
+            limiter.count(item[0].id, ownership.usage_of(self._ledger, *item).cost)
         for step in run.open.values() if not run.flow else ():
             until = step.failure and step.failure.trouble == "overloaded" and step.failure.retry_at
-            if until and until > max(now, pace.quiet_until):
-                if now >= pace.quiet_until:
-                    pace.width = max(min(pace.width, pace.config.concurrency) / 2, 1)
-                pace.quiet_until = until
+            if until and until > max(now, limiter.quiet_until):
+                if now >= limiter.quiet_until:
+                    limiter.width = max(min(limiter.width, limiter.config.concurrency) / 2, 1)
+                limiter.quiet_until = until
 
-    def may_call(self, pace: Pace, session: str, step: Step) -> bool:
-        if not self._has_width(pace):
-            pace.throttled[session] = None
+    def may_call(self, limiter: BatchLimiter, session: str, step: Step) -> bool:
+        if not self._has_width(limiter):
+            limiter.throttled[session] = None
             return False
-        pace.calls.add(step.id)
-        pace.width += 0.25 / pace.width
+        limiter.calls.add(step.id)
+        limiter.width += 0.25 / limiter.width
         return True

@@ -11,8 +11,8 @@ from ..._core.catalog import Request
 from ..._core.data import Json, shorten
 from ..._core.errors import AgentChanged, InvalidInput
 from ..._core.inputs import in_words
-from ..._core.matching import Asker, Cell, Click, Script
-from ..._core.state import Line, Run
+from ..._core.matching import Cell, Click, RequestSource, Script
+from ..._core.state import Run, SessionState
 from ..._runtime import commands
 from ..._runtime.agents import AgentSource
 from ..._runtime.engine import Engine
@@ -48,7 +48,7 @@ class Order:
     concurrency: int
     cost_budget: float | None
     on_change: OnChange
-    asker: Asker
+    requester: RequestSource
     execution: int
     fresh: bool = False
     is_named: bool = True
@@ -69,7 +69,7 @@ def _match(engine: Engine, order: Order) -> list[Request | None]:
     """Each item's stored request: the one with its key and its content, or else its content."""
     catalog, owner = engine.ledger.catalog, f"agent:{order.agent.name}"
     exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
-    open_claims(engine, order.asker)
+    open_claims(engine, order.requester)
     found = [
         request if request and _may_take(engine, order, request) else None for request in exact
     ]
@@ -92,7 +92,7 @@ def _may_take(engine: Engine, order: Order, request: Request) -> bool:
     claims, catalog = engine.claims, engine.ledger.catalog
     if not (results := catalog.visible(request)):
         return False
-    if order.is_named or not isinstance(order.asker, Script):
+    if order.is_named or not isinstance(order.requester, Script):
         return True
     session, run = results[-1]
     is_own = request.id in claims.taken or request.id in (claims.left_behind or ())
@@ -120,7 +120,7 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
             "Or change it back."
         )
     redone = {found.trace.place for found in stale if order.on_change == "rerun"}
-    setting_up = isinstance(order.asker, Cell) and order.asker.setting_up
+    setting_up = isinstance(order.requester, Cell) and order.requester.setting_up
     if setting_up and (redone or not all(stored)):
         raise InvalidInput(
             "A set-up cell asked for new items of a batch, and no new run starts during set-up. "
@@ -140,20 +140,20 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
         else:
             is_lost = bool(review.lost.get(place))
             placed.append(Placed(place, found.trace.status == "done", bool(found.changed), is_lost))
-        if found and isinstance(order.asker, Script) and request.id not in engine.claims.taken:
-            claim(engine, order.asker, request)
-        if not isinstance(order.asker, Click):
-            engine.claims.taken[request.id] = order.asker
+        if found and isinstance(order.requester, Script) and request.id not in engine.claims.taken:
+            claim(engine, order.requester, request)
+        if not isinstance(order.requester, Click):
+            engine.claims.taken[request.id] = order.requester
     places = [each.place for each in placed]
     _set_aside(engine, order)
     _configure(engine, order, places, order.agent._definition().spec.fingerprint)
-    for line, run in unfinished(engine, places):
-        engine.scheduler.bind(line.id, run.id, order.agent, order.execution, order.context)
-        if not (setting_up or (line.id, run.id) in waiting):
-            input_records.write_values(engine.ledger, line, run, values)
+    for state, run in unfinished(engine, places):
+        engine.scheduler.bind(state.id, run.id, order.agent, order.execution, order.context)
+        if not (setting_up or (state.id, run.id) in waiting):
+            input_records.write_values(engine.ledger, state, run, values)
             if run.paused and run.paused.ends_when_asked:
-                commands.resume(engine, line, run)
-        engine.scheduler.drive(line.id, run)
+                commands.resume(engine, state, run)
+        engine.scheduler.drive(state.id, run)
     return placed
 
 
@@ -161,7 +161,7 @@ def _waiting(engine: Engine, review: Review, places: Sequence[Place]) -> set[Pla
     """The unfinished items that lack values which they had before a restart."""
     is_unverified = engine.scheduler.inputs.is_unverified
     restarted = [
-        (line.id, run.id) for line, run in unfinished(engine, places) if is_unverified(run)
+        (state.id, run.id) for state, run in unfinished(engine, places) if is_unverified(run)
     ]
     differences = zip(restarted, review.differences(restarted), strict=True)
     return {place for place, (_, missing) in differences if missing}
@@ -185,14 +185,14 @@ def _stored(engine: Engine, review: Review, item: Item, request: Request | None)
 
 
 def _redo(engine: Engine, order: Order, item: Item, request: Request, found: Finding) -> Place:
-    line, run = engine.locate(*found.trace.place)
+    state, run = engine.locate(*found.trace.place)
     sources = engine.ledger.catalog.visible(request)[::-1]
     if found.call:
         branch = redoing.branch_alone(
-            engine, line, run, found.call.upto, _name(engine, order, item)
+            engine, state, run, found.call.upto, _name(engine, order, item)
         )
         return branch.id, redoing.continue_in(engine, branch, found, sources).id
-    commands.cancel(engine, line, run, "It was begun again after a change.")
+    commands.cancel(engine, state, run, "It was begun again after a change.")
     place = _new(engine, order, item, request)
     redoing.note_sources(engine, *engine.locate(*place), sources, found.changed)
     return place
@@ -206,7 +206,10 @@ def _name(engine: Engine, order: Order, item: Item) -> str:
 
 
 def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> Place:
-    line, run = branches.create(engine, _name(engine, order, item), for_run=True), branches.new_id()
+    state, run = (
+        branches.create(engine, _name(engine, order, item), for_run=True),
+        branches.new_id(),
+    )
     requested = e.RunRequested(
         run=run,
         request=request.id if request else run,
@@ -215,29 +218,32 @@ def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> P
         digest=request_digest(order.agent._kind, item.text, item.attached),
         alone=True,
         request_id=request.request_id if request else item.request_id,
-        origin=order.asker.origin,
+        origin=order.requester.origin,
         workflow=order.agent._kind == "workflow",
     )
-    engine.ledger.write(line.id, requested)
+    engine.ledger.write(state.id, requested)
     if item.attached:
-        engine.ledger.write(line.id, e.RunAttached(run=run, items=[*item.attached]))
+        engine.ledger.write(state.id, e.RunAttached(run=run, items=[*item.attached]))
     if item.problem:
-        engine.ledger.write(line.id, e.RunEnded(run=run, status="failed", reason=item.problem))
-    return line.id, run
+        engine.ledger.write(state.id, e.RunEnded(run=run, status="failed", reason=item.problem))
+    return state.id, run
 
 
 def _set_aside(engine: Engine, order: Order) -> None:
     """Items that a cell no longer asks for are not paid for."""
-    asker, reason = order.asker, "Its batch no longer has this item. Put it back, or resume it."
-    if not isinstance(asker, Cell) or asker.in_order or asker.setting_up:
+    requester, reason = (
+        order.requester,
+        "Its batch no longer has this item. Put it back, or resume it.",
+    )
+    if not isinstance(requester, Cell) or requester.in_order or requester.setting_up:
         return
     for (owner, request_id), request in engine.ledger.catalog.named.items():
         ours = owner == f"agent:{order.agent.name}" and request_id.startswith(order.prefix)
-        dropped = ours and engine.claims.is_own(request, asker)
-        for line, run in unfinished(engine, request.results) if dropped else ():
+        dropped = ours and engine.claims.is_own(request, requester)
+        for state, run in unfinished(engine, request.results) if dropped else ():
             if not (run.ended or run.paused):
-                engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
-                engine.scheduler.wake(line.id)
+                engine.ledger.write(state.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
+                engine.scheduler.wake(state.id)
 
 
 def _configure(engine: Engine, order: Order, places: Sequence[Place], fingerprint: str) -> None:
@@ -257,7 +263,7 @@ def _configure(engine: Engine, order: Order, places: Sequence[Place], fingerprin
     engine.scheduler.batches.regroup(known[config.sessions[0]])
 
 
-def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[Line, Run]]:
+def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[SessionState, Run]]:
     entries = ((engine.ledger.catalog.sessions.get(session), run) for session, run in places)
     live = ((entry, run) for entry, run in entries if entry and not entry.archived)
     return [engine.locate(entry.id, run) for entry, run in live if run in entry.unfinished]
@@ -279,9 +285,9 @@ def retry_failed(
                 request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
                 place = _new(engine, order, item, request)
             engine.scheduler.bind(*place, order.agent, order.execution, order.context)
-            line, run = engine.locate(*place)
-            input_records.write_values(engine.ledger, line, run, values)
-            commands.resume(engine, line, run)
+            state, run = engine.locate(*place)
+            input_records.write_values(engine.ledger, state, run, values)
+            commands.resume(engine, state, run)
         after.append(place)
     _configure(engine, order, after, fingerprint)
     return after

@@ -10,7 +10,7 @@ from ..._core.data import Json, as_text, digest, encode
 from ..._core.errors import InvalidInput
 from ..._core.plan import MAX_DEPTH
 from ..._core.repeats import last_tried
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._runtime.attempts import intent_of
 from ..sessions import branches
 from . import ownership
@@ -23,21 +23,23 @@ def request_digest(kind: str, text: str, items: Json = None) -> str:
     return digest([kind, text] if kind == "workflow" else [text, items] if items else text)
 
 
-def start(engine: "Engine", line: Line, run: Run, step: Step, kind: str, name: str) -> None:
+def start(
+    engine: "Engine", state: SessionState, run: Run, step: Step, kind: str, name: str
+) -> None:
     try:
-        child = _child(engine, line, run, step, kind, name)
+        child = _child(engine, state, run, step, kind, name)
     except InvalidInput as error:
         ended = e.StepEnded(step=step.number, status="failed", error=str(error))
-        engine.ledger.write(line.id, ended)
+        engine.ledger.write(state.id, ended)
     else:
-        engine.ledger.write(line.id, intent_of(step, "safe", digest(step.input), child))
+        engine.ledger.write(state.id, intent_of(step, "safe", digest(step.input), child))
 
 
 def _child(
-    engine: "Engine", line: Line, run: Run, step: Step, kind: str, name: str
+    engine: "Engine", state: SessionState, run: Run, step: Step, kind: str, name: str
 ) -> tuple[str, str]:
-    ledger, owner = engine.ledger, (line.id, step.number)
-    above = [line.id, *(place.line.id for place in ownership.owners(ledger, line, run))]
+    ledger, owner = engine.ledger, (state.id, step.number)
+    above = [state.id, *(place.state.id for place in ownership.owners(ledger, state, run))]
     if len(above) > MAX_DEPTH:
         what = "Subagents" if step.kind == "tool" else "Agents and workflows"
         raise InvalidInput(f"{what} go at most {MAX_DEPTH} deep. Do the task yourself.")
@@ -45,12 +47,12 @@ def _child(
     text = encode(asked["arguments"]) if kind == "workflow" else as_text(asked["prompt"])
     wanted = request_digest(kind, text, asked.get("items"))
 
-    tried = last_tried(line, step)
+    tried = last_tried(state, step)
     earlier = ownership.child_of(ledger, tried) if tried else None
     if earlier and earlier.run.ended and earlier.run.ended.resumable and not earlier.step.inherited:
-        engine.scheduler.agent_of(earlier.line, earlier.run)  # a newer one may be the remedy
-        ledger.write(earlier.line.id, e.RunResumed(run=earlier.run.id))
-        return earlier.line.id, earlier.run.id
+        engine.scheduler.agent_of(earlier.state, earlier.run)  # a newer one may be the remedy
+        ledger.write(earlier.state.id, e.RunResumed(run=earlier.run.id))
+        return earlier.state.id, earlier.run.id
     request = ledger.catalog.named.get((f"agent:{name}", asked.get("request_id")))
     if request and (results := ledger.catalog.visible(request)) and not earlier:
         if request.digest != wanted or results[-1][0] in above:
@@ -64,7 +66,7 @@ def _child(
     elif (session := entry.id) in above:
         raise InvalidInput(f"The session {entry.name!r} is waiting for this very call.")
     else:
-        branches.clear_the_way(engine, ledger.line(session))
+        branches.clear_the_way(engine, ledger.state_of(session))
     requested = e.RunRequested(
         run=(child := branches.new_id()),
         # As another run of the same request, it asks before it repeats an unsafe call.
@@ -78,18 +80,18 @@ def _child(
         owner=owner,
     )
     ledger.write(session, requested)
-    note_sources_of_child(engine, line, step, session, child)
+    note_sources_of_child(engine, state, step, session, child)
     if "items" in asked:
         ledger.write(session, e.RunAttached(run=child, items=asked["items"]))
     return session, child
 
 
 def note_sources_of_child(
-    engine: "Engine", line: Line, step: Step, session: str, child: str
+    engine: "Engine", state: SessionState, step: Step, session: str, child: str
 ) -> None:
     """A call that is made again starts its child again, which redoes the earlier call's child."""
-    run = line.run_of(step)
-    history = engine.scheduler.inputs.history(line, run) if run else None
+    run = state.run_of(step)
+    history = engine.scheduler.inputs.history(state, run) if run else None
     place = len(dict.fromkeys(step.called))
     earlier = (
         [list(dict.fromkeys(each.step.children)) for each in history.of(step)] if history else []
@@ -99,11 +101,11 @@ def note_sources_of_child(
         engine.ledger.write(session, e.RunRedone(run=child, request=request, sources=sources))
 
 
-def start_rollback(engine: "Engine", line: Line, run: Run, step: Step) -> None:
+def start_rollback(engine: "Engine", state: SessionState, run: Run, step: Step) -> None:
     ledger, target = engine.ledger, (step.input["session"], step.input["run"])
-    ledger.write(line.id, intent_of(step, "safe", digest(step.input), target))
+    ledger.write(state.id, intent_of(step, "safe", digest(step.input), target))
     if found := ownership.find(ledger, *target):
         before, again = found[1].rollback, bool(run.rollback and run.rollback.again)
-        error, owner = before.error if before else None, (line.id, step.number)
+        error, owner = before.error if before else None, (state.id, step.number)
         begun = e.RollbackBegun(run=target[1], error=error, again=again, owner=owner)
         branches.begin_rollback(engine, found[0], begun)

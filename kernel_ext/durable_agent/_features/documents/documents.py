@@ -30,7 +30,7 @@ def log_of(ledger: Ledger, kind: type[Document], session: str | None) -> Documen
     stream, name = key_of(kind, session)
     if stream != session:
         return ledger.shared(name)
-    return ledger.line(stream).documents.get(name) or DocumentLog()
+    return ledger.state_of(stream).documents.get(name) or DocumentLog()
 
 
 def store(

@@ -20,7 +20,7 @@ from ..._secrets.masking import mask
 from ..._threads import event_loop, on_daemon_thread
 from ..._tools.interface import Interrupted
 from ..._tools.values import explain
-from .programs import PATIENCE, Programs
+from .programs import EXIT_TIMEOUT, Programs
 
 LOOP = "harnesses"
 GATHER = 0.03
@@ -40,7 +40,7 @@ class _Open:
     """A call that the program waits for."""
 
     is_own: bool
-    verdict: asyncio.Future[ToolResult | None]
+    call_check: asyncio.Future[ToolResult | None]
     """None lets it make the call."""
     result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
     is_a_step: bool = False
@@ -79,7 +79,7 @@ class HarnessLink:
 
     def is_asking(self, call: str) -> bool:
         waiting = self._open.get(call)
-        return bool(self.goes_on and waiting and not waiting.verdict.done())
+        return bool(self.goes_on and waiting and not waiting.call_check.done())
 
     def stop(self) -> None:
         was_stopped, self.is_stopped = self.is_stopped, True
@@ -105,8 +105,8 @@ class HarnessLink:
         for call, waiting in list(self._open.items()):
             if waiting.is_a_step and call in news.results:
                 del self._open[call]
-                if not waiting.verdict.done():
-                    waiting.verdict.set_result(ToolResult(*news.results[call]))
+                if not waiting.call_check.done():
+                    waiting.call_check.set_result(ToolResult(*news.results[call]))
         self._may_go_on.set()
         try:
             while not self._calls and self._ending is None:
@@ -140,7 +140,7 @@ class HarnessLink:
         if not self.is_asking(call):
             raise Interrupted(f"{self._harness.name} stopped as the call began.")
         waiting = self._open[call]
-        waiting.verdict.set_result(None)
+        waiting.call_check.set_result(None)
         try:
             return await waiting.result
         except asyncio.CancelledError:
@@ -165,7 +165,7 @@ class HarnessLink:
                         raise InvalidInput(f"A harness's send() returns text, not {answer!r}.")
                     self._end(answer)
                 finally:
-                    leaving.reschedule(asyncio.get_running_loop().time() + PATIENCE)
+                    leaving.reschedule(asyncio.get_running_loop().time() + EXIT_TIMEOUT)
         except BaseException as error:
             self._end(DurableAgentError(self._explain(error)))
         finally:
@@ -187,11 +187,11 @@ class HarnessLink:
         if isinstance(ending, Exception) and self._programs:
             self._programs.end()
         for waiting in self._open.values():
-            is_made = waiting.verdict.done() and not waiting.verdict.cancelled()
+            is_made = waiting.call_check.done() and not waiting.call_check.cancelled()
             if is_made and waiting.is_own and not waiting.result.done():
                 waiting.result.set_exception(Interrupted(f"{self._harness.name} stopped."))
                 waiting.result.exception()  # its step may have been given up
-            waiting.verdict.cancel()
+            waiting.call_check.cancel()
         self._stirred.set()
         self._may_go_on.set()
 
@@ -259,7 +259,7 @@ class HarnessLink:
         waiting = self._open[call.id] = _Open(is_own, asyncio.Future())
         self._report(call)
         try:
-            return await waiting.verdict
+            return await waiting.call_check
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if task and not task.cancelling():
@@ -268,7 +268,7 @@ class HarnessLink:
 
     async def finished(self, call: str, result: ToolResult) -> None:
         waiting = self._open.get(call)
-        if waiting is None or not waiting.verdict.done() or waiting.result.done():
+        if waiting is None or not waiting.call_check.done() or waiting.result.done():
             return
         with contextlib.suppress(Stopped):
             self._require_running()

@@ -16,7 +16,7 @@ from ..._core import limits
 from ..._secrets import known
 
 SUPERVISOR = Path(__file__).with_name("process_supervisor.py")
-PATIENCE = 5.0
+EXIT_TIMEOUT = 5.0
 LAST_WORDS = 2000
 
 
@@ -68,6 +68,6 @@ class Programs:
             with contextlib.suppress(TimeoutError, RuntimeError, OSError):
                 if process.stdin:
                     process.stdin.close()
-                await asyncio.wait_for(process.wait(), PATIENCE)
+                await asyncio.wait_for(process.wait(), EXIT_TIMEOUT)
             process._transport.close()  # type: ignore[attr-defined]
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -12,7 +12,7 @@ from ..._core import harness_steps
 from ..._core.harness_steps import PROVIDER, UNASKED, News
 from ..._core.mirrors import Mirror
 from ..._core.settings import ModelSpec
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._integrations.models.harness import Harness, ToolResult
 from ..._integrations.models.interface import Completion, ModelError, Request
 from ..._threads import event_loop
@@ -63,19 +63,21 @@ class HarnessRuns:
         self._links: dict[str, tuple[str, HarnessLink]] = {}
         """By session, with the run that it serves."""
 
-    def turn(self, line: Line, run: Run, step: Step, model: HarnessModel, request: Request) -> Turn:
+    def turn(
+        self, state: SessionState, run: Run, step: Step, model: HarnessModel, request: Request
+    ) -> Turn:
         harness = model.harness
-        news = harness_steps.news_for(line, step, harness.name)
-        served, link = self._links.get(line.id, (None, None))
+        news = harness_steps.news_for(state, step, harness.name)
+        served, link = self._links.get(state.id, (None, None))
         is_at_work = link is not None and link.goes_on and served == run.id
-        if link is None or not is_at_work or harness_steps.has_words_for(line, step):
-            self.stop(line.id)
-            before, link = link, self._new_link(line, harness, request)
-            self._links[line.id], link.after = (run.id, link), before
+        if link is None or not is_at_work or harness_steps.has_words_for(state, step):
+            self.stop(state.id)
+            before, link = link, self._new_link(state, harness, request)
+            self._links[state.id], link.after = (run.id, link), before
         return Turn(model.spec, link, news)
 
-    def _new_link(self, line: Line, harness: Harness, request: Request) -> HarnessLink:
-        session, mirror = line.id, line.mirrors.get(harness.name) or Mirror()
+    def _new_link(self, state: SessionState, harness: Harness, request: Request) -> HarnessLink:
+        session, mirror = state.id, state.mirrors.get(harness.name) or Mirror()
         numbers = itertools.count(mirror.count + 1)
 
         async def store(name: str, text: str, replace: bool) -> None:
@@ -88,7 +90,7 @@ class HarnessRuns:
 
         def write(event: e.HistoryMirrored, number: int, stored: Future[bool]) -> None:
             if is_current := not link.is_stopped:
-                known = self._ledger.line(session).mirrors.get(harness.name)
+                known = self._ledger.state_of(session).mirrors.get(harness.name)
                 if not known or known.count < number:  # a commit that raised may have stored it
                     self._ledger.write(session, event)
             self._ledger.after_commit(lambda: stored.set_result(is_current))
@@ -97,10 +99,10 @@ class HarnessRuns:
         link = HarnessLink(harness, request, history, store)
         return link
 
-    def excuse(self, line: Line, step: Step) -> e.StepEnded | None:
+    def excuse(self, state: SessionState, step: Step) -> e.StepEnded | None:
         """The outcome of a call of the program's that it will not make."""
-        _, link = self._links.get(line.id, (None, None))
-        is_asked = link and link.is_asking(harness_steps.call_of(line, step).get("id", ""))
+        _, link = self._links.get(state.id, (None, None))
+        is_asked = link and link.is_asking(harness_steps.call_of(state, step).get("id", ""))
         if step.name == UNASKED or (is_asked and step.input == step.proposed):
             return None
         return harness_steps.not_made(step)
@@ -109,9 +111,9 @@ class HarnessRuns:
         """On the tools' loop, once the step's intent is on disk."""
 
         def find() -> tuple[dict[str, Any], HarnessLink | None]:
-            line = self._ledger.line(session)
+            state = self._ledger.state_of(session)
             link = self._links.get(session, (None, None))[1]
-            return harness_steps.call_of(line, line.step(number)), link
+            return harness_steps.call_of(state, state.step(number)), link
 
         call, link = self._engine.loop.read(find)
         if call["name"] == UNASKED:

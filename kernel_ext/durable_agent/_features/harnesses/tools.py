@@ -12,7 +12,7 @@ from ..._core.harness_steps import OTHER, UNASKED
 from ..._core.settings import ToolSpec
 from ..._inputs.reading import Dependencies
 from ..._integrations.models.harness import Harness
-from ..._runtime.calls import current_flight
+from ..._runtime.calls import current_attempt
 from ..._secrets.known import is_env_file
 from ..._tools.context import Context
 from ..._tools.document import Document
@@ -56,9 +56,9 @@ class HarnessTool:
     async def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> str:
-        flight = current_flight.get()
-        assert flight and flight.engine
-        result = await flight.engine.scheduler.harnesses.make(flight.session, flight.step)
+        attempt = current_attempt.get()
+        assert attempt and attempt.engine
+        result = await attempt.engine.scheduler.harnesses.make(attempt.session, attempt.step)
         if result.is_error:
             raise ToolError(result.text)
         return result.text

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from ... import _threads
 from ..._core import events as e
-from ..._core.actions import Consult
+from ..._core.actions import RunHooks
 from ..._core.data import Json, as_text, decode, digest, encode
 from ..._core.errors import InvalidInput
 from ..._core.messages import Reply
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._integrations.models.interface import Request
 from ..._integrations.models.scripted import to_reply
 from ..._runtime.agents import Definition
@@ -38,7 +38,7 @@ _REWRITES = {
 }
 
 
-class Consults:
+class HookRunner:
     def __init__(self, engine: "Engine") -> None:
         self._engine, self._ledger = engine, engine.ledger
         self._asked: dict[str, dict[Key, object]] = {}
@@ -61,26 +61,26 @@ class Consults:
         if not self._asked.get(session):
             self._asked.pop(session, None)
 
-    def ask(self, line: Line, run: Run, agent: Definition, *consults: Consult) -> None:
+    def ask(self, state: SessionState, run: Run, agent: Definition, *hook_runner: RunHooks) -> None:
         """One after another, once all that they are told of is on disk."""
-        jobs = [job for each in consults if (job := self._job(line, run, agent, each))]
+        jobs = [job for each in hook_runner if (job := self._job(state, run, agent, each))]
 
         def in_turn() -> None:
             for job in jobs:
                 job()
 
         if jobs:
-            context = self._engine.scheduler.bindings.context_of(line, run)
+            context = self._engine.scheduler.bindings.context_of(state, run)
             self._ledger.after_commit(lambda: _threads.spawn(in_turn, context))
 
     def _job(
-        self, line: Line, run: Run, agent: Definition, consult: Consult
+        self, state: SessionState, run: Run, agent: Definition, consult: RunHooks
     ) -> Callable[[], None] | None:
-        step, point, session = consult.step, consult.point, line.id
+        step, point, session = consult.step, consult.point, state.id
         key, token = (run.id, point, step.number if step else None, consult.about), object()
         if key in self._asked.get(session, ()):
             return None
-        event, request = self._describe(line, run, agent, consult)
+        event, request = self._describe(state, run, agent, consult)
         self._asked.setdefault(session, {})[key] = token
         self._ledger.on_rollback(lambda: self._drop(session, key))
         blank = e.HookDecided(point=point, run=run.id, step=key[2], about=consult.about)
@@ -97,7 +97,7 @@ class Consults:
         return job
 
     def _describe(
-        self, line: Line, run: Run, agent: Definition, consult: Consult
+        self, state: SessionState, run: Run, agent: Definition, consult: RunHooks
     ) -> tuple[HookEvent, Request | None]:
         step, request = consult.step, None
         facts: dict[str, Any] = {"prompt": decode(run.prompt) if run.flow else run.prompt}
@@ -110,12 +110,12 @@ class Consults:
             reason = " ".join(filter(None, [step.gate.reason, step.gate.warning]))
             facts |= {"code": step.code, "reason": reason}
         elif consult.point == "before_model":
-            request = Request(agent.spec, self._ledger.transcript(line).context(line.context))
+            request = Request(agent.spec, self._ledger.transcript(state).context(state.context))
         elif run.ended:
             facts |= {"status": run.status, "reason": run.ended.reason, "output": run.output}
         elif consult.point == "run_end":
             facts |= {"status": "done", "output": consult.output}
-        name = self._ledger.entry(line.id).name
+        name = self._ledger.entry(state.id).name
         return HookEvent(point=consult.point, agent=run.agent, session=name, **facts), request
 
     def _store(
@@ -126,9 +126,9 @@ class Consults:
         self._drop(session, key)
         self._ledger.on_rollback(lambda: self._asked.setdefault(session, {}).update({key: token}))
         self._ledger.touched.update([session, *self._ledger.catalog.owners(session)])
-        line, run = self._engine.locate(session, key[0])
+        state, run = self._engine.locate(session, key[0])
         self._engine.scheduler.wake(session)
-        step = line.step(key[2]) if key[2] else None
+        step = state.step(key[2]) if key[2] else None
         if isinstance(decided, str):
             # Nothing was decided, so the hook is asked again when the run is resumed.
             if not (run.ended or run.paused):

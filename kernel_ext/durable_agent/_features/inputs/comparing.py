@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._core import events as e
-from ..._core.answers import Misfit
+from ..._core.answers import InvalidOutput
 from ..._core.errors import DurableAgentError
 from ..._core.harness_steps import PROVIDER as HARNESS
 from ..._core.inputs import (
@@ -308,7 +308,7 @@ def _changes_to_agent(trace: Trace, agent: Definition) -> list[str]:
         return []
     if sorted(spec.hooks) != sorted(now.hooks) and not trace.is_remote:
         described.append("the hooks")
-    if trace.reply is not None and isinstance(agent.read_answer(trace.reply), Misfit):
+    if trace.reply is not None and isinstance(agent.read_answer(trace.reply), InvalidOutput):
         described.append("the output type")
     return described
 

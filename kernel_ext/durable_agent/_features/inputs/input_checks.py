@@ -10,7 +10,7 @@ from ..._core.errors import DurableAgentError
 from ..._core.harness_steps import PROVIDER as HARNESS
 from ..._core.inputs import STATE, Kind, kind_of, labels_of
 from ..._core.precedents import Precedent, Precedents, changed_documents
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._inputs.large import large_values
 from ..._inputs.reading import Reading
 from ..._inputs.values import are_identical
@@ -46,10 +46,10 @@ class InputJobs:
 
     def _start(
         self,
-        line: Line,
+        state: SessionState,
         run: Run,
         key: str,
-        state: object,
+        basis: object,
         work: Callable[[], Callable[[], object]],
         fallback: object,
     ) -> None:
@@ -60,18 +60,18 @@ class InputJobs:
                 logging.getLogger("durable_agent").exception("Inputs could not be compared")
                 return lambda: fallback
 
-        self._jobs.start(line, run, key, state, guarded)
+        self._jobs.start(state, run, key, basis, guarded)
 
     # Redone runs.
 
-    def history(self, line: Line, run: Run) -> Precedents | None:
+    def history(self, state: SessionState, run: Run) -> Precedents | None:
         if run.redone is None or (
             run.configured and run.configured.agent.model.provider == HARNESS
         ):
             return None
-        known = self._histories.get(line.id)
+        known = self._histories.get(state.id)
         if known is None or known.run is not run:
-            known = self._histories[line.id] = Precedents(run)
+            known = self._histories[state.id] = Precedents(run)
             for source in filter(
                 None, (ownership.find(self._ledger, *p) for p in run.redone.sources)
             ):
@@ -86,20 +86,20 @@ class InputJobs:
     def _state_of(step: Step) -> tuple[object, ...]:
         return step.gate, step.approved_at, step.input
 
-    def comparison(self, line: Line, step: Step) -> Comparison | None:
-        found: Comparison | None = self._jobs.answer(line.id, step.id, self._state_of(step))
+    def comparison(self, state: SessionState, step: Step) -> Comparison | None:
+        found: Comparison | None = self._jobs.answer(state.id, step.id, self._state_of(step))
         return found
 
     def compare(
-        self, line: Line, run: Run, step: Step, tool: Tool | None, agent: Definition
+        self, state: SessionState, run: Run, step: Step, tool: Tool | None, agent: Definition
     ) -> None:
-        history = None if step.gate else self.history(line, run)
+        history = None if step.gate else self.history(state, run)
         earlier = [
-            (each, call_trace(self._ledger, each.step), self._documents(line, each, tool))
+            (each, call_trace(self._ledger, each.step), self._documents(state, each, tool))
             for each in (history.of(step) if history else ())
         ]
         gate, arguments, is_approved = step.gate, step.input, step.approved
-        before = self._at_gates.get(line.id, {}).get(step.id)
+        before = self._at_gates.get(state.id, {}).get(step.id)
         if is_approved and not step.allowed:
             large_values.forget()
 
@@ -110,15 +110,17 @@ class InputJobs:
             if gate and is_approved:
                 found = self._since_gate(comparer, gate.inputs, before, reading, found)
             elif earlier:
-                found = _beside_precedents(comparer, earlier, tool, agent, found, (line.id, run.id))
+                found = _beside_precedents(
+                    comparer, earlier, tool, agent, found, (state.id, run.id)
+                )
 
             def take() -> Comparison:
-                self._at_gates.setdefault(line.id, {})[step.id] = reading
+                self._at_gates.setdefault(state.id, {})[step.id] = reading
                 return found
 
             return take
 
-        self._start(line, run, step.id, self._state_of(step), work, Comparison())
+        self._start(state, run, step.id, self._state_of(step), work, Comparison())
 
     def _since_gate(
         self,
@@ -145,11 +147,11 @@ class InputJobs:
         return Comparison(hashes | found.hashes, labels_of(names))
 
     @staticmethod
-    def _documents(line: Line, precedent: Precedent, tool: Tool | None) -> list[str]:
+    def _documents(state: SessionState, precedent: Precedent, tool: Tool | None) -> list[str]:
         names = {kind.__document_name__ for kind in tool.documents} if tool else set()
         if getattr(tool, "takes_context", False):  # it can read any
-            names = {*line.documents, *precedent.line.documents}
-        return [f"the document `{name}`" for name in changed_documents(line, precedent, names)]
+            names = {*state.documents, *precedent.state.documents}
+        return [f"the document `{name}`" for name in changed_documents(state, precedent, names)]
 
     # Runs after a restart.
 
@@ -158,25 +160,25 @@ class InputJobs:
             return False
         return not self._ledger.is_here(run.values_epoch)
 
-    def _moment(self, line: Line, run: Run) -> tuple[object, ...]:
-        return large_values.generation, registry.clock, (line.id, run.id) in self._accepted
+    def _moment(self, state: SessionState, run: Run) -> tuple[object, ...]:
+        return large_values.generation, registry.clock, (state.id, run.id) in self._accepted
 
-    def verification(self, line: Line, run: Run) -> Verification | None:
-        found: Verification | None = self._jobs.answer(line.id, run.id, self._moment(line, run))
+    def verification(self, state: SessionState, run: Run) -> Verification | None:
+        found: Verification | None = self._jobs.answer(state.id, run.id, self._moment(state, run))
         return found
 
-    def accept(self, line: Line, run: Run) -> None:
+    def accept(self, state: SessionState, run: Run) -> None:
         """A person resumes the run. If they have been told of other values, they accept those."""
-        found = self._jobs.latest(line.id, run.id)
+        found = self._jobs.latest(state.id, run.id)
         if (run.paused and run.paused.changed) or (
             isinstance(found, Verification) and found.missing
         ):
-            self._accepted.add((line.id, run.id))
+            self._accepted.add((state.id, run.id))
 
-    def verify(self, line: Line, run: Run) -> None:
-        bindings, state = self._engine.scheduler.bindings, self._moment(line, run)
-        agents, trace = bindings.candidates(line, run), trace_of(self._ledger, line, run)
-        is_accepted = (line.id, run.id) in self._accepted
+    def verify(self, state: SessionState, run: Run) -> None:
+        bindings, basis = self._engine.scheduler.bindings, self._moment(state, run)
+        agents, trace = bindings.candidates(state, run), trace_of(self._ledger, state, run)
+        is_accepted = (state.id, run.id) in self._accepted
 
         def work() -> Callable[[], Verification]:
             agent = self._closest(agents, trace) if len(agents) > 1 else agents[0]
@@ -188,14 +190,14 @@ class InputJobs:
 
             def take() -> Verification:
                 if agent is not agents[0]:
-                    bindings.bind(line.id, run.id, agent, 0, pinned=True)
+                    bindings.bind(state.id, run.id, agent, 0, pinned=True)
                 record = as_record(self._ledger, readings, run)
                 return Verification(record) if is_accepted else Verification(record, *differences)
 
             return take
 
         unknown = Verification({}, [] if is_accepted else ["values that could not be compared"])
-        self._start(line, run, run.id, state, work, unknown)
+        self._start(state, run, run.id, basis, work, unknown)
 
     def _closest(self, agents: Sequence[AgentSource], trace: Trace) -> AgentSource:
         """Of several agents with the run's name, the first that has its values."""
@@ -236,23 +238,23 @@ def _beside_precedents(
 class RunChecks(InputChecks):
     """`InputJobs` for one run."""
 
-    __slots__ = ("_jobs", "_line", "_run", "history")
+    __slots__ = ("_jobs", "_run", "_state", "history")
 
-    def __init__(self, jobs: InputJobs, line: Line, run: Run) -> None:
-        self._jobs, self._line, self._run = jobs, line, run
-        self.history = jobs.history(line, run)
+    def __init__(self, jobs: InputJobs, state: SessionState, run: Run) -> None:
+        self._jobs, self._state, self._run = jobs, state, run
+        self.history = jobs.history(state, run)
 
     def comparison(self, step: Step) -> Comparison | None:
-        return self._jobs.comparison(self._line, step)
+        return self._jobs.comparison(self._state, step)
 
     def is_unverified(self) -> bool:
         return self._jobs.is_unverified(self._run)
 
     def verification(self) -> Verification | None:
-        return self._jobs.verification(self._line, self._run)
+        return self._jobs.verification(self._state, self._run)
 
     def is_redone(self) -> bool:
         above = (
-            ownership.owners(self._jobs._ledger, self._line, self._run) if self._run.owner else ()
+            ownership.owners(self._jobs._ledger, self._state, self._run) if self._run.owner else ()
         )
         return bool(self._run.redone) or any(owner.run.redone for owner in above)

@@ -9,7 +9,7 @@ from ..._core import events as e
 from ..._core.data import digest
 from ..._core.errors import DurableAgentError, FatalError, NotFound
 from ..._core.inputs import DEFINITION, STATE, Kind, kind_of
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._inputs.reading import Dependencies, Reading, variable_name
 from ..._inputs.snapshots import Snapshots, keyed
 from ..._inputs.surroundings import MOST_FILES
@@ -79,10 +79,10 @@ def as_record(ledger: Ledger, readings: Readings, run: Run | None) -> dict[str, 
     return record
 
 
-def write_values(ledger: Ledger, line: Line, run: Run, readings: Readings) -> None:
+def write_values(ledger: Ledger, state: SessionState, run: Run, readings: Readings) -> None:
     record = as_record(ledger, readings, run)
     if record != (run.values or {}) or (record and run.values_epoch != ledger.epoch):
-        ledger.write(line.id, e.RunInputsRead(run=run.id, hashes=record))
+        ledger.write(state.id, e.RunInputsRead(run=run.id, hashes=record))
 
 
 def refresh(engine: "Engine") -> None:
@@ -94,16 +94,16 @@ def refresh(engine: "Engine") -> None:
 
     def find() -> list[tuple[str, str, Definition, Context | None]]:
         found = []
-        for line in map(ledger.line, scheduler.driven & ledger.catalog.sessions.keys()):
-            for run in filter(is_current, line.unfinished.values()):
+        for state in map(ledger.state_of, scheduler.driven & ledger.catalog.sessions.keys()):
+            for run in filter(is_current, state.unfinished.values()):
                 with contextlib.suppress(DurableAgentError):
-                    if source := scheduler.agent_of(line, run):
+                    if source := scheduler.agent_of(state, run):
                         found.append(
                             (
-                                line.id,
+                                state.id,
                                 run.id,
                                 source._definition(),
-                                scheduler.bindings.context_of(line, run),
+                                scheduler.bindings.context_of(state, run),
                             )
                         )
         return found
@@ -115,12 +115,12 @@ def refresh(engine: "Engine") -> None:
         for key, (agent, context) in distinct.items()
     }
 
-    def changed() -> Iterator[tuple[Line, Run, Readings]]:
+    def changed() -> Iterator[tuple[SessionState, Run, Readings]]:
         for session, run_id, agent, context in runs:
-            line, run = engine.locate(session, run_id)
+            state, run = engine.locate(session, run_id)
             now = _without_new_frames(readings[id(agent), id(context)], run)
             if is_current(run) and as_record(ledger, now, run) != (run.values or {}):
-                yield line, run, now
+                yield state, run, now
 
     def write() -> None:
         for each in changed():
@@ -193,16 +193,16 @@ class CallRecord:
             self._engine.loop.post(self._write_without_a_step)
 
     def _write_without_a_step(self) -> None:
-        line, run = self._engine.locate(*self._place)
+        state, run = self._engine.locate(*self._place)
         known = (run.values or {}).get(DEFINITION)
         if self._call and known and run.values and not self._step:
             hashes = keyed_hashes(self._ledger, self._call.surroundings.hashes) | known
             if hashes != known and self._ledger.is_here(run.values_epoch):
                 event = e.RunInputsRead(run=run.id, hashes=run.values | {DEFINITION: hashes})
-                self._ledger.write(line.id, event)
+                self._ledger.write(state.id, event)
         self.write_changes()
 
-    def write_inputs(self, line: Line, run: Run, step: Step, *, effect: bool) -> None:
+    def write_inputs(self, state: SessionState, run: Run, step: Step, *, effect: bool) -> None:
         """Before the call's outcome, in the same commit."""
         if self._call is None:
             return
@@ -217,7 +217,7 @@ class CallRecord:
             read = e.CallInputsRead(
                 step=step.number, hashes=hashes, untracked=untracked, effect=effect
             )
-            self._ledger.write(line.id, read)
+            self._ledger.write(state.id, read)
 
     def write_changes(self) -> None:
         self._write_changes(self._changes)
@@ -227,11 +227,11 @@ class CallRecord:
         if not changes:
             return
         with contextlib.suppress(NotFound):
-            line, run = self._engine.locate(*self._place)
+            state, run = self._engine.locate(*self._place)
             above = [
-                (p.line, p.run, p.step.number) for p in ownership.owners(self._ledger, line, run)
+                (p.state, p.run, p.step.number) for p in ownership.owners(self._ledger, state, run)
             ]
-            for home, each, step in [(line, run, self._step), *above]:
+            for home, each, step in [(state, run, self._step), *above]:
                 self._ledger.write(
                     home.id, e.InputsChanged(run=each.id, step=step, changes=changes)
                 )

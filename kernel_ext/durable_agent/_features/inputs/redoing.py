@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..._core import events as e
-from ..._core.state import Line, Run
+from ..._core.state import Run, SessionState
 from ..._runtime import commands
 from ..._runtime.engine import Engine
 from ..sessions import branches
@@ -15,7 +15,7 @@ MOST_SOURCES = 32
 
 def note_sources(
     engine: Engine,
-    line: Line,
+    state: SessionState,
     run: Run,
     sources: Iterable[Place],
     changed: Iterable[str] = (),
@@ -32,19 +32,23 @@ def note_sources(
             changed=list(changed),
             from_step=from_step,
         )
-        engine.ledger.write(line.id, redone)
+        engine.ledger.write(state.id, redone)
 
 
-def branch_alone(engine: Engine, line: Line, run: Run, upto: int, name: str) -> Line:
+def branch_alone(
+    engine: Engine, state: SessionState, run: Run, upto: int, name: str
+) -> SessionState:
     """A new session for a run that has one of its own. The old one keeps its name."""
-    session, family = branches.new_id(), engine.ledger.entry(line.id).created.family
-    created = e.SessionCreated(name=name, cause="edit", family=family, parent=line.id, upto=upto)
+    session, family = branches.new_id(), engine.ledger.entry(state.id).created.family
+    created = e.SessionCreated(name=name, cause="edit", family=family, parent=state.id, upto=upto)
     engine.ledger.write(session, created)
-    commands.cancel(engine, line, run, f"It was redone as {name!r}, after a change.")
-    return engine.ledger.line(session)
+    commands.cancel(engine, state, run, f"It was redone as {name!r}, after a change.")
+    return engine.ledger.state_of(session)
 
 
-def continue_in(engine: Engine, branch: Line, found: Finding, others: Iterable[Place]) -> Run:
+def continue_in(
+    engine: Engine, branch: SessionState, found: Finding, others: Iterable[Place]
+) -> Run:
     """The branch has inherited the run up to its first call that is out of date."""
     assert found.call is not None
     run = branch.runs[found.trace.place[1]]

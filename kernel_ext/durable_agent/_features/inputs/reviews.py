@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from ..._core.state import Line, Run
+from ..._core.state import Run, SessionState
 from ..._runtime.agents import AgentSource
 from ..._runtime.commit_loop import NeedsWork
 from ..._runtime.engine import Engine
@@ -83,8 +83,8 @@ class Review:
             raise NeedsWork(functools.partial(self._examine, self._traces(new)))
         return [self._findings[place] for place in places]
 
-    def finding(self, line: Line, run: Run) -> Finding:
-        return self.findings([(line.id, run.id)])[0]
+    def finding(self, state: SessionState, run: Run) -> Finding:
+        return self.findings([(state.id, run.id)])[0]
 
     def differences(self, places: Sequence[Place]) -> list[tuple[list[str], list[str]]]:
         """For unfinished runs, the values that now differ from theirs, and those now missing."""
@@ -104,8 +104,8 @@ class Review:
             raise NeedsWork(self.read_values)
         return self._values
 
-    def is_waiting(self, line: Line, run: Run) -> bool:
+    def is_waiting(self, state: SessionState, run: Run) -> bool:
         """Whether an unfinished run lacks values that it had before a restart."""
         if run.over or not run.values or self._engine.ledger.is_here(run.values_epoch):
             return False
-        return bool(self.differences([(line.id, run.id)])[0][1])
+        return bool(self.differences([(state.id, run.id)])[0][1])

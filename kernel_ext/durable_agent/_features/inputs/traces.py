@@ -7,9 +7,10 @@ from ..._core import events as e
 from ..._core.data import Json
 from ..._core.inputs import STATE, kind_of
 from ..._core.settings import AgentSpec
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS
 from ..._runtime.ledger import Ledger
+from ..children import ownership
 
 Place = tuple[str, str]
 """A session and a run."""
@@ -47,7 +48,7 @@ class Trace(NamedTuple):
     """Workers execute it."""
 
 
-def trace_of(ledger: Ledger, line: Line, run: Run) -> Trace:
+def trace_of(ledger: Ledger, state: SessionState, run: Run) -> Trace:
     spec = run.configured.agent if run.configured else None
     mark = spec.fingerprint if spec and run.calls and not (run.flow or run.over) else None
     mark = run.answered_with if run.status == "done" else mark
@@ -55,18 +56,18 @@ def trace_of(ledger: Ledger, line: Line, run: Run) -> Trace:
     last = run.last if is_typed else None
     steps = (s for s in run.steps if s.kind in (*CODE_KINDS, *CHILD_KINDS) and s.kind != "undo")
     return Trace(
-        (line.id, run.id),
+        (state.id, run.id),
         run.agent,
         run.status,
         run.over,
         bool(run.steps),
         spec,
-        ledger.catalog.holds.fingerprint(run.id, mark),
+        ledger.catalog.leases.fingerprint(run.id, mark),
         run.values,
         [call_trace(ledger, step) for step in steps if _counts(step)],
         tuple(run.own_changes),
         last.output["text"] if last and last.kind == "model" and last.status == "done" else None,
-        is_handed(ledger, line, run),
+        is_handed(ledger, state, run),
     )
 
 
@@ -93,5 +94,5 @@ def call_trace(ledger: Ledger, step: Step) -> CallTrace:
         step.input,
         hashes,
         step.own_changes,
-        [trace_of(ledger, child.line, child.run) for child in below],
+        [trace_of(ledger, child.state, child.run) for child in below],
     )

@@ -13,7 +13,7 @@ from ... import _threads
 from ..._core.errors import FatalError
 from ..._tools.services import Service, catalogue
 
-PATIENCE = 30.0
+TEARDOWN_TIMEOUT = 30.0
 """How long a replacement waits for the old one, whose last call may be waiting for this one."""
 
 
@@ -50,7 +50,7 @@ class ServicePool:
             ]
 
         with self._changed:
-            self._changed.wait_for(lambda: not any(r.doomed for r in alike()), PATIENCE)
+            self._changed.wait_for(lambda: not any(r.doomed for r in alike()), TEARDOWN_TIMEOUT)
             self._changed.wait_for(lambda: all(r.started or r.doomed for r in alike()))
             found = next((running for running in alike() if not running.doomed), None)
             if (service := catalogue.get(key)) is None:

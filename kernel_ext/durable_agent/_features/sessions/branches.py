@@ -10,7 +10,7 @@ from ..._core import limits
 from ..._core.catalog import SessionEntry
 from ..._core.data import shorten, well_formed
 from ..._core.errors import InvalidInput
-from ..._core.state import Line, Run
+from ..._core.state import Run, SessionState
 from ..._runtime import endings
 from ..._secrets.masking import mask
 
@@ -48,11 +48,11 @@ def own_name(engine: "Engine", agent: str) -> str:
     return f"{engine.ledger.home}/{agent}" if engine.ledger.home else agent
 
 
-def called(engine: "Engine", name: str) -> Line | None:
+def called(engine: "Engine", name: str) -> SessionState | None:
     """An agent's name stands for the default conversation with it, if there is one."""
     names = engine.ledger.catalog.names
     entry = names.get(own_name(engine, name)) or names.get(name)
-    return engine.ledger.line(entry.id) if entry else None
+    return engine.ledger.state_of(entry.id) if entry else None
 
 
 def free_name(engine: "Engine", prefix: str) -> str:
@@ -65,66 +65,66 @@ def free_name(engine: "Engine", prefix: str) -> str:
     return f"{prefix}{number}"
 
 
-def create(engine: "Engine", name: str, *, for_run: bool) -> Line:
+def create(engine: "Engine", name: str, *, for_run: bool) -> SessionState:
     session = new_id()
     created = e.SessionCreated(name=name, cause="run" if for_run else "named", family=session)
     engine.ledger.write(session, created)
-    return engine.ledger.line(session)
+    return engine.ledger.state_of(session)
 
 
-def clear_the_way(engine: "Engine", line: Line) -> list[Run]:
+def clear_the_way(engine: "Engine", state: SessionState) -> list[Run]:
     """A new run does not queue behind one that its user has left. Returns those it cancelled."""
     cancelled = []
-    for run in list(line.unfinished.values()):
+    for run in list(state.unfinished.values()):
         if run.ended:
             ended = replace(run.ended, resumable=False)
-            endings.finish(engine, line, run, ended, "The run had failed.")
+            endings.finish(engine, state, run, ended, "The run had failed.")
         elif run.paused and run.paused.rule.cancelled_by_new_prompt:
-            endings.cancel(engine, line, run, "A new prompt took the run's place.")
+            endings.cancel(engine, state, run, "A new prompt took the run's place.")
             cancelled.append(run)
     return cancelled
 
 
-def begin_rollback(engine: "Engine", line: Line, begun: e.RollbackBegun) -> None:
+def begin_rollback(engine: "Engine", state: SessionState, begun: e.RollbackBegun) -> None:
     """A run that had ended joins the session's queue again."""
-    if line.runs[begun.run].over:
-        clear_the_way(engine, line)
-    engine.ledger.write(line.id, begun)
+    if state.runs[begun.run].over:
+        clear_the_way(engine, state)
+    engine.ledger.write(state.id, begun)
 
 
 def retire(engine: "Engine", entry: SessionEntry) -> None:
     """Pause a line, and move it aside so that another can have its name."""
-    line, name = engine.ledger.line(entry.id), entry.name
+    state, name = engine.ledger.state_of(entry.id), entry.name
     old_name = next(
         label
         for number in itertools.count(1)
         if (label := f"{name}~{number}") not in engine.ledger.catalog.names
     )
-    for run in list(line.unfinished.values()):
+    for run in list(state.unfinished.values()):
         if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
             reason = "Its line was left when a cell was edited. Edit that back, or resume it."
-            engine.ledger.write(line.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
-    engine.ledger.write(line.id, e.SessionRenamed(name=old_name, old_line_of=name))
+            engine.ledger.write(state.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
+    engine.ledger.write(state.id, e.SessionRenamed(name=old_name, old_line_of=name))
 
 
-def rewind(engine: "Engine", entry: SessionEntry, upto: int) -> Line:
+def rewind(engine: "Engine", entry: SessionEntry, upto: int) -> SessionState:
     """Go on under the same name from an earlier point, keeping the old line."""
     name = entry.name
     retire(engine, entry)
     return branch(engine, entry, name, upto)
 
 
-def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> Line:
+def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> SessionState:
     """A line whose runs answer the same prompts as those that it inherits."""
     session = new_id()
     created = e.SessionCreated(
         name=name, cause="edit", family=entry.created.family, parent=entry.id, upto=upto
     )
     engine.ledger.write(session, created)
-    return engine.ledger.line(session)
+    return engine.ledger.state_of(session)
 
 
-def describe_old_line(engine: "Engine", old: Line, kept_steps: int) -> tuple[str, bool]:
+def describe_old_line(engine: "Engine", old: SessionState, kept_steps: int) -> tuple[str, bool]:
     """What was left behind, and whether that includes effects."""
     calls = [
         f"{step.call} at step {step.number} ({step.status})"

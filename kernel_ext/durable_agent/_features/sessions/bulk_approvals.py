@@ -6,17 +6,17 @@ from collections.abc import Collection
 from ..._core import events as e
 from ..._core.errors import InvalidInput, listing
 from ..._core.gates import has_expired, is_routine
-from ..._core.state import Line, Step
+from ..._core.state import SessionState, Step
 from ..._runtime import commands
 from ..._runtime.engine import Engine
 from ..children import ownership
 
 
 def approve_all(
-    engine: Engine, line: Line, seen: Collection[str] | None = None
-) -> list[tuple[Line, Step]]:
+    engine: Engine, state: SessionState, seen: Collection[str] | None = None
+) -> list[tuple[SessionState, Step]]:
     """With `seen`, only the steps with those ids."""
-    gates = ownership.pending(engine.ledger, line, line.head) if line.head else []
+    gates = ownership.pending(engine.ledger, state, state.head) if state.head else []
     chosen = [
         (home, step)
         for home, step in gates
@@ -30,40 +30,40 @@ def approve_all(
     return chosen
 
 
-def allow(engine: Engine, line: Line, tool: str) -> None:
-    commands.require_live(engine, line)
-    known = _tools(engine, line)
+def allow(engine: Engine, state: SessionState, tool: str) -> None:
+    commands.require_live(engine, state)
+    known = _tools(engine, state)
     if known and tool not in known:
         raise InvalidInput(
             f"No agent of this session has a tool named {tool!r}. Nothing was changed. "
             f"The tools are: {listing(sorted(known))}."
         )
-    if tool not in engine.ledger.allowed(line):
-        engine.ledger.write(line.id, e.ToolAllowed(tool=tool, allowed=True))
-    if line.head:
-        commands.go_on(engine, line)
+    if tool not in engine.ledger.allowed(state):
+        engine.ledger.write(state.id, e.ToolAllowed(tool=tool, allowed=True))
+    if state.head:
+        commands.go_on(engine, state)
 
 
-def revoke(engine: Engine, line: Line, tool: str) -> None:
-    if tool not in line.allowed:
+def revoke(engine: Engine, state: SessionState, tool: str) -> None:
+    if tool not in state.allowed:
         return
-    engine.ledger.write(line.id, e.ToolAllowed(tool=tool, allowed=False))
+    engine.ledger.write(state.id, e.ToolAllowed(tool=tool, allowed=False))
     # A call that it had let through, but that has not started, asks again.
-    below = ownership.descendants(engine.ledger, line.head) if line.head else ()
-    for home in [line, *(place.line for place in below)]:
+    below = ownership.descendants(engine.ledger, state.head) if state.head else ()
+    for home in [state, *(place.state for place in below)]:
         for step in list(home.head.open.values()) if home.head else ():
             if step.name == tool and step.allowed and step.gate and not step.attempts:
                 engine.ledger.write(home.id, step.gate)
 
 
-def _tools(engine: Engine, line: Line) -> set[str]:
+def _tools(engine: Engine, state: SessionState) -> set[str]:
     """Those of its agents, and of their subagents."""
-    run = line.latest
-    names = {name for r in line.runs.values() if r.configured for name in r.configured.agent.tools}
+    run = state.latest
+    names = {name for r in state.runs.values() if r.configured for name in r.configured.agent.tools}
     if run is None:
         return names
-    names |= {step.name for _, step in ownership.pending(engine.ledger, line, run)}
-    agents = [*filter(None, [engine.scheduler.agent_of(line, run)])]
+    names |= {step.name for _, step in ownership.pending(engine.ledger, state, run)}
+    agents = [*filter(None, [engine.scheduler.agent_of(state, run)])]
     for agent in agents:
         tools = agent._definition().tools
         names |= tools.keys()

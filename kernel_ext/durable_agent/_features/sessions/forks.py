@@ -7,8 +7,8 @@ from ..._core.catalog import Request
 from ..._core.data import Json, digest
 from ..._core.errors import InvalidInput
 from ..._core.harness_steps import PROVIDER
-from ..._core.matching import Asker, Cell, Click
-from ..._core.state import Line, Step
+from ..._core.matching import Cell, Click, RequestSource
+from ..._core.state import SessionState, Step
 from ..._runtime.agents import AgentSource
 from ..._runtime.engine import Engine
 from . import branches
@@ -17,7 +17,7 @@ from .prompts import claim, open_claims
 
 @dataclass(frozen=True)
 class Fork:
-    asker: Asker
+    requester: RequestSource
     execution: int
     name: str | None = None
     replace: bool = False
@@ -28,10 +28,10 @@ class Fork:
     """It begins just before the step's last attempt, and makes that one call."""
 
 
-def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
+def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
     """Returns the id of the fork, which is a stored one if this has been asked for before."""
     engine.ledger.catalog.require_here(parent.id)
-    open_claims(engine, wanted.asker)
+    open_claims(engine, wanted.requester)
     if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
     if (wanted.again or (wanted.replace and step.kind == "model")) and _is_a_harness_s(step):
@@ -45,13 +45,13 @@ def fork(engine: Engine, parent: Line, step: Step, wanted: Fork) -> str:
         [step.id, wanted.name, wanted.replace, wanted.output, swap, *["again"] * wanted.again]
     )
     if stored := _stored(engine, parent, key, wanted):
-        claim(engine, wanted.asker, stored)
+        claim(engine, wanted.requester, stored)
         session = stored.id
     else:
         session = _create(engine, parent, step, key, wanted)
-        if not isinstance(wanted.asker, Click):
-            engine.claims.taken[session] = wanted.asker
-    if wanted.agent and (head := engine.ledger.line(session).head):
+        if not isinstance(wanted.requester, Click):
+            engine.claims.taken[session] = wanted.requester
+    if wanted.agent and (head := engine.ledger.state_of(session).head):
         engine.scheduler.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
     return session
 
@@ -63,7 +63,7 @@ def _is_a_harness_s(step: Step) -> bool:
     return bool(agent and agent.model.provider == PROVIDER and step.name not in agent.tools)
 
 
-def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | None:
+def _stored(engine: Engine, parent: SessionState, key: str, wanted: Fork) -> Request | None:
     # An edit makes a new line, which keeps the forks of the steps that it keeps.
     catalog, entry = engine.ledger.catalog, engine.ledger.entry(parent.id)
     owners = [f"fork:{entry.id}"]
@@ -81,7 +81,7 @@ def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | N
         return request
     alike = [r for o in owners for r in catalog.alike.get((o, key), []) if catalog.visible(r)]
     if wanted.name is None:
-        return engine.claims.pick(wanted.asker, alike)
+        return engine.claims.pick(wanted.requester, alike)
     # There can be only one of that name, so whoever asks for it gets it.
     if alike and catalog.sessions[alike[-1].id].name != wanted.name:
         _free(engine, wanted)
@@ -91,12 +91,12 @@ def _stored(engine: Engine, parent: Line, key: str, wanted: Fork) -> Request | N
 
 def _free(engine: Engine, wanted: Fork) -> None:
     """An edited cell may reuse the name of the fork that it made before. Nothing else may."""
-    catalog, asker = engine.ledger.catalog, wanted.asker
+    catalog, requester = engine.ledger.catalog, wanted.requester
     holder = catalog.names.get(wanted.name or "")
     if holder is None:
         return
     request = catalog.requests.get(holder.id)
-    if not (request and isinstance(asker, Cell) and engine.claims.is_own(request, asker)):
+    if not (request and isinstance(requester, Cell) and engine.claims.is_own(request, requester)):
         raise InvalidInput(
             f"There is already a session named {wanted.name!r}. Nothing was written. "
             "Choose another name, or archive that session."
@@ -104,7 +104,7 @@ def _free(engine: Engine, wanted: Fork) -> None:
     branches.retire(engine, holder)
 
 
-def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) -> str:
+def _create(engine: Engine, parent: SessionState, step: Step, key: str, wanted: Fork) -> str:
     _free(engine, wanted)
     ledger, entry, run = engine.ledger, engine.ledger.entry(parent.id), parent.run_of(step)
     upto = step.ended_seq or parent.seq
@@ -130,13 +130,13 @@ def _create(engine: Engine, parent: Line, step: Step, key: str, wanted: Fork) ->
         key=key,
         again=wanted.again,
         request_id=wanted.request_id,
-        origin=wanted.asker.origin,
+        origin=wanted.requester.origin,
     )
     ledger.write(session, created)
     if wanted.replace:
         outcome = e.StepEnded(step=step.number, status="done", output=wanted.output, replaced=True)
         ledger.write(session, outcome)
-    if head := ledger.line(session).head:
+    if head := ledger.state_of(session).head:
         reason = "A fork starts paused. resume() goes on from here."
         ledger.write(session, e.RunPaused(run=head.id, cause="fork", reason=reason))
     return session

@@ -10,9 +10,9 @@ from ..._core.catalog import Request, SessionEntry
 from ..._core.data import digest, shorten
 from ..._core.errors import InvalidInput
 from ..._core.inputs import in_words
-from ..._core.matching import Asker, Cell, Script
+from ..._core.matching import Cell, RequestSource, Script
 from ..._core.plan import MAX_DEPTH
-from ..._core.state import Line, Run
+from ..._core.state import Run, SessionState
 from ..._inputs.tracking import after_users_code
 from ..._runtime import commands, endings
 from ..._runtime.engine import Engine
@@ -24,7 +24,7 @@ from ..inputs.comparing import Finding
 from ..inputs.reviews import Review
 from ..inputs.traces import Place
 from . import branches
-from .submissions import Notice, Prompt, Ticket
+from .submissions import Notice, Prompt, SubmitResult
 
 
 def review_for(engine: Engine, prompt: Prompt) -> Review:
@@ -35,12 +35,14 @@ def review_for(engine: Engine, prompt: Prompt) -> Review:
     return review
 
 
-def submit(engine: Engine, prompt: Prompt, review: Review | None = None) -> Ticket:
+def submit(engine: Engine, prompt: Prompt, review: Review | None = None) -> SubmitResult:
     """A prompt from inside a call has no review, since that call's inputs cover it."""
     return _Submission(engine, prompt, review).submit()
 
 
-def run_again(engine: Engine, prompt: Prompt, review: Review, line: Line, found: Run) -> Ticket:
+def run_again(
+    engine: Engine, prompt: Prompt, review: Review, state: SessionState, found: Run
+) -> SubmitResult:
     """The Run again button. A second click finds the run that the first one made."""
     catalog = engine.ledger.catalog
     request = catalog.requests[found.request]
@@ -52,53 +54,59 @@ def run_again(engine: Engine, prompt: Prompt, review: Review, line: Line, found:
         newest = engine.locate(*request.results[-1])
         fresh = newest[1].id == found.id
         submission = _Submission(engine, replace(asked, fresh=fresh), review, origin)
-        return submission.take(*((line, found) if fresh else newest))
-    entry = engine.ledger.entry(line.id)
+        return submission.take(*((state, found) if fresh else newest))
+    entry = engine.ledger.entry(state.id)
     heir = catalog.names.get(entry.old_line_of or "")
     if heir and heir.created.family == entry.created.family:
-        line = engine.ledger.line(heir.id)
-    own = _Submission.runs_of(line).get(request.id)
+        state = engine.ledger.state_of(heir.id)
+    own = _Submission.runs_of(state).get(request.id)
     asked = replace(asked, fresh=own is None or own.id == found.id)
     submission = _Submission(engine, asked, review, origin)
     if is_edited:
-        return submission.in_conversation(line, None, own, None)
-    return submission.in_conversation(line, own, own, request)
+        return submission.in_conversation(state, None, own, None)
+    return submission.in_conversation(state, own, own, request)
 
 
-def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[Line, Run]:
+def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionState, Run]:
     """A prompt from outside, for an agent that need not be defined here."""
     entry, run = engine.ledger.catalog.names.get(name), branches.new_id()
-    line = engine.ledger.line(entry.id) if entry else branches.create(engine, name, for_run=False)
-    branches.clear_the_way(engine, line)
-    origin, before = e.Origin(outside=True), next(reversed(line.runs.values()), None)
+    state = (
+        engine.ledger.state_of(entry.id) if entry else branches.create(engine, name, for_run=False)
+    )
+    branches.clear_the_way(engine, state)
+    origin, before = e.Origin(outside=True), next(reversed(state.runs.values()), None)
     engine.ledger.write(
-        line.id,
+        state.id,
         e.RunRequested(
             run=run, request=run, agent=agent, prompt=text, digest=digest(text), origin=origin
         ),
     )
-    new = line.runs[run]
+    new = state.runs[run]
     if engine.ledger.server is None:
-        commands.go_on(engine, line)
-    elif missing_code(engine, line, new) or (before and is_handed(engine.ledger, line, before)):
-        engine.custody.hand_over(line, new)
+        commands.go_on(engine, state)
+    elif missing_code(engine, state, new) or (before and is_handed(engine.ledger, state, before)):
+        engine.coordinator.hand_over(state, new)
     else:
-        engine.scheduler.drive(line.id, new)
-    return line, new
+        engine.scheduler.drive(state.id, new)
+    return state, new
 
 
-def claim(engine: Engine, asker: Asker, request: Request) -> None:
+def claim(engine: Engine, requester: RequestSource, request: Request) -> None:
     """Note that a stored request has been asked for again, and by whom."""
-    if isinstance(asker, Cell | Script):
-        engine.claims.taken[request.id] = asker
-    moved = isinstance(asker, Cell) and asker.id is not None and asker.origin != request.origin
-    if moved or isinstance(asker, Script):
-        origin = asker.origin if moved else request.origin
+    if isinstance(requester, Cell | Script):
+        engine.claims.taken[request.id] = requester
+    moved = (
+        isinstance(requester, Cell)
+        and requester.id is not None
+        and requester.origin != request.origin
+    )
+    if moved or isinstance(requester, Script):
+        origin = requester.origin if moved else request.origin
         engine.ledger.write(e.JOURNAL_STREAM, e.RequestTaken(request=request.id, origin=origin))
 
 
-def open_claims(engine: Engine, asker: Asker) -> None:
-    if isinstance(asker, Script) and engine.claims.left_behind is None:
+def open_claims(engine: Engine, requester: RequestSource) -> None:
+    if isinstance(requester, Script) and engine.claims.left_behind is None:
         engine.claims.left_behind = set(engine.ledger.left_behind(engine.ledger.home))
 
 
@@ -110,96 +118,98 @@ class _Submission:
     ) -> None:
         self.engine, self.prompt, self.review = engine, prompt, review
         self.ledger, self.catalog = engine.ledger, engine.ledger.catalog
-        self.origin = origin or prompt.asker.origin
+        self.origin = origin or prompt.requester.origin
         self.digest = request_digest(prompt.agent._kind, prompt.text, prompt.items)
-        self.ticket = Ticket(prompt)
+        self.submitted = SubmitResult(prompt)
         self._values = review.values() if review else None
 
-    def submit(self) -> Ticket:
+    def submit(self) -> SubmitResult:
         prompt = self.prompt
-        open_claims(self.engine, prompt.asker)
-        line = self._conversation()
+        open_claims(self.engine, prompt.requester)
+        state = self._conversation()
         if prompt.owner:
-            self._check_owner(prompt.owner, line)
+            self._check_owner(prompt.owner, state)
         if prompt.request_id is not None:
-            found = self._by_request_id(prompt.request_id, line)
+            found = self._by_request_id(prompt.request_id, state)
         else:
-            found = self._by_text(line) if line else self._alone() if prompt.alone else None
-        if isinstance(prompt.asker, Cell) and prompt.asker.setting_up:
+            found = self._by_text(state) if state else self._alone() if prompt.alone else None
+        if isinstance(prompt.requester, Cell) and prompt.requester.setting_up:
             return self._look_at(found)
-        if line is None or (found and prompt.request_id is not None):
-            return self.take(*found) if found else self._new(line)
+        if state is None or (found and prompt.request_id is not None):
+            return self.take(*found) if found else self._new(state)
         if found:
             run = found[1]
-            return self.in_conversation(line, run, run, self.catalog.requests[run.request])
-        runs, edited = self.runs_of(line), None
-        if prompt.rewinds and isinstance(prompt.asker, Cell):
+            return self.in_conversation(state, run, run, self.catalog.requests[run.request])
+        runs, edited = self.runs_of(state), None
+        if prompt.rewinds and isinstance(prompt.requester, Cell):
             edited = self.engine.claims.edited(
-                prompt.asker, [self.catalog.requests[r] for r in runs]
+                prompt.requester, [self.catalog.requests[r] for r in runs]
             )
-        return self.in_conversation(line, None, runs[edited.id] if edited else None, None)
+        return self.in_conversation(state, None, runs[edited.id] if edited else None, None)
 
     def in_conversation(
-        self, line: Line, found: Run | None, place: Run | None, request: Request | None
-    ) -> Ticket:
+        self, state: SessionState, found: Run | None, place: Run | None, request: Request | None
+    ) -> SubmitResult:
         """`found` asked the same, and `place` is the run whose place the prompt has."""
         why = "The prompt was edited"
-        if (misplaced := self._misplaced(line, place)) and self._may_rewind(line, misplaced):
+        if (misplaced := self._misplaced(state, place)) and self._may_rewind(state, misplaced):
             found, place, why = None, misplaced, "A cell was deleted, inserted or moved"
-        if found and (self.prompt.fresh or not self._is_redone(line, found)):
-            return self.take(line, found)
-        if place is None or not (found or (self.prompt.rewinds and self._may_rewind(line, place))):
-            return self._new(line, request)
-        earlier = [] if self.prompt.fresh else [*self._on_old_lines(line, place)]
+        if found and (self.prompt.fresh or not self._is_redone(state, found)):
+            return self.take(state, found)
+        if place is None or not (found or (self.prompt.rewinds and self._may_rewind(state, place))):
+            return self._new(state, request)
+        earlier = [] if self.prompt.fresh else [*self._on_old_lines(state, place)]
         if current := self._first_current(earlier):
             self._prepare(*current)
-            self._swap(self.ledger.entry(line.id), self.ledger.entry(current[0].id))
-            kept = place.steps[0].number - 1 if place.steps else len(line.steps)
-            self._left(line, current[0], kept, "The conversation is back on an earlier line.")
+            self._swap(self.ledger.entry(state.id), self.ledger.entry(current[0].id))
+            kept = place.steps[0].number - 1 if place.steps else len(state.steps)
+            self._left(state, current[0], kept, "The conversation is back on an earlier line.")
             return self.take(*current)
         if found:
-            return self.take(line, found)
-        return self._new(self._rewind(line, place, why), request)
+            return self.take(state, found)
+        return self._new(self._rewind(state, place, why), request)
 
-    def _misplaced(self, line: Line, place: Run | None) -> Run | None:
+    def _misplaced(self, state: SessionState, place: Run | None) -> Run | None:
         """The first run before that place which the page no longer shows above this cell."""
-        cell = self.prompt.cell or self.prompt.asker
+        cell = self.prompt.cell or self.prompt.requester
         if not (self.prompt.rewinds and isinstance(cell, Cell)):
             return None
-        before = _runs_before(self.runs_of(line), place)
+        before = _runs_before(self.runs_of(state), place)
         requests = [self.catalog.requests[run.request] for run in before]
         found = self.engine.claims.misplaced(cell, requests)
         return next(run for run in before if run.request == found.id) if found else None
 
-    def _check_owner(self, owner: tuple[str, int], line: Line | None) -> None:
-        home = self.ledger.line(owner[0])
-        above = [home, *(place.line for place in ownership.owners(self.ledger, home))]
+    def _check_owner(self, owner: tuple[str, int], state: SessionState | None) -> None:
+        home = self.ledger.state_of(owner[0])
+        above = [home, *(place.state for place in ownership.owners(self.ledger, home))]
         if home.step(owner[1]).outcome:
             raise InvalidInput("The call that sent this prompt has been given up.")
         if len(above) > MAX_DEPTH:
             raise InvalidInput(f"Agents and workflows go at most {MAX_DEPTH} deep.")
-        if any(line is each for each in above):
+        if any(state is each for each in above):
             raise InvalidInput("That session is waiting for this very call. Use another.")
 
     # Finding a stored run.
 
-    def _conversation(self) -> Line | None:
+    def _conversation(self) -> SessionState | None:
         if self.prompt.session_id is not None:
-            line = self.ledger.line(self.prompt.session_id)
-            commands.require_live(self.engine, line)
-            return line
+            state = self.ledger.state_of(self.prompt.session_id)
+            commands.require_live(self.engine, state)
+            return state
         return branches.called(self.engine, self.prompt.session_name or "")
 
     @staticmethod
-    def runs_of(line: Line) -> dict[str, Run]:
+    def runs_of(state: SessionState) -> dict[str, Run]:
         """The latest run of each request on a line."""
         return {
             run.request: run
-            for run in line.runs.values()
+            for run in state.runs.values()
             if not run.borrowed and not (run.ended and run.ended.withdrawn)
         }
 
-    def _by_request_id(self, request_id: str, line: Line | None) -> tuple[Line, Run] | None:
+    def _by_request_id(
+        self, request_id: str, state: SessionState | None
+    ) -> tuple[SessionState, Run] | None:
         request = self.catalog.named.get((f"agent:{self.prompt.agent.name}", request_id))
         results = self.catalog.visible(request) if request else []
         if request is None or not results:
@@ -210,29 +220,29 @@ class _Submission:
                 f"request_id {request_id!r} already names a run with another prompt: "
                 f"{shorten(run.prompt)!r}. Nothing was written. Give this prompt an id of its own."
             )
-        inherited = self.runs_of(line).get(request.id) if line else None
-        return (line, inherited) if line and inherited else (home, run)
+        inherited = self.runs_of(state).get(request.id) if state else None
+        return (state, inherited) if state and inherited else (home, run)
 
     def _asks_the_same(self, run: Run) -> bool:
         request = self.catalog.requests[run.request]
         same = (run.agent, request.digest) == (self.prompt.agent.name, self.digest)
         return same and request.request_id is None
 
-    def _by_text(self, line: Line) -> tuple[Line, Run] | None:
-        runs = self.runs_of(line)
+    def _by_text(self, state: SessionState) -> tuple[SessionState, Run] | None:
+        runs = self.runs_of(state)
         alike = [self.catalog.requests[r.request] for r in runs.values() if self._asks_the_same(r)]
         request = self.engine.claims.pick(
-            self.prompt.asker, alike, self.prompt.text, lambda r: _is_stalled(runs[r.id])
+            self.prompt.requester, alike, self.prompt.text, lambda r: _is_stalled(runs[r.id])
         )
-        return (line, runs[request.id]) if request else None
+        return (state, runs[request.id]) if request else None
 
-    def _alone(self) -> tuple[Line, Run] | None:
+    def _alone(self) -> tuple[SessionState, Run] | None:
         """A loop over models or customers sends one text many times, and may change its order."""
-        asker, claims = self.prompt.asker, self.engine.claims
+        requester, claims = self.prompt.requester, self.engine.claims
         alike = self.catalog.alike.get((f"agent:{self.prompt.agent.name}", self.digest), [])
         alike = [request for request in alike if self._not_given([request])]
         request = claims.pick(
-            asker,
+            requester,
             alike,
             self.prompt.text,
             lambda r: _is_stalled(self.engine.locate(*self.catalog.visible(r)[-1])[1]),
@@ -243,7 +253,7 @@ class _Submission:
         if self.prompt.fresh or (own and self._is_current(*own[0], with_values=True)):
             return next(iter(own), None)
         others = self._not_given(
-            [r for r in alike if r is not request and claims.may_share(asker, r)]
+            [r for r in alike if r is not request and claims.may_share(requester, r)]
         )
         runs = [*own[1:], *(self.engine.locate(*place) for place in others)]
         usable = [pair for pair in runs if pair[1].status == "done" or not pair[1].over]
@@ -254,44 +264,44 @@ class _Submission:
         places = (
             place for request in requests for place in reversed(self.catalog.visible(request))
         )
-        return [p for p in places if not self.engine.claims.has_given(self.prompt.asker, p)]
+        return [p for p in places if not self.engine.claims.has_given(self.prompt.requester, p)]
 
     # What is out of date.
 
-    def _is_current(self, line: Line, run: Run, *, with_values: bool = False) -> bool:
+    def _is_current(self, state: SessionState, run: Run, *, with_values: bool = False) -> bool:
         if self.review is None:
             return True
-        if self.review.finding(line, run).changed:
+        if self.review.finding(state, run).changed:
             return False
         return (
-            run.over or not with_values or not any(self.review.differences([(line.id, run.id)])[0])
+            run.over or not with_values or not any(self.review.differences([(state.id, run.id)])[0])
         )
 
     def _first_current(
-        self, runs: Sequence[tuple[Line, Run]], *, with_values: bool = False
-    ) -> tuple[Line, Run] | None:
+        self, runs: Sequence[tuple[SessionState, Run]], *, with_values: bool = False
+    ) -> tuple[SessionState, Run] | None:
         if self.review:
-            self.review.findings([(line.id, run.id) for line, run in runs])
+            self.review.findings([(state.id, run.id) for state, run in runs])
         return next(
             (pair for pair in runs if self._is_current(*pair, with_values=with_values)), None
         )
 
-    def _is_redone(self, line: Line, run: Run) -> bool:
+    def _is_redone(self, state: SessionState, run: Run) -> bool:
         """Whether it is out of date, and nothing speaks for keeping it."""
         request = self.catalog.requests[run.request]
         if self.review is None or self.prompt.keeps or request.request_id is not None:
             return False
-        if not self.review.finding(line, run).changed or self.review.is_waiting(line, run):
+        if not self.review.finding(state, run).changed or self.review.is_waiting(state, run):
             return False
-        return self.prompt.alone or not self._others_since(line, run)
+        return self.prompt.alone or not self._others_since(state, run)
 
-    def _others_since(self, line: Line, run: Run) -> bool:
+    def _others_since(self, state: SessionState, run: Run) -> bool:
         """Whether a branch here would leave out what someone else has sent."""
-        claims, later = self.engine.claims, list(line.runs)[list(line.runs).index(run.id) + 1 :]
-        for request in (self.catalog.requests[line.runs[each].request] for each in later):
+        claims, later = self.engine.claims, list(state.runs)[list(state.runs).index(run.id) + 1 :]
+        for request in (self.catalog.requests[state.runs[each].request] for each in later):
             if self.prompt.rewinds:
                 is_ours = request.origin.outside or claims.is_at_home(request)
-            elif isinstance(self.prompt.asker, Script):
+            elif isinstance(self.prompt.requester, Script):
                 is_ours = request.id in (claims.left_behind or ())
             else:
                 is_ours = bool(request.origin.source) and claims.is_at_home(request)
@@ -299,71 +309,73 @@ class _Submission:
                 return True
         return False
 
-    def _prepare(self, line: Line, run: Run) -> Finding | None:
+    def _prepare(self, state: SessionState, run: Run) -> Finding | None:
         """Ask the review all that taking this run needs."""
         if self.review is None or (self.prompt.fresh and run.over):
             return None
-        found = self.review.finding(line, run)
-        self.review.require_restored([(found, self._is_redone(line, run))])
-        self._values = None if self.review.is_waiting(line, run) else self.review.values()
+        found = self.review.finding(state, run)
+        self.review.require_restored([(found, self._is_redone(state, run))])
+        self._values = None if self.review.is_waiting(state, run) else self.review.values()
         return found
 
-    def _sources(self, line: Line, request: Request | None) -> list[Place]:
+    def _sources(self, state: SessionState, request: Request | None) -> list[Place]:
         """Earlier runs of this prompt, which a new one need not pay for again."""
         if self.prompt.fresh or self.prompt.owner or self.prompt.request_id is not None:
             return []
         if self.prompt.alone:
             return self._not_given([request] if request else [])
-        entry, sessions = self.ledger.entry(line.id), self.catalog.sessions
+        entry, sessions = self.ledger.entry(state.id), self.catalog.sessions
         places = self.catalog.prompted.get((entry.created.family, self.digest), [])
         return [p for p in reversed(places) if sessions[p[0]].old_line_of == entry.name]
 
-    def _redo(self, line: Line, run: Run, request: Request, found: Finding) -> Ticket:
+    def _redo(
+        self, state: SessionState, run: Run, request: Request, found: Finding
+    ) -> SubmitResult:
         if found.call is None:
             if self.prompt.alone:
-                commands.cancel(self.engine, line, run, "It was begun again after a change.")
-            return self._again(line, run, request, found.changed)
+                commands.cancel(self.engine, state, run, "It was begun again after a change.")
+            return self._again(state, run, request, found.changed)
         if self.prompt.alone:
             name = branches.free_name(self.engine, f"{self.prompt.agent.name}-")
-            branch = redoing.branch_alone(self.engine, line, run, found.call.upto, name)
-            self._say_kept(line)
+            branch = redoing.branch_alone(self.engine, state, run, found.call.upto, name)
+            self._say_kept(state)
         else:
-            branch = branches.rewind(self.engine, self.ledger.entry(line.id), found.call.upto)
-            self._left(line, branch, found.call.number - 1, "")
+            branch = branches.rewind(self.engine, self.ledger.entry(state.id), found.call.upto)
+            self._left(state, branch, found.call.number - 1, "")
         run = redoing.continue_in(self.engine, branch, found, self._sources(branch, request))
-        claim(self.engine, self.prompt.asker, request)
+        claim(self.engine, self.prompt.requester, request)
         self._say_lost(found)
         return self._hand_over(branch, run)
 
-    def _say_kept(self, line: Line) -> None:
-        name = self.ledger.entry(line.id).name
-        self.ticket.notices.append(Notice(f"This is a new run. The old one is kept as {name}."))
+    def _say_kept(self, state: SessionState) -> None:
+        name = self.ledger.entry(state.id).name
+        self.submitted.notices.append(Notice(f"This is a new run. The old one is kept as {name}."))
 
     def _say_lost(self, found: Finding) -> None:
         if self.review and (lost := self.review.lost.get(found.trace.place)):
-            self.ticket.stale = True
+            self.submitted.stale = True
             text = f"What its calls did to {in_words(lost)} could not be restored."
-            self.ticket.notices.append(Notice(f"{text} Run again, or pass fresh.", "warning"))
+            self.submitted.notices.append(Notice(f"{text} Run again, or pass fresh.", "warning"))
 
     # Edits.
 
-    def _may_rewind(self, line: Line, run: Run) -> bool:
+    def _may_rewind(self, state: SessionState, run: Run) -> bool:
         """Not past what another notebook has sent."""
-        runs = list(line.runs.values())
+        runs = list(state.runs.values())
         later = (self.catalog.requests[other.request] for other in runs[runs.index(run) :])
         if all(r.origin.outside or self.engine.claims.is_at_home(r) for r in later):
             return True
         text = "Another notebook has added to this conversation since, so this goes at its end."
-        self.ticket.notices += [Notice(text, "warning")] * (not self.ticket.notices)
+        self.submitted.notices += [Notice(text, "warning")] * (not self.submitted.notices)
         return False
 
-    def _on_old_lines(self, line: Line, place: Run) -> Iterator[tuple[Line, Run]]:
+    def _on_old_lines(self, state: SessionState, place: Run) -> Iterator[tuple[SessionState, Run]]:
         """The runs of this prompt that old lines have after the same history, the latest first."""
-        entry, before = self.ledger.entry(line.id), _history(self.runs_of(line), place)
+        entry, before = self.ledger.entry(state.id), _history(self.runs_of(state), place)
         for old in reversed(self.catalog.old_lines.values()):
             if (old.old_line_of, old.created.family) != (entry.name, entry.created.family):
                 continue
-            runs = self.runs_of(other := self.ledger.line(old.id))
+            runs = self.runs_of(other := self.ledger.state_of(old.id))
             run = next(iter(list(runs.values())[len(before) :]), None)
             if run and self._asks_the_same(run) and _history(runs, run) == before:
                 yield other, run
@@ -373,9 +385,9 @@ class _Submission:
         branches.retire(self.engine, current)
         self.ledger.write(old.id, e.SessionRenamed(name=name))
 
-    def _rewind(self, line: Line, run: Run, why: str) -> Line:
+    def _rewind(self, state: SessionState, run: Run, why: str) -> SessionState:
         """Give the conversation as it was just before this run."""
-        runs = list(line.runs.values())
+        runs = list(state.runs.values())
         later = runs[runs.index(run) :]
         first = next((other.steps[0] for other in later if other.steps), None)
         if first is None:
@@ -383,18 +395,18 @@ class _Submission:
             reason = "It was withdrawn before its turn, because a prompt was edited."
             for other in later:
                 ended = e.RunEnded(run=other.id, status="cancelled", reason=reason, withdrawn=True)
-                endings.finish(self.engine, line, other, ended, reason)
+                endings.finish(self.engine, state, other, ended, reason)
             if len(later) > 1:
                 text = "The prompts queued after this one were withdrawn. Run their cells again."
-                self.ticket.notices.append(Notice(text, "warning"))
-            return line
-        new = branches.rewind(self.engine, self.ledger.entry(line.id), first.planned_seq - 1)
-        self._left(line, new, first.number - 1, f"{why}, so the conversation goes on from here.")
+                self.submitted.notices.append(Notice(text, "warning"))
+            return state
+        new = branches.rewind(self.engine, self.ledger.entry(state.id), first.planned_seq - 1)
+        self._left(state, new, first.number - 1, f"{why}, so the conversation goes on from here.")
         return new
 
-    def _left(self, old: Line, new: Line, kept_steps: int, what: str) -> None:
+    def _left(self, old: SessionState, new: SessionState, kept_steps: int, what: str) -> None:
         text, effects = branches.describe_old_line(self.engine, old, kept_steps)
-        self.ticket.notices.append(
+        self.submitted.notices.append(
             Notice(f"{what} {text}".strip(), "warning" if effects else "info")
         )
         for request in self.runs_of(old).keys() - self.runs_of(new).keys():
@@ -402,90 +414,92 @@ class _Submission:
 
     # Going on.
 
-    def take(self, line: Line, run: Run) -> Ticket:
-        self.catalog.require_here(line.id)
+    def take(self, state: SessionState, run: Run) -> SubmitResult:
+        self.catalog.require_here(state.id)
         prompt, request = self.prompt, self.catalog.requests[run.request]
-        found = self._prepare(line, run)
-        if found and self._is_redone(line, run):
-            return self._redo(line, run, request, found)
+        found = self._prepare(state, run)
+        if found and self._is_redone(state, run):
+            return self._redo(state, run, request, found)
         if run.flow and run.ended and run.ended.resumable and prompt.fresh:
-            branches.clear_the_way(self.engine, line)  # going on might only replay its failure
+            branches.clear_the_way(self.engine, state)  # going on might only replay its failure
         passed_by = run.over and run.status == "failed" and not run.rollback
         passed_by |= bool(prompt.owner and run.owner and run.status == "cancelled")
-        if passed_by and prompt.rewinds and run.failed_seq and self._may_rewind(line, run):
-            line = self._back_to_failure(line, run, run.failed_seq)
-            run = line.runs[run.id]
+        if passed_by and prompt.rewinds and run.failed_seq and self._may_rewind(state, run):
+            state = self._back_to_failure(state, run, run.failed_seq)
+            run = state.runs[run.id]
         elif run.over and (prompt.fresh or passed_by):
-            return self._again(line, run, request)
+            return self._again(state, run, request)
 
-        claim(self.engine, prompt.asker, request)
-        self.ticket.from_journal = run.status == "done"
+        claim(self.engine, prompt.requester, request)
+        self.submitted.from_journal = run.status == "done"
         if found and found.changed and self._values is not None:
-            self.ticket.stale = True
+            self.submitted.stale = True
             text = f"Out of date: {in_words(found.changed)} changed. Run again, or pass fresh."
-            self.ticket.notices.append(Notice(text, "warning"))
+            self.submitted.notices.append(Notice(text, "warning"))
         if found:
             self._say_lost(found)
-        taken_over = not (run.over or self.engine.scheduler.goes_on(line))
+        taken_over = not (run.over or self.engine.scheduler.goes_on(state))
         if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
-            self.ticket.notices.append(Notice(change, "warning"))
-        if _is_stalled(run) and not self.ledger.entry(line.id).old_line_of:
+            self.submitted.notices.append(Notice(change, "warning"))
+        if _is_stalled(run) and not self.ledger.entry(state.id).old_line_of:
             for child in ownership.descendants(self.ledger, run):
                 if _is_stalled(child.run):
-                    self.ledger.write(child.line.id, e.RunResumed(run=child.run.id))
-            self.ledger.write(line.id, e.RunResumed(run=run.id))
-        return self._hand_over(line, run)
+                    self.ledger.write(child.state.id, e.RunResumed(run=child.run.id))
+            self.ledger.write(state.id, e.RunResumed(run=run.id))
+        return self._hand_over(state, run)
 
-    def _look_at(self, found: tuple[Line, Run] | None) -> Ticket:
+    def _look_at(self, found: tuple[SessionState, Run] | None) -> SubmitResult:
         """A set-up cell gets its run as it stands, and no pause is lifted for it."""
         if found is None:
             raise InvalidInput(
                 f"A set-up cell sent a new prompt, {shorten(self.prompt.text, 40)!r}, and no new "
                 "run starts during set-up. Nothing was sent. Move the prompt to a cell of its own."
             )
-        line, run = found
-        claim(self.engine, self.prompt.asker, self.catalog.requests[run.request])
-        self._note_given(line, run)
+        state, run = found
+        claim(self.engine, self.prompt.requester, self.catalog.requests[run.request])
+        self._note_given(state, run)
         if not run.over:
-            self._bind(line, run)
-            commands.resume_by_itself(self.engine, line.id)
-        return Ticket(self.prompt, line.id, run.id, from_journal=run.status == "done")
+            self._bind(state, run)
+            commands.resume_by_itself(self.engine, state.id)
+        return SubmitResult(self.prompt, state.id, run.id, from_journal=run.status == "done")
 
-    def _back_to_failure(self, line: Line, run: Run, seq: int) -> Line:
-        new = branches.rewind(self.engine, self.ledger.entry(line.id), seq)
+    def _back_to_failure(self, state: SessionState, run: Run, seq: int) -> SessionState:
+        new = branches.rewind(self.engine, self.ledger.entry(state.id), seq)
         self.ledger.write(new.id, e.RunPaused(run=run.id, cause="edit", reason="It had failed."))
-        self._left(line, new, len(new.steps), "The conversation goes on from where this failed.")
+        self._left(state, new, len(new.steps), "The conversation goes on from where this failed.")
         return new
 
-    def _again(self, line: Line, run: Run, request: Request, changed: Sequence[str] = ()) -> Ticket:
-        first = [(line.id, run.id)] if changed else []
+    def _again(
+        self, state: SessionState, run: Run, request: Request, changed: Sequence[str] = ()
+    ) -> SubmitResult:
+        first = [(state.id, run.id)] if changed else []
         if self.prompt.alone:
-            self._say_kept(line)
+            self._say_kept(state)
             return self._new(None, request, changed, first)
-        commands.require_live(self.engine, line)
-        if changed or (self.prompt.rewinds and self._may_rewind(line, run)):
-            line = self._rewind(line, run, "The prompt is being run again")
-        return self._new(line, request, changed, first)
+        commands.require_live(self.engine, state)
+        if changed or (self.prompt.rewinds and self._may_rewind(state, run)):
+            state = self._rewind(state, run, "The prompt is being run again")
+        return self._new(state, request, changed, first)
 
     def _new(
         self,
-        line: Line | None,
+        state: SessionState | None,
         request: Request | None = None,
         changed: Sequence[str] = (),
         first: Sequence[Place] = (),
-    ) -> Ticket:
+    ) -> SubmitResult:
         """`changed` is why it redoes the run that `first` holds."""
         prompt = self.prompt
-        if line is None and prompt.owner and prompt.alone:
+        if state is None and prompt.owner and prompt.alone:
             session = branches.new_id()
             ownership.create_session(self.ledger, session, prompt.owner, prompt.agent.name)
-            line = self.ledger.line(session)
-        elif line is None:
+            state = self.ledger.state_of(session)
+        elif state is None:
             name = prompt.session_name or branches.free_name(self.engine, f"{prompt.agent.name}-")
-            line = branches.create(self.engine, name, for_run=prompt.alone)
-        for left in branches.clear_the_way(self.engine, line):
+            state = branches.create(self.engine, name, for_run=prompt.alone)
+        for left in branches.clear_the_way(self.engine, state):
             text = f"The unfinished run of {shorten(left.prompt, 40)!r} was cancelled first."
-            self.ticket.notices.append(Notice(text))
+            self.submitted.notices.append(Notice(text))
         run = branches.new_id()
         requested = e.RunRequested(
             run=run,
@@ -499,42 +513,42 @@ class _Submission:
             workflow=prompt.agent._kind == "workflow",
             owner=prompt.owner,
         )
-        sources = [*first, *self._sources(line, request if changed else None)]
-        self.ledger.write(line.id, requested)
-        redoing.note_sources(self.engine, line, line.runs[run], sources, changed)
+        sources = [*first, *self._sources(state, request if changed else None)]
+        self.ledger.write(state.id, requested)
+        redoing.note_sources(self.engine, state, state.runs[run], sources, changed)
         if prompt.owner:
-            home = self.ledger.line(prompt.owner[0])
-            note_sources_of_child(self.engine, home, home.step(prompt.owner[1]), line.id, run)
+            home = self.ledger.state_of(prompt.owner[0])
+            note_sources_of_child(self.engine, home, home.step(prompt.owner[1]), state.id, run)
         if prompt.items:
-            self.ledger.write(line.id, e.RunAttached(run=run, items=[*prompt.items]))
-        if isinstance(prompt.asker, Cell | Script):
-            self.engine.claims.taken[requested.request] = prompt.asker
-        return self._hand_over(line, line.runs[run])
+            self.ledger.write(state.id, e.RunAttached(run=run, items=[*prompt.items]))
+        if isinstance(prompt.requester, Cell | Script):
+            self.engine.claims.taken[requested.request] = prompt.requester
+        return self._hand_over(state, state.runs[run])
 
-    def _bind(self, line: Line, run: Run) -> None:
+    def _bind(self, state: SessionState, run: Run) -> None:
         prompt = self.prompt
-        self.engine.scheduler.bind(line.id, run.id, prompt.agent, prompt.execution, prompt.context)
+        self.engine.scheduler.bind(state.id, run.id, prompt.agent, prompt.execution, prompt.context)
 
-    def _note_given(self, line: Line, run: Run) -> None:
-        if isinstance(asker := self.prompt.asker, Cell | Script):
-            self.engine.claims.given[line.id, run.id] = getattr(asker, "execution", None)
+    def _note_given(self, state: SessionState, run: Run) -> None:
+        if isinstance(requester := self.prompt.requester, Cell | Script):
+            self.engine.claims.given[state.id, run.id] = getattr(requester, "execution", None)
 
-    def _hand_over(self, line: Line, run: Run) -> Ticket:
-        self._note_given(line, run)
+    def _hand_over(self, state: SessionState, run: Run) -> SubmitResult:
+        self._note_given(state, run)
         if (log := self.ledger.log).notice:
-            self.ticket.notices.insert(0, Notice(log.notice, "warning"))
+            self.submitted.notices.insert(0, Notice(log.notice, "warning"))
             log.notice = None
         if not run.over:
             if self._values is not None:
-                input_records.write_values(self.ledger, line, run, self._values)
-            self._bind(line, run)
-            self.engine.scheduler.drive(line.id, run)
+                input_records.write_values(self.ledger, state, run, self._values)
+            self._bind(state, run)
+            self.engine.scheduler.drive(state.id, run)
         if (owner := self.prompt.owner) and run.owner and run.owner[0] == owner[0]:
-            called = e.StepCalled(step=owner[1], child=line.id, child_run=run.id)
-            if (line.id, run.id) not in self.ledger.line(owner[0]).step(owner[1]).called:
+            called = e.StepCalled(step=owner[1], child=state.id, child_run=run.id)
+            if (state.id, run.id) not in self.ledger.state_of(owner[0]).step(owner[1]).called:
                 self.ledger.write(owner[0], called)
-        self.ticket.session, self.ticket.run = line.id, run.id
-        return self.ticket
+        self.submitted.session, self.submitted.run = state.id, run.id
+        return self.submitted
 
 
 def _runs_before(runs: dict[str, Run], run: Run | None) -> list[Run]:

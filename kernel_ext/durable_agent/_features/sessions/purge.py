@@ -20,7 +20,7 @@ def purge(engine: Engine) -> None:
 def _announce(engine: Engine) -> bool:
     doomed = [entry.id for entry in engine.ledger.catalog.sessions.values() if entry.archived]
     if engine.loop.readers or any(
-        flight.session in doomed for flight in engine.scheduler.attempts.flights.values()
+        attempt.session in doomed for attempt in engine.scheduler.attempts.running.values()
     ):
         raise JournalBusy(
             "A query, or a call of an archived session, is still running. Nothing was erased. "

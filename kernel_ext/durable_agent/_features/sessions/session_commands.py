@@ -10,130 +10,132 @@ from ..._core import agent_loop, compaction
 from ..._core import events as e
 from ..._core.data import digest
 from ..._core.errors import InvalidInput, NotFound
-from ..._core.matching import Asker, Click
-from ..._core.state import Line, Run
+from ..._core.matching import Click, RequestSource
+from ..._core.state import Run, SessionState
 from ..._runtime import commands
 from ..._runtime.engine import Engine
 from . import branches, prompts
 
 
 @dataclass(frozen=True)
-class Wish:
+class SessionCommand:
     kind: Literal["steer", "reset", "compact", "signal"]
     text: str
-    asker: Asker
+    requester: RequestSource
     request_id: str | None = None
 
 
-def steer(engine: Engine, line: Line, wish: Wish) -> Run:
+def steer(engine: Engine, state: SessionState, wish: SessionCommand) -> Run:
     """If no run is there to hear it, it becomes a prompt, so it cannot come just too late."""
-    if (made := stored(engine, line, wish)) and made.run in line.runs:
-        return line.runs[made.run]
-    run = line.head
+    if (made := stored(engine, state, wish)) and made.run in state.runs:
+        return state.runs[made.run]
+    run = state.head
     if run:
         engine.ledger.write(
-            line.id, e.RunSteered(run=run.id, id=branches.new_id(), kind="steer", text=wish.text)
+            state.id, e.RunSteered(run=run.id, id=branches.new_id(), kind="steer", text=wish.text)
         )
-        engine.scheduler.wake(line.id)
+        engine.scheduler.wake(state.id)
     else:
-        name = engine.ledger.entry(line.id).name
-        _, run = prompts.enqueue(engine, name, _latest(line).agent, wish.text)
-    record(engine, line, wish, run=run.id)
+        name = engine.ledger.entry(state.id).name
+        _, run = prompts.enqueue(engine, name, _latest(state).agent, wish.text)
+    record(engine, state, wish, run=run.id)
     return run
 
 
-def reset(engine: Engine, line: Line, wish: Wish) -> None:
-    if stored(engine, line, wish):
+def reset(engine: Engine, state: SessionState, wish: SessionCommand) -> None:
+    if stored(engine, state, wish):
         return
     key = branches.new_id()
-    if run := line.head:
-        engine.ledger.write(line.id, e.RunSteered(run=run.id, id=key, kind="reset", text=wish.text))
+    if run := state.head:
+        engine.ledger.write(
+            state.id, e.RunSteered(run=run.id, id=key, kind="reset", text=wish.text)
+        )
     else:
-        for event in agent_loop.said(len(line.steps) + 1, "reset", key, wish.text, None):
-            engine.ledger.write(line.id, event)
-    engine.scheduler.wake(line.id)
-    record(engine, line, wish)
+        for event in agent_loop.said(len(state.steps) + 1, "reset", key, wish.text, None):
+            engine.ledger.write(state.id, event)
+    engine.scheduler.wake(state.id)
+    record(engine, state, wish)
 
 
-def compact(engine: Engine, line: Line, wish: Wish) -> int | None:
+def compact(engine: Engine, state: SessionState, wish: SessionCommand) -> int | None:
     """Returns the number of the summary's step, if there is anything to summarise."""
-    made = stored(engine, line, wish)
-    if made and (made.summary is None or line.step(made.summary).status == "done"):
+    made = stored(engine, state, wish)
+    if made and (made.summary is None or state.step(made.summary).status == "done"):
         return made.summary
-    run = _latest(line)
-    agent = engine.scheduler.agent_of(line, run)
+    run = _latest(state)
+    agent = engine.scheduler.agent_of(state, run)
     if agent is None:
         raise NotFound(
             f"A summary needs the model of the agent {run.agent!r}, which is not defined here. "
             "Nothing was written. Run the code that defines it."
         )
-    summary = line.summary
-    if summary and summary.id not in engine.scheduler.attempts.flights:
+    summary = state.summary
+    if summary and summary.id not in engine.scheduler.attempts.running:
         # It may be waiting for a run that is not going on.
         error = "Another summary was asked for in its place."
         engine.ledger.write(
-            line.id, e.StepEnded(step=summary.number, status="cancelled", error=error)
+            state.id, e.StepEnded(step=summary.number, status="cancelled", error=error)
         )
-    if line.summary is None:
-        transcript = engine.ledger.transcript(line)
-        if planned := compaction.on_demand(line, agent._definition().spec, transcript):
-            engine.ledger.write(line.id, planned)
-    number = line.summary.number if line.summary else None
-    record(engine, line, wish, summary=number)
-    engine.scheduler.summarise(line.id)
+    if state.summary is None:
+        transcript = engine.ledger.transcript(state)
+        if planned := compaction.on_demand(state, agent._definition().spec, transcript):
+            engine.ledger.write(state.id, planned)
+    number = state.summary.number if state.summary else None
+    record(engine, state, wish, summary=number)
+    engine.scheduler.summarise(state.id)
     return number
 
 
-def withdraw(engine: Engine, line: Line, item: str) -> None:
+def withdraw(engine: Engine, state: SessionState, item: str) -> None:
     """`item` is the id of a queued run, or of a steer or reset. A second time does nothing."""
-    run = line.runs.get(item)
+    run = state.runs.get(item)
     if run and not run.steps:
-        commands.cancel(engine, line, run, "It was withdrawn before its turn.")
-    elif run or any(step.key == item for step in reversed(line.steps)):
+        commands.cancel(engine, state, run, "It was withdrawn before its turn.")
+    elif run or any(step.key == item for step in reversed(state.steps)):
         raise InvalidInput(
             "It has been taken up already, so it cannot be withdrawn. Nothing was changed. "
             "Steer or cancel the run."
         )
-    for run in line.unfinished.values():
+    for run in state.unfinished.values():
         if item in run.steers:
-            engine.ledger.write(line.id, e.SteerWithdrawn(run=run.id, id=item))
+            engine.ledger.write(state.id, e.SteerWithdrawn(run=run.id, id=item))
 
 
-def queued(line: Line) -> list[tuple[str, str, str]]:
+def queued(state: SessionState) -> list[tuple[str, str, str]]:
     """The id, the kind and the text of all that waits its turn, in order."""
     found: list[tuple[str, str, str]] = []
-    for run in line.unfinished.values():
+    for run in state.unfinished.values():
         found += [] if run.steps else [(run.id, "prompt", run.prompt)]
         found += [(steer.id, steer.kind, steer.text) for steer in run.steers.values()]
     return found
 
 
-def require_agent(line: Line) -> None:
-    if line.latest and line.latest.flow:
+def require_agent(state: SessionState) -> None:
+    if state.latest and state.latest.flow:
         raise InvalidInput(
-            f"The session is running the workflow {line.latest.agent!r}, which has no model to "
+            f"The session is running the workflow {state.latest.agent!r}, which has no model to "
             "hear that. Nothing was written. A workflow takes signals: session.signal(name, value)."
         )
 
 
-def _latest(line: Line) -> Run:
-    if line.latest is None:
+def _latest(state: SessionState) -> Run:
+    if state.latest is None:
         raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
-    return line.latest
+    return state.latest
 
 
-def stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
-    commands.require_live(engine, line)
+def stored(engine: Engine, state: SessionState, wish: SessionCommand) -> e.RequestMade | None:
+    commands.require_live(engine, state)
     if wish.kind != "signal":
-        require_agent(line)
-    prompts.open_claims(engine, wish.asker)
+        require_agent(state)
+    prompts.open_claims(engine, wish.requester)
     requests, wanted = engine.ledger.catalog.requests, digest(wish.text)
     alike = [
-        m for m in line.asked.values() if (m.kind, m.request_id) == (wish.kind, wish.request_id)
+        m for m in state.asked.values() if (m.kind, m.request_id) == (wish.kind, wish.request_id)
     ]
     if wish.request_id is None:
         same = [requests[made.request] for made in alike if made.digest == wanted]
-        request = engine.claims.pick(wish.asker, [r for r in same if not r.origin.outside])
+        request = engine.claims.pick(wish.requester, [r for r in same if not r.origin.outside])
     elif alike and alike[-1].digest != wanted:
         raise InvalidInput(
             f"request_id {wish.request_id!r} already names another {wish.kind} of this session. "
@@ -142,21 +144,27 @@ def stored(engine: Engine, line: Line, wish: Wish) -> e.RequestMade | None:
     else:
         request = requests[alike[-1].request] if alike else None
     if request:
-        prompts.claim(engine, wish.asker, request)
-    return line.asked[request.id] if request else None
+        prompts.claim(engine, wish.requester, request)
+    return state.asked[request.id] if request else None
 
 
 def record(
-    engine: Engine, line: Line, wish: Wish, run: str | None = None, summary: int | None = None
+    engine: Engine,
+    state: SessionState,
+    wish: SessionCommand,
+    run: str | None = None,
+    summary: int | None = None,
 ) -> None:
     made = e.RequestMade(
         request=branches.new_id(),
         kind=wish.kind,
         digest=digest(wish.text),
-        origin=e.Origin(outside=True) if isinstance(wish.asker, Click) else wish.asker.origin,
+        origin=e.Origin(outside=True)
+        if isinstance(wish.requester, Click)
+        else wish.requester.origin,
         request_id=wish.request_id,
         run=run,
         summary=summary,
     )
-    engine.ledger.write(line.id, made)
-    engine.claims.taken[made.request] = wish.asker
+    engine.ledger.write(state.id, made)
+    engine.claims.taken[made.request] = wish.requester

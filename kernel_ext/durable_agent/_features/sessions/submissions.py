@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..._core.data import Json
-from ..._core.matching import Asker, Cell
+from ..._core.matching import Cell, RequestSource
 from ..._runtime.agents import AgentSource
 from ..._threads import callers_context
 
@@ -15,7 +15,7 @@ from ..._threads import callers_context
 class Prompt:
     agent: AgentSource
     text: str
-    asker: Asker
+    requester: RequestSource
     execution: int
     session_name: str | None = None
     session_id: str | None = None
@@ -45,7 +45,7 @@ class Notice:
 
 
 @dataclass
-class Ticket:
+class SubmitResult:
     """The run that a prompt got, and what its output should say about that."""
 
     prompt: Prompt

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 
 from ..._core import limits
 from ..._core.errors import InvalidInput
-from ..._core.progress import Call
+from ..._core.progress import StepRequest
 from ..._tools.function import FunctionTool
 
 if TYPE_CHECKING:
-    from .instance import Asked, Replay
+    from .instance import Asked, WorkflowInstance
 
 MOST_ROUNDS = 100
 """Of cancelling, for tasks that catch it."""
 
 
-class ReplayLoop(asyncio.BaseEventLoop):
-    def __init__(self, replay: "Replay") -> None:
+class WorkflowEventLoop(asyncio.BaseEventLoop):
+    def __init__(self, replay: "WorkflowInstance") -> None:
         super().__init__()
         self.set_debug(False)
         self._replay = replay
@@ -39,7 +39,7 @@ class ReplayLoop(asyncio.BaseEventLoop):
             self._run_due()
             if main.done():
                 return main.result()
-            self._replay.hear()
+            self._replay.next_outcome()
 
     def _run_due(self) -> None:
         while self._due:
@@ -81,7 +81,7 @@ class ReplayLoop(asyncio.BaseEventLoop):
     ) -> asyncio.TimerHandle:
         handle = asyncio.TimerHandle(when, callback, args, self, context)
         seconds = min(max(when, 0.0), limits.WAIT)
-        call = Call("sleep", "sleep", {"seconds": float(seconds)}, seconds=seconds)
+        call = StepRequest("sleep", "sleep", {"seconds": float(seconds)}, seconds=seconds)
         asked = self._sleeps[id(handle)] = self._replay.ask(call, lambda step: None)
         asked.on_end += [lambda: self._sleeps.pop(id(handle)), lambda: self._due.append(handle)]
         return handle

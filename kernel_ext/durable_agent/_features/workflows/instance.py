@@ -17,7 +17,6 @@ from ..._core.data import shorten
 from ..._core.errors import InvalidInput, TaskFailed
 from ..._core.precedents import is_same_result
 from ..._core.progress import (
-    Call,
     CarriedOn,
     Diverged,
     End,
@@ -25,6 +24,7 @@ from ..._core.progress import (
     Progress,
     Raised,
     Returned,
+    StepRequest,
     Unloadable,
     identity,
 )
@@ -38,7 +38,7 @@ from ..._tools.exact import UndefinedClass, find_class
 from ..._tools.global_names import is_or_holds, objects_named
 from ..._tools.values import explain
 from ..inputs.input_records import CallRecord
-from .event_loop import ReplayLoop
+from .event_loop import WorkflowEventLoop
 
 if TYPE_CHECKING:
     from ..._runtime.engine import Engine
@@ -56,14 +56,16 @@ class Suspended(BaseException):
 class Asked:
     """A call that the function has made. `read` turns its step into a result, or raises."""
 
-    def __init__(self, replay: "Replay", call: Call, read: Callable[[Step], Any]) -> None:
+    def __init__(
+        self, replay: "WorkflowInstance", call: StepRequest, read: Callable[[Step], Any]
+    ) -> None:
         self.call, self._replay, self._read = call, replay, read
         self.step: Step | None = None
         self.on_end: list[Callable[[], object]] = []
 
     def ended(self) -> Step:
         while self.step is None:
-            self._replay.hear()
+            self._replay.next_outcome()
         return self.step
 
     def result(self) -> Any:
@@ -84,7 +86,7 @@ class Asked:
 
     def until_ended(self) -> Generator[Any, None, None]:
         loop = asyncio.get_running_loop()
-        if not isinstance(loop, ReplayLoop):
+        if not isinstance(loop, WorkflowEventLoop):
             yield  # the user's own loop: siblings get to ask before this one blocks it
         elif self.step is None:
             future = loop.create_future()
@@ -96,7 +98,7 @@ class Asked:
                 raise
 
 
-class Replay:
+class WorkflowInstance:
     def __init__(
         self,
         program: Program,
@@ -136,7 +138,7 @@ class Replay:
         """What the function's own code does to its inputs makes nothing out of date."""
         self._recording = record, dependencies
 
-    def tell(self, outcomes: Sequence[Step]) -> None:
+    def deliver(self, outcomes: Sequence[Step]) -> None:
         for step in outcomes:
             self._inbox.put(step)
 
@@ -156,7 +158,7 @@ class Replay:
         capture.install()
         capture.sink.set(lambda text: not (self._dead or self._unmatched))  # it was printed before
         callers.add(self)
-        loop = ReplayLoop(self) if self.program.is_async else None
+        loop = WorkflowEventLoop(self) if self.program.is_async else None
         try:
             if self._recording:
                 self._recording[0].begin(self._recording[1], files=False)
@@ -248,7 +250,7 @@ class Replay:
             self._round.setdefault(identity(step), deque()).append(step)
             self._first, self._places = self._first or step, self._places + 1
 
-    def hear(self) -> None:
+    def next_outcome(self) -> None:
         """Block until one more call has ended."""
         self._check("A wait")
         if self._unmatched and (self._news.calls or any(self._round.values())):
@@ -289,7 +291,7 @@ class Replay:
 
     # What the function calls.
 
-    def ask(self, call: Call, read: Callable[[Step], Any], bound: Any = None) -> Asked:
+    def ask(self, call: StepRequest, read: Callable[[Step], Any], bound: Any = None) -> Asked:
         self._place(call)
         self.bound[call.key] = bound
         asked = self._waiting[call.key] = Asked(self, call, read)
@@ -297,14 +299,14 @@ class Replay:
 
     def value(self, name: str, make: Callable[[], Any]) -> Any:
         """It needs no wait, since whatever depends on it is stored after it."""
-        call = Call("value", name, {}, value=make())
+        call = StepRequest("value", name, {}, value=make())
         stored = self._place(call)
         earlier = self._earlier.get(call.key)
         if earlier and identity(earlier) == identity(call):
             call.value = earlier.output  # or no later step could be reused
         return stored.output if stored else call.value
 
-    def _place(self, call: Call) -> Step | None:
+    def _place(self, call: StepRequest) -> Step | None:
         self._check(call.name)
         self._calls += 1
         if alike := self._round and self._round.get(identity(call)):
@@ -337,7 +339,9 @@ class Replay:
             return self.loading(lambda: tool.result.load(step.stored_output))
 
         self._check(tool.spec.name)
-        return self.ask(Call("task", tool.spec.name, tool.arguments.dump(args, kwargs)), read, tool)
+        return self.ask(
+            StepRequest("task", tool.spec.name, tool.arguments.dump(args, kwargs)), read, tool
+        )
 
     def loading(self, load: Callable[[], Any]) -> Any:
         """The function must not catch a missing class, and take a way that it never took."""

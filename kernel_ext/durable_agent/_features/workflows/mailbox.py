@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..._core import events as e
 from ..._core.data import Json, shorten
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._runtime.jobs import Jobs
 from ..._runtime.ledger import Ledger
 from ..._tools.typed import Typed
@@ -14,41 +14,41 @@ from ..children import ownership
 
 
 def _letters(
-    ledger: Ledger, line: Line, run: Run, step: Step
-) -> Iterator[tuple[Line, e.SignalSent, float]]:
+    ledger: Ledger, state: SessionState, run: Run, step: Step
+) -> Iterator[tuple[SessionState, e.SignalSent, float]]:
     """One that came after the deadline is too late, even if no process was there to say so."""
     for home, holder in [
-        (line, run),
-        *(place[:2] for place in ownership.owners(ledger, line, run)),
+        (state, run),
+        *(place[:2] for place in ownership.owners(ledger, state, run)),
     ]:
         for signal, at in holder.signals.values():
             if signal.name == step.name and (step.due is None or at <= step.due):
                 yield home, signal, at
 
 
-def signalled(ledger: Ledger, line: Line, run: Run, step: Step) -> float | None:
-    return next((at for _, _, at in _letters(ledger, line, run, step)), None)
+def signalled(ledger: Ledger, state: SessionState, run: Run, step: Step) -> float | None:
+    return next((at for _, _, at in _letters(ledger, state, run, step)), None)
 
 
 def deliver(
-    ledger: Ledger, jobs: Jobs, line: Line, run: Run, step: Step, kind: Typed | None
+    ledger: Ledger, jobs: Jobs, state: SessionState, run: Run, step: Step, kind: Typed | None
 ) -> bool:
     """Returns False while the user's validators look at the signal."""
     # Two waits may have been promised the same signal, and the first has taken it.
-    if (found := next(_letters(ledger, line, run, step), None)) is None:
+    if (found := next(_letters(ledger, state, run, step), None)) is None:
         return True
     home, signal, _ = found
     check = functools.partial(misfit, step, kind, signal.value)
     if not (kind and kind.runs_code):
         problem = check()
-    elif checked := jobs.outcome(line, run, f"signal/{step.id}", signal.id, check):
+    elif checked := jobs.outcome(state, run, f"signal/{step.id}", signal.id, check):
         problem = checked.result()
     else:
         return False
     refused = problem and f"An early signal {signal.name!r} was dropped: {problem}."
     ledger.write(home.id, e.SignalTaken(run=signal.run, id=signal.id, refused=refused))
     if not problem:
-        ledger.write(line.id, e.StepEnded(step=step.number, status="done", output=signal.value))
+        ledger.write(state.id, e.StepEnded(step=step.number, status="done", output=signal.value))
     return True
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from ... import _threads
 from ..._core.progress import Missing, Progress
-from ..._core.state import Flow, Line, Run
+from ..._core.state import Flow, Run, SessionState
 from ..._runtime.agents import Definition, Program
 from ..inputs.input_records import CallRecord
-from .instance import Replay
+from .instance import WorkflowInstance
 
 if TYPE_CHECKING:
     from ..._runtime.engine import Engine
@@ -28,7 +28,7 @@ class _Pass:
 
     session: str
     flow: Flow
-    replay: Replay = field(init=False)
+    replay: WorkflowInstance = field(init=False)
     progress: Progress | None = None
     told: int = 0
     taken: int = 0
@@ -37,7 +37,7 @@ class _Pass:
     lingering: int | None = None
 
 
-class Replays:
+class WorkflowRunner:
     def __init__(self, engine: "Engine", wake: Callable[[str], None]) -> None:
         self._engine, self._ledger, self._loop = engine, engine.ledger, engine.loop
         self._wake = wake
@@ -45,33 +45,33 @@ class Replays:
         self._starting: set[_Pass] = set()
         self._queue: dict[str, None] = {}
 
-    def _of(self, line: Line, run: Run) -> _Pass | None:
-        found = self._passes.get(line.id)
+    def _of(self, state: SessionState, run: Run) -> _Pass | None:
+        found = self._passes.get(state.id)
         return found if found and found.flow is run.flow else None
 
-    def start(self, line: Line, run: Run, agent: Definition) -> None:
-        if self._of(line, run) or run.flow is None or agent.program is None:
+    def start(self, state: SessionState, run: Run, agent: Definition) -> None:
+        if self._of(state, run) or run.flow is None or agent.program is None:
             return
-        self.drop(line.id)
+        self.drop(state.id)
         if len(self._starting) >= MOST_STARTING:
-            self._queue[line.id] = None
+            self._queue[state.id] = None
             return
-        flow, upto = run.flow, run.rollback_seq or line.seq + 1
-        new = self._passes[line.id] = _Pass(line.id, flow, told=len(flow.ended))
+        flow, upto = run.flow, run.rollback_seq or state.seq + 1
+        new = self._passes[state.id] = _Pass(state.id, flow, told=len(flow.ended))
 
         def publish(news: Progress, taken: int, breathing: bool) -> None:
             self._loop.post(lambda: self._take_in(new, news, taken, breathing))
 
-        record = CallRecord(self._engine, line.id, run.id, None)
-        history = self._engine.scheduler.inputs.history(line, run)
-        new.replay = Replay(agent.program, run.prompt, publish, self._engine)
+        record = CallRecord(self._engine, state.id, run.id, None)
+        history = self._engine.scheduler.inputs.history(state, run)
+        new.replay = WorkflowInstance(agent.program, run.prompt, publish, self._engine)
         new.replay.load(flow.steps, history.of_lap() if history else {})
         new.replay.record_with(record, agent.dependencies)
-        new.replay.tell([step for step in flow.ended if (step.ended_seq or 0) < upto])
+        new.replay.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
         self._starting.add(new)
-        context = self._engine.scheduler.bindings.context_of(line, run)
+        context = self._engine.scheduler.bindings.context_of(state, run)
         self._ledger.after_commit(lambda: _threads.spawn(new.replay.run, context))
-        self._ledger.on_rollback(lambda: self.drop(line.id))
+        self._ledger.on_rollback(lambda: self.drop(state.id))
         self._loop.later(SLOW_START, lambda: self._is_slow(new))
 
     def _is_slow(self, slow: _Pass) -> None:
@@ -98,9 +98,9 @@ class Replays:
             progress.end, own.taken, own.breathing = news.end, taken, breathing
             self._wake(own.session)
 
-    def progress(self, line: Line, run: Run, program: Program) -> Progress | None:
+    def progress(self, state: SessionState, run: Run, program: Program) -> Progress | None:
         """Also passes on the outcomes that the function has not heard, once they are on disk."""
-        own = self._of(line, run)
+        own = self._of(state, run)
         if own is None:
             return None
         flow, progress = own.flow, own.progress
@@ -110,7 +110,7 @@ class Replays:
             or (own.suspended and any(step.kind != "value" for step in news))
             or (progress and isinstance(progress.end, Missing) and own.replay.is_defined())
         ):
-            self.drop(line.id)
+            self.drop(state.id)
             return None
         if progress is None:
             return None
@@ -121,37 +121,37 @@ class Replays:
         }
         own.told += len(news)
         if news and not (progress.end or own.suspended):
-            self._ledger.after_commit(lambda: own.replay.tell(news))
+            self._ledger.after_commit(lambda: own.replay.deliver(news))
         if own.breathing and not progress.calls and not run.rollback:
             if own.suspended:
-                self.drop(line.id)
+                self.drop(state.id)
                 return None
             own.breathing, own.taken = False, -1
             self._ledger.after_commit(own.replay.make_room)
         return progress
 
-    def is_working(self, line: Line, run: Run) -> bool:
+    def is_working(self, state: SessionState, run: Run) -> bool:
         """Whether the function has more to say before anything else happens."""
-        own = self._of(line, run)
+        own = self._of(state, run)
         if own is None or own.progress is None:
-            return not run.rollback or bool(own or line.id in self._queue)
+            return not run.rollback or bool(own or state.id in self._queue)
         if own.progress.end or own.suspended or own.breathing or run.rollback:
             return False
         return own.taken != len(own.flow.ended)
 
-    def bound(self, line: Line, run: Run, key: str) -> Any:
-        own = self._of(line, run)
+    def bound(self, state: SessionState, run: Run, key: str) -> Any:
+        own = self._of(state, run)
         return own.replay.bound.get(key) if own else None
 
-    def rest(self, line: Line, run: Run) -> None:
+    def rest(self, state: SessionState, run: Run) -> None:
         """The run has a long wait ahead of it, so its function lets go of its thread."""
-        own = self._of(line, run)
+        own = self._of(state, run)
         if own is None or own.progress is None or own.suspended or own.lingering == own.told:
             return
         told = own.lingering = own.told
 
         def suspend() -> None:
-            if own.told == told and not self.is_working(line, run):
+            if own.told == told and not self.is_working(state, run):
                 own.suspended = True
                 own.replay.suspend()
 

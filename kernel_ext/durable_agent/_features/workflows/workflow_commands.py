@@ -9,7 +9,7 @@ from ..._core.closing import once_more
 from ..._core.data import Json, decode, digest
 from ..._core.errors import InvalidInput
 from ..._core.exact_values import has_both_forms
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._runtime import commands
 from ..._runtime.engine import Engine
 from ..._secrets.masking import mask_data
@@ -22,10 +22,10 @@ from ..sessions import branches, session_commands
 from . import mailbox
 
 
-def signal(engine: Engine, line: Line, wish: session_commands.Wish) -> None:
-    if session_commands.stored(engine, line, wish):
+def signal(engine: Engine, state: SessionState, wish: session_commands.SessionCommand) -> None:
+    if session_commands.stored(engine, state, wish):
         return
-    (name, value), run = decode(wish.text), line.latest
+    (name, value), run = decode(wish.text), state.latest
     if run is None or run.flow is None:
         raise InvalidInput("The session is not running a workflow. Nothing was sent.")
     if run.ended or run.rollback:
@@ -36,9 +36,9 @@ def signal(engine: Engine, line: Line, wish: session_commands.Wish) -> None:
             "That signal holds a key or a password, which the journal never stores. Nothing was "
             "sent. Send a name for it, and let a task look it up."
         )
-    waiting = ownership.asking(engine.ledger, line, run)
+    waiting = ownership.asking(engine.ledger, state, run)
     for home, step in [(h, s) for h, s in waiting if (s.kind, s.name) == ("signal", name)][:1]:
-        kind = engine.scheduler.replays.bound(home, home.runs[step.run or ""], step.key)
+        kind = engine.scheduler.workflow_runner.bound(home, home.runs[step.run or ""], step.key)
         check = functools.partial(mailbox.misfit, step, kind, value)
         if problem := engine.loop.ask_caller(step.id, check):
             raise InvalidInput(
@@ -46,23 +46,23 @@ def signal(engine: Engine, line: Line, wish: session_commands.Wish) -> None:
                 "still waits."
             )
     engine.ledger.write(
-        line.id, e.SignalSent(run=run.id, id=branches.new_id(), name=name, value=value)
+        state.id, e.SignalSent(run=run.id, id=branches.new_id(), name=name, value=value)
     )
-    session_commands.record(engine, line, wish, run=run.id)
-    commands.go_on(engine, line)
+    session_commands.record(engine, state, wish, run=run.id)
+    commands.go_on(engine, state)
 
 
-def resolve(engine: Engine, line: Line, step: Step, given: Sequence[object]) -> None:
+def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[object]) -> None:
     """`given` holds the result, or nothing if the call is to be made again."""
-    run = line.run_of(step)
+    run = state.run_of(step)
     if run is None or step.status != "interrupted" or step.kind not in ("task", "undo"):
         raise InvalidInput(
             f"Step {step.number} is a {step.kind} that is {step.status}, and only an interrupted "
             "task or undo is resolved. Nothing was changed. `run.pending` lists what waits."
         )
-    outputs = [_as_result(engine, line, run, step, value) for value in given]
+    outputs = [_as_result(engine, state, run, step, value) for value in given]
     if step.successor:
-        decided = line.step(step.successor)
+        decided = state.step(step.successor)
         earlier = [decided.stored_output] if decided.outcome and decided.outcome.replaced else []
         if digest(earlier) != digest(outputs):
             raise InvalidInput(
@@ -70,12 +70,14 @@ def resolve(engine: Engine, line: Line, step: Step, given: Sequence[object]) -> 
                 "Nothing was changed. Fork the session to try this one."
             )
         return
-    commands.require_live(engine, line)
+    commands.require_live(engine, state)
     if step.kind == "task" and (run.over or run.rollback):
         raise InvalidInput("The run has ended, so nothing waits for it. Nothing was changed.")
     if run.over and run.rollback:
-        branches.begin_rollback(engine, line, e.RollbackBegun(run=run.id, error=run.rollback.error))
-    number = len(line.steps) + 1
+        branches.begin_rollback(
+            engine, state, e.RollbackBegun(run=run.id, error=run.rollback.error)
+        )
+    number = len(state.steps) + 1
     events: list[e.Event] = [once_more(step, number)]
     if outputs:
         events.append(e.StepEnded(step=number, status="done", output=outputs[0], replaced=True))
@@ -84,8 +86,8 @@ def resolve(engine: Engine, line: Line, step: Step, given: Sequence[object]) -> 
         events.append(e.GateOpened(step=number, reason="It is run again.", warning=warning))
         events.append(e.GateApproved(step=number, arguments=step.edited))
     for event in events:
-        engine.ledger.write(line.id, event)
-    commands.go_on(engine, line)
+        engine.ledger.write(state.id, event)
+    commands.go_on(engine, state)
 
 
 def given_result(kind: Typed, value: object) -> Json:
@@ -99,8 +101,8 @@ def given_result(kind: Typed, value: object) -> Json:
     return data
 
 
-def _as_result(engine: Engine, line: Line, run: Run, step: Step, value: object) -> Json:
-    kind: Typed = getattr(engine.scheduler.situation(line, run).tool(step), "result", ANYTHING)
+def _as_result(engine: Engine, state: SessionState, run: Run, step: Step, value: object) -> Json:
+    kind: Typed = getattr(engine.scheduler.situation(state, run).tool(step), "result", ANYTHING)
 
     def convert() -> Json:
         data = given_result(kind, value)
@@ -116,15 +118,15 @@ def _as_result(engine: Engine, line: Line, run: Run, step: Step, value: object) 
     return engine.loop.ask_caller("result", convert)
 
 
-def roll_back(engine: Engine, line: Line, run: Run) -> None:
-    commands.require_live(engine, line)
-    if any(ownership.owners(engine.ledger, line, run)):
+def roll_back(engine: Engine, state: SessionState, run: Run) -> None:
+    commands.require_live(engine, state)
+    if any(ownership.owners(engine.ledger, state, run)):
         raise InvalidInput("Another run is waiting for this one. Cancel it, or roll that one back.")
     if run.rollback and not run.over:
-        return commands.resume(engine, line, run)
-    here = engine.scheduler.situation(line, run)
-    if run.rollback is None or rollback.has_effects(line, run, here, again=True, own=False):
+        return commands.resume(engine, state, run)
+    here = engine.scheduler.situation(state, run)
+    if run.rollback is None or rollback.has_effects(state, run, here, again=True, own=False):
         error = run.rollback.error if run.rollback else None
-        branches.begin_rollback(engine, line, e.RollbackBegun(run=run.id, error=error, again=True))
-        engine.scheduler.drive(line.id, run)
+        branches.begin_rollback(engine, state, e.RollbackBegun(run=run.id, error=error, again=True))
+        engine.scheduler.drive(state.id, run)
     return None

@@ -11,7 +11,7 @@ import mcp_types as types
 from referencing import Registry
 
 from ..._core.data import Json, encode, shorten
-from ..._core.settings import Replay, ToolSpec
+from ..._core.settings import ReplayPolicy, ToolSpec
 from ..._inputs.reading import Dependencies
 from ..._runtime import capture
 from ..._tools.context import Context
@@ -36,7 +36,7 @@ class MCPTool:
         *,
         name: str,
         label: str,
-        replay: Replay,
+        replay: ReplayPolicy,
         needs_approval: Policy,
         timeout: float | None,
         withdrawn: bool,

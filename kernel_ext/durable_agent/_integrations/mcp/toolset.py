@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ..._api.launcher import is_amount
 from ..._api.toolkit import Listing, legal
 from ..._core.errors import InvalidInput, listing
-from ..._core.settings import Replay
+from ..._core.settings import ReplayPolicy
 from ..._tools.function import Policy
 from ..._tools.interface import Tool
 from .address import Address, Command, address_of
@@ -61,7 +61,7 @@ class _Options:
         ):
             raise InvalidInput("timeout and connect_timeout are numbers of seconds above zero.")
 
-    def rules(self, tool: str, hints: Any) -> tuple[Replay, Policy]:
+    def rules(self, tool: str, hints: Any) -> tuple[ReplayPolicy, Policy]:
         trusted = hints if self.trust_hints else None
         harmless = tool in self.safe or bool(trusted and trusted.read_only_hint)
         repeatable = harmless or bool(trusted and trusted.idempotent_hint)

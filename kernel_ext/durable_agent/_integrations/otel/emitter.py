@@ -12,13 +12,13 @@ from opentelemetry import context, trace
 
 from ... import _threads
 from ..._core import events as e
-from ..._core.state import Line, Run
-from ..._runtime.calls import Flight
+from ..._core.state import Run, SessionState
+from ..._runtime.calls import RunningAttempt
 from ..._runtime.ledger import Ledger
 from .places import RunPlace
 from .spans import Span, ended_by, name_of
 
-PATIENCE = 1.0
+FLUSH_TIMEOUT = 1.0
 
 _Traced = e.StepStarted | e.StepEnded | e.AttemptFailed | e.GateApproved | e.RunEnded
 
@@ -71,16 +71,16 @@ class Emitter:
         for record in records:
             if not isinstance(event := record.event, _Traced):
                 continue
-            line = ledger.line(record.stream)
-            if (run := _run_of(line, event)) is None:
+            state = ledger.state_of(record.stream)
+            if (run := _run_of(state, event)) is None:
                 continue
-            place = RunPlace(ledger, line, run)
+            place = RunPlace(ledger, state, run)
             of_run = _Trace(place.trace_id, name_of(place.root))
             if isinstance(event, e.StepStarted):
-                step = line.step(event.step)
+                step = state.step(event.step)
                 if step.status == "running" and not event.child:
                     own = place.attempt_id(step, step.attempts[-1])
-                    self._starting[line.id, step.number] = of_run, own
+                    self._starting[state.id, step.number] = of_run, own
             for span in ended_by(place, record, with_content=self._content):
                 with self._changed:
                     self._backlog.append((of_run, span))
@@ -105,19 +105,19 @@ class Emitter:
         """So that a run's spans are there when it returns, unless the exporter is slow."""
         with self._changed:
             if (since := self._busy_since) is not None:
-                left = since + PATIENCE - time.monotonic()
+                left = since + FLUSH_TIMEOUT - time.monotonic()
                 self._changed.wait_for(lambda: self._busy_since is None, left)
 
-    def enter(self, flight: Flight) -> None:
+    def enter(self, attempt: RunningAttempt) -> None:
         """Spans that the call makes are then its children. Its context ends when it does."""
-        if own := self._starting.pop((flight.session, flight.step), None):
+        if own := self._starting.pop((attempt.session, attempt.step), None):
             context.attach(trace.set_span_in_context(self._stand_in(*own)))
 
     def _stand_in(self, of_run: _Trace, span_id: int) -> trace.Span:
         """For a parent that has not ended. It is sampled if the trace's root is going to be."""
         sampler, trace_id = getattr(self._tracer, "sampler", None), of_run.id
-        verdict = sampler and sampler.should_sample(context.Context(), trace_id, of_run.root)
-        flags = trace.TraceFlags(int(verdict.decision.is_sampled() if verdict else True))
+        call_check = sampler and sampler.should_sample(context.Context(), trace_id, of_run.root)
+        flags = trace.TraceFlags(int(call_check.decision.is_sampled() if call_check else True))
         return trace.NonRecordingSpan(trace.SpanContext(trace_id, span_id, False, flags))
 
     def _emit(self, of_run: _Trace, span: Span) -> None:
@@ -144,14 +144,14 @@ class Emitter:
         made.end(_nanoseconds(max(span.end, span.start)))
 
 
-def _run_of(line: Line, event: _Traced) -> Run | None:
+def _run_of(state: SessionState, event: _Traced) -> Run | None:
     if isinstance(event, e.RunEnded):
-        return line.runs.get(event.run)
-    step = line.step(event.step)
+        return state.runs.get(event.run)
+    step = state.step(event.step)
     if step.run or step.kind != "summary":
-        return line.run_of(step)
+        return state.run_of(step)
     # One that was asked for between runs is a trace of its own.
-    return Run(step.id, step.id, line.latest.agent if line.latest else "", "", 0)
+    return Run(step.id, step.id, state.latest.agent if state.latest else "", "", 0)
 
 
 def _nanoseconds(at: float) -> int:

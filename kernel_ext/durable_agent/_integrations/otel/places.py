@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..._core import events as e
 from ..._core.data import digest
-from ..._core.state import Attempt, Line, Run, Step
+from ..._core.state import Attempt, Run, SessionState, Step
 from ..._core.step_kinds import CHILD_KINDS
 from ..._runtime.ledger import Ledger
 
@@ -20,22 +20,22 @@ def span_id(*parts: object) -> int:
 @dataclass(frozen=True)
 class RunPlace:
     ledger: Ledger
-    line: Line
+    state: SessionState
     run: Run
 
     @property
     def inherited(self) -> int:
         """Events up to this `seq` are those of a fork's parent, and are in its trace."""
-        return self.ledger.entry(self.line.id).created.upto
+        return self.ledger.entry(self.state.id).created.upto
 
     @property
     def owner(self) -> tuple["RunPlace", Step] | None:
         if not self.run.owner or self.run.owner[0] not in self.ledger.catalog.sessions:
             return None
-        line, number = self.ledger.line(self.run.owner[0]), self.run.owner[1]
-        step = line.standing_in(number) if number <= len(line.steps) else None
-        run = line.run_of(step) if step else None
-        return (RunPlace(self.ledger, line, run), step) if step and run else None
+        state, number = self.ledger.state_of(self.run.owner[0]), self.run.owner[1]
+        step = state.standing_in(number) if number <= len(state.steps) else None
+        run = state.run_of(step) if step else None
+        return (RunPlace(self.ledger, state, run), step) if step and run else None
 
     @property
     def root(self) -> "RunPlace":
@@ -44,13 +44,13 @@ class RunPlace:
     @property
     def trace_id(self) -> int:
         root = self.root
-        return int(digest([root.line.id, root.run.id]), 16) or 1
+        return int(digest([root.state.id, root.run.id]), 16) or 1
 
     def leg_id(self, leg: int) -> int:
-        return span_id(self.line.id, self.run.id, leg)
+        return span_id(self.state.id, self.run.id, leg)
 
     def attempt_id(self, step: Step, attempt: Attempt) -> int:
-        return span_id(self.line.id, step.number, "attempt", attempt.seq)
+        return span_id(self.state.id, step.number, "attempt", attempt.seq)
 
     def leg_at(self, seq: int) -> int:
         run = self.run
@@ -60,7 +60,7 @@ class RunPlace:
             ended = 0
         else:  # it has ended since, and the fold remembers only the last time
             since = max(run.steps[0].planned_seq if run.steps else 0, self.inherited)
-            earlier = reversed(self.ledger.between(self.line.id, since, max(seq - 1, since)))
+            earlier = reversed(self.ledger.between(self.state.id, since, max(seq - 1, since)))
             ends = (
                 r.seq for r in earlier if isinstance(r.event, e.RunEnded) and r.event.run == run.id
             )
@@ -71,7 +71,7 @@ class RunPlace:
         steps, run = self.run.steps, self.run.id
         if not leg and steps and steps[0].planned_seq > self.inherited:
             return steps[0].planned_at
-        later = self.ledger.between(self.line.id, leg or self.inherited, end.seq)
+        later = self.ledger.between(self.state.id, leg or self.inherited, end.seq)
         going_on = (e.RunResumed, e.RollbackBegun, e.StepPlanned)
         return next(
             (r.at for r in later if isinstance(r.event, going_on) and r.event.run == run), end.at

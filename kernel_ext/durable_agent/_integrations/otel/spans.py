@@ -61,7 +61,7 @@ def ended_by(place: RunPlace, record: e.Record, *, with_content: bool) -> Iterat
         case e.RunEnded():
             spans = [_run(place, record, event, with_content)]
         case e.GateApproved():
-            spans = [_gate(place, record, place.line.step(event.step), None)]
+            spans = [_gate(place, record, place.state.step(event.step), None)]
         case e.AttemptFailed() | e.StepEnded():
             spans = _step(place, record, event, with_content)
         case _:
@@ -69,13 +69,13 @@ def ended_by(place: RunPlace, record: e.Record, *, with_content: bool) -> Iterat
     for span in spans:
         span.attributes |= {
             "gen_ai.agent.name": place.run.agent,
-            "gen_ai.conversation.id": place.line.id,
-            "durable_agent.run": place.run.id if place.run.id in place.line.runs else None,
+            "gen_ai.conversation.id": place.state.id,
+            "durable_agent.run": place.run.id if place.run.id in place.state.runs else None,
             "durable_agent.step": getattr(event, "step", None),
             "error.type": span.error,
         }
         if with_content:  # a batch names its sessions after its items
-            span.attributes["durable_agent.session"] = place.ledger.entry(place.line.id).name
+            span.attributes["durable_agent.session"] = place.ledger.entry(place.state.id).name
             span.attributes |= span.content
         else:
             span.error_text = None
@@ -90,7 +90,7 @@ def _run(place: RunPlace, record: e.Record, ended: e.RunEnded, with_content: boo
         "gen_ai.operation.name": f"invoke_{run.kind}",
         "gen_ai.workflow.name": run.agent if run.flow else None,
         "durable_agent.status": ended.status,
-        "durable_agent.forked_from": place.ledger.entry(place.line.id).created.parent,
+        "durable_agent.forked_from": place.ledger.entry(place.state.id).created.parent,
         **_usage(run.usage if ended.status == "done" else None),
     }
     if run.configured and not run.flow:
@@ -113,13 +113,13 @@ def _gate(place: RunPlace, record: e.Record, step: Step, refused: str | None) ->
 
 def _within(place: RunPlace, record: e.Record, name: str, start: float) -> Span:
     parent = place.leg_id(place.leg_at(record.seq))
-    return Span(name, span_id(place.line.id, record.seq, name), parent, start, record.at)
+    return Span(name, span_id(place.state.id, record.seq, name), parent, start, record.at)
 
 
 def _step(
     place: RunPlace, record: e.Record, event: e.AttemptFailed | e.StepEnded, with_content: bool
 ) -> list[Span]:
-    step = place.line.step(event.step)
+    step = place.state.step(event.step)
     ended = event if isinstance(event, e.StepEnded) else None
     if step.kind in CHILD_KINDS or (ended and ended.replaced):
         return []
@@ -165,7 +165,7 @@ def _step(
     if attempt and step.kind not in CODE_KINDS:
         _describe_chat(span, step, attempt, event)
         if with_content and (
-            found := model_requests.rebuild(place.ledger, place.line, step, attempt)
+            found := model_requests.rebuild(place.ledger, place.state, step, attempt)
         ):
             span.content = content.of_request(found[0])
             span.content |= content.of_reply(_reply(done)) if done and not reviewed else {}
@@ -183,7 +183,7 @@ def _last_heard(place: RunPlace, step: Step, attempt: Attempt) -> float | None:
     """A call that died with its process is closed only when that is found, long afterwards."""
     if attempt.intent.child:
         return None
-    for other in place.line.steps[step.number - 1 :]:
+    for other in place.state.steps[step.number - 1 :]:
         for outage in other.breaks:
             if step.number in outage.recovery.steps and outage.until > attempt.started_at:
                 return max(outage.since, attempt.started_at)

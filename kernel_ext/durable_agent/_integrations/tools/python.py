@@ -20,7 +20,7 @@ from ..._core.data import Json
 from ..._inputs.code import usage_of
 from ..._inputs.namespace import namespace
 from ..._inputs.reading import Dependencies
-from ..._runtime.calls import current_flight
+from ..._runtime.calls import current_attempt
 from ..._tools.context import Context
 from ..._tools.rich import Presentation
 from .built_in import NotebookTool
@@ -57,8 +57,8 @@ def _run_python(code: str, context: Context) -> Presentation:
 @contextlib.contextmanager
 def _turn(context: Context) -> Iterator[None]:
     """The calls in one reply start side by side, but share their variables. They take turns."""
-    flight = current_flight.get()
-    session = flight.session if flight else context.idempotency_key
+    attempt = current_attempt.get()
+    session = attempt.session if attempt else context.idempotency_key
     with _turns:
         while session in _running and not context.cancelled:
             _turns.wait(POLL)

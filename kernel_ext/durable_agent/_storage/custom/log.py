@@ -11,7 +11,7 @@ from ..._core.events import Record
 from ..._secrets.masking import mask
 from ..address import OwnStore
 from ..log import Log, Query, Totals
-from ..rows import Row, unseal_all
+from ..rows import Row, decode_rows
 from . import entries
 from .history import History
 from .interface import Store
@@ -227,4 +227,4 @@ class StoreLog(Log):
 
 
 def _records(rows: Iterable[Row]) -> list[Record]:
-    return unseal_all([*rows])
+    return decode_rows([*rows])

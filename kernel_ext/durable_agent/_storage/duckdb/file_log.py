@@ -13,7 +13,7 @@ from ..._core.errors import InvalidInput
 from ..._core.events import EVENT_TYPES, EffectBegun, Record, RunRequested
 from .. import files
 from ..log import Log, Totals
-from ..rows import Row, checksum, unseal_all
+from ..rows import Row, checksum, decode_rows
 from .database import SCHEMA, Database
 from .shared_effects import Found, SharedEffects
 
@@ -138,7 +138,7 @@ class FileLog(Log):
     def index(self, types: Sequence[str]) -> list[Record]:
         self._forget()
         self._survey(0)
-        return unseal_all(self._fetch(_INDEX.format(_places(types)), [*types]))
+        return decode_rows(self._fetch(_INDEX.format(_places(types)), [*types]))
 
     def of_types(self, types: Sequence[str]) -> list[Record]:
         return self._records(f"type IN ({_places(types)})", [*types])
@@ -183,7 +183,7 @@ class FileLog(Log):
             places = sorted(self._values[found] for found in wanted if found in self._values)
             values = dict(self._fetch(_VALUES, [places[0], places[-1], places])) if places else {}
             rows = [(*row[:-2], values.get(row[-1]), None) if row[-1] else row for row in rows]
-        return unseal_all(rows)
+        return decode_rows(rows)
 
     def _fetch(self, query: str, parameters: list[object]) -> list[Any]:
         with self.database.reporting("read"):

@@ -18,7 +18,7 @@ from .database import build
 from .file_log import INSERT
 from .lock import JournalLock, make_folder, sidecar
 
-PATIENCE = 5.0
+COPY_TIMEOUT = 5.0
 
 
 @dataclass
@@ -35,7 +35,7 @@ def read_copy(path: Path) -> Reading:
     with tempfile.TemporaryDirectory() as folder:
         copy, lock = Path(folder, path.name), JournalLock(path)
         with contextlib.suppress(OSError):  # a folder that cannot be written to has no writer
-            lock.acquire("durable-agent check", PATIENCE)
+            lock.acquire("durable-agent check", COPY_TIMEOUT)
         try:
             files.copy_as_it_would_open(path, copy)
             known = [marks.beside(path), marks.remembered(path)]

@@ -16,7 +16,7 @@ CHANNEL = "durable_agent"
 SLICE = 0.25
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, url: Url, interval: float) -> None:
         self.interval = interval
         self.beat: int | None = None

@@ -20,11 +20,11 @@ from ..._core.errors import InvalidInput, JournalError
 from ..._core.events import EVENT_TYPES, JOURNAL_STREAM, JournalPurged, Record, Skipped
 from ..address import Url
 from ..log import Log, Query, Totals
-from ..rows import Row, seal, unseal_all
-from ..sharing import Conflict, ReadOnly, Terms, Unreachable
+from ..rows import Row, decode_rows, encode_row
+from ..sharing import CommitConditions, Conflict, ReadOnly, Unreachable
 from . import queries, schema, statements
 from .connection import Connection, backend_of, cause_of, connect, hang_up
-from .heartbeat import Pulse
+from .heartbeat import Heartbeat
 from .jobs import Jobs
 from .reader import Reader
 
@@ -54,7 +54,7 @@ def _heartbeat() -> float:
 class PostgresLog(Log):
     def __init__(self, url: Url) -> None:
         super().__init__()
-        self.pulse = Pulse(url, _heartbeat())
+        self.heartbeat = Heartbeat(url, _heartbeat())
         self.patience = RESTART
         self.loaded: Container[str] = ()
         """The streams that are wanted whole. Of the others, news tells only that they grew."""
@@ -84,12 +84,12 @@ class PostgresLog(Log):
 
     @property
     def changed(self) -> bool:
-        deaf = self.pulse.since is None or not self.attached
-        return deaf or max(self.pulse.heard, self._own) > self._seen
+        deaf = self.heartbeat.since is None or not self.attached
+        return deaf or max(self.heartbeat.heard, self._own) > self._seen
 
     @property
     def has_urgent_news(self) -> bool:
-        return self.pulse.urgent > self._seen or self._is_shorter
+        return self.heartbeat.urgent > self._seen or self._is_shorter
 
     @property
     def locked(self) -> bool:
@@ -121,8 +121,8 @@ class PostgresLog(Log):
             differs = head < max(self._seen, self._own) or micros not in (None, self._witness[1])
             self._is_shorter |= bool(self._id) and (journal != self._id or differs)
             self._id, self._skew, self._connection = journal, now - time.time(), connection
-            self.pulse.own_backend = backend_of(connection)
-            self.pulse.start()
+            self.heartbeat.own_backend = backend_of(connection)
+            self.heartbeat.start()
             return True
         except psycopg.Error as error:
             raise self._failure(error, connection) from None
@@ -174,8 +174,8 @@ class PostgresLog(Log):
     def abandon(self, *, unlock: bool = False) -> None:
         self.unlock()
         if unlock:
-            self.pulse.stop()
-            beat, self.pulse.beat = self.pulse.beat, None
+            self.heartbeat.stop()
+            beat, self.heartbeat.beat = self.heartbeat.beat, None
             if self._connection and beat is not None:
                 with contextlib.suppress(psycopg.Error):
                     Jobs(self._connection).unregister(beat)
@@ -214,14 +214,14 @@ class PostgresLog(Log):
             # Apart, since it must last whatever becomes of the commit that is being made.
             with contextlib.closing(connect(self._url)) as own:
                 try:
-                    if self.pulse.beat is not None:
-                        Jobs(own).unregister(self.pulse.beat)
+                    if self.heartbeat.beat is not None:
+                        Jobs(own).unregister(self.heartbeat.beat)
                     return Jobs(own).register()
                 except psycopg.Error as error:
                     raise self._failure(error, own) from None
 
-        self.pulse.beat = self._run(register)
-        return self.pulse.beat, MISSED * self.pulse.interval
+        self.heartbeat.beat = self._run(register)
+        return self.heartbeat.beat, MISSED * self.heartbeat.interval
 
     def silences(self) -> dict[int, float]:
         return self._run(lambda connection: Jobs(connection).silences())
@@ -242,7 +242,7 @@ class PostgresLog(Log):
         )
         if self._is_shorter:
             return None
-        records = self._unsealed(rows)
+        records = self._decoded(rows)
         self._seen = upto
         self._witness = max(self._witness, *[(row[-1], row[2]) for row in rows[-1:]], (0, 0))
         others = ((stream, seq) for stream, seq, _ in grown if stream not in {*wanted})
@@ -252,25 +252,29 @@ class PostgresLog(Log):
         [(seen, micros)] = self._fetch(statements.HEAD)
         self.accepted |= self._is_shorter and self.may_write
         self._seen, self._witness, self._is_shorter = seen, (seen, micros), False
-        self._own, self.pulse.heard, self.pulse.urgent = 0, min(self.pulse.heard, seen), 0
+        self._own, self.heartbeat.heard, self.heartbeat.urgent = (
+            0,
+            min(self.heartbeat.heard, seen),
+            0,
+        )
         for kind, version in self._fetch(statements.KINDS, types=[*EVENT_TYPES]):
             self.require_known(kind, version)
-        return self._unsealed(self._fetch(statements.INDEX, types=[*types]))
+        return self._decoded(self._fetch(statements.INDEX, types=[*types]))
 
-    def _unsealed(self, rows: list[Any]) -> list[Record]:
+    def _decoded(self, rows: list[Any]) -> list[Record]:
         for kind, version in {(row[4], row[5]) for row in rows if not row[8]}:
             self.require_known(kind, version)
-        return unseal_all([row[:9] for row in rows])
+        return decode_rows([row[:9] for row in rows])
 
     def of_types(self, types: Sequence[str]) -> list[Record]:
-        return self._unsealed(self._fetch(statements.OF_TYPES, types=[*types]))
+        return self._decoded(self._fetch(statements.OF_TYPES, types=[*types]))
 
     def streams(self, streams: Sequence[str]) -> list[Record]:
         return self.beginnings(dict.fromkeys(streams, 2**62))
 
     def beginnings(self, upto: Mapping[str, int]) -> list[Record]:
         rows = self._fetch(statements.BEGINNINGS, streams=[*upto], ends=[*upto.values()])
-        return self._unsealed(rows)
+        return self._decoded(rows)
 
     def last_seq(self, stream: str) -> int:
         return self._fetch(statements.LAST_SEQ, stream=stream)[0][0] or 0
@@ -286,7 +290,7 @@ class PostgresLog(Log):
 
     # Writing.
 
-    def append(self, rows: Sequence[Row], terms: Terms | None = None) -> None:
+    def append(self, rows: Sequence[Row], terms: CommitConditions | None = None) -> None:
         """Without `terms`, any event of another process that we have not seen refuses it."""
         topics = terms.topics if terms else [["*"]] * len(rows)
         huge = {row.hash: row.value for row in rows if row.value and len(row.value) > HUGE}
@@ -313,7 +317,7 @@ class PostgresLog(Log):
                 return found
             for shared in huge.items():
                 connection.execute(statements.SHARE, shared)
-            before = self._send(connection, given, terms or Terms())
+            before = self._send(connection, given, terms or CommitConditions())
             # The first may have arrived late, and be what has refused the second.
             return self._look_up(connection, rows) if again and before is None else before
 
@@ -333,7 +337,9 @@ class PostgresLog(Log):
         if before == self._seen:
             self._seen = self._own
 
-    def _send(self, connection: Connection, given: dict[str, Any], terms: Terms) -> int | None:
+    def _send(
+        self, connection: Connection, given: dict[str, Any], terms: CommitConditions
+    ) -> int | None:
         in_transaction, self._head = self.locked or bool(terms.wake_ups), None
         if terms.wake_ups:
             if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
@@ -355,7 +361,7 @@ class PostgresLog(Log):
         cut = {"streams": [*keep_upto], "ends": [*keep_upto.values()], "effects": [*effects]}
         now = time.time_ns() // 1000
         # Whoever has read the journal since the purge was announced must read it once more.
-        _, row = seal(JOURNAL_STREAM, 0, now, self._writer, JournalPurged(sessions=[]))
+        _, row = encode_row(JOURNAL_STREAM, 0, now, self._writer, JournalPurged(sessions=[]))
         self.lock()
         if not self.locked or self._connection is None:
             raise Conflict("The connection was lost. Nothing was erased. Purge again.")

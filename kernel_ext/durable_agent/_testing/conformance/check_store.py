@@ -65,22 +65,22 @@ def check_store(
 
 def _sit(check: Check, bench: Bench, timeout: float) -> str | None:
     """On a thread of its own, since a store may hang."""
-    verdict: Future[str | None] = Future()
+    call_check: Future[str | None] = Future()
 
     def sit() -> None:
         with host.borrowed(Unseen()):
             try:
-                verdict.set_result(_problem(check, bench))
+                call_check.set_result(_problem(check, bench))
             except BaseException as error:
-                verdict.set_exception(error)
+                call_check.set_exception(error)
 
     threading.Thread(target=sit, name="durable-agent check_store", daemon=True).start()
     try:
         with contextlib.suppress(TimeoutError):
-            return result_of(verdict, timeout + _LAST_WORDS)
+            return result_of(call_check, timeout + _LAST_WORDS)
         return f"It did not end in {timeout:g} s. No method may block, not even acquire()."
     finally:
-        if not verdict.done():
+        if not call_check.done():
             threading.Thread(target=bench.clear_away, daemon=True).start()
 
 

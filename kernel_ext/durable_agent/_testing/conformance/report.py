@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..._api import host
-from ..._core.matching import Asker, Click
+from ..._core.matching import Click, RequestSource
 from ..._integrations.models.conformance import ModelReport
 
 
@@ -22,5 +22,5 @@ class Report(ModelReport):
 class Unseen(host.ScriptHost):
     """A notebook must neither draw these runs nor remember their journals."""
 
-    def asker(self, *, magic: bool = False) -> Asker:
+    def requester(self, *, magic: bool = False) -> RequestSource:
         return Click()

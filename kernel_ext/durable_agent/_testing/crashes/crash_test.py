@@ -118,7 +118,7 @@ def _judge(
     ledger, status = run._engine.ledger, run.status
     # The journal is the trial's own, so any other session is a child's.
     sessions = run._read(lambda *_: list(ledger.catalog.sessions))
-    steps = run._read(lambda *_: [step for s in sessions for step in ledger.line(s).steps])
+    steps = run._read(lambda *_: [step for s in sessions for step in ledger.state_of(s).steps])
     problems = run._read(lambda *_: [text for s in sessions for text in audit(ledger.history(s))])
     problems += [
         f"{step.name} was called {trial.calls[step.id]} times for {len(step.attempts)} intents."
@@ -152,13 +152,13 @@ def _judge(
 
 def _complaint(check: Callable[[Run], object] | None, run: Run) -> str | None:
     try:
-        verdict = check(run) if check else None
-        if inspect.iscoroutine(verdict):
-            verdict.close()
+        call_check = check(run) if check else None
+        if inspect.iscoroutine(call_check):
+            call_check.close()
             return "The check returned a coroutine, which was not run. Make it a plain function."
-        passed = verdict is None or bool(verdict)
+        passed = call_check is None or bool(call_check)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # pytest.fail() raises no Exception
         return f"The check raised {explain(error).rstrip('.')}."
-    return None if passed else f"The check returned {verdict!r}."
+    return None if passed else f"The check returned {call_check!r}."

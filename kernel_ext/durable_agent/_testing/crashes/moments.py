@@ -5,12 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..._core import events as e
-from ..._core.actions import Action, Consult, Follow, Replay, Start, Verdict, WakeAt, World
+from ..._core.actions import (
+    Action,
+    CallCheck,
+    Follow,
+    PlanInputs,
+    RunHooks,
+    Start,
+    StartWorkflow,
+    WakeAt,
+)
 from ..._core.crash_points import Point, has_returned
 from ..._core.fold import apply, fold
 from ..._core.plan import plan
 from ..._core.settings import ToolSpec
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._core.step_kinds import CODE_KINDS, KINDS_WITHOUT_INTENT
 from ..._core.transcript import Transcript
 from ..._core.usage import NOTHING
@@ -29,12 +38,12 @@ class Moment:
     def __init__(self, name: str, recording: "_Recording", kept: int, acted: int = 0) -> None:
         self.name, self._recording, self._kept, self._acted = name, recording, kept, acted
 
-    def _line(self) -> Line:
+    def _state(self) -> SessionState:
         return fold(self._recording.records[: self._kept])
 
     @functools.cached_property
     def _steps(self) -> list[Step]:
-        return self._line().runs[self._recording.run].steps
+        return self._state().runs[self._recording.run].steps
 
     @property
     def known(self) -> list[str]:
@@ -60,21 +69,26 @@ class Moment:
     @functools.cached_property
     def recovery(self) -> list[str]:
         """What a new process would do, up to its first call or its first wait."""
-        line, said = self._line(), list[str]()
-        run = line.runs[self._recording.run]
+        state, said = self._state(), list[str]()
+        run = state.runs[self._recording.run]
         for _ in range(MOST_ROUNDS):
-            actions = plan(line, self._recording.world(line, run)) if line.head is run else []
+            actions = (
+                plan(state, self._recording.plan_inputs(state, run)) if state.head is run else []
+            )
             for action in actions:
                 if isinstance(action, e.Event):
-                    apply(line, e.Record(line.id, line.seq + 1, line.at, _NEW_PROCESS, action))
-                said += filter(None, [self._in_words(line, action)])
+                    apply(state, e.Record(state.id, state.seq + 1, state.at, _NEW_PROCESS, action))
+                said += filter(None, [self._in_words(state, action)])
             if not any(isinstance(action, e.Event) for action in actions):
                 break
         said += [f"Waits for a person to approve {_title(step)}." for step in run.pending]
-        said += [f"Waits for a person to say whether {_title(step)}, ran." for step in run.doubts]
+        said += [
+            f"Waits for a person to say whether {_title(step)}, ran."
+            for step in run.unresolved_tasks
+        ]
         return [*dict.fromkeys(said)] or ["Nothing."]
 
-    def _in_words(self, line: Line, action: Action) -> str | None:
+    def _in_words(self, state: SessionState, action: Action) -> str | None:
         match action:
             case Start(step) if step.number == self._acted:
                 cost = "it is paid twice" if step.kind == "model" else "it runs twice"
@@ -82,20 +96,20 @@ class Moment:
             case Start(step):
                 return f"Starts {_title(step)}{', again' * bool(step.attempts)}."
             case e.AttemptFailed(step=number):
-                return f"Finds {_title(line.step(number))}, cut off. It is safe to repeat."
+                return f"Finds {_title(state.step(number))}, cut off. It is safe to repeat."
             case e.StepEnded(step=number, status="interrupted"):
                 return (
-                    f"Reports that {_title(line.step(number))}, may have run. It is not repeated."
+                    f"Reports that {_title(state.step(number))}, may have run. It is not repeated."
                 )
             case e.RunEnded(status=status):
                 return f"Ends the run as {status}, from what is stored."
             case e.RunPaused(reason=reason):
                 return f"Pauses the run. {reason}"
-            case Replay():
+            case StartWorkflow():
                 return "Replays the workflow's function, with the stored result of each step."
             case Follow(step):
                 return f"Joins the child that works for {_title(step)}."
-            case Consult(point):
+            case RunHooks(point):
                 return f"Asks the hooks of {point}."
             case WakeAt():
                 return "Waits until the time that is stored."
@@ -119,29 +133,29 @@ class _Recording:
 
     records: Sequence[e.Record]
     run: str
-    whole: Line
+    whole: SessionState
 
     def seq(self, kept: int) -> int:
         return self.records[kept - 1].seq
 
-    def world(self, line: Line, run: Run) -> World:
+    def plan_inputs(self, state: SessionState, run: Run) -> PlanInputs:
         configured = run.configured or self.whole.runs[self.run].configured
         agent = configured.agent if configured else None
 
         def tool(step: Step) -> ToolSpec | None:
             return agent.tools.get(step.name) if agent else None
 
-        return World(
-            now=line.at,
+        return PlanInputs(
+            now=state.at,
             agent=agent,
             fate=lambda epoch: "alive" if epoch == _NEW_PROCESS else "died",
             in_flight=lambda step: False,
-            verdict=self._verdict,
+            call_check=self._verdict,
             started_elsewhere=lambda step: None,
             read_answer=str,
-            transcript=lambda: Transcript().catch_up(line.steps),
+            transcript=lambda: Transcript().catch_up(state.steps),
             is_here=lambda epoch: False,
-            is_allowed=line.allowed.__contains__,
+            is_allowed=state.allowed.__contains__,
             spent=lambda: run.usage,
             child=lambda step: (Run("", "", step.name, "", 0), NOTHING),
             tool=tool,
@@ -151,11 +165,11 @@ class _Recording:
             undoing=self,
         )
 
-    def _verdict(self, step: Step) -> Verdict:
+    def _verdict(self, step: Step) -> CallCheck:
         then = self.whole.step(step.number) if step.number <= len(self.whole.steps) else step
         digest = then.attempts[-1].intent.digest if then.attempts else ""
         invalid = then.error if then.status == "failed" and not then.attempts else None
-        return Verdict(digest, invalid, hold=then.gate.reason if then.gate else None)
+        return CallCheck(digest, invalid, hold=then.gate.reason if then.gate else None)
 
     def inverse(self, step: Step) -> None:
         return None

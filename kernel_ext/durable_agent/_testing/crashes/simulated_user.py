@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..._api.run import Run
 from ..._api.step import Step
-from ..._core import state
+from ..._core import state as core
 from ..._core.data import Json
 from ..._features.children import ownership
 from ..._features.workflows import workflow_commands
@@ -33,9 +33,9 @@ class Person:
         """Do the next thing for a run that is at rest. Returns False if there is none."""
         engine, ledger = run._engine, run._engine.ledger
 
-        def look(line: state.Line, own: state.Run) -> list[tuple[state.Step, Step, bool]]:
-            asking = [] if own.ended else ownership.asking(ledger, line, own)
-            lines = map(ledger.line, list(ledger.catalog.sessions))
+        def look(state: core.SessionState, own: core.Run) -> list[tuple[core.Step, Step, bool]]:
+            asking = [] if own.ended else ownership.asking(ledger, state, own)
+            lines = map(ledger.state_of, list(ledger.catalog.sessions))
             asking += [(h, s) for h in lines for s in h.steps if s.kind == "undo"]
             return [(s, Step(engine, home.id, s), is_in_doubt(home, s)) for home, s in asking]
 
@@ -65,7 +65,7 @@ class Person:
     def _let_time_pass(self, run: Run) -> bool:
         engine = run._engine
 
-        def next_due(_: state.Line, own: state.Run) -> float | None:
+        def next_due(_: core.SessionState, own: core.Run) -> float | None:
             runs = [own, *(child.run for child in ownership.descendants(engine.ledger, own))]
             return min((s.due for r in runs for s in r.open.values() if s.due), default=None)
 

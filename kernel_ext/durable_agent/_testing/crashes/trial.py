@@ -17,13 +17,13 @@ from ..._features.sessions import prompts
 from ..._features.sessions.submissions import Prompt
 from ..._integrations.models.interface import ModelError
 from ..._runtime.agents import AgentSource
-from ..._runtime.calls import current_flight
+from ..._runtime.calls import current_attempt
 from ..._runtime.engine import Engine
 from ..._storage.rows import Row
 from .simulated_user import Person
 from .watchers import Replies, Watchers
 
-PATIENCE = 10.0
+TRIAL_TIMEOUT = 10.0
 
 _MEANINGS = {
     "run.requested": "the prompt",
@@ -88,17 +88,17 @@ class Trial:
 
     @contextlib.contextmanager
     def calling(self, name: str, is_tool: bool) -> Iterator[None]:
-        flight = current_flight.get() if is_tool else None
-        if flight and flight.given_up.is_set():
+        attempt = current_attempt.get() if is_tool else None
+        if attempt and attempt.given_up.is_set():
             raise _Dead  # its thread had not got this far when the process died
         with self._changed:
-            self._counts[name] += not flight
-            key = (flight.step, flight.attempt, name) if flight else (name, self._counts[name])
-            what = f"{name} (step {flight.step})" if flight else f"model call {key[1]}"
+            self._counts[name] += not attempt
+            key = (attempt.step, attempt.attempt, name) if attempt else (name, self._counts[name])
+            what = f"{name} (step {attempt.step})" if attempt else f"model call {key[1]}"
             moment = Moment("call", key, what)
             self._pass("before", [moment])
             self.moments.append(moment)
-            self.calls.update([flight.step_id] if flight else [])
+            self.calls.update([attempt.step_id] if attempt else [])
             self._busy += 1
         try:
             yield
@@ -138,10 +138,10 @@ class Trial:
             log.is_scratch = True
             scheduler = engine.scheduler
             scheduler.attempts.echo, scheduler.soon = False, 0
-            scheduler.bindings.wrap, scheduler.alarms.clock = self._watchers.agent, person.clock
+            scheduler.bindings.wrap, scheduler.timers.clock = self._watchers.agent, person.clock
             try:
                 run = self._drive(engine, prompt, person)
-                if run and not scheduler.attempts.flights:
+                if run and not scheduler.attempts.running:
                     self._let_calls_end()  # one that timed out would reach into the next trial
                 if run and not self._dead:
                     yield run
@@ -154,7 +154,7 @@ class Trial:
 
     def _let_calls_end(self) -> None:
         with self._changed:
-            self.left_running |= not self._changed.wait_for(lambda: not self._busy, PATIENCE)
+            self.left_running |= not self._changed.wait_for(lambda: not self._busy, TRIAL_TIMEOUT)
 
     def _drive(self, engine: Engine, text: str, person: Person) -> Run | None:
         agent = self._subject
@@ -175,12 +175,12 @@ class Trial:
         engine = run._engine
 
         def at_rest() -> bool:
-            line, stored = run._locate()
-            steps = (engine.ledger.line(f.session).step(f.step) for f in flights.values())
+            state, stored = run._locate()
+            steps = (engine.ledger.state_of(f.session).step(f.step) for f in running.values())
             calling = any(not step.called for step in steps)
-            return not (calling or engine.scheduler.is_busy(line, stored))
+            return not (calling or engine.scheduler.is_busy(state, stored))
 
-        flights = engine.scheduler.attempts.flights
+        running = engine.scheduler.attempts.running
         engine.wait_for(None, lambda: self._dead or at_rest())
         if outage := not self._dead and engine.loop.outage:
             raise outage
@@ -192,5 +192,5 @@ def _place_of(engine: Engine, prompt: Prompt) -> tuple[str, str]:
     if request and engine.locate(*request.results[-1])[1].ended:
         engine.scheduler.bind(*request.results[-1], prompt.agent, 0)
         return request.results[-1]
-    ticket = prompts.submit(engine, prompt)
-    return ticket.session, ticket.run
+    submitted = prompts.submit(engine, prompt)
+    return submitted.session, submitted.run

@@ -11,7 +11,7 @@ from ..._core.events import Usage
 from ..._core.messages import Reply
 from ..._integrations.models.interface import Model, ModelError, Request, complete
 from ..._runtime.agents import AgentSource, Definition
-from ..._runtime.calls import current_flight
+from ..._runtime.calls import current_attempt
 from ..._tools.context import Context
 from ..._tools.document import Document
 from ..._tools.exact_arrays import Unstorable
@@ -90,9 +90,9 @@ class _Tool:
             return self._noted(await result)
 
     def _noted(self, result: object) -> object:
-        if flight := current_flight.get():
+        if attempt := current_attempt.get():
             with contextlib.suppress(Unstorable):
-                self._watchers.trial.outcomes[flight.step_id] = flight.stored(self._tool, result)
+                self._watchers.trial.outcomes[attempt.step_id] = attempt.stored(self._tool, result)
         return result
 
 

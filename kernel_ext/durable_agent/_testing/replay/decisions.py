@@ -4,12 +4,12 @@ import dataclasses
 
 from ..._core import events as e
 from ..._core import hooks
-from ..._core.actions import Consult
+from ..._core.actions import RunHooks
 from ..._core.data import Json
 from ..._core.state import Step
 from ..._features.hooks import rewrites, runner
 from ..._runtime.engine import Engine
-from ..._runtime.plan_inputs import Situation
+from ..._runtime.plan_inputs import PlanInputsBuilder
 from .comparison import Differs, same
 from .stage import Stage
 
@@ -21,22 +21,22 @@ class Decisions:
     def __init__(self, stage: Stage, engine: Engine) -> None:
         self._stage, self._engine = stage, engine
 
-    def recorded(self, here: Situation, event: e.HookDecided, answer: Json) -> None:
+    def recorded(self, here: PlanInputsBuilder, event: e.HookDecided, answer: Json) -> None:
         """Before the decision is taken in."""
         if not event.about.startswith("end/"):
             self._stage.decisions += 1
-            step = here.line.step(event.step) if event.step else None
-            self._hold_to(here, Consult(event.point, step, event.about, answer), event)
+            step = here.state.step(event.step) if event.step else None
+            self._hold_to(here, RunHooks(event.point, step, event.about, answer), event)
 
     def unasked(
-        self, here: Situation, point: e.Point, step: Step | None = None, answer: Json = None
+        self, here: PlanInputsBuilder, point: e.Point, step: Step | None = None, answer: Json = None
     ) -> None:
         """At a point that the recording passed. If it had no hook there, today's must not mind."""
         if not (step.decided(point) if step else here.run.decisions.get(point)):
             blank = e.HookDecided(point=point, run=here.run.id, step=step.number if step else None)
-            self._hold_to(here, Consult(point, step, "", answer), blank)
+            self._hold_to(here, RunHooks(point, step, "", answer), blank)
 
-    def after(self, here: Situation, step: Step) -> None:
+    def after(self, here: PlanInputsBuilder, step: Step) -> None:
         told = step.status == "done" or (step.status == "failed" and step.kind != "model")
         if (
             told
@@ -46,20 +46,20 @@ class Decisions:
         ):
             self.unasked(here, hooks.point_after(step), step)
 
-    def _hold_to(self, here: Situation, consult: Consult, recorded: e.HookDecided) -> None:
+    def _hold_to(self, here: PlanInputsBuilder, consult: RunHooks, recorded: e.HookDecided) -> None:
         assert here.agent is not None
-        point, step, line = consult.point, consult.step, here.line
+        point, step, state = consult.point, consult.step, here.state
         now = e.HookDecided(point=point, run=here.run.id)
         todays, request = here.agent.hooks.get(point), None
         if todays and not (self._stage.live_hooks and point not in _ONLY_TOLD):
             if point not in _ONLY_TOLD:
                 self._stage.note('Hooks were not called. With hooks="live", they are checked too.')
             return
-        number = step.number if step else len(line.steps) + (point != "run_end")
+        number = step.number if step else len(state.steps) + (point != "run_end")
         what = f"what the {point} hooks decide"
-        describe = self._engine.scheduler.consults._describe
+        describe = self._engine.scheduler.hook_runner._describe
         if todays or recorded.rewritten:
-            event, request = describe(line, here.run, here.agent, consult)
+            event, request = describe(state, here.run, here.agent, consult)
         if todays:
             decided = runner._decide(todays, event, request, now, only_told=False)
             if isinstance(decided, str):

@@ -8,8 +8,8 @@ from ..._core.documents import DocumentLog
 from ..._core.errors import DocumentError
 from ..._core.repeats import idempotency_key
 from ..._core.retries import Failure
-from ..._core.state import Line, Step
-from ..._runtime.calls import Flight, Success
+from ..._core.state import SessionState, Step
+from ..._runtime.calls import RunningAttempt, Success
 from ..._runtime.commit_loop import result_of
 from ..._runtime.engine import Engine
 from ..._tools.context import ObservedContext
@@ -27,9 +27,11 @@ def why_not(step: Step, tool: Tool) -> str | None:
 
 
 class LiveCall:
-    def __init__(self, stage: Stage, engine: Engine, line: Line, step: Step, tool: Tool) -> None:
-        """`line` stands just after the call's intent, and `step` is as it ended."""
-        self._stage, self._engine, self._line = stage, engine, line
+    def __init__(
+        self, stage: Stage, engine: Engine, state: SessionState, step: Step, tool: Tool
+    ) -> None:
+        """`state` stands just after the call's intent, and `step` is as it ended."""
+        self._stage, self._engine, self._state = stage, engine, state
         self._step, self._tool = step, tool
         self._outcome = step.raw or step.outcome
 
@@ -63,29 +65,31 @@ class LiveCall:
         step, tool = self._step, self._tool
         ended: Future[Success | Failure] = Future()
 
-        def on_end(flight: Flight, result: Success | Failure) -> None:
+        def on_end(attempt: RunningAttempt, result: Success | Failure) -> None:
             ended.set_result(result)
 
-        flight = Flight(self._line.id, step.id, step.number, attempt, on_end, lambda *_: None)
-        flight.engine, flight.key = self._engine, idempotency_key(self._line, step)
-        flight.is_task = step.kind == "task"
-        context = ObservedContext(flight.key, attempt, flight.given_up, self._read)
+        call = RunningAttempt(
+            self._state.id, step.id, step.number, attempt, on_end, lambda *_: None
+        )
+        call.engine, call.key = self._engine, idempotency_key(self._state, step)
+        call.is_task = step.kind == "task"
+        context = ObservedContext(call.key, attempt, call.given_up, self._read)
         copies = {kind.__document_name__: self._read(kind) for kind in tool.documents}
-        flight.call_tool(tool, step.input, context, copies)
+        call.call_tool(tool, step.input, context, copies)
         try:
             return result_of(ended, tool.spec.timeout)
         except TimeoutError:
             return Failure(f"The call timed out after {tool.spec.timeout:g} s.")
         finally:
             if not ended.done():
-                flight.give_up()
+                call.abandon()
 
     def _before(self, kind: type[Document]) -> DocumentLog:
         name = kind.__document_name__
         if kind.__document_scope__ != "journal":
-            return self._line.documents.get(name) or DocumentLog()
+            return self._state.documents.get(name) or DocumentLog()
         seq = self._outcome.shared.get(name) if self._outcome else None
-        return self._stage.shared(name, at=self._line.at, upto=seq and seq - 1)
+        return self._stage.shared(name, at=self._state.at, upto=seq and seq - 1)
 
     def _read(self, kind: type[Document]) -> Json:
         return load(kind, snapshot(self._before(kind)))
@@ -95,7 +99,7 @@ class LiveCall:
         if seq := self._outcome and self._outcome.shared.get(name):
             log = self._stage.shared(name, upto=seq)
         elif changes := [change for change in self._step.changes if change.name == name]:
-            log = log.as_of(self._line.seq)
-            for seq, change in enumerate(changes, self._line.seq + 1):
+            log = log.as_of(self._state.seq)
+            for seq, change in enumerate(changes, self._state.seq + 1):
                 log.apply(seq, change)
         return dump(load(kind, snapshot(log)))

@@ -3,17 +3,17 @@
 from ..._core import agent_loop, budgets, compaction, failover
 from ..._core import events as e
 from ..._core.actions import Action
-from ..._core.answers import Misfit
+from ..._core.answers import InvalidOutput
 from ..._core.data import Json
 from ..._core.settings import AgentSpec
 from ..._core.state import Step
-from ..._runtime.plan_inputs import Situation
+from ..._runtime.plan_inputs import PlanInputsBuilder
 from .comparison import same, same_model, same_settings
 
 _NEXT = "what the agent does next"
 
 
-def _spec(here: Situation) -> AgentSpec:
+def _spec(here: PlanInputsBuilder) -> AgentSpec:
     assert here.agent is not None
     return here.agent.spec
 
@@ -37,11 +37,13 @@ def _in_words(action: Action | None) -> str:
     return "waits for a summary"
 
 
-def proposed(here: Situation, number: int, recorded: e.Event) -> None:
+def proposed(here: PlanInputsBuilder, number: int, recorded: e.Event) -> None:
     """Before an event that the agent loop had proposed."""
     assert here.agent is not None
-    world = here.world()._replace(read_answer=here.agent.read_answer)  # on this thread, at once
-    now = agent_loop.propose(here.line, here.run, _spec(here), world)[0]
+    world = here.plan_inputs()._replace(
+        read_answer=here.agent.read_answer
+    )  # on this thread, at once
+    now = agent_loop.propose(here.state, here.run, _spec(here), world)[0]
     same(number, _NEXT, _in_words(recorded), _in_words(now))
     if isinstance(recorded, e.RunEnded) and isinstance(now, e.RunEnded):
         decision = here.run.decisions.get("run_end")
@@ -49,38 +51,38 @@ def proposed(here: Situation, number: int, recorded: e.Event) -> None:
             same(number, "the answer", recorded.output, now.output)
 
 
-def answer(here: Situation) -> Json:
+def answer(here: PlanInputsBuilder) -> Json:
     """What the run is about to answer."""
     assert here.agent is not None
     found = here.agent.read_answer(here.run.last.output["text"])
-    if isinstance(found, Misfit):
+    if isinstance(found, InvalidOutput):
         same(here.run.last.number, _NEXT, "answers", f"refuses the answer: {found.problem}")
     return found
 
 
-def limit(here: Situation, number: int, *, reached: bool) -> None:
+def limit(here: PlanInputsBuilder, number: int, *, reached: bool) -> None:
     """Whether today's limits, too, hold the run here or let it go on."""
-    reason = budgets.limit_reached(here.run, _spec(here), here.world().spent)
+    reason = budgets.limit_reached(here.run, _spec(here), here.plan_inputs().spent)
     if reached != bool(reason):
         pause = f"pauses: {reason}" if reason else "pauses at a limit"
         same(number, "its limits", *((pause, "goes on") if reached else ("goes on", pause)))
 
 
-def _room_made(here: Situation, step: Step, fallback: int) -> Action | None:
+def _room_made(here: PlanInputsBuilder, step: Step, fallback: int) -> Action | None:
     spec = _spec(here)
     served = spec.served_by(fallback if fallback <= len(spec.fallbacks) else 0)
-    return compaction.before_call(here.line, here.run, step, served, here.world())
+    return compaction.before_call(here.state, here.run, step, served, here.plan_inputs())
 
 
-def summary(here: Situation, recorded: e.StepPlanned, then: AgentSpec | None) -> None:
+def summary(here: PlanInputsBuilder, recorded: e.StepPlanned, then: AgentSpec | None) -> None:
     """Before a summary that a model call had set off. `then` is what that call was made with."""
     step, spec = next(iter(here.run.open.values())), _spec(here)
     same_settings(step.number, then or spec, spec)  # they take room too, and so would be the cause
-    now = _room_made(here, step, failover.choose(here.line, step, spec, here.line.at))
+    now = _room_made(here, step, failover.choose(here.state, step, spec, here.state.at))
     same(recorded.step, _NEXT, _in_words(recorded), _in_words(now))
 
 
-def request(here: Situation, step: Step, intent: e.StepStarted) -> None:
+def request(here: PlanInputsBuilder, step: Step, intent: e.StepStarted) -> None:
     """Before the last intent of a model call or a summary."""
     if here.run.configured is None:
         return
@@ -88,6 +90,6 @@ def request(here: Situation, step: Step, intent: e.StepStarted) -> None:
     same_model(step.number, then.served_by(intent.fallback).model, not intent.fallback, now)
     if step.kind == "model":
         same_settings(step.number, then, now)
-        if intent.messages and not here.line.only:
+        if intent.messages and not here.state.only:
             first = _room_made(here, step, intent.fallback)
             same(step.number, _NEXT, _in_words(None), _in_words(first))

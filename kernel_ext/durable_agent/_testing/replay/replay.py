@@ -100,7 +100,7 @@ def _first_difference(stage: Stage, agent: AgentSource) -> Difference | None:
 
 def _cast(stage: Stage, recording: Recording, agent: AgentSource) -> dict[str, AgentSource]:
     """The agent takes the runs of its name, or failing that, of the last that is of its kind."""
-    runs = recording.line.runs.values()
+    runs = recording.state.runs.values()
     names = [run.agent for run in runs if run.kind == agent._kind]
     if not names:
         raise _nothing_for(stage.bundle, agent)

@@ -13,11 +13,11 @@ from ..._core.catalog import SessionEntry
 from ..._core.data import Json
 from ..._core.fold import apply
 from ..._core.hooks import UNSEEN
-from ..._core.state import Flow, Line, Run, Step
+from ..._core.state import Flow, Run, SessionState, Step
 from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS
 from ..._features.workflows import mailbox
 from ..._runtime.agents import AgentSource, Definition, registry
-from ..._runtime.plan_inputs import Situation
+from ..._runtime.plan_inputs import PlanInputsBuilder
 from ..._tools.interface import Tool
 from ..._transfer.chat import PROVIDER as IMPORTED
 from . import code_calls, live, model_turns, workflow_passes
@@ -31,7 +31,7 @@ class Recording:
     """A session as it stood at its end."""
 
     def __init__(self, records: list[e.Record]) -> None:
-        self.records, self.line = records, Line()
+        self.records, self.state = records, SessionState()
         self.flows: dict[int, Flow] = {}
         """By the number of the prompt that began each."""
         self.on_demand: set[int | None] = set()
@@ -39,9 +39,11 @@ class Recording:
         self.start = 0
         """What came before a fork was given another agent is not that agent's."""
         for record in records:
-            apply(self.line, record)
+            apply(self.state, record)
             match event := record.event:
-                case e.StepPlanned(kind="prompt", run=str(run)) if flow := self.line.runs[run].flow:
+                case e.StepPlanned(kind="prompt", run=str(run)) if flow := self.state.runs[
+                    run
+                ].flow:
                     self.flows[event.step] = flow
                 case e.RequestMade():
                     self.on_demand.add(event.summary)
@@ -54,12 +56,12 @@ class Walk:
         self, stage: Stage, session: str, recording: Recording, agents: Mapping[str, AgentSource]
     ) -> None:
         """`agents` has today's code for each run that is to be replayed."""
-        self._stage, self._recording, self._final = stage, recording, recording.line
+        self._stage, self._recording, self._final = stage, recording, recording.state
         self._name = stage.bundle.name(session)
         self._agents: dict[str, Definition] = {run: a._definition() for run, a in agents.items()}
-        self._line, self._engine = Line(), stage.idle_engine()
+        self._state, self._engine = SessionState(), stage.idle_engine()
         self._decisions = Decisions(stage, self._engine)
-        self._laps: dict[str, workflow_passes.Lap] = {}
+        self._laps: dict[str, workflow_passes.WorkflowPass] = {}
         self._met: set[int] = set()
 
     def first_difference(self) -> tuple[float, Difference] | None:
@@ -72,35 +74,37 @@ class Walk:
             step = steps[found.step - 1] if 0 < found.step <= len(steps) else None
             kind, name = (step.kind, step.name) if step else ("prompt", "prompt")
             place = self._name, found.step, kind, name
-            return self._line.at, Difference(*place, found.what, found.recorded, found.now)
+            return self._state.at, Difference(*place, found.what, found.recorded, found.now)
         finally:
             self._stage.steps += len(self._met)
         return None
 
     def _take(self, record: e.Record) -> None:
-        line, event = self._line, record.event
+        state, event = self._state, record.event
         run = self._run_of(event)
         agent = self._agents.get(run.id) if run else None
-        here = Situation(self._engine, line, run, agent) if run and agent else None
+        here = PlanInputsBuilder(self._engine, state, run, agent) if run and agent else None
         is_own = record.seq > self._recording.start
         if here and is_own:
             self._before(here, record)
-        apply(line, record)
+        apply(state, record)
         if isinstance(event, e.SessionCreated):
-            self._engine.ledger.catalog.sessions[line.id] = SessionEntry(line.id, self._name, event)
-        if here and isinstance(event, e.StepEnded) and line.step(event.step).kind == "prompt":
+            self._engine.ledger.catalog.sessions[state.id] = SessionEntry(
+                state.id, self._name, event
+            )
+        if here and isinstance(event, e.StepEnded) and state.step(event.step).kind == "prompt":
             self._begin_lap(here, event.step)
         if here and is_own:
             self._after(here, record)
 
     def _run_of(self, event: e.Event) -> Run | None:
-        line, number = self._line, getattr(event, "step", None)
+        state, number = self._state, getattr(event, "step", None)
         if isinstance(event, e.StepPlanned) or number is None:
-            return line.runs.get(getattr(event, "run", None) or "")
-        step = line.step(number)
-        return line.run_of(step) or (line.latest if step.kind == "summary" else None)
+            return state.runs.get(getattr(event, "run", None) or "")
+        step = state.step(number)
+        return state.run_of(step) or (state.latest if step.kind == "summary" else None)
 
-    def _begin_lap(self, here: Situation, number: int) -> None:
+    def _begin_lap(self, here: PlanInputsBuilder, number: int) -> None:
         flow, run = self._recording.flows.get(number), self._final.runs.get(here.run.id)
         if flow and run and here.agent and here.agent.program:
             has_children = any(step.kind in CHILD_KINDS for step in flow.steps.values())
@@ -110,36 +114,36 @@ class Walk:
 
     # Before an event.
 
-    def _before(self, here: Situation, record: e.Record) -> None:
-        line, run, final = here.line, here.run, self._final.runs.get(here.run.id)
+    def _before(self, here: PlanInputsBuilder, record: e.Record) -> None:
+        state, run, final = here.state, here.run, self._final.runs.get(here.run.id)
         match event := record.event:
             case e.StepPlanned():
                 self._planned(here, event)
             case e.HookDecided() if final and event.about != UNSEEN:
                 is_answer = event.point == "run_end" and not event.about.startswith("end/")
                 self._decisions.recorded(here, event, self._answer(here) if is_answer else None)
-            case e.GateOpened() | e.StepStarted() if line.step(event.step).kind in CODE_KINDS:
-                self._admit(here, line.step(event.step), event)
-            case e.StepStarted() if line.step(event.step).kind not in CHILD_KINDS:
+            case e.GateOpened() | e.StepStarted() if state.step(event.step).kind in CODE_KINDS:
+                self._admit(here, state.step(event.step), event)
+            case e.StepStarted() if state.step(event.step).kind not in CHILD_KINDS:
                 if self._is_last_attempt(record, event):
-                    model_turns.request(here, step := line.step(event.step), event)
+                    model_turns.request(here, step := state.step(event.step), event)
                     if step.kind == "model":
                         self._decisions.unasked(here, "before_model", step)
-            case e.StepEnded(status="failed") if line.step(event.step).kind in CODE_KINDS:
-                step = line.step(event.step)
+            case e.StepEnded(status="failed") if state.step(event.step).kind in CODE_KINDS:
+                step = state.step(event.step)
                 if not (step.attempts or step.problem):
                     self._admit(here, step, event)
-            case e.StepEnded(status="done") if line.step(event.step).kind == "signal":
-                step = line.step(event.step)
+            case e.StepEnded(status="done") if state.step(event.step).kind == "signal":
+                step = state.step(event.step)
                 problem = mailbox.misfit(step, self._bound(run, step), event.output)
                 same(step.number, "the type of the signal", "It fits.", problem or "It fits.")
             case e.RunPaused(cause="limit") if final and final.paused is event:
                 if not any(step.children for step in run.open.values()):
-                    model_turns.limit(here, len(line.steps), reached=True)
+                    model_turns.limit(here, len(state.steps), reached=True)
             case e.RunEnded():
                 self._ended(here, event, is_last=bool(final and final.ended is event))
 
-    def _planned(self, here: Situation, event: e.StepPlanned) -> None:
+    def _planned(self, here: PlanInputsBuilder, event: e.StepPlanned) -> None:
         run = here.run
         if event.kind == "prompt" and not run.steps:
             if not self._had_run_before(run):
@@ -155,9 +159,9 @@ class Walk:
             model_turns.limit(here, event.step, reached=False)
 
     def _had_run_before(self, run: Run) -> bool:
-        return self._line.welcomed or next(iter(self._line.runs.values())) is not run
+        return self._state.welcomed or next(iter(self._state.runs.values())) is not run
 
-    def _admit(self, here: Situation, step: Step, event: e.Event) -> None:
+    def _admit(self, here: PlanInputsBuilder, step: Step, event: e.Event) -> None:
         if rollback.is_of_a_child(step) or step.attempts:
             return
         tool = self._tool(here, step)
@@ -174,7 +178,7 @@ class Walk:
         elif step.edited is not None:
             code_calls.edited(step, tool)
 
-    def _ended(self, here: Situation, event: e.RunEnded, *, is_last: bool) -> None:
+    def _ended(self, here: PlanInputsBuilder, event: e.RunEnded, *, is_last: bool) -> None:
         run = here.run
         if event.status == "done":
             if not (run.flow or _is_imported(run)):
@@ -185,7 +189,7 @@ class Walk:
         elif is_last and event.error_code == "invalid_output" and run.steps and not run.open:
             model_turns.proposed(here, run.last.number, event)
 
-    def _nothing_left_to_undo(self, here: Situation) -> None:
+    def _nothing_left_to_undo(self, here: PlanInputsBuilder) -> None:
         run = here.run
         undone = {step.parent for step in run.steps if step.kind == "undo"}
         for step in run.flow.steps.values() if run.flow else run.steps:
@@ -193,26 +197,26 @@ class Walk:
             if tool and tool.undo and step.number not in undone and not step.borrowed:
                 raise Differs(step.number, "the undo", "none", tool.undo.spec.name)
 
-    def _answer(self, here: Situation) -> Json:
+    def _answer(self, here: PlanInputsBuilder) -> Json:
         return self._laps[here.run.id].output if here.run.flow else model_turns.answer(here)
 
     # After an event.
 
-    def _after(self, here: Situation, record: e.Record) -> None:
-        line, event, lap = here.line, record.event, self._laps.get(here.run.id)
+    def _after(self, here: PlanInputsBuilder, record: e.Record) -> None:
+        state, event, lap = here.state, record.event, self._laps.get(here.run.id)
         if lap and lap.difference and record.seq >= lap.due:
             raise lap.difference
         if number := getattr(event, "step", None):
             self._met.add(number)
         match event:
             case e.StepStarted() if self._is_last_attempt(record, event):
-                self._started(here, line.step(event.step), event)
+                self._started(here, state.step(event.step), event)
             case e.StepCalled():
-                self._meet(event.child, event.child_run, self._tool(here, line.step(event.step)))
+                self._meet(event.child, event.child_run, self._tool(here, state.step(event.step)))
             case e.StepEnded(replaced=False):
-                self._decisions.after(here, line.step(event.step))
+                self._decisions.after(here, state.step(event.step))
 
-    def _started(self, here: Situation, step: Step, intent: e.StepStarted) -> None:
+    def _started(self, here: PlanInputsBuilder, step: Step, intent: e.StepStarted) -> None:
         tool, ended = self._tool(here, step), self._final.step(step.number)
         if step.kind == "tool" and tool and not _is_imported(here.run):
             sides = (
@@ -234,7 +238,7 @@ class Walk:
             if why:
                 self._stage.note(f"{step.name} was not run live: {why}.")
             else:
-                call = live.LiveCall(self._stage, self._engine, here.line, ended, tool)
+                call = live.LiveCall(self._stage, self._engine, here.state, ended, tool)
                 call.check(as_text=_is_imported(here.run))
 
     def _meet(
@@ -261,9 +265,9 @@ class Walk:
         lap = self._laps.get(run.id)
         return lap.bound.get(step.key) if lap else None
 
-    def _tool(self, here: Situation, step: Step) -> Tool | None:
+    def _tool(self, here: PlanInputsBuilder, step: Step) -> Tool | None:
         if step.kind == "undo" and not rollback.is_of_a_child(step):
-            effect = self._tool(here, here.line.step(step.parent or 0))
+            effect = self._tool(here, here.state.step(step.parent or 0))
             return effect.undo.latest() if effect and effect.undo else None
         if step.kind == "task" and here.agent and here.agent.program:
             bound = self._bound(here.run, step)

@@ -11,7 +11,7 @@ from ..._core.progress import CarriedOn, Diverged, End, Missing, Progress, Raise
 from ..._core.state import Flow, Run, Step, call_in_words
 from ..._core.step_kinds import WAIT_KINDS
 from ..._core.workflow_driver import MOST_TASKS
-from ..._features.workflows.instance import Replay
+from ..._features.workflows.instance import WorkflowInstance
 from ..._runtime.agents import Program
 from ..._runtime.commit_loop import result_of
 from ..._runtime.engine import Engine
@@ -21,7 +21,7 @@ _NEXT = "what the workflow does next"
 
 
 @dataclass(frozen=True)
-class Lap:
+class WorkflowPass:
     """A pass of the function, from a prompt to an ending or to `carry_on`."""
 
     bound: dict[str, Any]
@@ -32,13 +32,15 @@ class Lap:
     """The event at which the difference shows, so that any earlier one is found first."""
 
 
-def play(program: Program, run: Run, prompt: Step, flow: Flow, engine: Engine) -> Lap:
+def play(program: Program, run: Run, prompt: Step, flow: Flow, engine: Engine) -> WorkflowPass:
     """`run`, `prompt` and `flow` are as they stood at the end of the recording."""
     answer: Future[Progress] = Future()
     upto = run.rollback_seq if run.rollback and flow is run.flow else float("inf")
-    replay = Replay(program, prompt.output, lambda news, *_: answer.set_result(news), engine)
+    replay = WorkflowInstance(
+        program, prompt.output, lambda news, *_: answer.set_result(news), engine
+    )
     replay.load(flow.steps)
-    replay.tell([step for step in flow.ended if (step.ended_seq or 0) < upto])
+    replay.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
     _threads.spawn(replay.run)
     try:
         progress = result_of(answer)
@@ -49,20 +51,20 @@ def play(program: Program, run: Run, prompt: Step, flow: Flow, engine: Engine) -
     if isinstance(end, Diverged):
         stored = end.stored
         found = Differs(stored.number, _NEXT, f"asks for {stored.call}", end.instead)
-        return Lap(replay.bound, output, found, stored.planned_seq)
+        return WorkflowPass(replay.bound, output, found, stored.planned_seq)
     last = max(steps, key=lambda step: step.number)
     if isinstance(end, Missing):
         first = next(
             (s for s in steps[1:] if s.key not in replay.bound and s.kind != "value"), last
         )
         found = Differs(first.number, _NEXT, "goes on", f"uses {end.name}, which is not defined")
-        return Lap(replay.bound, output, found, first.planned_seq)
+        return WorkflowPass(replay.bound, output, found, first.planned_seq)
     try:
         _same_ending(run, flow, last, progress)
     except Differs as difference:
         due = max(step.ended_seq or step.planned_seq for step in steps)
-        return Lap(replay.bound, output, difference, min(due, run.rollback_seq or due))
-    return Lap(replay.bound, output, None, 0)
+        return WorkflowPass(replay.bound, output, difference, min(due, run.rollback_seq or due))
+    return WorkflowPass(replay.bound, output, None, 0)
 
 
 def _same_ending(run: Run, flow: Flow, last: Step, progress: Progress) -> None:

@@ -43,7 +43,7 @@ def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
     return not problems
 
 
-def _look(path: Address, accept: bool) -> verification.Checkup | None:
+def _look(path: Address, accept: bool) -> verification.JournalReport | None:
     if isinstance(path, Url):
         if accept:
             verification.accept_restored(engine_for(path.remote()))

@@ -15,7 +15,7 @@ from ..notebook.finding import home_of
 from ..views.service import Service
 from .target import Target
 
-PATIENCE = 60
+REPLY_TIMEOUT = 60
 
 
 class KernelGone(errors.DurableAgentError):
@@ -40,7 +40,7 @@ class KernelLine:
         content = {"method": method, "params": params}
         request = self._client.session.msg("durable_agent_request", content)
         self._client.control_channel.send(request)
-        for _ in range(4 * PATIENCE):
+        for _ in range(4 * REPLY_TIMEOUT):
             try:
                 reply = self._client.get_control_msg(timeout=0.25)
             except queue.Empty:

@@ -13,7 +13,7 @@ from ..._records.journal_places import SUFFIX, notebook_beside
 from ..._records.notebooks import NotebookRecord
 from ..._runtime.engine import engine_for
 from ..._storage.address import Address
-from ..._transfer.move_target import Wishes
+from ..._transfer.move_target import MoveOptions
 from ..._transfer.moving import Moved, move
 from ..._transfer.naming import Homes
 from ..notebook.finding import home_of
@@ -28,7 +28,7 @@ def copy(source: Target, target: Target, names: Sequence[str], rename: bool, wor
         joining=_home(source, was) if target.url else None,
         leaving=_home(target, now) if source.url else None,
     )
-    moved = move(engine_for(was), engine_for(now), names, Wishes(homes, rename, workers))
+    moved = move(engine_for(was), engine_for(now), names, MoveOptions(homes, rename, workers))
     for line in _report(moved, now):
         click.echo(visible(line))
     if moved.sessions and (homes.joining or homes.leaving):

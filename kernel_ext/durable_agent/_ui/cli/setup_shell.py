@@ -111,6 +111,6 @@ def _new_shell(profile: str) -> _Shell:
     # It would empty the namespace at exit, under the calls that are still finishing.
     atexit.unregister(shell.atexit_operations)
     warnings.filterwarnings("ignore", "To exit: use")
-    nothing = no_var_expand(lambda line, cell=None: None)
+    nothing = no_var_expand(lambda state, cell=None: None)
     shell.register_magic_function(nothing, "line_cell", "agent")
     return shell

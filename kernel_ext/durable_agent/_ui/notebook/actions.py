@@ -85,7 +85,7 @@ def list_sessions() -> None:
         (
             session.name,
             session._status(),
-            *session._read(lambda line: (len(line.runs), len(line.steps))),
+            *session._read(lambda state: (len(state.runs), len(state.steps))),
             session.usage.input_tokens + session.usage.output_tokens,
             session.parent.name if session.parent else None,
         )

@@ -76,7 +76,7 @@ class BatchOutput:
         notes = [*self._notes, *filter(None, [progress.why_paused])]
         if self._controls:
             self._controls.update(progress)
-        text = "\n".join([progress.line, *map(visible, notes)])
+        text = "\n".join([progress.text, *map(visible, notes)])
         return {"text/plain": text, "text/html": as_html(progress, notes)}
 
     def paint(self) -> None:

@@ -19,11 +19,11 @@ from ..._storage.duckdb import marks
 from ..setup.lookalikes import Offer, best_offer
 from . import finding
 from .cells import Cells
-from .location import Place
+from .location import NotebookLocation
 
 
 class Copies:
-    def __init__(self, cells: Cells, place: Place) -> None:
+    def __init__(self, cells: Cells, place: NotebookLocation) -> None:
         self._cells, self._place = cells, place
         self._asked_in: str | None = None
         """The source of the cell that was refused. Running it again starts afresh."""
@@ -170,10 +170,10 @@ def _fork_conversations(engine: Engine, record: NotebookRecord) -> None:
             is_conversation = not (entry.old_line_of or entry.created.owner)
             is_conversation &= entry.created.cause in ("named", "edit")
             if home == original and is_conversation and own not in ledger.catalog.names:
-                line = branches.branch(engine, entry, own, ledger.line(entry.id).seq)
+                state = branches.branch(engine, entry, own, ledger.state_of(entry.id).seq)
                 reason = "This notebook is a copy. Run the cell to go on here too."
-                for run in list(line.unfinished.values()):
-                    ledger.write(line.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
+                for run in list(state.unfinished.values()):
+                    ledger.write(state.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
 
     if is_first and original:
         engine.loop.call(branch)

@@ -24,13 +24,13 @@ def _is_of(crash: e.CrashFired, cell: Cell) -> bool:
 
 
 def arm(here: KernelHost, *words: str) -> None:
-    point, asker = Point(*words), here.asker()
+    point, requester = Point(*words), here.requester()
     alike = [crash for crash in _fired(here) if crash.point == str(point)]
-    if any(not isinstance(asker, Cell) or _is_of(crash, asker) for crash in alike):
+    if any(not isinstance(requester, Cell) or _is_of(crash, requester) for crash in alike):
         failpoints.arm(None)
         print(f"The crash {point} has fired, so it is not armed again.")
     else:
-        failpoints.arm(point, e.CrashFired(point=str(point), origin=asker.origin))
+        failpoints.arm(point, e.CrashFired(point=str(point), origin=requester.origin))
         print(f"Armed: the kernel will be killed {point}.")
 
 

@@ -12,24 +12,24 @@ from ..._api.run import Run
 from ..._api.session import Session
 from ..._api.toolkit import Toolkit
 from ..._core.errors import DurableAgentError
-from ..._core.matching import Asker, Cell, Click
-from ..._features.sessions.submissions import Notice, Ticket
+from ..._core.matching import Cell, Click, RequestSource
+from ..._features.sessions.submissions import Notice, SubmitResult
 from ..._inputs import tracking
 from ..._inputs.ownership import Project
 from ..._runtime import capture
 from ..._runtime.agents import registry
 from ..._runtime.attempts import Attempts
-from ..._runtime.calls import current_flight
+from ..._runtime.calls import current_attempt
 from ..._runtime.engine import Engine, engines
 from ..._runtime.script import Script
 from ..._storage.address import Address, Url
 from ..views.picture import Panel
 from . import finding, restarts
 from .cells import Cells, Execution
-from .location import Place
+from .location import NotebookLocation
 from .outputs import Outputs
 from .page import Page
-from .restart_records import Keeper
+from .restart_records import RestartRecorder
 from .template import fill
 
 
@@ -37,7 +37,7 @@ class KernelHost:
     interactive = True
 
     def __init__(self, shell: Any, cells: Cells) -> None:
-        self.place = Place(shell, cells)
+        self.place = NotebookLocation(shell, cells)
         self._page = Page(shell, cells, self.place)
         self.outputs = Outputs(cells, self._page)
         self._shell, self._cells = shell, cells
@@ -45,7 +45,7 @@ class KernelHost:
         """By journal, the execution and the cell that last named it."""
         self._runs: dict[Run | Batch, None] = {}
         """Those that the running cell has started or waited for."""
-        self._keeper = Keeper(cells, self.place)
+        self._keeper = RestartRecorder(cells, self.place)
         self._resumer = restarts.Resumer(cells, self.place, self._page, self._keeper)
         Project.folder = Path(shell.starting_dir)
         self._page.comeback.on_release = self._resumer.when_idle
@@ -78,9 +78,9 @@ class KernelHost:
     def journal(self) -> Address:
         return self.place.journal()
 
-    def asker(self, *, magic: bool = False) -> Asker:
+    def requester(self, *, magic: bool = False) -> RequestSource:
         running = self._cells.calling
-        if running is None or current_flight.get():
+        if running is None or current_attempt.get():
             return Click()
         notebook = self.place.notebook
         saved = finding.saved_cells(notebook) if notebook else {}
@@ -102,7 +102,7 @@ class KernelHost:
 
     def defining(self, agent: str) -> str | None:
         running = self._cells.calling
-        if running is None or current_flight.get():
+        if running is None or current_attempt.get():
             return None
         self._cells.note_progress(agent)
         return running.cell_id
@@ -134,14 +134,14 @@ class KernelHost:
     def is_in_the_cell(self, text: str) -> bool:
         return bool(self._cells.calling and text in self._cells.calling.source)
 
-    def show(self, run: Run, ticket: Ticket | None) -> None:
-        if self._cells.calling is None or current_flight.get():
+    def show(self, run: Run, submitted: SubmitResult | None) -> None:
+        if self._cells.calling is None or current_attempt.get():
             return
         self._runs[run] = None
         if self._cells.calling.setting_up and run.status == "running":
             self._page.comeback.now_in_a_run()
         if self.waits_alone and not self._cells.calling.is_partial:
-            panel = Panel.for_ticket(run._engine, ticket) if ticket else Panel.of(run)
+            panel = Panel.for_ticket(run._engine, submitted) if submitted else Panel.of(run)
             panel.notices[:0] = self.announce(run._engine.path)
             self.outputs.show(panel)
 
@@ -168,7 +168,7 @@ class KernelHost:
         restarts.resume_now(run._engine, [run._session])
 
     def show_batch(self, batch: Batch) -> None:
-        if self._cells.calling is None or current_flight.get():
+        if self._cells.calling is None or current_attempt.get():
             return
         self._runs[batch] = None
         if self._cells.calling.setting_up:

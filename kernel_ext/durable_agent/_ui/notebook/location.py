@@ -18,7 +18,7 @@ from . import finding
 from .cells import Cells
 
 
-class Place:
+class NotebookLocation:
     def __init__(self, shell: Any, cells: Cells) -> None:
         self.chosen: Address | None = None
         """Set by `%agent journal PATH`."""

@@ -151,7 +151,7 @@ class Outputs:
                 bar.catch_up()
             painter.flush()
         for batch in batches if self._cells.kernel is None else ():
-            print(batch._progress().line)
+            print(batch._progress().text)
         for panel in panels if self._cells.kernel is None else ():
             drawn, rows = panel.draw()
             print(as_plain_text({"panels": [drawn], "rows": rows}))

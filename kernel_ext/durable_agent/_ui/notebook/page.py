@@ -16,18 +16,18 @@ from ..views.service import Service
 from . import control
 from .cells import Cells
 from .copies import Copies
-from .location import Place
+from .location import NotebookLocation
 from .redrawing import painter
-from .restart_recovery import Comeback
+from .restart_recovery import RestartRecovery
 
 SILENCE_CHECK = 20.0
 """A call falls silent without any event, so timelines that have changed lately are drawn again."""
 
 
 class Page:
-    def __init__(self, shell: Any, cells: Cells, place: Place) -> None:
+    def __init__(self, shell: Any, cells: Cells, place: NotebookLocation) -> None:
         self.service = Service(place.journals, self._board_changed)
-        self.comeback = Comeback(cells, place)
+        self.comeback = RestartRecovery(cells, place)
         self.copies = Copies(cells, place)
         self._shell, self._kernel, self._place = shell, cells.kernel, place
         self._watching: dict[Engine, Callable[[], None]] = {}
@@ -93,11 +93,11 @@ class Page:
 
         def go_on(engine: Engine) -> None:
             def each() -> None:
-                for line, run in overview.own(engine):
+                for state, run in overview.own(engine):
                     if (failed and run.ended) or (paused and run.paused):
-                        commands.resume(engine, line, run)
+                        commands.resume(engine, state, run)
                     else:
-                        commands.resume_by_itself(engine, line.id)
+                        commands.resume_by_itself(engine, state.id)
 
             engine.loop.call(each)
 

@@ -15,7 +15,7 @@ MOST_SKIPPED = 24
 Paint = Callable[[], None]
 
 
-class Painter:
+class Redrawer:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         """Held while painting, since the kernel's own thread paints too."""
@@ -65,4 +65,4 @@ def _commits() -> int:
     return sum(engine.ledger.commits for engine in engines())
 
 
-painter = Painter()
+painter = Redrawer()

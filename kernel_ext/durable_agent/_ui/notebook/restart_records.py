@@ -26,7 +26,7 @@ from ..setup.names import names_of
 from ..setup.restoration import digest_of, restoration
 from ..setup.syntax import statements
 from .cells import Cells, History
-from .location import Place
+from .location import NotebookLocation
 
 AFTER_A_CHANGE = 1.0
 """Seconds until snapshots are brought up to date, or deleted, after a call or a run has ended."""
@@ -61,11 +61,11 @@ def needs_of(engine: Engine) -> Needs:
         entries = [each for each in catalog.sessions.values() if each.unfinished]
         live = [each.id for each in entries if not (each.archived or each.old_line_of)]
         engine.ledger.load(live)
-        for line in map(engine.ledger.line, live):
-            for run in line.unfinished.values():
+        for state in map(engine.ledger.state_of, live):
+            for run in state.unfinished.values():
                 epoch = run.values_epoch if run.values else run.epoch
                 needs.all_kernels.add(key_of(catalog.processes[epoch].started))
-                if engine.custody.is_own(line, run) and not run.owner:
+                if engine.coordinator.is_own(state, run) and not run.owner:
                     epochs.add(epoch)
                     needs.agents.add(run.agent)
                     needs.variables |= _variables_of(run)
@@ -84,8 +84,8 @@ def _variables_of(run: Run) -> Iterator[tuple[str, str]]:
                 yield found, digest
 
 
-class Keeper:
-    def __init__(self, cells: Cells, place: Place) -> None:
+class RestartRecorder:
+    def __init__(self, cells: Cells, place: NotebookLocation) -> None:
         self._cells, self._place = cells, place
         self._working = threading.Lock()
         self._timers: dict[float, threading.Timer] = {}
@@ -173,7 +173,7 @@ def _statements_of(ran: History) -> Iterator[RanStatement]:
     for node in statements(ran.source) or ():
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
         lines = range(first, (node.end_lineno or first) + 1)
-        agents = sorted({name for line, name in ran.builders if line in lines})
+        agents = sorted({name for state, name in ran.builders if state in lines})
         # Stop ends a statement that has built an agent and waits for its run.
         is_broken = ran.failed and ran.last_line in lines and not agents
         if is_broken or (ran.last_line is not None and first > ran.last_line):

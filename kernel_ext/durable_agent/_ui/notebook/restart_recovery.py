@@ -16,7 +16,7 @@ from ..setup.choice import CodeCell, set_up_cells
 from ..views import overview
 from ..views.rows import Drawn
 from .cells import Cells, Execution
-from .location import Place
+from .location import NotebookLocation
 from .restoring import SetUpStep, from_the_page, from_the_record
 
 QUIET = 0.3
@@ -25,8 +25,8 @@ CLAIM = 15.0
 """A page that has claimed the set-up, and sent no cell for this long, has gone."""
 
 
-class Comeback:
-    def __init__(self, cells: Cells, place: Place) -> None:
+class RestartRecovery:
+    def __init__(self, cells: Cells, place: NotebookLocation) -> None:
         self._cells, self._place = cells, place
         self._lock = threading.RLock()
         self._pending: list[SetUpStep] = []

@@ -16,9 +16,9 @@ from ..._runtime.agents import registry
 from ..._runtime.engine import Engine, close_all, engines
 from ..._runtime.run_status import missing_code, standing
 from .cells import Cells
-from .location import Place
+from .location import NotebookLocation
 from .page import Page
-from .restart_records import Keeper
+from .restart_records import RestartRecorder
 
 IDLE = 0.3
 """With no new cell for this long, Run All is over and the kernel counts as idle."""
@@ -28,7 +28,7 @@ GRACE = 2.0
 """Jupyter sends SIGTERM 2.5 seconds after it asks for a shutdown."""
 
 
-def leave_on_shutdown(kernel: Any, keeper: Keeper) -> None:
+def leave_on_shutdown(kernel: Any, keeper: RestartRecorder) -> None:
     """`atexit` is not enough: any thread of the user's that lingers keeps it from running."""
     Engine.grace = GRACE
     shut_down = kernel.control_handlers["shutdown_request"]
@@ -63,33 +63,33 @@ def resume_now(
         found = []
         ledger.load(s for s in (entries if sessions is None else ()) if entries[s].unfinished)
         for session in entries if sessions is None else sessions:
-            head = ledger.line(session).head if session in scheduler.driven else None
+            head = ledger.state_of(session).head if session in scheduler.driven else None
             if session in scheduler.lacking or (head and head.paused and head.paused.changed):
                 found.append(session)
             elif not scheduler.runs(session) and ledger.entry(session).unfinished:
-                line = ledger.line(session)
-                if any(ownership.owners(ledger, line)):
+                state = ledger.state_of(session)
+                if any(ownership.owners(ledger, state)):
                     continue  # it goes on with its owner
-                if line.head and not engine.custody.may_take_up(line, line.head):
+                if state.head and not engine.coordinator.may_take_up(state, state.head):
                     continue
-                if line.head and not even_held and ledger.catalog.holds_back(line.head.epoch):
+                if state.head and not even_held and ledger.catalog.holds_back(state.head.epoch):
                     continue
-                if line.head and not (entries[session].archived or line.head.ended):
-                    found += [] if missing_code(engine, line, line.head) else [session]
+                if state.head and not (entries[session].archived or state.head.ended):
+                    found += [] if missing_code(engine, state, state.head) else [session]
         return found
 
     def resume() -> list[str]:
         taken = []
         for session in ready() if allowed() else ():
-            head = ledger.line(session).head
+            head = ledger.state_of(session).head
             if session not in scheduler.driven and head and not head.paused:
                 taken.append(session)
             commands.resume_by_itself(engine, session)
         return taken
 
     def report(session: str) -> str:
-        line, name = ledger.line(session), ledger.entry(session).name
-        now = standing(engine, line, line.head) if line.head else None
+        state, name = ledger.state_of(session), ledger.entry(session).name
+        now = standing(engine, state, state.head) if state.head else None
         if now and now.status in ("paused", "waiting"):
             return f"The unfinished run in {name!r} is {now.status}. {now.reason}"
         return f"Going on with the unfinished run in {name!r}."
@@ -101,7 +101,9 @@ def resume_now(
 
 
 class Resumer:
-    def __init__(self, cells: Cells, place: Place, page: Page, keeper: Keeper) -> None:
+    def __init__(
+        self, cells: Cells, place: NotebookLocation, page: Page, keeper: RestartRecorder
+    ) -> None:
         self._cells, self._place, self._page, self._keeper = cells, place, page, keeper
 
     def when_idle(self) -> None:

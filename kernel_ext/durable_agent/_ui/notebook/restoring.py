@@ -34,8 +34,8 @@ class SetUpStep:
 
 def from_the_page(setup: Sequence[CodeCell]) -> list[SetUpStep]:
     """With no record of the kernel, its set-up cells are run whole."""
-    doubts = more_than_set_up(setup)
-    return [SetUpStep(c, c.source.strip(), True, doubt=doubts.get(c.id)) for c in setup]
+    unresolved_tasks = more_than_set_up(setup)
+    return [SetUpStep(c, c.source.strip(), True, doubt=unresolved_tasks.get(c.id)) for c in setup]
 
 
 def from_the_record(engines: Sequence[Engine], cells: Sequence[CodeCell]) -> list[SetUpStep] | None:
@@ -63,7 +63,7 @@ def from_the_record(engines: Sequence[Engine], cells: Sequence[CodeCell]) -> lis
                     code = ast.unparse(step.statement)
                 else:
                     code = step.cell.source.strip() if step.cell else ""
-                doubt = describe(step.doubts[0]) if step.doubts else None
+                doubt = describe(step.unresolved_tasks[0]) if step.unresolved_tasks else None
                 is_whole = not (name or step.statement)
                 found[-1].append(SetUpStep(step.cell, code, is_whole, name, doubt, step.is_new))
     if not found:

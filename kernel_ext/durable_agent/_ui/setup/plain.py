@@ -54,9 +54,11 @@ def more_than_set_up(cells: Sequence[CodeCell]) -> dict[str, str]:
     judge, found = Judge(imports_of(cells)), {}
     for cell in cells:
         body = statements(cell.source)
-        doubts = [describe(s) for s in body or () if not judge.statement(s)]
-        if body is None or doubts:
-            found[cell.id] = doubts[0] if doubts else cell.source.strip().partition("\n")[0]
+        unresolved_tasks = [describe(s) for s in body or () if not judge.statement(s)]
+        if body is None or unresolved_tasks:
+            found[cell.id] = (
+                unresolved_tasks[0] if unresolved_tasks else cell.source.strip().partition("\n")[0]
+            )
     return found
 
 

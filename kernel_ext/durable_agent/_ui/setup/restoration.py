@@ -33,7 +33,7 @@ class Step:
     cell: CodeCell | None = None
     statement: ast.stmt | None = None
     variable: str | None = None
-    doubts: tuple[ast.stmt, ...] = ()
+    unresolved_tasks: tuple[ast.stmt, ...] = ()
     """Those of its statements that do more than set up."""
     is_new: bool = False
     """The dead kernel had not run it in this form."""
@@ -141,9 +141,12 @@ class _Search:
     def add_if_plain(self, place: int) -> None:
         """An agent with no unfinished run is worth no question."""
         before = copy.deepcopy(self._choice)
-        doubts = sum(bool(step.doubts or step.is_new) for step in self.steps())
+        unresolved_tasks = sum(bool(step.unresolved_tasks or step.is_new) for step in self.steps())
         self._choose(place)
-        if sum(bool(step.doubts or step.is_new) for step in self.steps()) > doubts:
+        if (
+            sum(bool(step.unresolved_tasks or step.is_new) for step in self.steps())
+            > unresolved_tasks
+        ):
             self._choice = before
 
     def _called(self, names: Names) -> set[str]:
@@ -205,8 +208,10 @@ class _Search:
 
         def add_whole(cell: CodeCell) -> None:
             whole.remove(cell)
-            doubts = [node for node in statements(cell.source) or () if not judge.statement(node)]
-            steps.append(Step(cell, doubts=tuple(doubts)))
+            unresolved_tasks = [
+                node for node in statements(cell.source) or () if not judge.statement(node)
+            ]
+            steps.append(Step(cell, unresolved_tasks=tuple(unresolved_tasks)))
 
         for place in [*sorted(self._choice.statements), len(self.trace)]:
             is_end = place == len(self.trace)
@@ -221,7 +226,7 @@ class _Search:
             if each.cell in whole:
                 add_whole(each.cell)
             elif not each.cell.chosen:
-                doubts = () if judge.statement(each.node) else (each.node,)
-                if not (each.is_new and doubts):
-                    steps.append(Step(each.cell, each.node, None, doubts, each.is_new))
+                unresolved_tasks = () if judge.statement(each.node) else (each.node,)
+                if not (each.is_new and unresolved_tasks):
+                    steps.append(Step(each.cell, each.node, None, unresolved_tasks, each.is_new))
         return steps

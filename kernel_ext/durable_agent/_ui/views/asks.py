@@ -4,22 +4,22 @@ from typing import Any
 
 from ..._core.data import Json, as_text, decode, encode, shorten
 from ..._core.errors import InvalidInput
-from ..._core.state import Line, Step
+from ..._core.state import SessionState, Step
 
 Schema = dict[str, Json]
 
 _HINTS = {"string": "text", "integer": "a whole number", "number": "a number"}
 
 
-def is_in_doubt(line: Line, step: Step) -> bool:
+def is_in_doubt(state: SessionState, step: Step) -> bool:
     if step.kind not in ("task", "undo") or step.status != "interrupted" or step.successor:
         return False
-    run = line.run_of(step)
+    run = state.run_of(step)
     return step.kind == "undo" or bool(run and not run.over and not run.rollback)
 
 
-def draw(line: Line, step: Step) -> dict[str, Any] | None:
-    if is_in_doubt(line, step):
+def draw(state: SessionState, step: Step) -> dict[str, Any] | None:
+    if is_in_doubt(state, step):
         return {"type": "resolve", "code": step.code}
     if step.kind != "signal" or step.outcome:
         return None

@@ -10,12 +10,12 @@ from ..._api.replacements import as_result, kind_of_result
 from ..._api.run import Run
 from ..._api.session import UNCHANGED, Session
 from ..._api.step import Step
-from ..._core import state
+from ..._core import state as core
 from ..._core.data import Json, decode, shorten
 from ..._core.errors import DurableAgentError, InvalidInput, NotFound
 from ..._core.events import Origin
 from ..._core.matching import Click
-from ..._core.state import Line
+from ..._core.state import SessionState
 from ..._features.children import ownership
 from ..._features.sessions import bulk_approvals, forks, prompts, session_commands
 from ..._features.sessions.branches import checked_prompt
@@ -90,12 +90,12 @@ class Board:
             case {"type": "revoke", "tool": tool}:
                 session.revoke(tool)
             case {"type": "steer", "text": text}:
-                wish = session_commands.Wish("steer", checked_prompt(text), Click())
-                session._call(lambda line: session_commands.steer(panel.engine, line, wish))
+                wish = session_commands.SessionCommand("steer", checked_prompt(text), Click())
+                session._call(lambda state: session_commands.steer(panel.engine, state, wish))
             case {"type": "follow_up", "text": text}:
-                session._call(lambda line: _follow_up(panel, line, checked_prompt(text)))
+                session._call(lambda state: _follow_up(panel, state, checked_prompt(text)))
             case {"type": "withdraw", "id": str(item)}:
-                session._call(lambda line: session_commands.withdraw(panel.engine, line, item))
+                session._call(lambda state: session_commands.withdraw(panel.engine, state, item))
             case {"type": "fork", "step": step, "output": text}:
                 self._fork(panel, session, _step(session, step), text)
             case {"type": "expand", "step": step}:
@@ -116,7 +116,7 @@ class Board:
 
         def approve(panel: Panel, seen: set[str]) -> None:
             session = Session(panel.engine, panel.session)
-            session._call(lambda line: bulk_approvals.approve_all(panel.engine, line, seen))
+            session._call(lambda state: bulk_approvals.approve_all(panel.engine, state, seen))
 
         for panel in self.panels:
             if seen := {step["step"] for step in steps if step["panel"] == panel.id}:
@@ -128,12 +128,12 @@ class Board:
         if text is not None and text != shown:
             output = _parse(text, "The result is") if form == "json" else text
         replace = output is not UNCHANGED
-        kind = session._read(lambda line: kind_of_result(line, line.step(step.number)))
+        kind = session._read(lambda state: kind_of_result(state, state.step(step.number)))
         wanted = forks.Fork(
             Click(), 0, replace=replace, output=as_result(kind, output) if replace else None
         )
         made = session._call(
-            lambda line: forks.fork(panel.engine, line, line.step(step.number), wanted)
+            lambda state: forks.fork(panel.engine, state, state.step(step.number), wanted)
         )
         # A summary can end beside a later run than its own.
         run = step._read(lambda stored: None if stored.kind == "summary" else stored.run)
@@ -142,14 +142,14 @@ class Board:
     def _again(self, panel: Panel, run_id: str) -> None:
         engine, here, place = panel.engine, host.current(), (panel.session, run_id)
 
-        def find() -> tuple[AgentSource, state.Run, Origin, bool]:
-            line, run = engine.locate(*place)
+        def find() -> tuple[AgentSource, core.Run, Origin, bool]:
+            state, run = engine.locate(*place)
             own = panel.asked.agent if panel.asked and run_id == panel.run else None
-            agent = registry.current(own) if own else engine.scheduler.agent_of(line, run)
+            agent = registry.current(own) if own else engine.scheduler.agent_of(state, run)
             if agent is None:
                 raise NotFound(f"The agent {run.agent!r} is not defined yet. Run its cell first.")
             if run.paused and run.paused.changed:
-                commands.cancel(engine, line, run, "It was started again, with other values.")
+                commands.cancel(engine, state, run, "It was started again, with other values.")
             catalog = engine.ledger.catalog
             request = catalog.requests[run.request]
             is_alone = catalog.sessions[request.results[0][0]].created.cause == "run"
@@ -184,9 +184,9 @@ def _step(session: Session, step_id: object) -> Step:
     """One of the session's, or of a subagent that it is waiting for."""
     engine = session._engine
 
-    def find(line: Line) -> Step:
-        below = ownership.descendants(engine.ledger, line.head) if line.head else ()
-        for home in [line, *(place.line for place in below)]:
+    def find(state: SessionState) -> Step:
+        below = ownership.descendants(engine.ledger, state.head) if state.head else ()
+        for home in [state, *(place.state for place in below)]:
             if found := next((step for step in home.steps if step.id == step_id), None):
                 return Step(engine, home.id, found)
         raise NotFound("That step is no longer on this line. Run the cell again.")
@@ -207,27 +207,27 @@ def _allow(session: Session, step: Step) -> None:
     """In the top session, since a subagent's own lasts for only one task."""
     engine, tool = session._engine, step.name
 
-    def allow(line: Line) -> None:
-        top = [line, *(owner.line for owner in ownership.owners(engine.ledger, line))][-1]
+    def allow(state: SessionState) -> None:
+        top = [state, *(owner.state for owner in ownership.owners(engine.ledger, state))][-1]
         bulk_approvals.allow(engine, top, tool)
 
     session._call(allow)
 
 
-def _follow_up(panel: Panel, line: Line, text: str) -> None:
+def _follow_up(panel: Panel, state: SessionState, text: str) -> None:
     engine = panel.engine
     # By its name alone, an archived session's prompt would go to whichever has that name now.
-    commands.require_live(engine, line)
-    session_commands.require_agent(line)
-    last = next(reversed(line.runs.values()), None)
+    commands.require_live(engine, state)
+    session_commands.require_agent(state)
+    last = next(reversed(state.runs.values()), None)
     if last is None:
         raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
-    _, run = prompts.enqueue(engine, engine.ledger.entry(line.id).name, last.agent, text)
+    _, run = prompts.enqueue(engine, engine.ledger.entry(state.id).name, last.agent, text)
     # Of several agents with that name, the cell's own, unless it has been defined anew.
     agent = panel.asked and panel.asked.agent
     if agent and agent.name == last.agent and (not registry.is_kept or registry.is_kept(agent)):
-        engine.scheduler.bind(line.id, run.id, agent, host.current().execution)
-        commands.go_on(engine, line)
+        engine.scheduler.bind(state.id, run.id, agent, host.current().execution)
+        commands.go_on(engine, state)
 
 
 def _parse(text: str, what: str) -> Json:

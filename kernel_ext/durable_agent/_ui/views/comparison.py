@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..._core.data import Json, as_text, encode, shorten
 from ..._core.figures import dollars
-from ..._core.state import Line, Step
+from ..._core.state import SessionState, Step
 from ..._runtime.engine import Engine
 from .overview import status_of, usage_of
 from .rows import Drawn
@@ -22,15 +22,15 @@ class Side:
     facts: dict[str, str]
 
 
-def side(engine: Engine, line: Line) -> Side:
-    run, usage = next(reversed(line.runs.values()), None), usage_of(engine, line)
+def side(engine: Engine, state: SessionState) -> Side:
+    run, usage = next(reversed(state.runs.values()), None), usage_of(engine, state)
     facts = {
-        "Session": engine.ledger.entry(line.id).name,
-        "Status": status_of(engine, line),
-        "Steps": f"{len(line.steps):,}",
+        "Session": engine.ledger.entry(state.id).name,
+        "Status": status_of(engine, state),
+        "Steps": f"{len(state.steps):,}",
         "Tokens spent": f"{usage.input_tokens:,} → {usage.output_tokens:,}",
         "Cost": "unknown" if usage.cost is None else dollars(usage.cost),
-        "Always allowed": ", ".join(engine.ledger.allowed(line)) or "none",
+        "Always allowed": ", ".join(engine.ledger.allowed(state)) or "none",
     }
     if run and run.configured:
         agent = run.configured.agent
@@ -38,8 +38,8 @@ def side(engine: Engine, line: Line) -> Side:
         facts |= {"Model options": encode(agent.model.options), "Instructions": agent.instructions}
     if run and run.ended and run.ended.status == "done":
         facts["Last answer"] = as_text(run.output)
-    facts |= {f"Document {name}": encode(log.value) for name, log in line.documents.items()}
-    return Side(line.steps[:], facts)
+    facts |= {f"Document {name}": encode(log.value) for name, log in state.documents.items()}
+    return Side(state.steps[:], facts)
 
 
 def compare(left: Side, right: Side) -> Drawn:

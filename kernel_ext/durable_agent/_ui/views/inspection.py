@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from ..._core.data import Json, encode
 from ..._core.errors import NotFound
-from ..._core.state import Line, Step
+from ..._core.state import SessionState, Step
 from ..._core.step_kinds import KINDS_WITHOUT_INTENT, MESSAGE_KINDS, WAIT_KINDS
 from ..._integrations.models.interface import Request
 from ..._integrations.models.wire import sent_for
@@ -18,24 +18,26 @@ from .rows import CLIP, Drawn, clipped, describe_break, draw_attempt, is_orphan,
 LONG_CLIP = 50_000
 
 
-def waterfall(engine: Engine, line: Line, start: int, count: int) -> Drawn:
-    entry = engine.ledger.entry(line.id)
+def waterfall(engine: Engine, state: SessionState, start: int, count: int) -> Drawn:
+    entry = engine.ledger.entry(state.id)
     return {
         "name": entry.name,
         "origin": origin_of(engine, entry),
-        "status": status_of(engine, line),
-        "usage": asdict(usage_of(engine, line)),
-        "total": len(line.steps),
-        "rows": [_bar(engine, line, step) for step in line.steps[start : start + count]],
+        "status": status_of(engine, state),
+        "usage": asdict(usage_of(engine, state)),
+        "total": len(state.steps),
+        "rows": [_bar(engine, state, step) for step in state.steps[start : start + count]],
     }
 
 
-def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
+def _bar(engine: Engine, state: SessionState, step: Step) -> Drawn:
     def span(start: float, end: float | None, kind: str, label: str) -> Drawn:
         return {"start": start, "end": end, "kind": kind, "label": label}
 
-    orphan = is_orphan(engine, line, step)
-    spans = [span(b.since, b.until, "outage", describe_break(engine, line, b)) for b in step.breaks]
+    orphan = is_orphan(engine, state, step)
+    spans = [
+        span(b.since, b.until, "outage", describe_break(engine, state, b)) for b in step.breaks
+    ]
     if step.opened_at:
         decided = step.approved_at if step.approved else step.ended_at
         spans.append(span(step.opened_at, decided, "gate", "At the gate"))
@@ -46,7 +48,7 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
     for attempt in step.attempts:
         result, end = draw_attempt(step, attempt, orphan)["result"], attempt.ended_at
         if result == "cut off":
-            end = _last_heard(line, step, attempt.started_at, end)
+            end = _last_heard(state, step, attempt.started_at, end)
         label = f"Attempt {attempt.intent.attempt}: {result}"
         spans.append(span(attempt.started_at, end, result, label))
     return {
@@ -61,26 +63,26 @@ def _bar(engine: Engine, line: Line, step: Step) -> Drawn:
     }
 
 
-def _last_heard(line: Line, step: Step, started: float, ended: float | None) -> float:
+def _last_heard(state: SessionState, step: Step, started: float, ended: float | None) -> float:
     """A call that died with its process is closed only when that is found, long afterwards."""
-    for other in map(line.step, range(step.number, len(line.steps) + 1)):
+    for other in map(state.step, range(step.number, len(state.steps) + 1)):
         for outage in other.breaks:
             if step.number in outage.recovery.steps and outage.until > started:
                 return max(outage.since, started)
         if other.kind == "model" and other is not step:
             break
-    return ended or max(line.at, started)
+    return ended or max(state.at, started)
 
 
-def _step(line: Line, number: int) -> Step:
-    if not 1 <= number <= len(line.steps):
+def _step(state: SessionState, number: int) -> Step:
+    if not 1 <= number <= len(state.steps):
         raise NotFound(f"The session has no step {number}.")
-    return line.step(number)
+    return state.step(number)
 
 
-def moment(engine: Engine, line: Line, number: int, messages: int, whole: bool) -> Drawn:
+def moment(engine: Engine, state: SessionState, number: int, messages: int, whole: bool) -> Drawn:
     """The end of the transcript, and the documents, as they were when a step ended."""
-    step, transcript = _step(line, number), engine.ledger.transcript(line)
+    step, transcript = _step(state, number), engine.ledger.transcript(state)
     end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
     start, most = max(end - messages, 0), None if whole else CLIP
     rows = [
@@ -95,18 +97,18 @@ def moment(engine: Engine, line: Line, number: int, messages: int, whole: bool) 
         }
         for index, message in enumerate(transcript.messages[start:end], start)
     ]
-    documents = [] if messages else _documents(engine, line, step, None if whole else LONG_CLIP)
+    documents = [] if messages else _documents(engine, state, step, None if whole else LONG_CLIP)
     return {"earlier": start, "rows": rows, "documents": documents}
 
 
-def _documents(engine: Engine, line: Line, step: Step, most: int | None) -> list[Drawn]:
+def _documents(engine: Engine, state: SessionState, step: Step, most: int | None) -> list[Drawn]:
     changed = {change.name for change in step.changes}
     changed |= step.outcome.shared.keys() if step.outcome else set()
     shared: dict[str, int] = {}
-    for earlier in line.steps[: step.number]:
+    for earlier in state.steps[: step.number]:
         shared |= earlier.outcome.shared if earlier.outcome else {}
-    upto = step.ended_seq or line.seq
-    logs = [(name, "session", log.as_of(upto)) for name, log in line.documents.items()]
+    upto = step.ended_seq or state.seq
+    logs = [(name, "session", log.as_of(upto)) for name, log in state.documents.items()]
     logs += [(n, "journal", engine.ledger.shared(n).as_of(seq)) for n, seq in shared.items()]
     return [
         {
@@ -120,11 +122,13 @@ def _documents(engine: Engine, line: Line, step: Step, most: int | None) -> list
     ]
 
 
-def find_request(engine: Engine, line: Line, number: int, attempt: int) -> tuple[Request, Drawn]:
+def find_request(
+    engine: Engine, state: SessionState, number: int, attempt: int
+) -> tuple[Request, Drawn]:
     """What an attempt was made with. Attempt 0 is the last."""
-    step = _step(line, number)
+    step = _step(state, number)
     made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
-    found = model_requests.rebuild(engine.ledger, line, step, made) if made else None
+    found = model_requests.rebuild(engine.ledger, state, step, made) if made else None
     if found is None:
         why = "has not been sent yet" if step.kind == "model" else "is not a model call"
         raise NotFound(f"Step {number} {why}, so it has no request.")

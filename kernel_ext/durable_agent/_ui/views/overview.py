@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from ..._core.catalog import Catalog, SessionEntry
-from ..._core.state import Line, Run
+from ..._core.state import Run, SessionState
 from ..._core.usage import Usage
 from ..._features.children import ownership
 from ..._runtime.engine import Engine
@@ -12,12 +12,12 @@ from .picture import origin_of
 from .rows import Drawn, draw_row
 
 
-def status_of(engine: Engine, line: Line) -> str:
-    return standing(engine, line, line.latest).status if line.latest else "empty"
+def status_of(engine: Engine, state: SessionState) -> str:
+    return standing(engine, state, state.latest).status if state.latest else "empty"
 
 
-def usage_of(engine: Engine, line: Line) -> Usage:
-    return line.usage + ownership.in_progress(engine.ledger, line, line.head)
+def usage_of(engine: Engine, state: SessionState) -> Usage:
+    return state.usage + ownership.in_progress(engine.ledger, state, state.head)
 
 
 def sessions(engine: Engine) -> list[Drawn]:
@@ -26,7 +26,7 @@ def sessions(engine: Engine) -> list[Drawn]:
         if entry.archived:
             continue
         seen = engine.ledger.glance(entry)
-        if isinstance(seen, Line):
+        if isinstance(seen, SessionState):
             status, steps, usage = status_of(engine, seen), len(seen.steps), usage_of(engine, seen)
         else:
             status, steps = seen.status, max(seen.steps, entry.created.at_step or 0)
@@ -45,24 +45,24 @@ def sessions(engine: Engine) -> list[Drawn]:
                 "steps": steps,
                 "usage": asdict(usage),
                 "subagent": entry.created.owner is not None,
-                "own": not isinstance(seen, Line) or _is_own(engine, seen),
+                "own": not isinstance(seen, SessionState) or _is_own(engine, seen),
                 "order": order,
             }
         )
     return rows
 
 
-def _is_own(engine: Engine, line: Line) -> bool:
+def _is_own(engine: Engine, state: SessionState) -> bool:
     """Whether it has no unfinished run that another notebook or script sent."""
-    return line.head is None or engine.custody.is_own(line, line.head)
+    return state.head is None or engine.coordinator.is_own(state, state.head)
 
 
 def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
     """An edit's new line descends from its old one, but is listed in its place, above it."""
 
-    def current(line: SessionEntry) -> SessionEntry:
-        heir = catalog.names.get(line.old_line_of or "")
-        return heir if heir and heir.created.family == line.created.family else line
+    def current(state: SessionEntry) -> SessionEntry:
+        heir = catalog.names.get(state.old_line_of or "")
+        return heir if heir and heir.created.family == state.created.family else state
 
     if owner := catalog.sessions.get(entry.created.owner or ""):
         return owner.id
@@ -77,46 +77,46 @@ def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
     return None
 
 
-def unfinished(engine: Engine) -> list[tuple[Line, Run]]:
+def unfinished(engine: Engine) -> list[tuple[SessionState, Run]]:
     """Each session's first such run. Old lines, and forks never resumed, wait for nothing."""
     found, entries = [], engine.ledger.catalog.sessions.values()
     sessions = [entry.id for entry in entries if entry.unfinished and not entry.archived]
     engine.ledger.load(sessions)
-    for line in map(engine.ledger.line, sessions):
-        if line.head:
-            owners = [(owner.line, owner.run) for owner in ownership.owners(engine.ledger, line)]
-            if not any(_is_left(engine, *each) for each in [(line, line.head), *owners]):
-                found.append((line, line.head))
+    for state in map(engine.ledger.state_of, sessions):
+        if state.head:
+            owners = [(owner.state, owner.run) for owner in ownership.owners(engine.ledger, state)]
+            if not any(_is_left(engine, *each) for each in [(state, state.head), *owners]):
+                found.append((state, state.head))
     return found
 
 
-def own(engine: Engine) -> list[tuple[Line, Run]]:
+def own(engine: Engine) -> list[tuple[SessionState, Run]]:
     """Those, less what other notebooks and scripts have in a shared journal."""
-    return [found for found in unfinished(engine) if engine.custody.is_own(*found)]
+    return [found for found in unfinished(engine) if engine.coordinator.is_own(*found)]
 
 
-def awaiting_set_up(engine: Engine) -> list[tuple[Line, Run]]:
+def awaiting_set_up(engine: Engine) -> list[tuple[SessionState, Run]]:
     """Those that would go on in this process."""
-    return [found for found in unfinished(engine) if engine.custody.may_take_up(*found)]
+    return [found for found in unfinished(engine) if engine.coordinator.may_take_up(*found)]
 
 
-def _is_left(engine: Engine, line: Line, run: Run) -> bool:
-    if line.id in engine.ledger.catalog.moves.gone:
+def _is_left(engine: Engine, state: SessionState, run: Run) -> bool:
+    if state.id in engine.ledger.catalog.moves.gone:
         return True
     if run.paused and run.paused.rule.is_side_branch:
         return True
-    if run.ended and run.owner and not any(ownership.owners(engine.ledger, line, run)):
+    if run.ended and run.owner and not any(ownership.owners(engine.ledger, state, run)):
         return True  # its owner has heard that it failed
-    return bool(engine.ledger.entry(line.id).old_line_of and (run.paused or run.ended))
+    return bool(engine.ledger.entry(state.id).old_line_of and (run.paused or run.ended))
 
 
 def gates(engine: Engine, most: int) -> tuple[list[Drawn], int]:
     """The first few, ours first, and how many more. A subagent's is under its own session alone."""
-    waiting = [(line, step) for line, run in unfinished(engine) for step in run.pending]
+    waiting = [(state, step) for state, run in unfinished(engine) for step in run.pending]
     waiting.sort(key=lambda found: not _is_own(engine, found[0]))
     rows = [
-        draw_row(engine, line, step, line.id)
-        | {"session": engine.ledger.entry(line.id).name, "own": _is_own(engine, line)}
-        for line, step in waiting[:most]
+        draw_row(engine, state, step, state.id)
+        | {"session": engine.ledger.entry(state.id).name, "own": _is_own(engine, state)}
+        for state, step in waiting[:most]
     ]
     return rows, len(waiting) - len(rows)

@@ -7,8 +7,8 @@ from ..._api.run import Run as RunHandle
 from ..._api.session import Session
 from ..._core.catalog import SessionEntry
 from ..._core.data import shorten, well_formed
-from ..._core.state import Line, Run, Step
-from ..._features.sessions.submissions import Notice, Ticket
+from ..._core.state import Run, SessionState, Step
+from ..._features.sessions.submissions import Notice, SubmitResult
 from ..._runtime.agents import AgentSource
 from ..._runtime.engine import Engine
 from . import caveats, shown
@@ -62,10 +62,10 @@ class Panel:
         return cls(handle._engine, handle._session, handle._id)
 
     @classmethod
-    def for_ticket(cls, engine: Engine, ticket: Ticket) -> "Panel":
-        prompt = ticket.prompt
-        asked = Asked(ticket.from_journal, prompt.rewinds, prompt.alone, prompt.agent)
-        return cls(engine, ticket.session, ticket.run, [*ticket.notices], asked)
+    def for_ticket(cls, engine: Engine, submitted: SubmitResult) -> "Panel":
+        prompt = submitted.prompt
+        asked = Asked(submitted.from_journal, prompt.rewinds, prompt.alone, prompt.agent)
+        return cls(engine, submitted.session, submitted.run, [*submitted.notices], asked)
 
     @property
     def spec(self) -> Drawn:
@@ -94,17 +94,20 @@ class Panel:
 
     def _draw(self) -> tuple[Drawn, list[Drawn]]:
         self._follow_conversation()
-        entry, line = self.engine.ledger.entry(self.session), self.engine.ledger.line(self.session)
-        runs, after = follow_ups(self.engine, line, self.run) if self.run else ([], None)
-        whole = _span(line, runs, after) if self.run else range(len(line.steps))
-        window = self._window(line, whole)
-        steps = line.steps[window.start : window.stop]
+        entry, state = (
+            self.engine.ledger.entry(self.session),
+            self.engine.ledger.state_of(self.session),
+        )
+        runs, after = follow_ups(self.engine, state, self.run) if self.run else ([], None)
+        whole = _span(state, runs, after) if self.run else range(len(state.steps))
+        window = self._window(state, whole)
+        steps = state.steps[window.start : window.stop]
         at_end = window.stop == whole.stop and not self.only
 
         ids = [self.run, *(step.run for step in steps)] if self.run else [s.run for s in steps]
         if at_end:
-            ids += [run.id for run in runs if not run.over] if self.run else line.unfinished
-        runs = [line.runs[run] for run in dict.fromkeys(ids) if run]
+            ids += [run.id for run in runs if not run.over] if self.run else state.unfinished
+        runs = [state.runs[run] for run in dict.fromkeys(ids) if run]
         last = steps[-1].number if steps else 0
         notices = [*self.notices, *caveats.about(entry, runs)]
         panel = {
@@ -114,26 +117,26 @@ class Panel:
             "notices": [{"level": n.level, "text": well_formed(n.text)} for n in notices],
             "earlier": window.start - whole.start if self.first is None else 0,
             "later": 0 if self.only else whole.stop - window.stop,
-            "runs": [self._run(entry, line, run, last) for run in runs],
+            "runs": [self._run(entry, state, run, last) for run in runs],
         }
         if at_end and not entry.archived:
-            panel |= self._ahead(entry, line, runs, is_last=after is None)
-        return panel, self._rows(line, steps)
+            panel |= self._ahead(entry, state, runs, is_last=after is None)
+        return panel, self._rows(state, steps)
 
-    def _rows(self, line: Line, steps: list[Step]) -> list[Drawn]:
+    def _rows(self, state: SessionState, steps: list[Step]) -> list[Drawn]:
         known, self._ended_rows = self._ended_rows, {}
         rows, room = [], SHOWN
         for step in reversed(steps):
             whole = step.id in self.expanded
             key = (
-                line.id,
+                state.id,
                 step.id,
                 whole,
                 len(step.breaks),
                 step.late_result,
-                is_in_doubt(line, step),
+                is_in_doubt(state, step),
             )
-            row = known.get(key) or draw_row(self.engine, line, step, self.id, whole=whole)
+            row = known.get(key) or draw_row(self.engine, state, step, self.id, whole=whole)
             if step.outcome and not step.unreviewed:
                 self._ended_rows[key] = row
             elif child := draw_child(self.engine, step, self.id):
@@ -146,32 +149,34 @@ class Panel:
             rows.append(row)
         return rows[::-1]
 
-    def _window(self, line: Line, whole: range) -> range:
+    def _window(self, state: SessionState, whole: range) -> range:
         if self.first is not None:
             start = max(self.first - 1, 0)
             return whole[start : start + (1 if self.only else self.most_rows)]
         # No gate is left out, however many calls one reply made.
-        open_steps = line.head.open.values() if line.head else ()
+        open_steps = state.head.open.values() if state.head else ()
         gates = [s.number - 1 for s in open_steps if s.status == "waiting" or s.children]
-        if line.head and line.head.flow:
-            gates = sorted([*gates, *(step.number - 1 for step in line.head.doubts)])
+        if state.head and state.head.flow:
+            gates = sorted([*gates, *(step.number - 1 for step in state.head.unresolved_tasks)])
             gates = [place for place in gates if place >= whole.stop - MOST_FOR_A_GATE]
         seen, self._seen = self._seen, len(whole)
-        running = line.head is not None and line.head.status == "running"
+        running = state.head is not None and state.head.status == "running"
         rush = running and seen is not None and len(whole) - seen > RUSH
         start = min([whole.stop - (ROWS_IN_A_RUSH if rush else self.most_rows), *gates[:1]])
         return range(max(start, whole.start), whole.stop)
 
-    def _ahead(self, entry: SessionEntry, line: Line, runs: list[Run], *, is_last: bool) -> Drawn:
+    def _ahead(
+        self, entry: SessionEntry, state: SessionState, runs: list[Run], *, is_last: bool
+    ) -> Drawn:
         """What is shown only where the conversation is now, and not under every earlier cell."""
-        at_head = any(run is line.head for run in runs)
+        at_head = any(run is state.head for run in runs)
         listens = self.first is None and not (entry.created.owner or entry.old_line_of)
-        listens &= not (line.latest and line.latest.flow)
-        accepts = ["steer"] * at_head + ["follow_up"] * (is_last and bool(line.runs))
+        listens &= not (state.latest and state.latest.flow)
+        accepts = ["steer"] * at_head + ["follow_up"] * (is_last and bool(state.runs))
         found = {
             "accepts": accepts if listens else [],
-            "queued": draw_queue(line, runs, self.run),
-            "allowed": self.engine.ledger.allowed(line) if at_head or is_last else [],
+            "queued": draw_queue(state, runs, self.run),
+            "allowed": self.engine.ledger.allowed(state) if at_head or is_last else [],
         }
         return {name: value for name, value in found.items() if value}
 
@@ -181,12 +186,12 @@ class Panel:
         entry = ledger.entry(self.session)
         current = ledger.catalog.names.get(entry.old_line_of or "")
         if self.asked and current and current.created.family == entry.created.family:
-            run = ledger.line(current.id).runs.get(self.run or "")
-            if run and run.over and ledger.line(entry.id).runs[run.id].over:
+            run = ledger.state_of(current.id).runs.get(self.run or "")
+            if run and run.over and ledger.state_of(entry.id).runs[run.id].over:
                 self.session = current.id
 
-    def _run(self, entry: SessionEntry, line: Line, run: Run, last_shown: int) -> Drawn:
-        drawn = draw_run(self.engine, line, run, last_shown)
+    def _run(self, entry: SessionEntry, state: SessionState, run: Run, last_shown: int) -> Drawn:
+        drawn = draw_run(self.engine, state, run, last_shown)
         if self.asked and run.id == self.run:
             drawn["from_journal"] = self.asked.from_journal or run.is_all_reused
             if run.ended_at and run.status == "done":
@@ -196,12 +201,12 @@ class Panel:
         return drawn | {"actions": []} if entry.archived else drawn
 
 
-def _span(line: Line, runs: list[Run], after: Run | None) -> range:
+def _span(state: SessionState, runs: list[Run], after: Run | None) -> range:
     """The places of these runs' steps, and of steps of no run among them or just after them."""
     start = next((run.steps[0].number - 1 for run in runs if run.steps), None)
     if start is None:
         return range(0)
-    return range(start, after.steps[0].number - 1 if after and after.steps else len(line.steps))
+    return range(start, after.steps[0].number - 1 if after and after.steps else len(state.steps))
 
 
 def origin_of(engine: Engine, entry: SessionEntry) -> str | None:

@@ -11,7 +11,7 @@ from ..._core.figures import counted, dollars
 from ..._core.gates import is_routine
 from ..._core.harness_steps import UNASKED
 from ..._core.messages import Reply
-from ..._core.state import Attempt, Break, Line, Step, call_in_words
+from ..._core.state import Attempt, Break, SessionState, Step, call_in_words
 from ..._core.step_kinds import (
     CHILD_KINDS,
     CODE_KINDS,
@@ -19,7 +19,7 @@ from ..._core.step_kinds import (
     MESSAGE_KINDS,
     WAIT_KINDS,
 )
-from ..._runtime.calls import Flight
+from ..._runtime.calls import RunningAttempt
 from ..._runtime.engine import Engine
 from ..._runtime.run_status import moment
 from ..._secrets.masking import mask
@@ -36,13 +36,15 @@ def clipped(text: str, most: int | None) -> Drawn:
     return {"text": kept, "omitted": len(text) - len(kept)}
 
 
-def is_orphan(engine: Engine, line: Line, step: Step) -> bool:
+def is_orphan(engine: Engine, state: SessionState, step: Step) -> bool:
     """An intent with no outcome, and nobody making the call: its process has died."""
-    made = step.child is not None or step.id in engine.scheduler.attempts.flights
-    return step.status == "running" and not (made or engine.custody.is_held_elsewhere(line.id))
+    made = step.child is not None or step.id in engine.scheduler.attempts.running
+    return step.status == "running" and not (made or engine.coordinator.is_held_elsewhere(state.id))
 
 
-def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool = False) -> Drawn:
+def draw_row(
+    engine: Engine, state: SessionState, step: Step, panel: str, *, whole: bool = False
+) -> Drawn:
     def clip(text: str | None) -> Drawn | None:
         return None if text is None else clipped(text, None if whole else CLIP)
 
@@ -51,9 +53,9 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         lost = made.partial and drawn["result"] in ("cut off", "failed")
         return drawn | {"partial": clip(made.partial)} if lost else drawn
 
-    flight, orphan = engine.scheduler.attempts.flights.get(step.id), is_orphan(engine, line, step)
+    running, orphan = engine.scheduler.attempts.running.get(step.id), is_orphan(engine, state, step)
     unsafe = bool(step.attempts) and step.attempts[-1].intent.replay != "safe"
-    run, trouble = line.run_of(step), step.outcome or step.failure
+    run, trouble = state.run_of(step), step.outcome or step.failure
     output, output_format = editable(step)
     changes = [*step.changes]
     for name, seq in step.outcome.shared.items() if step.outcome else ():
@@ -61,13 +63,13 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
     done = step.status == "done"
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
-    borrowed = run.borrowed if run else engine.ledger.entry(line.id).created.cause == "fork"
+    borrowed = run.borrowed if run else engine.ledger.entry(state.id).created.cause == "fork"
     optional = {
         "saved": _saved(step.breaks[-1]) if step.breaks else None,
         "told": [*step.notes],
         "code": _code(step),
         "inputs": _inputs(step),
-        "ask": asks.draw(line, step),
+        "ask": asks.draw(state, step),
         "due": step.due if step.outcome is None else None,
         "shown": shown.checked(step.shown.items) if step.shown else None,
     }
@@ -91,7 +93,7 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
         "started_at": step.started_at,
         "ended_at": step.attempts[-1].ended_at if step.attempts else step.ended_at,
         "retry_at": step.failure.retry_at if retrying and step.failure else None,
-        "silent": bool(flight and flight.silent),
+        "silent": bool(running and running.silent),
         "usage": asdict(step.usage) if step.usage else None,
         "input": clip(_input(step)),
         "output": clip(output),
@@ -103,18 +105,18 @@ def draw_row(engine: Engine, line: Line, step: Step, panel: str, *, whole: bool 
             {"document": change.name, "patch": clip(_patch(change.patch))} for change in changes
         ],
         "attempts": [*map(attempt, step.attempts)],
-        "streaming": _streaming(step, flight, orphan) or None,
+        "streaming": _streaming(step, running, orphan) or None,
         "gate": _gate(step),
         "breaks": [
-            *(describe_break(engine, line, outage) for outage in step.breaks),
+            *(describe_break(engine, state, outage) for outage in step.breaks),
             *["The process ended during this call"] * orphan,
         ],
     }
 
 
-def _streaming(step: Step, flight: Flight | None, orphan: bool) -> str | None:
-    if flight:
-        return mask(well_formed("".join(flight.streamed)), forms=False)
+def _streaming(step: Step, attempt: RunningAttempt | None, orphan: bool) -> str | None:
+    if attempt:
+        return mask(well_formed("".join(attempt.streamed)), forms=False)
     return step.attempts[-1].partial if step.status == "running" and not orphan else None
 
 
@@ -278,11 +280,11 @@ def _saved(outage: Break) -> str | None:
     return f"Saved over starting again: {', '.join(parts)}{unknown}"
 
 
-def describe_break(engine: Engine, line: Line, outage: Break) -> str:
+def describe_break(engine: Engine, state: SessionState, outage: Break) -> str:
     event = outage.recovery
     # A run that the workers have may have been a kernel's when this happened.
-    run = line.runs.get(event.run)
-    who = "process" if run and is_handed(engine.ledger, line, run) else "kernel"
+    run = state.runs.get(event.run)
+    who = "process" if run and is_handed(engine.ledger, state, run) else "kernel"
     what = f"The {who} died" if event.died else f"The {who} was shut down"
     if not event.steps:
         return f"{what} while step {outage.waiting} waited" if outage.waiting else f"{what} here"

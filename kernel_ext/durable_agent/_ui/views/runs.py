@@ -6,7 +6,7 @@ from dataclasses import asdict
 from ..._core.data import as_text, shorten
 from ..._core.figures import counted, dollars
 from ..._core.inputs import in_words
-from ..._core.state import Line, Run
+from ..._core.state import Run, SessionState
 from ..._core.usage import Usage
 from ..._features.children import ownership
 from ..._runtime.engine import Engine
@@ -14,15 +14,15 @@ from ..._runtime.run_status import standing
 from .rows import Drawn
 
 
-def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
-    now, agent = standing(engine, line, run), run.configured and run.configured.agent
+def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> Drawn:
+    now, agent = standing(engine, state, run), run.configured and run.configured.agent
     answer = None
     if run.ended and now.status == "done" and run.last.number <= last_shown:
         output = run.output
         kind = "markdown" if isinstance(output, str) else "json"
         answer = {"format": kind, "text": as_text(output, indent=2)}
     actions = [] if run.over else ["cancel"]
-    at_gate = ownership.asking(engine.ledger, line, run)
+    at_gate = ownership.asking(engine.ledger, state, run)
     asleep = now.status == "waiting" and not (at_gate or now.obstacle)
     if now.status in ("running", "queued") or asleep:
         actions.insert(0, "pause")
@@ -30,9 +30,9 @@ def draw_run(engine: Engine, line: Line, run: Run, last_shown: int) -> Drawn:
         actions[:0] = ["continue", "restart"]
     elif not run.over and not (now.status == "waiting" and at_gate):
         actions.insert(0, "resume")
-    usage = ownership.usage_of(engine.ledger, line, run)
+    usage = ownership.usage_of(engine.ledger, state, run)
     budgets = _budgets(run, usage)
-    agreed = line.step(run.paused.fork_at) if run.paused and run.paused.fork_at else None
+    agreed = state.step(run.paused.fork_at) if run.paused and run.paused.fork_at else None
     return {
         "id": run.id,
         "agent": run.agent,
@@ -89,14 +89,14 @@ def _budgets(run: Run, spent: Usage) -> list[Drawn]:
     return found
 
 
-def follow_ups(engine: Engine, line: Line, run: str) -> tuple[list[Run], Run | None]:
+def follow_ups(engine: Engine, state: SessionState, run: str) -> tuple[list[Run], Run | None]:
     """A run with the next ones that no cell sent, which have no timeline of their own.
 
     Also the run after those, if there is one.
     """
-    ids, found = list(line.runs), [line.runs[run]]
+    ids, found = list(state.runs), [state.runs[run]]
     for index in range(ids.index(run) + 1, len(ids)):
-        later = line.runs[ids[index]]
+        later = state.runs[ids[index]]
         if later.over and not later.steps:
             continue  # withdrawn
         request = engine.ledger.catalog.requests.get(later.request)
@@ -106,15 +106,15 @@ def follow_ups(engine: Engine, line: Line, run: str) -> tuple[list[Run], Run | N
     return found, None
 
 
-def draw_queue(line: Line, runs: list[Run], own: str | None) -> list[Drawn]:
+def draw_queue(state: SessionState, runs: list[Run], own: str | None) -> list[Drawn]:
     """What waits its turn, as seen from a timeline of these runs.
 
     The timeline's own run, and the one whose turn it is, are drawn as runs.
     """
     ids, found = {run.id for run in runs}, []
-    at_head = line.head is not None and line.head.id in ids
-    for run in (run for run in line.unfinished.values() if at_head or run.id in ids):
-        if not run.steps and run is not line.head and run.id != own:
+    at_head = state.head is not None and state.head.id in ids
+    for run in (run for run in state.unfinished.values() if at_head or run.id in ids):
+        if not run.steps and run is not state.head and run.id != own:
             found.append((run.id, "prompt", run.prompt))
         found += [(steer.id, steer.kind, steer.text) for steer in run.steers.values()]
     return [{"id": key, "kind": kind, "text": shorten(text, 300)} for key, kind, text in found]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ..._api.session import Session
 from ..._core.data import Json
 from ..._core.errors import InvalidInput, NotFound, listing
-from ..._core.state import Line
+from ..._core.state import SessionState
 from ..._features.sessions.branches import own_name
 from ..._runtime import commands
 from ..._runtime.engine import Engine, engine_for
@@ -113,7 +113,7 @@ class Service:
 
     def _read(self, session: str, question: Callable[..., T], *arguments: Any) -> T:
         handle = self._session(session)
-        return handle._read(lambda line: question(handle._engine, line, *arguments))
+        return handle._read(lambda state: question(handle._engine, state, *arguments))
 
     # Timelines.
 
@@ -181,8 +181,8 @@ class Service:
         """Pause, resume, cancel or archive a session, or with none, all of ours."""
         if session is None:
             for _, found in self._from_each(overview.own):
-                for line, _ in found:
-                    self.act(line.id, action)
+                for state, _ in found:
+                    self.act(state.id, action)
             return
         handle = self._session(session)
         if action == "archive":
@@ -192,9 +192,9 @@ class Service:
             action
         ]
 
-        def on_each_run(line: Line) -> None:
-            for run in list(line.unfinished.values()):
-                act(handle._engine, line, run)
+        def on_each_run(state: SessionState) -> None:
+            for run in list(state.unfinished.values()):
+                act(handle._engine, state, run)
 
         handle._call(on_each_run)
 
@@ -274,13 +274,13 @@ class Service:
     def signal(self, name: str, signal: str, value: Json, request_id: str | None) -> Drawn:
         session = self._named(name)
         return session._call(
-            lambda line: steering.signal(session._engine, line, signal, value, request_id)
+            lambda state: steering.signal(session._engine, state, signal, value, request_id)
         )
 
     @method
     def steer(self, name: str, text: str) -> Drawn:
         session = self._named(name)
-        return session._call(lambda line: steering.steer(session._engine, line, text))
+        return session._call(lambda state: steering.steer(session._engine, state, text))
 
     @method
     def send(self, name: str, text: str, agent: str | None = None) -> Drawn:

@@ -7,7 +7,7 @@ from ..._api import finding
 from ..._core.data import Json, encode
 from ..._core.errors import NotFound, listing
 from ..._core.matching import Click
-from ..._core.state import Line, Run, Step
+from ..._core.state import Run, SessionState, Step
 from ..._features.children import ownership
 from ..._features.sessions import prompts, session_commands
 from ..._features.sessions.branches import checked_name, checked_prompt, own_name
@@ -20,22 +20,24 @@ from .asks import is_in_doubt
 from .rows import Drawn
 
 
-def describe(engine: Engine, line: Line) -> Drawn:
+def describe(engine: Engine, state: SessionState) -> Drawn:
     """The answer of `show --json`, which is public."""
-    entry = engine.ledger.entry(line.id)
+    entry = engine.ledger.entry(state.id)
     parent, owner = entry.created.parent, entry.created.owner
     return {
         "name": entry.name,
         "id": entry.id,
         "parent": _name_of(engine, parent),
         "owner": _name_of(engine, owner),
-        "status": overview.status_of(engine, line),
-        **asdict(overview.usage_of(engine, line)),
-        "allowed": engine.ledger.allowed(line),
-        "queued": [{"kind": kind, "text": text} for _, kind, text in session_commands.queued(line)],
-        "runs": [_run(engine, line, run) for run in line.runs.values()],
-        "steps": [_step(engine, line, step) for step in line.steps],
-        "documents": {name: log.as_of(line.seq).value for name, log in line.documents.items()},
+        "status": overview.status_of(engine, state),
+        **asdict(overview.usage_of(engine, state)),
+        "allowed": engine.ledger.allowed(state),
+        "queued": [
+            {"kind": kind, "text": text} for _, kind, text in session_commands.queued(state)
+        ],
+        "runs": [_run(engine, state, run) for run in state.runs.values()],
+        "steps": [_step(engine, state, step) for step in state.steps],
+        "documents": {name: log.as_of(state.seq).value for name, log in state.documents.items()},
     }
 
 
@@ -44,8 +46,8 @@ def _name_of(engine: Engine, session: str | None) -> str | None:
     return entry.name if entry else None
 
 
-def _run(engine: Engine, line: Line, run: Run) -> Drawn:
-    now = standing(engine, line, run)
+def _run(engine: Engine, state: SessionState, run: Run) -> Drawn:
+    now = standing(engine, state, run)
     return {
         "id": run.id,
         "agent": run.agent,
@@ -53,15 +55,15 @@ def _run(engine: Engine, line: Line, run: Run) -> Drawn:
         "status": now.status,
         "reason": now.reason,
         "output": run.output,
-        **asdict(ownership.usage_of(engine.ledger, line, run)),
+        **asdict(ownership.usage_of(engine.ledger, state, run)),
     }
 
 
-def _step(engine: Engine, line: Line, step: Step) -> Drawn:
+def _step(engine: Engine, state: SessionState, step: Step) -> Drawn:
     def moment(seconds: float | None) -> str | None:
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
-    asks = (step.gate and step.status == "waiting") or is_in_doubt(line, step)
+    asks = (step.gate and step.status == "waiting") or is_in_doubt(state, step)
     return {
         "step": step.number,
         "run": step.run,
@@ -85,17 +87,17 @@ def _step(engine: Engine, line: Line, step: Step) -> Drawn:
 
 
 def unfinished(engine: Engine) -> list[Drawn]:
-    flights = engine.scheduler.attempts.flights
+    running = engine.scheduler.attempts.running
     return [
         {
-            "name": engine.ledger.entry(line.id).name,
-            "status": standing(engine, line, run).status,
-            "from_step": run.steps[0].number if run.steps else len(line.steps) + 1,
-            "own": engine.custody.is_own(line, run),
-            "at_rest": has_settled(engine, line, run)
-            and not any(step.id in flights for step in _open_steps(engine, run)),
+            "name": engine.ledger.entry(state.id).name,
+            "status": standing(engine, state, run).status,
+            "from_step": run.steps[0].number if run.steps else len(state.steps) + 1,
+            "own": engine.coordinator.is_own(state, run),
+            "at_rest": has_settled(engine, state, run)
+            and not any(step.id in running for step in _open_steps(engine, run)),
         }
-        for line, run in overview.unfinished(engine)
+        for state, run in overview.unfinished(engine)
     ]
 
 
@@ -104,35 +106,37 @@ def _open_steps(engine: Engine, run: Run) -> list[Step]:
     return [step for each in runs for step in each.open.values() if not step.called]
 
 
-def decided(engine: Engine, line: Line, code: str) -> Drawn:
-    _, step = finding.gated(engine.ledger, line, code)
-    return {"call": step.call, "step": step.number, **_outlook(engine, line)}
+def decided(engine: Engine, state: SessionState, code: str) -> Drawn:
+    _, step = finding.gated(engine.ledger, state, code)
+    return {"call": step.call, "step": step.number, **_outlook(engine, state)}
 
 
-def _outlook(engine: Engine, line: Line) -> Drawn:
+def _outlook(engine: Engine, state: SessionState) -> Drawn:
     """Whether the session now goes on without more being done."""
-    run = line.head
+    run = state.head
     held = run and run.paused and run.paused.reason
-    return {"goes_on": run is None or engine.scheduler.goes_on(line), "held": held}
+    return {"goes_on": run is None or engine.scheduler.goes_on(state), "held": held}
 
 
-def steer(engine: Engine, line: Line, text: str) -> Drawn:
-    busy = line.head is not None
-    first = min(line.head.open if line.head else (), default=len(line.steps) + 1)
+def steer(engine: Engine, state: SessionState, text: str) -> Drawn:
+    busy = state.head is not None
+    first = min(state.head.open if state.head else (), default=len(state.steps) + 1)
     session_commands.steer(
-        engine, line, session_commands.Wish("steer", checked_prompt(text), Click())
+        engine, state, session_commands.SessionCommand("steer", checked_prompt(text), Click())
     )
-    return {"from_step": first, "steered": busy, **_outlook(engine, line)}
+    return {"from_step": first, "steered": busy, **_outlook(engine, state)}
 
 
-def signal(engine: Engine, line: Line, name: str, value: Json, request_id: str | None) -> Drawn:
-    first = min(line.head.open if line.head else (), default=len(line.steps) + 1)
+def signal(
+    engine: Engine, state: SessionState, name: str, value: Json, request_id: str | None
+) -> Drawn:
+    first = min(state.head.open if state.head else (), default=len(state.steps) + 1)
     text = encode([checked_name(name, "A signal's name"), value])
     request_id = None if request_id is None else checked_name(request_id, "The request id")
     workflow_commands.signal(
-        engine, line, session_commands.Wish("signal", text, Click(), request_id)
+        engine, state, session_commands.SessionCommand("signal", text, Click(), request_id)
     )
-    return {"from_step": first, **_outlook(engine, line)}
+    return {"from_step": first, **_outlook(engine, state)}
 
 
 def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
@@ -140,10 +144,10 @@ def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
     name = own if (own := own_name(engine, name)) in catalog.names else name
     text = checked_prompt(text)
     known = {*catalog.agents, *(agent.name for agent in registry.agents())}
-    line = engine.ledger.line(catalog.names[name].id) if name in catalog.names else None
-    if agent is None and line and line.runs:
-        session_commands.require_agent(line)
-        agent = next(reversed(line.runs.values())).agent
+    state = engine.ledger.state_of(catalog.names[name].id) if name in catalog.names else None
+    if agent is None and state and state.runs:
+        session_commands.require_agent(state)
+        agent = next(reversed(state.runs.values())).agent
     if agent is None and name not in known:
         raise NotFound(
             f"There is no session named {name!r}. Nothing was written. To start one, name its "
@@ -155,6 +159,6 @@ def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
             f"No agent named {agent!r} is defined, or has used this journal. Nothing was written. "
             f"The agents are: {listing(sorted(known))}."
         )
-    first = len(line.steps) + 1 if line else 1
-    line, _ = prompts.enqueue(engine, name, agent, text)
-    return {"from_step": first, **_outlook(engine, line)}
+    first = len(state.steps) + 1 if state else 1
+    state, _ = prompts.enqueue(engine, name, agent, text)
+    return {"from_step": first, **_outlook(engine, state)}

@@ -18,15 +18,15 @@ def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
     if not found:
         return None
     child = next((each for each in found if not each.run.ended), found[-1])
-    now = standing(engine, child.line, child.run)
+    now = standing(engine, child.state, child.run)
     return {
-        "session": ledger.entry(child.line.id).name,
+        "session": ledger.entry(child.state.id).name,
         "noun": noun_for_child(step),
         "status": now.status,
         # What holds it up holds up the run around it, which says so.
         "reason": now.reason if now.status == "running" else None,
-        "steps": len(child.line.steps),
-        "usage": asdict(ownership.usage_of(ledger, child.line, child.run)),
+        "steps": len(child.state.steps),
+        "usage": asdict(ownership.usage_of(ledger, child.state, child.run)),
         "latest": [
             {
                 "number": s.number,
@@ -34,12 +34,12 @@ def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
                 "summary": summary_of(s),
                 "status": s.status,
             }
-            for s in child.line.steps[-LATEST:]
+            for s in child.state.steps[-LATEST:]
             if s.status != "waiting" or s.kind == "sleep"
         ],
         "gates": [
             draw_row(engine, home, gated, panel) | {"session": ledger.entry(home.id).name}
             for each in found
-            for home, gated in ownership.asking(ledger, each.line, each.run)
+            for home, gated in ownership.asking(ledger, each.state, each.run)
         ],
     }

@@ -72,18 +72,18 @@ def _server(tools: Sequence[Mapping[str, Any]], call: _Call) -> Server[Any]:
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        pulse = asyncio.create_task(_pulse(context))
+        heartbeat = asyncio.create_task(_heartbeat(context))
         try:
             result = await call(params.name, params.arguments or {})
         finally:
-            pulse.cancel()
+            heartbeat.cancel()
         content = types.TextContent(type="text", text=result.text)
         return types.CallToolResult(content=[content], is_error=result.is_error)
 
     return Server(SERVER, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-async def _pulse(context: Any) -> None:
+async def _heartbeat(context: Any) -> None:
     """A gate may wait for days. Many clients keep waiting for as long as they hear of progress."""
     for beat in range(1, sys.maxsize):
         await asyncio.sleep(_PULSE_SECONDS)

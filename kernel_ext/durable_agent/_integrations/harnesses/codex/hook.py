@@ -11,7 +11,7 @@ KILL_WAIT = 30
 """Seconds to wait for the kill that follows the notebook's end. A refusal costs a model call."""
 
 
-def verdict(address: str) -> bytes:
+def call_check(address: str) -> bytes:
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         connection.sendall(sys.stdin.buffer.read())
@@ -24,7 +24,7 @@ def verdict(address: str) -> bytes:
 
 if __name__ == "__main__":
     try:
-        said = verdict(sys.argv[1])
+        said = call_check(sys.argv[1])
     except BaseException:
         said = b""
     if said != b"ok":
