@@ -1,4 +1,4 @@
-"""`durable-agent check`: its report, and its two remedies."""
+"""`durable-agent check`: verifies a journal, prints a report, and can salvage or accept it."""
 
 from pathlib import Path
 
@@ -14,15 +14,15 @@ MOST_SHOWN = 20
 
 
 def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
-    """Returns whether the journal is sound."""
-    found = _look(path, accept)
+    """Print a report on the journal, and return whether the journal is sound."""
+    found = _verify(path, accept)
     if found is None:
         click.echo(f"There is no journal {path.name} yet.")
         return True
     if accept and isinstance(path, Url):
         click.echo("Every unfinished run is paused. Check what it has done, then resume it.")
-    problems = [f"It {found.missing}."] * bool(found.missing) + found.problems
-    held = f"{len(found.rows):,} rows in {len(found.sessions):,} sessions"
+    problems = [f"It {found.missing}.", *found.problems] if found.missing else found.problems
+    contents = f"{len(found.rows):,} rows in {len(found.sessions):,} sessions"
     if problems:
         click.echo(f"{path.name} is not sound, and was not changed:")
         for problem in problems[:MOST_SHOWN]:
@@ -31,19 +31,21 @@ def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
             click.echo(f"  … and {len(problems) - MOST_SHOWN:,} more problems.")
     else:
         sums = "checksum" if isinstance(path, Path) else "event"
-        click.echo(f"{path.name} is sound: {held}, with every {sums} and guarantee in order.")
+        click.echo(f"{path.name} is sound: {contents}, with every {sums} and guarantee in order.")
     if salvage:
         verification.salvage(found, salvage)
         Journal(salvage, accept=True).close()
-        click.echo(f"Wrote {held} to {salvage}. Its unfinished runs are paused.")
+        click.echo(f"Wrote {contents} to {salvage}. Its unfinished runs are paused.")
     elif problems:
-        remedy = "--salvage OUT writes them to a new file"
-        remedy = remedy if found.problems else "--accept goes on with them, with runs paused"
-        click.echo(f"{held} are readable. {remedy}.")
+        if found.problems:
+            remedy = "--salvage OUT writes them to a new file"
+        else:
+            remedy = "--accept goes on with them, with runs paused"
+        click.echo(f"{contents} are readable. {remedy}.")
     return not problems
 
 
-def _look(path: Address, accept: bool) -> verification.JournalReport | None:
+def _verify(path: Address, accept: bool) -> verification.JournalReport | None:
     if isinstance(path, Url):
         if accept:
             verification.accept_restored(engine_for(path.remote()))

@@ -1,4 +1,4 @@
-"""Reaches a journal through a kernel that has it, or else directly."""
+"""Sends commands to a journal: through a kernel that uses the journal, or else directly."""
 
 import os
 import queue
@@ -23,7 +23,7 @@ class KernelGone(errors.DurableAgentError):
 
 
 class KernelLine:
-    """One kernel's control channel."""
+    """A client for one kernel's control channel."""
 
     def __init__(self, kernel: kernels.Kernel) -> None:
         from jupyter_client.blocking.client import BlockingKernelClient
@@ -76,7 +76,10 @@ class Connection:
             Engine.find_home = lambda: home_of(notebook)
 
     def line(self) -> KernelLine | None:
-        """To the kernel that holds the file just now, or else to the newest that has agents."""
+        """Connect to a kernel that uses the target's journals, if there is one.
+
+        The kernel that has the file locked is preferred, and then the newest kernel.
+        """
         journals = [] if self.target.url else self.target.journals()
         holders = {holder_of(journal) for journal in journals if isinstance(journal, Path)}
         users = kernels.using([*map(as_text, journals)])

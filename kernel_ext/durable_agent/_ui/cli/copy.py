@@ -1,4 +1,4 @@
-"""`durable-agent copy`: which two journals are meant, and its report."""
+"""`durable-agent copy`: finds the two journals, moves the sessions and prints a report."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,21 +23,30 @@ MOST_SHOWN = 10
 
 
 def copy(source: Target, target: Target, names: Sequence[str], rename: bool, workers: bool) -> None:
-    was, now = _journal(source), _journal(target)
+    source_journal, target_journal = _journal(source), _journal(target)
     homes = Homes(
-        joining=_home(source, was) if target.url else None,
-        leaving=_home(target, now) if source.url else None,
+        joining=_home(source, source_journal) if target.url else None,
+        leaving=_home(target, target_journal) if source.url else None,
     )
-    moved = move(engine_for(was), engine_for(now), names, MoveOptions(homes, rename, workers))
-    for line in _report(moved, now):
+    moved = move(
+        engine_for(source_journal),
+        engine_for(target_journal),
+        names,
+        MoveOptions(homes, rename, workers),
+    )
+    for line in _report(moved, target_journal):
         click.echo(visible(line))
     if moved.sessions and (homes.joining or homes.leaving):
-        advice = f"runs `%agent journal {now}`" if homes.joining else "no longer names the URL"
+        advice = (
+            f"runs `%agent journal {target_journal}`"
+            if homes.joining
+            else "no longer names the URL"
+        )
         click.echo(visible(f"The notebook's cells find their runs once it {advice}."))
 
 
 def _journal(side: Target) -> Address:
-    """A notebook stands for its file, even if its cells have since named a URL."""
+    """The journal that an argument names. A notebook means its journal file, never a URL."""
     if side.url:
         return side.url.remote()
     if side.notebook is None:

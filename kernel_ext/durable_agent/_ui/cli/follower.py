@@ -1,4 +1,4 @@
-"""Prints what changes in sessions, a line at a time."""
+"""Follows sessions in a terminal, and prints each step and run when it changes."""
 
 import json
 import shlex
@@ -20,9 +20,12 @@ POLL = 0.2
 
 
 def how_to_act(target: str) -> Callable[[str, str, str], str]:
+    """Return a function that writes the shell command for an action, such as an approval."""
+
     def command(session: str, verb: str, what: str) -> str:
-        guard = ["--"] * any(word.startswith("-") for word in (target, session, what))
-        options = ["--output", "JSON"] * (verb == "resolve")
+        has_dash = any(word.startswith("-") for word in (target, session, what))
+        guard = ["--"] if has_dash else []
+        options = ["--output", "JSON"] if verb == "resolve" else []
         rest = {"signal": " JSON", "resolve": ", or with --rerun"}.get(verb, "")
         return shlex.join(["durable-agent", verb, *options, *guard, target, session, what]) + rest
 
@@ -31,7 +34,9 @@ def how_to_act(target: str) -> Callable[[str, str, str], str]:
 
 def exit_status(unfinished: Iterable[Drawn]) -> int:
     statuses = {session["status"] for session in unfinished}
-    return FAILED if "failed" in statuses else WAITING if statuses else DONE
+    if "failed" in statuses:
+        return FAILED
+    return WAITING if statuses else DONE
 
 
 def _code_of(row: Drawn) -> str | None:
@@ -45,19 +50,19 @@ class Follower:
     ) -> None:
         self._own = own
         self._others: set[str] = set()
-        """With `own`, the sessions that other notebooks' runs have been seen in."""
+        """With `own`, the ids of the sessions in which another notebook's run has been seen."""
         self._how, self._only, self._as_json = how_to_act(target), only, as_json
         self._listed: dict[str, Drawn] | None = None
         self._next: dict[str, int] = {}
-        """By the session's id, its first step that may still change."""
+        """The number of each session's first step that may still change, by session id."""
         self._printed: dict[tuple[str, object], object] = {}
 
     def begin(self, call: Call, from_step: int | None = None) -> None:
-        """What has finished before now is not printed, unless `from_step` says so."""
+        """Choose where printing starts: at `from_step`, or else after the finished runs."""
         if self._listed is not None:
             return
         if self._only is not None:
-            # In a shared journal, an agent's name stands for the notebook's conversation with it.
+            # In a shared journal, an agent's name means this notebook's session with the agent.
             [panel] = call("timeline", name=self._only, first=sys.maxsize)["panels"]
             self._only = panel["session"]
         sessions = call("overview")["rows"]
@@ -66,10 +71,11 @@ class Follower:
         for session in sessions:
             start = from_step or starts.get(session["name"])
             self._next[session["key"]] = start or session["steps"] + 1
-            self._listed |= {} if start else {session["key"]: session}
+            if not start:
+                self._listed[session["key"]] = session
 
     def catch_up(self, call: Call) -> list[Drawn]:
-        """Returns the unfinished sessions, as they were before what was printed."""
+        """Print the changes. Return the unfinished sessions, as they were before printing."""
         self.begin(call)
         assert self._listed is not None
         unfinished = [s for s in call("unfinished") if self._only in (None, s["name"])]
@@ -95,7 +101,7 @@ class Follower:
                 self._print_run(key, panel, section.run)
             for row in section.after:
                 self._print_row(key, panel, row)
-        # The last row of a run stays, so that its end is seen.
+        # The last row of a run is requested again, so that the end of the run is noticed.
         last = [row for row in rows if row["run"]][-1:] or rows[-1:]
         unsettled = [row["number"] for row in [*(r for r in rows if not r["outcome"]), *last]]
         self._next[key] = min(unsettled, default=self._next.get(key, 1))
@@ -106,25 +112,27 @@ class Follower:
             row = {name: value for name, value in row.items() if name != "child"}
         codes = [*map(_code_of, row["child"]["gates"])] if "child" in row else []
         state = (row["status"], len(row["attempts"]), len(row["breaks"]), codes)
-        if self._is_news(key, row["number"], state) and row["status"] != "planned":
+        if self._record_change(key, row["number"], state) and row["status"] != "planned":
             facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
             facts |= {"step": row["number"], "code": _code_of(row)}
             facts |= {"child_codes": codes} if codes else {}
-            self._say(panel, facts, row_as_text(panel, row, self._how))
+            self._echo(panel, facts, row_as_text(panel, row, self._how))
 
     def _print_run(self, key: str, panel: Drawn, run: Drawn) -> None:
-        if self._is_news(key, run["id"], run["status"]) and run["status"] != "running":
+        if self._record_change(key, run["id"], run["status"]) and run["status"] != "running":
             answer = run["answer"]["text"] if run["answer"] else None
             facts = {"run": run["id"], "status": run["status"], "reason": run["reason"]}
             text = " ".join(filter(None, [f"{run['status']}:", run["reason"], answer]))
             lines = harmless(text).removesuffix(":").splitlines()
-            self._say(panel, facts | {"answer": answer}, lines)
+            self._echo(panel, facts | {"answer": answer}, lines)
 
-    def _is_news(self, session: str, what: object, state: object) -> bool:
-        known, self._printed[session, what] = self._printed.get((session, what)), state
+    def _record_change(self, session: str, what: object, state: object) -> bool:
+        """Remember the state of a step or run, and return whether it has changed."""
+        known = self._printed.get((session, what))
+        self._printed[session, what] = state
         return known != state
 
-    def _say(self, panel: Drawn, facts: Drawn, lines: list[str]) -> None:
+    def _echo(self, panel: Drawn, facts: Drawn, lines: list[str]) -> None:
         if self._as_json:
             click.echo(json.dumps({"session": panel["session"], **facts}))
         else:

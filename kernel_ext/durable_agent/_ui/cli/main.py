@@ -1,4 +1,4 @@
-"""The commands and their arguments."""
+"""The subcommands of `durable-agent`, and their arguments."""
 
 import contextlib
 import json
@@ -102,7 +102,7 @@ def watch(connection: Connection, session: str | None, as_json: bool) -> None:
             if session is not None:
                 connection.call("timeline", name=session, first=sys.maxsize)
         while True:
-            # Kernels come and go, and a script holds the file for as long as it makes calls.
+            # Kernels start and stop, and a script locks the file while it makes calls.
             with contextlib.suppress(KernelGone, JournalBusy):
                 follower.begin(connection.call, 1 if session else None)
                 follower.catch_up(connection.call)
@@ -151,7 +151,7 @@ def _follow(connection: Connection, session: str, from_step: int) -> NoReturn:
     while True:
         follower.begin(connection.call, from_step)
         unfinished = follower.catch_up(connection.call)
-        if all(state["at_rest"] for state in unfinished):
+        if all(each["at_rest"] for each in unfinished):
             sys.exit(exit_status(unfinished))
         time.sleep(POLL)
 
@@ -336,7 +336,7 @@ def resume(connection: Connection, serve: bool, paused: bool, kernel: str | None
     """
     from .resume import resume
 
-    # Either way of ending it shuts the kernel down in good order.
+    # SIGTERM acts like Ctrl-C, so that both shut the kernel down cleanly.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(resume(connection, serve=serve, paused=paused, kernel_name=kernel))

@@ -1,4 +1,4 @@
-"""A notebook as it was saved, read without Jupyter's page."""
+"""Reads a saved notebook file, for commands that run without a browser."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ def read(path: Path) -> Any:
     try:
         text = path.read_text("utf-8-sig")
         notebook = nbformat.reads(text, 4)
-        # nbformat only logs what is invalid, most of which does no harm.
+        # nbformat only logs validation errors. Most are harmless, but these are not.
         for number, cell in enumerate(notebook.cells, 1):
             if cell.get("cell_type") not in ("code", "markdown", "raw") or "source" not in cell:
                 raise ValueError(f"cell {number} has no source, or no known cell_type.")
@@ -24,12 +24,12 @@ def read(path: Path) -> Any:
 
 
 def reports(notebook: Any) -> list[dict[str, Any]]:
-    """One for each code cell, whose index is its id."""
+    """Describe each code cell as the extension does. A cell's index is used as its id."""
     return [_report(i, cell) for i, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
 
 
 def _report(index: int, cell: Any) -> dict[str, Any]:
-    """As the extension reads a cell: a tag that it did not give, or took away, is the user's."""
+    """As in the extension, a tag that was added or removed by hand is the user's choice."""
     tagged = TAG in cell.metadata.get("tags", ())
     decider = (cell.metadata.get("durable_agent") or {}).get("setup")
     by_user = decider == "user" or tagged != (decider == "auto")

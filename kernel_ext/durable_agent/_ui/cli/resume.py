@@ -1,4 +1,4 @@
-"""Brings a notebook's runs back with no browser: its set-up, in a kernel of our own."""
+"""`durable-agent resume`: runs a notebook's set-up in a kernel, and continues its runs."""
 
 import contextlib
 import copy
@@ -28,7 +28,7 @@ from .connection import Connection, KernelGone, KernelLine
 from .follower import DONE, POLL, Follower, exit_status
 
 MOST_RESTARTS = 10
-"""In a minute. A run that keeps killing its kernel pauses long before that."""
+"""The limit for one minute. A run that keeps killing its kernel is paused long before this."""
 
 _GREETING = """
 from IPython import get_ipython
@@ -51,7 +51,7 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
                 f"{path.name} has no journal, but {offer.journal.name} holds the same prompts. "
                 f"Nothing was run. To go on with it, rename it to {journal_beside(path).name}."
             )
-    # A cell may name a journal that we cannot know of until it has run.
+    # A cell may choose another journal, which is unknown until that cell has run.
     names_one = any(
         word in cell.source
         for cell in notebook.cells
@@ -61,13 +61,15 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
         click.echo("No run is unfinished.")
         return DONE
 
-    follower, first, deaths = Follower(connection.target.typed, own=True), True, list[float]()
+    follower = Follower(connection.target.typed, own=True)
+    first = True
+    deaths: list[float] = []
     while True:
         try:
-            with _kernel(connection, path, notebook, kernel_name, follower) as line:
-                line.call("go_on", failed=first, paused=first and paused)
+            with _kernel(connection, path, notebook, kernel_name, follower) as channel:
+                channel.call("go_on", failed=first, paused=first and paused)
                 first = False
-                return _follow(line, follower, serve)
+                return _follow(channel, follower, serve)
         except KernelGone:
             deaths = [*(t for t in deaths if time.monotonic() - t < 60), time.monotonic()]
             if len(deaths) > MOST_RESTARTS:
@@ -75,10 +77,10 @@ def resume(connection: Connection, *, serve: bool, paused: bool, kernel_name: st
             click.echo("The kernel died. Starting another.", err=True)
 
 
-def _follow(line: KernelLine, follower: Follower, serve: bool) -> int:
+def _follow(channel: KernelLine, follower: Follower, serve: bool) -> int:
     while True:
         with contextlib.suppress(JournalBusy):
-            unfinished = [each for each in follower.catch_up(line.call) if each.get("own", True)]
+            unfinished = [each for each in follower.catch_up(channel.call) if each.get("own", True)]
             if not serve and all(session["at_rest"] for session in unfinished):
                 if any(session["status"] == "paused" for session in unfinished):
                     click.echo("Paused runs stay paused. --paused resumes them too.", err=True)
@@ -90,7 +92,7 @@ def _follow(line: KernelLine, follower: Follower, serve: bool) -> int:
 def _kernel(
     connection: Connection, path: Path, notebook: Any, kernel_name: str | None, follower: Follower
 ) -> Iterator[KernelLine]:
-    """The kernel that has the notebook's agents, started and set up if there is none."""
+    """Connect to the kernel that has the notebook's agents, or start one and run the set-up."""
     if running := connection.line():
         click.echo(f"Going through the running kernel (pid {running.kernel.pid}).", err=True)
         follower.begin(running.call)
@@ -107,10 +109,10 @@ def _kernel(
     )
     try:
         with client.setup_kernel(env=os.environ | {"JPY_SESSION_NAME": str(path)}):
-            line = _attach(client, path)
-            with contextlib.closing(line):
-                _set_up(client, path, line, follower)
-                yield line
+            channel = _attach(client, path)
+            with contextlib.closing(channel):
+                _set_up(client, path, channel, follower)
+                yield channel
     except NoSuchKernel:
         raise InvalidInput(
             f"There is no kernel named {name!r}. Choose one with --kernel."
@@ -134,19 +136,19 @@ def _attach(client: Any, path: Path) -> KernelLine:
     return KernelLine(Kernel(pid, psutil.Process(pid).create_time(), client.km.connection_file))
 
 
-def _set_up(client: Any, path: Path, line: KernelLine, follower: Follower) -> None:
+def _set_up(client: Any, path: Path, channel: KernelLine, follower: Follower) -> None:
     cells, reports = list(client.nb.cells), notebook_file.reports(client.nb)
-    steps = line.call("begin", cells=reports, asked=True, shown=False)
+    steps = channel.call("begin", cells=reports, asked=True, shown=False)
     if not steps:
         raise InvalidInput(f"No cell of the notebook sets an agent up. Tag those that do {TAG}.")
-    follower.begin(line.call)
+    follower.begin(channel.call)
     if names := [step["variable"] for step in steps if step["variable"]]:
         click.echo(f"Restoring {', '.join(names)}.", err=True)
     numbers = dict.fromkeys(str(int(step["cell"]) + 1) for step in steps if step["cell"])
     what = "statements of cells" if any(step["code"] for step in steps) else "cells"
     click.echo(f"Running the set-up {what}: {', '.join(numbers)}.", err=True)
     client.reset_execution_trackers()
-    client.nb = copy.deepcopy(client.nb)  # it stores each cell that it runs
+    client.nb = copy.deepcopy(client.nb)  # the client stores each cell that it runs in its notebook
     for step in steps:
         index = int(step["cell"] or 0)
         cell = new_code_cell(step["code"]) if step["code"] else cells[index]

@@ -1,4 +1,4 @@
-"""Runs a notebook's set-up cells in this process, in an IPython shell that is no kernel."""
+"""Runs a notebook's set-up cells in a worker's process, in an IPython shell without a kernel."""
 
 import atexit
 import os
@@ -26,14 +26,18 @@ _PROMPT = re.compile(r"\s*%%agent\b")
 
 
 def run_set_up(path: Path) -> None:
-    """The shell stays: its namespace is `__main__`, as in a kernel, and the tools live in it."""
+    """Run the set-up cells of the notebook at `path`.
+
+    The shell is kept afterwards, because the tools live in its namespace. As in a kernel, that
+    namespace is `__main__`.
+    """
     cells = {int(cell.id) + 1: cell.source for cell in _chosen(notebook_file.read(path))}
     if not cells:
         raise InvalidInput(f"No cell of {path.name} sets an agent up. Tag those that do {TAG}.")
     click.echo(f"Running the set-up cells: {', '.join(map(str, cells))}.", err=True)
     os.chdir(path.parent)
     sys.path.insert(0, str(path.parent))
-    os.environ.setdefault("MPLBACKEND", "agg")  # or `plt.show()` may open a window, and wait
+    os.environ.setdefault("MPLBACKEND", "agg")  # otherwise `plt.show()` may open a window and block
     with tempfile.TemporaryDirectory(prefix="durable-agent-") as profile:
         shell = _new_shell(profile)
         for number, source in cells.items():
@@ -46,8 +50,9 @@ def run_set_up(path: Path) -> None:
 
 def _chosen(notebook: Any) -> list[CodeCell]:
     reports = [r for r in notebook_file.reports(notebook) if not _PROMPT.match(r["source"])]
-    # What a user has run is recorded on their machine. Here, the extension's tags tell cells in
-    # use from drafts; without any, the saved counts do; and without those, all are in use.
+    # The record of which cells have run is on the user's machine. So the extension's tags decide
+    # which cells are in use and which are drafts. Without such tags, the saved execution counts
+    # decide. Without counts, all cells are in use.
     if any(report["tagged"] and report["chosen"] is None for report in reports):
         in_use = set()
     else:
@@ -66,13 +71,14 @@ def _code_cell(report: dict[str, Any], in_use: bool) -> CodeCell:
 
 class _Compiler(CachingCompiler):
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
-        # A workflow's source is found by this name, and a magic can run a cell inside a cell.
+        # A workflow's source is found by this name. The name keeps IPython's hash, because a magic
+        # can run a cell inside a cell, and both then have the same number.
         name = super().get_code_name(raw_code, transformed_code, number)
         return str(name).replace(f"ipython-input-{number}-", f"cell {number}, ")
 
 
 class _Extensions(ExtensionManager):
-    """Loading ours would make the shell the host, and take the journal from the worker."""
+    """Skips our extension, which would replace the worker's host and so its journal."""
 
     def load_extension(self, module_str: str) -> Any:
         return None if module_str == "durable_agent" else super().load_extension(module_str)
@@ -87,7 +93,7 @@ class _Shell(InteractiveShell):
         return result.error_before_exec or result.error_in_exec or self._error
 
     def showtraceback(self, *args: Any, **kwargs: Any) -> None:
-        """Keeps the error instead. `%run` and `%%capture` only show theirs, and go on."""
+        """Record the error. `%run` and `%%capture` only show an error, and do not raise it."""
         self._error = self._error or sys.exception()
 
     showsyntaxerror = showindentationerror = showtraceback
@@ -96,10 +102,10 @@ class _Shell(InteractiveShell):
         raise SystemExit
 
     def enable_gui(self, gui: object = None) -> None:
-        """`%matplotlib` asks for this, and a worker has no screen."""
+        """Do nothing. `%matplotlib` calls this, but a worker has no screen."""
 
     def init_virtualenv(self) -> None:
-        """As in a kernel, the packages are this interpreter's, whatever VIRTUAL_ENV says."""
+        """Do nothing: like a kernel, ignore VIRTUAL_ENV and use this interpreter's packages."""
 
     def init_extension_manager(self) -> None:
         self.extension_manager = _Extensions(shell=self)  # type: ignore[no-untyped-call]
@@ -108,9 +114,9 @@ class _Shell(InteractiveShell):
 def _new_shell(profile: str) -> _Shell:
     config = Config({"HistoryManager": {"enabled": False}})
     shell = _Shell.instance(config=config, ipython_dir=profile, compiler_class=_Compiler)
-    # It would empty the namespace at exit, under the calls that are still finishing.
+    # This handler would empty the namespace at exit, while calls are still finishing.
     atexit.unregister(shell.atexit_operations)
     warnings.filterwarnings("ignore", "To exit: use")
-    nothing = no_var_expand(lambda state, cell=None: None)
+    nothing = no_var_expand(lambda line, cell=None: None)
     shell.register_magic_function(nothing, "line_cell", "agent")
     return shell

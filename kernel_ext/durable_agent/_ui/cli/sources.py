@@ -1,4 +1,4 @@
-"""Where a worker gets its agents: a Python file, a module, or a notebook's set-up cells."""
+"""Loads a worker's agents from a Python file, a module or a notebook's set-up cells."""
 
 import importlib
 import importlib.machinery
@@ -41,7 +41,7 @@ class WorkerHost(host.ScriptHost):
 
 
 def load(source: str, journal: Address) -> list[AgentSource]:
-    """Run `source` in this process, for the latest agent or workflow of each name in it."""
+    """Run `source` in this process. Return the latest agent or workflow of each name."""
     path = Path(source).expanduser().absolute()
     is_notebook = path.suffix.lower() == ".ipynb"
     here = WorkerHost(journal, in_cells=is_notebook)
@@ -101,7 +101,10 @@ def _import(name: str) -> None:
 
 
 def _run_file(path: Path) -> None:
-    """Under the name that `import` gives it, by which its exceptions are stored and found."""
+    """Run a file as a module with the name that `import` would give it.
+
+    The name matters because the module's exception classes are stored and found by it.
+    """
     name = path.stem
     if name in sys.modules or name in sys.stdlib_module_names:
         raise InvalidInput(

@@ -1,4 +1,4 @@
-"""What TARGET stands for: a notebook's journals, or one journal."""
+"""The TARGET argument of a command: a notebook, a journal file or a PostgreSQL URL."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ class Target:
     def __init__(self, typed: str) -> None:
         self.url = parse_url(typed) if is_url(typed) else None
         self.typed = str(self.url or typed)
-        """Without a password, since it is printed in commands."""
+        """The argument as typed, without any password, because it is printed in commands."""
 
     @property
     def notebook(self) -> Path | None:
@@ -20,7 +20,7 @@ class Target:
         return path if path.suffix.lower() == ".ipynb" and not self.url else None
 
     def journals(self) -> list[Address]:
-        """Worked out anew each time, since a kernel may have just recorded another."""
+        """The target's journals. Not cached, because a kernel may record another at any time."""
         notebook = self.notebook
         path = notebook or host.resolve(self.typed)
         if not path.exists():
@@ -31,5 +31,5 @@ class Target:
         return [named] if named else [*map(from_text, NotebookRecord(notebook).journals)]
 
     def direct(self) -> list[Address]:
-        """For a command that no kernel carries out. It has no agents, so it only submits."""
+        """The journals for use without a kernel. With no agents here, URLs only submit runs."""
         return [each.remote() if isinstance(each, Url) else each for each in self.journals()]

@@ -1,4 +1,4 @@
-"""The commands for a teacher."""
+"""The commands for teachers: `durable-agent lessons` and `durable-agent mark`."""
 
 import json
 from pathlib import Path
@@ -37,7 +37,8 @@ def mark(folder: Path, timeout: int, kernel: str, as_json: bool) -> None:
 
     from ..._course import marking
 
-    paths, rows, reports = marking.handed_in(folder), [], []
+    paths = marking.handed_in(folder)
+    rows, reports = [], []
     if not paths:
         raise NotFound(f"There is no notebook under {folder}. Put the handed-in ones there.")
     for number, path in enumerate(paths, 1):

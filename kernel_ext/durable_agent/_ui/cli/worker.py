@@ -1,4 +1,4 @@
-"""`durable-agent worker`: runs what notebooks have handed to the queue."""
+"""`durable-agent worker`: executes the runs that are queued in a PostgreSQL journal."""
 
 import logging
 import os
@@ -40,7 +40,7 @@ def worker(source: str, journal: str | None, concurrency: int, grace: float) -> 
     url = host.resolve(journal) if journal else host.journal_from_environment()
     if not isinstance(url, Url):
         raise InvalidInput(f"A worker needs a journal on PostgreSQL: --journal {FORM}.")
-    url.log()  # says so if the extra is missing
+    url.log()  # raises a clear error if the PostgreSQL extra is not installed
 
     from ..._cluster.worker import Worker, log
     from .sources import load
