@@ -1,4 +1,4 @@
-"""Which of a notebook's code sets its agents up, and which of that does more.
+"""Finds the notebook code that sets up agents, and detects code that does more than that.
 
-It is read from the cells' text and from the record of an earlier kernel, before any cell has run.
+The analysis uses the cells' text and the record of an earlier kernel. It runs no cell.
 """

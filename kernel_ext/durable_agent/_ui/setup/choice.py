@@ -1,4 +1,4 @@
-"""Follows names from the cells that build agents to all the cells that they stand on.
+"""Chooses the set-up cells: the cells that build agents, and all cells that those depend on.
 
 This is for a process with no record of the notebook's kernel, such as a worker.
 """
@@ -15,7 +15,7 @@ from .syntax import imported, statements
 TAG = "durable-setup"
 
 ALWAYS_USED = re.compile(r"\$(PWD|PYTHONPATH|(AZURE_)?OPENAI_.*|DURABLE_AGENT_.*|(?i:.*_proxy))")
-"""Variables that matter to an agent although no cell reads them."""
+"""Environment variables that matter to an agent although no cell reads them."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,13 @@ class CodeCell:
     id: str
     source: str
     chosen: bool | None = None
-    """The user's own word on whether it is a set-up cell."""
+    """Whether the user has marked it as a set-up cell. None if the user has not decided."""
     in_use: bool = True
-    """It has been run, or is tagged. A draft counts only where no other cell will do."""
+    """The cell has run, or is tagged. Other cells are drafts, chosen only as a last resort."""
     built_agent: bool = False
+    """The cell built an agent when it ran. Its text may not show that, if a function did it."""
     variables: frozenset[str] = frozenset()
-    """These two are what it was seen to do when it ran: functions can hide both."""
+    """The environment variables that the cell set when it ran."""
     ran_at: float = 0
 
 
@@ -43,7 +44,7 @@ def imports_of(cells: Sequence[CodeCell]) -> dict[str, str]:
 
 
 def set_up_cells(cells: Sequence[CodeCell]) -> list[CodeCell]:
-    """In the notebook's order."""
+    """Return the set-up cells, in the notebook's order."""
     chosen = _Search(cells).run()
     return [cell for index, cell in enumerate(cells) if index in chosen]
 
@@ -94,7 +95,7 @@ class _Search:
         return [index for index in allowed if self.cells[index].in_use] or allowed
 
     def _choose(self, index: int) -> None:
-        """The whole cell will run, so all that it reads must be there."""
+        """Add a cell to the set-up. The whole cell will run, so queue every name that it reads."""
         if index in self.chosen or self.cells[index].chosen is False:
             return
         self.chosen.add(index)
@@ -107,13 +108,16 @@ class _Search:
             bound |= part.binds
 
     def _use(self, part: Names, index: int) -> None:
-        """Its functions may be called, at any time."""
+        """Choose a statement's cell, and queue the names that its functions read when called."""
         self._choose(index)
         if part.when_called and index in self.chosen:
             self._queue += [(name, None) for name in sorted(part.when_called.reads)]
 
     def _provide(self, name: str, reader: int | None) -> None:
-        """Choose the cells that give a name its value: for that cell, or with none, for a tool."""
+        """Choose the cells that give `name` its value.
+
+        `reader` is the index of the cell that reads the name, or None if a tool reads it.
+        """
         binders = self._in_use([i for i, _ in enumerate(self.cells) if self._binding(i, name)])
         first, last = 0, len(self.cells)
         if not binders and name.isidentifier() and not hasattr(builtins, name):

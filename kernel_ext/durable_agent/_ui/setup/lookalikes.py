@@ -1,4 +1,4 @@
-"""Journals in a notebook's folder that hold its prompts, under another notebook's name."""
+"""Finds a journal in a notebook's folder that has the same prompts but another notebook's name."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from ..._storage.files import signature
 class Offer:
     journal: Path
     orphan: bool
-    """Its own notebook is gone."""
+    """The notebook that the journal is named after no longer exists."""
 
 
 def best_offer(notebook: Path, sources: Iterable[str], prompt: str | None = None) -> Offer | None:
@@ -28,7 +28,7 @@ def best_offer(notebook: Path, sources: Iterable[str], prompt: str | None = None
         owner = notebook_beside(journal)
         prompts = _prompts(journal) if journal.resolve() != journal_beside(notebook) else []
         same = sum(bool(ours & {*marks}) for marks in prompts)
-        # Notebooks that live side by side may well have a prompt or two in common.
+        # Unrelated notebooks in one folder may have a few prompts in common.
         if same and (2 * same > len(prompts) or not owner.exists()):
             offers.append((not owner.exists(), same, journal.stat().st_mtime, journal))
     return Offer(max(offers)[3].resolve(), max(offers)[0]) if offers else None
@@ -42,7 +42,10 @@ def _prompts(journal: Path) -> list[tuple[str, str]]:
 
 @functools.lru_cache(maxsize=256)
 def _read_prompts(journal: Path, version: object) -> list[tuple[str, str]]:
-    """For each cell or text, the digests of the prompt and of its cell's source."""
+    """The digests of a prompt and of its cell's source, once for each cell.
+
+    Prompts without a cell count once for each text. `version` is only a key for the cache.
+    """
     found = prompts_in(journal, Engine.holder)
     by_cell = {p.origin.cell or p.digest: (p.digest, p.origin.source or "") for p in found}
     return list(by_cell.values())

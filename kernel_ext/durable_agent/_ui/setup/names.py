@@ -1,7 +1,7 @@
-"""What a statement does with the notebook's names.
+"""Finds the global names that a statement reads, binds, changes and calls.
 
-An environment variable is the name `$KEY`, and `$*` is one whose key is not written out.
-The working folder and the import path count as the variables PWD and PYTHONPATH.
+An environment variable has the name `$KEY`, or `$*` if its key is not a literal. The working folder
+and the import path count as the variables PWD and PYTHONPATH.
 """
 
 import ast
@@ -38,18 +38,18 @@ class Names:
     reads: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     passes: set[str] = field(default_factory=set)
-    """Names that it gives to plain functions."""
+    """The names that are passed as arguments to plain functions, rather than to methods."""
     changes_given: bool = False
-    """As a function's body, it changes one of its arguments."""
+    """For a function's body: the function changes one of its arguments."""
     builds_agent: bool = False
     loads_us: bool = False
     is_service: bool = False
-    """Tools ask for one by its type, so nothing need name it."""
+    """The statement defines a service. Tools request it by type, so no code has to name it."""
     when_called: "Names | None" = None
-    """What the functions that it defines do with globals."""
+    """What the functions that the statement defines do with globals when they are called."""
 
     def add(self, other: "Names", hidden: Iterable[str] = ()) -> None:
-        """Take in an inner scope, less the names that are its own."""
+        """Merge in the names of an inner scope, except its local names, which are `hidden`."""
         own = set(hidden)
         self.changes |= other.changes - own
         self.reads |= other.reads - own
@@ -59,14 +59,17 @@ class Names:
 
 
 def names_of(statement: ast.stmt, imports: dict[str, str], *, displayed: bool) -> Names:
-    """`displayed`: it is the cell's last statement, whose value is shown and not discarded."""
+    """`displayed` is true for a cell's last statement, whose value is shown and not discarded."""
     reader = _Reader(imports, statement if displayed else None)
     reader.visit(statement)
     return reader.names
 
 
 def follow_calls(every: Sequence[Names]) -> dict[str, Names]:
-    """A statement does whatever the notebook's functions that it calls do. Returns those."""
+    """Add to each statement the effects of the notebook functions that it calls.
+
+    Returns the notebook's functions, by name.
+    """
     functions = {name: p.when_called for p in every if p.when_called for name in p.binds}
     for part in every:
         seen, waiting = set[str](), set(part.calls)
@@ -149,7 +152,8 @@ class _Reader(ast.NodeVisitor):
             self.names.builds_agent |= "workflow" in made
             self.names.is_service |= "service" in made
             if made & {"tool", "task", "workflow", "service"}:
-                # A cell that tries a tool out has its effects, and must not pass for set-up.
+                # A cell that calls a tool to try it has the tool's effects, so it must not be
+                # chosen as set-up.
                 inner.names.changes, inner.names.calls = set(), set()
                 inner.names.changes_given = False
         self._defer(inner.names, own)
@@ -163,11 +167,15 @@ class _Reader(ast.NodeVisitor):
         names = self.names
         match node:
             case ast.Subscript(value=value, slice=key, ctx=how) if self._is_environment(value):
-                (names.reads if isinstance(how, ast.Load) else names.changes).add(_variable(key))
+                if isinstance(how, ast.Load):
+                    names.reads.add(_variable(key))
+                else:
+                    names.changes.add(_variable(key))
             case ast.Compare(left=key, comparators=[value]) if self._is_environment(value):
                 names.reads.add(_variable(key))
             case ast.Attribute(ctx=how) | ast.Subscript(ctx=how) if not isinstance(how, ast.Load):
-                names.changes |= {root(node) or ""} - {""}
+                if name := root(node):
+                    names.changes.add(name)
             case ast.arg(annotation=ast.Constant(str(hint))):
                 names.reads |= set(re.findall(r"\w+", hint))
             case ast.Expr(ast.Call(ast.Attribute(value, method))) if node is not self._displayed:
@@ -205,12 +213,12 @@ class _Reader(ast.NodeVisitor):
         elif isinstance(call.func, ast.Attribute) and (name := root(call.func)):
             method = call.func.attr
             in_place = any(keyword.arg == "inplace" for keyword in call.keywords)
-            asks = isinstance(first, ast.Constant) and re.match(
+            is_query = isinstance(first, ast.Constant) and re.match(
                 r"(?i)\s*(select|from|with)\b", str(first.value)
             )
             of_module = name in self._imports and isinstance(call.func.value, ast.Name)
             changing = (_CONFIGURING if of_module else _CHANGING).fullmatch(method)
-            if in_place or (changing and not (asks and method == "execute")):
+            if in_place or (changing and not (is_query and method == "execute")):
                 names.changes.add(name)
 
     def _magic(self, name: str, line: str) -> None:

@@ -1,7 +1,7 @@
-"""Whether a cell only imports, defines, sets constants and builds agents.
+"""Checks whether code is plain: it only imports, defines, sets constants and builds agents.
 
-What is not known to be plain is not. This spares the user questions about their own cells; it is
-no defence against anyone else's, which are never run unasked.
+Code that is not known to be plain counts as not plain. The check saves users from questions about
+their own cells. It is not a defence against other people's cells, which never run without asking.
 """
 
 import ast
@@ -50,28 +50,31 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def more_than_set_up(cells: Sequence[CodeCell]) -> dict[str, str]:
-    """By id, the first line of each cell that does more. The cells are in the order they run."""
+    """For each cell that is not plain, by id, the first line that does more than set-up.
+
+    `cells` must be in the order in which they run.
+    """
     judge, found = Judge(imports_of(cells)), {}
     for cell in cells:
         body = statements(cell.source)
-        unresolved_tasks = [describe(s) for s in body or () if not judge.statement(s)]
-        if body is None or unresolved_tasks:
-            found[cell.id] = (
-                unresolved_tasks[0] if unresolved_tasks else cell.source.strip().partition("\n")[0]
-            )
+        not_plain = [describe(s) for s in body or () if not judge.statement(s)]
+        if not_plain:
+            found[cell.id] = not_plain[0]
+        elif body is None:
+            found[cell.id] = cell.source.strip().partition("\n")[0]
     return found
 
 
 class Judge:
-    """It is given statements in the order in which they run."""
+    """Decides whether statements are plain. It must get them in the order in which they run."""
 
     def __init__(self, imports: dict[str, str]) -> None:
         self._imports = imports
         self._defined: dict[str, ast.stmt] = {}
         self._foreign: set[str] = set()
-        """Names for what plain code did not make, such as a connection."""
+        """The names of values that plain code did not create, such as a connection."""
         self._own = {"self"}
-        """Names for what plain code did make. Only these may be changed."""
+        """The names of values that plain code created. Plain code may change only these."""
         self._calling: set[str] = set()
 
     def statement(self, statement: ast.stmt) -> bool:
@@ -82,7 +85,8 @@ class Judge:
             for node in ast.walk(statement):
                 if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                     self._defined.pop(node.id, None)
-                    self._foreign |= set() if plain else {node.id}
+                    if not plain:
+                        self._foreign.add(node.id)
         return plain
 
     def _plain(self, node: ast.AST) -> bool:
@@ -107,8 +111,10 @@ class Judge:
                 source = root(node.value)
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                     if isinstance(target, ast.Name):
-                        is_own = made and (source is None or source in self._own)
-                        (self._own.add if is_own else self._own.discard)(target.id)
+                        if made and (source is None or source in self._own):
+                            self._own.add(target.id)
+                        else:
+                            self._own.discard(target.id)
             case ast.Call() if (found := magic(node))[0]:
                 name, line, cell = found
                 return not cell and (name in _MAGICS or (name, line[:7]) == ("agent", "journal"))

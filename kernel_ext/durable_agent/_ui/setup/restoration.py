@@ -1,7 +1,7 @@
-"""Which of the statements that a dead kernel ran must run again, and which values are restored.
+"""Decides which statements of a dead kernel must run again, and which values are restored.
 
-Names are followed backwards through the record, from the agents of the unfinished runs. The search
-stops at each value that has a snapshot.
+The search starts at the agents of the unfinished runs, and follows names backwards through the
+kernel's record. It stops at each value that has a snapshot.
 """
 
 import ast
@@ -18,7 +18,7 @@ from .plain import Judge
 from .syntax import statements
 
 Snapshot = Callable[[str], Collection[str] | None]
-"""Gives the names that a variable's snapshot needs, or None if it has none."""
+"""Returns the names that a variable's snapshot needs, or None if the variable has no snapshot."""
 
 _ALWAYS_BIND = (
     *(ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom),
@@ -28,15 +28,15 @@ _ALWAYS_BIND = (
 
 @dataclass(frozen=True)
 class Step:
-    """A statement, a whole cell, or a value to restore."""
+    """One step of a restoration: run a statement, run a whole cell, or restore a value."""
 
     cell: CodeCell | None = None
     statement: ast.stmt | None = None
     variable: str | None = None
-    unresolved_tasks: tuple[ast.stmt, ...] = ()
-    """Those of its statements that do more than set up."""
+    not_plain: tuple[ast.stmt, ...] = ()
+    """The step's statements that do more than set-up."""
     is_new: bool = False
-    """The dead kernel had not run it in this form."""
+    """The statement has been edited since the dead kernel ran it."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _Statement:
 class _Choice:
     statements: set[int] = field(default_factory=set)
     values: dict[str, int] = field(default_factory=dict)
-    """Each with the place of the first statement that needs it."""
+    """The variables to restore, each with the position of the first statement that needs it."""
     asked: set[tuple[str, int]] = field(default_factory=set)
 
 
@@ -69,9 +69,10 @@ def restoration(
     *,
     other_agents: bool = True,
 ) -> list[Step] | None:
-    """None if the page no longer has a statement that built one of these agents.
+    """Return the steps that restore `agents`.
 
-    `wanted` are the variables that the runs are known to need, with `$` before the environment's.
+    The result is None if the notebook no longer has a statement that built one of them. `wanted`
+    names the variables that the runs are known to need. Environment variables start with `$`.
     """
     search = _Search(cells, record, snapshot)
     builders = search.builders()
@@ -79,8 +80,9 @@ def restoration(
     if not needed:
         return None
     search.begin(needed, wanted)
-    for place in builders if other_agents else ():
-        search.add_if_plain(place)
+    if other_agents:
+        for place in builders:
+            search.add_if_plain(place)
     return search.steps()
 
 
@@ -89,16 +91,15 @@ class _Search:
         self._cells, self._imports, self._snapshot = cells, imports_of(cells), snapshot
         self.trace = [*self._trace(record.statements)]
         self._functions = follow_calls([each.names for each in self.trace])
-        self._unsafe, self._choice = {*record.unsafe}, _Choice()
+        self._unsafe = {*record.unsafe}
+        self._choice = _Choice()
 
     def _trace(self, ran: Sequence[RanStatement]) -> Iterator[_Statement]:
-        """A definition that has been edited since is replaced by its new version."""
-        on_page = [
-            (digest_of(node), cell, node, node is body[-1])
-            for cell in self._cells
-            for body in [statements(cell.source) or ()]
-            for node in body
-        ]
+        """Find the recorded statements in the cells. An edited definition replaces the old one."""
+        on_page: list[tuple[str, CodeCell, ast.stmt, bool]] = []
+        for cell in self._cells:
+            body = statements(cell.source) or ()
+            on_page += [(digest_of(node), cell, node, node is body[-1]) for node in body]
         by_digest = {entry[0]: entry for entry in reversed(on_page)}
         known = {each.digest for each in ran}
         binders = {
@@ -117,7 +118,7 @@ class _Search:
                 yield _Statement(cell, node, names, each.agents, mark not in known)
 
     def builders(self) -> list[int]:
-        """The last time that each such statement ran."""
+        """The position in the trace of the last execution of each statement that built an agent."""
         places = {id(each.node): place for place, each in enumerate(self.trace) if each.agents}
         return sorted(places.values())
 
@@ -127,7 +128,8 @@ class _Search:
         for place, each in enumerate(self.trace):
             names = each.names
             always.update(filter(ALWAYS_USED.fullmatch, names.changes))
-            always |= names.binds if names.is_service else set()
+            if names.is_service:
+                always |= names.binds
             is_future = any(m.startswith("__future__.") for m in names.imports.values())
             if names.loads_us or (
                 (is_future or each.cell.chosen) and first[id(each.node)] == place
@@ -139,15 +141,15 @@ class _Search:
             self._provide(name, end)
 
     def add_if_plain(self, place: int) -> None:
-        """An agent with no unfinished run is worth no question."""
+        """Also restore an agent with no unfinished run, unless the user would have to be asked."""
         before = copy.deepcopy(self._choice)
-        unresolved_tasks = sum(bool(step.unresolved_tasks or step.is_new) for step in self.steps())
+        questions = self._count_questions()
         self._choose(place)
-        if (
-            sum(bool(step.unresolved_tasks or step.is_new) for step in self.steps())
-            > unresolved_tasks
-        ):
+        if self._count_questions() > questions:
             self._choice = before
+
+    def _count_questions(self) -> int:
+        return sum(bool(step.not_plain or step.is_new) for step in self.steps())
 
     def _called(self, names: Names) -> set[str]:
         seen, waiting = set[str](), set(names.calls)
@@ -175,9 +177,10 @@ class _Search:
             self._provide(name, end)
 
     def _provide(self, name: str, place: int, *, may_be_later: bool = False) -> None:
-        """Give a name the value that it had at this place.
+        """Choose the snapshot or statements that give `name` the value that it had at `place`.
 
-        With `may_be_later`, its last value will do, since a function may only pass it on to a tool.
+        With `may_be_later`, the name's last value is good enough, because a function may only be
+        passing it to a tool.
         """
         choice, trace = self._choice, self.trace
         if (name, place) in choice.asked:
@@ -196,9 +199,10 @@ class _Search:
             if name in names.binds and isinstance(trace[earlier].node, _ALWAYS_BIND):
                 return
         is_unbound = name.isidentifier() and not any(name in each.names.binds for each in trace)
-        for earlier in range(place) if is_unbound and not hasattr(builtins, name) else ():
-            if ANY_NAME in trace[earlier].names.binds:
-                self._choose(earlier)
+        if is_unbound and not hasattr(builtins, name):
+            for earlier in range(place):
+                if ANY_NAME in trace[earlier].names.binds:
+                    self._choose(earlier)
 
     def steps(self) -> list[Step]:
         judge, steps = Judge(self._imports), list[Step]()
@@ -208,10 +212,10 @@ class _Search:
 
         def add_whole(cell: CodeCell) -> None:
             whole.remove(cell)
-            unresolved_tasks = [
+            not_plain = [
                 node for node in statements(cell.source) or () if not judge.statement(node)
             ]
-            steps.append(Step(cell, unresolved_tasks=tuple(unresolved_tasks)))
+            steps.append(Step(cell, not_plain=tuple(not_plain)))
 
         for place in [*sorted(self._choice.statements), len(self.trace)]:
             is_end = place == len(self.trace)
@@ -226,7 +230,7 @@ class _Search:
             if each.cell in whole:
                 add_whole(each.cell)
             elif not each.cell.chosen:
-                unresolved_tasks = () if judge.statement(each.node) else (each.node,)
-                if not (each.is_new and unresolved_tasks):
-                    steps.append(Step(each.cell, each.node, None, unresolved_tasks, each.is_new))
+                not_plain = () if judge.statement(each.node) else (each.node,)
+                if not (each.is_new and not_plain):
+                    steps.append(Step(each.cell, each.node, None, not_plain, each.is_new))
         return steps

@@ -1,4 +1,4 @@
-"""A cell as Python statements, magics included."""
+"""Parses a cell, including its magics, into Python statements, and inspects their syntax."""
 
 import ast
 import functools
@@ -12,7 +12,7 @@ _WRAPPERS = {"time", "capture"}
 
 @functools.lru_cache(maxsize=2048)
 def statements(source: str) -> tuple[ast.stmt, ...] | None:
-    """None if the cell is not Python."""
+    """Parse a cell into its top-level statements. None if the cell is not valid Python."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -28,7 +28,7 @@ def statements(source: str) -> tuple[ast.stmt, ...] | None:
 
 
 def magic(node: ast.AST) -> tuple[str, str, str]:
-    """The name, line and cell of the magic that this calls. All are empty if it calls none."""
+    """The name, line and cell of the magic that `node` calls, or three empty strings."""
     match node:
         case ast.Call(
             func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"), args=[*arguments]
@@ -40,7 +40,10 @@ def magic(node: ast.AST) -> tuple[str, str, str]:
 
 
 def dotted(node: ast.AST, imports: dict[str, str]) -> str:
-    """Such as `os.environ.get`, whatever it was imported as. Empty unless a chain of names."""
+    """The full dotted name of `node`, such as `os.environ.get`, with import aliases resolved.
+
+    The result is empty if `node` is not a chain of names.
+    """
     match node:
         case ast.Name(id=name):
             return imports.get(name, name)
@@ -57,7 +60,7 @@ def root(node: ast.AST) -> str | None:
 
 
 def imported(node: ast.AST) -> dict[str, str]:
-    """The names that an import binds, and what each stands for."""
+    """Map each name that an import binds to its full dotted name."""
     if isinstance(node, ast.ImportFrom):
         return {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
     if isinstance(node, ast.Import):
@@ -67,7 +70,7 @@ def imported(node: ast.AST) -> dict[str, str]:
 
 
 def describe(statement: ast.stmt) -> str:
-    """Its first line, much as it was typed."""
+    """The first line of a statement, close to how it was typed."""
     match statement:
         case ast.Expr(value=call) if (found := magic(call))[0]:
             return f"{'%%' if found[2] else '%'}{found[0]} {found[1]}".strip()
