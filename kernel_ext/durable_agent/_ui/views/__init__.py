@@ -1,1 +1,5 @@
-"""Journals as pictures, and the commands that come back. For widgets, the extension and the CLI."""
+"""Turns journals into data for display, and carries out the commands that users send back.
+
+The widgets, the JupyterLab extension and the command line all use this package. A "picture" is the
+JSON data of a timeline: its panels, and a row for each step. To "draw" is to build that data.
+"""

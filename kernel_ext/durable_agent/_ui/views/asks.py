@@ -1,4 +1,4 @@
-"""The forms of a workflow's steps: for a signal, and for a task that may have run."""
+"""Forms on a workflow's steps: to send a signal, or to resolve a task that may have run."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ _HINTS = {"string": "text", "integer": "a whole number", "number": "a number"}
 
 
 def is_in_doubt(state: SessionState, step: Step) -> bool:
+    """Whether the step is an interrupted task or undo that a person has to resolve."""
     if step.kind not in ("task", "undo") or step.status != "interrupted" or step.successor:
         return False
     run = state.run_of(step)
@@ -31,7 +32,7 @@ def draw(state: SessionState, step: Step) -> dict[str, Any] | None:
 
 
 def _plain(schema: Schema, root: Schema) -> Schema:
-    """Without the reference, and without the choice of None."""
+    """Simplify a schema: drop the `null` option of an optional type, and resolve `$ref`."""
     options = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
     schema = schema | options[0] if len(options) == 1 else schema
     defined: Schema = root.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2], {})
@@ -53,11 +54,13 @@ def _choices(schema: Schema) -> list[Json] | None:
 def _draw_field(name: str, schema: Schema, required: bool) -> dict[str, Any]:
     kind = schema.get("type")
     hint = schema.get("format") or _HINTS.get(str(kind), "JSON" if kind else "text or JSON")
-    hint = shorten(f"{schema.get('description') or hint}{', optional' * (not required)}", 120)
+    hint = f"{schema.get('description') or hint}"
+    hint = shorten(hint if required else f"{hint}, optional", 120)
     choices = [[encode(choice), shorten(as_text(choice))] for choice in _choices(schema) or ()]
-    return {"name": name, "hint": hint, "required": required} | (
-        {"choices": choices} if choices else {}
-    )
+    field: dict[str, Any] = {"name": name, "hint": hint, "required": required}
+    if choices:
+        field["choices"] = choices
+    return field
 
 
 def signal_from(root: Schema, texts: dict[str, str]) -> Json:

@@ -1,4 +1,7 @@
-"""The panels of one timeline, and the commands that its view sends. It knows no host."""
+"""A board holds the panels of one timeline, and carries out the commands that its view sends.
+
+It works the same for the widget and for the extension.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -43,7 +46,7 @@ class Board:
         self._last: Drawn = {"panels": [], "rows": [], "specs": []}
 
     def draw(self) -> Drawn:
-        """If the journal is out of reach just now, the last picture stands."""
+        """Return the current picture, or the previous one if the journal cannot be read now."""
         with contextlib.suppress(DurableAgentError):
             self._watch()
             drawn = [panel.draw() for panel in self.panels]
@@ -90,8 +93,8 @@ class Board:
             case {"type": "revoke", "tool": tool}:
                 session.revoke(tool)
             case {"type": "steer", "text": text}:
-                wish = session_commands.SessionCommand("steer", checked_prompt(text), Click())
-                session._call(lambda state: session_commands.steer(panel.engine, state, wish))
+                steer = session_commands.SessionCommand("steer", checked_prompt(text), Click())
+                session._call(lambda state: session_commands.steer(panel.engine, state, steer))
             case {"type": "follow_up", "text": text}:
                 session._call(lambda state: _follow_up(panel, state, checked_prompt(text)))
             case {"type": "withdraw", "id": str(item)}:
@@ -112,7 +115,7 @@ class Board:
                 raise InvalidInput(f"This kernel does not know {shorten(repr(command))}.")
 
     def _approve_all(self, steps: list[Drawn]) -> None:
-        """Only those that were on screen: another may have come to its gate since."""
+        """Approve only the steps that were on screen. Others may have reached a gate since."""
 
         def approve(panel: Panel, seen: set[str]) -> None:
             session = Session(panel.engine, panel.session)
@@ -135,12 +138,14 @@ class Board:
         made = session._call(
             lambda state: forks.fork(panel.engine, state, state.step(step.number), wanted)
         )
-        # A summary can end beside a later run than its own.
+        # A summary can finish during a later run than the one that started it.
         run = step._read(lambda stored: None if stored.kind == "summary" else stored.run)
         self.panels.append(Panel(panel.engine, made, run))
 
     def _again(self, panel: Panel, run_id: str) -> None:
-        engine, here, place = panel.engine, host.current(), (panel.session, run_id)
+        engine = panel.engine
+        here = host.current()
+        place = (panel.session, run_id)
 
         def find() -> tuple[AgentSource, core.Run, Origin, bool]:
             state, run = engine.locate(*place)
@@ -181,7 +186,7 @@ class Board:
 
 
 def _step(session: Session, step_id: object) -> Step:
-    """One of the session's, or of a subagent that it is waiting for."""
+    """Find a step by id, in the session or in a subagent that the session is waiting for."""
     engine = session._engine
 
     def find(state: SessionState) -> Step:
@@ -195,7 +200,7 @@ def _step(session: Session, step_id: object) -> Step:
 
 
 def _signal(step: Step, values: dict[str, str]) -> None:
-    """However often the button is pressed, this wait gets one signal, and no later wait any."""
+    """Send the form's signal once. Further clicks reach neither this wait nor a later one."""
     value = step._read(lambda stored: asks.signal_from(stored.schema or {}, values))
     if step.status == "waiting":
         step.session.signal(step.name, value, request_id=f"form/{step.id}")
@@ -204,7 +209,7 @@ def _signal(step: Step, values: dict[str, str]) -> None:
 
 
 def _allow(session: Session, step: Step) -> None:
-    """In the top session, since a subagent's own lasts for only one task."""
+    """Always allow the step's tool in the top session. A subagent's session lasts only one task."""
     engine, tool = session._engine, step.name
 
     def allow(state: SessionState) -> None:
@@ -216,14 +221,14 @@ def _allow(session: Session, step: Step) -> None:
 
 def _follow_up(panel: Panel, state: SessionState, text: str) -> None:
     engine = panel.engine
-    # By its name alone, an archived session's prompt would go to whichever has that name now.
+    # Prompts are queued by session name, and another session may have an archived one's name.
     commands.require_live(engine, state)
     session_commands.require_agent(state)
     last = next(reversed(state.runs.values()), None)
     if last is None:
         raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
     _, run = prompts.enqueue(engine, engine.ledger.entry(state.id).name, last.agent, text)
-    # Of several agents with that name, the cell's own, unless it has been defined anew.
+    # If several agents have that name, use the cell's own, unless it has been redefined.
     agent = panel.asked and panel.asked.agent
     if agent and agent.name == last.agent and (not registry.is_kept or registry.is_kept(agent)):
         engine.scheduler.bind(state.id, run.id, agent, host.current().execution)

@@ -1,4 +1,4 @@
-"""What a timeline must say of runs that a harness makes."""
+"""The notices that a timeline shows about the limits of runs made by a harness."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Where two sessions part, and what else is not the same in them."""
+"""Compares two sessions: the step at which they diverge, and what else differs."""
 
 import itertools
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ ALWAYS_SHOWN = ("Session", "Status", "Steps", "Tokens spent")
 
 @dataclass(frozen=True)
 class Side:
-    """Taken under one journal's lock, since the other side may be in another journal."""
+    """A copy of one session's data. The other session may be in a journal with another lock."""
 
     steps: list[Step]
     facts: dict[str, str]
@@ -46,7 +46,7 @@ def compare(left: Side, right: Side) -> Drawn:
     pairs = enumerate(itertools.zip_longest(left.steps, right.steps), 1)
     unlike = (n for n, (a, b) in pairs if not (a and b and (a.id == b.id or _gist(a) == _gist(b))))
     differing = list(itertools.islice(unlike, MOST_MARKED))
-    # Relatives part where their own steps begin, even if those came out the same.
+    # Related sessions diverge where their own steps begin, even if those steps are equal.
     inherited = sum(a.id == b.id for a, b in zip(left.steps, right.steps, strict=False))
     part = min([*differing[:1], (inherited or len(left.steps)) + 1])
     rows = []
@@ -58,7 +58,7 @@ def compare(left: Side, right: Side) -> Drawn:
 
 
 def _gist(step: Step) -> Json:
-    """Less what a provider makes up anew each time, such as the ids of calls."""
+    """The parts of a step to compare. Leaves out what always differs, such as the ids of calls."""
     output = step.output
     if step.kind == "model" and output:
         output = [output["text"], [(c["name"], c.get("arguments")) for c in output["calls"]]]

@@ -13,7 +13,7 @@ class Feeds:
         self._numbers = itertools.count(1)
 
     def increment(self, feed: str, seq: int, picture: Drawn) -> Drawn:
-        """`seq` names what the client has. If that is not what we remember, it gets everything."""
+        """Return the changes since answer `seq`, or everything if that was not the last answer."""
         known_seq, known = self._sent.pop(feed, (None, {}))
         whole = known_seq != seq
         old = {} if whole else {row["key"]: row for row in known["rows"]}

@@ -1,4 +1,7 @@
-"""What the inspector shows of one session. Each runs under the read lock."""
+"""The data that the inspector shows for one session.
+
+Functions that take a session's state must be called under the journal's read lock.
+"""
 
 import bisect
 from dataclasses import asdict
@@ -64,7 +67,10 @@ def _bar(engine: Engine, state: SessionState, step: Step) -> Drawn:
 
 
 def _last_heard(state: SessionState, step: Step, started: float, ended: float | None) -> float:
-    """A call that died with its process is closed only when that is found, long afterwards."""
+    """Estimate when an attempt was cut off.
+
+    If its process died, the stored end is the time of the recovery, which can be much later.
+    """
     for other in map(state.step, range(step.number, len(state.steps) + 1)):
         for outage in other.breaks:
             if step.number in outage.recovery.steps and outage.until > started:
@@ -84,7 +90,8 @@ def moment(engine: Engine, state: SessionState, number: int, messages: int, whol
     """The end of the transcript, and the documents, as they were when a step ended."""
     step, transcript = _step(state, number), engine.ledger.transcript(state)
     end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
-    start, most = max(end - messages, 0), None if whole else CLIP
+    start = max(end - messages, 0)
+    most = None if whole else CLIP
     rows = [
         {
             "key": str(index),
@@ -125,7 +132,7 @@ def _documents(engine: Engine, state: SessionState, step: Step, most: int | None
 def find_request(
     engine: Engine, state: SessionState, number: int, attempt: int
 ) -> tuple[Request, Drawn]:
-    """What an attempt was made with. Attempt 0 is the last."""
+    """Rebuild the model request of an attempt. Attempt 0 means the last attempt."""
     step = _step(state, number)
     made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
     found = model_requests.rebuild(engine.ledger, state, step, made) if made else None
@@ -140,5 +147,5 @@ def find_request(
 
 
 def request_text(request: Request, reply: Json, whole: bool) -> Drawn:
-    """This can be megabytes, so it needs no lock."""
+    """Format a request for display. It can be megabytes, so call this outside the lock."""
     return clipped(encode(sent_for(request, reply), indent=2), None if whole else LONG_CLIP)

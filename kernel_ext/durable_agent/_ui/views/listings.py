@@ -1,4 +1,4 @@
-"""Code and diffs as tokens, which the view colours. Their texts add up to exactly the whole."""
+"""Splits code and diffs into tokens for the view to colour. Joined, they equal the exact text."""
 
 import functools
 import itertools
@@ -12,7 +12,7 @@ from ..._core.data import Json
 
 LANGUAGES = ("python", "bash")
 MOST_COLOURED = 10_000
-"""Characters. Lexing happens under the journal's lock, so the rest stays plain."""
+"""In characters. Lexing happens under the journal's lock, so longer text stays uncoloured."""
 
 _KINDS = [
     (Token.Keyword, "keyword"),
@@ -31,7 +31,7 @@ _DIFF_KINDS = {"+": "added", "-": "removed", "@": "place"}
 
 
 def of_preview(preview: Json) -> Json:
-    """None for a kind that this release does not know: the gate then shows the arguments."""
+    """The listing of a gate's preview. None for an unknown kind: the gate then shows arguments."""
     match preview:
         case {"type": "diff", "text": str(text)} if text:
             return listing("diff", text)
@@ -57,7 +57,7 @@ def text_of(drawn: Json) -> str:
 def _code(language: str, text: str) -> Iterator[tuple[str, str]]:
     start, found = text[:MOST_COLOURED], []
     if language in LANGUAGES:
-        # `get_tokens` would tidy line ends first, and so hide a carriage return.
+        # `get_tokens` would normalise line endings, and so hide a carriage return.
         found = list(get_lexer_by_name(language).get_tokens_unprocessed(start))
     if "".join(part for _, _, part in found) != start:
         found = [(0, Token.Text, start)]
@@ -68,7 +68,8 @@ def _code(language: str, text: str) -> Iterator[tuple[str, str]]:
 
 def _diff(text: str) -> Iterator[tuple[str, str]]:
     in_hunk = False
-    # Only a line feed ends a line. `splitlines` would let a form feed start one of another colour.
+    # Split only at line feeds. `splitlines` also splits at a form feed, which would let the rest of
+    # a line take another colour.
     for line in re.findall(r".*\n|.+", text):
         in_hunk |= line.startswith("@@")
         heading = not in_hunk and line.startswith(("--- ", "+++ "))

@@ -1,4 +1,4 @@
-"""All of a journal's sessions at a glance, and all of its gates. Each runs under the read lock."""
+"""Lists a journal's sessions, unfinished runs and gates. Call these under the read lock."""
 
 from dataclasses import asdict
 
@@ -53,16 +53,24 @@ def sessions(engine: Engine) -> list[Drawn]:
 
 
 def _is_own(engine: Engine, state: SessionState) -> bool:
-    """Whether it has no unfinished run that another notebook or script sent."""
+    """Whether the session is idle, or its current run was sent by this notebook or script."""
     return state.head is None or engine.coordinator.is_own(state, state.head)
 
 
 def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
-    """An edit's new line descends from its old one, but is listed in its place, above it."""
+    """The id of the session under which this session is listed, if any.
 
-    def current(state: SessionEntry) -> SessionEntry:
-        heir = catalog.names.get(state.old_line_of or "")
-        return heir if heir and heir.created.family == state.created.family else state
+    An edit creates a new branch as a child of the old one. The list reverses that: the new branch
+    takes the old one's place, and the old one is listed under it.
+    """
+
+    def current(session: SessionEntry) -> SessionEntry:
+        successor = catalog.names.get(session.old_line_of or "")
+        return (
+            successor
+            if successor and successor.created.family == session.created.family
+            else session
+        )
 
     if owner := catalog.sessions.get(entry.created.owner or ""):
         return owner.id
@@ -78,40 +86,44 @@ def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
 
 
 def unfinished(engine: Engine) -> list[tuple[SessionState, Run]]:
-    """Each session's first such run. Old lines, and forks never resumed, wait for nothing."""
-    found, entries = [], engine.ledger.catalog.sessions.values()
+    """The first unfinished run of each session, except in old branches and forks never resumed."""
+    found = []
+    entries = engine.ledger.catalog.sessions.values()
     sessions = [entry.id for entry in entries if entry.unfinished and not entry.archived]
     engine.ledger.load(sessions)
     for state in map(engine.ledger.state_of, sessions):
         if state.head:
             owners = [(owner.state, owner.run) for owner in ownership.owners(engine.ledger, state)]
-            if not any(_is_left(engine, *each) for each in [(state, state.head), *owners]):
+            if not any(_is_inactive(engine, *each) for each in [(state, state.head), *owners]):
                 found.append((state, state.head))
     return found
 
 
 def own(engine: Engine) -> list[tuple[SessionState, Run]]:
-    """Those, less what other notebooks and scripts have in a shared journal."""
+    """The unfinished runs, except those of other notebooks and scripts in a shared journal."""
     return [found for found in unfinished(engine) if engine.coordinator.is_own(*found)]
 
 
 def awaiting_set_up(engine: Engine) -> list[tuple[SessionState, Run]]:
-    """Those that would go on in this process."""
+    """The unfinished runs that this process may continue."""
     return [found for found in unfinished(engine) if engine.coordinator.may_take_up(*found)]
 
 
-def _is_left(engine: Engine, state: SessionState, run: Run) -> bool:
+def _is_inactive(engine: Engine, state: SessionState, run: Run) -> bool:
     if state.id in engine.ledger.catalog.moves.gone:
         return True
     if run.paused and run.paused.rule.is_side_branch:
         return True
     if run.ended and run.owner and not any(ownership.owners(engine.ledger, state, run)):
-        return True  # its owner has heard that it failed
+        return True  # the parent run has already received the failure
     return bool(engine.ledger.entry(state.id).old_line_of and (run.paused or run.ended))
 
 
 def gates(engine: Engine, most: int) -> tuple[list[Drawn], int]:
-    """The first few, ours first, and how many more. A subagent's is under its own session alone."""
+    """Rows for the first `most` gates, with ours first, and the number of further gates.
+
+    A subagent's gate is listed only under the subagent's own session.
+    """
     waiting = [(state, step) for state, run in unfinished(engine) for step in run.pending]
     waiting.sort(key=lambda found: not _is_own(engine, found[0]))
     rows = [

@@ -1,4 +1,4 @@
-"""A session, or part of one, as the view draws it."""
+"""Builds a timeline's panel: the data that shows a session, or a part of one."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -19,17 +19,17 @@ from .subagents import draw_child
 
 ROWS = 100
 RUSH = 50
-"""If a running run has made this many steps since the last picture, only a few are drawn."""
+"""If an active run has made more steps than this since the last picture, few rows are drawn."""
 ROWS_IN_A_RUSH = 8
 MOST_FOR_A_GATE = 500
-"""Rows that are drawn to reach back to a wait that a workflow has left open."""
+"""How many rows back a panel may extend to include a workflow's open wait."""
 SHOWN = 2_000_000
-"""Once later rows have this many characters of images and tables, earlier ones wait for a click."""
+"""The characters of images and tables in a panel. Earlier rows beyond this need a click."""
 
 
 @dataclass(frozen=True)
 class Asked:
-    """How a cell asked for the run that its output shows. Run again asks in the same way."""
+    """How a cell requested the run that its output shows. Run again repeats that request."""
 
     from_journal: bool
     rewinds: bool
@@ -39,7 +39,7 @@ class Asked:
 
 @dataclass(eq=False)
 class Panel:
-    """What one part of an output shows: a run and its follow-ups, or with none, a whole session."""
+    """One part of a timeline: a run and its follow-ups, or the whole session if `run` is None."""
 
     engine: Engine
     session: str
@@ -48,7 +48,7 @@ class Panel:
     asked: Asked | None = None
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     first: int | None = None
-    """The step to begin at. With none, the last steps are shown."""
+    """The number of the first step to show. If None, the last steps are shown."""
     only: bool = False
     most_rows: int = ROWS
     expanded: set[str] = field(default_factory=set)
@@ -94,10 +94,8 @@ class Panel:
 
     def _draw(self) -> tuple[Drawn, list[Drawn]]:
         self._follow_conversation()
-        entry, state = (
-            self.engine.ledger.entry(self.session),
-            self.engine.ledger.state_of(self.session),
-        )
+        entry = self.engine.ledger.entry(self.session)
+        state = self.engine.ledger.state_of(self.session)
         runs, after = follow_ups(self.engine, state, self.run) if self.run else ([], None)
         whole = _span(state, runs, after) if self.run else range(len(state.steps))
         window = self._window(state, whole)
@@ -120,12 +118,14 @@ class Panel:
             "runs": [self._run(entry, state, run, last) for run in runs],
         }
         if at_end and not entry.archived:
-            panel |= self._ahead(entry, state, runs, is_last=after is None)
+            panel |= self._footer(entry, state, runs, is_last=after is None)
         return panel, self._rows(state, steps)
 
     def _rows(self, state: SessionState, steps: list[Step]) -> list[Drawn]:
-        known, self._ended_rows = self._ended_rows, {}
-        rows, room = [], SHOWN
+        known = self._ended_rows
+        self._ended_rows = {}
+        rows = []
+        room = SHOWN
         for step in reversed(steps):
             whole = step.id in self.expanded
             key = (
@@ -153,7 +153,7 @@ class Panel:
         if self.first is not None:
             start = max(self.first - 1, 0)
             return whole[start : start + (1 if self.only else self.most_rows)]
-        # No gate is left out, however many calls one reply made.
+        # Every gate is shown, however many calls one reply made.
         open_steps = state.head.open.values() if state.head else ()
         gates = [s.number - 1 for s in open_steps if s.status == "waiting" or s.children]
         if state.head and state.head.flow:
@@ -165,14 +165,21 @@ class Panel:
         start = min([whole.stop - (ROWS_IN_A_RUSH if rush else self.most_rows), *gates[:1]])
         return range(max(start, whole.start), whole.stop)
 
-    def _ahead(
+    def _footer(
         self, entry: SessionEntry, state: SessionState, runs: list[Run], *, is_last: bool
     ) -> Drawn:
-        """What is shown only where the conversation is now, and not under every earlier cell."""
+        """The message box, the queue and the allowed tools.
+
+        These are shown only at the current end of the conversation, not under every earlier cell.
+        """
         at_head = any(run is state.head for run in runs)
         listens = self.first is None and not (entry.created.owner or entry.old_line_of)
         listens &= not (state.latest and state.latest.flow)
-        accepts = ["steer"] * at_head + ["follow_up"] * (is_last and bool(state.runs))
+        accepts = []
+        if at_head:
+            accepts.append("steer")
+        if is_last and state.runs:
+            accepts.append("follow_up")
         found = {
             "accepts": accepts if listens else [],
             "queued": draw_queue(state, runs, self.run),
@@ -181,7 +188,10 @@ class Panel:
         return {name: value for name, value in found.items() if value}
 
     def _follow_conversation(self) -> None:
-        """When a later cell is edited, this cell's run is still part of the conversation."""
+        """Switch to the conversation's current branch, if that also has this finished run.
+
+        Editing a later cell creates a new branch, and this cell's run is still a part of it.
+        """
         ledger = self.engine.ledger
         entry = ledger.entry(self.session)
         current = ledger.catalog.names.get(entry.old_line_of or "")
@@ -202,7 +212,7 @@ class Panel:
 
 
 def _span(state: SessionState, runs: list[Run], after: Run | None) -> range:
-    """The places of these runs' steps, and of steps of no run among them or just after them."""
+    """The indexes of these runs' steps, including steps without a run among or just after them."""
     start = next((run.steps[0].number - 1 for run in runs if run.steps), None)
     if start is None:
         return range(0)

@@ -1,4 +1,4 @@
-"""A step as the view draws it. labextension/src/protocol.ts gives the shapes."""
+"""Builds a timeline's row for one step. labextension/src/protocol.ts defines the shapes."""
 
 from dataclasses import asdict
 from typing import Any
@@ -37,7 +37,7 @@ def clipped(text: str, most: int | None) -> Drawn:
 
 
 def is_orphan(engine: Engine, state: SessionState, step: Step) -> bool:
-    """An intent with no outcome, and nobody making the call: its process has died."""
+    """Whether the step is stored as running but no process is making the call, after a crash."""
     made = step.child is not None or step.id in engine.scheduler.attempts.running
     return step.status == "running" and not (made or engine.coordinator.is_held_elsewhere(state.id))
 
@@ -53,14 +53,17 @@ def draw_row(
         lost = made.partial and drawn["result"] in ("cut off", "failed")
         return drawn | {"partial": clip(made.partial)} if lost else drawn
 
-    running, orphan = engine.scheduler.attempts.running.get(step.id), is_orphan(engine, state, step)
+    running = engine.scheduler.attempts.running.get(step.id)
+    orphan = is_orphan(engine, state, step)
     unsafe = bool(step.attempts) and step.attempts[-1].intent.replay != "safe"
-    run, trouble = state.run_of(step), step.outcome or step.failure
+    run = state.run_of(step)
+    ending = step.outcome or step.failure
     output, output_format = editable(step)
     changes = [*step.changes]
-    for name, seq in step.outcome.shared.items() if step.outcome else ():
-        # A salvaged journal may lack it.
-        changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
+    if step.outcome:
+        for name, seq in step.outcome.shared.items():
+            # A salvaged journal may lack the change.
+            changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
     done = step.status == "done"
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
     borrowed = run.borrowed if run else engine.ledger.entry(state.id).created.cause == "fork"
@@ -99,7 +102,7 @@ def draw_row(
         "output": clip(output),
         "output_format": output_format,
         "error": clip(step.error or None),
-        "traceback": clip(trouble.traceback if trouble else None),
+        "traceback": clip(ending.traceback if ending else None),
         "printed": clip("".join(step.printed) or None),
         "changes": [
             {"document": change.name, "patch": clip(_patch(change.patch))} for change in changes
@@ -109,7 +112,7 @@ def draw_row(
         "gate": _gate(step),
         "breaks": [
             *(describe_break(engine, state, outage) for outage in step.breaks),
-            *["The process ended during this call"] * orphan,
+            *(["The process ended during this call"] if orphan else []),
         ],
     }
 
@@ -140,7 +143,8 @@ def _input(step: Step) -> str | None:
 
 
 def _inputs(step: Step) -> list[Drawn]:
-    hashes = step.inputs.hashes if step.inputs else step.gate.inputs if step.gate else {}
+    at_gate = step.gate.inputs if step.gate else {}
+    hashes = step.inputs.hashes if step.inputs else at_gate
     untracked = step.inputs.untracked if step.inputs else []
     changed = {change.name for change in step.own_changes}
     return [
@@ -150,7 +154,7 @@ def _inputs(step: Step) -> list[Drawn]:
 
 
 def _code(step: Step) -> Json:
-    """Only for a call that is known to be Python for the notebook."""
+    """The coloured code of a `run_python` call. None for any other step."""
     match step.kind, step.name, step.input:
         case "tool", "run_python", {"code": str(code)} if code.strip():
             return listings.listing("python", code)
@@ -217,16 +221,21 @@ def _notes(engine: Engine, step: Step) -> list[str]:
     if step.kind == "reset":
         notes.append("the context starts afresh")
     noun = noun_for_child(step)
-    for session, _ in step.children[:3] if step.outcome else ():
-        child = engine.ledger.catalog.sessions.get(session)
-        notes.append(f"{noun} {child.name}" if child else f"its {noun}'s session has been purged")
+    if step.outcome:
+        for session, _ in step.children[:3]:
+            child = engine.ledger.catalog.sessions.get(session)
+            notes.append(
+                f"{noun} {child.name}" if child else f"its {noun}'s session has been purged"
+            )
     if step.late_result is not None:
         notes.append(f"it ended later, with: {shorten(step.late_result, 60)}")
     return notes
 
 
 def noun_for_child(step: Step) -> str:
-    return "subagent" if step.kind == "tool" else step.kind if step.kind in CHILD_KINDS else "child"
+    if step.kind == "tool":
+        return "subagent"
+    return step.kind if step.kind in CHILD_KINDS else "child"
 
 
 def _patch(operations: list[dict[str, Json]]) -> str:
@@ -276,16 +285,17 @@ def _saved(outage: Break) -> str | None:
     parts = [counted(outage.calls, "call")]
     parts += [counted(outage.saved.tokens, "token")] if outage.saved.tokens else []
     parts += [dollars(outage.saved.cost)] if outage.saved.cost else []
-    unknown = " (cost unknown)" * (outage.saved.cost is None)
+    unknown = " (cost unknown)" if outage.saved.cost is None else ""
     return f"Saved over starting again: {', '.join(parts)}{unknown}"
 
 
 def describe_break(engine: Engine, state: SessionState, outage: Break) -> str:
     event = outage.recovery
-    # A run that the workers have may have been a kernel's when this happened.
+    # A run that now belongs to the workers may have been in a kernel when this happened.
     run = state.runs.get(event.run)
     who = "process" if run and is_handed(engine.ledger, state, run) else "kernel"
     what = f"The {who} died" if event.died else f"The {who} was shut down"
     if not event.steps:
         return f"{what} while step {outage.waiting} waited" if outage.waiting else f"{what} here"
-    return f"{what} during step{'s' * (len(event.steps) > 1)} {', '.join(map(str, event.steps))}"
+    plural = "s" if len(event.steps) > 1 else ""
+    return f"{what} during step{plural} {', '.join(map(str, event.steps))}"

@@ -1,4 +1,4 @@
-"""A run as the view draws it, and what waits behind it."""
+"""Builds a timeline's data for a run, and for the prompts and messages queued behind it."""
 
 import itertools
 from dataclasses import asdict
@@ -15,7 +15,8 @@ from .rows import Drawn
 
 
 def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> Drawn:
-    now, agent = standing(engine, state, run), run.configured and run.configured.agent
+    now = standing(engine, state, run)
+    agent = run.configured and run.configured.agent
     answer = None
     if run.ended and now.status == "done" and run.last.number <= last_shown:
         output = run.output
@@ -40,7 +41,7 @@ def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> 
         "scripted": bool(agent and agent.model.provider == "scripted"),
         "prompt": shorten(run.prompt, 120),
         "status": now.status,
-        # A gate speaks for itself.
+        # A gate shows its own reason, so the run does not repeat it.
         "reason": now.obstacle if now.status == "waiting" else now.reason,
         "answer": answer,
         "from_journal": False,
@@ -53,10 +54,11 @@ def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> 
 
 
 def _redone(run: Run) -> str | None:
-    """Why the run was redone, and what it did not have to pay for again."""
+    """A sentence that says why the run was redone, and which steps were reused."""
     if not (run.redone and run.redone.changed):
         return None
-    why, start = f"{in_words(run.redone.changed)} changed.", run.redone.from_step
+    why = f"{in_words(run.redone.changed)} changed."
+    start = run.redone.from_step
     said = f"Redone from step {start}: {why}" if start else f"Redone: {why}"
     reused = [s.number for s in run.steps if s.reused or (s.inherited and s.kind != "summary")]
     if len(reused) < 2:
@@ -73,8 +75,9 @@ def _ranges(numbers: list[int]) -> str:
 
 
 def _budgets(run: Run, spent: Usage) -> list[Drawn]:
-    """Resuming a run at its limit allows as much again, so each limit counts from there."""
-    agent, found = run.configured and run.configured.agent, list[Drawn]()
+    """How much of each budget is spent. Resuming a run at its limit grants the budget again."""
+    agent = run.configured and run.configured.agent
+    found: list[Drawn] = []
     if agent and agent.token_budget:
         limit = run.granted.tokens + agent.token_budget
         text = f"{spent.tokens:,} of {counted(limit, 'token')}"
@@ -90,9 +93,9 @@ def _budgets(run: Run, spent: Usage) -> list[Drawn]:
 
 
 def follow_ups(engine: Engine, state: SessionState, run: str) -> tuple[list[Run], Run | None]:
-    """A run with the next ones that no cell sent, which have no timeline of their own.
+    """Return a run with its follow-ups, and the run after them, if there is one.
 
-    Also the run after those, if there is one.
+    Follow-ups are the next runs that no cell sent. They have no timeline of their own.
     """
     ids, found = list(state.runs), [state.runs[run]]
     for index in range(ids.index(run) + 1, len(ids)):
@@ -107,9 +110,9 @@ def follow_ups(engine: Engine, state: SessionState, run: str) -> tuple[list[Run]
 
 
 def draw_queue(state: SessionState, runs: list[Run], own: str | None) -> list[Drawn]:
-    """What waits its turn, as seen from a timeline of these runs.
+    """The queued prompts and steering messages to show in a timeline of these runs.
 
-    The timeline's own run, and the one whose turn it is, are drawn as runs.
+    The timeline's own run and the session's current run are left out: they are drawn as runs.
     """
     ids, found = {run.id for run in runs}, []
     at_head = state.head is not None and state.head.id in ids

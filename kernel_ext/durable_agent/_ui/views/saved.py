@@ -1,6 +1,7 @@
-"""The form of a timeline that is saved in a notebook. However long the run, it stays small.
+"""Shrinks a timeline for saving in a notebook, so that it stays small however long the run is.
 
-It does not say whether a run was reused, so that running a cell again leaves the file as it is.
+The saved form does not say whether a run was reused, so running a cell again leaves the notebook's
+file unchanged.
 """
 
 from ..._core.data import encode
@@ -11,17 +12,17 @@ from .rows import Drawn
 MIME = "application/vnd.durable-agent.timeline+json"
 VERSION = 1
 BUDGET = 64_000
-"""Characters of JSON."""
+"""The size limit of a saved timeline, in characters of JSON."""
 
 _LIMITS = [(40, 1000), (25, 400), (12, 150), (4, 40)]
-"""Rows, and characters in each of their fields. The first pair that fits the budget is used."""
+"""Limits on the rows and on the characters in each field. The first pair that fits is used."""
 _CLIPS = ("input", "output", "error", "traceback", "printed")
 _LISTS = ("queued", "allowed")
 _PANELS = 6
 _ANSWER = 20_000
 _IMAGES = 4
 _IMAGE_ROOM = 8_000
-"""Kept free for each image, before rows take the rest."""
+"""The characters that are reserved for each image. The rows may use the rest of the budget."""
 
 
 def bounded(picture: Drawn) -> Drawn:
@@ -31,7 +32,7 @@ def bounded(picture: Drawn) -> Drawn:
         room = BUDGET - len(encode(smaller))
         if room >= _IMAGE_ROOM * len(images):
             break
-    # The smallest first, so that what it leaves of its share goes to the others.
+    # Fit the smallest image first, so that the unused part of its share goes to the others.
     images.sort(key=lambda found: len(found[2]["data"]))
     for done, (items, index, image) in enumerate(images):
         if fitted := thumbnails.within(image, room // (len(images) - done) - 100):
@@ -41,7 +42,7 @@ def bounded(picture: Drawn) -> Drawn:
 
 
 def _images(picture: Drawn, smaller: Drawn) -> list[tuple[list[Drawn], int, Drawn]]:
-    """The last few images, each with its place among the items of the smaller picture."""
+    """The last few images, each with the list and index where it belongs in `smaller`."""
     originals = {row["key"]: row["shown"] for row in picture["rows"] if "shown" in row}
     return [
         (row["shown"], index, item)
@@ -112,7 +113,7 @@ def _row(row: Drawn, most: int) -> Drawn:
         "streaming": row["streaming"] and row["streaming"][:most],
         "gate": row["gate"] and _gate(row["gate"], 5 * most),
     }
-    # Part of a program is not worth a cell.
+    # Code that is too long is dropped, because a part of a program is no use as a cell.
     if "code" in row and len(encode(row["code"])) > 8 * most:
         del smaller["code"]
     if "told" in row:
@@ -135,7 +136,7 @@ def _gate(gate: Drawn, most: int) -> Drawn:
 
 
 def _item(item: Drawn, most: int) -> Drawn:
-    """Images are put back afterwards, into the room that is left."""
+    """Shrink a table, or replace an item by a note. `bounded` puts back the images that fit."""
     fits = item["type"] == "table" and most >= 100
     smaller: Drawn = shown.smaller(item, most // 50, 12, 40) if fits else shown.left_out(item)
     return smaller

@@ -1,4 +1,4 @@
-"""Which rows go under which run. labextension/src/view/sections.ts does the same for the view."""
+"""Groups a panel's rows by run. labextension/src/view/sections.ts does the same in the view."""
 
 from dataclasses import dataclass, field
 
@@ -8,10 +8,10 @@ from .rows import Drawn
 @dataclass
 class Section:
     run: Drawn | None
-    """None for what comes before any run."""
+    """None for the section that comes before the first run."""
     rows: list[Drawn] = field(default_factory=list)
     after: list[Drawn] = field(default_factory=list)
-    """Steps of no run, such as a reset, that follow this one's answer."""
+    """Steps that belong to no run, such as a reset, and that follow this run's answer."""
 
 
 def sections(panel: Drawn, rows: list[Drawn]) -> list[Section]:

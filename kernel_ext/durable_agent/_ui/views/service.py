@@ -1,7 +1,8 @@
-"""Every question and command of the extension and the command line, as methods on JSON data.
+"""The queries and commands of the extension and the command line, as methods on JSON data.
 
-A kernel serves these on its control channel. With no kernel, the command line calls them itself.
-labextension/src/kernel/shapes.ts gives the answers' shapes.
+A kernel serves these methods on its control channel. With no kernel, the command line calls them
+directly. Clients use the names of the methods and of their parameters.
+labextension/src/kernel/shapes.ts defines the shapes of the answers.
 """
 
 import threading
@@ -38,7 +39,7 @@ def method(function: T) -> T:
 
 
 class Boards:
-    """By id. One that has been dropped is made again from its specs when it is next asked for."""
+    """A cache of boards by id. An evicted board is rebuilt from its specs on the next request."""
 
     def __init__(self, lock: threading.RLock, on_change: Callable[[str], None]) -> None:
         self._boards: dict[str, Board] = {}
@@ -74,7 +75,7 @@ class Service:
         self._feeds = Feeds()
 
     def call(self, name: str, params: dict[str, Any]) -> Json:
-        """With `feed` and `seq`, the answer is an increment on that feed's last one."""
+        """Call a method by name. With `feed` and `seq`, return only what has changed."""
         if name not in _METHODS:
             raise InvalidInput(
                 f"This kernel's durable-agent does not know {name!r}. Upgrade it, and restart."
@@ -85,7 +86,7 @@ class Service:
             return answer if feed is None else self._feeds.increment(feed, seq, answer)
 
     def _engines(self) -> list[Engine]:
-        """Of a URL that is open both ways, the one that may have calls in flight."""
+        """The journals' engines. If a URL is open both locally and as remote, use the local one."""
         found = self._journals()
         twins = {each.remote() for each in found if isinstance(each, Url) and each.execute}
         return [engine_for(each) for each in found if each not in twins]
@@ -97,7 +98,7 @@ class Service:
         return [*map(ask, self._engines())]
 
     def _session(self, session: str) -> Session:
-        """By its id."""
+        """Find a session by its id, in any of the journals."""
         for engine, found in self._from_each(lambda e: session in e.ledger.catalog.sessions):
             if found:
                 return Session(engine, session)
@@ -151,7 +152,7 @@ class Service:
     def overview(self) -> Drawn:
         found = self._from_each(overview.sessions)
         rows = [row for _, some in found for row in some]
-        # A subagent's run is part of its owner's.
+        # A subagent's run counts as a part of its parent's run.
         tops = [row for row in rows if not row["subagent"]]
         statuses = [row["status"] for row in tops if row["own"]]
         return {
@@ -178,7 +179,7 @@ class Service:
 
     @method
     def act(self, session: str | None, action: str) -> None:
-        """Pause, resume, cancel or archive a session, or with none, all of ours."""
+        """Pause, resume, cancel or archive a session. None means all of our unfinished sessions."""
         if session is None:
             for _, found in self._from_each(overview.own):
                 for state, _ in found:
@@ -188,9 +189,8 @@ class Service:
         if action == "archive":
             handle.archive()
             return
-        act = {"pause": commands.pause, "resume": commands.resume, "cancel": commands.cancel}[
-            action
-        ]
+        actions = {"pause": commands.pause, "resume": commands.resume, "cancel": commands.cancel}
+        act = actions[action]
 
         def on_each_run(state: SessionState) -> None:
             for run in list(state.unfinished.values()):
@@ -266,7 +266,7 @@ class Service:
 
     @method
     def resolve(self, name: str, code: str, output: list[Json]) -> Drawn:
-        """With no output, the call is made again."""
+        """Resolve an interrupted task with the one item in `output`, or if empty, run it again."""
         self._named(name).resolve(code, **({"output": output[0]} if output else {"rerun": True}))
         return self._read(self._named(name)._id, steering.decided, code)
 

@@ -1,4 +1,4 @@
-"""Tables and images: which of them a picture has room for, and how stills show them."""
+"""The tables and images that a step shows: validates, shrinks and renders them as text or HTML."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from html import escape
 from ..._core.data import Json, shorten, visible
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-"""These run no script and fetch nothing, as SVG could."""
+"""These formats cannot run a script or fetch anything. SVG can, so it is not allowed."""
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")
 _TEXT_ROWS = 10
@@ -15,7 +15,7 @@ _CELL = 'style="text-align:right;padding:1px 8px"'
 
 
 def checked(items: Iterable[Json]) -> list[Json]:
-    """A journal is anybody's file, and a later release may have other kinds."""
+    """Validate items: a journal is untrusted input, and a later release may add other kinds."""
     return [_checked(item) for item in items]
 
 
@@ -47,7 +47,7 @@ def left_out(item: Json) -> Json:
 
 
 def size_of(item: Json) -> int:
-    """Roughly, in characters."""
+    """The approximate size of an item, in characters."""
     if item["type"] == "table":
         return sum(len(cell) + 3 for row in [item["columns"], *item["rows"]] for cell in row)
     return len(item.get("data", ""))
@@ -71,7 +71,9 @@ def _describe(item: Json) -> str:
 
 def _extent(table: Json) -> str:
     def part(some: int, whole: int, noun: str) -> str:
-        return f"{some} of " * (some < whole) + f"{whole:,} {noun}{'s' * (whole != 1)}"
+        prefix = f"{some} of " if some < whole else ""
+        plural = "" if whole == 1 else "s"
+        return f"{prefix}{whole:,} {noun}{plural}"
 
     rows = part(len(table["rows"]), table["total_rows"], "row")
     return f"{rows}, {part(len(table['columns']), table['total_columns'], 'column')}"

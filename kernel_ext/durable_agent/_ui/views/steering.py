@@ -1,4 +1,7 @@
-"""What the command line reads of a session, and its prompts. Each runs under the journal's lock."""
+"""Describes sessions for the command line, and sends its prompts, steering messages and signals.
+
+Call these functions under the journal's lock.
+"""
 
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -21,7 +24,7 @@ from .rows import Drawn
 
 
 def describe(engine: Engine, state: SessionState) -> Drawn:
-    """The answer of `show --json`, which is public."""
+    """The output of `show --json`. Its format is public."""
     entry = engine.ledger.entry(state.id)
     parent, owner = entry.created.parent, entry.created.owner
     return {
@@ -112,10 +115,10 @@ def decided(engine: Engine, state: SessionState, code: str) -> Drawn:
 
 
 def _outlook(engine: Engine, state: SessionState) -> Drawn:
-    """Whether the session now goes on without more being done."""
+    """Whether the session will continue by itself, and the reason if its run is paused."""
     run = state.head
-    held = run and run.paused and run.paused.reason
-    return {"goes_on": run is None or engine.scheduler.goes_on(state), "held": held}
+    pause_reason = run and run.paused and run.paused.reason
+    return {"goes_on": run is None or engine.scheduler.goes_on(state), "held": pause_reason}
 
 
 def steer(engine: Engine, state: SessionState, text: str) -> Drawn:
@@ -140,7 +143,8 @@ def signal(
 
 
 def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
-    catalog, name = engine.ledger.catalog, checked_name(name, "A session's name")
+    catalog = engine.ledger.catalog
+    name = checked_name(name, "A session's name")
     name = own if (own := own_name(engine, name)) in catalog.names else name
     text = checked_prompt(text)
     known = {*catalog.agents, *(agent.name for agent in registry.agents())}
@@ -154,7 +158,7 @@ def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
             f"agent with --agent. The sessions are: {listing(catalog.names)}."
         )
     agent = checked_name(agent or name, "An agent's name")
-    if known and agent not in known and not engine.ledger.server:  # a worker may have it
+    if known and agent not in known and not engine.ledger.server:  # a worker may define it
         raise NotFound(
             f"No agent named {agent!r} is defined, or has used this journal. Nothing was written. "
             f"The agents are: {listing(sorted(known))}."

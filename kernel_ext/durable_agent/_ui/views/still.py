@@ -1,4 +1,4 @@
-"""The timeline without a widget: text for terminals, HTML for nbconvert and GitHub."""
+"""Renders a static timeline, or "still": text for terminals, HTML for nbconvert and GitHub."""
 
 import functools
 import re
@@ -17,7 +17,7 @@ from .sections import sections
 
 _OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
 How = Callable[[str, str, str], str] | None
-"""Gives the way to act, from a session's name, a verb, and a code or a signal's name."""
+"""Writes the command for an action, given a session's name, a verb, and a code or signal name."""
 
 _CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px"'
 
@@ -27,20 +27,20 @@ def is_busy(picture: Drawn) -> bool:
 
 
 def harmless(text: str) -> str:
-    """For prose, where joiners and direction marks belong and escape sequences do not."""
+    """Make control characters visible. Joiners and direction marks stay: prose needs them."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: visible(found[0]), text)
 
 
 def _marks(row: Drawn) -> str:
-    """The intent, then the outcome."""
+    """A row's two marks: one for the intent, then one for the outcome."""
     return ("●" if row["intent"] else "○") + _OUTCOME_MARKS.get(row["status"], "○")
 
 
 def _status(row: Drawn) -> str:
     words: str = "interrupted: may have run" if row["status"] == "interrupted" else row["status"]
-    return words + (
-        f" ({row['attempts'][-1]['number']} attempts)" if len(row["attempts"]) > 1 else ""
-    )
+    if len(row["attempts"]) > 1:
+        words += f" ({row['attempts'][-1]['number']} attempts)"
+    return words
 
 
 def _cost(row: Drawn) -> str:
@@ -91,14 +91,17 @@ def _asks(session: str, row: Drawn, how: How) -> list[str]:
     if ask["type"] == "resolve":
         return [visible(f"Find out whether it ran, then: {how(session, 'resolve', ask['code'])}")]
     fields = ", ".join(field["name"] for field in ask["fields"])
-    told = f"To send it{f' ({fields})' * bool(fields)}: {how(session, 'signal', row['name'])}"
-    return [visible(told), *([f"It waits until {moment(row['due'])}."] if "due" in row else [])]
+    hint = f" ({fields})" if fields else ""
+    lines = [visible(f"To send it{hint}: {how(session, 'signal', row['name'])}")]
+    if "due" in row:
+        lines.append(f"It waits until {moment(row['due'])}.")
+    return lines
 
 
 def _gate(session: str, gate: Drawn, how: How) -> list[str]:
     lines = [" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))]
     if "preview" in gate:
-        # The margin keeps a line of it from passing for one of ours.
+        # The margin stops a line of the preview from looking like one of our own lines.
         lines += [f"│ {line}" for line in text_of(gate["preview"]).removesuffix("\n").split("\n")]
     lines.append(gate["arguments"])
     if "deadline" in gate:
@@ -134,12 +137,13 @@ def _breaks(row: Drawn) -> list[str]:
 
 
 def _preamble(panel: Drawn) -> list[str]:
-    lines = [("Warning: " * (n["level"] == "warning")) + n["text"] for n in panel["notices"]]
-    lines += [f"({panel['earlier']} earlier steps are left out.)"] * bool(panel["earlier"])
-    return [
-        *map(visible, lines),
-        *[f"{visible(panel['session'])} has no runs."] * (not panel["runs"]),
-    ]
+    lines = [("Warning: " if n["level"] == "warning" else "") + n["text"] for n in panel["notices"]]
+    if panel["earlier"]:
+        lines.append(f"({panel['earlier']} earlier steps are left out.)")
+    lines = [*map(visible, lines)]
+    if not panel["runs"]:
+        lines.append(f"{visible(panel['session'])} has no runs.")
+    return lines
 
 
 def _postscript(panel: Drawn) -> list[str]:
@@ -178,7 +182,7 @@ def as_plain_text(picture: Drawn, how: How = _from_python) -> str:
 
 
 def as_html(picture: Drawn, css_class: str = "", how: How = _from_python) -> str:
-    """With a `css_class`, this is the copy that a live widget hides."""
+    """Render a picture as HTML. A live widget hides this copy by its `css_class`, if it has one."""
 
     def table(panel: Drawn, rows: list[Drawn]) -> str:
         body = "".join(_html_row(panel, row, not css_class, how) for row in rows)
@@ -224,7 +228,7 @@ def _html_row(panel: Drawn, row: Drawn, tagged: bool, how: How) -> str:
 
 @functools.cache
 def _markdown() -> MarkdownIt:
-    # Raw HTML stays text. An image would be fetched on sight, which can carry data out.
+    # Raw HTML stays text. Images are off: a browser fetches them at once, which can leak data.
     markdown = MarkdownIt("js-default", {"html": False}).disable("image")
     markdown.validateLink = lambda url: bool(re.match(r"https?://|mailto:", url, re.I))  # type: ignore[method-assign]
     return markdown

@@ -1,4 +1,4 @@
-"""A subagent's progress and gates, as they show under the step that waits for it."""
+"""Builds the summary of a subagent's progress and gates, shown under the step that waits for it."""
 
 from dataclasses import asdict
 
@@ -12,7 +12,7 @@ LATEST = 3
 
 
 def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
-    """Once the step has ended, its own row says all there is, and the child need not be read."""
+    """Summarise a step's child. None after the step ends, since its own row shows the result."""
     ledger = engine.ledger
     found = [] if step.outcome else ownership.children_of(ledger, step)
     if not found:
@@ -23,7 +23,7 @@ def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
         "session": ledger.entry(child.state.id).name,
         "noun": noun_for_child(step),
         "status": now.status,
-        # What holds it up holds up the run around it, which says so.
+        # Whatever blocks the child also blocks the parent run, which shows the reason.
         "reason": now.reason if now.status == "running" else None,
         "steps": len(child.state.steps),
         "usage": asdict(ownership.usage_of(ledger, child.state, child.run)),

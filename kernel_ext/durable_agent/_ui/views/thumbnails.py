@@ -1,4 +1,4 @@
-"""Smaller copies of images, for saved outputs. Pillow makes them, and comes with matplotlib."""
+"""Shrinks images for saved outputs. This needs Pillow, which matplotlib installs."""
 
 import base64
 import functools
@@ -12,7 +12,7 @@ _MOST_PIXELS = 16_000_000
 
 
 def within(image: Json, most: int) -> Json:
-    """The best copy of at most this many characters, or None."""
+    """The largest copy of the image that fits in `most` characters, or None."""
     if len(image["data"]) <= most:
         return image
     for side in _SIDES:
@@ -35,6 +35,6 @@ def _thumbnail(data: str, side: int) -> str | None:
         smaller.thumbnail((side, side))
         written = io.BytesIO()
         smaller.quantize(_COLOURS).save(written, "PNG")
-    except Exception:  # no Pillow, or no image: the output then says where the original is
+    except Exception:  # no Pillow, or invalid data: the output then points to the journal
         return None
     return base64.b64encode(written.getvalue()).decode()
