@@ -1,4 +1,4 @@
-"""What the magics do."""
+"""The implementation of the `%%agent` and `%agent` magics."""
 
 import contextlib
 import keyword
@@ -122,9 +122,11 @@ def choose_journal(path: str | None = None, *, remote: bool = False) -> None:
     here = _host()
     if path is not None or remote:
         here.choose_journal(Journal(path, execute=not remote).path)
-    journal, remarks = here.journal(), []
+    journal = here.journal()
+    remarks = []
     if isinstance(journal, Url):
-        remarks += ["Workers run the prompts."] * (not journal.execute)
+        if not journal.execute:
+            remarks.append("Workers run the prompts.")
         if any(here.is_in_the_cell(f":{secret}@") for secret in journal.secrets.values()):
             remarks += ["Its password is saved with this notebook. Keep it in ~/.pgpass instead."]
     remarks += [notice.text for notice in here.announce(journal) if notice.level == "warning"]
@@ -141,8 +143,10 @@ def accept() -> None:
 def crash(*words: str) -> None:
     if words == ("off",):
         crashes.turn_off(_host())
+    elif len(words) == 1:
+        crashes.arm(_host(), words[0], "")
     elif words:
-        crashes.arm(_host(), *words, *[""] * (len(words) == 1))
+        crashes.arm(_host(), *words)
     else:
         crashes.describe(_host())
 

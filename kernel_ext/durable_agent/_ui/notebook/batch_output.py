@@ -1,4 +1,4 @@
-"""A batch under its cell: a bar that gets saved, and if a person is there, controls below it."""
+"""Shows a batch under its cell: a progress bar, which is saved, and controls if a user is there."""
 
 import contextlib
 import secrets
@@ -53,7 +53,9 @@ class BatchOutput:
     def __init__(self, batch: Batch, notices: list[Notice], execution: Execution) -> None:
         self.cell_id = execution.cell_id
         self._batch, self._notes = batch, [notice.text for notice in notices]
-        self._id, self._closed, self._stale, self._delay = secrets.token_hex(8), False, False, EVERY
+        self._id = secrets.token_hex(8)
+        self._closed = self._stale = False
+        self._delay = EVERY
         self._controls: _Controls | None = None
         self._metadata = metadata_for(batch._engine, batch._order.agent)
         with painter.lock:
@@ -82,7 +84,8 @@ class BatchOutput:
     def paint(self) -> None:
         if self._closed:
             return
-        began, self._stale = time.monotonic(), False
+        began = time.monotonic()
+        self._stale = False
         with contextlib.suppress(DurableAgentError):
             if (bundle := self._bundle()) != self._shown:
                 self._shown = bundle
@@ -104,7 +107,9 @@ class _Controls:
     def __init__(self, batch: Batch, model_id: str | None) -> None:
         import ipywidgets as w
 
-        self._batch, self._statuses, self._at_rest = batch, list[str](), False
+        self._batch = batch
+        self._statuses: list[str] = []
+        self._at_rest = False
         actions: dict[str, Callable[[], object]] = {
             "Pause": batch.pause,
             "Resume": batch.resume,
@@ -117,7 +122,9 @@ class _Controls:
             button.on_click(lambda _, act=actions[label]: self._attempt(act))
         self._find = w.Text(placeholder="Find by status or text", layout={"width": "13em"})
         self._items = w.Dropdown(description="Open", layout={"width": "24em", "max_width": "100%"})
-        self._problem, self._opened, self._listing = w.Label(), w.Box(), False
+        self._problem = w.Label()
+        self._opened = w.Box()
+        self._listing = False
         self._opened.layout.display = "block"
         self._find.observe(lambda _: self._list(), "value")
         self._items.observe(lambda _: None if self._listing else self._attempt(self._open), "value")
@@ -141,8 +148,9 @@ class _Controls:
         for label, button in self._buttons.items():
             button.disabled = not counts & wanted.get(label, {*going, "paused"})
         self._statuses = progress.statuses
-        was_at_rest, self._at_rest = self._at_rest, not counts & {"running", "queued"}
-        # A list that changes while it is open would move under the pointer.
+        was_at_rest = self._at_rest
+        self._at_rest = not counts & {"running", "queued"}
+        # Do not refresh the list while items run: if it is open, it would move under the pointer.
         if not before or (before != self._statuses and (self._at_rest or was_at_rest)):
             self._list()
 

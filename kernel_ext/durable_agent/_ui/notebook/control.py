@@ -1,4 +1,4 @@
-"""Requests on the kernel's control channel, which is served while a cell is busy."""
+"""Serves our requests on the kernel's control channel, which works while a cell is busy."""
 
 import logging
 from collections.abc import Callable
@@ -24,10 +24,10 @@ def serve(kernel: Any, answer: Callable[[str, dict[str, Any]], Json]) -> None:
                     logging.getLogger("durable_agent").exception("A request failed")
                 text = well_formed(str(error) if ours else explain(error))
                 reply = {"status": "error", "error": text, "ename": type(error).__name__}
-            # A socket belongs to one thread.
+            # Only the socket's own thread may send on it.
             stream.io_loop.add_callback(kernel.session.send, stream, REPLY, reply, message, ident)
 
-        # Interrupts and shutdowns come this way too, and must not wait behind us.
+        # Interrupts and shutdowns use this channel too, and must not wait for our request.
         _threads.spawn(work)
 
     kernel.control_handlers[REQUEST] = on_request
@@ -35,7 +35,7 @@ def serve(kernel: Any, answer: Callable[[str, dict[str, Any]], Json]) -> None:
 
 
 def _keep_status(kernel: Any) -> None:
-    """A front end takes the "idle" that ends any request for the end of the running cell."""
+    """Publish no status for our requests: a front end reads "idle" as the running cell's end."""
     publish = getattr(kernel, "_publish_status", None)
 
     def publish_unless_ours(status: str, channel: str, *args: Any, **kwargs: Any) -> None:

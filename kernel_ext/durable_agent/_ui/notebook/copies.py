@@ -1,7 +1,7 @@
-"""A notebook with no history may be a copy of another, or an old one under a new name.
+"""Finds the journal of a notebook that is a copy of another, or that has been renamed.
 
-A copy is a fork: its journal begins as a copy of the original's. If it is unclear which that is, or
-it cannot be reached, the user is told before anything is spent.
+A copy is a fork: its journal begins as a copy of the original's journal. If the original is unclear
+or cannot be reached, the user is told before any call is made.
 """
 
 import shlex
@@ -26,11 +26,11 @@ class Copies:
     def __init__(self, cells: Cells, place: NotebookLocation) -> None:
         self._cells, self._place = cells, place
         self._asked_in: str | None = None
-        """The source of the cell that was refused. Running it again starts afresh."""
+        """The source of the cell that was refused. Running that cell again starts a new journal."""
         self._settled: set[Address] = set()
 
     def offer(self, sources: list[str], prompt: str | None = None) -> Offer | None:
-        """A journal in the same folder that holds the same prompts."""
+        """Find a journal in the same folder with the same prompts, to offer to the user."""
         place, record = self._place, self._place.record
         if record is None or record.get("declined"):
             return None
@@ -40,7 +40,7 @@ class Copies:
         return best_offer(record.notebook, sources, prompt)
 
     def when_opened(self) -> None:
-        """So that the timelines on the page, and their gates, work before any cell has run."""
+        """Copy the original's journal, so that timelines and gates work before any cell runs."""
         if (record := self._place.record) and self._place.journal() == record.journal:
             self._fork(record, record.journal)
 
@@ -56,7 +56,10 @@ class Copies:
         self._settled.add(journal)
 
     def _is_new(self, record: NotebookRecord, journal: Path) -> bool:
-        """Not if the user has chosen to start afresh, or if it has vanished, which is an error."""
+        """Whether the journal has no history yet, and so may start as a copy of another.
+
+        False if the user chose a new journal, or if a used journal has vanished, which is an error.
+        """
         is_chosen = journal == self._place.chosen == journal_beside(record.notebook)
         if is_chosen or record.get("declined") or _has_history(journal):
             return False
@@ -77,7 +80,7 @@ class Copies:
         if running is None or journal != journal_beside(notebook):
             return
         offer = self.offer([*finding.saved_cells(notebook).values(), *self._cells.sources], text)
-        # With nobody to ask, only what could repeat an effect is worth stopping for.
+        # With no user to ask, stop only if continuing could repeat an effect.
         if offer and (offer.orphan or not running.unattended):
             name, own = offer.journal.name, shlex.quote(journal.name)
             problem = f"{name} holds the same prompts"
@@ -126,7 +129,7 @@ def _has_history(journal: Address) -> bool:
 
 
 def _counterparts(record: NotebookRecord, journal: Path) -> list[Path]:
-    """The journal that each original has in the place of this one."""
+    """For each notebook that this one may be a copy of, its equivalent of `journal`."""
     originals = record.originals(finding.saved_cells(record.notebook).items())
     if journal == journal_beside(record.notebook):
         return [journal_places.follow(each.journal) for each in originals]
@@ -135,20 +138,20 @@ def _counterparts(record: NotebookRecord, journal: Path) -> list[Path]:
 
 
 def _original(record: NotebookRecord, journal: Path) -> Path | None:
-    """Found by the notebook's cells, or else by the journal that its saved outputs name."""
+    """Find the journal to copy: by the notebook's cells, or else by its saved outputs."""
     found = _counterparts(record, journal)
     if journal == journal_beside(record.notebook):
         named = finding.journals_in_outputs(record.notebook)
         places = (place for each in named for place in journal_places.places_of(each))
         found += [place for place in places if notebook_beside(place).exists()]
-        if record.is_duplicate:  # of one that only an earlier release has run
+        if record.is_duplicate:  # the original may have been run only by an earlier release
             offer = best_offer(record.notebook, finding.saved_cells(record.notebook).values())
             found += [offer.journal] if offer else []
     return next((path for path in found if path != journal and path.exists()), None)
 
 
 def _lost_original(record: NotebookRecord) -> bool | None:
-    """Whether it may have made unsafe calls. None if there is no sign of any such journal."""
+    """Whether a lost original journal may hold unsafe calls. None if there is no sign of one."""
     known = map(marks.remembered, _counterparts(record, journal_beside(record.notebook)))
     signs = [mark.has_effects for mark in known if mark and mark.pos]
     signs += finding.journals_in_outputs(record.notebook).values()
@@ -156,7 +159,10 @@ def _lost_original(record: NotebookRecord) -> bool | None:
 
 
 def _fork_conversations(engine: Engine, record: NotebookRecord) -> None:
-    """In a shared journal, a copy branches its original's conversations, and may take its runs."""
+    """In a shared journal, branch the original's conversations for a copy of the notebook.
+
+    The copy's prompts may also be matched to the original's runs.
+    """
     ledger, is_first = engine.ledger, not record.get("marks")
     if is_first:
         originals = record.originals(finding.saved_cells(record.notebook).items())

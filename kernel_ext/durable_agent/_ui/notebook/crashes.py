@@ -1,4 +1,4 @@
-"""`%agent crash`."""
+"""`%agent crash`: arms, lists and clears the points at which the kernel is killed on purpose."""
 
 from ..._core import events as e
 from ..._core.crash_points import Point
@@ -17,7 +17,7 @@ def _fired(here: KernelHost) -> list[e.CrashFired]:
 
 
 def _is_of(crash: e.CrashFired, cell: Cell) -> bool:
-    """Editors change ids and students change text, so either can tell."""
+    """Whether `cell` armed the crash. Editors change ids and users change text, so try both."""
     if crash.origin.cell is not None and crash.origin.cell == cell.id:
         return True
     return crash.origin.source == cell.origin.source and crash.origin.cell not in cell.saved

@@ -1,4 +1,4 @@
-"""What loading the extension does. Nothing heavy is imported until an agent is defined."""
+"""Loads the IPython extension. Nothing heavy is imported until an agent is defined."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ def follow(shell: Any) -> None:
 
 
 def attach(shell: Any) -> None:
-    """For the extension and the command line, which need the kernel to answer before any cell."""
+    """Create the host now, so that the extension and the CLI get answers before any cell runs."""
     follow(shell)
     host.current()
     shell.meta["durable_agent"]["attached"] = True

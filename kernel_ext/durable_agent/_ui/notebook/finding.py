@@ -1,4 +1,4 @@
-"""Which notebook this kernel is running, and so which journal is its own."""
+"""Finds which notebook this kernel is running, and reads the notebook's saved file."""
 
 import contextlib
 import functools
@@ -27,7 +27,11 @@ _SYNCED = re.compile(
 def find_notebook(
     folder: Path, sources: Collection[str], *, told: object, unattended: bool, has_ids: bool
 ) -> Path | None:
-    """`folder` is where the kernel started, and `sources` are the cells run so far."""
+    """Find the kernel's notebook, or return None.
+
+    `folder` is where the kernel started, `sources` are the cells run so far, and `told` is the path
+    that VS Code gave, if any.
+    """
     name = told if isinstance(told, str) else os.environ.get(SESSION_VARIABLE, "")
     named = folder / name if name.endswith(".ipynb") else None
     if named and not Path(name).is_absolute():
@@ -89,7 +93,7 @@ def _holds(notebook: Path, sources: set[str]) -> bool:
 
 
 def home_of(notebook: Path) -> str:
-    """What a notebook is known by in a shared journal."""
+    """The name that identifies a notebook in a shared journal."""
     record = NotebookRecord(notebook)
     known = record.get("home")
     return known or record.home(identity.home_of(notebook), saved_cells(notebook).items())
@@ -106,7 +110,7 @@ def saved_cells(notebook: Path) -> Mapping[str, str]:
 
 
 def journals_in_outputs(notebook: Path) -> Mapping[str, bool]:
-    """The ids of the journals that its saved outputs show, and whether unsafe tools wrote there."""
+    """Map the id of each journal in the saved outputs to whether its agents had unsafe tools."""
     return _saved(notebook).journals
 
 
@@ -135,7 +139,7 @@ def _read(notebook: Path, modified: int, size: int) -> _Saved:
 
 
 def warning_about(journal: Path) -> str | None:
-    """Why this is a poor place for a journal, if it is."""
+    """A warning if the journal's folder is synced, temporary or on a network. Otherwise None."""
     fix = "Choose another place with `%agent journal PATH`."
     if any(_SYNCED.match(part) for part in journal.parts):
         return f"This folder looks synced, and locks do not hold across synced copies. {fix}"

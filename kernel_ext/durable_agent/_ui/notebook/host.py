@@ -1,4 +1,4 @@
-"""The host for IPython: a kernel, or the terminal."""
+"""The `Host` for IPython, in a kernel or in a terminal. It links runs to cells and outputs."""
 
 import asyncio
 import contextlib
@@ -42,13 +42,13 @@ class KernelHost:
         self.outputs = Outputs(cells, self._page)
         self._shell, self._cells = shell, cells
         self._announced: dict[Address, tuple[int, str | None]] = {}
-        """By journal, the execution and the cell that last named it."""
+        """For each journal, the execution and the cell whose output last named it."""
         self._runs: dict[Run | Batch, None] = {}
-        """Those that the running cell has started or waited for."""
-        self._keeper = RestartRecorder(cells, self.place)
-        self._resumer = restarts.Resumer(cells, self.place, self._page, self._keeper)
+        """The runs and batches that the running cell has started or waited for."""
+        self._recorder = RestartRecorder(cells, self.place)
+        self._resumer = restarts.Resumer(cells, self.place, self._page, self._recorder)
         Project.folder = Path(shell.starting_dir)
-        self._page.comeback.on_release = self._resumer.when_idle
+        self._page.recovery.on_release = self._resumer.when_idle
         Toolkit.on_ready = lambda: None if cells.running else self._resumer.when_idle()
         self._defined = registry.clock
         registry.is_kept = self._has_variable_for
@@ -57,7 +57,7 @@ class KernelHost:
         Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
         Engine.find_home = self.place.home
         if cells.kernel:
-            restarts.leave_on_shutdown(cells.kernel, self._keeper)
+            restarts.leave_on_shutdown(cells.kernel, self._recorder)
             for name in ("raw_input", "getpass"):
                 setattr(cells.kernel, name, capture.refuse_in_tools(getattr(cells.kernel, name)))
 
@@ -91,8 +91,9 @@ class KernelHost:
                 key for key, source in saved.items() if source.strip() == running.source.strip()
             ]
             cell_id = twins[running.repeats % len(twins)] if twins else None
-        running.prompts += magic
-        ordinal = running.prompts - magic
+        ordinal = running.prompts
+        if magic:
+            running.prompts += 1
         return Cell(
             *(running.number, cell_id, running.source, in_order, saved, ordinal),
             setting_up=running.setting_up,
@@ -139,14 +140,14 @@ class KernelHost:
             return
         self._runs[run] = None
         if self._cells.calling.setting_up and run.status == "running":
-            self._page.comeback.now_in_a_run()
+            self._page.recovery.now_in_a_run()
         if self.waits_alone and not self._cells.calling.is_partial:
             panel = Panel.for_ticket(run._engine, submitted) if submitted else Panel.of(run)
             panel.notices[:0] = self.announce(run._engine.path)
             self.outputs.show(panel)
 
     def announce(self, journal: Address) -> list[Notice]:
-        """The first output names the file, and does so again when its cell is run again."""
+        """The notices that name the journal, for its first output and for reruns of that cell."""
         now = self._cells.last
         execution, cell = self._announced.get(journal, (None, now.cell_id))
         if execution is not None and (execution == now.number or not cell or cell != now.cell_id):
@@ -154,7 +155,8 @@ class KernelHost:
         self._announced[journal] = now.number, cell
         if not isinstance(journal, Path):
             is_remote = isinstance(journal, Url) and not journal.execute
-            return [Notice(f"Journal: {journal}{'. Workers run the prompts.' * is_remote}")]
+            remark = ". Workers run the prompts." if is_remote else ""
+            return [Notice(f"Journal: {journal}{remark}")]
         beside = journal.parent == self.place.folder.resolve()
         notices = [Notice(f"Journal: {journal.name if beside else journal}")]
         if warning := finding.warning_about(journal):
@@ -164,7 +166,7 @@ class KernelHost:
     def waiting_for(self, run: Run) -> None:
         if self._cells.calling:
             self._runs[run] = None
-        # A kernel that waits will not be idle, and that is all that the run was waiting for.
+        # Runs resume when the kernel is idle, but a waiting kernel is busy. So resume this one now.
         restarts.resume_now(run._engine, [run._session])
 
     def show_batch(self, batch: Batch) -> None:
@@ -172,7 +174,7 @@ class KernelHost:
             return
         self._runs[batch] = None
         if self._cells.calling.setting_up:
-            self._page.comeback.now_in_a_run()
+            self._page.recovery.now_in_a_run()
         if self.waits_alone and not self._cells.calling.is_partial:
             self.outputs.show_batch(batch, self.announce(batch._engine.path))
 
@@ -202,22 +204,23 @@ class KernelHost:
         tracking.settle()
         tracking.after_users_code(execution.source)
         self.outputs.cell_started(execution)
-        self._page.comeback.cell_started(execution)
+        self._page.recovery.cell_started(execution)
 
     def _cell_ended(self, execution: Execution, error: BaseException | None) -> None:
         tracking.after_users_code(execution.source)
         built = any(d.execution == execution.number and not d.in_a_tool for d in registry.all())
-        self._page.comeback.cell_ended(execution, error, built)
+        self._page.recovery.cell_ended(execution, error, built)
         if self._defined != registry.clock:
-            # Only now has a new agent taken the old one's variable.
+            # A redefined agent replaces the old one in its variable only by the end of the cell.
             self._defined = registry.clock
             for engine in engines():
                 engine.reconsider()
         runs, self._runs = self._runs, {}
-        # Stop reaches a cell that awaits as a cancellation.
-        for run in runs if isinstance(error, KeyboardInterrupt | asyncio.CancelledError) else ():
-            with contextlib.suppress(DurableAgentError):
-                run._stop()
+        # In a cell that awaits, the Stop button raises CancelledError.
+        if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
+            for run in runs:
+                with contextlib.suppress(DurableAgentError):
+                    run._stop()
         self.outputs.cell_ended()
         self._resumer.when_idle()
         self._page.journal_changed()

@@ -1,4 +1,4 @@
-"""Which notebook this kernel has, and which journals, as the notebook is renamed and moved."""
+"""Tracks this kernel's notebook and journals, also when the notebook is renamed or moved."""
 
 import contextlib
 import threading
@@ -38,14 +38,14 @@ class NotebookLocation:
 
     @property
     def notebook(self) -> Path | None:
-        # An agent with a journal of its own can do without knowing its notebook.
+        # An agent that names its own journal works even if the notebook cannot be found.
         with contextlib.suppress(DurableAgentError):
             self._find()
         return self._notebook
 
     @property
     def is_found(self) -> bool:
-        """Until it is, more cells may run that tell this notebook from others."""
+        """Whether the search for the notebook is over. Until then, more cells may identify it."""
         return self._default is not None
 
     @property
@@ -57,7 +57,7 @@ class NotebookLocation:
         return NotebookRecord(notebook) if (notebook := self.notebook) else None
 
     def journal(self) -> Address:
-        """Where an agent that names no journal writes."""
+        """The journal of an agent that names none."""
         return self.chosen or host.journal_from_environment(self._start) or self._find()
 
     def home(self) -> str:
@@ -66,11 +66,11 @@ class NotebookLocation:
         return identity.home_of(self.folder / "kernel")
 
     def keep_to_its_own(self) -> None:
-        """Whatever the environment names."""
+        """Use the notebook's own journal, even if the environment names another."""
         self.chosen = self.chosen or self._find()
 
     def _find(self) -> Path:
-        """Once, so that `%cd` does not move the journal."""
+        """Find the default journal. This is done once, so that `%cd` does not move it."""
         with self._lock:
             if self._default is None and self._cells.kernel:
                 self.settle(
@@ -95,7 +95,7 @@ class NotebookLocation:
             Engine.holder = f"the kernel of {notebook.name}"
 
     def tell(self, root: str, path: str) -> None:
-        """The page knows its notebook's path better than a kernel that started earlier can."""
+        """Take the notebook's path from the page, because the kernel's own may be out of date."""
         with self._lock:
             if not path.endswith(".ipynb"):
                 return
@@ -121,7 +121,7 @@ class NotebookLocation:
         self._follow(folder / old, folder / new)
 
     def _follow(self, before: Path, after: Path) -> None:
-        """We may hear of one rename twice: from the file browser, and from the notebook."""
+        """Follow a rename. It may be reported twice: by the file browser and by the notebook."""
         with self._lock:
             was, now = journal_beside(before), journal_beside(after)
             with_folder = not before.parent.exists() and self._default == was
@@ -145,21 +145,21 @@ class NotebookLocation:
         return list(dict.fromkeys([*found, *self._used]))
 
     def journals(self) -> list[Address]:
-        """Those, and the ones that the notebook used before a restart."""
+        """The journals in use now, and those that the notebook used before a restart."""
         while self._untried:
-            # Its password may come with a cell, or the laptop may be off the network.
+            # This may fail: a later cell may set the password, or the network may be down.
             with contextlib.suppress(DurableAgentError, IndexError):
                 engine_for(url := self._untried.pop()).loop.read(lambda: None)
                 self._remembered.append(url)
         now = [*self.written_to(), self.journal()]
-        # Whether workers run a URL's prompts is for this kernel's cells to say.
+        # This kernel's cells decide whether a URL is remote, so their form of the URL is kept.
         earlier = [each for each in self._remembered if str(each) not in map(str, now)]
         return list(dict.fromkeys([*now, *earlier]))
 
     def choose(self, journal: Address) -> None:
         self.chosen = journal
         if isinstance(journal, Url) and self._cells.kernel and (record := self.record):
-            # A notebook that only looks on has no agents to note it for.
+            # A notebook that only watches has no agents, so `note_use` would not record the URL.
             known = record.journals if record.get("journals") else []
             if not self.written_to() and as_text(journal) not in known:
                 record.note_journals([as_text(journal)])
@@ -168,7 +168,8 @@ class NotebookLocation:
         cell, record = self._cells.calling, self.record
         if cell is None or record is None or cell is self._noted:
             return
-        self._noted, saved = cell, finding.saved_cells(record.notebook)
+        self._noted = cell
+        saved = finding.saved_cells(record.notebook)
         twins = (key for key, source in saved.items() if source.strip() == cell.source.strip())
         if cell_id := cell.cell_id or next(twins, None):
             record.note_prompt(cell_id, cell.source)
@@ -178,7 +179,8 @@ class NotebookLocation:
         if journal in self._used or self._cells.kernel is None:
             return
         with self._lock:
-            self._used |= {journal: None} if journal else {}
+            if journal:
+                self._used[journal] = None
             if not (journals := [*map(as_text, self.written_to())]):
                 return
             if record := self.record:

@@ -40,7 +40,7 @@ def _split(line: str) -> list[str]:
 
 @contextlib.contextmanager
 def _without_traceback() -> Iterator[None]:
-    """The frames of a magic are ours, and would bury the message."""
+    """Show our errors without a traceback. Its frames are all ours, and would hide the message."""
     try:
         yield
     except (DurableAgentError, KeyboardInterrupt) as error:

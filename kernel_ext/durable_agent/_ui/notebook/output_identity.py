@@ -1,4 +1,4 @@
-"""What identifies a saved output. None of it changes when its cell is run again."""
+"""The id and metadata of a saved output. They stay the same when the cell is run again."""
 
 import contextlib
 
@@ -15,7 +15,7 @@ def output_id(execution: Execution, *shown: Json) -> str:
 
 
 def metadata_for(engine: Engine, agent: AgentSource | None) -> dict[str, Json]:
-    """By this a copy of the notebook finds the journal, or learns that it cannot."""
+    """Metadata that lets a copy of the notebook find the journal, or see that it is missing."""
     is_unsafe = False
     with contextlib.suppress(InvalidInput):
         tools = agent._definition().tools.values() if agent else ()

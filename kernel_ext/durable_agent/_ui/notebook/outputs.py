@@ -19,22 +19,24 @@ from .page import Page
 from .redrawing import painter
 
 PER_CELL = 5
-"""A loop over tickets shows this many timelines, and then a count."""
+"""A cell shows at most this many timelines, and then the number of further runs."""
 KEPT = 200
-"""Older outputs than this stop following their runs."""
+"""Only this many of the latest outputs are kept up to date."""
 
 
 class Output:
-    """A timeline under a cell. With our extension, the page keeps it current from then on.
+    """A timeline under a cell. With our extension, the page keeps it up to date.
 
-    Elsewhere we do: there is a still one, which gets saved, and before it a widget if a person is
-    there. They are two outputs, since updating one that held the widget would draw it anew.
+    Without the extension, the kernel does. It shows a static timeline, which is saved, and above
+    that a widget if a user is present. They are separate outputs, because updating an output that
+    holds a widget would create the widget's view again.
     """
 
     def __init__(self, panel: Panel, execution: Execution, page: Page) -> None:
         self.panel, self.cell_id = panel, execution.cell_id
         self._id = output_id(execution, panel.session, panel.run)
-        panel.id, self._display_id = self._id[:8], secrets.token_hex(8)
+        panel.id = self._id[:8]
+        self._display_id = secrets.token_hex(8)
         self._metadata = metadata_for(panel.engine, panel.asked.agent if panel.asked else None)
         self._widget: Any = None
         self._shown: dict[str, Any] = {}
@@ -43,7 +45,8 @@ class Output:
         if self._page:
             self.board = self._still = page.service.boards.add(self._id, [panel])
             with page.service.lock:
-                bundle, self._busy = self._bundle(), False
+                bundle = self._bundle()
+                self._busy = False
             display(bundle, raw=True, metadata=self._metadata)
             return
         self.board = self._still = Board([panel], self._changed)
@@ -131,7 +134,7 @@ class Outputs:
         return next((o.board for o in reversed(self._live) if o.panel.run == run), None)
 
     def cell_started(self, execution: Execution) -> None:
-        """The front end has just cleared this cell's outputs."""
+        """Close the cell's earlier outputs, which the front end has just cleared."""
         with painter.lock:
             for output in [o for o in self._live if o.cell_id and o.cell_id == execution.cell_id]:
                 self._live.remove(output)
@@ -141,7 +144,7 @@ class Outputs:
                 bar.close(gone=True)
 
     def cell_ended(self) -> None:
-        """nbclient takes no update once the last cell has ended, so none may be left waiting."""
+        """Send pending updates now, because nbclient accepts none after the last cell has ended."""
         panels, self._in_cell = self._in_cell, []
         batches, self._batches_in_cell = self._batches_in_cell, []
         with painter.lock:
@@ -150,11 +153,12 @@ class Outputs:
             for bar in self._batches:
                 bar.catch_up()
             painter.flush()
-        for batch in batches if self._cells.kernel is None else ():
-            print(batch._progress().text)
-        for panel in panels if self._cells.kernel is None else ():
-            drawn, rows = panel.draw()
-            print(as_plain_text({"panels": [drawn], "rows": rows}))
+        if self._cells.kernel is None:
+            for batch in batches:
+                print(batch._progress().text)
+            for panel in panels:
+                drawn, rows = panel.draw()
+                print(as_plain_text({"panels": [drawn], "rows": rows}))
         if self._left_out:
             print(f"… and {self._left_out} more runs. `%agent` lists all sessions.")
             self._left_out = 0

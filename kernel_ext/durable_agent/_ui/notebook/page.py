@@ -1,4 +1,4 @@
-"""The kernel's side of the extension and of the command line: what it answers and announces."""
+"""Answers requests from the extension and the command line, and announces changes to the page."""
 
 import contextlib
 import time
@@ -21,13 +21,13 @@ from .redrawing import painter
 from .restart_recovery import RestartRecovery
 
 SILENCE_CHECK = 20.0
-"""A call falls silent without any event, so timelines that have changed lately are drawn again."""
+"""Seconds between redraws of recently changed timelines. No event marks a call as silent."""
 
 
 class Page:
     def __init__(self, shell: Any, cells: Cells, place: NotebookLocation) -> None:
         self.service = Service(place.journals, self._board_changed)
-        self.comeback = RestartRecovery(cells, place)
+        self.recovery = RestartRecovery(cells, place)
         self.copies = Copies(cells, place)
         self._shell, self._kernel, self._place = shell, cells.kernel, place
         self._watching: dict[Engine, Callable[[], None]] = {}
@@ -43,7 +43,7 @@ class Page:
 
     @property
     def is_attached(self) -> bool:
-        """A page with our extension shows this kernel's outputs."""
+        """Whether a page with our extension shows this kernel's outputs."""
         return self._greeted or "durable_agent" in self._shell.meta
 
     def _answer(self, method: str, params: dict[str, Any]) -> Json:
@@ -71,7 +71,7 @@ class Page:
         if cells is not None:
             self._show(cells)
         self._place.tell(root, path)
-        with contextlib.suppress(DurableAgentError):  # the first prompt says what is wrong
+        with contextlib.suppress(DurableAgentError):  # the first prompt will report the error
             self.copies.when_opened()
 
     def _show(self, cells: list[list[str]]) -> None:
@@ -80,16 +80,16 @@ class Page:
     def _plan(self, cells: list[dict[str, Any]]) -> Drawn:
         offer = self.copies.offer([cell["source"] for cell in cells])
         offered = offer and {"journal": offer.journal.name, "orphan": offer.orphan}
-        return self.comeback.plan(cells) | {"offer": offered}
+        return self.recovery.plan(cells) | {"offer": offered}
 
     def _begin(self, cells: list[dict[str, Any]], asked: bool, shown: bool = True) -> list[Drawn]:
-        chosen = self.comeback.begin(cells, asked, shown)
+        chosen = self.recovery.begin(cells, asked, shown)
         if chosen:
             self.journal_changed()
         return chosen
 
     def _go_on(self, failed: bool, paused: bool) -> None:
-        """Take up unfinished runs, as an idle kernel does; if asked, failed and paused ones too."""
+        """Continue unfinished runs as an idle kernel does, and if asked, failed and paused ones."""
 
         def go_on(engine: Engine) -> None:
             def each() -> None:
@@ -105,7 +105,7 @@ class Page:
         for path in self._place.written_to():
             go_on(engine_for(path))
 
-    # Announcing. The callers may hold a journal's lock, so these take none.
+    # Announcing changes. The callbacks may be called under a journal's lock, so they take none.
 
     def _watch(self) -> None:
         with self.service.lock, contextlib.suppress(DurableAgentError):

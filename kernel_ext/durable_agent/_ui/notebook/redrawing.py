@@ -9,7 +9,7 @@ from ..._runtime.engine import engines
 
 FRAME = 0.08
 TOO_FAST = 3
-"""Commits in a frame that nobody can follow. Drawing them all would only slow the run down."""
+"""With this many commits in a frame, frames are skipped: drawing would only slow the run."""
 MOST_SKIPPED = 24
 
 Paint = Callable[[], None]
@@ -18,7 +18,7 @@ Paint = Callable[[], None]
 class Redrawer:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        """Held while painting, since the kernel's own thread paints too."""
+        """Held during a redraw, because the kernel's own thread redraws too."""
         self._due: dict[Paint, float] = {}
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
@@ -35,7 +35,7 @@ class Redrawer:
                 self._thread.start()
 
     def flush(self) -> None:
-        """Do now all that is due."""
+        """Run all the redraws that are due, on the calling thread."""
         with self.lock:
             with self._changed:
                 now = time.monotonic()

@@ -1,4 +1,8 @@
-"""Keeps what the next kernel needs for this one's unfinished runs: a record, and snapshots."""
+"""Saves what the next kernel needs to continue unfinished runs.
+
+That is a record of the statements that this kernel ran, and snapshots of the values that the runs
+need.
+"""
 
 import atexit
 import contextlib
@@ -29,22 +33,22 @@ from .cells import Cells, History
 from .location import NotebookLocation
 
 AFTER_A_CHANGE = 1.0
-"""Seconds until snapshots are brought up to date, or deleted, after a call or a run has ended."""
+"""Seconds until snapshots are updated or deleted, after a call or a run has ended."""
 
 
 @dataclass
 class Needs:
-    """Of a journal's unfinished runs that are this notebook's."""
+    """What this notebook's unfinished runs in one journal need in order to continue."""
 
     journal: str
     place: str
     agents: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
-    """With their hashes. The environment's begin with `$`, and functions have no hash."""
+    """Hashes by name. Environment variables start with `$`, and functions have no hash."""
     kernels: list[str] = field(default_factory=list)
-    """The keys of the kernels that they last ran in, the latest first."""
+    """The keys of the kernels that the runs last ran in, the latest first."""
     all_kernels: set[str] = field(default_factory=set)
-    """With those of other notebooks' runs."""
+    """The same keys, and also those for other notebooks' runs."""
 
 
 def key_of(started: e.ProcessStarted) -> str:
@@ -53,11 +57,9 @@ def key_of(started: e.ProcessStarted) -> str:
 
 def needs_of(engine: Engine) -> Needs:
     def look() -> Needs:
-        catalog, needs, epochs = (
-            engine.ledger.catalog,
-            Needs(engine.ledger.log.journal_id, str(engine.path)),
-            set[int](),
-        )
+        catalog = engine.ledger.catalog
+        needs = Needs(engine.ledger.log.journal_id, str(engine.path))
+        epochs: set[int] = set()
         entries = [each for each in catalog.sessions.values() if each.unfinished]
         live = [each.id for each in entries if not (each.archived or each.old_line_of)]
         engine.ledger.load(live)
@@ -118,12 +120,16 @@ class RestartRecorder:
 
     def before_exit(self) -> None:
         """Delete the snapshots of the runs that have just ended."""
-        for path in self._place.written_to() if self._timers else ():
+        if not self._timers:
+            return
+        for path in self._place.written_to():
             with contextlib.suppress(DurableAgentError):
                 _sweep(needs_of(engine_for(path)), set())
 
     def _keep_all(self) -> None:
-        for path in [] if Engine.leaving else self._place.written_to():
+        if Engine.leaving:
+            return
+        for path in self._place.written_to():
             try:
                 if path.exists():
                     self._keep(engine_for(path))
@@ -173,8 +179,8 @@ def _statements_of(ran: History) -> Iterator[RanStatement]:
     for node in statements(ran.source) or ():
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
         lines = range(first, (node.end_lineno or first) + 1)
-        agents = sorted({name for state, name in ran.builders if state in lines})
-        # Stop ends a statement that has built an agent and waits for its run.
+        agents = sorted({name for line, name in ran.builders if line in lines})
+        # A statement that built an agent and then waited for a run counts, even if Stop ended it.
         is_broken = ran.failed and ran.last_line in lines and not agents
         if is_broken or (ran.last_line is not None and first > ran.last_line):
             return
@@ -188,7 +194,7 @@ def _statements_of(ran: History) -> Iterator[RanStatement]:
 
 
 def _saved(needs: Needs, name: str, value: object) -> SavedValue | None:
-    """None unless it is data through and through."""
+    """Describe a value for its snapshot. None unless the value consists only of data."""
     if isinstance(value, ModuleType | FunctionType | type) or name.startswith("__"):
         return None
     hashed = hash_of(value, name)

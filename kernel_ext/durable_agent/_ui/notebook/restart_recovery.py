@@ -1,4 +1,4 @@
-"""Decides whether a notebook's set-up may be run after a restart, and watches it run."""
+"""Decides whether a notebook's set-up may run after a restart, and tracks its progress."""
 
 import threading
 import time
@@ -20,9 +20,9 @@ from .location import NotebookLocation
 from .restoring import SetUpStep, from_the_page, from_the_record
 
 QUIET = 0.3
-"""Restart and Run All has sent its first cell within this long, and is then left to it."""
+"""Seconds to wait before an automatic set-up. Restart and Run All sends a cell in this time."""
 CLAIM = 15.0
-"""A page that has claimed the set-up, and sent no cell for this long, has gone."""
+"""If a page starts the set-up and then sends no cell for this many seconds, it counts as gone."""
 
 
 class RestartRecovery:
@@ -35,21 +35,21 @@ class RestartRecovery:
         """The code of the steps that have succeeded."""
         self._heard = 0.0
         self._failed: tuple[SetUpStep, str] | None = None
-        """With its error."""
+        """The step that failed, and its error."""
         self.was_asked = False
-        """A person has clicked Resume, which lifts the hold of `%agent crash`."""
+        """The user has clicked Resume, which also releases runs that `%agent crash` held back."""
         self.on_release: Callable[[], None] = lambda: None
         for source in cells.sources if cells.kernel else ():
             sources.note(source, variables=cells.variables.get(source, ()))
 
     @property
     def holding(self) -> bool:
-        """No run goes on by itself with half of its set-up."""
+        """Whether set-up is incomplete. No run continues by itself until it is complete."""
         return bool(self._pending or self._failed)
 
     @property
     def _folder(self) -> str:
-        """What a cell does depends on where it runs, so leave is given for one folder."""
+        """A cell's effect depends on where it runs, so permission is given for one folder."""
         return digest(str(self._place.folder))
 
     def plan(self, reports: list[dict[str, Any]]) -> Drawn:
@@ -58,7 +58,8 @@ class RestartRecovery:
     def _plan(self, reports: list[dict[str, Any]]) -> tuple[Drawn, list[SetUpStep]]:
         known = {report["id"]: sources.look_up(report["source"]) for report in reports}
         cells = [_code_cell(report, known[report["id"]]) for report in reports]
-        setup, engines = set_up_cells(cells), [*map(engine_for, self._place.journals())]
+        setup = set_up_cells(cells)
+        engines = [*map(engine_for, self._place.journals())]
         steps = from_the_record(engines, cells) or from_the_page(setup)
         todo = [step for step in steps if not self._has_run(step)]
         more: dict[str, list[SetUpStep]] = {}
@@ -135,11 +136,11 @@ class RestartRecovery:
             return engine.loop.read(
                 lambda: [
                     bool(run.paused and run.paused.cause == "foreign")
-                    for line, run in overview.awaiting_set_up(engine)
+                    for state, run in overview.awaiting_set_up(engine)
                     if not run.ended
                     and (
                         self.holding
-                        or missing_code(engine, line, run)
+                        or missing_code(engine, state, run)
                         or engine.scheduler.inputs.is_unverified(run)
                     )
                 ]
@@ -149,7 +150,7 @@ class RestartRecovery:
         return len(found), any(found)
 
     def begin(self, reports: list[dict[str, Any]], asked: bool, shown: bool) -> list[Drawn]:
-        """The steps for the caller to run. Of several pages that ask at once, one gets them."""
+        """Return the steps for the caller to run. If several pages ask at once, one gets them."""
         count = self._cells.count
         time.sleep(0 if asked else QUIET)
         plan, todo = self._plan(reports)
@@ -158,10 +159,12 @@ class RestartRecovery:
             undisturbed = plan["unasked"] and count == self._cells.count
             if self._under_way or not (asked or undisturbed):
                 return []
-            for cell in plan["more"] if shown and plan["runs"] else ():
-                sources.note(by_id[cell], allowed_in=self._folder)
+            if shown and plan["runs"]:
+                for cell in plan["more"]:
+                    sources.note(by_id[cell], allowed_in=self._folder)
             self._pending, self._failed = list(todo), None
-            self._heard, self.was_asked = time.monotonic(), self.was_asked or asked
+            self._heard = time.monotonic()
+            self.was_asked = self.was_asked or asked
         return [
             {
                 "cell": step.cell.id if step.cell else None,
@@ -183,21 +186,19 @@ class RestartRecovery:
                 self._pending = []
         refuses_unsafe_calls.set(execution.is_partial)
         if step and step.cell and execution.is_partial:
-            # A prompt that it sends is that of its cell.
-            execution.source, execution.cell_id = (
-                step.cell.source,
-                execution.cell_id or step.cell.id,
-            )
+            # A prompt that the statement sends belongs to the cell that the statement is from.
+            execution.source = step.cell.source
+            execution.cell_id = execution.cell_id or step.cell.id
         elif self._cells.kernel and not execution.is_partial:
             sources.note(source)
             sources.touch(source)
 
     def now_in_a_run(self) -> None:
-        """A death from here on is the run's doing, and counts against the run."""
+        """Clear the set-up mark: from now on, a kernel death counts against the run."""
         self._mark(None)
 
     def _mark(self, cell: str | None) -> None:
-        """If the mark outlives this kernel, the next one knows which cell killed it."""
+        """Record the running set-up step, so that the next kernel knows if it killed this one."""
         if record := self._place.record:
             record.set(setting_up=cell)
 
@@ -221,8 +222,9 @@ class RestartRecovery:
             elif step:
                 self._done.add(step.code)
             elif self._failed and not error and (cell := self._failed[0].cell):
-                is_mended = execution.cell_id == cell.id or source == cell.source.strip()
-                self._failed = None if is_mended else self._failed
+                is_same_cell = execution.cell_id == cell.id or source == cell.source.strip()
+                if is_same_cell:
+                    self._failed = None
 
 
 def _is_alike(step: SetUpStep, other: SetUpStep) -> bool:

@@ -1,4 +1,4 @@
-"""Both ends of a restart: leaving in good order, and taking unfinished runs up again."""
+"""Shuts down cleanly before a kernel restart, and continues unfinished runs after one."""
 
 import contextlib
 import inspect
@@ -23,23 +23,27 @@ from .restart_records import RestartRecorder
 IDLE = 0.3
 """With no new cell for this long, Run All is over and the kernel counts as idle."""
 VERIFYING = 30.0
-"""The longest wait for the comparison of a run's values, before the run is reported."""
+"""How many seconds to wait for a run's values to be compared, before the run is reported."""
 GRACE = 2.0
 """Jupyter sends SIGTERM 2.5 seconds after it asks for a shutdown."""
 
 
-def leave_on_shutdown(kernel: Any, keeper: RestartRecorder) -> None:
-    """`atexit` is not enough: any thread of the user's that lingers keeps it from running."""
+def leave_on_shutdown(kernel: Any, recorder: RestartRecorder) -> None:
+    """Close the journals when the kernel is asked to shut down.
+
+    `atexit` is not enough: it does not run while a thread of the user's is still alive.
+    """
     Engine.grace = GRACE
     shut_down = kernel.control_handlers["shutdown_request"]
 
     async def leave_first(*request: Any) -> None:
-        now, Engine.leaving = time.monotonic(), True
+        now = time.monotonic()
+        Engine.leaving = True
         for engine in engines():
             engine.begin_closing()
             with contextlib.suppress(DurableAgentError):
                 commands.lift_restart_stops(engine, now)
-        keeper.before_exit()
+        recorder.before_exit()
         close_all()
         result = shut_down(*request)
         if inspect.isawaitable(result):
@@ -55,7 +59,7 @@ def resume_now(
     *,
     even_held: bool = True,
 ) -> list[str]:
-    """Take up the runs whose code is there. Returns a line about each that now needs noticing."""
+    """Continue the runs whose code is defined. Return a message for each run newly continued."""
     ledger, scheduler = engine.ledger, engine.scheduler
 
     def ready() -> list[str]:
@@ -69,7 +73,7 @@ def resume_now(
             elif not scheduler.runs(session) and ledger.entry(session).unfinished:
                 state = ledger.state_of(session)
                 if any(ownership.owners(ledger, state)):
-                    continue  # it goes on with its owner
+                    continue  # a child run continues with its parent
                 if state.head and not engine.coordinator.may_take_up(state, state.head):
                     continue
                 if state.head and not even_held and ledger.catalog.holds_back(state.head.epoch):
@@ -79,8 +83,10 @@ def resume_now(
         return found
 
     def resume() -> list[str]:
+        if not allowed():
+            return []
         taken = []
-        for session in ready() if allowed() else ():
+        for session in ready():
             head = ledger.state_of(session).head
             if session not in scheduler.driven and head and not head.paused:
                 taken.append(session)
@@ -102,9 +108,9 @@ def resume_now(
 
 class Resumer:
     def __init__(
-        self, cells: Cells, place: NotebookLocation, page: Page, keeper: RestartRecorder
+        self, cells: Cells, place: NotebookLocation, page: Page, recorder: RestartRecorder
     ) -> None:
-        self._cells, self._place, self._page, self._keeper = cells, place, page, keeper
+        self._cells, self._place, self._page, self._recorder = cells, place, page, recorder
 
     def when_idle(self) -> None:
         if registry.all():
@@ -117,14 +123,16 @@ class Resumer:
 
     def _resume(self, count: int) -> None:
         def idle() -> bool:
-            held = self._page.comeback.holding
+            held = self._page.recovery.holding
             return self._cells.count == count and not (held or Engine.leaving)
 
-        reports, asked = list[str](), self._page.comeback.was_asked
+        reports: list[str] = []
+        asked = self._page.recovery.was_asked
         if idle() and self._place.written_to():
             self._place.note_use()
-            self._keeper.keep_now()
-        for path in self._place.written_to() if idle() else ():
+            self._recorder.keep_now()
+        paths = self._place.written_to() if idle() else []
+        for path in paths:
             try:
                 if path.exists():
                     engine = Journal._at(path)._engine
@@ -134,9 +142,9 @@ class Resumer:
             except JournalBusy:
                 self._schedule(count, 2.0)
             except DurableAgentError:
-                continue  # the user meets this error, with its remedy, at the next prompt
+                continue  # the next prompt shows this error and its remedy
         if reports and idle() and not self._page.is_attached:
-            more = [f"… and {len(reports) - 5} more."] * (len(reports) > 5)
+            more = [f"… and {len(reports) - 5} more."] if len(reports) > 5 else []
             print(
                 "\n".join([*reports[:5], *more, "`%agent show NAME` shows a session."]), flush=True
             )

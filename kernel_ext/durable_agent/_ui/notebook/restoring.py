@@ -1,4 +1,4 @@
-"""The steps that bring a notebook's runs back, as code for a front end to send to the kernel."""
+"""Builds the set-up steps that restore a notebook's runs, as code that a front end executes."""
 
 import ast
 from collections.abc import Sequence
@@ -23,23 +23,23 @@ _COLLECTIONS = ("values", "changes")
 class SetUpStep:
     cell: CodeCell | None
     code: str
-    """For a whole cell, its source."""
+    """The code to execute. For a whole cell, this is the cell's source."""
     is_whole: bool = False
     variable: str | None = None
-    """The value that it restores."""
+    """The variable that the step restores from a snapshot."""
     doubt: str | None = None
-    """Its first line that does more than set up."""
+    """The step's first line that does more than set-up."""
     is_new: bool = False
 
 
 def from_the_page(setup: Sequence[CodeCell]) -> list[SetUpStep]:
-    """With no record of the kernel, its set-up cells are run whole."""
-    unresolved_tasks = more_than_set_up(setup)
-    return [SetUpStep(c, c.source.strip(), True, doubt=unresolved_tasks.get(c.id)) for c in setup]
+    """The steps when there is no record of the earlier kernel: each set-up cell runs whole."""
+    not_plain = more_than_set_up(setup)
+    return [SetUpStep(c, c.source.strip(), True, doubt=not_plain.get(c.id)) for c in setup]
 
 
 def from_the_record(engines: Sequence[Engine], cells: Sequence[CodeCell]) -> list[SetUpStep] | None:
-    """None if there is no record of the kernel that the unfinished runs last had."""
+    """The steps from the record of the unfinished runs' last kernel. None if none is usable."""
     found: list[list[SetUpStep]] = []
     for engine in engines:
         if (needs := needs_of(engine)).agents:
@@ -63,7 +63,7 @@ def from_the_record(engines: Sequence[Engine], cells: Sequence[CodeCell]) -> lis
                     code = ast.unparse(step.statement)
                 else:
                     code = step.cell.source.strip() if step.cell else ""
-                doubt = describe(step.unresolved_tasks[0]) if step.unresolved_tasks else None
+                doubt = describe(step.not_plain[0]) if step.not_plain else None
                 is_whole = not (name or step.statement)
                 found[-1].append(SetUpStep(step.cell, code, is_whole, name, doubt, step.is_new))
     if not found:

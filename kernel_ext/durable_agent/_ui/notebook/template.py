@@ -12,9 +12,9 @@ from ..._tools.values import explain
 
 
 def fill(text: str, namespace: dict[str, Any]) -> str | list[object]:
-    """The prompt, as a list of parts if it has frames or images.
+    """Return the prompt with its expressions filled in, as a list if it has frames or images.
 
-    What is filled in is not looked at again, so data that holds braces stays data.
+    Inserted text is not scanned again, so data that contains braces is never evaluated.
     """
     gallery, filled, position = Gallery(strict=True), "", 0
     while (start := text.find("{{", position)) != -1 and "}}" in text[start + 2 :]:
@@ -39,7 +39,7 @@ def fill(text: str, namespace: dict[str, Any]) -> str | list[object]:
 
 
 def _expression(text: str, start: int) -> tuple[CodeType, int]:
-    """The shortest one that compiles, since an expression can itself hold `}}`."""
+    """Compile the shortest valid expression at `start`. An expression can itself contain `}}`."""
     ends = [start + found.start() for found in re.finditer(r"(?=}})", text[start:])]
     for end in ends:
         source = text[start + 2 : end].strip()

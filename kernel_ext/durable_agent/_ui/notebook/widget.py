@@ -1,4 +1,4 @@
-"""`Timeline`: the view, hosted by ipywidgets."""
+"""`Timeline`: the timeline view as an ipywidgets widget."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from .redrawing import painter
 
 _STATIC = Path(__file__).with_name("static")
 MOST_CHANGES = 20
-"""Past this many changed rows, a new snapshot is sent."""
+"""If more rows than this have changed, a new snapshot is sent instead of the changes."""
 
 
 class Timeline(anywidget.AnyWidget):
@@ -26,7 +26,7 @@ class Timeline(anywidget.AnyWidget):
     _esm = (_STATIC / "widget.js").read_text("utf-8")
     _css = (_STATIC / "widget.css").read_text("utf-8")
 
-    # State and not messages, so that a view that is made late, or after a refresh, misses nothing.
+    # These are synced state, not messages, so a view created late or reloaded misses nothing.
     _frames = traitlets.Dict().tag(sync=True)
     _changes = traitlets.Dict().tag(sync=True)
     _fallback = traitlets.Unicode().tag(sync=True)
@@ -54,16 +54,15 @@ class Timeline(anywidget.AnyWidget):
         picture, base = self._board.draw(), self._frames["base"]
         changed = [row for row in picture["rows"] if self._base_rows.get(row["key"]) != row]
         sent = self._changes["rows"] if self._changes.get("base") == base else []
-        gone = {*self._base_rows, *(row["key"] for row in sent)} - {
-            r["key"] for r in picture["rows"]
-        }
+        current = {row["key"] for row in picture["rows"]}
+        gone = {*self._base_rows, *(row["key"] for row in sent)} - current
         # Changes are cumulative, so an image among them would be sent again with every token.
         if gone or len(changed) > MOST_CHANGES or any("shown" in row for row in changed):
             self._frames = self._snapshot(picture, base + 1)
         else:
             self._changes = {"base": base, "panels": picture["panels"], "rows": changed}
         if is_busy(picture):
-            painter.request(self._paint, 1.0)  # a call falls silent without any event
+            painter.request(self._paint, 1.0)  # no event marks a call as silent
 
     def _on_message(self, widget: object, message: Any, buffers: object) -> None:
         if not (isinstance(message, dict) and isinstance(message.get("command"), dict)):
