@@ -26,14 +26,11 @@ from environment import (
 )
 
 BUILT = [ROOT / "kernel_ext" / "durable_agent" / "_ui" / "notebook" / "static", PREBUILT]
-CORE = ["guarantees", "runs", "tools", "forks", "steering", "sql", "setup_cells", "public_surface"]
-QUICK = [*(f"tests/test_{name}.py" for name in CORE), "tests/workflows/test_tasks.py"]
 
 LOWEST_VENV = ROOT / ".venv-lowest"
 LOWEST_FAST = [
-    *QUICK,
-    "tests/test_openai_client.py",
-    "tests/test_responses.py",
+    "tests/integrations/models/test_openai_client.py",
+    "tests/integrations/models/test_responses.py",
     "tests/course/test_explorer.py",
 ]
 LOWEST_KERNEL = [
@@ -41,6 +38,12 @@ LOWEST_KERNEL = [
     "tests/kernel/test_command_line.py::"
     "test_serve_stays_up_for_approvals_and_prompts_through_a_kill",
 ]
+
+
+def quick_files() -> list[str]:
+    """Collecting only these saves importing the browser's and the harnesses' libraries."""
+    files = sorted((ROOT / "tests").glob("**/test_*.py"))
+    return [str(file) for file in files if "pytest.mark.quick" in file.read_text("utf-8")]
 
 
 def check_python() -> None:
@@ -112,7 +115,7 @@ def test_lowest_versions(*arguments: str) -> None:
     if arguments:
         pytest(*options, *arguments, venv=LOWEST_VENV)
     else:
-        pytest(*options, "-m", "not slow", *LOWEST_FAST, venv=LOWEST_VENV)
+        pytest(*options, "-m", "not slow", *quick_files(), *LOWEST_FAST, venv=LOWEST_VENV)
         pytest(*options, *LOWEST_KERNEL, venv=LOWEST_VENV)
 
 
@@ -141,7 +144,7 @@ def main(arguments: list[str]) -> None:
         test_lowest_versions(*for_pytest)
     elif "--quick" in arguments:
         prepare("dev", TESTED_LOCK)
-        pytest("-m", "not slow", *QUICK, *for_pytest)
+        pytest("-m", "quick and not slow", *quick_files(), *for_pytest)
     else:
         prepare_and_check()
         pytest(*for_pytest)

@@ -1,7 +1,6 @@
 """Two notebooks and a worker on PostgreSQL. With SCREENSHOTS=docs it makes the docs' picture."""
 
 import os
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -9,11 +8,10 @@ from playwright.sync_api import expect
 from durable_agent import Journal
 from durable_agent.testing import ToolCall
 from support.lab import button, row
+from support.paths import ROOT
 from support.world import SET_UP
 
 pytestmark = pytest.mark.slow
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_submit_shut_down_and_approve_from_a_second_notebook(

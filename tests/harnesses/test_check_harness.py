@@ -9,10 +9,11 @@ from durable_agent import InvalidInput
 from durable_agent._testing.conformance import check_harness as suite
 from durable_agent._testing.conformance import harness_rig
 from durable_agent.testing import check_harness
+from support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 
-PAGE = Path(__file__).parents[2] / "docs" / "own-harness.md"
+PAGE = ROOT / "docs" / "own-harness.md"
 PROGRAM, HARNESS, *USES = re.findall(r"(?s)```python\n(.*?)```", PAGE.read_text())
 
 ASK = "reply = await link.ask(use)"

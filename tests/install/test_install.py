@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from support.paths import ROOT
 from support.unattended import execute
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(*command, **options):

@@ -7,11 +7,12 @@ import nbformat
 import pytest
 
 from durable_agent import Journal
+from support.paths import ROOT
 from support.unattended import execute, shown
 
 pytestmark = pytest.mark.slow
 
-ANALYSIS = Path(__file__).parents[2] / "notebooks" / "analysis.ipynb"
+ANALYSIS = ROOT / "notebooks" / "analysis.ipynb"
 PROMPT, FIRST_ANSWER, FORK, SECOND_ANSWER = 3, 4, 5, 6
 
 

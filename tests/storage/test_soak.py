@@ -1,11 +1,12 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-SOAK = Path(__file__).parents[2] / "scripts" / "soak.py"
+from support.paths import ROOT
+
+SOAK = ROOT / "scripts" / "soak.py"
 
 
 @pytest.mark.slow

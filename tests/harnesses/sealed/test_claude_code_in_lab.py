@@ -3,14 +3,13 @@
 import contextlib
 import json
 import os
-from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
 from support import rigs
 from support.lab import Lab, button, launch_chromium, row
+from support.paths import ROOT
 
-ROOT = Path(__file__).parents[3]
 SET_UP = """%load_ext durable_agent
 from durable_agent import Agent
 from durable_agent.harnesses import ClaudeCode

@@ -1,5 +1,5 @@
 -- Format 1. The views are stored in the file, so that plain duckdb can read it.
--- Those whose names begin with an underscore are private. tests/test_sql.py holds the views
+-- Those whose names begin with an underscore are private. tests/api/test_sql.py holds the views
 -- to the fold.
 
 CREATE TABLE durable_agent (

@@ -13,6 +13,8 @@ from durable_agent import Agent, Context, Document, InvalidInput, tool
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.waiting import until
 
+pytestmark = pytest.mark.quick
+
 
 def calling(desk, function, **arguments):
     """Starts a run whose model calls one tool, and then answers."""

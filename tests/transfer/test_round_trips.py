@@ -13,9 +13,9 @@ from durable_agent import InvalidInput, Journal, tool
 from durable_agent._runtime.verification import check
 from durable_agent._ui.cli.main import main
 from support.eventful import Case, Shop, Stock, seen
+from support.paths import ROOT
 from support.waiting import until
 
-ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs/export.schema.json").read_text("utf-8"))
 VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 

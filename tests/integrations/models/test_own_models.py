@@ -5,7 +5,6 @@ import json
 import re
 import socket
 import time
-from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -22,9 +21,10 @@ from durable_agent import (
 )
 from durable_agent._ui.views import inspection
 from durable_agent.testing import ScriptedModel, ToolCall, check_model
+from support.paths import ROOT
 from support.server import error
 
-DOCS = Path(__file__).parents[1] / "docs" / "models.md"
+DOCS = ROOT / "docs" / "models.md"
 RED = Image.new("RGB", (2, 2), "red")
 
 

@@ -6,6 +6,8 @@ from durable_agent import InvalidInput
 from support.server import fault_in
 from support.waiting import until
 
+pytestmark = pytest.mark.quick
+
 
 def kinds(holder):
     return [step.kind for step in holder.steps]

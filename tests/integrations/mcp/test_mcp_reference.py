@@ -3,17 +3,17 @@
 import base64
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
 from durable_agent import Journal, MCPTools
 from support.mcp_servers import caller, calls_of, free_port, listening, made
+from support.paths import TESTS
 from support.waiting import until
 
 pytestmark = pytest.mark.slow
 
-HOME = Path(__file__).with_name("reference_servers")
+HOME = TESTS / "reference_servers"
 LONG = "trigger-long-running-operation"
 # One of the others would fetch from the web.
 USED = ["echo", "get-env", "get-resource-links", "get-structured-content", "get-tiny-image", LONG]

@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from durable_agent import Journal
 from durable_agent._integrations.models import providers
 from support import survey
+from support.paths import TESTS
 from support.providers import DIALECTS, StrictProvider, table_for, type_error_in
 from support.warm import Warm
 
@@ -26,7 +26,7 @@ def servers():
 def begin_and_kill(path, server, recognised, sessions):
     arguments = [path, server.name, server.url, json.dumps(recognised), *sessions]
     command = [sys.executable, "-m", "support.survey", *arguments]
-    with Warm(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[1], text=True) as process:
+    with Warm(command, stdout=subprocess.PIPE, cwd=TESTS, text=True) as process:
         try:
             assert [process.stdout.readline() for _ in sessions] == ["digging\n"] * len(sessions)
         finally:

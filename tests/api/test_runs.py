@@ -10,6 +10,8 @@ from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.waiting import until
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def commits(monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 
 from durable_agent import InvalidInput, tool
 from durable_agent._transfer import files
+from support.paths import TESTS
 
 
 def call(name, item, id="c1"):
@@ -23,7 +24,7 @@ MESSAGES = [
     {"role": "assistant", "content": "On its way."},
     {"role": "user", "content": "use look 8"},
 ]
-SAMPLE = Path(__file__).parents[1] / "formats" / "export-1.jsonl"
+SAMPLE = TESTS / "formats" / "export-1.jsonl"
 
 
 def as_lines(values):

@@ -5,6 +5,8 @@ import pytest
 from durable_agent._ui.setup.choice import CodeCell, set_up_cells
 from durable_agent._ui.setup.plain import more_than_set_up
 
+pytestmark = pytest.mark.quick
+
 LOAD = "%load_ext durable_agent\nfrom durable_agent import Agent, Document, tool"
 AGENT = "support = Agent('support', model='m', tools=[look])"
 

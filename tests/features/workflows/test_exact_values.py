@@ -12,6 +12,7 @@ import pytest
 from pydantic import SecretStr
 
 from durable_agent import DurableAgentError, RunFailed, task, wait_for, workflow
+from support.paths import TESTS
 from support.programs import run_script
 from support.random_values import describe
 
@@ -49,7 +50,7 @@ ROUND_TRIP = """
 @pytest.mark.slow
 def test_random_values_come_through_a_task_and_a_kill_unchanged_or_are_refused(world):
     count = 300
-    source = ROUND_TRIP.format(tests=str(Path(__file__).parents[1]), count=count)
+    source = ROUND_TRIP.format(tests=str(TESTS), count=count)
     world.die_in("look a")
     run_script(source, -signal.SIGKILL)
     first = Path("got").rename("first").read_text()

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +13,7 @@ from durable_agent._storage.duckdb import file_log
 from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent._storage.files import wal_of
 from durable_agent.testing import ScriptedModel, ToolCall
-
-ROOT = Path(__file__).parents[1]
+from support.paths import ROOT
 
 
 @tool(replay="safe")

@@ -26,6 +26,8 @@ from durable_agent import (
 )
 from support.waiting import until
 
+pytestmark = pytest.mark.quick
+
 
 class Receipt(BaseModel):
     total: Decimal

@@ -15,6 +15,7 @@ from durable_agent._api import host
 from durable_agent._features.inputs.input_records import read_values
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.mcp_servers import caller, calls_of, has_ended, made, offered, pids, plain
+from support.paths import TESTS
 from support.programs import run_script, start_script
 from support.waiting import until
 
@@ -322,7 +323,7 @@ def test_calls_of_one_reply_run_side_by_side(connect, world):
 def test_after_a_kill_the_server_is_gone_and_the_run_waits_for_a_new_one(world):
     define = f"""
         import sys
-        sys.path.append({str(Path(__file__).parent)!r})
+        sys.path.append({str(TESTS)!r})
         from support.mcp_servers import caller, calls_of, plain
         from durable_agent import MCPTools
         tools = MCPTools(plain("pay", "look", stubborn=True), needs_approval=False)

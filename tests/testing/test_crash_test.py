@@ -1,12 +1,12 @@
 """`durable_agent.testing.crash_test`, as a user would call it."""
 
 import asyncio
-from pathlib import Path
 
 import pytest
 
 from durable_agent import Agent, Context, Document, InvalidInput, RunFailed, tool
 from durable_agent.testing import ScriptedModel, ToolCall, crash_test
+from support.paths import ROOT
 from support.server import error
 from support.waiting import until
 
@@ -135,7 +135,7 @@ def test_trouble_with_no_crash_is_told_apart(desk, server):
 
 
 def test_example_in_the_docs_runs():
-    page = (Path(__file__).parents[1] / "docs" / "testing.md").read_text()
+    page = (ROOT / "docs" / "testing.md").read_text()
     names = {}
     exec(page.split("```")[1].removeprefix("python"), names)
     assert not names["report"].ok

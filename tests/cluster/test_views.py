@@ -7,7 +7,6 @@ import signal
 import threading
 from contextlib import closing
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -36,6 +35,7 @@ from durable_agent._storage.postgres.reader import Reader
 from durable_agent._tools.interface import Interrupted
 from durable_agent.testing import ScriptedModel
 from support.eventful import Shop
+from support.paths import TESTS
 from support.postgres import run_sql
 from support.waiting import until
 
@@ -118,7 +118,7 @@ def pair(request, mirrored, postgres, tmp_path):
     if request.param not in mirrored:
         path, url = tmp_path / "both.duckdb", postgres.new_database("TEMPLATE template0 LOCALE 'C'")
         if request.param == "sample":
-            sample = Path(__file__).parents[1] / "formats/1.duckdb.gz"
+            sample = TESTS / "formats/1.duckdb.gz"
             path.write_bytes(gzip.decompress(sample.read_bytes()))
         else:
             live_through_much(Journal(path))

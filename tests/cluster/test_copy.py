@@ -2,7 +2,6 @@
 
 import gzip
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from support import warm
 from support.command import cli
 from support.command_here import cli_here
 from support.notebook import Notebook
+from support.paths import TESTS
 from support.postgres import run_sql
 from support.programs import run_script, start_script
 from support.relay import Relay
@@ -55,7 +55,7 @@ def shared(url):
 
 
 def test_every_kind_of_event_reads_the_same_after_each_move(journal, shared, postgres, tmp_path):
-    packed = Path(__file__).parents[1] / "formats/1.duckdb.gz"
+    packed = TESTS / "formats/1.duckdb.gz"
     (tmp_path / "sample.duckdb").write_bytes(gzip.decompress(packed.read_bytes()))
     first, third = Journal("sample.duckdb"), on_server(postgres.new_database())
     expected = seen_through_the_api(first)

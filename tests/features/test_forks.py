@@ -3,6 +3,8 @@ import pytest
 from durable_agent import InvalidInput, Journal
 from durable_agent.testing import ScriptedModel, ToolCall
 
+pytestmark = pytest.mark.quick
+
 
 def statuses(session):
     return [step.status for step in session.steps]

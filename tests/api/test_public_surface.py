@@ -9,6 +9,8 @@ import pytest
 import durable_agent
 from durable_agent import course, harnesses, testing, tools, workflows
 
+pytestmark = pytest.mark.quick
+
 MEMBERS = {
     "MCPTools": "close from_config name names",
     "Agent": "as_tool map name run start",

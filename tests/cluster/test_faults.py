@@ -11,13 +11,14 @@ from durable_agent._storage.postgres import schema
 from durable_agent._storage.postgres.connection import connect
 from durable_agent._storage.postgres.jobs import FOR_FETCHING, Jobs
 from durable_agent._storage.sharing import WakeUp
+from support.paths import ROOT
 from support.postgres import Postgres, free_port, run_sql
 from support.relay import Relay
 from support.waiting import until
 
 pytestmark = pytest.mark.slow
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 @pytest.fixture

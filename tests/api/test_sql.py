@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from durable_agent import Document, InvalidInput, Journal, RunFailed
 from durable_agent.testing import ScriptedModel
 
+pytestmark = pytest.mark.quick
+
 SHARES_FIXTURES = {"suppress_health_check": [HealthCheck.function_scoped_fixture]}
 files = (f"{number}.duckdb" for number in itertools.count())
 

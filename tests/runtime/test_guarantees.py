@@ -9,6 +9,8 @@ from durable_agent._storage.duckdb.file_log import FileLog
 from support.programs import plain_duckdb, run_script
 from support.waiting import until
 
+pytestmark = pytest.mark.quick
+
 
 class Disk:
     """Stands between the runtime and the file, to hold or to spoil the commit of one event."""
