@@ -1,1 +1,1 @@
-"""Adapters for coding agents, each of which is an outside program."""
+"""Adapters that run outside coding agents, such as Claude Code and Codex, as harnesses."""

@@ -1,4 +1,4 @@
-"""What the adapters share: their arguments, and finding what they need."""
+"""The base class of the adapters, which checks their arguments and finds the program to run."""
 
 import os
 import shutil
@@ -18,13 +18,13 @@ def extra(name: str) -> str:
 
 
 class Program(Harness):
-    """An outside program, with its user's settings and login.
+    """A harness that runs an outside program, with the user's settings and login.
 
     Args:
-        cwd: The folder that it works in.
-        model: As the program names it. By default, its own choice.
-        env: Added to its environment, and never stored.
-        command: The program's path, if it is not where it usually is.
+        cwd: The folder that the program works in.
+        model: The program's name for a model. By default, the program chooses.
+        env: Variables to add to the program's environment. They are not stored.
+        command: The program's path, if it is not in the usual place.
     """
 
     takes_tools = True
@@ -46,7 +46,7 @@ class Program(Harness):
             raise InvalidInput(f"command= is the path of the program, not {command!r}.")
         if not isinstance(env, Mapping) or not all(map(_is_text, [*env, *env.values()])):
             raise InvalidInput("env= maps the names of variables to strings.")
-        # A path is meant from here, though the program starts in `cwd`.
+        # A relative path is relative to our working folder, although the program starts in `cwd`.
         is_path = program and (os.sep in program or isinstance(command, os.PathLike))
         self._command = str(Path(program or "").expanduser().absolute()) if is_path else program
         self._model, self._env = model, dict(env)

@@ -1,4 +1,4 @@
-"""One tool call of an ACP agent, pieced together from its updates."""
+"""Collects an ACP agent's updates about one tool call into a `ToolUse` and a `ToolResult`."""
 
 import json
 import re
@@ -15,10 +15,10 @@ from ...._core.diffs import unified
 from ...models.harness import ToolResult, ToolUse
 
 SERVER = "notebook"
-"""The MCP server that has the notebook's tools."""
+"""The name of the MCP server that offers the notebook's tools."""
 
 _FIELDS = {"kind", "status", "title", "name", "content", "locations", "raw_input", "raw_output"}
-# The protocol does not say that a call is an MCP server's, so each agent spells it its own way.
+# The protocol does not mark calls to an MCP server, so each agent names them in its own way.
 _NOTEBOOK_TOOL = re.compile(
     rf"(?:mcp__|Tool: )?{SERVER}(?:__|[_/.])(\S+)|(\S+) \({SERVER} MCP Server\)"
 )
@@ -28,9 +28,9 @@ _NOTEBOOK_TOOL = re.compile(
 class Call:
     fields: dict[str, Any] = field(default_factory=dict)
     label: str = ""
-    """What it was first called. Later titles can be the model's words."""
+    """The first name or title of the call. Later titles can be text that the model wrote."""
     allowed: ToolUse | None = None
-    """What has been let through, and has no outcome yet."""
+    """The call as it was allowed, until it has an outcome."""
     is_settled: bool = False
 
     def update(self, update: ToolCallStart | ToolCallProgress | ToolCallUpdate) -> None:
@@ -58,10 +58,11 @@ class Call:
             arguments["input"] = given
         else:
             paths = [_short(place["path"], cwd) for place in self.fields.get("locations", ())]
-            arguments |= {
-                name: value for name, value in [("paths", paths), ("diff", diff)] if value
-            }
-        # Ours, since an agent's ids may start again with each of its sessions.
+            if paths:
+                arguments["paths"] = paths
+            if diff:
+                arguments["diff"] = diff
+        # We make our own id, because an agent may reuse its ids in each new session.
         id = f"call_{uuid.uuid4().hex[:12]}"
         command = _command(given) if self.kind == "execute" else None
         return ToolUse(id, self.kind, arguments, command=command, diff=diff or None)

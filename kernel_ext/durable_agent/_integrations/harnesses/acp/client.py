@@ -1,6 +1,7 @@
-"""Our side of an ACP session: turns the agent's updates and requests into steps.
+"""The client side of an ACP session, which turns the agent's updates and requests into steps.
 
-It offers no files or terminals. Agents use their own, and so each call has one gate.
+The client offers no file or terminal methods. Agents use their own tools instead, so each call
+passes only one gate.
 """
 
 import asyncio
@@ -33,17 +34,17 @@ class Client:
         self.answer = ""
         """What the model has written since its last call."""
         self.denials: list[str] = []
-        """Those whose reasons the model has not been given."""
+        """The denied calls whose reasons have not been sent to the model yet."""
         self.meter = Meter(link)
         self.failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._link, self._cwd, self._interrupt = link, cwd, interrupt
         self._notebook_tools = {tool["name"] for tool in link.tools}
         self._calls: defaultdict[tuple[str, str], Call] = defaultdict(Call)
-        # The SDK gives each message a task. A fair lock puts them back in their order.
+        # The SDK handles each message in its own task. A fair lock keeps the messages in order.
         self._order = asyncio.Lock()
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
-        with suppress(RequestError), self._watched():
+        with suppress(RequestError), self._catching_failure():
             async with self._order:
                 match update:
                     case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
@@ -70,9 +71,9 @@ class Client:
         options: list[schema.PermissionOption],
         **_: Any,
     ) -> schema.RequestPermissionResponse:
-        # Never "always": the agent would stop asking, and may write that into its settings.
+        # Never choose "always": the agent would stop asking, and may save that in its settings.
         once = {option.kind: option.option_id for option in reversed(options)}
-        with self._watched():
+        with self._catching_failure():
             key = session_id, tool_call.tool_call_id
             is_allowed = await self._decide(key, tool_call, "allow_once" in once)
         choice = once.get("allow_once" if is_allowed else "reject_once")
@@ -85,12 +86,12 @@ class Client:
         )
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Make a call of one of the notebook's tools."""
+        """Call one of the notebook's tools."""
         use = ToolUse(f"call_{uuid.uuid4().hex[:12]}", name, arguments)
-        with self._watched():
+        with self._catching_failure():
             async with self._order:
                 await self._record(use)
-            result = await self._in_turn(self._link.call(name, arguments, use.id))
+            result = await self._await_step(self._link.call(name, arguments, use.id))
             async with self._order:
                 await self._record_result(use, result)
         return result
@@ -111,17 +112,18 @@ class Client:
                 del self._calls[key]
             call = self._calls[key]
             call.update(update)
-            # The notebook's tools have gates of their own. Subagents "think", and hold other calls.
+            # The notebook's tools have their own gates. A "think" call is a subagent, which
+            # contains other calls.
             if can_allow and (call.is_one_of(self._notebook_tools) or call.kind == "think"):
                 return True
             if call.allowed:
                 await self._finish(call.allowed, _ASKED_AGAIN)
                 call.allowed = None
             use = call.use(self._cwd)
-            # An agent that gives up waiting must not have this taken for a call made unasked.
+            # If the agent stops waiting, this call must not be recorded again as an unasked call.
             call.is_settled = True
             await self._record(use)
-        refusal = await self._in_turn(self._link.ask(use))
+        refusal = await self._await_step(self._link.ask(use))
         async with self._order:
             if refusal is None and can_allow and not call.has_ended:
                 call.allowed, call.is_settled = use, False
@@ -131,31 +133,36 @@ class Client:
                 return False
             await self._record_result(use, ToolResult(refusal, is_error=True))
             self.denials.append(f"{use.name} ({use.command or use.arguments['title']}): {refusal}")
-            # A rejection cannot carry a reason, but a prompt can. Ending the turn for one would
-            # also end any other call.
+            # An ACP rejection cannot carry a reason, so we end the turn and send the reason as a
+            # prompt. That would also end other calls, so we do it only if none is open.
             if all(other.has_ended or other is call for other in self._calls.values()):
                 await self._interrupt()
             return False
 
-    async def _in_turn(self, step: Awaitable[T]) -> T:
-        """A new step waits for those that are running, which may in turn be waiting for it."""
+    async def _await_step(self, step: Awaitable[T]) -> T:
+        """Await a new step, and end the steps of running calls if they block it.
+
+        A new step waits for the running calls, but those calls may be waiting for the new step.
+        """
         running = [(call, call.allowed) for call in self._calls.values() if call.allowed]
 
-        async def make_way() -> None:
-            # A subagent or a notebook tool that we do not know for one, or else a server.
+        async def unblock() -> None:
+            # A call of kind "other" may be a subagent or a notebook tool that we did not recognise,
+            # so its step ends at once. Any other call gets time to finish, but it may be a server
+            # that never does.
             if all(call.kind != "other" for call, _ in running):
                 await asyncio.sleep(_PATIENCE_SECONDS)
-            with suppress(RequestError), self._watched():
+            with suppress(RequestError), self._catching_failure():
                 async with self._order:
                     for call, use in running:
                         if call.allowed is use:
                             await self._link.finished(use.id, _STILL_RUNNING)
 
-        making_way = asyncio.create_task(make_way())
+        unblocking = asyncio.create_task(unblock())
         try:
             return await step
         finally:
-            making_way.cancel()
+            unblocking.cancel()
 
     async def _settle(self, call: Call, result: ToolResult) -> None:
         if call.is_settled:
@@ -184,8 +191,11 @@ class Client:
         await self._link.finished(use.id, result)
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
-        """The SDKs would only log an error, and let the agent go on without the journal."""
+    def _catching_failure(self) -> Iterator[None]:
+        """Store an exception in `failure`, and refuse all later messages.
+
+        The SDKs would only log the exception, and let the agent continue without the journal.
+        """
         if self.failure.done():
             raise RequestError.internal_error()
         try:

@@ -1,4 +1,4 @@
-"""Any coding agent that speaks the Agent Client Protocol on its standard streams."""
+"""The harness for any coding agent that speaks the Agent Client Protocol on stdin and stdout."""
 
 import asyncio
 import hashlib
@@ -18,14 +18,14 @@ class ACP(Program):
     """A coding agent that speaks the Agent Client Protocol. It needs the extra `acp`.
 
     Args:
-        command: What starts it, such as `["opencode", "acp"]`.
-        cwd: The folder that it works in.
-        model: One of those that it offers. By default, its own choice.
-        env: Added to its environment, and never stored.
+        command: The program and its arguments, such as `["opencode", "acp"]`.
+        cwd: The folder that the agent works in.
+        model: One of the models that the agent offers. By default, the agent chooses.
+        env: Variables to add to the agent's environment. They are not stored.
     """
 
     name = "acp"
-    # The protocol says what kind of thing a call does. It need not say which tool does it.
+    # The keys are kinds of call, because the protocol need not give the name of the tool.
     tools = {
         "read": "read",
         "search": "read",
@@ -68,7 +68,7 @@ class ACP(Program):
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        # Arguments can hold a key.
+        # Only a hash of the arguments is stored, because they can contain an API key.
         arguments = hashlib.sha256(repr(self._arguments).encode()).hexdigest()[:12]
         return {"program": Path(self._program).name, "arguments": arguments, "model": self._model}
 
@@ -99,7 +99,7 @@ class ACP(Program):
 
 
 def _load(module: str, purpose: str, *, needs: str) -> None:
-    """The SDKs take seconds to import, which must not be spent on the event loop."""
+    """Import a module that needs an extra. Call this on a thread: the SDKs take seconds to load."""
     try:
         importlib.import_module(f".{module}", __package__)
     except ImportError as error:

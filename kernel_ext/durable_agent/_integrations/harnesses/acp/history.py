@@ -1,7 +1,8 @@
-"""What an ACP session has said and done, as lines of JSON that a new session can be given.
+"""Records an ACP session's messages and calls as JSON lines, to give to a new session as text.
 
-The protocol cannot hand over an agent's own history. `session/load` needs the agent's copy, which
-a new machine lacks, a fork must not share, and a crash can leave longer than ours.
+The protocol cannot transfer an agent's own history. `session/load` needs the agent's copy. But a
+new machine does not have that copy, a fork must not share it, and after a crash it can be ahead of
+the journal.
 """
 
 import json
@@ -24,7 +25,7 @@ class History:
         self._said = ""
 
     def recap(self) -> str:
-        """All that came before this process, or nothing."""
+        """Return the earlier history as text to put before the first prompt, or "" if none."""
         past = self._link.history.get(_PART, "")
         if not past:
             return ""
@@ -35,7 +36,7 @@ class History:
             if is_open and (result := self._link.result_of(entry["id"])):
                 self.result(entry["id"], result)
         past += "".join(self._unwritten)
-        # No text in it can then pass for its end.
+        # Escape the closing tag, so that no text in the history can look like its end.
         past = past.replace("</history>", r"<\/history>")
         return f"{_PREFACE}\n<history>\n{past}</history>\n\n"
 
@@ -52,16 +53,16 @@ class History:
         self._add(type="result", id=call, text=result.text, is_error=result.is_error)
 
     async def write(self) -> None:
-        self._end_speech()
+        self._end_message()
         text, self._unwritten = "".join(self._unwritten), []
         if text:
             await self._link.mirror(_PART, text)
 
-    def _end_speech(self) -> None:
+    def _end_message(self) -> None:
         said, self._said = self._said, ""
         if said:
             self._add(type="assistant", text=said)
 
     def _add(self, **entry: Any) -> None:
-        self._end_speech()
+        self._end_message()
         self._unwritten.append(json.dumps(entry, ensure_ascii=False) + "\n")

@@ -1,4 +1,4 @@
-"""A script that an ACP agent starts as an MCP server. It joins its streams to a loopback port."""
+"""A script that an ACP agent starts as an MCP server. It relays its stdio to a loopback port."""
 
 import os
 import socket
@@ -7,7 +7,10 @@ import threading
 from contextlib import suppress
 
 KILL_WAIT = 30
-"""Seconds to wait for the kill that follows the notebook's end. A failure costs a model call."""
+"""Seconds to wait to be killed after the notebook's process has ended.
+
+If the relay exited at once, the agent would see a failure and make one more model call.
+"""
 
 
 def _send(connection: socket.socket) -> None:
@@ -27,7 +30,7 @@ def main() -> None:
             while data := connection.recv(65536):
                 sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()
-        sender.join(KILL_WAIT)  # it ends at once if the agent has closed the stream
+        sender.join(KILL_WAIT)  # returns at once if the agent has closed the stream
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What we ask of an ACP agent: a new session, and a prompt."""
+"""Sends our requests to an ACP agent: opens a new session, and sends prompts."""
 
 import asyncio
 import json
@@ -35,11 +35,14 @@ class Session:
     def __init__(self, link: Link, program: str, cwd: Path) -> None:
         self.client = Client(link, cwd, self._interrupt)
         self._link, self._program, self._cwd = link, program, cwd
-        self._id = self._opening = self._logins = ""
+        self._id = ""
+        self._opening = ""
+        """Text to put before the first prompt: the instructions and the earlier history."""
+        self._logins = ""
 
     @asynccontextmanager
     async def over(self, process: Process) -> AsyncIterator[None]:
-        client = cast(acp.Client, self.client)  # the methods that it lacks are refused
+        client = cast(acp.Client, self.client)  # requests for missing methods are refused
         self._agent = acp.connect_to_agent(
             client, process.stdin, process.stdout, observers=[self.client.meter.observe]
         )
@@ -51,10 +54,12 @@ class Session:
 
     async def open(self, servers: Sequence[schema.McpServerStdio], model: str | None) -> None:
         greeting = await self._greet()
-        able = greeting.agent_capabilities and greeting.agent_capabilities.session_capabilities
+        capabilities = (
+            greeting.agent_capabilities and greeting.agent_capabilities.session_capabilities
+        )
         system_prompt = None
         if instructions := self._link.instructions:
-            if able and able.system_prompt:
+            if capabilities and capabilities.system_prompt:
                 system_prompt = schema.SystemPrompt(mode="append", content=[_text(instructions)])
             else:
                 self._opening = f"<instructions>\n{instructions}\n</instructions>\n\n"
@@ -73,14 +78,16 @@ class Session:
         while True:
             client.history.user(prompt)
             await client.history.write()
-            text, self._opening, client.answer = self._opening + prompt, "", ""
+            text = self._opening + prompt
+            self._opening = ""
+            client.answer = ""
             try:
                 request = self._agent.prompt(session_id=self._id, prompt=[_text(text)])
                 end = await self._reply(request)
             finally:
                 client.meter.settle()
             await client.end_turn()
-            # A denial ends the turn if we interrupt it, and some agents end it by themselves.
+            # After a denial, the turn ends if we interrupt it, and some agents end it themselves.
             if client.denials and (end.stop_reason == "cancelled" or not client.answer):
                 prompt = "\n".join(["These calls were not made:", *client.denials])
                 client.denials.clear()
@@ -134,7 +141,7 @@ class Session:
         await self._agent.cancel(session_id=self._id)
 
     async def _reply(self, request: Awaitable[T]) -> T:
-        """The agent's, unless our own side fails first."""
+        """Await the agent's reply to a request. If our client fails first, raise its error."""
         reply, failure = asyncio.ensure_future(request), self.client.failure
         either: list[asyncio.Future[Any]] = [reply, failure]
         try:

@@ -1,7 +1,7 @@
-"""Offers the notebook's tools to an ACP agent, by MCP.
+"""Offers the notebook's tools to an ACP agent through an MCP server.
 
-Standard streams are the one transport that every agent has. So the agent starts a relay, which
-connects to this process on loopback, and sends a secret before anything else.
+Stdio is the only MCP transport that every agent supports. So the agent starts `relay.py`, which
+connects to this process on a loopback port and first sends a secret.
 """
 
 import asyncio
@@ -25,13 +25,13 @@ _Call = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 _RELAY = Path(__file__).with_name("relay.py")
 _LONGEST_LINE = 2**26
 _SECRET_SECONDS = 30
-_PULSE_SECONDS = 10
+_HEARTBEAT_SECONDS = 10
 
 
 @asynccontextmanager
 async def offer(tools: Sequence[Mapping[str, Any]], call: _Call) -> AsyncIterator[McpServerStdio]:
     server, secret = _server(tools, call), secrets.token_hex(32)
-    visits: list[asyncio.Task[None]] = []
+    connections: list[asyncio.Task[None]] = []
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, EOFError):
@@ -42,8 +42,8 @@ async def offer(tools: Sequence[Mapping[str, Any]], call: _Call) -> AsyncIterato
                     await server.run(read, write, server.create_initialization_options())
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        visits.append(asyncio.create_task(serve(reader, writer)))
-        visits[-1].add_done_callback(lambda _: writer.close())
+        connections.append(asyncio.create_task(serve(reader, writer)))
+        connections[-1].add_done_callback(lambda _: writer.close())
 
     listener = await asyncio.start_server(accept, "127.0.0.1", 0, limit=_LONGEST_LINE)
     try:
@@ -55,9 +55,9 @@ async def offer(tools: Sequence[Mapping[str, Any]], call: _Call) -> AsyncIterato
         )
     finally:
         listener.close()
-        for visit in visits:
-            visit.cancel()
-        await asyncio.gather(*visits, return_exceptions=True)
+        for connection in connections:
+            connection.cancel()
+        await asyncio.gather(*connections, return_exceptions=True)
 
 
 def _server(tools: Sequence[Mapping[str, Any]], call: _Call) -> Server[Any]:
@@ -84,14 +84,14 @@ def _server(tools: Sequence[Mapping[str, Any]], call: _Call) -> Server[Any]:
 
 
 async def _heartbeat(context: Any) -> None:
-    """A gate may wait for days. Many clients keep waiting for as long as they hear of progress."""
+    """Report progress, so that many clients do not time out. A gate may wait for days."""
     for beat in range(1, sys.maxsize):
-        await asyncio.sleep(_PULSE_SECONDS)
+        await asyncio.sleep(_HEARTBEAT_SECONDS)
         await context.session.report_progress(beat)
 
 
 class _Lines:
-    """A connection, as the text files that the SDK's transport reads and writes."""
+    """Wraps a connection as the text files that the SDK's stdio transport reads and writes."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer

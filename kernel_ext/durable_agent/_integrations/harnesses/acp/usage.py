@@ -11,18 +11,19 @@ from ...models.harness import Link
 
 
 class Meter:
-    """An agent can report the same tokens in three ways, so the fullest report is counted.
+    """Records an agent's usage without counting the same tokens twice.
 
-    The ways are an update for each model call, a running total, and a field of the prompt's reply.
+    An agent can report tokens in three ways: an update for each model call, a running total, and a
+    field of the prompt's reply. The report with the most tokens is counted.
     """
 
     def __init__(self, link: Link) -> None:
         self._link = link
         self._calls = self._growth = self._reply = Usage()
-        """What each way has reported since the last `settle`."""
+        """The tokens reported in each of the three ways since the last `settle`."""
         self._running_total = Usage()
         self._cost: float | None = None
-        """Of the whole session, in US dollars."""
+        """The cost of the whole session so far, in US dollars."""
 
     def add_call(self, usage: schema.Usage) -> None:
         self._calls += _tokens(usage)
@@ -55,7 +56,7 @@ class Meter:
 
 
 def _tokens(usage: schema.Usage | schema.CumulativeUsage) -> Usage:
-    """Only the total is required. Whatever is not known to be output counts as input."""
+    """Convert ACP usage, where only the total is required. Tokens of unknown kind are input."""
     total, read, written = usage.total_tokens, usage.input_tokens, usage.output_tokens
     thought = usage.thought_tokens or 0
     if written is None:

@@ -1,4 +1,4 @@
-"""Takes each of Claude Code's calls through the journal, from the SDK's hooks."""
+"""Gates and records each of Claude Code's tool calls, using the SDK's hooks."""
 
 import asyncio
 from collections import defaultdict
@@ -19,14 +19,18 @@ Mirrored: TypeAlias = Callable[[str], Coroutine[Any, Any, None]]
 
 SERVER = "notebook"
 LONGEST_WAIT = 2_000_000
-"""Seconds, or 23 days. The program's timers cannot count much higher."""
+"""The hook timeout in seconds (23 days). Claude Code's timers cannot count much higher."""
 
 
 class Calls:
-    """The gate is a PreToolUse hook, since the permission callback misses what settings allow.
+    """Passes Claude Code's calls through the gate, and reports their results.
+
+    The gate is a PreToolUse hook, because the permission callback is not called for calls that the
+    user's settings allow.
 
     Args:
-        mirrored: Returns once the journal has the reply that holds a call, and all results so far.
+        mirrored: Takes a call's id. Returns once the journal has the reply that contains the call,
+            and all results so far.
     """
 
     def __init__(self, link: Link, cwd: Path, mirrored: Mirrored) -> None:
@@ -40,7 +44,7 @@ class Calls:
         self._results: dict[str, asyncio.Future[ToolResult]] = defaultdict(loop.create_future)
         self._tasks: set[asyncio.Task[Any]] = set()
         self.failure: asyncio.Future[BaseException] = loop.create_future()
-        """The SDK would tell the model of an exception in a hook, and go on."""
+        """The first exception of a task. The SDK would only tell the model, and continue."""
 
     def options(self) -> sdk.ClaudeAgentOptions:
         matcher = partial(sdk.HookMatcher, timeout=LONGEST_WAIT, on_failure="block")
@@ -71,7 +75,7 @@ class Calls:
             id, result = block["tool_use_id"], result_in(block)
             if not self._results[id].done():
                 self._results[id].set_result(result)
-            # The program refuses a malformed call before any hook. That is no call at all.
+            # Claude Code refuses a malformed call before any hook runs, so it is not recorded.
             if (use := self._unasked.pop(id, None)) and not result.is_error:
                 self._spawn(self._link.happened(use, result))
 
@@ -87,7 +91,7 @@ class Calls:
             task.cancel()
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-        """Shielded, the work goes on even if the program gives up on the hook that began it."""
+        """Start a task. If shielded, it continues even when Claude Code cancels its hook."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
@@ -100,10 +104,10 @@ class Calls:
 
     async def _before_call(self, hook: Any, *_: object) -> SyncHookJSONOutput:
         self._unasked.pop(hook["tool_use_id"], None)
-        if "agent_id" in hook:  # a skill can start one
+        if "agent_id" in hook:  # a skill can start a subagent
             refusal: str | None = "Subagents cannot use tools here."
         else:
-            # Not shielded: if the reply breaks off, the program withdraws the call.
+            # Not shielded: if the reply is interrupted, Claude Code withdraws the call.
             await self._spawn(self._mirrored(hook["tool_use_id"]))
             refusal = await asyncio.shield(self._spawn(self._ask(hook)))
         if refusal is None:
@@ -119,7 +123,8 @@ class Calls:
     async def _ask(self, hook: Json) -> str | None:
         id = hook["tool_use_id"]
         if hook["tool_name"] in self._notebook:
-            self._notebook_call = id  # they are not marked read-only, so they run one at a time
+            # Notebook tools are not marked read-only, so they run one at a time.
+            self._notebook_call = id
             return None
         async with self._in_order:
             use = await asyncio.to_thread(use_of, hook, self._cwd)
@@ -141,7 +146,7 @@ class Calls:
     async def _confirm(
         self, name: str, arguments: Json, context: sdk.ToolPermissionContext
     ) -> sdk.PermissionResult:
-        """The program asks again about some calls that a hook has allowed."""
+        """Answer the permission callback, which repeats some calls that the hook has allowed."""
         if context.tool_use_id in self._allowed:
             return sdk.PermissionResultAllow()
         return sdk.PermissionResultDeny(message="This call has not passed the notebook's gate.")

@@ -1,4 +1,4 @@
-"""Claude Code, through its Agent SDK and the program that the SDK bundles."""
+"""The harness for Claude Code, which uses the Agent SDK and the program that the SDK bundles."""
 
 import importlib
 import os
@@ -15,9 +15,9 @@ class ClaudeCode(Program):
     """Claude Code, with your own settings and login. It needs the `claude` extra.
 
     Args:
-        cwd: The folder that it works in.
-        model: A name or an alias, as `claude --model` takes. By default, its own choice.
-        env: Variables to add to its environment. They are not stored.
+        cwd: The folder that Claude Code works in.
+        model: A name or an alias, as for `claude --model`. By default, Claude Code chooses.
+        env: Variables to add to Claude Code's environment. They are not stored.
         command: The program's path. By default, the one that comes with `claude-agent-sdk`.
     """
 
@@ -40,7 +40,7 @@ class ClaudeCode(Program):
 
     def check(self) -> None:
         self._program()
-        prices.library()  # slow to import, so not left to the event loop
+        prices.library()  # slow to import, so load it here and not on the event loop
 
     def start(self, link: Link) -> AbstractAsyncContextManager[Send]:
         from .program import running

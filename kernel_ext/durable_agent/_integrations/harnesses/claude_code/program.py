@@ -1,8 +1,9 @@
-"""One process of Claude Code, as a transport for the SDK's client.
+"""Runs one Claude Code process, and acts as the transport for the SDK's client.
 
-The SDK's own transport cannot be guarded. Its `SessionStore` is written in the background, and
-resumes in a stand-in for the user's settings folder, with a copy of their login. So we start the
-program, and take the transcript from the same frames, in order with all else that it says.
+The SDK's own transport cannot be wrapped with `Link.guarded`. The SDK's `SessionStore` is written
+in the background, and it resumes in a substitute settings folder with a copy of the user's login.
+So we start the program ourselves, and read the transcript from its output frames, in order with its
+other messages.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ from .usage import Meter
 
 TESTED = "2.1.358"
 
-# These contain other calls, outlive the prompt, move the transcript, or need a terminal.
+# These tools contain other calls, outlive the prompt, move the transcript, or need a terminal.
 _TURNED_OFF = (
     "Agent,Task,Workflow,ListAgents,SendMessage,Monitor,TaskStop,ScheduleWakeup,RemoteTrigger,"
     "CronCreate,CronDelete,CronList,EnterWorktree,ExitWorktree,AskUserQuestion,EnterPlanMode,"
@@ -39,7 +40,7 @@ _FLAGS = (
     "--await-initialize",  # so that nothing runs before our hooks are in place
     "--permission-mode=default",
     "--permission-prompt-tool=stdio",
-    "--system-prompt-snapshot=off",  # or changed instructions would be ignored
+    "--system-prompt-snapshot=off",  # otherwise changed instructions would be ignored
     f"--disallowedTools={_TURNED_OFF}",
 )
 _ENV = {
@@ -60,7 +61,9 @@ async def running(
     link: Link, path: str, cwd: Path, model: str | None, env: Mapping[str, str]
 ) -> AsyncIterator[Send]:
     transcript = Transcript(link)
-    command = [path, *_FLAGS, *([f"--model={model}"] if model else [])]
+    command = [path, *_FLAGS]
+    if model:
+        command.append(f"--model={model}")
     if restored := await transcript.restore():
         command.append(f"--resume={restored}")
     if link.instructions:
@@ -91,7 +94,7 @@ class _Program(sdk.Transport):
         self._changed = asyncio.Condition()
         self._replying = False
         self._streamed = ""
-        """The id of the last reply that came in pieces."""
+        """The id of the last reply that was streamed."""
         self._ended: set[str] = set()
         self._fault: str | None = None
         self._result: Json | None = None
@@ -121,7 +124,7 @@ class _Program(sdk.Transport):
         if self._result is None:
             raise DurableAgentError("Claude Code stopped before it had answered.")
         await self._calls.settle()
-        # It writes the last of its transcript as it leaves.
+        # Claude Code writes the end of its transcript when it exits.
         await self.end_input()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_EXIT_WAIT):
@@ -138,7 +141,10 @@ class _Program(sdk.Transport):
         return text
 
     async def _mirrored(self, call: str) -> None:
-        """The program asks about a call while the rest of the reply is still on its way."""
+        """Wait until the journal has the reply that contains this call, and all results so far.
+
+        Claude Code asks about a call while the rest of the reply is still streaming.
+        """
 
         def is_stored() -> bool:
             return call in self._transcript.calls and self._ended <= self._transcript.results
@@ -210,12 +216,12 @@ class _Program(sdk.Transport):
                 has_started |= frame.get("type") == "control_response"
                 await self._see(frame)
                 yield frame
-        if not has_started:  # or the client would wait a minute for its greeting
+        if not has_started:  # otherwise the client would wait a minute for the handshake
             errors = (self._result or {}).get("errors") or []
             raise DurableAgentError(" ".join(["Claude Code did not start.", *errors]))
 
     async def _line(self) -> bytes:
-        """Of any length: one may hold a picture."""
+        """Read a line of any length, because a line may contain an image."""
         line = b""
         while True:
             try:
@@ -226,7 +232,7 @@ class _Program(sdk.Transport):
                 return b""
 
     async def write(self, data: str) -> None:
-        with contextlib.suppress(ConnectionError):  # the reader reports that it has gone
+        with contextlib.suppress(ConnectionError):  # the reader reports that the process ended
             self._stdin.write(data.encode())
             await self._stdin.drain()
 

@@ -1,4 +1,7 @@
-"""Claude Code's transcript: one JSON entry a line, each of which names the one before it."""
+"""Mirrors Claude Code's transcript into the journal, and restores it from there.
+
+A transcript has one JSON entry on each line. Each message names its parent entry.
+"""
 
 import json
 import uuid
@@ -12,8 +15,9 @@ from ...models.harness import Link, ToolResult
 Json: TypeAlias = dict[str, Any]
 
 _PART = "transcript"
-# Notes about one process. Restored, they would count its tokens again, or hide later entries.
-_PASSING = {"cost-state", "last-prompt", "queue-operation"}
+# Entries that describe only one process. If they were restored, they would count the tokens of that
+# process again, or hide later entries.
+_NOT_MIRRORED = {"cost-state", "last-prompt", "queue-operation"}
 _NOT_MADE = ToolResult("This call was not made. Make it again if it is still needed.", True)
 
 
@@ -23,17 +27,17 @@ def blocks_of(entry: Json, kind: str) -> list[Json]:
 
 
 class Transcript:
-    """The journal's copy."""
+    """The journal's copy of the transcript."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
         self._lines: set[str] = set()
         self.calls: set[str] = set()
         self.results: set[str] = set()
-        """The ids of those that this process has mirrored."""
+        """The ids of the calls, and of the results, that this process has mirrored."""
 
     async def restore(self) -> Path | None:
-        """Write a file to resume from. The program adds to that file, and reads no other."""
+        """Write a transcript file to resume from. Claude Code appends to it, and reads no other."""
         text = self._link.history.get(_PART, "")
         lines = [line for line in text.split("\n") if line]
         self._lines.update(lines)
@@ -47,11 +51,15 @@ class Transcript:
         return path
 
     async def add(self, entries: Iterable[Json]) -> str:
-        """Mirror those that are new, and return their text."""
+        """Mirror the entries that are new, and return their text."""
         text, calls, results = "", [], []
         for entry in entries:
             line = json.dumps(entry, separators=(",", ":"))
-            if line in self._lines or entry.get("type") in _PASSING or entry.get("isSidechain"):
+            if (
+                line in self._lines
+                or entry.get("type") in _NOT_MIRRORED
+                or entry.get("isSidechain")
+            ):
                 continue
             self._lines.add(line)
             text += line + "\n"
@@ -64,7 +72,7 @@ class Transcript:
         return text
 
     def _closing(self, chain: list[Json]) -> list[Json]:
-        """Results for the calls that the last reply left open."""
+        """Make result entries for the calls of the last reply that have no result."""
         replies = [entry for entry in chain if entry["type"] == "assistant"]
         closed = {b["tool_use_id"] for entry in chain for b in blocks_of(entry, "tool_result")}
         left_open = [
@@ -75,7 +83,7 @@ class Transcript:
             if call["id"] not in closed
         ]
         entries = [chain[-1]]
-        for holder, call in left_open:
+        for reply_id, call in left_open:
             result = self._link.result_of(call) or _NOT_MADE
             block = {"tool_use_id": call, "content": result.text, "is_error": result.is_error}
             entries.append(
@@ -84,7 +92,7 @@ class Transcript:
                     "type": "user",
                     "uuid": str(uuid.uuid4()),
                     "parentUuid": entries[-1]["uuid"],
-                    "sourceToolAssistantUUID": holder,
+                    "sourceToolAssistantUUID": reply_id,
                     "isSidechain": False,
                     "timestamp": datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
                     "message": {"role": "user", "content": [{"type": "tool_result", **block}]},

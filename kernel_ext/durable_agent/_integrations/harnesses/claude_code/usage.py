@@ -1,4 +1,4 @@
-"""Counts what Claude Code's model calls use."""
+"""Counts the tokens and the cost of Claude Code's model calls."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,8 +9,8 @@ from ...models.harness import Link
 from .transcript import Json
 
 _ANTHROPIC = "https://api.anthropic.com"
-"""Selects the price list."""
-# As a reply names them, and as the program's own totals do.
+"""The URL that selects Anthropic's price list."""
+# Maps the name of each token count in a reply to its name in Claude Code's totals.
 _COUNTS = {
     "input_tokens": "inputTokens",
     "output_tokens": "outputTokens",
@@ -27,7 +27,7 @@ class Meter:
         self._spent: Counter[str] = Counter()
 
     def see(self, event: Json) -> None:
-        """An event of a streamed reply."""
+        """Count the tokens in one event of a streamed reply."""
         if event["type"] == "message_start":
             event = event["message"]
             self._model, self._reply = event.get("model", ""), Counter()
@@ -38,7 +38,7 @@ class Meter:
             self._spend(self._reply)
 
     def settle(self, totals: dict[str, Json]) -> None:
-        """Add the calls that were not streamed to us, such as a compaction's."""
+        """Add the usage of model calls that were not streamed to us, such as a compaction."""
         used = {key: sum(t.get(name, 0) for t in totals.values()) for key, name in _COUNTS.items()}
         if rest := Counter(used) - self._spent:
             self._model = self._model or next(iter(totals))

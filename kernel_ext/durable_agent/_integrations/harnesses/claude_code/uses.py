@@ -1,4 +1,4 @@
-"""Claude Code's calls and results, as a gate and a timeline show them."""
+"""Converts Claude Code's calls and results to the form that gates and timelines show."""
 
 from pathlib import Path
 
@@ -10,10 +10,11 @@ _LARGEST = 2_000_000
 
 
 def use_of(hook: Json, cwd: Path) -> ToolUse:
-    """From the input of a PreToolUse hook. It may read a file."""
+    """Make a `ToolUse` from the input of a PreToolUse hook. May read a file to make a diff."""
     id, name, arguments = hook["tool_use_id"], hook["tool_name"], dict(hook["tool_input"])
     if name == "Bash":
-        arguments.pop("description", None)  # a model words it anew when it makes the call again
+        # The model may word the description differently when it repeats the call.
+        arguments.pop("description", None)
         command = arguments["command"]
         if Path(hook["cwd"]) != cwd:  # after a `cd`, which a restart forgets
             arguments["cwd"] = _shown(Path(hook["cwd"]), cwd)
@@ -34,12 +35,12 @@ def result_in(block: Json) -> ToolResult:
 
 
 def _shown(path: Path, cwd: Path) -> str:
-    """Relative where it can be, so that a call is the same once its folder has moved."""
+    """Make the path relative if possible, so that a call still matches after its folder moves."""
     return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)
 
 
 def _diff(path: Path, arguments: Json) -> str | None:
-    """None if the change cannot be worked out, and the gate then shows the arguments."""
+    """Return the diff of an edit. If it is unknown, return None: the gate shows the arguments."""
     try:
         exists = path.exists()
         if exists and (not path.is_file() or path.stat().st_size > _LARGEST):

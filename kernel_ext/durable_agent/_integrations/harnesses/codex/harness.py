@@ -1,4 +1,4 @@
-"""OpenAI's Codex, through its app server."""
+"""The harness for OpenAI's Codex, which uses the Codex app server."""
 
 import asyncio
 import contextlib
@@ -21,11 +21,11 @@ log = logging.getLogger("durable_agent")
 TESTED = "0.173"
 _INSTRUCTIONS = "instructions"
 _SETTINGS = (
-    # Subagents have histories of their own, and a goal starts turns that nobody has asked for.
+    # Subagents have their own histories, and a goal starts turns that nobody asked for.
     "agents.enabled=false",
     "features.multi_agent_v2=false",
     "features.goals=false",
-    # What is typed into a terminal passes neither hooks nor approvals.
+    # Text that the model types into a terminal bypasses both hooks and approvals.
     "features.unified_exec_tty=false",
 )
 
@@ -34,9 +34,9 @@ class Codex(Program):
     """OpenAI's Codex, with your own settings and login.
 
     Args:
-        cwd: The folder that it works in.
-        model: By default, the one in Codex's settings.
-        env: Added to its environment, and never stored.
+        cwd: The folder that Codex works in.
+        model: The model's name. By default, the model in Codex's settings.
+        env: Variables to add to Codex's environment. They are not stored.
         command: The program's path. By default, that of the `codex` extra, or else `codex` on PATH.
     """
 
@@ -69,10 +69,10 @@ class Codex(Program):
                 opened = await _resume(link, wire, rollout, options)
             else:
                 opened = await _begin(link, wire, rollout, options)
-                stack.push_async_callback(_forget, wire, opened["thread"]["id"], rollout)
+                stack.push_async_callback(_delete_thread, wire, opened["thread"]["id"], rollout)
             turn.is_sandboxed = opened["sandbox"]["type"] != "dangerFullAccess"
-            # "untrusted" asks about more. But if a sandbox stops a command that was approved so,
-            # Codex runs it a second time outside the sandbox, and tells nobody.
+            # "untrusted" asks about more commands. But if the sandbox blocks a command that was
+            # approved under that policy, Codex silently runs it again outside the sandbox.
             policy = "on-request" if turn.is_sandboxed else "untrusted"
             if link.history.get(_INSTRUCTIONS, "") != link.instructions:
                 await link.mirror(_INSTRUCTIONS, link.instructions, replace=True)
@@ -142,7 +142,7 @@ def _offered(link: Link) -> list[Json]:
 
 
 async def _begin(link: Link, wire: Wire, rollout: Rollout, options: Json) -> Json:
-    # The other kind of history leans on a database in Codex's home folder.
+    # The other history mode depends on a database in Codex's home folder.
     started = await wire.request(
         "thread/start", **options, historyMode="legacy", dynamicTools=_offered(link)
     )
@@ -173,8 +173,8 @@ async def _resume(link: Link, wire: Wire, rollout: Rollout, options: Json) -> Js
     return resumed
 
 
-async def _forget(wire: Wire, thread: str, rollout: Rollout) -> None:
-    """Codex keeps a new thread in its home folder, where it would soon be out of date."""
+async def _delete_thread(wire: Wire, thread: str, rollout: Rollout) -> None:
+    """Delete a new thread from Codex's home folder, where it would soon be out of date."""
     with contextlib.suppress(Exception):
         await asyncio.wait_for(wire.request("thread/delete", threadId=thread), 2)
     if rollout.path:

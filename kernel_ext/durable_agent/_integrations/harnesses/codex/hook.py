@@ -1,4 +1,7 @@
-"""Run by Codex as a hook: passes the event to a socket, and waits to hear why not, or "ok"."""
+"""The script that Codex runs as a hook.
+
+It sends the hook's event to our socket, and waits for "ok" or the reason for a refusal.
+"""
 
 import contextlib
 import socket
@@ -8,25 +11,28 @@ import time
 BLOCK = 2
 """With this exit code, Codex gives the model what was written to stderr."""
 KILL_WAIT = 30
-"""Seconds to wait for the kill that follows the notebook's end. A refusal costs a model call."""
+"""Seconds to wait to be killed after the notebook's process has ended.
+
+If the hook refused at once, Codex would make one more model call.
+"""
 
 
-def call_check(address: str) -> bytes:
+def send_event(address: str) -> bytes:
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         connection.sendall(sys.stdin.buffer.read())
         connection.shutdown(socket.SHUT_WR)
-        if said := connection.makefile("rb").read():
-            return said
+        if answer := connection.makefile("rb").read():
+            return answer
     time.sleep(KILL_WAIT)
     return b""
 
 
 if __name__ == "__main__":
     try:
-        said = call_check(sys.argv[1])
+        answer = send_event(sys.argv[1])
     except BaseException:
-        said = b""
-    if said != b"ok":
-        sys.stderr.buffer.write(said.removeprefix(b"no:") or b"The notebook did not answer.")
+        answer = b""
+    if answer != b"ok":
+        sys.stderr.buffer.write(answer.removeprefix(b"no:") or b"The notebook did not answer.")
         sys.exit(BLOCK)

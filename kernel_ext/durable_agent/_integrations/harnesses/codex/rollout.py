@@ -1,4 +1,4 @@
-"""Codex's own history, which it calls a rollout: a file of JSON lines that only grows."""
+"""Mirrors and restores Codex's own history, the "rollout": an append-only file of JSON lines."""
 
 import asyncio
 import json
@@ -23,14 +23,14 @@ class Rollout:
         self.calls: dict[str, Json] = {}
         self.outputs: dict[str, str] = {}
         self.responses: set[str] = set()
-        """Those that are there in full."""
+        """The ids of the model responses that are completely in the file."""
 
     def restore(self, tools: list[Json]) -> str:
-        """Write out what was mirrored as a thread of its own, and return that thread's id."""
+        """Write the mirrored history to a file as a new thread, and return the thread's id."""
         first, _, rest = self._link.history[PART].partition("\n")
         head, thread = json.loads(first), str(uuid.uuid4())
-        # Codex locks a thread by its id, and takes no tools when it resumes one. The id of its
-        # session stays, and with it the provider's cache of the prompt.
+        # Codex locks a thread by its id, and accepts no tools when it resumes a thread, so we set
+        # both here. The session id is unchanged, which keeps the provider's prompt cache.
         head["payload"] |= {"id": thread, "dynamic_tools": tools}
         self.path = self._link.scratch / f"rollout-2000-01-01T00-00-00-{thread}.jsonl"
         self.path.write_bytes(f"{json.dumps(head)}\n{rest}".encode())
@@ -39,7 +39,7 @@ class Rollout:
         return thread
 
     def closings(self) -> list[Json]:
-        """An output for each call that has none."""
+        """Make an output item for each call that has no output."""
         items = []
         for id, call in self.calls.items():
             if id not in self.outputs:

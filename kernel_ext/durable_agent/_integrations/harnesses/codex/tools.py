@@ -1,4 +1,4 @@
-"""Codex's tools, and how their calls and results read at a gate and on a timeline."""
+"""Lists Codex's tools, and converts their calls and results for gates and timelines."""
 
 import json
 import os
@@ -27,11 +27,11 @@ TOOLS: dict[str, Literal["read", "edit", "command"]] = {COMMAND: "command", PATC
 TOOLS |= dict.fromkeys(_READS, "read")
 RESERVED = {*TOOLS, "Bash", "exec", "wait", "write_stdin"}
 _INCIDENTAL = ("yield_time_ms", "max_output_tokens", "justification", "prefix_rule")
-"""A model that makes a command again may well change these, which do not change what it does."""
+"""Arguments that do not affect a command, and that a model may change when it repeats one."""
 
 
 def use_of(event: Json, call: Json | None, cwd: Path) -> ToolUse:
-    """From a hook's event and, unless a script makes the call, the model's own words."""
+    """Make a `ToolUse` from a hook's event and the model's call (None if a script made it)."""
     id, given = event["tool_use_id"], event["tool_input"]
     match event["tool_name"]:
         case "Bash":
@@ -59,7 +59,7 @@ def command_use(id: str, written: Json, cwd: Path) -> ToolUse:
 
 
 def as_diff(patch: str) -> str:
-    """A patch has a diff's lines under headings of its own, and no line numbers."""
+    """Convert a Codex patch to a diff. A patch has its own file headings and no line numbers."""
     lines: list[str] = []
     for line in patch.split("\n"):
         heading, _, path = line.partition(": ")
@@ -80,7 +80,7 @@ def as_diff(patch: str) -> str:
 
 
 def report_of(item: Json) -> tuple[ToolUse, ToolResult] | None:
-    """What a completed item of a turn says was done, if it is a call."""
+    """Return the call and the result in a completed item of a turn, or None if it is no call."""
     id, failed = item["id"], item.get("status") in ("failed", "declined")
     match item:
         case {"type": "commandExecution", "command": command}:

@@ -1,7 +1,7 @@
-"""One turn of Codex: its calls pass our gate, and its model waits until they are on record.
+"""Handles one turn of Codex: gates its calls, and delays its model until they are recorded.
 
-The gate is a hook, since Codex asks no approval for what the user's rules allow. Where it does ask,
-it gets a yes only for what the hook has let through.
+The gate is a hook, because Codex asks for no approval when the user's rules allow a call. When
+Codex does ask for approval, we accept only the calls that the hook has allowed.
 """
 
 import asyncio
@@ -19,8 +19,8 @@ from .wire import Json, Wire
 
 BACKGROUND = "background"
 """The part of the history that lists the commands which Codex has left running."""
-_PATIENCE = 10
-"""Seconds for which a script's call may hold up what comes next. Codex waits as long itself."""
+_SCRIPT_CALL_TIMEOUT = 10
+"""Seconds for which a call in a script may delay the next step. Codex waits equally long."""
 _LEFT_RUNNING = "Codex went on without a result. If this started, it may still be running."
 
 
@@ -33,12 +33,12 @@ class Turn:
         self._seen: set[str] = set()
         self._allowed: dict[str, ToolUse] = {}
         self._open: set[str] = set()
-        """Allowed, and not yet reported on."""
+        """The ids of the calls that were allowed, and whose results are not reported yet."""
         self._running: dict[str, str] = {}
         self._background: list[str] = []
         self._busy = 0
         """How many gates, notebook tools and reports the model has to wait for."""
-        self._wanting = 0
+        self._waiters = 0
         """How many gates and model calls may be waiting for open calls."""
         self._streaming = self._has_replied = False
         self._response: str | None = None
@@ -58,7 +58,7 @@ class Turn:
                 self._wire.spawn(self._end(turn))
 
     async def hooked(self, event: Json) -> str | None:
-        """Returns why Codex must not go on, if it must not."""
+        """Handle a hook's event. Return the reason for a refusal, or None to let Codex continue."""
         match event["hook_event_name"]:
             case "PreModelRequest":
                 await self._settle()
@@ -125,7 +125,7 @@ class Turn:
         commands = [use.arguments["cmd"].strip() for use in uses if use.name == COMMAND]
         if name == "Bash":
             return text in commands
-        # Codex takes a patch out of a command that would apply it.
+        # Codex extracts the patch from a shell command that would apply it.
         return any(text in command for command in commands) or any(
             use.arguments == {"input": text} for use in uses
         )
@@ -141,7 +141,8 @@ class Turn:
             return False
         if use.name != COMMAND or not params.get("cwd") or id in self._rollout.calls:
             return True
-        # Of a command in a script, the hook is told only the text. The gate has shown no more.
+        # For a command in a script, the hook gets only the command's text, so the gate has not
+        # shown its folder or its sandbox permissions.
         written = {**use.arguments, "workdir": params["cwd"]}
         if self.is_sandboxed:
             written["sandbox_permissions"] = "require_escalated"
@@ -153,15 +154,15 @@ class Turn:
             return await self._ask(id, whole) is None
 
     async def _watch(self, id: str, use: ToolUse) -> None:
-        """For a call that ends with no event: one that Codex rejects, or leaves running."""
-        deadline = time.monotonic() + _PATIENCE
+        """Finish a call that has no end event, because Codex rejects it or leaves it running."""
+        deadline = time.monotonic() + _SCRIPT_CALL_TIMEOUT
         while id in self._open and self._allowed[id] is use:
             self._rollout.read()
             in_a_script = id not in self._rollout.calls
             if (output := self._rollout.outputs.get(id)) is not None:
-                await asyncio.sleep(0.05)  # An event says more, and may be on its way.
+                await asyncio.sleep(0.05)  # An event with more detail may still arrive.
                 await self._finish(id, ToolResult(output, id not in self._running))
-            elif in_a_script and self._wanting and time.monotonic() > deadline:
+            elif in_a_script and self._waiters and time.monotonic() > deadline:
                 await self._finish(id, ToolResult(_LEFT_RUNNING))
             await asyncio.sleep(0.05)
 
@@ -169,18 +170,18 @@ class Turn:
         if use.id in self._seen:
             await self._finish(use.id, result)
         else:
-            with self._holding_the_model():
+            with self._blocking_the_model():
                 await self._link.happened(use, result)
 
     async def _finish(self, id: str, result: ToolResult) -> None:
         if id in self._open:
             self._open.remove(id)
-            with self._holding_the_model():
+            with self._blocking_the_model():
                 await self._mirror_background()
                 await self._link.finished(self._allowed[id].id, result)
 
     async def _mirror_reply(self) -> None:
-        """Codex starts a call while the reply that holds it is still coming."""
+        """Wait for the reply to end, then mirror it. Codex starts calls while a reply streams."""
         await self._until(lambda: not self._streaming)
         self._has_replied = True
         if response := self._response:
@@ -200,11 +201,11 @@ class Turn:
             await self._link.mirror(BACKGROUND, json.dumps(commands), replace=True)
 
     async def _settle(self) -> None:
-        self._wanting += 1
+        self._waiters += 1
         await self._until(lambda: not self._busy and not self._open)
-        self._wanting -= 1
+        self._waiters -= 1
         await self._mirror_background()
-        if self._has_replied:  # Until then, the next start is given the prompt again.
+        if self._has_replied:  # Before the first reply, a restart sends the prompt again.
             await self._rollout.mirror()
 
     async def _end(self, turn: Json) -> None:
@@ -218,7 +219,7 @@ class Turn:
             self._rollout.read()
 
     @contextlib.contextmanager
-    def _holding_the_model(self) -> Iterator[None]:
+    def _blocking_the_model(self) -> Iterator[None]:
         self._busy += 1
         try:
             yield
@@ -227,9 +228,9 @@ class Turn:
 
     @contextlib.contextmanager
     def _at_a_gate(self) -> Iterator[None]:
-        self._wanting += 1
+        self._waiters += 1
         try:
-            with self._holding_the_model():
+            with self._blocking_the_model():
                 yield
         finally:
-            self._wanting -= 1
+            self._waiters -= 1

@@ -1,4 +1,4 @@
-"""The two ways in which Codex talks to us: its app server's JSON-RPC, and its hooks."""
+"""The two channels to Codex: JSON-RPC with its app server, and a socket for its hooks."""
 
 import asyncio
 import itertools
@@ -21,7 +21,7 @@ _THIRTY_YEARS = 10**9
 
 
 class Wire:
-    """Handles what Codex sends in tasks. The first of them to fail ends whatever is awaited."""
+    """Handles each message from Codex in a task. If a task fails, `wait` raises its error."""
 
     def __init__(self, address: Path) -> None:
         self._address = address
@@ -39,8 +39,8 @@ class Wire:
         hook = f'type="command",command={command},timeout={_THIRTY_YEARS}'
         settings = ["features.hooks=true"]
         for event in HOOKS:
-            closed = ',onFailure="block"' if event in _GATES else ""
-            settings.append(f"hooks.{event}=[{{hooks=[{{{hook}{closed}}}]}}]")
+            on_failure = ',onFailure="block"' if event in _GATES else ""
+            settings.append(f"hooks.{event}=[{{hooks=[{{{hook}{on_failure}}}]}}]")
         return settings
 
     async def open(

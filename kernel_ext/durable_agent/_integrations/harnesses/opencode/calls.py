@@ -1,4 +1,4 @@
-"""OpenCode's own tools, and what a gate shows of a call."""
+"""Lists OpenCode's own tools, and describes a call for its gate."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,17 +10,17 @@ from ...models.harness import ToolUse
 TOOLS: Mapping[str, Literal["read", "edit", "command"]] = {
     **dict.fromkeys(["read", "glob", "grep", "lsp", "skill"], "read"),
     "todowrite": "read",  # It changes nothing but the session.
-    "invalid": "read",  # It stands in for a malformed call, and tells the model so.
+    "invalid": "read",  # It replaces a malformed call, and reports the error to the model.
     **dict.fromkeys(["edit", "write", "apply_patch"], "edit"),
     "bash": "command",
 }
 TURNED_OFF = ("task", "question", "plan_enter", "plan_exit")
-"""A subagent's work would be lost in a crash. The others wait for a person at OpenCode's screen."""
-_COMPARED = 1_000_000
+"""A subagent's work would be lost in a crash. The other tools need a person at OpenCode's UI."""
+_MAX_DIFF_BYTES = 1_000_000
 
 
 def describe(call: str, name: str, arguments: Mapping[str, Any], cwd: Path) -> ToolUse:
-    """OpenCode checks the arguments only after the gate, so they may be anything."""
+    """Make a `ToolUse`. The arguments may be invalid: OpenCode checks them only after the gate."""
     command = diff = None
     match name, arguments:
         case "bash", {"command": str(line)}:
@@ -47,7 +47,7 @@ def _text_of(path: Path) -> str:
     try:
         if not path.is_file():
             return ""
-        if (size := path.stat().st_size) > _COMPARED:
+        if (size := path.stat().st_size) > _MAX_DIFF_BYTES:
             return f"({size:,} bytes, too many to compare)"
         return path.read_text(encoding="utf-8", errors="replace")
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""OpenCode, as its own headless server, with a plugin of ours for the gate and the mirror."""
+"""The harness for OpenCode. It runs OpenCode's server with our plugin, which gates and mirrors."""
 
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -16,9 +16,9 @@ class OpenCode(Program):
     """OpenCode, with its user's settings and login. Install it with `npm install -g opencode-ai`.
 
     Args:
-        cwd: The folder that it works in.
-        model: As `provider/model`. By default, its own choice.
-        env: Added to its environment, and never stored.
+        cwd: The folder that OpenCode works in.
+        model: The model, as `provider/model`. By default, OpenCode chooses.
+        env: Variables to add to OpenCode's environment. They are not stored.
         command: The program's path, if it is not `opencode` on PATH.
     """
 

@@ -1,4 +1,7 @@
-"""An OpenCode session's messages and their parts: the latest of each, as lines of JSON."""
+"""Mirrors an OpenCode session's messages and their parts as JSON lines, and restores them.
+
+Each change adds a line. The last line with an id is the current version of that record.
+"""
 
 import asyncio
 import json
@@ -22,7 +25,8 @@ class History:
         self._saving = asyncio.Lock()
 
     def put(self, record: Record) -> None:
-        # Errors quote a provider's response, headers and all. A running call's output comes again.
+        # Drop an error's details, which quote the provider's response with its headers. Drop a
+        # running call's output, which is sent again when the call ends.
         if "error" in record:
             record = record | {"error": True}
         if record.get("state", {}).get("status") == "running":
@@ -41,8 +45,8 @@ class History:
         return [part for part in parts if part.get("messageID") == message and part["type"] == kind]
 
     def restore(self, blank: Record) -> list[Record]:
-        """The events that make OpenCode's store hold this history, in a session like `blank`."""
-        # The id is kept, since providers find their cached prompts by it.
+        """Return the events that load this history into OpenCode, in a session like `blank`."""
+        # Keep the session's id, because providers use it to find cached prompts.
         session = next(iter(self.records.values()))["sessionID"]
         parts: dict[str, list[Record]] = {}
         for record in list(self.records.values()):
@@ -83,7 +87,11 @@ class History:
 
 
 def _as_kept(message: Record, parts: list[Record]) -> Record | None:
-    """OpenCode hides a reply that failed from its model, even one whose calls had effects."""
+    """Return the message as it should be restored, or None to leave it out.
+
+    OpenCode hides a failed reply from its model, even if the reply's calls had effects. So a failed
+    reply that has calls is marked as finished.
+    """
     if message["role"] == "user" or ("finish" in message and "error" not in message):
         return message
     if not any(part["type"] == "tool" for part in parts):

@@ -1,4 +1,4 @@
-"""`opencode serve`, with our plugin, on loopback and behind a password."""
+"""Configures and calls `opencode serve`, with our plugin, a loopback port and a password."""
 
 import asyncio
 import base64
@@ -25,17 +25,17 @@ class Server:
         self.port: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         theirs = {**os.environ, **env}
         ours = {
-            # Its own store may be ahead of the journal, or be in use by another fork.
+            # OpenCode's own database may be ahead of the journal, or in use by another fork.
             "OPENCODE_DB": ":memory:",
             "OPENCODE_CONFIG_CONTENT": _settings(theirs.get("OPENCODE_CONFIG_CONTENT") or "{}"),
             "OPENCODE_SERVER_USERNAME": _USER,
             "OPENCODE_SERVER_PASSWORD": self._password,
-            # This would put MCP tools inside one call of a script.
+            # Code mode would put calls of MCP tools inside one call of a script.
             "OPENCODE_EXPERIMENTAL_CODE_MODE": "false",
         }
         self.env = {**env, **ours, "PWD": str(cwd)}
         self.shell_env = {name: theirs.get(name, "") for name in ours}
-        """What the model's commands get instead."""
+        """The user's values of the variables that we override, for the model's shell commands."""
 
     async def request(self, method: str, path: str, body: object = None) -> Any:
         port = await asyncio.shield(self.port)
@@ -56,7 +56,10 @@ class Server:
 
 
 def _settings(theirs: str) -> str:
-    """OpenCode lays these over the user's files. The last plugin sees what the others changed."""
+    """Add our settings to the user's OPENCODE_CONFIG_CONTENT, which overrides their files.
+
+    Our plugin comes last, so that it sees what the other plugins have changed.
+    """
     try:
         settings = json.loads(theirs)
         return json.dumps(

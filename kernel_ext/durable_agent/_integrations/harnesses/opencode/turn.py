@@ -1,4 +1,4 @@
-"""One prompt's exchange with our plugin, whose hooks and events arrive on one pipe, in order."""
+"""Runs one prompt in OpenCode. Our plugin sends its hooks and events in order, on one pipe."""
 
 import asyncio
 import json
@@ -30,13 +30,13 @@ _NEEDS_A_PERSON = (
 
 
 class _Refused(Exception):
-    """Thrown in the plugin's hook, so that OpenCode's model is told."""
+    """A refusal that the plugin's hook throws, so that OpenCode tells its model the reason."""
 
 
 @dataclass
 class _Call:
     stored: asyncio.Event = field(default_factory=asyncio.Event)
-    """Its hook can run before OpenCode has put the call in the reply."""
+    """Set when OpenCode has added the call to the reply. The call's hook can run earlier."""
     allowed_as: str | None = None
 
 
@@ -71,7 +71,7 @@ class Turn:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """If it fails, so does the prompt, and the plugin is told nothing that lets it go on."""
+        """Start a task. If it fails, the prompt fails, and the plugin gets no more answers."""
 
         def done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
@@ -84,7 +84,7 @@ class Turn:
 
     async def _begin(self, prompt: str) -> None:
         request = self._server.request
-        # With a title, it makes no model call to think of one.
+        # Give a title, so that OpenCode makes no model call to generate one.
         session = await request("POST", "/session", {"title": "durable-agent"})
         if not session["version"].startswith(TESTED):
             logging.getLogger("durable_agent").warning(
@@ -144,7 +144,8 @@ class Turn:
                     "shellEnv": self._server.shell_env,
                 }
             case "loaded":
-                # An MCP tool is named after its server, and could take a name that we let through.
+                # MCP tools are named after their server, so one could take the name of a notebook
+                # tool, which this gate does not check.
                 for server in data["servers"]:
                     start = re.sub(r"[^\w-]", "_", server, flags=re.ASCII) + "_"
                     if any(name.startswith(start) for name in self._offered):
@@ -178,7 +179,7 @@ class Turn:
         if name in self._offered:
             return
         if name in self._replaced:
-            name = f"custom_{name}"  # It need not be as safe as the tool whose name it took.
+            name = f"custom_{name}"  # It may be less safe than the tool that it replaces.
         use = await asyncio.to_thread(describe, id, name, data["args"], self._cwd)
         if (reason := await self._link.ask(use)) is not None:
             raise _Refused(reason)
@@ -221,7 +222,7 @@ class Turn:
                 cached_tokens=tokens["cache"]["read"],
                 cache_write_tokens=tokens["cache"]["write"],
                 reasoning_tokens=tokens["reasoning"],
-                cost=part["cost"] or None,  # It also says 0 when it knows no price.
+                cost=part["cost"] or None,  # OpenCode also reports 0 for an unknown price.
             )
             self._link.spend(usage)
         if part["type"] != "tool":
@@ -241,17 +242,17 @@ class Turn:
                 self._reports.append(self._spawn(self._link.happened(use, result)))
 
     async def _permit(self, asked: Record) -> None:
-        """Where its settings say "ask", our gate has stood in for the person, except for reads."""
+        """Answer a permission request. Allow calls that our gate has checked, but not reads."""
         reply = {"reply": "reject", "message": _NEEDS_A_PERSON}
         call = self._calls.get((asked.get("tool") or {}).get("callID", ""))
         gated = call and call.allowed_as and TOOLS.get(call.allowed_as) != "read"
         if gated or asked["permission"] == "doom_loop":
             reply = {"reply": "once"}
-        with suppress(NotFound):  # One refusal also settles the others that wait.
+        with suppress(NotFound):  # One refusal also ends the other pending requests.
             await self._server.request("POST", f"/permission/{asked['id']}/reply", reply)
 
     async def _settle(self) -> None:
-        """Before a model call, or the answer: all that has happened is put on disk."""
+        """Write all that has happened to the journal, before a model call or the final answer."""
         if self._calls:
             raise _failure(self._error)
         reports, self._reports = self._reports, []
@@ -280,7 +281,7 @@ def _failure(error: Record | None) -> DurableAgentError:
 
 
 async def _lines(stream: asyncio.StreamReader) -> AsyncIterator[bytes]:
-    """`readline` has a limit, and a part can hold a whole image."""
+    """Yield lines of any length. `readline` has a limit, and a line can contain an image."""
     line = bytearray()
     while chunk := await stream.read(1 << 16):
         *ends, start = chunk.split(b"\n")

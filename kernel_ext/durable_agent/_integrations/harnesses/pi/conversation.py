@@ -1,4 +1,4 @@
-"""One prompt's exchange with `pi --mode rpc`, and with pi_extension.js inside it."""
+"""Runs one prompt in `pi --mode rpc`, and answers the requests of our extension.js inside Pi."""
 
 import asyncio
 import contextlib
@@ -32,7 +32,7 @@ class Conversation:
         self._stdin, self._stdout = process.stdin, process.stdout
         self._link, self._session, self._kinds = link, session, kinds
         self._version: str | None = None
-        """Pi's, which the extension gives once the gate is in place."""
+        """Pi's version, which the extension reports once the gate is installed."""
         self._reply: dict[str, Any] = {}
         self._is_settled = False
         self._allowed: set[str] = set()
@@ -58,7 +58,7 @@ class Conversation:
         return "".join(p["text"] for p in self._reply.get("content", ()) if p["type"] == "text")
 
     async def close(self) -> None:
-        """Give an idle Pi a moment to shut its extensions down. The link ends any other."""
+        """Give an idle Pi a moment to shut down its extensions. The link stops a busy Pi."""
         self._stdin.close()
         if self._is_settled:
             with contextlib.suppress(TimeoutError):
@@ -85,7 +85,7 @@ class Conversation:
                     self._tasks.add(task)
                     task.add_done_callback(self._tasks.discard)
                 case {"method": "select" | "confirm" | "input" | "editor", "id": dialog}:
-                    # Another extension's, which nobody is there to see.
+                    # Cancel another extension's dialog, because no person can see it.
                     self._write(type="extension_ui_response", id=dialog, cancelled=True)
                 case {"assistantMessageEvent": {"type": "text_delta", "delta": text}}:
                     self._link.say(text)
@@ -114,7 +114,7 @@ class Conversation:
         try:
             answer = await self._serve(json.loads(dialog["placeholder"]))
         except Exception as error:
-            # Pi is left waiting until it is stopped, so it makes no call of any kind.
+            # Send no answer. Pi then waits until it is stopped, and makes no more calls.
             if not self._failure.done():
                 self._failure.set_exception(error)
         else:
@@ -138,7 +138,10 @@ class Conversation:
         return None
 
     async def _end_caller_of(self, call: str) -> None:
-        """An extension's tool may call others, whose gates cannot open until its step has ended."""
+        """End the step of the tool that makes this nested call, if there is one.
+
+        An extension's tool may call other tools. Their gates cannot open until its step has ended.
+        """
         caller = call.rpartition("/")[0]
         if caller in self._allowed:
             self._allowed.remove(caller)
@@ -148,7 +151,7 @@ class Conversation:
         name, arguments = request["name"], request["input"]
         kind = self._kinds.get(name)
         if kind == "read" and not request["isBuiltIn"]:
-            # An extension has taken the name, and may do anything under it.
+            # An extension has replaced the built-in tool, and may do more than read.
             name = f"extension_{name}"
         command = arguments.get("command") if kind == "command" else None
         return ToolUse(request["id"], name, arguments, command, request.get("diff"))
@@ -158,7 +161,7 @@ class Conversation:
             self._stdin.write(json.dumps(record).encode() + b"\n")
 
     async def _records(self) -> AsyncIterator[Any]:
-        """`readline` has a limit, and one record holds all the messages of a run."""
+        """Yield Pi's JSON records. One can contain a whole run, too much for `readline`."""
         pending = bytearray()
         while chunk := await self._stdout.read(1 << 16):
             pending += chunk

@@ -1,4 +1,4 @@
-"""The Pi coding agent, in its RPC mode, with an extension of ours as the gate."""
+"""The harness for the Pi coding agent. It runs Pi in RPC mode, with our extension as the gate."""
 
 import json
 from collections.abc import AsyncIterator
@@ -17,9 +17,9 @@ class Pi(Program):
     """The Pi coding agent, with the user's own settings, extensions and login.
 
     Args:
-        cwd: The folder that it works in.
+        cwd: The folder that Pi works in.
         model: As for `pi --model`, such as `"provider/id"`. By default, Pi's own choice.
-        env: Added to its environment, and never stored.
+        env: Variables to add to Pi's environment. They are not stored.
         command: The path of the program. By default, `pi` on PATH.
     """
 
@@ -52,7 +52,8 @@ class Pi(Program):
         setup.write_text(json.dumps({"instructions": link.instructions, "tools": link.tools}))
         command = [self._program(), "--mode", "rpc", "--extension", str(_EXTENSION)]
         command += ["--session", str(session.path)]
-        command += ["--model", self._model] if self._model else []
+        if self._model:
+            command += ["--model", self._model]
         process = await link.launch(command, self._env | {"DURABLE_AGENT_PI_SETUP": str(setup)})
         conversation = Conversation(process, link, session, self.tools)
         try:

@@ -1,4 +1,4 @@
-"""Pi's session file: rebuilt from the journal, and mirrored into it as it grows."""
+"""Rebuilds Pi's session file from the journal, and mirrors new lines into the journal."""
 
 import asyncio
 import json
@@ -35,12 +35,12 @@ class SessionFile:
         self.path.write_bytes(known + b"".join(map(_line, self._closings(_entries(body)))))
 
     def _closings(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Results for the calls that have none, of which Pi would say only that."""
+        """Make result entries for open calls. Pi itself would only say that they have none."""
         closings: list[dict[str, Any]] = []
         now = datetime.now(UTC)
         for call in _open_calls(entries):
-            # Calls are made in turn, so only the first can have begun: a script, perhaps, whose
-            # inner calls the prompt tells of.
+            # Pi makes calls one at a time, so only the first can have begun. It may be a script,
+            # whose inner calls are described in the prompt.
             result = self._link.result_of(call["id"]) or (_NOT_BEGUN if closings else _UNFINISHED)
             message = {
                 "role": "toolResult",
@@ -50,20 +50,20 @@ class SessionFile:
                 "isError": result.is_error,
                 "timestamp": int(now.timestamp() * 1000),
             }
-            place = {"id": secrets.token_hex(8), "parentId": (closings or entries)[-1]["id"]}
+            ids = {"id": secrets.token_hex(8), "parentId": (closings or entries)[-1]["id"]}
             closings.append(
-                {"type": "message", **place, "timestamp": now.isoformat(), "message": message}
+                {"type": "message", **ids, "timestamp": now.isoformat(), "message": message}
             )
         return closings
 
     async def mirror(self) -> None:
-        """Store the whole lines that are new, and count the model calls among them."""
+        """Store the new complete lines, and count the usage of the model calls in them."""
         async with self._lock:
             if not self.path.exists():
                 return
             with self.path.open("rb") as file:
                 header = file.readline()
-                # A newer Pi rewrites an older one's file, with another version in the header.
+                # A newer Pi rewrites a file from an older Pi, and changes the header's version.
                 rewritten = bool(self._header) and header != self._header
                 start = file.seek(0 if rewritten else self._mirrored)
                 new = file.read()
@@ -71,9 +71,10 @@ class SessionFile:
             if not new:
                 return
             text = new.decode()
-            for entry in [] if rewritten else _entries(text):
-                if (usage := _usage(entry)).tokens:
-                    self._link.spend(usage)
+            if not rewritten:
+                for entry in _entries(text):
+                    if (usage := _usage(entry)).tokens:
+                        self._link.spend(usage)
             await self._link.mirror(_PART, text, replace=rewritten)
             self._header, self._mirrored = header, start + len(new)
 
@@ -101,13 +102,13 @@ def _open_calls(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _usage(entry: dict[str, Any]) -> Usage:
-    """Of a reply, a summary, the warming of a cache, or a tool that called a model."""
+    """Read the usage of a reply, a summary, a cache warm-up, or a tool that called a model."""
     used = entry.get("message", entry).get("usage") or {}
     return Usage(
         input_tokens=sum(used.get(kind, 0) for kind in ("input", "cacheRead", "cacheWrite")),
         output_tokens=used.get("output", 0),
         cached_tokens=used.get("cacheRead", 0),
         cache_write_tokens=used.get("cacheWrite", 0),
-        # Pi gives zero where it knows no price.
+        # Pi reports zero when it does not know the price.
         cost=used.get("cost", {}).get("total") or None,
     )
