@@ -1,1 +1,1 @@
-"""Models: one small interface, the OpenAI client, and the scripted stand-in."""
+"""The interfaces for models and harnesses, the OpenAI model, and the scripted model for tests."""

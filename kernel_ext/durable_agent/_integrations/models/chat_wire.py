@@ -1,7 +1,7 @@
-"""Chat Completions as bytes: the request, and a reply put together from its chunks.
+"""Builds the body of a Chat Completions request, and assembles a reply from its chunks.
 
-The client's own helpers walk the whole transcript on every call, and trip over servers that bend
-the protocol, so both directions are done here.
+We do not use the `openai` client's helpers for this. They process the whole transcript on every
+call, and they fail on servers that deviate from the protocol.
 """
 
 import json
@@ -21,7 +21,7 @@ API = "openai-chat"
 PATH = "/chat/completions"
 
 _BLOCK_TEXTS = ("text", "thinking", "summary")
-# Servers' own words for the reasons that a reply has ended.
+# Maps the finish reasons of other servers to our standard ones.
 _FINISHES = {
     **dict.fromkeys(("model_length", "max_tokens", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("abort", "insufficient_system_resource", "network_error"), "error"),
@@ -54,7 +54,7 @@ def request_body(request: Request) -> bytes:
         return well_formed(f",{encode(chats)[1:-1]}").encode()
 
     parts = request.messages.rendered(f"{history.key} {bool(system)}", render)
-    # One join, since this is the only copy of the whole transcript that a turn makes.
+    # Join only once: this is the only copy of the whole transcript that a turn makes.
     opening = f'{encode(body)[:-1]},"messages":[{"".join(system)}'
     parts[0] = well_formed(opening).encode() + (parts[0] if system else parts[0][1:])
     parts.append(b"]}")
@@ -62,13 +62,16 @@ def request_body(request: Request) -> bytes:
 
 
 def answer_format(request: Request) -> dict[str, Json] | None:
-    """Only without tools: on local servers a response format rules tool calls out."""
+    """Return the JSON schema to send as the response format, or None.
+
+    An agent with tools gets none, because on local servers a response format prevents tool calls.
+    """
     agent, schema = request.agent, request.agent.output_schema
     if agent.tools or Feature.JSON_SCHEMA in agent.model.without or not schema:
         return None
-    return (
-        {"name": "answer", "schema": portable(schema)} if schema.get("type") == "object" else None
-    )
+    if schema.get("type") != "object":
+        return None
+    return {"name": "answer", "schema": portable(schema)}
 
 
 def _message(request: Request, history: History, index: int) -> dict[str, Json]:
@@ -85,7 +88,8 @@ def _message(request: Request, history: History, index: int) -> dict[str, Json]:
 
     calls = chat.get("tool_calls") or []
     for call, call_id in zip(calls, ids, strict=True):
-        call["id"], call["function"]["name"] = call_id, fit_name(call["function"]["name"])
+        call["id"] = call_id
+        call["function"]["name"] = fit_name(call["function"]["name"])
     reply = message.reply if history.is_own(message) else None
     if reply and Feature.REASONING not in history.without:
         returned = REASONING_FIELDS | SIGNATURE_FIELDS
@@ -100,7 +104,7 @@ def _message(request: Request, history: History, index: int) -> dict[str, Json]:
 
 
 def server_events(lines: Iterable[bytes], pending: list[bytes]) -> Iterator[str]:
-    """The data of each whole server-sent event. `pending` carries a part over to the next call."""
+    """Yield the data of each complete server-sent event. `pending` keeps an incomplete one."""
     for line in lines:
         kind, _, data = line.strip().partition(b":")
         # Some servers leave out the blank line between events.
@@ -114,7 +118,7 @@ def server_events(lines: Iterable[bytes], pending: list[bytes]) -> Iterator[str]
 
 
 def parse_chunk(data: str) -> Json:
-    """NaN and the infinities, which a journal cannot hold, become null."""
+    """Parse JSON. NaN and the infinities become null, because a journal cannot store them."""
 
     def finite(text: str) -> float | None:
         return float(text) if math.isfinite(float(text)) else None
@@ -130,19 +134,19 @@ class _PartialCall:
     arguments: str = ""
     extra: dict[str, Json] = field(default_factory=dict)
     echoes: "_PartialCall | None" = None
-    """The call before it, if it began by naming that one again and has no id of its own."""
+    """The previous call, if this call began with the same name and has no id of its own."""
 
     @property
     def is_meant(self) -> bool:
-        """A mere echo is not, or an effect that was asked for once would happen twice."""
+        """False if this only repeats the previous call, whose effect would then happen twice."""
         return not self.echoes or self.arguments.strip() not in ("", self.echoes.arguments.strip())
 
     def is_followed_by(self, call_id: str | None, name: str | None) -> bool:
-        """Whether a fragment begins another call, as where a server gives all the same index."""
+        """Whether a fragment begins a new call. Some servers give all calls the same index."""
         if call_id and self.id and call_id != self.id:
             return bool(name)
         if self.id and not call_id and not self.arguments:
-            return False  # more of the name
+            return False  # the fragment continues the name
         return bool(name and self.name) and (name != self.name or _is_whole(self.arguments))
 
     def extend(self, name: str | None, arguments: Json) -> None:
@@ -150,7 +154,7 @@ class _PartialCall:
             self.name += name
         if arguments is not None:
             text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            # Some gateways open with `{}`, and then send the real arguments.
+            # Some gateways first send `{}`, and then the real arguments.
             opening = self.arguments == "{}" and text.lstrip().startswith("{")
             self.arguments = text if opening else self.arguments + text
 
@@ -177,13 +181,15 @@ def _is_whole(text: str | bytes) -> bool:
 
 @dataclass
 class Assembler:
+    """Builds a reply from the chunks of a Chat Completions response."""
+
     on_text: Callable[[str], None]
     finish: str | None = None
     bill: Bill = field(default_factory=Bill)
     is_ollama: bool = False
     error: Json = None
     has_ended: bool = False
-    """Never, since usage follows the last choice: only `[DONE]` ends the stream."""
+    """Always false, because usage follows the last choice. Only `[DONE]` ends the stream."""
     _has_refused: bool = False
     _text: list[str] = field(default_factory=list)
     _calls: list[_PartialCall] = field(default_factory=list)
@@ -195,7 +201,7 @@ class Assembler:
         return closed and (any(self._text) or bool(self._calls))
 
     def add(self, chunk: dict[str, Json]) -> bool:
-        """Take a chunk of a stream, or a whole completion. Returns whether it was either."""
+        """Add a chunk of a stream, or a whole completion. Return False if it is neither."""
         if chunk.get("error"):
             self.error = chunk["error"]
             return False
@@ -225,7 +231,8 @@ class Assembler:
         _merge(self._extra, delta)
 
     def _add_fragment(self, fragment: dict[str, Json], *, apart: bool) -> None:
-        index, call_id = fragment.pop("index", None), str(fragment.pop("id", None) or "") or None
+        index = fragment.pop("index", None)
+        call_id = str(fragment.pop("id", None) or "") or None
         function = fragment.pop("function", None) or {}
         name, arguments = function.get("name"), function.get("arguments")
         fragment.pop("type", None)
@@ -245,7 +252,7 @@ class Assembler:
         meant = [call for call in self._calls if call.is_meant]
         calls = [call_of(call.name, call.id, call.arguments, call.extra) for call in meant]
         if self.finish == "length" and calls and not meant[-1].arguments.strip():
-            # Cut off before its arguments began, which must not pass for having none.
+            # The call was cut off before its arguments. Do not treat it as a call with none.
             calls[-1] = calls[-1].model_copy(update={"raw": ""})
         return Reply(
             text=well_formed("".join(self._text)),
@@ -257,7 +264,7 @@ class Assembler:
 
 
 def _finish_of(reason: str | None) -> str | None:
-    """Gemini writes a detail after the reason, as in `content_filter: RECITATION`."""
+    """Normalise a finish reason. Gemini adds a detail, as in `content_filter: RECITATION`."""
     if not reason:
         return None
     general, _, detail = (part.strip() for part in reason.lower().partition(":"))
@@ -265,7 +272,7 @@ def _finish_of(reason: str | None) -> str | None:
 
 
 def _merge(whole: dict[str, Json], part: dict[str, Json]) -> None:
-    """Reasoning arrives in pieces. Any other field is repeated whole, so its last value counts."""
+    """Merge a delta into `whole`. Reasoning is appended; other fields keep their last value."""
     for key, value in part.items():
         known = whole.get(key)
         if isinstance(value, list) and key in REASONING_FIELDS:
@@ -279,7 +286,7 @@ def _merge(whole: dict[str, Json], part: dict[str, Json]) -> None:
 
 
 def _with_blocks(blocks: list[Json], pieces: list[Json]) -> list[Json]:
-    """A signature is for a whole block of reasoning, so the pieces of each are joined."""
+    """Join the pieces of each reasoning block, because a signature covers a whole block."""
     for piece in pieces:
         last: Json = blocks[-1] if blocks else None
         if not _continues(last, piece):

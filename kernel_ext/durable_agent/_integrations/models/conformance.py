@@ -1,4 +1,4 @@
-"""`check_model`: calls a model as the runtime would, and says where it breaks the protocol."""
+"""`check_model` calls a model as the runtime does, and reports where it breaks the protocol."""
 
 import asyncio
 import itertools
@@ -19,7 +19,7 @@ from .credentials import secrets_in_address
 from .interface import Model, ModelError, Request, checked, complete
 
 BLOCKING = 0.1
-"""A model that holds the event loop for this many seconds in most calls is blocking it."""
+"""A model fails the check if most of its calls block the event loop for this many seconds."""
 
 _CREDENTIAL = re.compile(r"(?i)(.*[-_])?(api.?key|token|secret|password|authorization|headers)")
 _LOOKUP = ToolSpec(
@@ -39,7 +39,7 @@ _RED = (
 @dataclass(frozen=True)
 class ModelReport:
     checks: dict[str, str | None]
-    """By name, what is wrong, or None."""
+    """For each check by name, the problem that was found, or None if it passed."""
 
     @property
     def failures(self) -> dict[str, str]:
@@ -69,25 +69,30 @@ def check_model(
     """Test a model against the protocol. It makes about ten short calls, which may be billed.
 
     Args:
-        model: Its answers are read too, so it must be able to repeat a number when asked.
-        tools: Whether it is meant to call tools.
-        images: Whether it is meant to see images.
+        model: The model to test. Its answers are checked, so it must be able to repeat a number.
+        tools: Whether the model should be able to call tools.
+        images: Whether the model should be able to see images.
         down: The same kind of model at an address where nothing answers, to test how it fails.
         timeout: Seconds for each check.
     """
     for given in (model, down or model):
         if isinstance(given, type) or not isinstance(given, Model):
             raise InvalidInput(f"A model is an object with spec and complete(), not {given!r}.")
-    exam = _Exam(model, down)
-    checks = [exam.spec, exam.answer, exam.instructions, exam.history, exam.side_by_side]
-    checks += [exam.tool_call, exam.foreign_history] * tools + [exam.image] * images
-    checks += [exam.outage] * (down is not None) + [exam.streaming, exam.event_loop]
-    # Clients stay bound to the loop on which they were first used, so this is the runtime's own.
-    sitting = asyncio.run_coroutine_threadsafe(_sit(checks, timeout), event_loop("models"))
+    suite = _ModelChecks(model, down)
+    checks = [suite.spec, suite.answer, suite.instructions, suite.history, suite.side_by_side]
+    if tools:
+        checks += [suite.tool_call, suite.foreign_history]
+    if images:
+        checks.append(suite.image)
+    if down is not None:
+        checks.append(suite.outage)
+    checks += [suite.streaming, suite.event_loop]
+    # A client is bound to the loop on which it was first used, so use the runtime's own loop.
+    future = asyncio.run_coroutine_threadsafe(_run_checks(checks, timeout), event_loop("models"))
     try:
-        return ModelReport(sitting.result())
+        return ModelReport(future.result())
     finally:
-        sitting.cancel()
+        future.cancel()
 
 
 class _Fault(Exception):
@@ -99,7 +104,7 @@ def _require(condition: object, problem: str) -> None:
         raise _Fault(problem)
 
 
-async def _sit(
+async def _run_checks(
     checks: Sequence[Callable[[], Awaitable[None]]], timeout: float
 ) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
@@ -123,10 +128,11 @@ def _user(text: str) -> Message:
     return Message("user", text)
 
 
-def _said(reply: Reply, *results: str) -> list[Message]:
-    """The reply as it comes back from the journal, and the results of its calls."""
+def _reply_messages(reply: Reply, *results: str) -> list[Message]:
+    """Make the messages for a reply, as read from the journal, and for the results of its calls."""
     ids = [call.id or f"call_{n}" for n, call in enumerate(reply.calls)]
-    ids = ids if len(set(ids)) == len(ids) else [f"call_{n}" for n in range(len(ids))]
+    if len(set(ids)) != len(ids):
+        ids = [f"call_{n}" for n in range(len(ids))]
     calls = [(call.name, encode(call.arguments)) for call in reply.calls]
     stored = json.loads(encode(reply.to_json()))
     answers = [Message("tool", text, call_ids=[i]) for i, text in zip(ids, results, strict=True)]
@@ -134,12 +140,12 @@ def _said(reply: Reply, *results: str) -> list[Message]:
 
 
 @dataclass
-class _Exam:
+class _ModelChecks:
     model: Model
     down: Model | None
     _streams: list[tuple[list[Json], Reply]] = field(default_factory=list)
-    _holds: list[float] = field(default_factory=list)
-    """For each call, the longest that the event loop was held."""
+    _blocked_seconds: list[float] = field(default_factory=list)
+    """For each call, the longest time for which the event loop was blocked."""
 
     async def _ask(
         self, *messages: Message, system: str = "", tools: bool = False, model: Model | None = None
@@ -157,7 +163,8 @@ class _Exam:
             output_schema=None,
             max_turns=1,
         )
-        request, pieces = Request(agent, Messages([*messages], len(messages))), list[Json]()
+        request = Request(agent, Messages([*messages], len(messages)))
+        pieces: list[Json] = []
         call = asyncio.ensure_future(complete(model, request, pieces.append))
         longest = 0.0
         try:
@@ -168,7 +175,7 @@ class _Exam:
         finally:
             call.cancel()
         reply, usage = checked(call.result())
-        self._holds.append(longest)
+        self._blocked_seconds.append(longest)
         self._streams.append((pieces, reply))
         _require(
             usage is None or usage.tokens,
@@ -195,7 +202,8 @@ class _Exam:
         except (TypeError, ValueError) as error:
             raise _Fault(f"spec.options must be JSON data: {error}.") from None
         secret = [f"options[{name!r}]" for name in spec.options if _CREDENTIAL.fullmatch(name)]
-        secret += ["address"] * bool(secrets_in_address(spec.address or ""))
+        if secrets_in_address(spec.address or ""):
+            secret.append("address")
         _require(not secret, f"spec is stored, so keep credentials out of {', '.join(secret)}.")
 
     async def answer(self) -> None:
@@ -206,8 +214,8 @@ class _Exam:
         await self._expect("5283", "The system prompt", asked)
 
     async def history(self) -> None:
-        """After a restart or a fork, the request is all that there is."""
-        before = [_user("Pick a number."), *_said(Reply(text="I pick 6394."))]
+        """Check that earlier messages are sent. After a restart or a fork, no other copy exists."""
+        before = [_user("Pick a number."), *_reply_messages(Reply(text="I pick 6394."))]
         asked = self._ask(*before, _user("Which number did you pick?"))
         await self._expect("6394", "An earlier reply", asked)
 
@@ -232,13 +240,13 @@ class _Exam:
                 call.name == _LOOKUP.name and "north" in str(call.arguments.get("door")).lower(),
                 f'It should have called get_code(door="north"), but the call was {call!r}.',
             )
-        results = _said(reply, *["9627"] * len(reply.calls))
+        results = _reply_messages(reply, *["9627"] * len(reply.calls))
         await self._expect(
             "9627", "A tool's result", self._ask(_user(prompt), *results, tools=True)
         )
 
     async def foreign_history(self) -> None:
-        """As failover leaves it: another provider's reply, with two calls and its own fields."""
+        """Check a history as after failover: another provider's reply, with private fields."""
         private = {"private_to_another_provider": True}
         calls = [
             Call(name=_LOOKUP.name, arguments={"door": door}, extra=private)
@@ -246,7 +254,7 @@ class _Exam:
         ]
         foreign = Reply(text="One moment.", calls=calls, provider="another", extra=private)
         prompt = _user("Get the codes of the east and west doors.")
-        asked = self._ask(prompt, *_said(foreign, "1738", "2849"), tools=True)
+        asked = self._ask(prompt, *_reply_messages(foreign, "1738", "2849"), tools=True)
         await self._expect("2849", "The second of two results", asked)
 
     async def image(self) -> None:
@@ -279,7 +287,7 @@ class _Exam:
             )
 
     async def event_loop(self) -> None:
-        held = statistics.median(self._holds or [0])
+        held = statistics.median(self._blocked_seconds or [0])
         _require(
             held < BLOCKING,
             f"complete() blocks the event loop for {held:.1f} s, which stalls every other run. "

@@ -1,4 +1,4 @@
-"""The address and credentials of an `OpenAIModel`, and its exchanges with the server."""
+"""Keeps the address and credentials of an `OpenAIModel`, and sends its HTTP requests."""
 
 import contextlib
 import json
@@ -23,16 +23,16 @@ SILENCE_TIMEOUT = 600.0
 QUESTION_TIMEOUT = 30.0
 
 _clients: dict[tuple[str, str, bool], Any] = {}
-"""Shared by address and key, so that re-running a cell opens no new pool of connections."""
+"""Clients by address and key, so that running a cell again opens no new connection pool."""
 
 
 class Connection:
-    """None of this reaches the journal but the address, without its credentials."""
+    """The settings for reaching a server. Only the address, without credentials, is stored."""
 
     def __init__(
         self, base_url: str | None, api_key: str | None, client: Any, options: dict[str, Any]
     ) -> None:
-        """Takes `timeout`, `extra_headers` and `extra_query` out of `options`."""
+        """Removes `timeout`, `extra_headers` and `extra_query` from `options`."""
         if client is not None and (base_url or api_key):
             raise InvalidInput("Pass either client=, or base_url= and api_key=, but not both.")
         if client is not None and not hasattr(client, "with_options"):
@@ -57,7 +57,7 @@ class Connection:
         return str(given or "").strip()
 
     def _is_environment_address(self) -> bool:
-        """The environment's credentials go to this address and to no other."""
+        """Whether this is the one address that may get the credentials from the environment."""
         if not (self._base_url or self.client):
             return True
         return public_address(self.url).lower() == public_address(_environment_url()).lower()
@@ -118,13 +118,13 @@ class Connection:
             answer = error.response
             raise ServerError(answer.status_code, answer.text, answer.headers) from None
         except openai.APIConnectionError as error:
-            raise _lost(model, error.__cause__ or error, began=False) from None
+            raise _connection_error(model, error.__cause__ or error, began=False) from None
         except httpx2.HTTPError as error:
             if not assembler.is_whole(closed=False):
-                raise _lost(model, error, began=True) from None
+                raise _connection_error(model, error, began=True) from None
 
     async def ask(self, model: ModelSpec, path: str, body: Json = None) -> Json:
-        """Ask the server about itself, at a path relative to its address. None if that fails."""
+        """Ask the server about itself, at a path relative to its address. Return None on error."""
         client = self.client or await self._shared_client(model)
         import httpx2
         import openai
@@ -172,7 +172,7 @@ def _environment_url() -> str:
 
 
 def _new_client(url: str, key: str, is_environment_address: bool) -> Any:
-    """Importing `openai` takes about a second, so it waits for the first call."""
+    """Create a client. `openai` is imported late, because the import takes about a second."""
     import httpx2
     import openai
 
@@ -186,7 +186,10 @@ def _new_client(url: str, key: str, is_environment_address: bool) -> Any:
 
 
 def _headers_for(key: str, is_environment_address: bool) -> dict[str, Any]:
-    """The client also takes headers from the environment, and they can be credentials too."""
+    """Make headers that keep the environment's credentials away from any other address.
+
+    The `openai` client reads headers from the environment, and those can be credentials too.
+    """
     import openai
 
     if is_environment_address:
@@ -198,8 +201,8 @@ def _headers_for(key: str, is_environment_address: bool) -> dict[str, Any]:
     return {**omitted, "Authorization": f"Bearer {key or 'none'}"}
 
 
-def _lost(model: ModelSpec, cause: BaseException, *, began: bool) -> ModelError:
-    """What became of a connection. `began` says whether a response had begun."""
+def _connection_error(model: ModelSpec, cause: BaseException, *, began: bool) -> ModelError:
+    """Make the error for a failed connection. `began` says whether a response had begun."""
     import httpx2
 
     detail = f"{type(cause).__name__}: {cause}".rstrip(": ")
@@ -214,7 +217,7 @@ def _lost(model: ModelSpec, cause: BaseException, *, began: bool) -> ModelError:
             return ModelError(f"The reply of {model.address} timed out ({detail}).", "broken")
     if began:
         return ModelError(f"The reply of {model.address} broke off ({detail}).", "broken")
-    # A tunnel or a container's port does this for as long as the server behind it is down.
+    # A tunnel or a container's port closes connections like this while its server is down.
     return ModelError(f"{model.address} hung up without a reply ({detail}).", "unavailable")
 
 

@@ -1,4 +1,4 @@
-"""The parts of an address, a header or a query that must be neither stored nor shown."""
+"""Finds the secrets in an address, a header or a query, which must not be stored or shown."""
 
 import base64
 import re
@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote
 
 from ..._secrets.rule import is_secret_name
 
-# Passwords are often pasted in unescaped, so this takes all up to the last `@`, unless that
-# begins a segment of the path.
+# Passwords are often pasted in unescaped, so this matches everything up to the last `@`, unless
+# that `@` begins a segment of the path.
 _LOGIN = re.compile(r"(?P<scheme>\w+://)?(?P<login>.*[^/])@", re.DOTALL)
 
 
@@ -28,7 +28,7 @@ def secrets_in_address(url: str) -> list[str]:
 
 
 def secrets_in_fields(fields: Mapping[str, object]) -> list[str]:
-    """Without the word that comes before some, such as `Bearer`."""
+    """Return the values of the secret fields, without any leading word such as `Bearer`."""
     return [
         value.strip().rpartition(" ")[2]
         for name, value in fields.items()

@@ -1,4 +1,8 @@
-"""What the runtime needs of a coding agent that has its own loop, tools and history."""
+"""The interface between the runtime and a harness.
+
+A harness is a coding agent: an outside program that has its own loop, tools and history. To
+"mirror" that history is to copy it into the journal.
+"""
 
 import os
 from abc import ABC, abstractmethod
@@ -18,42 +22,42 @@ Send: TypeAlias = Callable[[str], Awaitable[str]]
 
 @dataclass(frozen=True)
 class ToolUse:
-    """A call that the program is about to make with a tool of its own."""
+    """A call that the program is about to make with one of its own tools."""
 
     id: str
-    """The program's own, which no other call in flight has."""
+    """The program's id for the call. It must differ from the ids of all other open calls."""
     name: str
     arguments: Mapping[str, Any]
-    """JSON data that says all that the call does, and is the same if it is made again."""
+    """JSON data that fully describes the call, and is the same if the call is made again."""
     command: str | None = None
     diff: str | None = None
-    """What its gate shows: a shell command, or a unified diff."""
+    """What the call's gate shows: a shell command in `command`, or a unified diff in `diff`."""
 
 
 @dataclass(frozen=True)
 class ToolResult:
-    """What the program's model is to be told of a call."""
+    """The result of a call, as it is given to the program's model."""
 
     text: str
     is_error: bool = False
 
 
 class Link(Protocol):
-    """The journal, as a running harness sees it. Use it only on the event loop that started it."""
+    """A running harness's access to the journal. Use it only on the loop that ran `start`."""
 
     @property
     def instructions(self) -> str:
-        """The agent's, to add to the program's own system prompt. They may be empty."""
+        """The agent's instructions, to add to the program's own system prompt. May be empty."""
 
     @property
     def tools(self) -> list[dict[str, Any]]:
-        """The notebook's, for `call`: each has `name`, `description` and `parameters`."""
+        """The notebook's tools, for `call`. Each has `name`, `description` and `parameters`."""
 
     @property
     def history(self) -> Mapping[str, str]:
-        """All that has been mirrored, by name. If there is any, the program goes on from that.
+        """The mirrored history, by part name. If there is any, the program continues from it.
 
-        It may be a fork's, or end earlier than the program's own copy, which must not be used.
+        Never use the program's own copy: this history may belong to a fork, or end earlier.
         """
 
     @property
@@ -61,41 +65,48 @@ class Link(Protocol):
         """A private folder, which is removed when the program has stopped."""
 
     def result_of(self, call: str) -> ToolResult | None:
-        """For a call that `history` leaves open. The prompt tells of any not asked for."""
+        """Return the result of a call that has none in `history`, or None if it is not known.
+
+        Results that the harness does not ask for here are described in the prompt instead.
+        """
 
     def say(self, text: str) -> None:
-        """The next piece of what the model writes."""
+        """Report the next piece of the text that the model writes."""
 
     def spend(self, usage: Usage) -> None:
-        """What one more model call has used."""
+        """Report the usage of one more model call."""
 
     async def mirror(self, name: str, text: str, *, replace: bool = False) -> None:
-        """Add to a part of the program's own history. Returns once that is on disk."""
+        """Append to the named part of the history, or replace it. Returns once that is on disk."""
 
     async def ask(self, use: ToolUse) -> str | None:
-        """Returns None once the call's intent is on disk, or else why it must not be made.
+        """Ask whether a call may run. Return None once its intent is on disk, or else why not.
 
-        Mirror the reply that holds the call first. This may take days. If it raises, that is a no.
-        A call that is allowed must be able to finish while others still wait: no gate opens
-        while it runs, so a tool that contains other calls is not asked about itself.
+        First mirror the reply that contains the call. The answer may take days. Treat an exception
+        as a refusal.
+
+        An allowed call must be able to finish while other calls still wait, because no gate opens
+        while it runs. So if a tool contains other calls, ask about those calls and not about the
+        tool itself.
         """
 
     async def finished(self, call: str, result: ToolResult) -> None:
-        """Report on an allowed call. Hold the program's next model call until it returns."""
+        """Report an allowed call's result. Delay the next model call until this returns."""
 
     async def happened(self, use: ToolUse, result: ToolResult) -> None:
         """Report a call that the program has made without asking."""
 
     async def call(self, name: str, arguments: Mapping[str, Any], id: str = "") -> ToolResult:
-        """Make a call of one of `tools`. It has a gate of its own, so do not `ask` about it."""
+        """Call one of `tools`. The call has its own gate, so do not `ask` about it."""
 
     def guarded(self, command: Sequence[str]) -> list[str]:
-        """The command, wrapped so that it and all that it starts end with this link or process."""
+        """Wrap a command so that it and its child processes end when this link or process ends."""
 
     async def launch(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
-        """Start it guarded, in the harness's `cwd`, with pipes for stdin and stdout.
+        """Start a `guarded` command in the harness's `cwd`, with pipes for stdin and stdout.
 
-        `env` is added to this process's. A failed run shows the end of its stderr.
+        `env` is added to this process's environment. A failed run shows the end of the command's
+        stderr.
         """
 
 
@@ -103,17 +114,20 @@ class Harness(ABC):
     """A coding agent, for `Agent(name, harness=...)`. docs/own-harness.md shows how to write one.
 
     Args:
-        cwd: The folder that it works in.
+        cwd: The folder that the coding agent works in.
     """
 
     name: str = "harness"
-    """Shown in place of a model's. Sessions keep each name's history apart."""
+    """Shown in place of a model's name. A session keeps a separate history for each name."""
     tools: Mapping[str, Literal["read", "edit", "command"]] = {}
-    """Its own, by name. Reads are safe. Any other, listed or not, is unsafe and waits at a gate."""
+    """The kind of each of the program's own tools, by name.
+
+    Reads are safe. Any other tool, whether listed or not, is unsafe and waits at a gate.
+    """
     limits: Sequence[str] = ()
-    """The guarantees that it cannot keep, a sentence each, for its timelines."""
+    """The guarantees that this harness cannot keep, one sentence each. Timelines show them."""
     takes_tools: bool = False
-    """Whether it offers `link.tools` to its model."""
+    """Whether the harness offers `link.tools` to its model."""
 
     def __init__(self, cwd: str | os.PathLike[str] = ".") -> None:
         if not isinstance(cwd, str | os.PathLike) or not str(cwd) or "\0" in str(cwd):
@@ -122,17 +136,20 @@ class Harness(ABC):
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """JSON data that is stored, so no credentials. A change makes stored answers stale."""
+        """JSON data to store, so leave out credentials. A change makes stored answers stale."""
         return {}
 
     def check(self) -> None:  # noqa: B027
-        """Before each start, on a thread. Raise `NotFound` saying how to get what is missing."""
+        """Check that the program can start. Called on a thread before each start.
+
+        If something is missing, raise `NotFound` and say how to get it.
+        """
 
     @abstractmethod
     def start(self, link: Link) -> AbstractAsyncContextManager[Send]:
         """Start the program, from `link.history` if there is any. Leaving the block stops it.
 
-        It is started for one prompt, and may be cancelled at any moment. An exception fails the
+        Each start is for one prompt, and may be cancelled at any moment. An exception fails the
         run, which can be resumed; the text of a `DurableAgentError` is shown as it is.
         """
 

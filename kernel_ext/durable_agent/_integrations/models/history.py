@@ -1,4 +1,4 @@
-"""Makes a conversation valid for the model that gets it, whichever models took part in it."""
+"""Adapts a conversation for the model that will get it, even if other models wrote parts of it."""
 
 import hashlib
 import re
@@ -12,7 +12,7 @@ from .providers import Feature
 
 NO_IMAGE = "[An image is left out, since you cannot be sent images.]"
 NO_TEXT = "(empty)"
-"""Stands for an empty reply, which several servers refuse in a history."""
+"""Replaces an empty reply, which several servers refuse in a history."""
 ACKNOWLEDGEMENT = "OK."
 
 _ID_CHARACTERS = string.ascii_letters + string.digits
@@ -20,13 +20,13 @@ _PORTABLE_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
 class History:
-    """The rules that both APIs share. Each message depends only on those before it."""
+    """The rendering rules for both APIs. A message's form depends only on earlier messages."""
 
     def __init__(self, messages: Messages, model: ModelSpec, api: str) -> None:
         self._messages, self._tag = messages, tag_of(api, model)
         self.without = model.without
         self.key = f"{self._tag} {self.without}"
-        """Equal for two requests whose messages are rendered alike."""
+        """A cache key, which is equal for two requests whose messages are rendered the same way."""
 
     def is_own(self, message: Message) -> bool:
         """Whether this provider wrote the reply, and so may get its private fields."""
@@ -35,17 +35,18 @@ class History:
         )
 
     def call_ids(self, index: int) -> list[str]:
-        """A provider gets its own ids back. Any other id takes the one form that all accept."""
+        """Return a message's call ids: the provider's own, or else a form that all accept."""
         ids = self._messages[index].call_ids
         while index and self._messages[index].role == "tool":
             index -= 1
-        reply, own = self._messages[index], set()
+        reply = self._messages[index]
+        own: set[str] = set()
         if self.is_own(reply) and Feature.FREE_FORM_IDS not in self.without:
             own = {call.get("id") for call in reply.output["calls"]}
         return [each if each in own else _portable_id(each) for each in ids]
 
     def needs_acknowledgement(self, index: int, *, has_instructions: bool) -> bool:
-        """Whether a reply must be put before this message, for a server that demands turns."""
+        """Whether to put a reply before this message, for servers that need alternating roles."""
         if Feature.USER_OUT_OF_TURN not in self.without or self._messages[index].role != "user":
             return False
         if index == 0:
@@ -53,7 +54,7 @@ class History:
         return self._messages[index - 1].role in ("user", "tool")
 
     def content(self, chat: dict[str, Json]) -> Json:
-        """Of a message in the shape of Chat Completions. None if it is best left out."""
+        """Return the content to send for a Chat Completions message, or None to leave it out."""
         content = chat.get("content")
         if isinstance(content, list):
             if Feature.IMAGES not in self.without:
@@ -73,7 +74,7 @@ class History:
 
 
 def fit_name(name: str) -> str:
-    """A model can make up a name that servers refuse to see in the history."""
+    """Make a tool name valid. A model can invent a name that servers refuse in a history."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 

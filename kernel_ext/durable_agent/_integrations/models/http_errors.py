@@ -1,4 +1,4 @@
-"""What a server's error means: whether waiting can help, and what the user should set."""
+"""Classifies a server's error: whether waiting can help, and what the user should change."""
 
 import email.utils
 import json
@@ -20,7 +20,8 @@ SET_KEY = "Set OPENAI_API_KEY or api_key="
 FEWER_TOOLS = "Give the agent fewer tools, or put them behind LazyTools"
 THEN = "then run the cell again or call resume()."
 
-# A client fetches these by itself, as Azure's does, so we never hold them to know them by.
+# Matches JSON web tokens. Some clients, such as Azure's, fetch these themselves, so we cannot mask
+# them by value.
 _WEB_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]*")
 
 
@@ -58,7 +59,7 @@ _INVALID_OR_TEMPLATE = (*_INVALID, 500)  # llama.cpp reports a chat template's e
 
 @dataclass(frozen=True)
 class Rule:
-    """Codes decide alone. Wording counts only with a status that leaves the cause open."""
+    """Recognises one kind of error: by its code alone, or by its wording and status together."""
 
     meaning: Cause | Feature
     codes: tuple[str, ...] = ()
@@ -181,7 +182,7 @@ RULES = (
         r"|(content|output)\W+string too long",
         _INVALID_OR_TEMPLATE,
     ),
-    # A request that is larger than a whole minute's allowance never passes, however long it waits.
+    # A request that is larger than the limit per minute never succeeds, however long it waits.
     Rule(Cause.TOO_LONG, wording=r"request too large|tokens must be reduced", statuses=(429,)),
     Rule(Cause.NO_MODEL, wording=r"\bmodels?\b", statuses=(404, 410)),
 )
@@ -195,7 +196,7 @@ _BY_STATUS = {
     413: Cause.TOO_LONG,
     429: Cause.RATE_LIMIT,
 }
-_PASSING = {
+_TRANSIENT_CODES = {
     *("server_error", "internal_error", "api_error", "unavailable_error", "timeout"),
     *("overloaded", "overloaded_error", "server_is_overloaded"),
     *("service_unavailable", "service_unavailable_error"),
@@ -217,14 +218,17 @@ class ServerError(Exception):
         return _quote(self._text, 400) or "(nothing)"
 
     def meaning(self, model: ModelSpec, removable: Container[Feature]) -> Cause | Feature:
-        """`removable` are the features that the request had, and could do without."""
+        """Return the cause of the error, or the feature that the server refused.
+
+        `removable` are the features that the request had, and that a retry could leave out.
+        """
         rules = [r for r in RULES if isinstance(r.meaning, Cause) or r.meaning in removable]
         for rule in rules:
             if not self._codes.isdisjoint(rule.codes):
                 return rule.meaning
         if self.status == 429 and self._is_allowance_unused():
             return Cause.TOO_LONG
-        # A model's name can hold any word, as gpt-4-vision does.
+        # Hide the model's name, because it can match a rule's wording, as gpt-4-vision does.
         text = re.sub(rf"(?<=[\s'\"`/]){re.escape(model.name)}(?!\w)", "M", self._text[:2000])
         for rule in rules:
             is_about_a_page = self.status == 404 and not self._is_json
@@ -240,14 +244,17 @@ class ServerError(Exception):
         return cause or (Cause.SERVER_FAULT if self.status >= 500 else Cause.BAD_REQUEST)
 
     def _is_allowance_unused(self) -> bool:
-        """Only Mistral's headers tell a request that is too large from one that came too soon."""
+        """Whether Mistral refused a request although none of its token limit was used.
+
+        Only these headers distinguish a request that is too large from one that came too soon.
+        """
         left = self._headers.get("x-ratelimit-remaining-tokens-minute")
         is_whole = left is not None and left == self._headers.get("x-ratelimit-limit-tokens-minute")
         return is_whole and "1300" in self._codes
 
     @property
     def retry_after(self) -> float | None:
-        """In seconds, from a number or a date, and at most a day."""
+        """The seconds to wait, at most a day, from a header that gives a number or a date."""
         for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
             text = self._headers.get(name, "")
             try:
@@ -261,7 +268,7 @@ class ServerError(Exception):
 
 
 def advice_for(cause: Cause, model: ModelSpec, about_key: str, offered: list[str]) -> str:
-    """`about_key` says how to give this model a key, and `offered` are the server's models."""
+    """Tell the user what to do. `about_key` is advice on keys; `offered` lists model names."""
     match cause:
         case Cause.NO_CREDIT:
             return f"The account is out of quota. Add credit, {THEN}"
@@ -271,8 +278,9 @@ def advice_for(cause: Cause, model: ModelSpec, about_key: str, offered: list[str
             names = f"The server offers: {', '.join(offered)}. " if offered else ""
             return f"{names}Set model= to a name other than {model.name!r}, {THEN}"
         case Cause.NO_ROUTE:
-            api = 'If it has no Responses API, leave api="responses" out. '
-            api = "" if model.provider == CHAT else api
+            api = ""
+            if model.provider != CHAT:
+                api = 'If it has no Responses API, leave api="responses" out. '
             return f"{api}{SET_ADDRESS}, and check model={model.name!r}, {THEN}"
         case Cause.TOO_MANY_TOOLS:
             return f"{FEWER_TOOLS}, {THEN}"
@@ -297,7 +305,7 @@ def garbled(model: ModelSpec, data: str) -> ModelError:
 
 
 def _quote(text: str, most: int) -> str:
-    """Servers echo keys, and half a key would no longer be known for one."""
+    """Mask, then shorten. Servers echo keys, and half of a key would not be recognised."""
     return shorten(_WEB_TOKEN.sub(MASK, mask(text)), most)
 
 
@@ -331,7 +339,10 @@ def _codes_of(error: dict[str, Json]) -> set[str]:
 
 
 def _message_of(error: dict[str, Json]) -> str:
-    """A validation report echoes the request, which is left out: its words mean nothing here."""
+    """Return the error's text. Omit the request that a validation report echoes.
+
+    Words in the echoed request could match a rule by accident.
+    """
     message = error.get("message") or error.get("detail") or ""
     report = message.get("detail") if isinstance(message, dict) else message
     if isinstance(report, list) and all(isinstance(entry, dict) for entry in report):
@@ -346,4 +357,4 @@ def _implied_status(codes: set[str]) -> int:
             return int(code)
     if any("rate_limit" in code or code == "too_many_requests" for code in codes):
         return 429
-    return 500 if codes & _PASSING or not codes else 400
+    return 500 if codes & _TRANSIENT_CODES or not codes else 400

@@ -1,4 +1,4 @@
-"""What the runtime needs of a model."""
+"""The interface between the runtime and a model: `Model`, `Request` and `ModelError`."""
 
 import functools
 import inspect
@@ -29,9 +29,9 @@ class Count(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """What a model is asked. `as_chat()` and `purpose` are its public members.
+    """A request to a model. `as_chat()` and `purpose` are its public members.
 
-    All of it is in the journal, so a request can be rebuilt without being stored.
+    Its parts are all in the journal, so a request can be rebuilt and need not be stored.
     """
 
     agent: AgentSpec
@@ -55,9 +55,9 @@ class Request:
         return "\n\n".join(filter(None, parts))
 
     def as_chat(self) -> dict[str, Json]:
-        """A new body in the shape of Chat Completions: `model`, `messages`, any `tools`, options.
+        """Build a new Chat Completions body: `model`, `messages`, any `tools`, and the options.
 
-        Earlier replies have their `extra` fields again if their `provider` is this model's.
+        Earlier replies include their `extra` fields if they came from this model's `provider`.
         """
         model = self.agent.model
         system = [{"role": "system", "content": self.system}] if self.system else []
@@ -83,9 +83,9 @@ class ModelError(DurableAgentError):
 
     Args:
         message: What happened, and what to do. It is stored.
-        trouble: Decides whether there is another attempt, and with which model.
-        retry_after: The least number of seconds to wait.
-        usage: What the attempt was billed.
+        trouble: The kind of failure. It decides whether to try again, and with which model.
+        retry_after: The minimum number of seconds to wait before the next attempt.
+        usage: The usage that was billed for the attempt.
     """
 
     def __init__(
@@ -110,21 +110,21 @@ class Model(Protocol):
 
     @property
     def spec(self) -> ModelSpec:
-        """Read before each attempt. A plain attribute will do."""
+        """The model's stored settings, read before each attempt. It can be a plain attribute."""
 
     def complete(
         self, request: Request, on_text: Callable[[str], None]
     ) -> Completion | Awaitable[Completion]:
         """Make exactly one attempt, so that every attempt is in the journal.
 
-        `on_text` gets each piece of text as it arrives, and "" for any other sign of life.
-        An `async def` runs on the runtime's event loop, and must not block it. A plain one gets
-        a thread.
+        Call `on_text` with each piece of text as it arrives, and with "" for any other activity.
+        An `async def` runs on the runtime's event loop, and must not block it. A plain `def` runs
+        on a thread.
         """
 
 
 def checked(completion: object) -> Completion:
-    """Whatever a model returned, if the journal can hold it."""
+    """Return a model's result if it is valid and can be stored. Otherwise raise `InvalidInput`."""
     match completion:
         case (Reply() as reply, usage):
             try:
@@ -152,7 +152,7 @@ def _is_amount(value: object) -> bool:
 
 
 async def complete(model: Model, request: Request, on_text: Callable[[str], None]) -> Completion:
-    """For a model that wraps another, of either kind."""
+    """Call a sync or an async model. Use this in a model that wraps another model."""
     begin = functools.partial(model.complete, request, on_text)
     is_async = inspect.iscoroutinefunction(model.complete)
     completion = begin() if is_async else await on_daemon_thread(begin)

@@ -1,4 +1,4 @@
-"""Any server that speaks OpenAI's Chat Completions or Responses API."""
+"""`OpenAIModel`: a model on any server that has OpenAI's Chat Completions or Responses API."""
 
 import difflib
 import functools
@@ -35,10 +35,10 @@ class OpenAIModel:
         base_url: The server. By default `OPENAI_BASE_URL`, or else OpenAI.
         api_key: By default `OPENAI_API_KEY`, but only for the default address. A local server
             needs none.
-        client: An `openai.OpenAI` or `openai.AsyncOpenAI` of your own, in place of those two.
-            This is the way to Azure.
+        client: Your own `openai.OpenAI` or `openai.AsyncOpenAI`, in place of `base_url` and
+            `api_key`. Use this for Azure.
         request_options: Sent with every request, such as `temperature=0`. `timeout` (seconds of
-            silence), `extra_headers`, `extra_query` and `extra_body` mean what they do to `openai`.
+            silence), `extra_headers`, `extra_query` and `extra_body` work as they do in `openai`.
     """
 
     def __init__(
@@ -66,12 +66,13 @@ class OpenAIModel:
 
     @property
     def spec(self) -> ModelSpec:
-        """Follows the environment, so that setting a variable and resuming is enough."""
+        """The current spec. It follows the environment, so a user can set a variable and resume."""
         source = (self._connection.url, self._connection.key)
         if self._spec is None or source != self._source:
             for secret in self._connection.secrets():
                 learn(secret)
-            self._source, self._spec = source, self._spec_at(public_address(source[0]), set())
+            self._spec = self._spec_at(public_address(source[0]), set())
+            self._source = source
         return self._spec
 
     def _spec_at(self, address: str, refused: set[str]) -> ModelSpec:
@@ -113,10 +114,13 @@ class OpenAIModel:
     ) -> None:
         model, tools = request.agent.model, len(request.agent.tools)
         rows = providers_of(model.address, model.name)
-        for row in rows if model.provider == CHAT else ():
-            if row.max_chat_tools and tools > row.max_chat_tools:
-                limit = f"The agent has {tools} tools, and {row.name} takes {row.max_chat_tools}."
-                raise ModelError(f"{limit} {FEWER_TOOLS}, {THEN}", "fatal")
+        if model.provider == CHAT:
+            for row in rows:
+                if row.max_chat_tools and tools > row.max_chat_tools:
+                    limit = (
+                        f"The agent has {tools} tools, and {row.name} takes {row.max_chat_tools}."
+                    )
+                    raise ModelError(f"{limit} {FEWER_TOOLS}, {THEN}", "fatal")
         try:
             await self._connection.exchange(model, path, body, assembler)
         except ServerError as error:
@@ -134,7 +138,7 @@ class OpenAIModel:
             advice = f"The Responses API does not take {options[0]}=. Leave that out, {THEN}"
             return ModelError(f"{what}\n{advice}", "fatal")
         if isinstance(meaning, Feature):
-            # The next attempt records the new spec, so the journal knows what each one sent.
+            # The next attempt records the new spec, so the journal shows what each attempt sent.
             if (now := self.spec).address == model.address:
                 self._spec = self._spec_at(now.address or "", {*now.without, meaning.value})
             return ModelError(f"{what}\nIt is sent again {REMEDIES[meaning]}.", "broken")
@@ -144,7 +148,7 @@ class OpenAIModel:
         return ModelError(message, TROUBLES[meaning], retry_after=error.retry_after)
 
     def _removable(self, request: Request) -> set[Feature]:
-        """The features that the request may have, and that another attempt could do without."""
+        """Return the features that the request may have, and that a retry could leave out."""
         model, features = request.agent.model, set(Feature)
         has_switched = Feature.CHAT in model.without or Feature.RESPONSES in model.without
         if has_switched or model.provider == RESPONSES:
@@ -158,7 +162,7 @@ class OpenAIModel:
         return {feature for feature in features if feature not in model.without}
 
     async def _offered(self, model: ModelSpec) -> list[str]:
-        """The server's models. Those that are most like this one come first."""
+        """List the server's models, with the names most similar to this model's name first."""
         if not all(row.lists_models for row in providers_of(model.address, model.name)):
             return []
         answer = await self._connection.ask(model, "models")
@@ -171,7 +175,7 @@ class OpenAIModel:
 
     def _for_the_user(self, message: str, model: ModelSpec) -> str:
         for secret in self._connection.secrets():
-            # A stand-in such as "ollama" can be the name of the host too.
+            # A placeholder key such as "ollama" can also be the name of the host.
             if len(secret) > 3 and secret not in (model.address or ""):
                 message = message.replace(secret, MASK)
         if self._connection.client:

@@ -1,4 +1,4 @@
-"""The options of `OpenAIModel`: checked where they are given, and translated for each API."""
+"""Checks the options of `OpenAIModel`, and translates them for the Responses API."""
 
 from typing import Any
 
@@ -44,13 +44,13 @@ def checked_options(
 
 
 def chat_only(options: dict[str, Json]) -> list[str]:
-    """The names of the options that only Chat Completions can be given."""
+    """Return the names of the given options that we can send only to Chat Completions."""
     names = (*_CHAT_ONLY, *_SERVER_STATE, *_RESERVED_IN_RESPONSES)
     return [name for name in names if options.get(name) is not None and options[name] is not False]
 
 
 def for_responses(given: dict[str, Json]) -> dict[str, Json]:
-    """The options, with those of Chat Completions under the names of the Responses API."""
+    """Translate options from their Chat Completions names to their Responses API names."""
     options = {name: value for name, value in given.items() if name != "store"}
     options.pop("stream_options", None)
     for name in ("max_tokens", "max_completion_tokens"):

@@ -1,4 +1,4 @@
-"""What a call used, and what that cost by the list prices of genai-prices. Nothing is fetched."""
+"""Reads a call's token counts, and prices them with genai-prices. It uses no network."""
 
 import contextlib
 import functools
@@ -12,13 +12,13 @@ from ..._core.data import Json
 from ..._core.settings import ModelSpec
 from ..._core.usage import Usage
 
-# At an unknown address, such as a gateway's, only models that nobody but their makers can serve
-# get their list price. Any other may be running on this machine, for nothing.
+# At an unknown address, such as a gateway's, only closed models get their list price. An open model
+# may be running on this machine for free.
 _CLOSED = re.compile(r"gpt-(?!oss)|o\d|claude|gemini|grok")
 _PREMIUM_TIERS = ("priority", "fast", "ultrafast")
 
-# Where servers put each count. The first that is there is taken.
-_PLACES = {
+# The fields in which servers report each count. The first that is not zero is used.
+_COUNT_FIELDS = {
     "input_tokens": ("prompt_tokens", "input_tokens"),
     "output_tokens": ("completion_tokens", "output_tokens"),
     "cached_tokens": (
@@ -43,7 +43,7 @@ _PLACES = {
 
 @functools.cache
 def library() -> Any:
-    """Importing it takes half a second, which the first call spends off the event loop."""
+    """Import genai-prices. That takes half a second, so make the first call off the event loop."""
     return importlib.import_module("genai_prices")
 
 
@@ -56,7 +56,7 @@ class Bill:
     served_model: str | None = None
 
     def add(self, response: dict[str, Json]) -> None:
-        """Take a response of either API, or a chunk of one."""
+        """Read the usage, tier and model name from a response of either API, or from a chunk."""
         reported = response.get("usage") or _at(response, "x_groq.usage")
         if reported and isinstance(reported, dict):
             self.usage = _usage_of(reported)
@@ -76,7 +76,7 @@ class Bill:
 
 
 def cost_of(usage: Usage, name: str, address: str | None, tier: str | None = None) -> float | None:
-    """In US dollars, or None if the price list does not have it."""
+    """Return the cost in US dollars, or None if the price list does not have it."""
     prices = library()
     counts = prices.Usage(
         input_tokens=usage.input_tokens,
@@ -84,9 +84,12 @@ def cost_of(usage: Usage, name: str, address: str | None, tier: str | None = Non
         cache_read_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
-    for url in [address or "", *([None] if _CLOSED.match(name) else [])]:
+    urls: list[str | None] = [address or ""]
+    if _CLOSED.match(name):
+        urls.append(None)
+    for url in urls:
         price = functools.partial(prices.calc_price, counts, name, provider_api_url=url)
-        with contextlib.suppress(Exception):  # a reply that was paid for is not lost for its price
+        with contextlib.suppress(Exception):  # a pricing error must not lose a paid reply
             total = price(price_context={"service_tier": tier} if tier else None).total_price
             # For a tier that it does not list, the library gives the standard price.
             is_too_low = tier in _PREMIUM_TIERS and total and total == price().total_price
@@ -96,8 +99,8 @@ def cost_of(usage: Usage, name: str, address: str | None, tier: str | None = Non
 
 def _usage_of(reported: dict[str, Json]) -> Usage:
     counts = {
-        name: next(filter(None, (_count(_at(reported, place)) for place in places)), 0)
-        for name, places in _PLACES.items()
+        name: next(filter(None, (_count(_at(reported, path)) for path in paths)), 0)
+        for name, paths in _COUNT_FIELDS.items()
     }
     cache = counts["cached_tokens"] + counts["cache_write_tokens"]
     unlisted = _count(reported.get("total_tokens")) - counts["input_tokens"]

@@ -1,4 +1,4 @@
-"""Whose private fields a reply holds, and so who may be sent them again."""
+"""Tags each reply with its provider, so that its private fields go back only to that provider."""
 
 import re
 
@@ -8,15 +8,17 @@ _PORT = re.compile(r":\d+(?=/|$)")
 
 
 def tag_of(api: str, model: ModelSpec) -> str:
-    """For `Reply.provider`."""
-    place = re.sub(r"^\w+://", "", model.address or "")
-    return f"{api}@{place} {model.name}"
+    """Make the tag for `Reply.provider` from the API, the address and the model's name."""
+    endpoint = re.sub(r"^\w+://", "", model.address or "")
+    return f"{api}@{endpoint} {model.name}"
 
 
 def is_same_provider(tag: str | None, ours: str) -> bool:
-    """The same API at the same address, or the same model there after a move to another port."""
-    place, _, name = ours.partition(" ")
+    """Whether two tags have the same API and address, or differ only in their port."""
+    endpoint, _, name = ours.partition(" ")
     theirs, named, their_name = (tag or "").partition(" ")
-    if not named:  # the first tags had the host alone
-        return theirs == _PORT.sub("", place.partition("/")[0])
-    return theirs == place or (their_name == name and _PORT.sub("", theirs) == _PORT.sub("", place))
+    if not named:  # a stored tag may have only the host
+        return theirs == _PORT.sub("", endpoint.partition("/")[0])
+    return theirs == endpoint or (
+        their_name == name and _PORT.sub("", theirs) == _PORT.sub("", endpoint)
+    )

@@ -1,8 +1,8 @@
-"""What differs between the providers that speak OpenAI's APIs, as data.
+"""A table of the differences between the providers that offer OpenAI's APIs.
 
-`PROVIDERS` says what is known in advance, from an address or a model's name. A server that is not
-recognised, such as a gateway, teaches the same things through its errors (`http_errors.RULES`).
-Either way the result is recorded in `ModelSpec.without`, which is all that the wire code reads.
+`PROVIDERS` lists what is known in advance from an address or a model's name. For an unknown server,
+such as a gateway, the same facts are learned from its errors (`http_errors.RULES`). Both are
+recorded in `ModelSpec.without`, the only source for the code that builds requests.
 """
 
 import functools
@@ -65,15 +65,15 @@ SIGNATURE_FIELDS = frozenset(
         "thought_signature",
     }
 )
-"""With `REASONING_FIELDS`, the only private fields of a reply that are sent back."""
+"""These and `REASONING_FIELDS` are the only private fields of a reply that are sent back."""
 
 SIGNATURE_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-"""What Gemini documents for a call that another model made."""
+"""The signature that Gemini's documentation prescribes for a call made by another model."""
 
 
 @dataclass(frozen=True)
 class Provider:
-    """One row of the table. Its rules hold at its hosts, and for its models wherever they run."""
+    """One row of `PROVIDERS`. It applies at its hosts, and to its models wherever they run."""
 
     name: str
     hosts: str | None = None
@@ -84,11 +84,11 @@ class Provider:
     refuses: tuple[Feature, ...] = ()
     max_chat_tools: int | None = None
     reports_overflow: bool = False
-    """It refuses a request that is too long, and never drops a part of it."""
+    """Whether the server refuses a request that is too long, and never drops a part of it."""
     has_many_backends: bool = False
-    """Two requests may be counted by different tokenisers."""
+    """Whether two requests may be counted by different tokenisers."""
     lists_models: bool = True
-    """`/models` has the names that `model=` takes."""
+    """Whether `/models` lists the names that `model=` takes."""
 
 
 OLLAMA = Provider("Ollama", hosts=r".*:11434")

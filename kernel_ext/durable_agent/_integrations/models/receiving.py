@@ -16,20 +16,22 @@ from .interface import ModelError
 from .prices import Bill
 
 CLOSE_TIMEOUT = 0.25
-"""A stream that closes this soon after its end leaves its connection fit for the next call."""
+"""Seconds to wait for a finished stream to close, so that its connection can be reused."""
 
 
 class Assembler(Protocol):
+    """Builds a reply from the chunks of a response. Each API has one."""
+
     bill: Bill
     is_ollama: bool
     error: Json
-    """What the server has reported inside its response."""
+    """An error that the server has reported inside its response."""
     has_ended: bool
 
     def add(self, chunk: dict[str, Json], /) -> bool: ...
 
     def is_whole(self, *, closed: bool) -> bool:
-        """`closed` says whether the response came to an orderly end."""
+        """Whether the reply is complete. `closed` says whether the response ended normally."""
 
     def reply(self, provider: str) -> Reply: ...
 
@@ -54,8 +56,10 @@ async def read(
     model: ModelSpec, content_type: str, body: AsyncGenerator[bytes], assembler: Assembler
 ) -> None:
     """Read a stream, or the whole completion that some servers send in its place."""
-    streamed, done = "event-stream" in content_type, False
-    rest, pending = b"", list[bytes]()
+    streamed = "event-stream" in content_type
+    done = False
+    rest = b""
+    pending: list[bytes] = []
 
     def take(lines: list[bytes]) -> None:
         nonlocal done
@@ -80,7 +84,7 @@ async def read(
             *lines, rest = rest.split(b"\n")
             take(lines)
         if done:
-            with contextlib.suppress(Exception):  # the reply is whole, whatever happens now
+            with contextlib.suppress(Exception):  # the reply is complete, whatever happens now
                 await asyncio.wait_for(anext(body, None), CLOSE_TIMEOUT)
             break
     if streamed:
@@ -95,7 +99,7 @@ async def read(
 
 
 def _add(model: ModelSpec, data: str, assembler: Assembler) -> bool:
-    """Returns whether the data was a completion, or a chunk of one."""
+    """Give data to the assembler. Return whether it was a completion, or a chunk of one."""
     try:
         known = assembler.add(parse_chunk(data))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):

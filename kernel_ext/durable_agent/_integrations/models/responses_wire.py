@@ -1,6 +1,6 @@
-"""The Responses API as bytes: the request, and a reply put together from its events.
+"""Builds the body of a Responses API request, and assembles a reply from its events.
 
-Every request holds the whole conversation, and asks the server to keep nothing.
+Every request contains the whole conversation, and asks the server to store nothing.
 """
 
 import json
@@ -33,7 +33,7 @@ def request_body(request: Request) -> bytes:
     if Feature.REASONING not in agent.model.without and include is not None:
         body["include"] = list(dict.fromkeys([_ENCRYPTED, *include]))
     if agent.tools:
-        # Left to itself, this API makes a schema strict, and so every parameter required.
+        # By default this API makes a schema strict, which makes every parameter required.
         body["tools"] = [{"type": "function", **t, "strict": False} for t in agent.offered_tools]
     text = dict(options.get("text") or {})
     if schema := answer_format(request):
@@ -64,7 +64,7 @@ def _items(message: Message, ids: list[str], history: History) -> list[Item]:
     content = history.content(chat) or ""
     if isinstance(content, list):
         content = [_part(part, message.role) for part in content]
-    # What a hook has added to a message stays on it.
+    # Keep the fields that a hook has added to the message.
     added = {name: value for name, value in chat.items() if name not in _CHAT_FIELDS}
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": ids[0], "output": content, **added}]
@@ -73,14 +73,14 @@ def _items(message: Message, ids: list[str], history: History) -> list[Item]:
         for id, (name, text) in zip(ids, message.calls, strict=True)
     ]
     reply = message.reply if history.is_own(message) else None
-    if reply and (calls or message.text.strip()) and _is_as_it_came(reply):
-        return _as_it_came(reply, calls, reasoning=Feature.REASONING not in history.without)
-    said = {"type": "message", "role": message.role, "content": content, **added}
-    return [said, *calls] if content or not calls else calls
+    if reply and (calls or message.text.strip()) and _matches_stored_items(reply):
+        return _original_items(reply, calls, reasoning=Feature.REASONING not in history.without)
+    item = {"type": "message", "role": message.role, "content": content, **added}
+    return [item, *calls] if content or not calls else calls
 
 
 def _part(part: Item, role: str) -> Item:
-    """A part of a Chat Completions message in this API's terms. An unknown one is unchanged."""
+    """Convert a part of a Chat Completions message to this API. An unknown part is unchanged."""
     rest = {name: value for name, value in part.items() if name not in ("image_url", "file")}
     match part:
         case {"type": "text"}:
@@ -93,34 +93,37 @@ def _part(part: Item, role: str) -> Item:
     return part
 
 
-def _is_as_it_came(reply: Reply) -> bool:
-    """A hook may have changed its text or its calls, and what those say now is what counts."""
+def _matches_stored_items(reply: Reply) -> bool:
+    """Whether the stored items still fit the reply. A hook may have changed its text or calls."""
     items = reply.extra.get("items", ())
     calls = sum(item["type"] == "function_call" for item in items)
     lengths = [item["length"] for item in items if item["type"] == "message"]
     return bool(calls or lengths) and (calls, sum(lengths)) == (len(reply.calls), len(reply.text))
 
 
-def _as_it_came(reply: Reply, calls: list[Item], *, reasoning: bool) -> list[Item]:
+def _original_items(reply: Reply, calls: list[Item], *, reasoning: bool) -> list[Item]:
+    """Rebuild the items that the server sent, from the stored layout, text and calls."""
     items = list(reply.extra["items"])
-    while items[-1]["type"] == "reasoning":  # it led to nothing, and the server would refuse it
+    while items[-1]["type"] == "reasoning":  # the server refuses reasoning that nothing follows
         items.pop()
-    # Reasoning that is only an id names something that the server has not kept.
+    # Reasoning that has only an id refers to data that the server has not stored.
     usable = [
         item
         for item in items
         if item["type"] != "reasoning"
         or (reasoning and (item.get("encrypted_content") or item.get("content")))
     ]
-    # An id ties its item to the reasoning before it, so they are sent together or not at all.
+    # An item's id refers to the reasoning before it, so ids are sent only if all reasoning is.
     tied = len(usable) == len(items)
-    sent, text, made = [], reply.text, iter(calls)
+    sent = []
+    text = reply.text
+    remaining_calls = iter(calls)
     for stored in usable:
         item = {
             k: v for k, v in stored.items() if tied or k != "id" or stored["type"] == "reasoning"
         }
         if item["type"] == "function_call":
-            item |= next(made)
+            item |= next(remaining_calls)
         elif item["type"] == "message":
             length = item.pop("length")
             part, text = text[:length], text[length:]
@@ -133,6 +136,8 @@ def _as_it_came(reply: Reply, calls: list[Item], *, reasoning: bool) -> list[Ite
 
 @dataclass
 class Assembler:
+    """Builds a reply from the events of a Responses API response."""
+
     on_text: Callable[[str], None]
     bill: Bill = field(default_factory=Bill)
     is_ollama: bool = False
@@ -143,23 +148,25 @@ class Assembler:
     _streamed: list[str] = field(default_factory=list)
     _calls_begun: int = 0
     _items: list[Item] = field(default_factory=list)
-    _said: list[str] = field(default_factory=list)
+    _texts: list[str] = field(default_factory=list)
     _calls: list[Call] = field(default_factory=list)
     _layout: list[Item] = field(default_factory=list)
-    """The items in order. Text and calls are not stored twice, so theirs only hold a place."""
+    """The items in order. Those for text and calls are placeholders, to store nothing twice."""
 
     def is_whole(self, *, closed: bool) -> bool:
         return self._finish is not None
 
     def add(self, event: dict[str, Json]) -> bool:
-        """Take an event of a stream, or a whole response. Returns whether it was either."""
-        kind, text = event.get("type"), ""
+        """Add an event of a stream, or a whole response. Return False if it is neither."""
+        kind = event.get("type")
+        text = ""
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             text = "" + (event.get("delta") or "")
             self._streamed.append(text)
             self._has_refused |= bool(text) and kind == "response.refusal.delta"
         elif kind == "response.output_item.added":
-            self._calls_begun += event["item"].get("type") == "function_call"
+            if event["item"].get("type") == "function_call":
+                self._calls_begun += 1
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in _ENDS:
@@ -172,23 +179,24 @@ class Assembler:
         return kind is not None or "output" in event
 
     def _end(self, response: dict[str, Json]) -> None:
-        self.has_ended, status = True, response["status"]
+        status = response["status"]
+        self.has_ended = True
         self.bill.add(response)
         if status == "failed" or response.get("error"):
             self.error = response.get("error") or {"message": "The response failed."}
         if self.error or status not in ("completed", "incomplete"):
             return
-        # Some servers give the items only as they go, and others only at the end.
+        # Some servers send the items only during the stream, and others only at the end.
         for item in max(self._items, response.get("output") or [], key=len):
             self._take(_present(item), cut=status == "incomplete")
-        if not self._said and (text := well_formed("".join(self._streamed))):
-            self._said.append(text)
+        if not self._texts and (text := well_formed("".join(self._streamed))):
+            self._texts.append(text)
         if not any(self._streamed):
-            self.on_text("".join(self._said))
+            self.on_text("".join(self._texts))
         if status == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
             self._finish = "content_filter" if reason == "content_filter" else "length"
-        elif len(self._calls) >= self._calls_begun:  # or else a call was lost on the way
+        elif len(self._calls) >= self._calls_begun:  # otherwise a call was lost in the stream
             self._finish = "tool_calls" if self._calls else "stop"
 
     def _take(self, item: Item, *, cut: bool) -> None:
@@ -198,15 +206,15 @@ class Assembler:
             if not isinstance(content, str):
                 self._has_refused |= any(part.get("refusal") for part in content)
                 content = "".join(part.get("text") or part.get("refusal") or "" for part in content)
-            self._said.append(well_formed(content))
+            self._texts.append(well_formed(content))
             item.pop("role", None)
-            item["length"] = len(self._said[-1])
+            item["length"] = len(self._texts[-1])
         elif item["type"] == "function_call":
             given = item.pop("arguments", "")
             text = given if isinstance(given, str) else json.dumps(given)
             call = call_of(item.pop("name"), str(item.pop("call_id", "")) or None, text, {})
             if cut and status != "completed" and not text.strip():
-                # Cut off before its arguments began, which must not pass for having none.
+                # The call was cut off before its arguments. Do not treat it as a call with none.
                 call = call.model_copy(update={"raw": ""})
             self._calls.append(call)
         elif item["type"] == "reasoning":
@@ -217,7 +225,7 @@ class Assembler:
 
     def reply(self, provider: str) -> Reply:
         return Reply(
-            text="".join(self._said),
+            text="".join(self._texts),
             calls=self._calls,
             finish="refusal" if self._has_refused else self._finish,
             provider=provider,

@@ -1,4 +1,4 @@
-"""The offline model."""
+"""`ScriptedModel`: an offline model whose replies come from a list or a function."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -46,11 +46,11 @@ class ScriptedModel:
 
     Args:
         script: A list of replies, or a function from the messages (dicts in the shape of Chat
-            Completions) to a reply. A reply is a string, a `ToolCall`, or a list of those. From
-            a list, the reply is chosen by how many the session has had, so it survives restarts.
+            Completions) to a reply. A reply is a string, a `ToolCall`, or a list of those. With
+            a list, the number of replies in the session selects the next one, even after a restart.
 
-    Its token counts are made up: one for every four characters. They cost nothing. A function
-    is asked for summaries too; for a list, a summary is the two ends of what it stands for.
+    It counts one token for every four characters, at no cost. A function is also asked for
+    summaries. With a list, a summary is the start and the end of the text to be summarised.
     """
 
     def __init__(self, script: Sequence[Scripted] | Callable[[list[dict[str, Any]]], Any]) -> None:
@@ -99,9 +99,9 @@ def as_chat(request: Request) -> list[dict[str, Json]]:
     forms = request.messages.forms
 
     def render(index: int) -> dict[str, Json]:
-        lent = _Lent(request.messages[index].as_chat())
-        lent.forms = forms
-        return lent
+        message = _SharedMessage(request.messages[index].as_chat())
+        message.forms = forms
+        return message
 
     messages = request.messages.rendered("scripted", render)
     if system := request.system:
@@ -109,27 +109,31 @@ def as_chat(request: Request) -> list[dict[str, Json]]:
     return messages
 
 
-def _spoiling(change: Callable[..., Any]) -> Any:
-    def method(self: "_Lent", *args: Any, **kwargs: Any) -> Any:
+def _clearing_cache(change: Callable[..., Any]) -> Any:
+    def method(self: "_SharedMessage", *args: Any, **kwargs: Any) -> Any:
         self.forms.pop("scripted", None)
         return change(self, *args, **kwargs)
 
     return method
 
 
-class _Lent(dict[str, Json]):
-    """A message that every call of a script is given, since copying them all would grow costly.
+class _SharedMessage(dict[str, Json]):
+    """A cached message that all calls of a script share, because copying each would be slow.
 
-    If a script changes one, the next call gets new ones.
+    If a script changes a message, the cache is cleared, and the next call gets new messages.
     """
 
     __slots__ = ("forms",)
     forms: dict[str, list[Any]]
 
-    __setitem__, __delitem__ = _spoiling(dict.__setitem__), _spoiling(dict.__delitem__)
-    __ior__, update, clear = _spoiling(dict.__ior__), _spoiling(dict.update), _spoiling(dict.clear)
-    pop, popitem = _spoiling(dict.pop), _spoiling(dict.popitem)
-    setdefault = _spoiling(dict.setdefault)
+    __setitem__ = _clearing_cache(dict.__setitem__)
+    __delitem__ = _clearing_cache(dict.__delitem__)
+    __ior__ = _clearing_cache(dict.__ior__)
+    update = _clearing_cache(dict.update)
+    clear = _clearing_cache(dict.clear)
+    pop = _clearing_cache(dict.pop)
+    popitem = _clearing_cache(dict.popitem)
+    setdefault = _clearing_cache(dict.setdefault)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Json]]]:
         return dict, (dict(self),)

@@ -1,7 +1,7 @@
-"""Notices that a server has dropped a part of a request and answered as if it had read it all.
+"""Detects that a server has silently dropped a part of a request before answering it.
 
-No tokeniser is at hand, so the count that the server reports is compared with the fewest tokens
-that the text could have. Ollama, which drops messages by default, is also asked directly.
+We have no tokeniser, so the count that the server reports is compared with the fewest tokens that
+the text could have. Ollama, which drops messages by default, is also asked directly.
 """
 
 import json
@@ -19,25 +19,25 @@ from .interface import ModelError, Request
 from .providers import OLLAMA, REASONING_FIELDS, Provider
 
 SMALLEST_WINDOW = 1000
-"""In characters. A request that is shorter fits any model."""
+"""A request with fewer characters than this fits any model."""
 SMALLEST_COUNT = 32
-"""A long request that is counted as fewer tokens has not been counted at all."""
+"""If a server reports fewer tokens than this for a long request, it has not really counted."""
 
 _WORD = re.compile(r"[^\W_]{1,12}")
 _MARKER = "durable-agent-start-of-conversation"
 
 Ask = Callable[[str, Json], Awaitable[Json]]
-"""Sends a body to a path, or gets the path if the body is None. Gives None if that fails."""
+"""Posts a body to a path, or gets the path if the body is None. Returns None on error."""
 
 
 async def check(request: Request, usage: Usage | None, rows: Iterable[Provider], ask: Ask) -> None:
-    """Raises an overflow if the reply was made from only a part of the request."""
+    """Raise an "overflow" error if the reply was made from only a part of the request."""
     rows, model = list(rows), request.agent.model
     size = request.agent.size + request.messages.size
     if usage is None or size < SMALLEST_WINDOW or any(row.reports_overflow for row in rows):
         return
     if model.options.get("truncation") == "auto":
-        return  # the user has asked for it
+        return  # the user has asked for truncation
     is_cut = await _ollama_has_cut(request, usage, ask) if OLLAMA in rows else None
     if is_cut is None:
         is_comparable = not any(row.has_many_backends for row in rows)
@@ -68,12 +68,12 @@ def _fewest_in(message: Message) -> int:
 
 
 def _fewest_in_text(text: str) -> int:
-    """Tokens do not span words. The second bound is for servers that estimate their counts."""
+    """A lower bound: no token spans two words. `len // 4` allows for servers that estimate."""
     return min(sum(1 for _ in _WORD.finditer(text)), len(text) // 4)
 
 
 def _most_forgotten(request: Request, added: int) -> int:
-    """A new user message makes chat templates leave out the reasoning that came before it."""
+    """An upper bound on the reasoning tokens that chat templates drop after a new user message."""
     messages = request.messages
     if not any(message.role == "user" for message in messages[-added:]):
         return 0
@@ -89,7 +89,7 @@ def _most_forgotten(request: Request, added: int) -> int:
 
 
 async def _ollama_has_cut(request: Request, usage: Usage, ask: Ask) -> bool | None:
-    """None if it does not say. Neither question runs the model."""
+    """Ask Ollama whether it cut the request; None if it does not say. The model is not run."""
     model = request.agent.model
     names = (model.name.lower(), f"{model.name.lower()}:latest")
     match await ask("../api/ps", None):
@@ -102,7 +102,7 @@ async def _ollama_has_cut(request: Request, usage: Usage, ask: Ask) -> bool | No
     if not (windows and isinstance(window := windows[0], int)):
         return None
     if usage.tokens > window:
-        return True  # it has cut one long message, or forgotten the start while it answered
+        return True  # it cut one long message, or dropped the start while it answered
 
     as_chat = request.agent.changed(model=model.model_copy(update={"provider": CHAT}))
     body = chat_wire.request_body(replace(request, agent=as_chat))

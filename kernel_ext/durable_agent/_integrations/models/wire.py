@@ -1,4 +1,4 @@
-"""What a request looked like on its way to the provider."""
+"""Rebuilds the body that was sent to the provider for a request."""
 
 import json
 
@@ -10,10 +10,11 @@ from .scripted import as_chat
 
 
 def sent_for(request: Request, reply: Json = None) -> dict[str, Json]:
-    """`reply` is the attempt's output, if it had one.
+    """Return the body that was sent. `reply` is the attempt's output, if it had one.
 
-    Our own bodies follow from the request alone, since what a server refuses becomes part of the
-    model's spec. Any other model is taken to have sent what it was given, unless it says otherwise.
+    Our own bodies depend only on the request, because the features that a server refuses are
+    recorded in the model's spec. For any other model, we assume that it sent what it was given,
+    unless its reply has a `sent` field.
     """
     body: dict[str, Json]
     match request.agent.model.provider:
