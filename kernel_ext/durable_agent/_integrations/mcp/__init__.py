@@ -1,1 +1,1 @@
-"""The tools of MCP servers."""
+"""An MCP client, which gives the tools of MCP servers to an agent."""

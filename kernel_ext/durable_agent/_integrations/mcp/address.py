@@ -1,4 +1,4 @@
-"""Where an MCP server is, and which of the values that it is given must never be shown."""
+"""Checks the command or URL of an MCP server, and masks the secrets in its settings."""
 
 import contextlib
 import itertools
@@ -24,12 +24,14 @@ Pairs = tuple[tuple[str, str], ...]
 Command = str | Sequence[str | os.PathLike[str]]
 
 _ORDINARY = re.compile(r".{0,7}|[a-z]{1,12}|https?://[\w.-]+(:\d+)?/?", re.DOTALL)
-"""Such as `8080`, `production` or a site's address. Masking them would damage results."""
+"""Common values, such as `8080`, `production` or a site's URL. Masking would damage results."""
 _CREDENTIAL = re.compile(r"(?i)^(?:bearer|basic|token) +(\S+)$|://[^\s/:@]*:([^\s/]+)@")
 
 
 @dataclass(frozen=True, repr=False)
 class Address:
+    """How to reach a server: a command to start, or a URL."""
+
     command: tuple[str, ...]
     cwd: Path | None
     env: Pairs
@@ -40,34 +42,39 @@ class Address:
 
     @property
     def label(self) -> str:
-        """Arguments and the rest of a URL can hold keys."""
+        """The program's name or the host. Arguments and the rest of a URL can contain keys."""
         if self.command:
             return Path(self.command[0]).name
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
     @property
     def identity(self) -> str:
-        """A new key is the same server."""
+        """A hash that identifies the server. Secrets are masked, so a new key keeps the hash."""
         where = [*self.command, self.label, urlsplit(self.url).path]
         return digest([str(self.cwd), *map(self.secrets.in_result, where)])
 
 
 class Secrets:
-    """Its credentials are masked everywhere. What else it was given is masked in its answers."""
+    """Masks the values that a server was given, such as its variables and headers.
+
+    Credentials are masked everywhere. Other values are masked only in the server's results and
+    errors, and `_ORDINARY` values only in its errors.
+    """
 
     def __init__(self, named: Iterable[tuple[str, str]]) -> None:
-        everywhere, in_errors = set[str](), set[str]()
+        in_results, in_errors = set[str](), set[str]()
         for name, value in named:
             inner = [part for found in _CREDENTIAL.findall(value) for part in found]
             for part, is_key in {value: is_secret_name(name), **dict.fromkeys(inner, True)}.items():
-                is_place = Path(part).is_absolute() and os.path.lexists(part)
-                if len(part) < 4 or is_place or part.lower() in ("true", "false"):
+                is_path = Path(part).is_absolute() and os.path.lexists(part)
+                if len(part) < 4 or is_path or part.lower() in ("true", "false"):
                     continue
                 spellings = {part, repr(part)[1:-1], json.dumps(part)[1:-1]}
                 in_errors |= spellings
-                everywhere |= spellings if is_key or not _ORDINARY.fullmatch(part) else set()
+                if is_key or not _ORDINARY.fullmatch(part):
+                    in_results |= spellings
                 learn(part if is_key else None, name)
-        self._results, self._errors = _any_of(everywhere), _any_of(in_errors)
+        self._results, self._errors = _any_of(in_results), _any_of(in_errors)
 
     def in_error(self, text: str) -> str:
         return mask(self._errors.sub(MASK, text))
@@ -81,7 +88,7 @@ class Secrets:
 
 
 def _any_of(texts: set[str]) -> re.Pattern[str]:
-    """A short one counts only as a whole word: the password `postgres` is not in `postgresql`."""
+    """Match any of the texts; short ones only as whole words (`postgres`, not `postgresql`)."""
     forms = [
         re.escape(text) if len(text) >= SHORTEST else rf"(?<!\w){re.escape(text)}(?!\w)"
         for text in sorted(texts, key=len, reverse=True)
@@ -98,7 +105,10 @@ def address_of(
     transport: str | None,
     filled_in: Pairs = (),
 ) -> Address:
-    """`filled_in` has the variables that a file's `${...}` put into any of these."""
+    """Check the arguments of `MCPTools`, and make an `Address` from them.
+
+    `filled_in` has the variables that `${...}` in a config file put into any of the arguments.
+    """
     if (command is None) == (url is None):
         raise InvalidInput('Give either command=["program", ...] or url="https://...".')
     if url is None and (headers or transport):
@@ -130,7 +140,7 @@ def _is_secret_option(word: str) -> bool:
 
 
 def _pairs(what: str, given: object, names: str, values: str) -> Pairs:
-    """No message here quotes a value."""
+    """Check a dict against two patterns. Errors never quote a value, which may be a secret."""
     if not isinstance(given, Mapping | None):
         raise InvalidInput(f"{what} is a dict of names and values, not a {type(given).__name__}.")
     pairs = []
@@ -141,7 +151,8 @@ def _pairs(what: str, given: object, names: str, values: str) -> Pairs:
             kind = "None. Is its variable set?" if value is None else "not text. Give a string."
             raise InvalidInput(f"In {what}, {name} is {kind}")
         text = str(value).lower() if isinstance(value, bool) else str(value)
-        text = text.strip() if what == "headers" else text
+        if what == "headers":
+            text = text.strip()
         if not re.fullmatch(values, text):
             raise InvalidInput(f"In {what}, {name} has a character that cannot be sent. Remove it.")
         pairs.append((name, text))

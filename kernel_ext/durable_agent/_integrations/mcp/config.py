@@ -1,4 +1,4 @@
-"""Reads the `mcpServers` files of desktop apps and editors."""
+"""Reads MCP server settings from the `mcpServers` JSON files of desktop apps and editors."""
 
 import json
 import logging
@@ -23,7 +23,7 @@ _TRANSPORTS = {"stdio": None, "local": None, "remote": None, "sse": "sse"} | dic
 
 
 def read_config(path: Path, chosen: Sequence[str]) -> tuple[dict[str, Address], list[str]]:
-    """The servers that can be used, and the names of all."""
+    """Return the addresses of the usable servers, and the names of all servers in the file."""
     entries = _servers(path, _parse(path))
     if unknown := [name for name in chosen if name not in entries]:
         raise InvalidInput(f"{path} has no server {unknown[0]!r}. It has {listing(entries)}.")
@@ -50,7 +50,7 @@ def _is(value: object, truth: bool) -> bool:
 
 
 def _parse(path: Path) -> Any:
-    """Comments and last commas become spaces, so that an error names the right line."""
+    """Parse lenient JSON. Comments and trailing commas become spaces, to keep line numbers."""
 
     def blank(found: re.Match[str]) -> str:
         return found[1] or re.sub(r"[^\n]", " ", found[0])
@@ -77,7 +77,8 @@ def _parse(path: Path) -> Any:
 
 def _servers(path: Path, data: Any) -> dict[str, Any]:
     if isinstance(data, dict):
-        data = data["mcp"] if isinstance(data.get("mcp"), dict) else data
+        if isinstance(data.get("mcp"), dict):
+            data = data["mcp"]
         tables = [data[key] for key in ("mcpServers", "servers", "mcp_servers") if key in data]
         if not tables and any(_is_server(entry) for entry in data.values()):
             tables = [data]
@@ -95,7 +96,7 @@ def _is_server(entry: object) -> bool:
 
 def _address(entry: dict[str, Any], home: Path) -> Address:
     filled_in: list[tuple[str, str]] = []
-    places = {
+    predefined = {
         "workspaceFolder": home,
         "workspaceRoot": home,
         "workspaceFolderBasename": home.name,
@@ -106,8 +107,8 @@ def _address(entry: dict[str, Any], home: Path) -> Address:
 
     def variable(found: re.Match[str]) -> str:
         name, default = found[1].removeprefix("env:"), found[2]
-        if found[1] in places:
-            return str(places[name])
+        if found[1] in predefined:
+            return str(predefined[name])
         if name.startswith("input:"):
             name = re.sub(r"\W", "_", name.removeprefix("input:")).upper()
         if default is not None and not os.environ.get(name):
@@ -136,7 +137,8 @@ def _address(entry: dict[str, Any], home: Path) -> Address:
     command, arguments = fill(entry.get("command") or None), fill(entry.get("args") or [])
     if not isinstance(arguments, list):
         raise InvalidInput('"args" is a list, such as ["-y", "some-server"].')
-    command = command.strip() if isinstance(command, str) else command
+    if isinstance(command, str):
+        command = command.strip()
     if command and arguments:
         command = [*(command if isinstance(command, list) else [command]), *arguments]
     url = fill(next((entry[key] for key in _URLS if entry.get(key)), None))

@@ -1,4 +1,4 @@
-"""One connection to an MCP server, from its handshake to its end. All on the `mcp` event loop."""
+"""One connection to an MCP server, from handshake to close. It runs on the `mcp` event loop."""
 
 import asyncio
 import contextlib
@@ -20,36 +20,39 @@ from .address import Address
 from .results import ToolError
 
 PAGES = 1_000
-BRIEFLY = 2.0
-"""How long anything waits for news of the tool list."""
+LIST_CHANGE_TIMEOUT = 2.0
+"""The most seconds to wait for a change notification, or for a refresh of the tool list."""
 PROBE = 10.0
-LAST_WORDS = 2_000
+STDERR_CHARACTERS = 2_000
 
-# The SDK makes these up when an answer is lost or unreadable, and gateways pass them on.
+# The SDK generates these codes when an answer is lost or unreadable, and gateways forward them.
 _UNKNOWN = (types.PARSE_ERROR, types.INVALID_REQUEST, types.REQUEST_TIMEOUT)
 
 
 class Unreachable(Exception):
-    """No call was sent."""
+    """The server could not be reached, so no call was sent."""
 
 
 class Link:
     def __init__(
-        self, address: Address, patience: float, on_list: Callable[["Link"], None]
+        self, address: Address, connect_timeout: float, on_list: Callable[["Link"], None]
     ) -> None:
         self.tools: dict[str, types.Tool] = {}
         self.name, self.instructions = "", ""
         self.retired = False
-        self._address, self._patience, self._on_list = address, patience, on_list
+        self._address, self._connect_timeout, self._on_list = address, connect_timeout, on_list
         self._stderr = transports.Stderr()
         self._client: Client | None = None
         self._failure = "It was closed."
         self._calls = 0
-        self._stale, self._started, self._over = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._stale = asyncio.Event()
+        """Set when the server's list of tools may have changed."""
+        self._started = asyncio.Event()
+        self._closing = asyncio.Event()
         self._listing = asyncio.Lock()
         self._scope = anyio.CancelScope()
-        # Not in the context of whichever call came first.
-        self.task = asyncio.create_task(self._live(), context=contextvars.Context())
+        # Use an empty context, so that the task does not inherit that of the first call.
+        self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     async def opened(self) -> None:
         await self._started.wait()
@@ -57,45 +60,49 @@ class Link:
             raise Unreachable(self._failure)
 
     def retire(self) -> None:
-        """It takes no more calls, and closes once those in flight have ended."""
+        """Accept no more calls, and close when the running calls have ended."""
         self.retired = True
         if not self._calls:
             self.close()
 
     def close(self) -> None:
         self.retired = True
-        self._over.set()
+        self._closing.set()
         if self._client is None:
             self._scope.cancel()
 
-    async def _live(self) -> None:
-        """The SDK's task groups must be left by the task that entered them."""
-        transports.statuses.set(seen := list[int]())
-        why = f"It did not answer within {self._patience:g} s. Raise connect_timeout if it is slow."
+    async def _run(self) -> None:
+        """Run the whole connection in one task, as the SDK's task groups require."""
+        seen: list[int] = []
+        transports.statuses.set(seen)
+        why = (
+            f"It did not answer within {self._connect_timeout:g} s. "
+            "Raise connect_timeout if it is slow."
+        )
         try:
             with self._scope:
-                self._scope.deadline = anyio.current_time() + self._patience
+                self._scope.deadline = anyio.current_time() + self._connect_timeout
                 await self._serve()
         except Exception as error:
             why = _why(error, seen)
         finally:
             self.retired = True
-            self._failure = await self._with_last_words(why)
+            self._failure = await self._with_stderr(why)
             self._started.set()
 
     async def _serve(self) -> None:
         client = Client(
             self._transport(),
             mode="legacy" if self._address.sse else "auto",
-            message_handler=self._hear,
-            validate_tool_results=False,  # the tool has run, so its result is kept whatever it is
+            message_handler=self._on_message,
+            validate_tool_results=False,  # the tool has run, so keep even an invalid result
             cache=None,
         )
         async with client, anyio.create_task_group() as group:
             offered = client.server_capabilities.tools
             if offered and offered.list_changed and _is_modern(client):
                 group.start_soon(self._listen, client)
-                with anyio.move_on_after(BRIEFLY):
+                with anyio.move_on_after(LIST_CHANGE_TIMEOUT):
                     await self._stale.wait()
             self.name = client.server_info.name if client.server_info else ""
             self.instructions = client.instructions or ""
@@ -108,13 +115,13 @@ class Link:
             self._started.set()
             transports.statuses.set(None)
             group.start_soon(self._follow)
-            await self._over.wait()
+            await self._closing.wait()
             self._scope.deadline = anyio.current_time() + PROBE
             group.cancel_scope.cancel()
 
     @contextlib.asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
-        """The SDK does not say when a server has gone, so its messages pass through here."""
+        """Relay the server's messages, to notice when it disconnects. The SDK does not tell us."""
         sink, source = anyio.create_memory_object_stream[Any]()
 
         async def relay(messages: Any) -> None:
@@ -132,24 +139,26 @@ class Link:
                 yield source, write
                 group.cancel_scope.cancel()
 
-    async def _with_last_words(self, why: str) -> str:
-        said = await self._stderr.last_words() if self._address.command else ""
+    async def _with_stderr(self, why: str) -> str:
+        stderr = await self._stderr.tail() if self._address.command else ""
         hide = self._address.secrets.in_error
-        return hide(why) + (f" Its stderr ends:\n{hide(said)[-LAST_WORDS:]}" if said else "")
+        return hide(why) + (
+            f" Its stderr ends:\n{hide(stderr)[-STDERR_CHARACTERS:]}" if stderr else ""
+        )
 
     # The list of tools.
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._stale.set()
 
     async def _listen(self, client: Client) -> None:
-        """On the current protocol, changes are announced only to those who ask."""
+        """Subscribe to tool list changes, which the current protocol sends only on request."""
         delay = 0.5
         while True:
             with contextlib.suppress(Exception):
                 async with client.listen(tools_list_changed=True) as changes:
-                    self._stale.set()  # for what changed while nobody listened
+                    self._stale.set()  # the list may have changed before we subscribed
                     async for _ in changes:
                         self._stale.set()
             await asyncio.sleep(delay := min(delay * 2, 60))
@@ -164,13 +173,13 @@ class Link:
         async with self._listing:
             if self._stale.is_set() and self._client and not self.retired:
                 try:
-                    async with asyncio.timeout(self._patience):
+                    async with asyncio.timeout(self._connect_timeout):
                         await self._list(self._client)
                 except asyncio.CancelledError:
                     self._stale.set()
                     raise
                 except Exception:
-                    return  # the last list stands
+                    return  # keep the previous list
                 self._on_list(self)
 
     async def _list(self, client: Client) -> None:
@@ -189,9 +198,10 @@ class Link:
     # Calls.
 
     async def is_alive(self) -> bool:
-        """Over HTTP, a server that has gone or forgotten us is noticed only by asking.
+        """Whether the link can be used. Over HTTP, this probes the server.
 
-        Asking first means that a call never has to be sent twice.
+        Only a request shows that an HTTP server has stopped or lost our session. Probing first
+        means that a call never has to be sent twice.
         """
         if self.retired or self._client is None or self._address.command or self._address.sse:
             return not self.retired
@@ -210,14 +220,15 @@ class Link:
     async def call(
         self, name: str, arguments: dict[str, Json], key: str, say: Callable[[str], object]
     ) -> types.CallToolResult:
-        """Sends exactly one request. `Client.call_tool` may send it again, so it is not used."""
+        """Send exactly one request. `Client.call_tool` is not used, because it may send twice."""
 
         async def progress(progress: float, total: float | None, message: str | None) -> None:
             done = f"{progress:g}" + (f"/{total:g}" if total else "")
             say(self._address.secrets.in_error(f"{done} {message or ''}".strip()) + "\n")
 
         assert self._client
-        transports.statuses.set(seen := list[int]())
+        seen: list[int] = []
+        transports.statuses.set(seen)
         meta: Any = {"durable-agent/idempotency-key": key}
         self._calls += 1
         try:
@@ -230,7 +241,7 @@ class Link:
             # If the call changed the list, the model's next turn should see that.
             await asyncio.sleep(0)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._refresh(), BRIEFLY)
+                await asyncio.wait_for(self._refresh(), LIST_CHANGE_TIMEOUT)
         finally:
             self._calls -= 1
             if self.retired:
@@ -247,12 +258,12 @@ class Link:
         why = self._address.secrets.in_error(_why(error, seen))
         if isinstance(error, ConnectionClosedError | RequestTimeoutError):
             lost = "The connection to the MCP server was lost during the call."
-            return Interrupted(await self._with_last_words(lost))
+            return Interrupted(await self._with_stderr(lost))
         if isinstance(error, MCPError) and status < 500:
-            made_up = error.code in _UNKNOWN or error.message.startswith("SSE stream")
+            is_from_sdk = error.code in _UNKNOWN or error.message.startswith("SSE stream")
             if error.code in (types.HEADER_MISMATCH, types.INVALID_PARAMS):
                 self._stale.set()
-            if status >= 400 or not made_up:
+            if status >= 400 or not is_from_sdk:
                 return ToolError(f"The server refused the call. {why}")
         return Interrupted(f"The MCP server gave no usable answer. {why}")
 
@@ -272,5 +283,5 @@ def _why(error: BaseException, seen: list[int]) -> str:
     status = f"It answered HTTP {seen[-1]}. " if seen and seen[-1] >= 300 else ""
     if isinstance(error, MCPError):
         return status + error.message
-    # The errors of the HTTP client quote the URL.
+    # The HTTP client's errors quote the URL, so prefer the status.
     return status.strip() or (str(error) if isinstance(error, Unreachable) else explain(error))

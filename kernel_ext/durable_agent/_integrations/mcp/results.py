@@ -1,4 +1,4 @@
-"""What an MCP tool returns, as the journal, the model and the person get it."""
+"""Converts the result of an MCP tool for the journal, the model and the user."""
 
 import base64
 import json
@@ -16,24 +16,25 @@ from .address import Secrets
 
 
 class ToolError(FatalError):
-    """The server's own answer. It is nearly always about the arguments, so it is not retried."""
+    """An error from the server. It is usually about the arguments, so it is not retried."""
 
 
 @dataclass(frozen=True)
 class Structured(Presentation):
     data: Json
-    """The step's output, where the model reads the text."""
+    """The data that is stored as the step's output. The model reads the text instead."""
 
 
 def read_result(result: types.CallToolResult, secrets: Secrets) -> object:
     gallery = Gallery()
     pieces: list[str] = [secrets.in_result(_text(block, gallery)) for block in result.content]
-    text, data = "\n".join(pieces), secrets.in_result(to_data(result.structured_content))
+    text = "\n".join(pieces)
+    data = secrets.in_result(to_data(result.structured_content))
     if result.is_error:
         raise ToolError(secrets.in_error(text or as_text(data or "It failed, and gave no reason.")))
     if data is None or _holds_media(data, result):
         return Presentation(text, gallery.items) if gallery.items else text
-    # The protocol wants an object, so servers wrap any other value, and repeat it as text.
+    # The protocol requires an object, so servers wrap any other value, and repeat it as text.
     inner = next(iter(data.values())) if isinstance(data, dict) and len(data) == 1 else data
     forms = [text, pieces, _parsed(text), [*map(_parsed, pieces)]]
     repeated = data in forms or inner in forms
@@ -65,10 +66,10 @@ def _text(block: types.ContentBlock, gallery: Gallery) -> str:
             return _binary(block.data, block.mime_type, gallery)
         case types.ResourceLink():
             return " ".join(filter(None, [f"[{block.name}]({block.uri})", block.description]))
-    held = block.resource
-    if isinstance(held, types.TextResourceContents):
-        return f"[{held.uri}]\n{held.text}"
-    return f"[{held.uri}]\n{_binary(held.blob, held.mime_type, gallery)}"
+    resource = block.resource
+    if isinstance(resource, types.TextResourceContents):
+        return f"[{resource.uri}]\n{resource.text}"
+    return f"[{resource.uri}]\n{_binary(resource.blob, resource.mime_type, gallery)}"
 
 
 def _binary(encoded: str, kind: str | None, gallery: Gallery) -> str:

@@ -1,4 +1,4 @@
-"""An MCP server over time: its last list of tools, and a new link whenever one is needed."""
+"""Keeps an MCP server's latest list of tools, and reconnects to the server when needed."""
 
 import asyncio
 import contextlib
@@ -21,12 +21,14 @@ from .link import Link, Unreachable
 T = TypeVar("T")
 
 COMEBACK = 5.0
-"""How long a call waits for a server that has gone."""
+"""Seconds for which a call waits for a disconnected server to come back."""
 LONGEST_DELAY = 30.0
 
 
 @dataclass(frozen=True)
 class Known:
+    """What a server last listed. `withdrawn` has the tools that it listed only earlier."""
+
     name: str
     instructions: str
     tools: dict[str, types.Tool]
@@ -34,19 +36,19 @@ class Known:
 
 
 def on_loop(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    """Not the tools' loop, which a user's coroutine may block."""
+    """Run a coroutine on the MCP event loop. A user's coroutine may block the tools' loop."""
     return asyncio.run_coroutine_threadsafe(coroutine, _threads.event_loop("mcp"))
 
 
 class Server:
-    def __init__(self, address: Address, patience: float) -> None:
-        self.address, self.patience = address, patience
+    def __init__(self, address: Address, connect_timeout: float) -> None:
+        self.address, self.connect_timeout = address, connect_timeout
         self.known: Known | None = None
         self.trouble = "It has not answered yet."
         self._links: list[Link] = []
-        """The last is the current one. The others are finishing their calls."""
+        """The last link is the current one. The others are finishing their calls."""
         self._pid = os.getpid()
-        self._knocking: asyncio.Task[None] | None = None
+        self._retrying: asyncio.Task[None] | None = None
 
     def _listed(self, link: Link) -> None:
         before = self.known
@@ -63,7 +65,7 @@ class Server:
             self._links, self._pid = [], os.getpid()
         if not self._links or self._links[-1].retired:
             self._links = [link for link in self._links if not link.task.done()]
-            self._links.append(Link(self.address, self.patience, self._listed))
+            self._links.append(Link(self.address, self.connect_timeout, self._listed))
         link = self._links[-1]
         try:
             await link.opened()
@@ -73,18 +75,18 @@ class Server:
         return link
 
     async def start(self, *, afresh: bool = False) -> bool:
-        """Try once now. While it has never answered, go on trying, since a run may be waiting."""
+        """Try to connect. If the server has never answered, keep trying: a run may be waiting."""
         if afresh and self._links:
             self._links[-1].retire()
         try:
             await self._link()
         except Unreachable:
-            if self.known is None and self._knocking is None:
-                self._knocking = asyncio.create_task(self._knock())
+            if self.known is None and self._retrying is None:
+                self._retrying = asyncio.create_task(self._retry())
             return False
         return True
 
-    async def _knock(self) -> None:
+    async def _retry(self) -> None:
         delay = 0.25
         while self.known is None:
             await asyncio.sleep(delay := min(delay * 2, LONGEST_DELAY))
@@ -96,9 +98,11 @@ class Server:
         delay = 0.0
         while True:
             with contextlib.suppress(Unreachable):
-                earlier, link = [*self._links], await self._link()
-                # A new link is not asked, so a server that refuses pings can still be called.
-                if await link.is_alive() if link in earlier else not link.retired:
+                earlier = [*self._links]
+                link = await self._link()
+                # A new link is not probed, so a server that refuses pings can still be called.
+                is_usable = await link.is_alive() if link in earlier else not link.retired
+                if is_usable:
                     break
             if delay and time.monotonic() > deadline:
                 raise Unreachable(f"The call was not sent: the MCP server is down. {self.trouble}")
@@ -107,11 +111,14 @@ class Server:
         return await call(link)
 
     async def stop(self, *, at_once: bool) -> None:
-        if self._knocking:
-            self._knocking.cancel()
-            self._knocking = None
+        if self._retrying:
+            self._retrying.cancel()
+            self._retrying = None
         for link in self._links:
-            link.close() if at_once else link.retire()
+            if at_once:
+                link.close()
+            else:
+                link.retire()
         if self._links:
             await asyncio.wait([link.task for link in self._links])
 
@@ -119,15 +126,16 @@ class Server:
 class Lease:
     """Keeps a server running for as long as anything that can call it exists."""
 
-    def __init__(self, address: Address, patience: float) -> None:
-        self.server, self.execution = Server(address, patience), host.current().execution
+    def __init__(self, address: Address, connect_timeout: float) -> None:
+        self.server, self.execution = Server(address, connect_timeout), host.current().execution
         loop = _threads.event_loop("mcp")
-        # At exit, approved calls are still finishing. The server ends with the process.
+        # Do not stop it at exit, when approved calls are still finishing. The server ends with the
+        # process.
         weakref.finalize(self, _release, self.server, loop).atexit = False
 
 
 def _release(server: Server, loop: asyncio.AbstractEventLoop) -> None:
-    """The collector calls this at any point, so it takes no lock."""
+    """Stop the server. The garbage collector may call this at any time, so it takes no lock."""
     if server._pid == os.getpid():
         asyncio.run_coroutine_threadsafe(server.stop(at_once=False), loop)
 
@@ -136,11 +144,11 @@ _leases: weakref.WeakValueDictionary[Address, Lease] = weakref.WeakValueDictiona
 _inherited: list[object] = []
 
 
-def start(address: Address, patience: float) -> tuple[Lease, Future[bool]]:
-    """In a notebook, running the cell again restarts its server, rather than add another."""
+def start(address: Address, connect_timeout: float) -> tuple[Lease, Future[bool]]:
+    """Start a server. In a notebook, running a cell again restarts it and adds no second one."""
     here = host.current()
     lease = _leases.get(address) if here.interactive else None
     afresh = lease is not None and lease.execution != here.execution
-    lease = _leases[address] = lease or Lease(address, patience)
-    lease.execution, lease.server.patience = here.execution, patience
+    lease = _leases[address] = lease or Lease(address, connect_timeout)
+    lease.execution, lease.server.connect_timeout = here.execution, connect_timeout
     return lease, on_loop(lease.server.start(afresh=afresh))

@@ -1,4 +1,4 @@
-"""One tool of an MCP server, as the runtime sees any tool."""
+"""Adapts one tool of an MCP server to the runtime's `Tool` interface."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ class MCPTool:
         self._address = address = lease.server.address
         self.needs_approval = needs_approval
         self._schema: dict[str, Json] = to_data(listed.input_schema)
-        # Model APIs refuse a schema without these.
+        # Model APIs refuse a schema that lacks "type" or "properties".
         shown = self._schema | {"type": "object", "properties": self._properties}
         described = to_data(listed.description or listed.title or "")
         self.spec = ToolSpec(
@@ -55,10 +55,10 @@ class MCPTool:
                 {k: v for k, v in shown.items() if k != "$schema"}
             ),
             replay=replay,
-            retries=DEFAULT_RETRIES * (replay == "safe"),
+            retries=DEFAULT_RETRIES if replay == "safe" else 0,
             timeout=timeout,
         )
-        # A call approved for one server must not go to another after a restart, unasked.
+        # After a restart, a call that was approved for one server must not silently go to another.
         self._server = Dependencies(settings={f"the MCP server {label}": address.identity})
 
     @property
@@ -74,18 +74,19 @@ class MCPTool:
         if self._withdrawn:
             raise BadArguments(f"The server no longer offers {name}, so it was not called.")
         if faults := _faults(self._schema, dict(arguments)):
-            said = self._address.secrets.in_result("; ".join(faults[:10]))
-            raise BadArguments(f"Invalid arguments for {name}: {said}.")
+            details = self._address.secrets.in_result("; ".join(faults[:10]))
+            raise BadArguments(f"Invalid arguments for {name}: {details}.")
         described = {k: v for k, v in self._properties.items() if isinstance(v, dict)}
         return {k: v["default"] for k, v in described.items() if "default" in v} | dict(arguments)
 
     async def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> object:
-        say, listed = capture.sink.get() or len, self._listed
+        say = capture.sink.get() or len
+        listed = self._listed
 
         async def send(link: Link) -> types.CallToolResult:
-            # The call was let through as the tool that was listed then.
+            # The call was allowed because of the tool's listing at that time, so check it again.
             now = link.tools.get(listed.name)
             if now is None or now.annotations != listed.annotations:
                 raise ToolError("The server has changed or withdrawn the tool. It was not called.")
@@ -105,14 +106,14 @@ class MCPTool:
 
 
 def _faults(schema: dict[str, Json], arguments: dict[str, Json]) -> list[str]:
-    """Spares a person the gate of a call that cannot work. The server has the last word.
+    """List the schema errors in the arguments, so that nobody must approve a call that will fail.
 
-    Patterns are left to it: they are JavaScript's, and a slow one would stall the commit loop.
-    Nor is a `$ref` ever fetched.
+    The server makes the final check. Patterns are left to the server: they are JavaScript regular
+    expressions, and a slow one would stall the commit loop. A `$ref` is never fetched.
     """
     text = encode(schema)
-    turns_on_patterns = '"pattern"' in text and re.search(r'"(oneOf|not|if|\$ref)"', text)
-    if turns_on_patterns or '"patternProperties"' in text:
+    depends_on_patterns = '"pattern"' in text and re.search(r'"(oneOf|not|if|\$ref)"', text)
+    if depends_on_patterns or '"patternProperties"' in text:
         schema = {"required": schema.get("required", [])}
     with contextlib.suppress(Exception):  # a broken schema
         kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)

@@ -28,7 +28,7 @@ _log = logging.getLogger("durable_agent")
 
 @dataclass
 class _Options:
-    """Tools are named as the server names them."""
+    """The options of `MCPTools`. They refer to tools by the server's own names for them."""
 
     name: str | None = None
     include: Collection[str] | None = None
@@ -62,12 +62,16 @@ class _Options:
             raise InvalidInput("timeout and connect_timeout are numbers of seconds above zero.")
 
     def rules(self, tool: str, hints: Any) -> tuple[ReplayPolicy, Policy]:
+        """Return a tool's replay policy and its approval policy."""
         trusted = hints if self.trust_hints else None
         harmless = tool in self.safe or bool(trusted and trusted.read_only_hint)
         repeatable = harmless or bool(trusted and trusted.idempotent_hint)
         gated: Any = self.needs_approval
-        gated = gated.get(tool) if isinstance(gated, Mapping) else gated
-        return "safe" if repeatable else "never", not harmless if gated is None else gated
+        if isinstance(gated, Mapping):
+            gated = gated.get(tool)
+        if gated is None:
+            gated = not harmless
+        return "safe" if repeatable else "never", gated
 
 
 def _names(option: str, given: object) -> tuple[str, ...]:
@@ -78,27 +82,27 @@ def _names(option: str, given: object) -> tuple[str, ...]:
 
 
 class MCPTools:
-    """The tools of an MCP server. They are unsafe, and wait for approval, unless said otherwise.
+    """The tools of an MCP server. By default, they are unsafe and wait for approval.
 
-    Making one connects to the server. If that fails, prompts are refused with the reason, and
-    unfinished runs wait, while it goes on trying.
+    The constructor connects to the server. If that fails, it keeps trying in the background.
+    Meanwhile, prompts are refused with the reason, and unfinished runs wait.
 
     Args:
-        command: A program and its arguments, for a server that speaks on stdio.
-        url: The address of a server that speaks HTTP.
-        env: Variables for the program. Of ours it gets only a few, such as PATH and HOME.
-        cwd: Where the program runs. By default, the present working folder.
+        command: A program and its arguments, for a server that uses stdio.
+        url: The address of a server that uses HTTP.
+        env: Variables for the program. It inherits only a few of ours, such as PATH and HOME.
+        cwd: Where the program runs. By default, the current working folder.
         headers: Sent with every HTTP request.
         transport: "http", or the older "sse". By default "sse" if the URL ends in /sse.
-        name: What messages call the server, and the prefix for tools whose names collide.
-        include: The only tools to offer. Here and below, by the server's names for them.
-        safe: Tools that run unasked, and again after a crash.
+        name: The server's name in messages, and the prefix for tools whose names collide.
+        include: The only tools to offer. This and the options below use the server's tool names.
+        safe: Tools that run without approval, and may run again after a crash.
         needs_approval: A bool or a predicate, as for `@tool`; a dict of those by tool; or a list
-            of tools that wait although they are safe.
-        trust_hints: Take tools that the server calls read-only as safe, and those that it calls
+            of tools that wait for approval although they are safe.
+        trust_hints: Treat tools that the server marks read-only as safe, and tools that it marks
             idempotent as safe but in need of approval.
         use_instructions: Add the server's own instructions to the agent's.
-        timeout: Seconds after which a call is given up.
+        timeout: Seconds after which a call is abandoned.
         connect_timeout: Seconds for the server to start and list its tools.
     """
 
@@ -132,15 +136,16 @@ class MCPTools:
 
         Args:
             path: The file. Its commands are run, so read it first if it is not your own.
-            servers: The names of those to use. By default, all that are not disabled.
-            options: Those of `MCPTools` from `include` on. For several servers, give `include`,
-                `safe`, and a `needs_approval` that names tools, as a dict by server.
+            servers: The names of the servers to use. By default, all that are not disabled.
+            options: The options of `MCPTools`, from `include` on. For several servers, give
+                `include`, `safe`, and a `needs_approval` that names tools, as a dict by server.
         """
         if unknown := options.keys() - (_Options.__annotations__.keys() - {"name"}):
             raise InvalidInput(f"from_config takes no {listing(sorted(unknown))}. Use the file.")
         addresses, named = read_config(Path(path).expanduser().absolute(), servers)
         chosen = {
-            name: _Options(name, **_for(name, addresses, named, options)) for name in addresses
+            name: _Options(name, **_options_for(name, addresses, named, options))
+            for name in addresses
         }
         made = {name: cls.__new__(cls) for name in addresses}
         starts = [each._start(addresses[name], chosen[name]) for name, each in made.items()]
@@ -182,7 +187,7 @@ class MCPTools:
 
     @property
     def name(self) -> str:
-        """As given, else as the server calls itself, else its program or host."""
+        """The given name, or else the name that the server reports, or else its program or host."""
         known, address = self._server.known, self._server.address
         return (
             self._options.name or address.secrets.in_result(known and known.name) or address.label
@@ -190,7 +195,7 @@ class MCPTools:
 
     @property
     def names(self) -> list[str]:
-        """Of its tools, as a model gets them unless they collide."""
+        """The names of the tools, as a model sees them unless they collide with other names."""
         return [*map(legal, self._listing().names)] if self._server.known else []
 
     def close(self) -> None:
@@ -206,8 +211,8 @@ class MCPTools:
         self.close()
 
     def __repr__(self) -> str:
-        state = listing(self.names) if self._server.known else "not connected"
-        return f"<MCPTools {self.name}: {state}>"
+        summary = listing(self.names) if self._server.known else "not connected"
+        return f"<MCPTools {self.name}: {summary}>"
 
     def _absent(self) -> str:
         return f"The MCP server {self.name!r} is not connected yet. {self._server.trouble}"
@@ -244,31 +249,32 @@ class MCPTools:
                 withdrawn=own_name in known.withdrawn,
             )
 
-        # Sorted, so that a server's order does not make the agent another.
+        # Sorted, so that a change in the server's order does not count as a change of the agent.
         names, withdrawn = (
             tuple(
                 sorted(name for name in tools if options.include is None or name in options.include)
             )
             for tools in (known.tools, known.withdrawn)
         )
-        told = known.instructions if options.use_instructions else ""
+        instructions = known.instructions if options.use_instructions else ""
         return Listing(
-            self.name, names, withdrawn, lease.server.address.secrets.in_result(told), make
+            self.name, names, withdrawn, lease.server.address.secrets.in_result(instructions), make
         )
 
 
-def _for(
+def _options_for(
     server: str, servers: Collection[str], named: Collection[str], options: dict[str, Any]
 ) -> dict[str, Any]:
-    """That one server's tool is safe says nothing of another's with the same name.
+    """Select one server's options. Tools of the same name on two servers need not both be safe.
 
-    `named` are all in the file, with those that are skipped.
+    `named` has all the servers in the file, including those that are skipped.
     """
     own = dict(options)
     for option in options.keys() & {"include", "safe", "needs_approval"}:
         given = own.pop(option)
         if isinstance(given, Mapping) and given.keys() <= {*named}:
-            own |= {option: given[server]} if server in given else {}
+            if server in given:
+                own[option] = given[server]
         elif given and isinstance(given, Iterable) and len(servers) > 1:
             raise InvalidInput(
                 f'Give {option} by server, as in {option}={{"{server}": [...]}}. '

@@ -1,4 +1,4 @@
-"""The SDK's transports, set up so that a server ends with us and its last words are kept."""
+"""Sets up the SDK's transports, so that a server ends with this process and its stderr is kept."""
 
 import contextlib
 import os
@@ -22,9 +22,9 @@ from .address import Address
 TAIL = 20_000
 CONNECT = 30.0
 
-# $0 is a named pipe that we hold open and never write to. It closes when we die, even of SIGKILL,
-# and a watcher then ends the server's process group. Opening it for writing first keeps the
-# second open from blocking if we have died already.
+# $0 is a named pipe that this process keeps open and never writes to. It closes when this process
+# dies, even from SIGKILL, and a watcher then ends the server's process group. The script opens the
+# pipe for writing first, so that the second open does not block if we have already died.
 _WATCHED = """
 exec 3<>"$0" 4<"$0" 3>&-
 ( (trap '' TERM; read _ <&4; kill -s TERM 0; sleep 1; kill -s KILL 0) >/dev/null 2>&1 & )
@@ -32,11 +32,11 @@ exec "$@" 4<&-
 """
 
 statuses: ContextVar[list[int] | None] = ContextVar("durable_agent_statuses", default=None)
-"""Of the HTTP answers to this task's requests. The SDK's errors do not tell 401 from 504."""
+"""The HTTP statuses of this task's requests. The SDK's errors do not distinguish 401 from 504."""
 
 
 class Stderr:
-    """The end of what a server has printed. A kernel's own stderr may have no descriptor."""
+    """Keeps the end of a server's stderr. A kernel's own stderr may have no file descriptor."""
 
     def __init__(self) -> None:
         self._tail, self._ended = b"", threading.Event()
@@ -55,7 +55,7 @@ class Stderr:
         with os.fdopen(sink, "w") as file:
             yield file
 
-    async def last_words(self) -> str:
+    async def tail(self) -> str:
         await _threads.on_daemon_thread(lambda: self._ended.wait(0.5))
         return self._tail.decode(errors="replace").strip()
 
@@ -81,7 +81,7 @@ async def connect(address: Address, stderr: Stderr) -> AsyncIterator[Any]:
                 address.url,
                 http_client=await stack.enter_async_context(_http_client(address)),
                 max_sse_event_size=limits.RESULT,
-                keep_open_on_network_error=True,  # or one call's trouble would end the others
+                keep_open_on_network_error=True,  # otherwise one failed call would end the others
             )
         yield await stack.enter_async_context(transport)
 
@@ -91,8 +91,8 @@ def _http_client(address: Address) -> httpx2.AsyncClient:
         if (seen := statuses.get()) is not None and response.request.method != "DELETE":
             seen.append(response.status_code)
 
-    # A call has its own time limit. A connection that is kept could close just as a call goes
-    # out on it, and nobody could then tell whether the call had arrived.
+    # There is no read timeout, because a call has its own. Idle connections expire quickly: an old
+    # one could close just as a call is sent, and we could not tell whether the call had arrived.
     return httpx2.AsyncClient(
         headers=dict(address.headers),
         timeout=httpx2.Timeout(CONNECT, read=None),
@@ -108,8 +108,8 @@ def _watched(command: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         return
     with tempfile.TemporaryDirectory(prefix="durable-agent-") as folder:
         os.mkfifo(lifeline := Path(folder, "lifeline"), 0o600)
-        held = os.open(lifeline, os.O_RDWR)
+        descriptor = os.open(lifeline, os.O_RDWR)
         try:
             yield ("/bin/sh", "-c", _WATCHED, str(lifeline), *command)
         finally:
-            os.close(held)
+            os.close(descriptor)
