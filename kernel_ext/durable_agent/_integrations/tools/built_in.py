@@ -1,4 +1,4 @@
-"""What sets a ready-made tool apart from one that a notebook defines."""
+"""The classes of the built-in tools, whose dependencies differ from those of a user's tools."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
@@ -21,13 +21,13 @@ class BuiltIn(FunctionTool[P, R]):
         settings: Mapping[str, object] | None = None,
         **options: Any,
     ) -> None:
-        """`settings` are what its factory was given, such as a folder."""
+        """`settings` are the arguments of the function that made the tool, such as a folder."""
         # An error here is nearly always the model's own mistake, which a retry would only repeat.
         super().__init__(function, retries=0, **options)
         self._settings = {f"{k}@{self.spec.name}": v for k, v in (settings or {}).items()}
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
-        """Our own code and constants are no input, but a setting such as a folder is."""
+        """Only the settings, such as a folder, are inputs. Our own code and constants are not."""
         return Dependencies(settings=self._settings)
 
     def _as_input(self) -> tuple[str, object]:
@@ -35,10 +35,10 @@ class BuiltIn(FunctionTool[P, R]):
 
 
 class NotebookTool(BuiltIn[P, R]):
-    """It works on the user's variables. A run that has one depends on all the frames."""
+    """A tool that works on the user's variables. A run that has one depends on all data frames."""
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
         if arguments is not None:
-            return Dependencies()  # it notes each variable as it reads it
+            return Dependencies()  # the call records each variable as it reads it
         found = sorted(name for name, value in variables().items() if frames.is_frame(value))
         return Dependencies(variables=found)

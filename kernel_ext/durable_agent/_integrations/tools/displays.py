@@ -1,7 +1,8 @@
-"""Sends what the model's code displays and plots to its own step, and never to a cell.
+"""Sends the displays and plots of the model's code to its own step, and never to a cell.
 
-IPython and pyplot each have one state for the whole process, and a cell may be using it at the
-same moment. So the stand-ins here choose by context, and do as before for all other code.
+IPython and pyplot each have one state for the whole process, and a cell may be using it at the same
+time. So the replacement functions here check a context variable, and behave as usual for all other
+code.
 """
 
 import base64
@@ -23,7 +24,7 @@ from .printout import Printout
 
 
 class Output:
-    """All that one call shows."""
+    """Collects everything that one call prints and displays."""
 
     def __init__(self) -> None:
         self.text, self._gallery = Printout(), Gallery()
@@ -35,7 +36,7 @@ class Output:
         self.text.paragraph(self._gallery.add(value) if is_rich(value) else describe(value))
 
     def show_figures(self) -> None:
-        """And close them, as a notebook does at the end of a cell."""
+        """Show the open figures and close them, as a notebook does at the end of a cell."""
         for manager in list(self.figures.values()):
             if not self._gallery.has(manager.canvas.figure):
                 self.show(manager.canvas.figure)
@@ -70,7 +71,7 @@ def collecting(output: Output) -> Iterator[None]:
 
 
 def _divert(owner: object, name: str, instead: Callable[..., Any]) -> None:
-    """`instead` is given the call's output, then the arguments."""
+    """Patch `owner.name` to call `instead(output, ...)` while a call's output is collected."""
     usual: Any = getattr(owner, name, None)
     if usual is None or getattr(usual, "diverted_in_tools", False):
         return
@@ -123,7 +124,7 @@ def _publish(output: Output, data: dict[str, Any], *_: Any, **__: Any) -> None:
 
 
 class _OpenFigures:
-    """Stands in for the class attribute in which pyplot keeps them."""
+    """Replaces pyplot's `Gcf.figs`, so that each call has its own open figures."""
 
     def __init__(self, usual: Any) -> None:
         self._usual = usual
@@ -134,12 +135,12 @@ class _OpenFigures:
 
 
 def _install_for_pyplot() -> None:
-    # Imported now, since the code may import it and plot in one go, as `frame.plot()` does.
+    # Import pyplot now, because the code may import it and plot at once, as `frame.plot()` does.
     try:
         from matplotlib import pyplot
         from matplotlib._pylab_helpers import Gcf
     except Exception:
-        return  # missing or broken: code that needs it will say so
+        return  # missing or broken: code that needs it will raise its own error
     if not isinstance(vars(Gcf)["figs"], _OpenFigures):
         Gcf.figs = _OpenFigures(Gcf.figs)  # type: ignore[assignment]
     _divert(pyplot, "new_figure_manager", _new_figure)
@@ -148,7 +149,7 @@ def _install_for_pyplot() -> None:
 
 
 def _new_figure(output: Output, number: int, *args: Any, **kwargs: Any) -> Any:
-    """With no window, whatever the backend: a window cannot be opened from this thread."""
+    """Make a figure with no window, whatever the backend. This thread cannot open a window."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 

@@ -1,4 +1,4 @@
-"""The one folder that a file tool may reach."""
+"""Confines a file tool to one folder, and keeps it away from hidden files and journals."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from ..._storage.files import wal_of
 
 
 def folder_path(folder: object) -> Path:
-    """Absolute from now on, so that `%cd` does not move it."""
+    """Check a folder's path, and make it absolute so that a later `%cd` does not change it."""
     if not isinstance(folder, str | os.PathLike) or not str(folder).strip() or "\0" in str(folder):
         raise InvalidInput(f'Give the path of a folder, such as "data" or ".", not {folder!r}.')
     path = Path(folder).expanduser().resolve()
@@ -27,7 +27,7 @@ class Folder:
     root: Path
 
     def find(self, path: str) -> Path:
-        """Where a model's path really leads, once links and `..` are followed."""
+        """Resolve a model's path, following links and `..`. Raise if the result is not allowed."""
         try:
             found = (self.root / path).resolve()
         except (OSError, RuntimeError, ValueError):
@@ -58,13 +58,13 @@ class Folder:
 
 
 def _belongs_to_a_journal(path: Path) -> bool:
-    """Opens nothing: closing a journal's file can drop the lock on it."""
+    """Decide without opening the file, because closing a journal's file can release its lock."""
     database = path.with_suffix("") if path.suffix.lower() == ".wal" else path
     if database.suffix.lower() == ".duckdb" or os.path.lexists(folder_of(database)):
         return True
     for file in (engine.path for engine in engines() if isinstance(engine.path, Path)):
         for own in (file, wal_of(file)):
             with contextlib.suppress(OSError):
-                if path == own or path.samefile(own):  # a hard link has any name
+                if path == own or path.samefile(own):  # a hard link can have any name
                     return True
     return False

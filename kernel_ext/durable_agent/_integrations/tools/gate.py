@@ -1,11 +1,11 @@
-"""What the person was shown, for a tool that must hold to it."""
+"""Gives a tool the preview that its gate showed, so that it can do only what was approved."""
 
 from ..._core.data import Json
 from ..._runtime.calls import current_attempt
 
 
 def shown_at_gate() -> dict[str, Json] | None:
-    """The stored preview of the call in progress, which an earlier process may have made."""
+    """Return the stored preview of the current call. An earlier process may have made it."""
     attempt = current_attempt.get()
     if attempt is None or attempt.engine is None:
         return None

@@ -1,4 +1,4 @@
-"""`LazyTools`: any number of tools behind three, each imported when it is first used."""
+"""`LazyTools`: offers any number of tools through three, and imports each at its first use."""
 
 import contextlib
 import copy
@@ -18,7 +18,7 @@ from .built_in import BuiltIn
 from .lazy_tool import LazyTool
 
 NAMES = 1_000
-"""Characters of names in the prompt. Past that, the model searches."""
+"""The most characters of tool names to put in the prompt. With more, the model must search."""
 
 _PATH = re.compile(r"(?!\d)\w+(\.\w+)*:(?!\d)\w+(\.\w+)*")
 
@@ -26,11 +26,11 @@ _PATH = re.compile(r"(?!\d)\w+(\.\w+)*:(?!\d)\w+(\.\w+)*")
 class LazyTools:
     """Tools by import path or entry point, for `tools=`. None is imported until it is used.
 
-    The model searches them, and calls them through `call_tool`. The step, its gate and its
-    recovery are the real tool's own.
+    The model searches the tools, and calls them through `call_tool`. Each call has the step, the
+    gate and the recovery of the real tool.
 
     Args:
-        paths: Such as "shop.orders:refund", or lists of those, or a dict of them by name.
+        paths: Import paths such as "shop.orders:refund", lists of them, or a dict of them by name.
         entry_points: A group of entry points, each of which names a tool.
     """
 
@@ -99,30 +99,30 @@ class LazyTools:
             self._tool(name)
             raise InvalidInput(f"{name} was not called. Send the call again.")
 
-        told = (
+        instructions = (
             f"You have {len(self._tools)} further tools. Search them with find_tools, read how to "
             "call one with describe_tool, then call it with call_tool."
         )
         if len(names := ", ".join(self._tools)) <= NAMES:
-            told += f" Their names: {names}"
+            instructions += f" Their names: {names}"
         tools: tuple[Tool, ...] = (
             BuiltIn(find_tools, replay="safe"),
             BuiltIn(describe_tool, replay="safe"),
             _Dispatcher(call_tool, replay="safe"),
         )
-        return Offer(tools, told, cast(tuple[Tool, ...], (*self._tools.values(),)))
+        return Offer(tools, instructions, cast(tuple[Tool, ...], (*self._tools.values(),)))
 
 
 class _Dispatcher(BuiltIn[..., None]):
-    """Its calls are planned as the real tool's. Its own function gets only those that fit none."""
+    """`call_tool`, whose calls are routed to the real tool. Its function gets only bad calls."""
 
     def route(self, call: Call) -> Call:
         name, arguments = call.arguments.get("name"), call.arguments.get("arguments")
-        if isinstance(arguments, str):  # small models encode it twice
+        if isinstance(arguments, str):  # small models encode the arguments twice
             with contextlib.suppress(ValueError):
                 arguments = decode(arguments)
-        strays = call.arguments.keys() - {"name", "arguments"}
-        if isinstance(name, str) and isinstance(arguments, dict | None) and not strays:
+        extra_keys = call.arguments.keys() - {"name", "arguments"}
+        if isinstance(name, str) and isinstance(arguments, dict | None) and not extra_keys:
             return Call(name=name, arguments=arguments or {})
         return call
 

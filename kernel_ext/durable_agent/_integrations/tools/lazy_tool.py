@@ -1,4 +1,4 @@
-"""A tool that is known by its import path, until something needs its schema or policy."""
+"""A tool that is only an import path until its schema or its policy is needed."""
 
 import ast
 import functools
@@ -21,7 +21,7 @@ from ..._tools.values import explain
 
 
 class LazyTool:
-    """The runtime imports it, off the commit loop, before it examines a call."""
+    """A proxy for a tool. The runtime imports the tool off the commit loop, then checks a call."""
 
     def __init__(self, name: str, path: str) -> None:
         self.path = path
@@ -32,7 +32,7 @@ class LazyTool:
         self._lock = threading.Lock()
 
     def __getattr__(self, name: str) -> Any:
-        """The rest of `Tool` is the real one's."""
+        """Forward the rest of the `Tool` interface to the real tool."""
         if self.__dict__.get("_real") is None and name in ("undo", "delegate"):
             return None
         return getattr(self.__dict__.get("_real"), name)
@@ -62,7 +62,8 @@ class LazyTool:
     check_runs_code = True
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
-        # Only a person's edit at a gate comes here unimported. It is checked before it starts.
+        # This runs before the import only for a person's edit at a gate. The edited call is checked
+        # again before it starts.
         if self._real is None:
             return dict(arguments)
         try:
@@ -71,7 +72,7 @@ class LazyTool:
             raise BadArguments(f"{error} Its schema: {encode(self.spec.parameters)}") from None
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
-        """A run does not wait for its globals, since those come back with its import."""
+        """A run does not wait for the tool's globals, because importing the tool restores them."""
         return Dependencies() if arguments is None else self._imported().dependencies(arguments)
 
     def _imported(self) -> FunctionTool[..., Any]:
@@ -84,7 +85,7 @@ class LazyTool:
 
     @functools.cached_property
     def summary(self) -> str:
-        """The first paragraph of its docstring, read from the source without running it."""
+        """The first paragraph of the tool's docstring, read from the source without running it."""
         module, _, attribute = self.path.partition(":")
         try:
             text = _docstring(module, attribute.split(".")[-1])
@@ -101,18 +102,19 @@ def _docstring(module: str, name: str, hops: int = 3) -> str:
     defined, imported = _read(source, source.stat().st_mtime_ns)
     if name in defined or name not in imported or not hops:
         return defined.get(name, "")
-    home, there = imported[name]
-    return _docstring(importlib.util.resolve_name(home, spec.parent), there, hops - 1)
+    origin, original_name = imported[name]
+    return _docstring(importlib.util.resolve_name(origin, spec.parent), original_name, hops - 1)
 
 
 def _find(module: str) -> ModuleSpec | None:
-    """`find_spec` alone would import the packages above it."""
+    """Find a module's spec without importing its parent packages, as `find_spec` would."""
     parent, _, own = module.rpartition(".")
     if module in sys.modules or not parent:
         return importlib.util.find_spec(module)
     above = _find(parent)
     places = above and above.submodule_search_locations
-    # Under its full name, a namespace package would look for its parent among the imported.
+    # Use the short name. With its full name, a namespace package would look for its parent among
+    # the imported modules.
     found = PathFinder.find_spec(own, list(places)) if places else None
     if found:
         found.name = module
@@ -121,12 +123,12 @@ def _find(module: str) -> ModuleSpec | None:
 
 @functools.lru_cache(maxsize=64)
 def _read(source: Path, version: int) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
-    """Docstrings, and where imported names come from."""
+    """Parse a file for its functions' docstrings, and for the origins of its imported names."""
     defined, imported = dict[str, str](), dict[str, tuple[str, str]]()
     for node in ast.walk(ast.parse(source.read_bytes())):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             defined.setdefault(node.name, ast.get_docstring(node) or "")
         elif isinstance(node, ast.ImportFrom):
-            home = "." * node.level + (node.module or "")
-            imported |= {alias.asname or alias.name: (home, alias.name) for alias in node.names}
+            origin = "." * node.level + (node.module or "")
+            imported |= {alias.asname or alias.name: (origin, alias.name) for alias in node.names}
     return defined, imported

@@ -1,4 +1,4 @@
-"""Many named things, of which the prompt and a search each show only a few."""
+"""Lists and searches skills or tools by name and description, when a prompt cannot show all."""
 
 import math
 import re
@@ -14,14 +14,14 @@ def lines(described: Mapping[str, str]) -> str:
 
 
 def search(query: str, described: Mapping[str, str]) -> str:
-    """The best matches. A rare word counts for more, and so does one in the name."""
+    """List the best matches. Rare words, and words in a name, have more weight."""
     texts = {name: (set(_words(name)), set(_words(text))) for name, text in described.items()}
     scores = dict.fromkeys(texts, 0.0)
     for word in set(_words(query)):
         hits = {
             name: weight
             for name, (title, body) in texts.items()
-            if (weight := 2 * _has(title, word) + _has(body, word))
+            if (weight := _weight(title, body, word))
         }
         for name, weight in hits.items():
             scores[name] += weight * math.log(1 + len(texts) / len(hits))
@@ -30,8 +30,19 @@ def search(query: str, described: Mapping[str, str]) -> str:
     found = sorted((n for n in scores if scores[n] or not query.strip()), key=lambda n: -scores[n])
     if not found:
         return f"Nothing matches {shorten(query)!r}. Try other words."
-    more = f"\n[{len(found) - FOUND} more match. Add words to narrow it.]" * (len(found) > FOUND)
+    more = ""
+    if len(found) > FOUND:
+        more = f"\n[{len(found) - FOUND} more match. Add words to narrow it.]"
     return lines({name: shorten(described[name], 1_024) for name in found[:FOUND]}) + more
+
+
+def _weight(title: set[str], body: set[str], word: str) -> int:
+    weight = 0
+    if _has(title, word):
+        weight += 2
+    if _has(body, word):
+        weight += 1
+    return weight
 
 
 def _words(text: str) -> list[str]:
@@ -39,7 +50,7 @@ def _words(text: str) -> list[str]:
 
 
 def _has(words: set[str], word: str) -> bool:
-    """`refund` and `refunds` find each other. So do words of a script that has no spaces."""
+    """Match a word, also by prefix (`refund`, `refunds`) or inside text that has no spaces."""
     if word in words or (not word.isascii() and any(word in other for other in words)):
         return True
     longer = (other for other in words if len(other) > 3)

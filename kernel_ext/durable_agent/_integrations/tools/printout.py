@@ -1,19 +1,21 @@
-"""Output of any length, in bounded memory."""
+"""Keeps the start and the end of a tool's output, so that its memory use is bounded."""
 
 from ..._secrets.masking import mask, settled
 
 HEAD = 12_000
 TAIL = 8_000
-"""The end is where an error is."""
+"""Characters to keep from the end of the output, where errors appear."""
 
 
 class Printout:
     def __init__(self) -> None:
-        self._head, self._tail, self._length = "", "", 0
+        self._head = ""
+        self._tail = ""
+        self._length = 0
         self._unsettled = ""
 
     def write(self, text: str) -> None:
-        """Secrets are masked here, since the gap could cut one in two."""
+        """Add text. Mask secrets first, because dropping the middle could cut a secret in two."""
         text = self._unsettled + text
         end = settled(text)
         self._unsettled = text[end:]
@@ -26,7 +28,7 @@ class Printout:
         self._length += len(text)
 
     def paragraph(self, text: str) -> None:
-        """On lines of its own."""
+        """Add text that starts on a new line and ends with a newline."""
         so_far = self._unsettled or self._tail or self._head
         self.write(("\n" if so_far and not so_far.endswith("\n") else "") + text + "\n")
 

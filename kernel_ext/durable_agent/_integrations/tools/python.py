@@ -1,4 +1,4 @@
-"""`run_python`: the model's code, run among the user's variables."""
+"""`run_python`: a tool that runs the model's code in the user's namespace."""
 
 import ast
 import asyncio
@@ -34,7 +34,7 @@ POLL = 0.05
 
 _numbers = itertools.count(1)
 _running: dict[str, Context] = {}
-"""By session."""
+"""The context of the running call of each session."""
 _turns = threading.Condition()
 
 
@@ -56,7 +56,7 @@ def _run_python(code: str, context: Context) -> Presentation:
 
 @contextlib.contextmanager
 def _turn(context: Context) -> Iterator[None]:
-    """The calls in one reply start side by side, but share their variables. They take turns."""
+    """Run a session's calls one at a time. A reply's calls start together, but share variables."""
     attempt = current_attempt.get()
     session = attempt.session if attempt else context.idempotency_key
     with _turns:
@@ -73,9 +73,9 @@ def _turn(context: Context) -> Iterator[None]:
 
 
 def _until_cancelled(job: Callable[[], None], context: Context) -> None:
-    """Cancelling raises KeyboardInterrupt in the job, as Stop does in a cell.
+    """Run a job. If the call is cancelled, raise KeyboardInterrupt in it, as Stop does in a cell.
 
-    The job has a thread of its own, so that a late interrupt cannot land in another call.
+    The job has its own thread, so that a late interrupt cannot reach another call.
     """
     ended, ending = threading.Event(), threading.Lock()
 
@@ -96,12 +96,13 @@ def _until_cancelled(job: Callable[[], None], context: Context) -> None:
         if thread.ident and not ended.is_set():
             interrupt = ctypes.py_object(KeyboardInterrupt)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), interrupt)
-    ended.wait(1)  # code inside a long C call hears of it only afterwards
+    ended.wait(1)  # a long C call gets the interrupt only when it returns
 
 
 def _execute(code: str, output: Output) -> None:
-    name, problem = f"<run_python {next(_numbers)}>", None
-    # So that tracebacks can quote it, now and when a function that it defines fails later.
+    name = f"<run_python {next(_numbers)}>"
+    problem = None
+    # Register the source for tracebacks, including later ones from functions that it defines.
     linecache.cache[name] = len(code), None, [f"{x}\n" for x in code.split("\n")], name
     with collecting(output):
         try:
@@ -120,7 +121,7 @@ def _execute(code: str, output: Output) -> None:
 
 
 def _compile(code: str, name: str) -> list[CodeType]:
-    """The statements, then the last expression if its value is to be shown."""
+    """Compile the statements, and separately the last expression if its value is to be shown."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     module = ast.parse(code, name)
     last = []
@@ -131,14 +132,15 @@ def _compile(code: str, name: str) -> list[CodeType]:
 
 
 def _trace(error: BaseException, name: str, code: str) -> str:
-    """From the model's own first frame."""
+    """Format a traceback that starts at the first frame of the model's code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename != name:
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     if frames is None and isinstance(error, SyntaxError):
-        magic = re.search(r"^\s*[%!]", code, re.MULTILINE)
-        text += "\nNothing was run." + " Leave out % and ! commands." * bool(magic)
+        text += "\nNothing was run."
+        if re.search(r"^\s*[%!]", code, re.MULTILINE):
+            text += " Leave out % and ! commands."
     return text
 
 

@@ -19,9 +19,9 @@ from .built_in import BuiltIn
 from .folder import Folder, folder_path
 
 PAGE = 20_000
-"""Characters in one answer."""
+"""The most characters in one answer."""
 LARGEST = 200_000_000
-"""Bytes in a text file."""
+"""The size in bytes of the largest text file that can be read."""
 
 
 def read_files(
@@ -29,11 +29,12 @@ def read_files(
 ) -> BuiltIn[..., str | Presentation]:
     """Make a safe tool that lists folders and reads text and images, inside `folder` only.
 
-    It runs unasked, so the model may read all that is there, but for hidden files and journals.
+    It runs without approval, so the model can read everything there except hidden files and
+    journals.
 
     Args:
         folder: The folder. Links that lead out of it are not followed.
-        name: What the model calls the tool. For a second folder, make a second tool.
+        name: The tool's name for the model. For a second folder, make a second tool.
     """
     inside = Folder(folder_path(folder))
 
@@ -47,7 +48,7 @@ def read_files(
         found = inside.find(path)
         if found.is_dir():
             return _page(_entries(inside, found), line) or "[The folder is empty]"
-        if not found.is_file():  # a pipe or a device would never end
+        if not found.is_file():  # reading a pipe or a device might never end
             raise NotFound(f"There is no file {path!r}. List its folder to see what there is.")
         with found.open("rb") as opened:
             start = opened.read(4096)
@@ -91,7 +92,7 @@ def text_of(file: Path, name: str) -> TextFile:
 
 
 def _lines(text: str) -> Iterator[str]:
-    """A line longer than a page counts as several, so that all of a file can be reached."""
+    """Split text into lines. A line longer than a page is split too, so that all can be read."""
     lines = io.StringIO(text, newline="")
     return iter(lambda: lines.readline(PAGE), "")
 

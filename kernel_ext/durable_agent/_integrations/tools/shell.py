@@ -1,4 +1,4 @@
-"""`shell`: a command in a process group of its own."""
+"""`shell`: a tool that runs each command in its own process group."""
 
 import codecs
 import contextlib
@@ -26,10 +26,11 @@ from .printout import Printout
 
 POLL = 0.05
 LINGER = 1.0
-"""How long to go on reading after the command has ended. A daemon can keep the pipe open."""
+"""Seconds to keep reading after the command has ended. A daemon can keep the pipe open."""
 
-# Standard input is a pipe that we never write to. It closes when we die, even of SIGKILL, and a
-# watcher then ends the group. The watcher also keeps the group's id from being used again.
+# Standard input is a pipe that this process never writes to. It closes when this process dies, even
+# from SIGKILL, and a watcher then kills the group. The watcher also keeps the group's id from being
+# reused.
 _WATCHED = """
 exec 3<&0 </dev/null
 ( (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
@@ -45,12 +46,12 @@ def shell(
 ) -> BuiltIn[..., str]:
     """Make an unsafe tool that runs a shell command, with no API keys in its environment.
 
-    This is no sandbox: a command can do whatever you can. The gate is the protection.
+    This is not a sandbox: a command can do whatever you can. The gate is the only protection.
 
     Args:
         folder: Where each command starts. By default, the working folder at that time.
-        timeout: Seconds after which a command is ended, with all that it started.
-        name: What the model calls the tool.
+        timeout: Seconds after which a command is ended, with all the processes that it started.
+        name: The tool's name for the model.
     """
     start = None if folder is None else folder_path(folder)
 
@@ -75,7 +76,8 @@ def shell(
 
 
 def _run(command: str, folder: Path | None, context: Context) -> str:
-    printout, windows = Printout(), sys.platform == "win32"
+    printout = Printout()
+    windows = sys.platform == "win32"
     program = shutil.which("bash") or "/bin/sh"
     process = subprocess.Popen(
         command if windows else ["/bin/sh", "-c", _WATCHED, program, command],
@@ -86,12 +88,12 @@ def _run(command: str, folder: Path | None, context: Context) -> str:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         bufsize=0,
-        start_new_session=True,  # or Stop in the notebook would signal it too
+        start_new_session=True,  # otherwise Stop in the notebook would signal it too
     )
     assert process.stdout
     ended = None
     try:
-        for text in _as_it_comes(process.stdout):
+        for text in _stream_text(process.stdout):
             printout.write(text)
             if text:
                 print(text, end="")  # to the journal, so that a crash keeps it
@@ -113,12 +115,13 @@ def _run(command: str, folder: Path | None, context: Context) -> str:
     return str(printout)
 
 
-def _as_it_comes(pipe: IO[bytes]) -> Iterator[str]:
-    """Never waits for long: it yields "" while there is nothing."""
+def _stream_text(pipe: IO[bytes]) -> Iterator[str]:
+    """Yield text as it arrives, and "" while there is none, so that the caller never blocks."""
     chunks: queue.Queue[bytes] = queue.Queue(maxsize=16)
 
     def read() -> None:
-        # Windows cannot poll a pipe. The queue stays full only if nobody listens any more.
+        # Use a thread, because Windows cannot poll a pipe. The queue stays full only if the caller
+        # has stopped reading.
         with pipe, contextlib.suppress(queue.Full):
             while chunk := pipe.read(65_536):
                 chunks.put(chunk, timeout=60)

@@ -23,7 +23,7 @@ from .folder import folder_path
 from .reading import read_files
 
 DESCRIPTION = 1_024
-"""Characters, as the Agent Skills format has it."""
+"""The most characters in a description, as the Agent Skills format specifies."""
 FILES = 50
 
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^[ \t]*(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -39,12 +39,12 @@ class Skill:
 
 
 class Skills:
-    """Agent Skills, for `tools=`. The prompt has their names and descriptions, and no bodies.
+    """Agent Skills, for `tools=`. The prompt has only their names and descriptions.
 
     Args:
-        folders: Each is a skill, or has skills below it.
-        prompt_limit: Past this many characters, the prompt lists names alone, or nothing, and
-            the model gets a tool to search with.
+        folders: Each folder is a skill, or has skills below it.
+        prompt_limit: If the list of skills has more characters than this, the prompt has only
+            their names, or nothing, and the model gets a tool to search them.
     """
 
     def __init__(self, *folders: str | os.PathLike[str], prompt_limit: int = 10_000) -> None:
@@ -108,19 +108,23 @@ class Skills:
             return name_index.search(query, described)
 
         functions: list[Any] = [load_skill, read_skill_file]
-        told = "Skills are instructions for particular tasks. When one fits, call load_skill first."
+        instructions = (
+            "Skills are instructions for particular tasks. When one fits, call load_skill first."
+        )
         if len(full := name_index.lines(described)) <= self._limit:
-            told += f" The skills:\n{full}"
+            instructions += f" The skills:\n{full}"
         else:
             functions.append(find_skills)
-            told += f" There are {len(described)}, and find_skills searches them."
+            instructions += f" There are {len(described)}, and find_skills searches them."
             if len(names := ", ".join(described)) <= self._limit:
-                told += f" Their names: {names}"
-        return Offer(tuple(BuiltIn(function, replay="safe") for function in functions), told)
+                instructions += f" Their names: {names}"
+        return Offer(
+            tuple(BuiltIn(function, replay="safe") for function in functions), instructions
+        )
 
 
 def _by_name(skills: Iterable[Skill]) -> dict[str, Skill]:
-    """Skills of one name are told apart by their folders, as in `curated/review`."""
+    """Index skills by name. Skills with the same name get a prefix, as in `curated/review`."""
     alike: dict[str, dict[Path, Skill]] = {}
     for skill in skills:
         alike.setdefault(skill.name, {}).setdefault(skill.file.resolve(), skill)
@@ -136,21 +140,21 @@ def _by_name(skills: Iterable[Skill]) -> dict[str, Skill]:
 
 def _walk(root: Path, *, links: bool) -> Iterator[tuple[Path, list[str], list[str]]]:
     seen: set[Path] = set()
-    for place, folders, files in os.walk(root, followlinks=links):
-        if (real := Path(place).resolve()) in seen:
+    for folder, folders, files in os.walk(root, followlinks=links):
+        if (real := Path(folder).resolve()) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(f for f in folders if f not in _SKIPPED)
-        yield Path(place), folders, sorted(f for f in files if not f.startswith("."))
+        yield Path(folder), folders, sorted(f for f in files if not f.startswith("."))
 
 
 def _read_all(root: Path) -> list[Skill]:
     skills = []
-    for place, folders, files in _walk(root, links=True):
+    for folder, folders, files in _walk(root, links=True):
         if name := next((name for name in files if name.lower() == "skill.md"), None):
-            skills.append(_read(place / name))
-            folders.clear()  # the rest is the skill's own
+            skills.append(_read(folder / name))
+            folders.clear()  # the subfolders belong to this skill
     if not skills:
         problem = "has no SKILL.md in it or below it" if root.exists() else "does not exist"
         raise InvalidInput(f"{root} {problem}. Give the folder that holds the skills.")
@@ -158,13 +162,13 @@ def _read_all(root: Path) -> list[Skill]:
 
 
 def _bundled(file: Path) -> Iterator[Path]:
-    for place, folders, files in _walk(file.parent, links=False):
+    for folder, folders, files in _walk(file.parent, links=False):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (place / name for name in files if place / name != file)
+        yield from (folder / name for name in files if folder / name != file)
 
 
 def _split(file: Path) -> tuple[str, str, int]:
-    """Its front matter, its body, and the line on which the first begins."""
+    """Return a file's front matter, its body, and the line where the front matter begins."""
     text = read_text(file)
     if not (found := _FRONT.match(text)):
         raise InvalidInput(
@@ -175,7 +179,7 @@ def _split(file: Path) -> tuple[str, str, int]:
 
 
 def _read(file: Path) -> Skill:
-    """Front matter is often not quite YAML, so only the two fields that are needed are parsed."""
+    """Read a skill. Front matter is often invalid YAML, so parse only the two needed fields."""
     front, _, first = _split(file)
     front = textwrap.dedent(front.replace("\xa0", " "))  # as pasted from a web page
     fields = {}
@@ -192,7 +196,7 @@ def _read(file: Path) -> Skill:
 
 
 def _value(written: str, where: str) -> str:
-    """Plain text is taken whole. YAML would end it at " #", and refuse one that holds ": "."""
+    """Parse a field. Plain text is kept whole: YAML would end it at " #", and refuse ": "."""
     if re.match(
         r"""[|>][-+\d]*[ \t]*(#.*)?\n|(["']).*\2\s*(#[^\n]*)?\s*\Z""", written.lstrip(), re.S
     ):

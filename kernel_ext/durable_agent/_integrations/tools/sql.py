@@ -33,7 +33,7 @@ _SEALED: dict[str, Any] = {
     "lock_configuration": True,
 }
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
-"""A SELECT can call others that change settings or take pointers, whatever the lock says."""
+"""The allowed table functions. Others can change settings or take pointers, despite the lock."""
 
 
 def _query_frames(sql: str, context: Context) -> Presentation:
@@ -48,13 +48,13 @@ def _query_frames(sql: str, context: Context) -> Presentation:
 
     available = {name: value for name, value in variables().items() if frames.is_frame(value)}
     deadline = time.monotonic() + SECONDS
-    # A database for each query, so that nothing of one reaches the next, or the user's own.
+    # Use a new database, so that a query cannot affect the next one or the user's own database.
     with duckdb.connect(":memory:", config=_SEALED) as database:
         try:
             tables = _check(database, sql)
             named = _frames_named(tables, available)
             lacking = {*(tables or ())} - {*named, *map(str.lower, named)}
-            # A table that is no variable at all may be a frame that is yet to be loaded.
+            # A table that matches no variable may be a frame that has not been loaded yet.
             for name in sorted({*named, *(lacking - variables().keys())}):
                 note_read(Kind.VALUE, name)
             for name in named:
@@ -78,19 +78,20 @@ def _only_frames(why: str, available: dict[str, Any]) -> InvalidInput:
 
 
 def _check(database: "DuckDBPyConnection", sql: str) -> set[str] | None:
-    """Refuses all but one plain SELECT. Returns the tables that it names, or None for all."""
+    """Refuse anything but one plain SELECT. Return the tables that it names, or None for all."""
     kinds = [statement.type.name for statement in database.extract_statements(sql)]
     [(serialized,)] = database.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
     tree = json.loads(serialized)
     if kinds != ["SELECT"] or tree["error"]:
         hint = " A PIVOT must list its values: ON c IN (...)." if "pivot" in sql.lower() else ""
         raise InvalidInput(f"Nothing was run. Send exactly one SELECT statement.{hint}")
-    named, every = set(), False
+    named = set()
+    names_all = False
     for node in _nodes(tree):
         if node.get("type") == "BASE_TABLE":
             named.add(node["table_name"])
         elif node.get("type") == "SHOW_REF" and not node.get("query"):  # as in SHOW TABLES
-            every = True
+            names_all = True
         elif node.get("type") == "TABLE_FUNCTION":
             function = str(node["function"].get("function_name")).lower()
             if function not in _TABLE_FUNCTIONS:
@@ -98,7 +99,7 @@ def _check(database: "DuckDBPyConnection", sql: str) -> set[str] | None:
                     f"{function}() is not allowed: files, the network and settings are out of "
                     "reach. Select from a data frame, by the name of its variable."
                 )
-    return None if every else named
+    return None if names_all else named
 
 
 def _nodes(tree: object) -> Iterator[dict[str, Any]]:
@@ -113,7 +114,7 @@ def _nodes(tree: object) -> Iterator[dict[str, Any]]:
 
 
 def _frames_named(tables: set[str] | None, available: dict[str, Any]) -> list[str]:
-    """SQL ignores case and Python does not, so an exact match comes first."""
+    """Find the frames for table names. SQL ignores case, but an exact match is preferred."""
     by_lower_case = {name.lower(): name for name in available}
     if tables is None:
         return list(by_lower_case.values())
@@ -125,7 +126,7 @@ def _frames_named(tables: set[str] | None, available: dict[str, Any]) -> list[st
 
 
 class _Stream:
-    """Given a Polars frame itself, DuckDB would ask for pyarrow."""
+    """Exposes only a Polars frame's Arrow stream. For the frame itself, DuckDB needs pyarrow."""
 
     def __init__(self, frame: Any) -> None:
         self.__arrow_c_stream__ = frame.__arrow_c_stream__
@@ -136,15 +137,16 @@ def _as_table(frame: Any) -> object:
     if not is_a(frame, "pandas.DataFrame"):
         return _Stream(frame.clone())
     index = frame.index
-    # DuckDB drops an index. One without a name that counts rows is no loss.
+    # DuckDB drops an index, so make it a column, unless it is an unnamed integer index.
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         frame = frame.reset_index(allow_duplicates=True)
     frame = frame.set_axis([frames.label(name) for name in frame.columns], axis=1)
-    # One column of a type that DuckDB lacks, as `to_period` and `cut` make, would bar the frame.
-    for place, kind in enumerate(frame.dtypes):
+    # DuckDB refuses a whole frame if it lacks the type of one column, such as those from
+    # `to_period` and `cut`. Convert such columns to strings.
+    for position, kind in enumerate(frame.dtypes):
         inner = kind.categories.dtype if is_a(kind, "pandas.CategoricalDtype") else kind
         if is_a(inner, "pandas.PeriodDtype", "pandas.IntervalDtype") or inner.kind == "c":
-            frame.isetitem(place, frame.iloc[:, place].astype("string"))
+            frame.isetitem(position, frame.iloc[:, position].astype("string"))
     return frame
 
 
@@ -152,25 +154,26 @@ def _as_table(frame: Any) -> object:
 def _interruptible(
     database: "DuckDBPyConnection", context: Context, deadline: float
 ) -> Iterator[None]:
-    over = threading.Event()
+    finished = threading.Event()
 
     def watch() -> None:
-        # Again and again, since an interrupt that comes between two statements is lost.
-        while not over.wait(0.05):
+        # Interrupt repeatedly, because an interrupt between two statements is lost.
+        while not finished.wait(0.05):
             if context.cancelled or time.monotonic() > deadline:
-                with contextlib.suppress(Exception):  # it has just been closed
+                with contextlib.suppress(Exception):  # the database may have just been closed
                     database.interrupt()
 
     _threads.spawn(watch)
     try:
         yield
     finally:
-        over.set()
+        finished.set()
 
 
 def _first_rows(result: "DuckDBPyRelation") -> frames.Excerpt:
     types = [str(kind) for kind in result.types[: frames.COLUMNS]]
-    # Cut inside DuckDB, whose memory is limited. As text, no type needs a library to be fetched.
+    # Shorten cells inside DuckDB, whose memory is limited. Cast them to text, so that fetching them
+    # needs no extra library.
     cells = ", ".join(
         f"#{n}" if kind in ("DOUBLE", "FLOAT") else f"left(#{n}::VARCHAR, {frames.WIDEST + 1})"
         for n, kind in enumerate(types, 1)

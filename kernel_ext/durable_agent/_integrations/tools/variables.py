@@ -1,7 +1,7 @@
-"""`list_variables` and `describe_variable`.
+"""`list_variables` and `describe_variable`: tools that inspect the user's variables.
 
-They run unasked, so they evaluate nothing that the model wrote, and call no `repr` of an unknown
-type: one can query a database, or spell out a password.
+They run without approval, so they evaluate nothing that the model wrote. They also call no `repr`
+of an unknown type, which could query a database or show a password.
 """
 
 import contextlib
@@ -109,7 +109,7 @@ def _columns(frame: Any) -> list[str]:
 
 def _pandas_facts(column: Any) -> list[str]:
     facts = [f"{column.isna().sum():,} missing"]
-    with contextlib.suppress(Exception):  # lists in cells, for one, cannot be counted
+    with contextlib.suppress(Exception):  # for example, lists in cells cannot be counted
         if column.dtype.kind in "iufmM":
             facts += _spread(column, column.dtype.kind in "iuf")
         else:
@@ -144,7 +144,7 @@ def _contents(value: Any) -> str:
     if is_a(value, "numpy.ndarray") and not value.dtype.hasobject:
         return str(value)[:MOST_TEXT]
     if value is None or issubclass(kind, _SIZED + _SCALARS):
-        text = _glimpse(value, depth=0)
+        text = _short_repr(value, depth=0)
         return text if len(text) <= MOST_TEXT else f"{text[:MOST_TEXT]}\n[The rest is left out]"
     lines = []
     if issubclass(kind, type) or inspect.isfunction(value):
@@ -161,12 +161,13 @@ def _contents(value: Any) -> str:
     return "\n".join(lines)
 
 
-def _glimpse(value: Any, depth: int) -> str:
+def _short_repr(value: Any, depth: int) -> str:
     kind = type(value)
     if issubclass(kind, str):
         most = 200 if depth else MOST_TEXT
         text = masked_start(value, most + 1)
-        return repr(text[:most]) + "…" * (len(text) > most)
+        ellipsis = "…" if len(text) > most else ""
+        return repr(text[:most]) + ellipsis
     if kind is int and value.bit_length() > 1_000:
         return f"<int of {value.bit_length():,} bits>"
     if value is None or issubclass(kind, _SCALARS):
@@ -174,18 +175,21 @@ def _glimpse(value: Any, depth: int) -> str:
     if depth >= 3 or not issubclass(kind, dict | list | tuple | set | frozenset):
         return f"<{_kind(value)}>"
     first = list(itertools.islice(value, MOST_ENTRIES))
-    entries = [_glimpse(entry, depth + 1) for entry in first]
+    entries = [_short_repr(entry, depth + 1) for entry in first]
     if isinstance(value, dict):
         hidden = [isinstance(key, str) and is_secret_name(key) for key in first]
         entries = [
-            f"{shown}: {MASK if secret else _glimpse(value[key], depth + 1)}"
+            f"{shown}: {MASK if secret else _short_repr(value[key], depth + 1)}"
             for shown, key, secret in zip(entries, first, hidden, strict=True)
         ]
     if len(value) > MOST_ENTRIES:
         entries.append(f"… {len(value) - MOST_ENTRIES:,} more")
-    opening, closing = (
-        "[]" if isinstance(value, list) else "()" if isinstance(value, tuple) else "{}"
-    )
+    if isinstance(value, list):
+        opening, closing = "[", "]"
+    elif isinstance(value, tuple):
+        opening, closing = "(", ")"
+    else:
+        opening, closing = "{", "}"
     return opening + ", ".join(entries) + closing
 
 

@@ -20,21 +20,21 @@ from .gate import shown_at_gate
 from .reading import text_of
 
 COMPARED = 1_000_000
-"""Bytes. A larger file is replaced without being compared line by line."""
+"""A file with more bytes than this is replaced without a line-by-line diff."""
 NEW = TextFile("", "utf-8")
 
 _writing = threading.Lock()
-"""Of two calls that were shown the same file, the second must see what the first did."""
+"""Serialises writes. If two calls previewed one file, the second must see the first's change."""
 
 
 def write_files(folder: str | os.PathLike[str], *, name: str = "write_file") -> BuiltIn[..., str]:
     """Make an unsafe tool that writes text files, inside `folder` only. Its gate shows a diff.
 
-    A file that has changed since its diff was made is left alone.
+    A file that has changed since its diff was made is not written.
 
     Args:
         folder: The folder, which is made at the first write. Links out of it are not followed.
-        name: What the model calls the tool. For a second folder, make a second tool.
+        name: The tool's name for the model. For a second folder, make a second tool.
     """
     inside = Folder(folder_path(folder))
 
@@ -47,9 +47,10 @@ def write_files(folder: str | os.PathLike[str], *, name: str = "write_file") -> 
         """
         with _writing:
             target = _target(inside, path)
-            now, seen = _version(target), (shown_at_gate() or {}).get("base")
+            now = _version(target)
+            seen = (shown_at_gate() or {}).get("base")
             data = _as_bytes(content, _text_of(target))
-            # A person may have approved another path than the one that was shown.
+            # A person may have edited the path at the gate. Then the diff was of another file.
             if seen and seen["path"] == path and seen != _base(inside, path, target, now):
                 raise InvalidInput(
                     f"Nothing was written: {path!r} has changed since its diff was shown for "
@@ -62,7 +63,7 @@ def write_files(folder: str | os.PathLike[str], *, name: str = "write_file") -> 
         path = arguments["path"]
         try:
             target = _target(inside, path)
-            # Taken first, so that a change during the diff is taken for a change after it.
+            # Hash first, so that a change while the diff is made counts as a later change.
             version = _version(target)
             old, content = _text_of(target), arguments["content"]
             restores = _as_bytes(content, old) != (old or NEW).encode(content)
@@ -86,7 +87,7 @@ def _target(inside: Folder, path: str) -> Path:
 
 
 def _base(inside: Folder, path: str, target: Path, version: str | None) -> dict[str, Any]:
-    """What a diff was made from. It is stored with the gate, so it outlasts a restart."""
+    """Identify the file that a diff was made from. The gate stores this, to survive a restart."""
     return {"path": path, "file": inside.name_of(target), "version": version}
 
 
@@ -117,7 +118,7 @@ def _text_of(target: Path) -> TextFile | None:
 
 
 def _as_bytes(content: str, old: TextFile | None) -> bytes:
-    """A file keeps its encoding, and the secrets that were masked when it was read."""
+    """Encode new content in the file's encoding, and restore the secrets masked on reading."""
     old = old or NEW
     try:
         return old.encode(restore(content, old.text))
@@ -129,7 +130,7 @@ def _as_bytes(content: str, old: TextFile | None) -> bytes:
 
 
 def _replace(target: Path, data: bytes) -> None:
-    """Whole or not at all, whenever the process is killed."""
+    """Replace a file atomically, so that a killed process never leaves it half written."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".draft-{secrets.token_hex(8)}")
     try:
