@@ -1,1 +1,1 @@
-"""The runtime part of each feature, one folder each. Their pure rules are in `_core`."""
+"""The runtime code of each feature, one folder per feature. The pure rules are in `_core`."""

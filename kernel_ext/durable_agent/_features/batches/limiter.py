@@ -1,4 +1,4 @@
-"""Paces the items of batches: how many go at once, what they may spend, and rate limits."""
+"""Limits the items of batches: their concurrency, their total cost, and their model calls."""
 
 import math
 from collections.abc import Callable, Container, Iterable
@@ -13,7 +13,7 @@ from ..children import ownership
 
 
 class Result(NamedTuple):
-    """All that a batch needs of an item that is over, so that its steps need not stay in memory."""
+    """What a batch needs to know about an item, so that a finished item can leave memory."""
 
     status: str
     usage: Usage
@@ -21,24 +21,28 @@ class Result(NamedTuple):
 
 @dataclass(eq=False)
 class BatchLimiter:
+    """The slots, queues and spending of one batch. Items are identified by their session ids."""
+
     config: e.BatchConfigured
     active: set[str] = field(default_factory=set)
+    """The items that have a slot."""
     begun: dict[str, None] = field(default_factory=dict)
+    """The items that have started and are waiting for a slot. They go before those in `fresh`."""
     fresh: dict[str, None] = field(default_factory=dict)
-    """Those that wait for a place. The ones that have begun go first."""
+    """The items that have not started and are waiting for a slot."""
     costs: dict[str, float | None] = field(default_factory=dict)
     cost: float = 0
     unpriced: int = 0
     changed: bool = False
     calls: set[str] = field(default_factory=set)
     width: float = math.inf
-    """How many model calls may be in flight. It halves at a rate limit, and grows back."""
+    """How many model calls may run at once. It halves at a rate limit, and then grows again."""
     quiet_until: float = 0
     throttled: dict[str, None] = field(default_factory=dict)
 
     @property
     def halt(self) -> str | None:
-        """Why no more is spent."""
+        """The reason why the batch must not spend more, or None."""
         budget = self.config.cost_budget
         if self.changed:
             return "Its agent or workflow has changed since the batch began. Call map() again."
@@ -55,7 +59,8 @@ class BatchLimiter:
         return None
 
     def count(self, session: str, cost: float | None) -> None:
-        before, self.costs[session] = self.costs.get(session, 0), cost
+        before = self.costs.get(session, 0)
+        self.costs[session] = cost
         self.cost += (cost or 0) - (before or 0)
         self.unpriced += (cost is None) - (before is None)
 
@@ -64,55 +69,58 @@ class Batches:
     def __init__(
         self, ledger: Ledger, running: Container[str], wake: Callable[[str], None]
     ) -> None:
-        self._ledger, self._flights, self._wake = ledger, running, wake
-        self._paces: dict[int, BatchLimiter] = {}
+        self._ledger, self._running, self._wake = ledger, running, wake
+        self._limiters: dict[int, BatchLimiter] = {}
         self._results: dict[str, Result] = {}
 
     def forget(self) -> None:
-        """Every driven session is about to be looked at again, and takes its place anew."""
-        self._paces, self._results = {}, {}
+        """Drop all limiters and cached results.
+
+        Every driven session is about to be planned again, and then takes a slot again.
+        """
+        self._limiters, self._results = {}, {}
 
     def recount(self, sessions: Iterable[str]) -> None:
-        """Another process has written to these."""
-        for session in [*sessions] if self._paces or self._results else ():
+        """Refresh the results and costs of sessions that another process has written to."""
+        if not (self._limiters or self._results):
+            return
+        for session in [*sessions]:
             self._results.pop(session, None)
-            limiter = self._paces.get(id(self._ledger.catalog.batches.get(session)))
+            limiter = self._limiters.get(id(self._ledger.catalog.batches.get(session)))
             if limiter and limiter.config.cost_budget is not None:
                 limiter.count(session, self.results([session])[0].usage.cost)
 
     def item_of(
         self, state: SessionState, run: Run
     ) -> tuple[BatchLimiter, SessionState, Run] | None:
-        """The item that a run is, or works for."""
+        """Return the batch item that the run is, or is a descendant of, with the item's limiter."""
         configs = self._ledger.catalog.batches
         if not configs:
             return None
-        for home, each in [
-            (state, run),
-            *(p[:2] for p in ownership.owners(self._ledger, state, run)),
-        ]:
+        owners = (owner[:2] for owner in ownership.owners(self._ledger, state, run))
+        for home, each in [(state, run), *owners]:
             if (config := configs.get(home.id)) and each.id == next(iter(home.runs)):
-                return self._pace(config), home, each
+                return self._limiter_for(config), home, each
         return None
 
-    def _pace(self, config: e.BatchConfigured) -> BatchLimiter:
-        if id(config) not in self._paces:
+    def _limiter_for(self, config: e.BatchConfigured) -> BatchLimiter:
+        if id(config) not in self._limiters:
             limiter = BatchLimiter(config)
             if config.cost_budget is not None:
                 known = [s for s in config.sessions if s in self._ledger.catalog.sessions]
                 for session, result in zip(known, self.results(known), strict=True):
                     limiter.count(session, result.usage.cost)
-            self._paces[id(config)] = limiter
-        return self._paces[id(config)]
+            self._limiters[id(config)] = limiter
+        return self._limiters[id(config)]
 
     def results(self, sessions: Iterable[str]) -> list[Result]:
         ledger, sessions = self._ledger, list(sessions)
         missing = [s for s in sessions if s not in self._results or ledger.entry(s).unfinished]
         ledger.load(missing)
-        found = {session: self._look_at(ledger.state_of(session)) for session in missing}
+        found = {session: self._result_of(ledger.state_of(session)) for session in missing}
         return [found.get(session) or self._results[session] for session in sessions]
 
-    def _look_at(self, state: SessionState) -> Result:
+    def _result_of(self, state: SessionState) -> Result:
         run = next(iter(state.runs.values()))
         result = Result(run.status, ownership.usage_of(self._ledger, state, run))
         if run.over:
@@ -122,20 +130,20 @@ class Batches:
         return result
 
     def regroup(self, config: e.BatchConfigured) -> None:
-        """These items now go at the pace of this batch, and those under way keep their places."""
-        members, new = {*config.sessions}, self._pace(config)
-        for key, old in list(self._paces.items()):
+        """Move the batch's items to its limiter. Items that are running keep their slots."""
+        members, new = {*config.sessions}, self._limiter_for(config)
+        for key, old in list(self._limiters.items()):
             if old is not new:
                 new.active |= old.active & members
                 old.active -= members
                 old.begun = {s: None for s in old.begun if s not in members}
                 old.fresh = {s: None for s in old.fresh if s not in members}
                 if members.issuperset(old.config.sessions):
-                    del self._paces[key]
+                    del self._limiters[key]
         new.changed = False
 
     def enter(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
-        """Take a place for an item, or else queue it."""
+        """Give an item a slot, or else queue it. Returns whether the item may continue."""
         if run.ended or run.paused:
             return True  # nothing will start
         if state.id not in limiter.active:
@@ -154,10 +162,14 @@ class Batches:
         limiter.fresh.pop(session, None)
 
     def admit(self) -> bool:
-        """Wake one session that there is room for now. Returns whether there was one."""
-        for limiter in self._paces.values():
-            room = len(limiter.active) < limiter.config.concurrency and not limiter.changed
-            queue = room and (limiter.begun or (not limiter.halt and limiter.fresh))
+        """Wake one waiting session that now has room to run. Returns whether there was one."""
+        for limiter in self._limiters.values():
+            queue: dict[str, None] = {}
+            if len(limiter.active) < limiter.config.concurrency and not limiter.changed:
+                if limiter.begun:
+                    queue = limiter.begun
+                elif not limiter.halt:
+                    queue = limiter.fresh
             if limiter.throttled and self._has_width(limiter):
                 queue = limiter.throttled
             if queue:
@@ -167,16 +179,18 @@ class Batches:
         return False
 
     def _has_width(self, limiter: BatchLimiter) -> bool:
-        limiter.calls = {step for step in limiter.calls if step in self._flights}
+        limiter.calls = {step for step in limiter.calls if step in self._running}
         return len(limiter.calls) < limiter.width
 
     def observe(
         self, limiter: BatchLimiter, item: tuple[SessionState, Run], run: Run, now: float
     ) -> None:
-        """Take in what an item has spent, and any rate limit that one of its runs has met."""
+        """Record what an item has spent, and any rate limit that one of its runs has hit."""
         if limiter.config.cost_budget is not None:
             limiter.count(item[0].id, ownership.usage_of(self._ledger, *item).cost)
-        for step in run.open.values() if not run.flow else ():
+        if run.flow:
+            return
+        for step in run.open.values():
             until = step.failure and step.failure.trouble == "overloaded" and step.failure.retry_at
             if until and until > max(now, limiter.quiet_until):
                 if now >= limiter.quiet_until:

@@ -1,4 +1,4 @@
-"""What `map` does, given the items that the journal already has."""
+"""Implements `map`: matches items to stored runs, and starts or redoes the runs that are needed."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -31,19 +31,21 @@ OnChange = Literal["rerun", "keep"] | None
 class Item(NamedTuple):
     request_id: str
     label: str | None
-    """For its session's name."""
+    """Used in the name of the item's session."""
     text: str
     attached: Sequence[dict[str, Json]] = ()
     problem: str | None = None
-    """Why it cannot be run."""
+    """The reason why the item cannot be run, if there is one."""
 
 
 @dataclass(frozen=True)
 class Order:
+    """The arguments of one `map` call."""
+
     agent: AgentSource
     name: str
     prefix: str
-    """Of its items' request ids."""
+    """The prefix of the items' request ids."""
     items: Sequence[Item]
     concurrency: int
     cost_budget: float | None
@@ -52,21 +54,26 @@ class Order:
     execution: int
     fresh: bool = False
     is_named: bool = True
-    """If not, a script gets new answers, as it does from `run()`."""
+    """Whether the batch has a name or is started inside a call.
+
+    If not, a script gets new answers, as it does from `run()`.
+    """
     context: Context = field(default_factory=callers_context)
 
 
 class Placed(NamedTuple):
+    """The run that an item got."""
+
     place: Place
     reused: bool = False
     is_kept: bool = False
-    """It is out of date."""
+    """Whether the run was kept although it is out of date."""
     lost: bool = False
-    """What its calls changed could not be restored."""
+    """Whether some changes that the run's calls made to values could not be restored."""
 
 
 def _match(engine: Engine, order: Order) -> list[Request | None]:
-    """Each item's stored request: the one with its key and its content, or else its content."""
+    """Find each item's stored request: by key and content, or else by content alone."""
     catalog, owner = engine.ledger.catalog, f"agent:{order.agent.name}"
     exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
     open_claims(engine, order.requester)
@@ -81,7 +88,9 @@ def _match(engine: Engine, order: Order) -> list[Request | None]:
         is_ours = named_by == owner and request_id.startswith(order.prefix)
         if is_ours and request.id not in taken and _may_take(engine, order, request):
             spare[request.digest].append(request)
-    for number, item in enumerate(order.items if spare else ()):
+    if not spare:
+        return found
+    for number, item in enumerate(order.items):
         if found[number] is None and not item.problem:
             alike = spare[request_digest(order.agent._kind, item.text, item.attached)]
             found[number] = alike.popleft() if alike else None
@@ -105,7 +114,10 @@ def stored_places(engine: Engine, order: Order) -> list[Place]:
 
 
 def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
-    """All that asks the review comes before anything is written."""
+    """Give each item a run.
+
+    A question to `review` can restart this job, so all such questions come before the first write.
+    """
     requests = _match(engine, order)
     stored = [_stored(engine, review, *pair) for pair in zip(order.items, requests, strict=True)]
     stored = [None if found and order.fresh and found.trace.is_over else found for found in stored]
@@ -145,7 +157,7 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
         if not isinstance(order.requester, Click):
             engine.claims.taken[request.id] = order.requester
     places = [each.place for each in placed]
-    _set_aside(engine, order)
+    _pause_dropped_items(engine, order)
     _configure(engine, order, places, order.agent._definition().spec.fingerprint)
     for state, run in unfinished(engine, places):
         engine.scheduler.bind(state.id, run.id, order.agent, order.execution, order.context)
@@ -158,7 +170,7 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
 
 
 def _waiting(engine: Engine, review: Review, places: Sequence[Place]) -> set[Place]:
-    """The unfinished items that lack values which they had before a restart."""
+    """Return the unfinished items that are missing values which they had before a restart."""
     is_unverified = engine.scheduler.inputs.is_unverified
     restarted = [
         (state.id, run.id) for state, run in unfinished(engine, places) if is_unverified(run)
@@ -168,7 +180,10 @@ def _waiting(engine: Engine, review: Review, places: Sequence[Place]) -> set[Pla
 
 
 def _stored(engine: Engine, review: Review, item: Item, request: Request | None) -> Finding | None:
-    """Things may have been changed back to what an earlier run of the item had."""
+    """Choose the stored run for an item, and return what is out of date in that run.
+
+    An earlier run can be chosen, because the code or values may have been changed back.
+    """
     if request is None:
         return None
     places = engine.ledger.catalog.visible(request)
@@ -177,7 +192,7 @@ def _stored(engine: Engine, review: Review, item: Item, request: Request | None)
     last = findings[-1]
     is_empty = last.trace.is_over and last.trace.status == "failed" and not last.trace.has_begun
     if is_empty and not item.problem:
-        return None  # it only reads like this one
+        return None  # that run was for an invalid item with the same text
     if not (last.changed or last.trace.is_over):
         return last
     current = (f for f in reversed(findings) if f.trace.status == "done" and not f.changed)
@@ -201,15 +216,13 @@ def _redo(engine: Engine, order: Order, item: Item, request: Request, found: Fin
 def _name(engine: Engine, order: Order, item: Item) -> str:
     name = f"{order.name}/{shorten(item.label or '', 60)}"
     if item.label is None or name in engine.ledger.catalog.names:
-        return branches.free_name(engine, name + "-" * (item.label is not None))
+        return branches.free_name(engine, name if item.label is None else f"{name}-")
     return name
 
 
 def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> Place:
-    state, run = (
-        branches.create(engine, _name(engine, order, item), for_run=True),
-        branches.new_id(),
-    )
+    state = branches.create(engine, _name(engine, order, item), for_run=True)
+    run = branches.new_id()
     requested = e.RunRequested(
         run=run,
         request=request.id if request else run,
@@ -229,18 +242,17 @@ def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> P
     return state.id, run
 
 
-def _set_aside(engine: Engine, order: Order) -> None:
-    """Items that a cell no longer asks for are not paid for."""
-    requester, reason = (
-        order.requester,
-        "Its batch no longer has this item. Put it back, or resume it.",
-    )
+def _pause_dropped_items(engine: Engine, order: Order) -> None:
+    """Pause the items that the cell no longer asks for, so that they cost nothing more."""
+    requester = order.requester
+    reason = "Its batch no longer has this item. Put it back, or resume it."
     if not isinstance(requester, Cell) or requester.in_order or requester.setting_up:
         return
     for (owner, request_id), request in engine.ledger.catalog.named.items():
         ours = owner == f"agent:{order.agent.name}" and request_id.startswith(order.prefix)
-        dropped = ours and engine.claims.is_own(request, requester)
-        for state, run in unfinished(engine, request.results) if dropped else ():
+        if not (ours and engine.claims.is_own(request, requester)):
+            continue
+        for state, run in unfinished(engine, request.results):
             if not (run.ended or run.paused):
                 engine.ledger.write(state.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
                 engine.scheduler.wake(state.id)
@@ -272,12 +284,16 @@ def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[SessionSta
 def retry_failed(
     engine: Engine, order: Order, review: Review, places: Sequence[Place]
 ) -> list[Place]:
-    """One that was rolled back begins again in a new session. Any other goes on."""
+    """Retry the failed items.
+
+    An item that was rolled back starts again in a new session. Any other item is resumed.
+    """
     values = review.values()
     for session, _ in places:
         engine.ledger.catalog.require_here(session)
     results = engine.scheduler.batches.results(session for session, _ in places)
-    fingerprint, after = order.agent._definition().spec.fingerprint, []
+    fingerprint = order.agent._definition().spec.fingerprint
+    after = []
     for item, place, result in zip(order.items, places, results, strict=True):
         failed = result.status == "failed" and not item.problem
         if failed:

@@ -1,6 +1,6 @@
 """Starts the child run that does a step's work.
 
-The intent and the child share a commit, so after a crash there is one child, or none.
+The step's intent and the child run are written in one commit, so a crash leaves both or neither.
 """
 
 from typing import TYPE_CHECKING
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 
 def request_digest(kind: str, text: str, items: Json = None) -> str:
-    return digest([kind, text] if kind == "workflow" else [text, items] if items else text)
+    if kind == "workflow":
+        return digest([kind, text])
+    return digest([text, items] if items else text)
 
 
 def start(
@@ -38,6 +40,7 @@ def start(
 def _child(
     engine: "Engine", state: SessionState, run: Run, step: Step, kind: str, name: str
 ) -> tuple[str, str]:
+    """Resume, find or create the step's child run. Returns its session id and run id."""
     ledger, owner = engine.ledger, (state.id, step.number)
     above = [state.id, *(place.state.id for place in ownership.owners(ledger, state, run))]
     if len(above) > MAX_DEPTH:
@@ -50,7 +53,7 @@ def _child(
     tried = last_tried(state, step)
     earlier = ownership.child_of(ledger, tried) if tried else None
     if earlier and earlier.run.ended and earlier.run.ended.resumable and not earlier.step.inherited:
-        engine.scheduler.agent_of(earlier.state, earlier.run)  # a newer one may be the remedy
+        engine.scheduler.agent_of(earlier.state, earlier.run)  # a newer agent may fix the failure
         ledger.write(earlier.state.id, e.RunResumed(run=earlier.run.id))
         return earlier.state.id, earlier.run.id
     request = ledger.catalog.named.get((f"agent:{name}", asked.get("request_id")))
@@ -69,7 +72,7 @@ def _child(
         branches.clear_the_way(engine, ledger.state_of(session))
     requested = e.RunRequested(
         run=(child := branches.new_id()),
-        # As another run of the same request, it asks before it repeats an unsafe call.
+        # With the same request as the earlier child, the run asks before repeating an unsafe call.
         request=earlier.run.request if earlier and not earlier.step.inherited else child,
         agent=name,
         prompt=text,
@@ -89,7 +92,10 @@ def _child(
 def note_sources_of_child(
     engine: "Engine", state: SessionState, step: Step, session: str, child: str
 ) -> None:
-    """A call that is made again starts its child again, which redoes the earlier call's child."""
+    """Let a new child run reuse results from the matching children of the step's earlier calls.
+
+    A call that is made again starts its child again, so the new child redoes the earlier child.
+    """
     run = state.run_of(step)
     history = engine.scheduler.inputs.history(state, run) if run else None
     place = len(dict.fromkeys(step.called))
@@ -102,6 +108,7 @@ def note_sources_of_child(
 
 
 def start_rollback(engine: "Engine", state: SessionState, run: Run, step: Step) -> None:
+    """Start an undo step whose work is to roll back a child run."""
     ledger, target = engine.ledger, (step.input["session"], step.input["run"])
     ledger.write(state.id, intent_of(step, "safe", digest(step.input), target))
     if found := ownership.find(ledger, *target):

@@ -1,4 +1,4 @@
-"""Reading and changing documents, one writer at a time."""
+"""Reads and changes documents, with locks that allow one writer at a time."""
 
 import threading
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ Key = tuple[str, str]
 
 
 def key_of(kind: type[Document], session: str | None) -> Key:
-    """The stream that holds the document, and its name."""
+    """Return the stream that stores the document, and the document's name."""
     name = kind.__document_name__
     if kind.__document_scope__ == "journal":
         return document_stream(name), name
@@ -36,7 +36,7 @@ def log_of(ledger: Ledger, kind: type[Document], session: str | None) -> Documen
 def store(
     ledger: Ledger, kind: type[Document], value: Json, session: str | None, step: int | None = None
 ) -> int | None:
-    """Write the change, if there is one. Returns its `seq` if the document is the journal's."""
+    """Write the change, if there is one. Returns its `seq` if the document has journal scope."""
     stream, name = key_of(kind, session)
     change = log_of(ledger, kind, session).change_to(
         value,
@@ -52,12 +52,14 @@ def store(
 
 @dataclass(eq=False)
 class Edit:
-    """A `with edit(...)` block's place in the queue for a document."""
+    """The entry of a `with edit(...)` block in the queue for a document's lock."""
 
     granted: threading.Event = field(default_factory=threading.Event)
 
 
 class DocumentLocks:
+    """A queue for each document that is in use. The first entry of a queue has the lock."""
+
     def __init__(self) -> None:
         self._queues: dict[Key, list[object]] = {}
         self._keys: dict[object, list[Key]] = {}

@@ -1,1 +1,1 @@
-"""Running a coding agent's program as the model and the tools of a run."""
+"""Running a coding agent's program (a harness) as the model and the tools of a run."""

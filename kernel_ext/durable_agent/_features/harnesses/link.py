@@ -1,4 +1,8 @@
-"""One start of a harness: its side of the journal. All but `stop` runs on the harnesses' loop."""
+"""Connects one start of a harness to the steps in the journal.
+
+The harness's replies become model steps, and its tool calls wait until their steps allow them. All
+of this runs on the harnesses' event loop, except the part marked for the commit loop.
+"""
 
 import asyncio
 import contextlib
@@ -24,24 +28,25 @@ from .programs import EXIT_TIMEOUT, Programs
 
 LOOP = "harnesses"
 GATHER = 0.03
-"""Calls that are asked for within this long of each other count as one reply's."""
+"""Calls that arrive within this many seconds of a reply's first call belong to the same reply."""
 DYING = 0.1
-"""A program that is being ended gets no answer for this long, since it would act on a refusal."""
+"""Seconds for which a program that is being stopped gets no answer. It would act on a refusal."""
 
 Store = Callable[[str, str, bool], Awaitable[None]]
 
 
 class Stopped(DurableAgentError):
-    """The run is no longer this program's. To a call that it asks about, that is a no."""
+    """The program no longer serves the run. For a call that it asked about, this is a refusal."""
 
 
 @dataclass
 class _Open:
-    """A call that the program waits for."""
+    """A tool call that the program is waiting for."""
 
     is_own: bool
+    """Whether the tool is the harness's own, and not one of the agent's tools."""
     call_check: asyncio.Future[ToolResult | None]
-    """None lets it make the call."""
+    """The answer to the program: None to let it make the call, or else the result to use."""
     result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
     is_a_step: bool = False
 
@@ -53,31 +58,32 @@ class HarnessLink:
         self.instructions, self.history = request.system, history
         self.tools = [tool.offered for tool in request.agent.tools.values()]
         self.after: HarnessLink | None = None
-        """The one that must have stopped before this starts."""
+        """The previous link, which must have stopped before this link starts."""
         self.is_stopped = False
         self._harness, self._store = harness, store
         self._task: asyncio.Task[None] | None = None
         self._programs: Programs | None = None
         self._ending: str | Exception | None = None
-        self._news, self._told = News(), set[str]()
+        self._news, self._delivered = News(), set[str]()
         self._open: dict[str, _Open] = {}
         self._calls: list[Call] = []
         self._text: list[str] = []
         self._on_text: Callable[[str], None] = lambda text: None
         self._usage: Usage | None = None
-        self._counts = False
-        self._stirred, self._may_go_on = asyncio.Event(), asyncio.Event()
+        self._reports_usage = False
+        self._has_output, self._may_continue = asyncio.Event(), asyncio.Event()
         self._storing = asyncio.Lock()
 
     # For the commit loop.
 
     @property
     def goes_on(self) -> bool:
-        """Whether it has more to say: it is running, or has an answer that it has yet to give."""
+        """Whether more output can come: the program is running, or its answer is not yet taken."""
         failed = isinstance(self._ending, Exception)
         return self._task is not None and not (self.is_stopped or failed)
 
     def is_asking(self, call: str) -> bool:
+        """Whether the program is waiting for an answer about this call."""
         waiting = self._open.get(call)
         return bool(self.goes_on and waiting and not waiting.call_check.done())
 
@@ -97,35 +103,37 @@ class HarnessLink:
     # For the steps.
 
     async def turn(self, news: News, on_text: Callable[[str], None]) -> Completion:
-        """Let it go on until it asks for a tool, or answers."""
+        """Let the program continue until it asks for a tool or gives its answer."""
         self._on_text = on_text
         on_text("".join(self._text))
         if self._task is None:
-            self._news, self._task = news, asyncio.create_task(self._live(news))
+            self._news, self._task = news, asyncio.create_task(self._run(news))
         for call, waiting in list(self._open.items()):
             if waiting.is_a_step and call in news.results:
                 del self._open[call]
                 if not waiting.call_check.done():
                     waiting.call_check.set_result(ToolResult(*news.results[call]))
-        self._may_go_on.set()
+        self._may_continue.set()
         try:
             while not self._calls and self._ending is None:
-                self._stirred.clear()
-                await self._stirred.wait()
+                self._has_output.clear()
+                await self._has_output.wait()
             if self._calls:
                 await asyncio.sleep(GATHER)
         except asyncio.CancelledError:
             self.stop()
             raise
         finally:
-            self._may_go_on.clear()
+            self._may_continue.clear()
             self._on_text = lambda text: None
         return self._reply()
 
     def _reply(self) -> Completion:
-        calls, text, self._calls, self._text = self._calls, "".join(self._text), [], []
-        # It may have gone from one call to the next with no model in between.
-        usage, self._usage = self._usage or (Usage(cost=0) if self._counts else None), None
+        calls, text = self._calls, "".join(self._text)
+        self._calls, self._text = [], []
+        # The program may have gone from one tool call to the next without calling its model.
+        usage = self._usage or (Usage(cost=0) if self._reports_usage else None)
+        self._usage = None
         for call in calls:
             if waiting := self._open.get(call.id or ""):
                 waiting.is_a_step = True
@@ -136,7 +144,7 @@ class HarnessLink:
         return Reply(text=text, calls=calls, provider=f"{PROVIDER}:{self._harness.name}"), usage
 
     async def permit(self, call: str) -> ToolResult:
-        """Its intent is on disk."""
+        """Let the program make a call whose intent is committed, and wait for the result."""
         if not self.is_asking(call):
             raise Interrupted(f"{self._harness.name} stopped as the call began.")
         waiting = self._open[call]
@@ -144,10 +152,11 @@ class HarnessLink:
         try:
             return await waiting.result
         except asyncio.CancelledError:
-            self.stop()  # nothing else ends its call
+            self.stop()  # stopping the program is the only way to end its call
             raise
 
-    async def _live(self, news: News) -> None:
+    async def _run(self, news: News) -> None:
+        """Start the harness, send it the prompt, and clean up when it has answered or failed."""
         harness = self._harness
         try:
             if self.after and self.after._task:
@@ -158,14 +167,14 @@ class HarnessLink:
             await on_daemon_thread(harness.check)
             self._require_running()
             self._programs = Programs(harness.cwd)
-            async with asyncio.timeout(None) as leaving, harness.start(self) as send:
+            async with asyncio.timeout(None) as exit_timeout, harness.start(self) as send:
                 try:
-                    answer = await send(news.prompt(self._told))
+                    answer = await send(news.prompt(self._delivered))
                     if not isinstance(answer, str):
                         raise InvalidInput(f"A harness's send() returns text, not {answer!r}.")
                     self._end(answer)
                 finally:
-                    leaving.reschedule(asyncio.get_running_loop().time() + EXIT_TIMEOUT)
+                    exit_timeout.reschedule(asyncio.get_running_loop().time() + EXIT_TIMEOUT)
         except BaseException as error:
             self._end(DurableAgentError(self._explain(error)))
         finally:
@@ -177,8 +186,8 @@ class HarnessLink:
             error = error.exceptions[0]
         ours = isinstance(error, DurableAgentError)
         text = str(error) if ours else f"{self._harness.name} failed: {explain(error)}"
-        words = self._programs.last_words() if self._programs else ""
-        return mask(text + (f"\nIts last words were:\n{words}" if words else ""))
+        stderr = self._programs.last_words() if self._programs else ""
+        return mask(text + (f"\nIts last words were:\n{stderr}" if stderr else ""))
 
     def _end(self, ending: str | Exception) -> None:
         if self._ending is not None:
@@ -190,16 +199,16 @@ class HarnessLink:
             is_made = waiting.call_check.done() and not waiting.call_check.cancelled()
             if is_made and waiting.is_own and not waiting.result.done():
                 waiting.result.set_exception(Interrupted(f"{self._harness.name} stopped."))
-                waiting.result.exception()  # its step may have been given up
+                waiting.result.exception()  # mark it as retrieved: the step may be abandoned
             waiting.call_check.cancel()
-        self._stirred.set()
-        self._may_go_on.set()
+        self._has_output.set()
+        self._may_continue.set()
 
     def _require_running(self) -> None:
         if self.is_stopped or self._ending is not None:
             raise Stopped(f"{self._harness.name} has been stopped.")
 
-    # For the harness: `Link`.
+    # For the harness: the `Link` interface.
 
     @property
     def scratch(self) -> Path:
@@ -217,7 +226,7 @@ class HarnessLink:
     def result_of(self, call: str) -> ToolResult | None:
         if call not in self._news.results:
             return None
-        self._told.add(call)
+        self._delivered.add(call)
         return ToolResult(*self._news.results[call])
 
     def say(self, text: str) -> None:
@@ -225,7 +234,8 @@ class HarnessLink:
         self._on_text(text)
 
     def spend(self, usage: Usage) -> None:
-        self._usage, self._counts = self._usage + usage if self._usage else usage, True
+        self._usage = self._usage + usage if self._usage else usage
+        self._reports_usage = True
 
     async def mirror(self, name: str, text: str, *, replace: bool = False) -> None:
         if not (isinstance(name, str) and isinstance(text, str)):
@@ -273,9 +283,9 @@ class HarnessLink:
         with contextlib.suppress(Stopped):
             self._require_running()
             waiting.result.set_result(result)
-        # The last of a reply's calls holds the program until its next step has an intent.
+        # After a reply's last call, the program waits here until its next step has an intent.
         if all(each.result.done() for each in self._open.values() if each.is_a_step):
-            await self._may_go_on.wait()
+            await self._may_continue.wait()
 
     async def happened(self, use: ToolUse, result: ToolResult) -> None:
         arguments = {"tool": use.name, "arguments": _as_data(use.arguments)}
@@ -284,7 +294,7 @@ class HarnessLink:
 
     def _report(self, call: Call) -> None:
         self._calls.append(call)
-        self._stirred.set()
+        self._has_output.set()
 
 
 def _as_data(arguments: Mapping[str, Any]) -> dict[str, Json]:

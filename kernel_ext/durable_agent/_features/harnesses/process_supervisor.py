@@ -1,12 +1,12 @@
-"""Runs a program, and ends it and all that it has started once its owner has gone.
+"""Runs a program, and kills it and all its descendants when the owner process is gone.
 
-    python -I -S warden.py PACKAGES OWNER MARK COMMAND...
+    python -I -S process_supervisor.py PACKAGES OWNER MARK COMMAND...
 
-OWNER is a process id, and MARK a file that the owner removes in order to stop it. Nothing of
-durable-agent is imported, so that it starts at once.
+PACKAGES is the folder that contains psutil. OWNER is a process id. MARK is a file that the owner
+removes to stop the program. This script imports nothing from durable-agent, so it starts quickly.
 
 The program's stdin and stdout pass through this process, and stay open when the owner dies. A
-coding agent would take a closed pipe for a refusal, and call its model before it could be killed.
+coding agent would treat a closed pipe as a refusal, and call its model before it could be killed.
 """
 
 import contextlib
@@ -42,7 +42,7 @@ def _take_stream(number: int, mode: str) -> IO[bytes]:
 def _relay(
     source: IO[bytes], target: IO[bytes], mark: Path, is_owner_alive: Callable[[], bool]
 ) -> None:
-    """Pass on data and the end of the stream, but nothing from an owner that has left."""
+    """Forward data and the end of the stream, but nothing after the owner has left."""
     with contextlib.suppress(OSError):
         while (data := source.read(CHUNK)) and mark.exists():
             while data:
@@ -53,7 +53,7 @@ def _relay(
 
 
 def main(packages: str, owner: str, mark: str, *command: str) -> int:
-    # Jupyter signals a kernel's whole group, which would leave nobody to clear up.
+    # Leave the kernel's process group: Jupyter signals all of it, and this process must clean up.
     with contextlib.suppress(AttributeError, OSError):
         os.setsid()
     sys.path.append(packages)
@@ -66,13 +66,13 @@ def main(packages: str, owner: str, mark: str, *command: str) -> int:
 
     def is_owner_alive() -> bool:
         # A dying process closes its pipes before it is a zombie, but after it has lost its memory,
-        # which holds its command line.
+        # which contains its command line.
         with contextlib.suppress(psutil.Error):
             return is_wanted() and bool(parent.cmdline())
         return False
 
     def may_run() -> bool:
-        return not told and is_wanted() and Path(mark).exists()
+        return not signals_received and is_wanted() and Path(mark).exists()
 
     def start_relay(source: IO[bytes], target: IO[bytes]) -> threading.Thread:
         arguments = (source, target, Path(mark), is_owner_alive)
@@ -80,16 +80,18 @@ def main(packages: str, owner: str, mark: str, *command: str) -> int:
         thread.start()
         return thread
 
-    told: list[int] = []
+    signals_received: list[int] = []
     for name in ("SIGTERM", "SIGINT", "SIGHUP"):
-        signal.signal(getattr(signal, name, signal.SIGTERM), lambda number, _: told.append(number))
-    _prctl(_SET_CHILD_SUBREAPER, 1)  # so that a command cannot get away by losing its parent
+        signal.signal(
+            getattr(signal, name, signal.SIGTERM), lambda number, _: signals_received.append(number)
+        )
+    _prctl(_SET_CHILD_SUBREAPER, 1)  # adopt orphaned descendants, so that they can be killed
     try:
         parent = psutil.Process(int(owner))
-        with_us = (lambda: _prctl(_SET_PDEATHSIG, 9)) if sys.platform == "linux" else None
-        stdin = None if os.isatty(0) else subprocess.PIPE  # a relay would take the user's typing
+        die_with_us = (lambda: _prctl(_SET_PDEATHSIG, 9)) if sys.platform == "linux" else None
+        stdin = None if os.isatty(0) else subprocess.PIPE  # a relay would consume typed input
         program = subprocess.Popen(
-            command, bufsize=0, stdin=stdin, stdout=subprocess.PIPE, preexec_fn=with_us
+            command, bufsize=0, stdin=stdin, stdout=subprocess.PIPE, preexec_fn=die_with_us
         )
     except (psutil.Error, OSError) as error:
         print(f"{command[0]} cannot be started: {error}", file=sys.stderr)
@@ -100,16 +102,16 @@ def main(packages: str, owner: str, mark: str, *command: str) -> int:
     output = start_relay(program.stdout, _take_stream(1, "wb"))
     while program.poll() is None and may_run():
         time.sleep(POLL)
-    # Elsewhere than on Linux, its children are no longer ours once it has died.
+    # List descendants first: except on Linux, they cannot be found after the program has died.
     left = psutil.Process().children(recursive=True)
-    program.kill()  # first, so that it does not see its commands die and go on
+    program.kill()  # first, so that it cannot react when its commands are killed
     status = program.wait()
     while left:
         for process in left:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         if psutil.wait_procs(left, timeout=2)[1] == left:
-            break  # they are not ours to end
+            break  # the remaining processes cannot be killed
         left = psutil.Process().children(recursive=True)
     while output.is_alive() and may_run():
         output.join(POLL)

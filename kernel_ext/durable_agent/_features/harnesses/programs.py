@@ -1,4 +1,4 @@
-"""The processes of one start of a harness, and its private folder."""
+"""Manages the processes and the temporary folder of one start of a harness."""
 
 import asyncio
 import contextlib
@@ -31,6 +31,7 @@ class Programs:
         self._mark.touch()
 
     def guarded(self, command: Sequence[str]) -> list[str]:
+        """Wrap a command so that it runs under the process supervisor."""
         packages = Path(psutil.__file__).parents[1]
         given = [SUPERVISOR, packages, os.getpid(), self._mark, *command]
         return [sys.executable, "-I", "-S", *map(str, given)]
@@ -53,13 +54,14 @@ class Programs:
         return process
 
     def last_words(self) -> str:
+        """Return the end of what the processes have written to stderr."""
         with contextlib.suppress(OSError), self._stderr.open("rb") as stderr:
             stderr.seek(max(self._stderr.stat().st_size - LAST_WORDS, 0))
             return stderr.read().decode(errors="replace").strip()
         return ""
 
     def end(self) -> None:
-        """From any thread. The wardens see it within moments."""
+        """Tell the supervisors to kill their processes soon. Any thread may call this."""
         self._mark.unlink(missing_ok=True)
 
     async def close(self) -> None:

@@ -1,4 +1,7 @@
-"""The commit loop's side of harnesses: which program serves which session, and what it is told."""
+"""Tracks which harness program serves which session, and passes the steps' results to it.
+
+This is the commit loop's side of harnesses. The program's side is in `link.py`.
+"""
 
 import asyncio
 import itertools
@@ -26,14 +29,15 @@ T = TypeVar("T")
 
 
 class HarnessModel:
-    """Stands where an agent's model would. Each of its steps is made by a `Turn`."""
+    """Takes the place of an agent's model. A `Turn` makes each of its model steps."""
 
     def __init__(self, harness: Harness) -> None:
         self.harness = harness
 
     @property
     def spec(self) -> ModelSpec:
-        # As its address, another folder makes no answer stale, but a run asks before it goes on.
+        # The folder is stored as the address. So changing it makes no answer out of date, but an
+        # unfinished run asks before it continues.
         name, folder = self.harness.name, str(self.harness.cwd)
         options = dict(self.harness.settings)
         return ModelSpec(provider=PROVIDER, name=name, address=folder, options=options)
@@ -45,6 +49,8 @@ class HarnessModel:
 
 @dataclass(frozen=True)
 class Turn:
+    """The model for one step of a harness: it lets the program continue until its next reply."""
+
     spec: ModelSpec
     link: HarnessLink
     news: News
@@ -61,11 +67,12 @@ class HarnessRuns:
     def __init__(self, engine: "Engine") -> None:
         self._engine, self._ledger = engine, engine.ledger
         self._links: dict[str, tuple[str, HarnessLink]] = {}
-        """By session, with the run that it serves."""
+        """For each session, the id of the run that the link serves, and the link."""
 
     def turn(
         self, state: SessionState, run: Run, step: Step, model: HarnessModel, request: Request
     ) -> Turn:
+        """Prepare a model step, with the running program if possible, or else with a new start."""
         harness = model.harness
         news = harness_steps.news_for(state, step, harness.name)
         served, link = self._links.get(state.id, (None, None))
@@ -73,7 +80,8 @@ class HarnessRuns:
         if link is None or not is_at_work or harness_steps.has_words_for(state, step):
             self.stop(state.id)
             before, link = link, self._new_link(state, harness, request)
-            self._links[state.id], link.after = (run.id, link), before
+            self._links[state.id] = (run.id, link)
+            link.after = before
         return Turn(model.spec, link, news)
 
     def _new_link(self, state: SessionState, harness: Harness, request: Request) -> HarnessLink:
@@ -100,7 +108,7 @@ class HarnessRuns:
         return link
 
     def excuse(self, state: SessionState, step: Step) -> e.StepEnded | None:
-        """The outcome of a call of the program's that it will not make."""
+        """Return the outcome of a call that the program will not make, or None if it will."""
         _, link = self._links.get(state.id, (None, None))
         is_asked = link and link.is_asking(harness_steps.call_of(state, step).get("id", ""))
         if step.name == UNASKED or (is_asked and step.input == step.proposed):
@@ -108,7 +116,10 @@ class HarnessRuns:
         return harness_steps.not_made(step)
 
     async def make(self, session: str, number: int) -> ToolResult:
-        """On the tools' loop, once the step's intent is on disk."""
+        """Let the program make a step's call.
+
+        Runs on the tools' loop, after the intent's commit.
+        """
 
         def find() -> tuple[dict[str, Any], HarnessLink | None]:
             state = self._ledger.state_of(session)

@@ -1,4 +1,4 @@
-"""Stand-ins for a harness's own tools. To call one is to let the program make its call."""
+"""Proxies for a harness's own tools. Calling a proxy lets the program make the real call."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ from ..._tools.values import to_data
 
 _PATH = re.compile(r"(?i)path|file|dir|folder|glob|include")
 _PATH_OR_PATTERN = re.compile(rf"{_PATH.pattern}|pattern")
-"""The names of arguments that say what is read."""
+"""Matches the names of the arguments that say which files a tool reads."""
 
 
 class ToolError(FatalError):
@@ -38,7 +38,7 @@ class HarnessTool:
     @property
     def needs_approval(self) -> bool | Callable[[dict[str, Any]], bool]:
         if self.spec.name == UNASKED:
-            return False  # it has been made already
+            return False  # the call has already been made
         return self.spec.replay != "safe" or self._reads_what_may_be_private
 
     def _reads_what_may_be_private(self, arguments: dict[str, Any]) -> bool:

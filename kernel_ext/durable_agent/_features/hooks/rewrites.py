@@ -1,4 +1,4 @@
-"""A hook's rewriting of a request, stored as its difference from the transcript."""
+"""Stores a model request that a hook has rewritten as its difference from the transcript."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,22 +12,27 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def as_chat(request: Request) -> list[dict[str, Json]]:
+    """Return the request as a Chat Completions `messages` list, which is what hooks receive."""
     system = [{"role": "system", "content": request.system}] if request.system else []
     return [*system, *(message.as_chat() for message in request.messages)]
 
 
 def difference(request: Request, wanted: list[dict[str, Json]]) -> dict[str, Json]:
-    """Messages that are unchanged become spans of places, and keep their provider's own fields."""
+    """Describe how the `wanted` messages differ from the request, in the form that `apply` takes.
+
+    Unchanged messages are stored as `[start, end]` ranges of indexes, so they keep the fields that
+    are specific to their provider.
+    """
     for number, chat in enumerate(wanted):
         if problem := _problem_with(chat):
             raise InvalidInput(f"message {number} {problem}")
-    told = [chat["content"] for chat in wanted if _is_plain_instruction(chat)]
-    places: dict[str, list[int]] = {}
-    for place, message in enumerate(request.messages):
-        places.setdefault(digest(message.as_chat()), []).append(place)
+    instructions = [chat["content"] for chat in wanted if _is_plain_instruction(chat)]
+    indexes: dict[str, list[int]] = {}
+    for index, message in enumerate(request.messages):
+        indexes.setdefault(digest(message.as_chat()), []).append(index)
     parts: list[Json] = []
     for chat in (chat for chat in wanted if not _is_plain_instruction(chat)):
-        found = places.get(digest(chat))
+        found = indexes.get(digest(chat))
         if not found:
             parts.append(chat)
         elif parts and isinstance(parts[-1], list) and parts[-1][1] in found:
@@ -36,28 +41,29 @@ def difference(request: Request, wanted: list[dict[str, Json]]) -> dict[str, Jso
             parts.append([found[0], found[0] + 1])
     if not parts:
         raise InvalidInput("it left no message to send")
-    system = "\n\n".join(told)
+    system = "\n\n".join(instructions)
     return {"messages": parts} | ({} if system == request.system else {"system": system})
 
 
 def apply(request: Request, change: dict[str, Json]) -> Request:
-    chosen = [
-        message
-        for part in change["messages"]
-        for message in (
-            request.messages[slice(*part)] if isinstance(part, list) else [_from_chat(part)]
-        )
-    ]
+    """Return the request with a stored `difference` applied to it."""
+    chosen: list[Message] = []
+    for part in change["messages"]:
+        if isinstance(part, list):
+            chosen.extend(request.messages[slice(*part)])
+        else:
+            chosen.append(_from_chat(part))
     rewritten = _with_totals(chosen, request.messages[-1].replies)
     return replace(request, messages=rewritten, system_override=change.get("system"), previous=None)
 
 
 def as_messages(chats: Sequence[dict[str, Json]]) -> Messages:
-    """Messages that are sent as they were written."""
+    """Convert Chat Completions dicts to messages that are sent exactly as they were written."""
     return _with_totals([_from_chat(chat) for chat in chats], 0)
 
 
 def _with_totals(chosen: list[Message], replies: int) -> Messages:
+    """Give each message the running totals of characters and size."""
     messages, characters, size = [], 0, 0
     for message in chosen:
         characters, size = characters + len(message.text), size + size_of(message)
@@ -66,13 +72,19 @@ def _with_totals(chosen: list[Message], replies: int) -> Messages:
 
 
 def _is_plain_instruction(chat: dict[str, Json]) -> bool:
-    """These are joined into one system message, since many servers take only one."""
+    """Whether this is a system or developer message with only text.
+
+    Such messages are joined into one system message, because many servers accept only one.
+    """
     is_plain = chat.keys() == {"role", "content"} and isinstance(chat["content"], str)
     return is_plain and chat["role"] in ("system", "developer")
 
 
 def _problem_with(chat: Json) -> str | None:
-    """Only what we must read is checked. Anything else is for the server to judge."""
+    """Say what is wrong with a message, if anything.
+
+    Only the fields that this package reads are checked. The model's server checks the rest.
+    """
     if not isinstance(chat, dict) or chat.get("role") not in _ROLES:
         return f"must be a dict whose role is one of {', '.join(_ROLES)}"
     content, calls = chat.get("content"), chat.get("tool_calls") or []
@@ -94,7 +106,7 @@ def _is_call(call: Json) -> bool:
 
 
 def _from_chat(chat: dict[str, Json]) -> Message:
-    """The message is sent as it was written. Its other fields serve to measure it."""
+    """Wrap a dict that is sent unchanged. The other `Message` fields are for measuring its size."""
     content, calls = chat.get("content") or "", chat.get("tool_calls") or []
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     return Message(

@@ -1,4 +1,4 @@
-"""Calls hooks, off the commit loop, and stores what they decide."""
+"""Calls hooks outside the commit loop, and stores their decisions."""
 
 import asyncio
 import copy
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
 Key = tuple[str, str, int | None, str]
+"""Identifies a hook call in a session: the run, the hook point, the step number and `about`."""
 
 _REWRITES = {
     "run_start": "prompt",
@@ -36,6 +37,7 @@ _REWRITES = {
     "after_tool": "output",
     "run_end": "output",
 }
+"""For each hook point, the field of `HookEvent` that a hook may rewrite."""
 
 
 class HookRunner:
@@ -61,9 +63,9 @@ class HookRunner:
         if not self._asked.get(session):
             self._asked.pop(session, None)
 
-    def ask(self, state: SessionState, run: Run, agent: Definition, *hook_runner: RunHooks) -> None:
-        """One after another, once all that they are told of is on disk."""
-        jobs = [job for each in hook_runner if (job := self._job(state, run, agent, each))]
+    def ask(self, state: SessionState, run: Run, agent: Definition, *actions: RunHooks) -> None:
+        """Run the hooks in order on another thread, after the events they see are committed."""
+        jobs = [job for each in actions if (job := self._job(state, run, agent, each))]
 
         def in_turn() -> None:
             for job in jobs:
@@ -74,22 +76,25 @@ class HookRunner:
             self._ledger.after_commit(lambda: _threads.spawn(in_turn, context))
 
     def _job(
-        self, state: SessionState, run: Run, agent: Definition, consult: RunHooks
+        self, state: SessionState, run: Run, agent: Definition, action: RunHooks
     ) -> Callable[[], None] | None:
-        step, point, session = consult.step, consult.point, state.id
-        key, token = (run.id, point, step.number if step else None, consult.about), object()
+        """Prepare the work for one hook point. Returns None if that work is already in progress."""
+        step, point, session = action.step, action.point, state.id
+        key = (run.id, point, step.number if step else None, action.about)
+        token = object()
         if key in self._asked.get(session, ()):
             return None
-        event, request = self._describe(state, run, agent, consult)
+        event, request = self._describe(state, run, agent, action)
         self._asked.setdefault(session, {})[key] = token
         self._ledger.on_rollback(lambda: self._drop(session, key))
-        blank = e.HookDecided(point=point, run=run.id, step=key[2], about=consult.about)
-        hooks, is_over = agent.hooks.get(point, []), consult.about.startswith("end/")
+        blank = e.HookDecided(point=point, run=run.id, step=key[2], about=action.about)
+        hooks = agent.hooks.get(point, [])
+        is_over = action.about.startswith("end/")
         record = CallRecord(self._engine, session, run.id, None)
 
         def job() -> None:
             record.begin(agent.dependencies)
-            decided = _decide(hooks, event, request, blank, only_told=is_over)
+            decided = _decide(hooks, event, request, blank, notify_only=is_over)
             record.end()
             record.post()
             self._engine.loop.post(lambda: self._store(session, key, token, decided, is_over))
@@ -97,30 +102,32 @@ class HookRunner:
         return job
 
     def _describe(
-        self, state: SessionState, run: Run, agent: Definition, consult: RunHooks
+        self, state: SessionState, run: Run, agent: Definition, action: RunHooks
     ) -> tuple[HookEvent, Request | None]:
-        step, request = consult.step, None
+        step, request = action.step, None
         facts: dict[str, Any] = {"prompt": decode(run.prompt) if run.flow else run.prompt}
         if step:
             facts |= {"step": step.number, "name": step.name}
-            facts |= {"arguments": step.input} if step.kind != "model" else {}
+            if step.kind != "model":
+                facts["arguments"] = step.input
         if step and step.outcome:
             facts |= {"output": step.output, "status": step.status, "reason": step.error}
-        elif step and step.gate and consult.point == "gate_open":
+        elif step and step.gate and action.point == "gate_open":
             reason = " ".join(filter(None, [step.gate.reason, step.gate.warning]))
             facts |= {"code": step.code, "reason": reason}
-        elif consult.point == "before_model":
+        elif action.point == "before_model":
             request = Request(agent.spec, self._ledger.transcript(state).context(state.context))
         elif run.ended:
             facts |= {"status": run.status, "reason": run.ended.reason, "output": run.output}
-        elif consult.point == "run_end":
-            facts |= {"status": "done", "output": consult.output}
+        elif action.point == "run_end":
+            facts |= {"status": "done", "output": action.output}
         name = self._ledger.entry(state.id).name
-        return HookEvent(point=consult.point, agent=run.agent, session=name, **facts), request
+        return HookEvent(point=action.point, agent=run.agent, session=name, **facts), request
 
     def _store(
         self, session: str, key: Key, token: object, decided: e.HookDecided | str, is_over: bool
     ) -> None:
+        """Write the hooks' decision, unless it is no longer needed."""
         if self._asked.get(session, {}).get(key) is not token:
             return
         self._drop(session, key)
@@ -150,11 +157,15 @@ def _decide(
     request: Request | None,
     blank: e.HookDecided,
     *,
-    only_told: bool,
+    notify_only: bool,
 ) -> e.HookDecided | str:
-    """Text says why nothing could be decided."""
-    field = None if only_told else _REWRITES.get(event.point)
-    field = "reason" if event.point == "after_tool" and event.status != "done" else field
+    """Call the hooks in order. Returns their decision, or an error text if there is none.
+
+    With `notify_only`, the hooks cannot change anything, and their errors are only logged.
+    """
+    field = None if notify_only else _REWRITES.get(event.point)
+    if event.point == "after_tool" and event.status != "done":
+        field = "reason"
     name = "a hook"
     try:
         if request:
@@ -164,7 +175,7 @@ def _decide(
         for hook in hooks:
             name = getattr(hook, "__qualname__", name)
             given = copy.deepcopy(dataclasses.replace(event, **{field: value} if field else {}))
-            answer = _call(hook, given, only_told)
+            answer = _call(hook, given, notify_only)
             if field:
                 value = _as_data(event, value, getattr(given, field) if answer is None else answer)
         if digest(value) == digest(first):
@@ -180,20 +191,21 @@ def _decide(
         return f"{problem} Put it right, then resume the run."
 
 
-def _call(hook: Callable[[HookEvent], Any], event: HookEvent, only_told: bool) -> Any:
+def _call(hook: Callable[[HookEvent], Any], event: HookEvent, notify_only: bool) -> Any:
     try:
         answer = hook(event)
         if inspect.iscoroutine(answer):
             return asyncio.run_coroutine_threadsafe(answer, _threads.event_loop("tools")).result()
         return answer
     except BaseException:
-        if not only_told:
+        if not notify_only:
             raise
         logging.getLogger("durable_agent").exception("A hook failed at %s", event.point)
         return None
 
 
 def _as_data(event: HookEvent, before: Json, value: object) -> Json:
+    """Validate the value that a hook returned, and convert it to JSON data."""
     if event.point == "after_model" and not isinstance(value, dict):
         return to_reply(value).to_json()
     data: Json = decode(encode([to_data(value)]))[0] if event.point != "before_model" else value

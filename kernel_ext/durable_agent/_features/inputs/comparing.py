@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
 UNKNOWN = "unknown"
-"""In place of the hash of what `depends_on` would not return."""
+"""Used in place of a hash when `depends_on` raises an error."""
 
 
 class Restorable(NamedTuple):
-    """A call's own change, and where the value is kept now."""
+    """A change that a call made to one of its inputs, and the slot that has the value now."""
 
     change: e.Change
     slot: Slot | None
@@ -54,14 +54,17 @@ class Finding:
 
     trace: Trace
     changed: list[str] = field(default_factory=list)
-    """In words. Empty if nothing is."""
+    """Descriptions of what has changed. Empty if the run is up to date."""
     call: CallTrace | None = None
     """The first call to make again. None if the agent itself has changed."""
     restorable: list[Restorable] = field(default_factory=list)
 
 
 class Comparer:
-    """It reads each input once, so it is good for one moment. Never use it on the commit loop."""
+    """Compares recorded inputs with the current ones. Never use it on the commit loop.
+
+    It reads each input only once, so its answers are valid for one moment only.
+    """
 
     def __init__(self, engine: "Engine", *, is_batch: bool = False) -> None:
         self._engine, self._ledger, self._is_batch = engine, engine.ledger, is_batch
@@ -72,7 +75,7 @@ class Comparer:
     def _keyed(self, digest: str) -> str:
         return keyed(self._ledger.log.journal_id, digest)
 
-    # The present.
+    # Reading the current inputs.
 
     def reading(self, tool: Tool, arguments: Any) -> Reading:
         try:
@@ -96,7 +99,7 @@ class Comparer:
         return self._readings[id(agent)][1]
 
     def present(self, name: str, reading: Reading) -> str | None:
-        """None if there is nothing to compare it with."""
+        """Return the current hash of an input, or None if there is nothing to compare with."""
         found = reading.hashes.get(name)
         if found is None and kind_of(name) == Kind.CODE:
             found = reading.hashes.get(name.replace(Kind.CODE, Kind.VALUE, 1))
@@ -113,7 +116,10 @@ class Comparer:
     def differing(
         self, recorded: Mapping[str, str], reading: Reading, own: Sequence[e.Change] = ()
     ) -> list[str]:
-        """The names of the inputs that have changed. `own` are changes that will be restored."""
+        """Return the names of the inputs that have changed.
+
+        `own` lists the changes that calls made and that will be restored.
+        """
         names = [
             name
             for name, digest in recorded.items()
@@ -123,10 +129,12 @@ class Comparer:
         if recorded:
             names += [n for n in reading.hashes.keys() - recorded.keys() if _is_new(n, reading)]
             declared = [name for name in recorded if kind_of(name) == Kind.DECLARED]
-            names += [] if reading.declared or not reading.hashes else declared
+            if reading.hashes and not reading.declared:
+                names += declared
         return names
 
     def _is_own_change(self, name: str, recorded: str, now: str, own: Sequence[e.Change]) -> bool:
+        """Whether changes made by calls explain the difference between the two hashes."""
         if kind_of(name) == Kind.CODE:
             return False
         ahead = [c for c in (*self._engine.lost_changes.get(name, ()), *own) if c.name == name]
@@ -137,7 +145,10 @@ class Comparer:
         return is_ahead or recorded in self._leading_to(name, now)
 
     def is_changed_by_calls(self, name: str, recorded: str, reading: Reading) -> bool:
-        """Counts the calls that are still in flight, whose changes are not stored yet."""
+        """Whether calls have changed an input from the recorded hash to the current one.
+
+        This includes calls that are still running, whose changes are not stored yet.
+        """
         if name not in reading.hashes:
             return False
         chain = [self._keyed(digest) for digest in recent_hashes(name, reading.hashes[name])]
@@ -175,7 +186,7 @@ class Comparer:
         trace: Trace | None = None,
         own: Sequence[e.Change] = (),
     ) -> tuple[list[str], list[Reading]]:
-        """What has changed for a call and its children, in words, and the readings of them all."""
+        """Describe what has changed for a call and its children, and return all their readings."""
         readings = [self.reading(tool, call.arguments) if tool else Reading()]
         recorded = _comparable(call.hashes, trace) if trace else call.hashes
         changed = labels_of(self.differing(recorded, readings[0], own or call.changes))
@@ -206,7 +217,10 @@ class Comparer:
     def _child(
         self, name: str, tool: Tool | None, reading: Reading, agent: Definition | None
     ) -> Definition | None:
-        """None if the code makes its child as it runs. That code is then an input itself."""
+        """Find the definition of a child agent or workflow.
+
+        Returns None if the code creates the child at run time. That code is then an input itself.
+        """
         named = [*reading.handles, *(self._definition(agent).handles if agent else ())]
         agents = (h for h in named if hasattr(h, "_definition") and h.name == name)
         source = (tool and tool.delegate) or next(map(registry.current, agents), None)
@@ -217,7 +231,7 @@ class Comparer:
     def state_differences(
         self, values: Mapping[str, Mapping[str, str]], readings: Readings
     ) -> tuple[list[str], list[str]]:
-        """The labels of the values that a run had and that now differ, and of those now missing."""
+        """Return the labels of a run's values that now differ, and of those that are missing."""
         changed, missing = list[str](), list[str]()
         for source, recorded in values.items():
             reading = readings.get(source, Reading())
@@ -231,7 +245,7 @@ class Comparer:
     # Restoring calls' own changes.
 
     def catch_up(self, values: Mapping[str, Mapping[str, str]], readings: Readings) -> None:
-        """Bring values to what a run had, where it was calls that had made them so."""
+        """Restore the values that a run had, if calls produced them from the current ones."""
         for source, recorded in values.items():
             reading = readings.get(source, Reading())
             for name, digest in recorded.items():
@@ -242,9 +256,9 @@ class Comparer:
                     self._put(slot, name, digest, in_place=name not in graph.rebound)
 
     def restore(self, restorable: Iterable[Restorable]) -> dict[Place, list[str]]:
-        """Make the changes again, where a value is as it was before them.
+        """Apply calls' changes again, to each value that is as it was before those changes.
 
-        Returns the labels of those that are lost, by run.
+        Returns, for each run, the labels of the values that could not be restored.
         """
         grouped: dict[object, list[Restorable]] = defaultdict(list)
         for each in restorable:
@@ -279,19 +293,20 @@ class Comparer:
 
 
 def _is_new(name: str, reading: Reading) -> bool:
-    """Any other new input comes with a change to the code or the value that reaches it."""
+    """Whether an input that was not recorded counts as a change by itself.
+
+    Any other new input comes with a change to the code or the value that refers to it.
+    """
     if kind_of(name) == Kind.DECLARED:
         return reading.hashes[name] != hash_of(None).digest
     return kind_of(name) == Kind.ENVIRONMENT
 
 
 def _comparable(hashes: dict[str, str], trace: Trace) -> dict[str, str]:
+    """Return the recorded hashes that can make this run out of date."""
     if trace.is_remote:
-        kinds = (
-            (Kind.DECLARED, Kind.CODE)
-            if hashes is (trace.values or {}).get(DEFINITION)
-            else (Kind.DECLARED,)
-        )
+        is_definition = hashes is (trace.values or {}).get(DEFINITION)
+        kinds = (Kind.DECLARED, Kind.CODE) if is_definition else (Kind.DECLARED,)
         return {name: each for name, each in hashes.items() if kind_of(name) in kinds}
     if trace.status != "done":  # an unfinished run continues with new code
         return {name: each for name, each in hashes.items() if kind_of(name) != Kind.CODE}

@@ -1,4 +1,4 @@
-"""Answers `plan`'s questions about inputs, with jobs that run off the commit loop."""
+"""Answers `plan`'s questions about inputs, with jobs that run outside the commit loop."""
 
 import contextlib
 import logging
@@ -32,7 +32,10 @@ class InputJobs:
         self._jobs = jobs
         self._histories: dict[str, Precedents] = {}
         self._at_gates: dict[str, dict[str, Reading]] = {}
-        """The live objects and credentials that each gated call had, which no hash covers."""
+        """By session and step, the live objects and credentials that a call had at its gate.
+
+        They are kept here because no hash covers them.
+        """
         self._accepted: set[tuple[str, str]] = set()
 
     def forget(self, session: str) -> None:
@@ -65,6 +68,7 @@ class InputJobs:
     # Redone runs.
 
     def history(self, state: SessionState, run: Run) -> Precedents | None:
+        """Return the earlier steps that a redone run may reuse, or None if it cannot reuse any."""
         if run.redone is None or (
             run.configured and run.configured.agent.model.provider == HARNESS
         ):
@@ -72,11 +76,11 @@ class InputJobs:
         known = self._histories.get(state.id)
         if known is None or known.run is not run:
             known = self._histories[state.id] = Precedents(run)
-            for source in filter(
-                None, (ownership.find(self._ledger, *p) for p in run.redone.sources)
-            ):
-                asked = source[1].configured
-                if not (asked and asked.agent.model.provider == HARNESS):  # it has its own history
+            sources = (ownership.find(self._ledger, *place) for place in run.redone.sources)
+            for source in filter(None, sources):
+                source_config = source[1].configured
+                # A harness keeps its own history, so its steps cannot be reused.
+                if not (source_config and source_config.agent.model.provider == HARNESS):
                     known.add(*source)
         return known
 
@@ -93,6 +97,7 @@ class InputJobs:
     def compare(
         self, state: SessionState, run: Run, step: Step, tool: Tool | None, agent: Definition
     ) -> None:
+        """Start a job that compares a call's inputs with those at its gate or of earlier calls."""
         history = None if step.gate else self.history(state, run)
         earlier = [
             (each, call_trace(self._ledger, each.step), self._documents(state, each, tool))
@@ -110,7 +115,7 @@ class InputJobs:
             if gate and is_approved:
                 found = self._since_gate(comparer, gate.inputs, before, reading, found)
             elif earlier:
-                found = _beside_precedents(
+                found = _compare_with_precedents(
                     comparer, earlier, tool, agent, found, (state.id, run.id)
                 )
 
@@ -130,6 +135,7 @@ class InputJobs:
         reading: Reading,
         found: Comparison,
     ) -> Comparison:
+        """Find the inputs that have changed since the call's gate opened."""
         kinds = (Kind.DECLARED,) if self._ledger.is_worker else STATE
         bound = {name: each for name, each in recorded.items() if kind_of(name) in kinds}
         names = [
@@ -137,25 +143,27 @@ class InputJobs:
             for name in comparer.differing(bound, reading)
             if not (name in bound and comparer.is_changed_by_calls(name, bound[name], reading))
         ]
-        for name, was in before.values.items() if before else ():
+        values_at_gate = before.values if before else {}
+        for name, was in values_at_gate.items():
             now = reading.values.get(name)
             is_alike = now and now.hashed.digest == was.hashed.digest and name in reading.untracked
             if now and is_alike and not are_identical(was.hashed.opaque, now.hashed.opaque):
                 names.append(name)
-        # A name that the new code does not read is compared no more.
+        # An input that the new code does not read is no longer compared.
         hashes = {name: comparer.present(name, reading) or each for name, each in recorded.items()}
         return Comparison(hashes | found.hashes, labels_of(names))
 
     @staticmethod
     def _documents(state: SessionState, precedent: Precedent, tool: Tool | None) -> list[str]:
         names = {kind.__document_name__ for kind in tool.documents} if tool else set()
-        if getattr(tool, "takes_context", False):  # it can read any
+        if getattr(tool, "takes_context", False):  # the tool can read any document
             names = {*state.documents, *precedent.state.documents}
         return [f"the document `{name}`" for name in changed_documents(state, precedent, names)]
 
     # Runs after a restart.
 
     def is_unverified(self, run: Run) -> bool:
+        """Whether the run's values were recorded by another process, and so must be checked."""
         if not run.values or run.owner or run.rollback or self._ledger.is_worker:
             return False
         return not self._ledger.is_here(run.values_epoch)
@@ -168,7 +176,7 @@ class InputJobs:
         return found
 
     def accept(self, state: SessionState, run: Run) -> None:
-        """A person resumes the run. If they have been told of other values, they accept those."""
+        """Note that a person resumes the run, and so accepts any changed values they were shown."""
         found = self._jobs.latest(state.id, run.id)
         if (run.paused and run.paused.changed) or (
             isinstance(found, Verification) and found.missing
@@ -176,13 +184,15 @@ class InputJobs:
             self._accepted.add((state.id, run.id))
 
     def verify(self, state: SessionState, run: Run) -> None:
+        """Start a job that restores the run's values where possible, and reports differences."""
         bindings, basis = self._engine.scheduler.bindings, self._moment(state, run)
         agents, trace = bindings.candidates(state, run), trace_of(self._ledger, state, run)
         is_accepted = (state.id, run.id) in self._accepted
 
         def work() -> Callable[[], Verification]:
             agent = self._closest(agents, trace) if len(agents) > 1 else agents[0]
-            comparer, definition, values = Comparer(self._engine), agent._definition(), trace.values
+            comparer = Comparer(self._engine)
+            definition, values = agent._definition(), trace.values
             comparer.catch_up(values or {}, read_values(definition))
             comparer.restore(comparer.finding(trace, definition).restorable)
             readings = read_values(definition)
@@ -200,19 +210,17 @@ class InputJobs:
         self._start(state, run, run.id, basis, work, unknown)
 
     def _closest(self, agents: Sequence[AgentSource], trace: Trace) -> AgentSource:
-        """Of several agents with the run's name, the first that has its values."""
+        """Choose among agents with the run's name: the first whose values match the run's."""
         for agent in agents:
             with contextlib.suppress(DurableAgentError):
-                readings, comparer = (
-                    read_values(agent._definition()),
-                    Comparer(self._engine, is_batch=True),
-                )
+                readings = read_values(agent._definition())
+                comparer = Comparer(self._engine, is_batch=True)
                 if not any(comparer.state_differences(trace.values or {}, readings)):
                     return agent
         return agents[0]
 
 
-def _beside_precedents(
+def _compare_with_precedents(
     comparer: Comparer,
     earlier: Sequence[tuple[Precedent, CallTrace, list[str]]],
     tool: Tool | None,
@@ -220,7 +228,11 @@ def _beside_precedents(
     now: Comparison,
     place: tuple[str, str],
 ) -> Comparison:
-    """The first precedent that is up to date, with its changes restored, or else the best."""
+    """Compare a call with its earlier versions, and choose one of them.
+
+    The first one that is up to date is chosen, and its changes are restored. If all are out of
+    date, the first one that was attempted is preferred.
+    """
     outdated = []
     for precedent, call, documents in earlier:
         changed, readings = comparer.compare_call(call, tool, agent)
@@ -236,7 +248,7 @@ def _beside_precedents(
 
 
 class RunChecks(InputChecks):
-    """`InputJobs` for one run."""
+    """The view of `InputJobs` for one run, which `plan` uses."""
 
     __slots__ = ("_jobs", "_run", "_state", "history")
 

@@ -1,4 +1,4 @@
-"""Stores what calls and runs depend on, and what calls change of it."""
+"""Stores the inputs that calls and runs depend on, and the changes that calls make to them."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
 Readings = dict[str, Reading]
-"""By tool, as `Run.values`."""
+"""The reading of each tool's inputs, with the same keys as `Run.values`."""
 
 
 def keyed_hashes(ledger: Ledger, hashes: Mapping[str, str]) -> dict[str, str]:
@@ -32,7 +32,10 @@ def keyed_hashes(ledger: Ledger, hashes: Mapping[str, str]) -> dict[str, str]:
 
 
 def tracked_here(ledger: Ledger, dependencies: Dependencies) -> Dependencies:
-    """A worker's values are never its sender's, so it goes by `depends_on` alone."""
+    """Return the dependencies that this process tracks.
+
+    A worker never has the same values as the sender of a run, so it only uses `depends_on`.
+    """
     return Dependencies(declared=dependencies.declared) if ledger.is_worker else dependencies
 
 
@@ -44,7 +47,7 @@ def read_definition(agent: Definition) -> Reading:
 
 
 def read_values(agent: Definition) -> Readings:
-    """All that a run of it may depend on, through its subagents too."""
+    """Read every input that a run of the agent may depend on, including those of its subagents."""
     readings: Readings = {}
     agents, seen = [("", agent)], {id(agent)}
     for prefix, each in agents:
@@ -54,7 +57,7 @@ def read_values(agent: Definition) -> Readings:
         below = [registry.current(h) for h in own.handles if hasattr(h, "_definition")]
         for name, tool in each.tools.items():
             below += filter(None, [tool.delegate])
-            with contextlib.suppress(Exception):  # of depends_on, which its call will report
+            with contextlib.suppress(Exception):  # the call will report an error in depends_on
                 readings[prefix + name] = read_at_rest(tool.dependencies())
         for child in below:
             with contextlib.suppress(DurableAgentError):
@@ -65,7 +68,10 @@ def read_values(agent: Definition) -> Readings:
 
 
 def as_record(ledger: Ledger, readings: Readings, run: Run | None) -> dict[str, dict[str, str]]:
-    """A run that has begun keeps the files that its hooks have read."""
+    """Convert readings to the hashes that are stored as `Run.values`.
+
+    A run that has started keeps the hashes of the files that its hooks have read.
+    """
     record = {}
     for source, reading in readings.items():
         hashes = reading.hashes
@@ -86,7 +92,7 @@ def write_values(ledger: Ledger, state: SessionState, run: Run, readings: Readin
 
 
 def refresh(engine: "Engine") -> None:
-    """After cells have run: the unfinished runs of this process now have the new values."""
+    """Record the new values for this process's unfinished runs, after cells have run."""
     ledger, scheduler = engine.ledger, engine.scheduler
 
     def is_current(run: Run) -> bool:
@@ -98,14 +104,9 @@ def refresh(engine: "Engine") -> None:
             for run in filter(is_current, state.unfinished.values()):
                 with contextlib.suppress(DurableAgentError):
                     if source := scheduler.agent_of(state, run):
-                        found.append(
-                            (
-                                state.id,
-                                run.id,
-                                source._definition(),
-                                scheduler.bindings.context_of(state, run),
-                            )
-                        )
+                        agent = source._definition()
+                        context = scheduler.bindings.context_of(state, run)
+                        found.append((state.id, run.id, agent, context))
         return found
 
     runs = engine.loop.read(find) if scheduler.driven else []
@@ -132,7 +133,10 @@ def refresh(engine: "Engine") -> None:
 
 
 def _without_new_frames(readings: Readings, run: Run) -> Readings:
-    """For the notebook tools, a run depends on the frames that existed when it began."""
+    """Leave out the data frames that were created after the run began.
+
+    With the notebook tools, a run only depends on the frames that existed at its start.
+    """
     if run.values is None:
         return readings
     known = run.values
@@ -147,7 +151,7 @@ def _without_new_frames(readings: Readings, run: Run) -> Readings:
 
 
 class CallRecord:
-    """Follows one call of the user's code on its own thread, for the commit loop to store."""
+    """Tracks the inputs of one call of user code on its thread, for the commit loop to store."""
 
     def __init__(self, engine: "Engine", session: str, run: str, step: int | None) -> None:
         self._engine, self._ledger = engine, engine.ledger
@@ -171,7 +175,7 @@ class CallRecord:
             self._call.end(lambda changes: self._changes.extend(self._kept(changes)))
 
     def _kept(self, changes: Sequence[OwnChange]) -> list[e.Change]:
-        """Takes the snapshots now, before the next call can change the values again."""
+        """Convert changes for storage, and snapshot the values before another call runs."""
         snapshots, kept = Snapshots(self._journal, "changes"), []
         last = {change.name: change for change in changes}
         for change in changes:
@@ -188,7 +192,7 @@ class CallRecord:
         self._engine.loop.post(lambda: self._write_changes(kept))
 
     def post(self) -> None:
-        """Store what a hook, a workflow's own code or an abandoned call has done."""
+        """Store what a hook, a workflow's own code or an abandoned call has read or changed."""
         if self._changes or (self._call and self._call.surroundings.hashes and not self._step):
             self._engine.loop.post(self._write_without_a_step)
 
@@ -203,7 +207,7 @@ class CallRecord:
         self.write_changes()
 
     def write_inputs(self, state: SessionState, run: Run, step: Step, *, effect: bool) -> None:
-        """Before the call's outcome, in the same commit."""
+        """Store the call's inputs. Call this before writing its outcome, in the same commit."""
         if self._call is None:
             return
         reading, surroundings = self._call.reading, self._call.surroundings
@@ -223,7 +227,7 @@ class CallRecord:
         self._write_changes(self._changes)
 
     def _write_changes(self, changes: list[e.Change]) -> None:
-        """A child's changes are those of the steps that it works for, too."""
+        """Store the changes for this run, and also for each step that is waiting for this run."""
         if not changes:
             return
         with contextlib.suppress(NotFound):

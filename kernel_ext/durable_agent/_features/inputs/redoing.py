@@ -21,7 +21,7 @@ def note_sources(
     changed: Iterable[str] = (),
     from_step: int | None = None,
 ) -> None:
-    """Let the run take results from these earlier runs, of which the best come first."""
+    """Let the run reuse results from these earlier runs, which are listed best first."""
     sessions = engine.ledger.catalog.sessions
     live = [p for p in dict.fromkeys(sources) if p[0] in sessions and not sessions[p[0]].archived]
     if live:
@@ -38,7 +38,7 @@ def note_sources(
 def branch_alone(
     engine: Engine, state: SessionState, run: Run, upto: int, name: str
 ) -> SessionState:
-    """A new session for a run that has one of its own. The old one keeps its name."""
+    """Branch a run that has a session of its own. The old session keeps its name."""
     session, family = branches.new_id(), engine.ledger.entry(state.id).created.family
     created = e.SessionCreated(name=name, cause="edit", family=family, parent=state.id, upto=upto)
     engine.ledger.write(session, created)
@@ -49,7 +49,10 @@ def branch_alone(
 def continue_in(
     engine: Engine, branch: SessionState, found: Finding, others: Iterable[Place]
 ) -> Run:
-    """The branch has inherited the run up to its first call that is out of date."""
+    """Return the run to continue in `branch`, and record which results it may reuse.
+
+    The branch has inherited the run up to its first call that is out of date.
+    """
     assert found.call is not None
     run = branch.runs[found.trace.place[1]]
     sources = [found.trace.place, *others]

@@ -1,4 +1,4 @@
-"""Lets a job on the commit loop ask what is out of date. Its sender's thread works that out.
+"""Lets a job on the commit loop ask what is out of date. The sender's thread finds the answer.
 
 Hashing can be slow, and runs the user's code. So the job raises `NeedsWork` before it has written
 anything, the sender does that work, and the job starts again.
@@ -20,11 +20,11 @@ T = TypeVar("T")
 
 
 class Review:
-    """For one prompt or batch."""
+    """Finds and caches what is out of date, for one prompt or one batch."""
 
     def __init__(self, engine: Engine, agent: AgentSource, *, is_batch: bool = False) -> None:
         self.lost: dict[Place, list[str]] = {}
-        """By run, its calls' changes that could not be made again, in words."""
+        """For each run, the labels of the values whose changes could not be restored."""
         self._engine, self._agent = engine, agent
         self._comparer = Comparer(engine, is_batch=is_batch)
         self._findings: dict[Place, Finding] = {}
@@ -56,7 +56,7 @@ class Review:
         agent = self._agent._definition()
         for trace in traces:
             found = self._comparer.finding(trace, agent)
-            found.trace = trace._replace(calls=[], changes=())  # a batch has thousands
+            found.trace = trace._replace(calls=[], changes=())  # save memory in large batches
             self._findings[trace.place] = found
 
     def _restore(self, findings: Sequence[tuple[Finding, bool]]) -> None:
@@ -87,14 +87,18 @@ class Review:
         return self.findings([(state.id, run.id)])[0]
 
     def differences(self, places: Sequence[Place]) -> list[tuple[list[str], list[str]]]:
-        """For unfinished runs, the values that now differ from theirs, and those now missing."""
+        """For each unfinished run, return the values that now differ and those that are missing."""
         self.findings(places)
         if new := [place for place in places if place not in self._differences]:
             raise NeedsWork(functools.partial(self._compare_values, new))
         return [self._differences[place] for place in places]
 
     def require_restored(self, findings: Sequence[tuple[Finding, bool]]) -> None:
-        """Each comes with whether its run is redone, and so keeps only its first steps."""
+        """Make sure that the changes made by these runs' calls have been restored.
+
+        Each finding comes with a flag that says whether its run is redone. A redone run only keeps
+        the changes of its first steps.
+        """
         wanted = [pair for pair in findings if pair[0].restorable]
         if new := [pair for pair in wanted if pair[0].trace.place not in self._restored]:
             raise NeedsWork(functools.partial(self._restore, new))

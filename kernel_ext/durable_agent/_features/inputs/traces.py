@@ -1,4 +1,4 @@
-"""What a stored run depended on, copied out so that it can be compared off the commit loop."""
+"""Copies of what stored runs depended on, which can be compared outside the commit loop."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from ..._runtime.ledger import Ledger
 from ..children import ownership
 
 Place = tuple[str, str]
-"""A session and a run."""
+"""A session id and a run id."""
 
 
 class CallTrace(NamedTuple):
@@ -37,21 +37,24 @@ class Trace(NamedTuple):
     has_begun: bool
     spec: AgentSpec | None
     fingerprint: str | None
-    """Of the agent that answered, or if the run is unfinished, that has made calls."""
+    """The fingerprint of the agent that answered or, in an unfinished run, that has made calls."""
     values: dict[str, dict[str, str]] | None
     calls: list[CallTrace]
     changes: tuple[e.Change, ...]
-    """Those of no step."""
+    """The changes to inputs that belong to no step."""
     reply: str | None
-    """The text that its answer was read from, if that is all that is known of its validators."""
+    """The text that the answer was parsed from, if nothing else is known about its validators."""
     is_remote: bool
-    """Workers execute it."""
+    """Whether workers execute the run."""
 
 
 def trace_of(ledger: Ledger, state: SessionState, run: Run) -> Trace:
     spec = run.configured.agent if run.configured else None
-    mark = spec.fingerprint if spec and run.calls and not (run.flow or run.over) else None
-    mark = run.answered_with if run.status == "done" else mark
+    agent_fingerprint = (
+        spec.fingerprint if spec and run.calls and not (run.flow or run.over) else None
+    )
+    if run.status == "done":
+        agent_fingerprint = run.answered_with
     is_typed = bool(spec and spec.output_schema and run.status == "done" and run.values is None)
     last = run.last if is_typed else None
     steps = (s for s in run.steps if s.kind in (*CODE_KINDS, *CHILD_KINDS) and s.kind != "undo")
@@ -62,17 +65,17 @@ def trace_of(ledger: Ledger, state: SessionState, run: Run) -> Trace:
         run.over,
         bool(run.steps),
         spec,
-        ledger.catalog.leases.fingerprint(run.id, mark),
+        ledger.catalog.leases.fingerprint(run.id, agent_fingerprint),
         run.values,
-        [call_trace(ledger, step) for step in steps if _counts(step)],
+        [call_trace(ledger, step) for step in steps if _is_traced(step)],
         tuple(run.own_changes),
         last.output["text"] if last and last.kind == "model" and last.status == "done" else None,
         is_handed(ledger, state, run),
     )
 
 
-def _counts(step: Step) -> bool:
-    """A call that was made, or is a child at work, or that a person refused."""
+def _is_traced(step: Step) -> bool:
+    """Whether a step belongs in a trace: its call was made, has a child, or was refused."""
     if step.successor or (step.outcome and step.outcome.replaced):
         return False
     return bool(

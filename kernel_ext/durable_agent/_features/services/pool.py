@@ -1,4 +1,7 @@
-"""The services that are running for one journal. Any thread but the commit loop may wait here."""
+"""Starts, shares and stops the services of one journal.
+
+These methods can block, so any thread may wait in them except the commit loop.
+"""
 
 import asyncio
 import contextlib
@@ -14,7 +17,10 @@ from ..._core.errors import FatalError
 from ..._tools.services import Service, catalogue
 
 TEARDOWN_TIMEOUT = 30.0
-"""How long a replacement waits for the old one, whose last call may be waiting for this one."""
+"""Seconds that a new service waits for the service that it replaces to stop.
+
+The wait is limited because the old service's last call may be waiting for the new service.
+"""
 
 
 @dataclass(eq=False)
@@ -24,7 +30,7 @@ class _Running:
     needs: list["_Running"] = field(default_factory=list)
     users: int = 0
     started: bool = False
-    doomed: bool = False
+    must_stop: bool = False
     value: Any = None
     stop: Callable[[], object] = lambda: None
 
@@ -33,13 +39,14 @@ class ServicePool:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._running: list[_Running] = []
-        """In the order in which they became ready."""
+        """The services, in the order in which they became ready."""
 
     def __bool__(self) -> bool:
         return bool(self._running)
 
     @contextlib.contextmanager
     def lease(self, keys: tuple[str, ...], session: str) -> Iterator[dict[str, Any]]:
+        """Yield the value of each service by key, and start the services that are not running."""
         with contextlib.ExitStack() as stack:
             yield {key: self._take(key, session, stack).value for key in keys}
 
@@ -50,18 +57,19 @@ class ServicePool:
             ]
 
         with self._changed:
-            self._changed.wait_for(lambda: not any(r.doomed for r in alike()), TEARDOWN_TIMEOUT)
-            self._changed.wait_for(lambda: all(r.started or r.doomed for r in alike()))
-            found = next((running for running in alike() if not running.doomed), None)
+            self._changed.wait_for(lambda: not any(r.must_stop for r in alike()), TEARDOWN_TIMEOUT)
+            self._changed.wait_for(lambda: all(r.started or r.must_stop for r in alike()))
+            found = next((running for running in alike() if not running.must_stop), None)
             if (service := catalogue.get(key)) is None:
                 raise FatalError(
                     f"The service for {key} has been withdrawn. The call was not made."
                 )
             is_new = found is None
             found = found or _Running(service, session if service._scope == "session" else None)
-            self._running += [found] * is_new
+            if is_new:
+                self._running.append(found)
             found.users += 1
-        stack.callback(self._give_back, found)
+        stack.callback(self._release, found)
         if is_new:
             self._start(found, session, stack)
         return found
@@ -76,40 +84,50 @@ class ServicePool:
         finally:
             with self._changed:
                 self._running.remove(new)
-                self._running += [new] * new.started
-                new.doomed |= any(need.doomed for need in new.needs)
+                if new.started:
+                    self._running.append(new)
+                new.must_stop |= any(need.must_stop for need in new.needs)
                 self._changed.notify_all()
 
-    def _give_back(self, running: _Running) -> None:
+    def _release(self, running: _Running) -> None:
         with self._changed:
             running.users -= 1
             self._changed.notify_all()
-            if running.doomed:
+            if running.must_stop:
                 _threads.spawn(self._sweep)
 
     def retire(self, key: str) -> None:
-        """Returns once those that no call is using are torn down."""
-        self._doom(lambda running: running.service._key == key)
+        """Stop the services with this key.
+
+        Returns after those that no call is using have stopped.
+        """
+        self._mark_for_stop(lambda running: running.service._key == key)
         self._sweep()
 
     def end_session(self, session: str) -> None:
-        if self._doom(lambda running: running.session == session):
+        if self._mark_for_stop(lambda running: running.session == session):
             _threads.spawn(self._sweep)
 
     def close(self, patience: float) -> None:
-        if self._doom(lambda running: True):
+        if self._mark_for_stop(lambda running: True):
             _threads.spawn(self._sweep)
             with self._changed:
                 self._changed.wait_for(lambda: not self._running, patience)
 
-    def _doom(self, is_meant: Callable[[_Running], bool]) -> bool:
+    def _mark_for_stop(self, matches: Callable[[_Running], bool]) -> bool:
+        """Mark the matching services, and the services that need them, for stopping.
+
+        Returns whether any service is marked.
+        """
         with self._changed:
             for running in self._running:
-                running.doomed |= is_meant(running) or any(need.doomed for need in running.needs)
-            return any(running.doomed for running in self._running)
+                running.must_stop |= matches(running) or any(
+                    need.must_stop for need in running.needs
+                )
+            return any(running.must_stop for running in self._running)
 
     def _sweep(self) -> None:
-        """The latest first, and none while a call or another service is using it."""
+        """Stop the marked services, newest first. Skip those that a call or a service is using."""
         while running := self._next_to_stop():
             try:
                 running.stop()
@@ -124,18 +142,23 @@ class ServicePool:
             self._changed.wait_for(lambda: all(running.users >= 0 for running in self._running))
             needed = {need for running in self._running for need in running.needs}
             for running in reversed(self._running):
-                if running.doomed and running.started and not (running.users or running in needed):
+                if (
+                    running.must_stop
+                    and running.started
+                    and not (running.users or running in needed)
+                ):
                     running.users = -1  # being stopped
                     return running
         return None
 
 
 def _enter(function: Callable[..., Any], given: dict[str, Any]) -> tuple[Any, Callable[[], object]]:
+    """Run a service's generator up to its `yield`. Returns the value and a function to stop it."""
     if not inspect.isasyncgenfunction(function):
         manager = contextlib.contextmanager(function)(**given)
         return manager.__enter__(), lambda: manager.__exit__(None, None, None)
 
-    # One task for both halves, since task groups and cancel scopes insist on that.
+    # Set-up and teardown run in the same task, because task groups and cancel scopes require that.
     loop, stopping = _threads.event_loop("tools"), asyncio.Event()
     ready: asyncio.Queue[Any] = asyncio.Queue()
 

@@ -1,4 +1,4 @@
-"""Making, naming and leaving lines of history."""
+"""Creates, names, branches and retires sessions, and validates names and prompts."""
 
 import itertools
 import secrets
@@ -23,7 +23,7 @@ def new_id() -> str:
 
 
 def checked_name(name: object, what: str, most: int = limits.NAME) -> str:
-    """The name as the journal will hold it."""
+    """Validate a name, and return it in the form that the journal stores."""
     if not isinstance(name, str) or not name.strip():
         raise InvalidInput(f"{what} must be text that is not empty, not {name!r}.")
     if len(name) > most:
@@ -44,19 +44,19 @@ def checked_prompt(text: object) -> str:
 
 
 def own_name(engine: "Engine", agent: str) -> str:
-    """Of the default conversation with an agent, which no two notebooks share."""
+    """Return the name of the default session with an agent, which no two notebooks share."""
     return f"{engine.ledger.home}/{agent}" if engine.ledger.home else agent
 
 
 def called(engine: "Engine", name: str) -> SessionState | None:
-    """An agent's name stands for the default conversation with it, if there is one."""
+    """Find a session by name. An agent's name means its default session, if there is one."""
     names = engine.ledger.catalog.names
     entry = names.get(own_name(engine, name)) or names.get(name)
     return engine.ledger.state_of(entry.id) if entry else None
 
 
 def free_name(engine: "Engine", prefix: str) -> str:
-    """The prefix with the next free number."""
+    """Return the prefix followed by the next unused number."""
     catalog = engine.ledger.catalog
     for number in itertools.count(catalog.numbers.get(prefix, 1)):
         if f"{prefix}{number}" not in catalog.names:
@@ -73,7 +73,10 @@ def create(engine: "Engine", name: str, *, for_run: bool) -> SessionState:
 
 
 def clear_the_way(engine: "Engine", state: SessionState) -> list[Run]:
-    """A new run does not queue behind one that its user has left. Returns those it cancelled."""
+    """End the runs that the user has abandoned, so that a new run does not queue behind them.
+
+    Failed runs are ended permanently. Returns the paused runs that were cancelled.
+    """
     cancelled = []
     for run in list(state.unfinished.values()):
         if run.ended:
@@ -86,14 +89,14 @@ def clear_the_way(engine: "Engine", state: SessionState) -> list[Run]:
 
 
 def begin_rollback(engine: "Engine", state: SessionState, begun: e.RollbackBegun) -> None:
-    """A run that had ended joins the session's queue again."""
+    """Start a rollback. A run that had ended joins the session's queue again."""
     if state.runs[begun.run].over:
         clear_the_way(engine, state)
     engine.ledger.write(state.id, begun)
 
 
 def retire(engine: "Engine", entry: SessionEntry) -> None:
-    """Pause a line, and move it aside so that another can have its name."""
+    """Pause a branch and rename it to `name~N`, so that another branch can have its name."""
     state, name = engine.ledger.state_of(entry.id), entry.name
     old_name = next(
         label
@@ -108,14 +111,14 @@ def retire(engine: "Engine", entry: SessionEntry) -> None:
 
 
 def rewind(engine: "Engine", entry: SessionEntry, upto: int) -> SessionState:
-    """Go on under the same name from an earlier point, keeping the old line."""
+    """Continue under the same name from an earlier point, and keep the old branch."""
     name = entry.name
     retire(engine, entry)
     return branch(engine, entry, name, upto)
 
 
 def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> SessionState:
-    """A line whose runs answer the same prompts as those that it inherits."""
+    """Create a branch. Unlike in a fork, its inherited runs still match their prompts."""
     session = new_id()
     created = e.SessionCreated(
         name=name, cause="edit", family=entry.created.family, parent=entry.id, upto=upto
@@ -125,7 +128,7 @@ def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> Sessi
 
 
 def describe_old_line(engine: "Engine", old: SessionState, kept_steps: int) -> tuple[str, bool]:
-    """What was left behind, and whether that includes effects."""
+    """Describe the old branch. Also returns whether the dropped steps include unsafe calls."""
     calls = [
         f"{step.call} at step {step.number} ({step.status})"
         for step in old.steps[kept_steps:]

@@ -1,4 +1,7 @@
-"""Decisions that cover many calls. None covers a gate that warns of a repeat."""
+"""Approves many calls at once: all waiting calls, or every call of a tool.
+
+These approvals never cover a gate which warns that a call may be a repeat.
+"""
 
 import time
 from collections.abc import Collection
@@ -15,7 +18,7 @@ from ..children import ownership
 def approve_all(
     engine: Engine, state: SessionState, seen: Collection[str] | None = None
 ) -> list[tuple[SessionState, Step]]:
-    """With `seen`, only the steps with those ids."""
+    """Approve the routine gates and return them. With `seen`, only the steps with those ids."""
     gates = ownership.pending(engine.ledger, state, state.head) if state.head else []
     chosen = [
         (home, step)
@@ -48,16 +51,18 @@ def revoke(engine: Engine, state: SessionState, tool: str) -> None:
     if tool not in state.allowed:
         return
     engine.ledger.write(state.id, e.ToolAllowed(tool=tool, allowed=False))
-    # A call that it had let through, but that has not started, asks again.
+    # A call that was approved by this rule, but has not started, needs approval again.
     below = ownership.descendants(engine.ledger, state.head) if state.head else ()
     for home in [state, *(place.state for place in below)]:
-        for step in list(home.head.open.values()) if home.head else ():
+        if not home.head:
+            continue
+        for step in list(home.head.open.values()):
             if step.name == tool and step.allowed and step.gate and not step.attempts:
                 engine.ledger.write(home.id, step.gate)
 
 
 def _tools(engine: Engine, state: SessionState) -> set[str]:
-    """Those of its agents, and of their subagents."""
+    """Return the tool names of the session's agents and of their subagents."""
     run = state.latest
     names = {name for r in state.runs.values() if r.configured for name in r.configured.agent.tools}
     if run is None:

@@ -1,4 +1,4 @@
-"""A fork is a pointer into its parent's events, and at most two events more."""
+"""Creates forks. A fork is a pointer into its parent's events, plus at most two more events."""
 
 from dataclasses import dataclass
 
@@ -25,25 +25,26 @@ class Fork:
     agent: AgentSource | None = None
     request_id: str | None = None
     again: bool = False
-    """It begins just before the step's last attempt, and makes that one call."""
+    """Whether the fork begins just before the step's last attempt, and makes only that call."""
 
 
 def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
-    """Returns the id of the fork, which is a stored one if this has been asked for before."""
+    """Return the id of the fork. A repeated request gets the fork that is already stored."""
     engine.ledger.catalog.require_here(parent.id)
     open_claims(engine, wanted.requester)
     if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
-    if (wanted.again or (wanted.replace and step.kind == "model")) and _is_a_harness_s(step):
+    if (wanted.again or (wanted.replace and step.kind == "model")) and _is_harness_step(step):
         raise InvalidInput(
             "A harness has this step in a history of its own, so it cannot be replaced or made "
             "again. Nothing was written. Fork here without output=, or at the step before."
         )
     spec = wanted.agent._definition().spec if wanted.agent else None
     swap = spec and [spec.name, spec.fingerprint]
-    key = digest(
-        [step.id, wanted.name, wanted.replace, wanted.output, swap, *["again"] * wanted.again]
-    )
+    key_parts: list[Json] = [step.id, wanted.name, wanted.replace, wanted.output, swap]
+    if wanted.again:
+        key_parts.append("again")
+    key = digest(key_parts)
     if stored := _stored(engine, parent, key, wanted):
         claim(engine, wanted.requester, stored)
         session = stored.id
@@ -56,15 +57,15 @@ def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
     return session
 
 
-def _is_a_harness_s(step: Step) -> bool:
-    """One of its replies, or a call of a tool of its own."""
+def _is_harness_step(step: Step) -> bool:
+    """Whether the step is a harness's reply, or a call of one of the harness's own tools."""
     configured = step.attempts[-1].configured if step.attempts else None
     agent = configured.agent if configured else None
     return bool(agent and agent.model.provider == PROVIDER and step.name not in agent.tools)
 
 
 def _stored(engine: Engine, parent: SessionState, key: str, wanted: Fork) -> Request | None:
-    # An edit makes a new line, which keeps the forks of the steps that it keeps.
+    # An edit makes a new branch, which inherits the forks of the steps that it keeps.
     catalog, entry = engine.ledger.catalog, engine.ledger.entry(parent.id)
     owners = [f"fork:{entry.id}"]
     while entry.created.cause == "edit" and entry.created.parent:
@@ -82,15 +83,18 @@ def _stored(engine: Engine, parent: SessionState, key: str, wanted: Fork) -> Req
     alike = [r for o in owners for r in catalog.alike.get((o, key), []) if catalog.visible(r)]
     if wanted.name is None:
         return engine.claims.pick(wanted.requester, alike)
-    # There can be only one of that name, so whoever asks for it gets it.
+    # Only one fork can have this name, so any requester gets that fork.
     if alike and catalog.sessions[alike[-1].id].name != wanted.name:
-        _free(engine, wanted)
+        _free_name(engine, wanted)
         engine.ledger.write(alike[-1].id, e.SessionRenamed(name=wanted.name))
     return alike[-1] if alike else None
 
 
-def _free(engine: Engine, wanted: Fork) -> None:
-    """An edited cell may reuse the name of the fork that it made before. Nothing else may."""
+def _free_name(engine: Engine, wanted: Fork) -> None:
+    """Free the wanted name, or raise if it is taken.
+
+    Only an edited cell may reuse a name, and only that of the fork which the cell made before.
+    """
     catalog, requester = engine.ledger.catalog, wanted.requester
     holder = catalog.names.get(wanted.name or "")
     if holder is None:
@@ -105,17 +109,22 @@ def _free(engine: Engine, wanted: Fork) -> None:
 
 
 def _create(engine: Engine, parent: SessionState, step: Step, key: str, wanted: Fork) -> str:
-    _free(engine, wanted)
+    _free_name(engine, wanted)
     ledger, entry, run = engine.ledger, engine.ledger.entry(parent.id), parent.run_of(step)
     upto = step.ended_seq or parent.seq
-    run = None if step.kind == "summary" else run  # it may have ended beside a later run
-    # A fork at an answer, left as it is, has a finished run and not one that is about to finish.
+    if step.kind == "summary":
+        run = None  # a summary may have ended during a later run
+    # A fork at an unchanged answer includes the end of the run, so the run is already finished.
     answered = run and run.status == "done" and step is run.last and not wanted.replace
     if run and answered:
         upto = run.ended_seq
+    if wanted.again:
+        upto = step.attempts[-1].seq - 1
 
-    upto = step.attempts[-1].seq - 1 if wanted.again else upto
-
+    if wanted.agent:
+        agent_name: str | None = wanted.agent.name
+    else:
+        agent_name = run.agent if run else None
     session = branches.new_id()
     created = e.SessionCreated(
         name=wanted.name
@@ -125,7 +134,7 @@ def _create(engine: Engine, parent: SessionState, step: Step, key: str, wanted: 
         parent=parent.id,
         upto=upto,
         at_step=step.number,
-        agent=wanted.agent.name if wanted.agent else run.agent if run else None,
+        agent=agent_name,
         fingerprint=wanted.agent._definition().spec.fingerprint if wanted.agent else None,
         key=key,
         again=wanted.again,

@@ -1,4 +1,8 @@
-"""One request, one run: what a prompt does, given the runs that the journal already has."""
+"""Decides which run a prompt gets, so that sending the same request again does not repeat it.
+
+A prompt is matched to a stored run if possible. Otherwise it starts a new run. If the prompt was
+edited or its run is out of date, the session continues on a new branch, and the old branch is kept.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -28,7 +32,7 @@ from .submissions import Notice, Prompt, SubmitResult
 
 
 def review_for(engine: Engine, prompt: Prompt) -> Review:
-    """On the sender's thread."""
+    """Create the review for a prompt. Call this on the sender's thread."""
     after_users_code()
     review = Review(engine, prompt.agent)
     review.read_values()
@@ -36,14 +40,17 @@ def review_for(engine: Engine, prompt: Prompt) -> Review:
 
 
 def submit(engine: Engine, prompt: Prompt, review: Review | None = None) -> SubmitResult:
-    """A prompt from inside a call has no review, since that call's inputs cover it."""
+    """Find or start the run for a prompt.
+
+    A prompt sent from inside a call has no review, because the inputs of that call cover it.
+    """
     return _Submission(engine, prompt, review).submit()
 
 
 def run_again(
     engine: Engine, prompt: Prompt, review: Review, state: SessionState, found: Run
 ) -> SubmitResult:
-    """The Run again button. A second click finds the run that the first one made."""
+    """Handle the Run again button. A second click finds the run that the first click made."""
     catalog = engine.ledger.catalog
     request = catalog.requests[found.request]
     asked = replace(prompt, request_id=request.request_id)
@@ -56,9 +63,9 @@ def run_again(
         submission = _Submission(engine, replace(asked, fresh=fresh), review, origin)
         return submission.take(*((state, found) if fresh else newest))
     entry = engine.ledger.entry(state.id)
-    heir = catalog.names.get(entry.old_line_of or "")
-    if heir and heir.created.family == entry.created.family:
-        state = engine.ledger.state_of(heir.id)
+    current_branch = catalog.names.get(entry.old_line_of or "")
+    if current_branch and current_branch.created.family == entry.created.family:
+        state = engine.ledger.state_of(current_branch.id)
     own = _Submission.runs_of(state).get(request.id)
     asked = replace(asked, fresh=own is None or own.id == found.id)
     submission = _Submission(engine, asked, review, origin)
@@ -68,7 +75,7 @@ def run_again(
 
 
 def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionState, Run]:
-    """A prompt from outside, for an agent that need not be defined here."""
+    """Queue a prompt from outside, for an agent that need not be defined in this process."""
     entry, run = engine.ledger.catalog.names.get(name), branches.new_id()
     state = (
         engine.ledger.state_of(entry.id) if entry else branches.create(engine, name, for_run=False)
@@ -92,7 +99,7 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionSt
 
 
 def claim(engine: Engine, requester: RequestSource, request: Request) -> None:
-    """Note that a stored request has been asked for again, and by whom."""
+    """Record that a stored request has been asked for again, and by which cell or script."""
     if isinstance(requester, Cell | Script):
         engine.claims.taken[request.id] = requester
     moved = (
@@ -106,12 +113,16 @@ def claim(engine: Engine, requester: RequestSource, request: Request) -> None:
 
 
 def open_claims(engine: Engine, requester: RequestSource) -> None:
+    """At a script's first request, find the requests of its earlier attempts that it may take."""
     if isinstance(requester, Script) and engine.claims.left_behind is None:
         engine.claims.left_behind = set(engine.ledger.left_behind(engine.ledger.home))
 
 
 class _Submission:
-    """Whatever asks the review may be started again, so it comes before anything is written."""
+    """The handling of one prompt.
+
+    A question to the review can restart the job, so all such questions come before the first write.
+    """
 
     def __init__(
         self, engine: Engine, prompt: Prompt, review: Review | None, origin: e.Origin | None = None
@@ -131,10 +142,12 @@ class _Submission:
             self._check_owner(prompt.owner, state)
         if prompt.request_id is not None:
             found = self._by_request_id(prompt.request_id, state)
+        elif state:
+            found = self._by_text(state)
         else:
-            found = self._by_text(state) if state else self._alone() if prompt.alone else None
+            found = self._alone() if prompt.alone else None
         if isinstance(prompt.requester, Cell) and prompt.requester.setting_up:
-            return self._look_at(found)
+            return self._for_setup_cell(found)
         if state is None or (found and prompt.request_id is not None):
             return self.take(*found) if found else self._new(state)
         if found:
@@ -150,7 +163,11 @@ class _Submission:
     def in_conversation(
         self, state: SessionState, found: Run | None, place: Run | None, request: Request | None
     ) -> SubmitResult:
-        """`found` asked the same, and `place` is the run whose place the prompt has."""
+        """Place the prompt in an existing session, and branch the session if necessary.
+
+        `found` is a stored run of the same prompt. `place` is the run whose position in the
+        conversation the prompt takes.
+        """
         why = "The prompt was edited"
         if (misplaced := self._misplaced(state, place)) and self._may_rewind(state, misplaced):
             found, place, why = None, misplaced, "A cell was deleted, inserted or moved"
@@ -158,19 +175,21 @@ class _Submission:
             return self.take(state, found)
         if place is None or not (found or (self.prompt.rewinds and self._may_rewind(state, place))):
             return self._new(state, request)
-        earlier = [] if self.prompt.fresh else [*self._on_old_lines(state, place)]
+        earlier = [] if self.prompt.fresh else [*self._on_old_branches(state, place)]
         if current := self._first_current(earlier):
             self._prepare(*current)
             self._swap(self.ledger.entry(state.id), self.ledger.entry(current[0].id))
             kept = place.steps[0].number - 1 if place.steps else len(state.steps)
-            self._left(state, current[0], kept, "The conversation is back on an earlier line.")
+            self._leave_branch(
+                state, current[0], kept, "The conversation is back on an earlier line."
+            )
             return self.take(*current)
         if found:
             return self.take(state, found)
         return self._new(self._rewind(state, place, why), request)
 
     def _misplaced(self, state: SessionState, place: Run | None) -> Run | None:
-        """The first run before that place which the page no longer shows above this cell."""
+        """Return the first run before `place` whose cell is no longer above this cell."""
         cell = self.prompt.cell or self.prompt.requester
         if not (self.prompt.rewinds and isinstance(cell, Cell)):
             return None
@@ -200,7 +219,7 @@ class _Submission:
 
     @staticmethod
     def runs_of(state: SessionState) -> dict[str, Run]:
-        """The latest run of each request on a line."""
+        """Return the latest run of each request in a session, by request id."""
         return {
             run.request: run
             for run in state.runs.values()
@@ -237,7 +256,11 @@ class _Submission:
         return (state, runs[request.id]) if request else None
 
     def _alone(self) -> tuple[SessionState, Run] | None:
-        """A loop over models or customers sends one text many times, and may change its order."""
+        """Find the stored run for a prompt that has no session.
+
+        A loop over models or customers sends the same text many times, and its order may change. So
+        a run whose inputs match the current ones is preferred.
+        """
         requester, claims = self.prompt.requester, self.engine.claims
         alike = self.catalog.alike.get((f"agent:{self.prompt.agent.name}", self.digest), [])
         alike = [request for request in alike if self._not_given([request])]
@@ -260,13 +283,16 @@ class _Submission:
         return self._first_current(usable, with_values=True) or next(iter(own), None)
 
     def _not_given(self, requests: Sequence[Request]) -> list[Place]:
-        """Their runs, the latest of each first, less those that this execution has already got."""
+        """Return the requests' runs that this execution has not received yet.
+
+        The latest run of each request comes first.
+        """
         places = (
             place for request in requests for place in reversed(self.catalog.visible(request))
         )
         return [p for p in places if not self.engine.claims.has_given(self.prompt.requester, p)]
 
-    # What is out of date.
+    # Runs that are out of date.
 
     def _is_current(self, state: SessionState, run: Run, *, with_values: bool = False) -> bool:
         if self.review is None:
@@ -287,7 +313,7 @@ class _Submission:
         )
 
     def _is_redone(self, state: SessionState, run: Run) -> bool:
-        """Whether it is out of date, and nothing speaks for keeping it."""
+        """Whether the run is out of date, and there is no reason to keep it."""
         request = self.catalog.requests[run.request]
         if self.review is None or self.prompt.keeps or request.request_id is not None:
             return False
@@ -296,8 +322,9 @@ class _Submission:
         return self.prompt.alone or not self._others_since(state, run)
 
     def _others_since(self, state: SessionState, run: Run) -> bool:
-        """Whether a branch here would leave out what someone else has sent."""
-        claims, later = self.engine.claims, list(state.runs)[list(state.runs).index(run.id) + 1 :]
+        """Whether a branch at this run would leave out prompts that someone else has sent."""
+        claims, run_ids = self.engine.claims, list(state.runs)
+        later = run_ids[run_ids.index(run.id) + 1 :]
         for request in (self.catalog.requests[state.runs[each].request] for each in later):
             if self.prompt.rewinds:
                 is_ours = request.origin.outside or claims.is_at_home(request)
@@ -310,7 +337,7 @@ class _Submission:
         return False
 
     def _prepare(self, state: SessionState, run: Run) -> Finding | None:
-        """Ask the review all that taking this run needs."""
+        """Ask the review everything that is needed to take this run."""
         if self.review is None or (self.prompt.fresh and run.over):
             return None
         found = self.review.finding(state, run)
@@ -319,7 +346,7 @@ class _Submission:
         return found
 
     def _sources(self, state: SessionState, request: Request | None) -> list[Place]:
-        """Earlier runs of this prompt, which a new one need not pay for again."""
+        """Return earlier runs of this prompt, whose results a new run may reuse."""
         if self.prompt.fresh or self.prompt.owner or self.prompt.request_id is not None:
             return []
         if self.prompt.alone:
@@ -338,20 +365,20 @@ class _Submission:
         if self.prompt.alone:
             name = branches.free_name(self.engine, f"{self.prompt.agent.name}-")
             branch = redoing.branch_alone(self.engine, state, run, found.call.upto, name)
-            self._say_kept(state)
+            self._notify_kept(state)
         else:
             branch = branches.rewind(self.engine, self.ledger.entry(state.id), found.call.upto)
-            self._left(state, branch, found.call.number - 1, "")
+            self._leave_branch(state, branch, found.call.number - 1, "")
         run = redoing.continue_in(self.engine, branch, found, self._sources(branch, request))
         claim(self.engine, self.prompt.requester, request)
-        self._say_lost(found)
+        self._notify_lost(found)
         return self._hand_over(branch, run)
 
-    def _say_kept(self, state: SessionState) -> None:
+    def _notify_kept(self, state: SessionState) -> None:
         name = self.ledger.entry(state.id).name
         self.submitted.notices.append(Notice(f"This is a new run. The old one is kept as {name}."))
 
-    def _say_lost(self, found: Finding) -> None:
+    def _notify_lost(self, found: Finding) -> None:
         if self.review and (lost := self.review.lost.get(found.trace.place)):
             self.submitted.stale = True
             text = f"What its calls did to {in_words(lost)} could not be restored."
@@ -360,17 +387,23 @@ class _Submission:
     # Edits.
 
     def _may_rewind(self, state: SessionState, run: Run) -> bool:
-        """Not past what another notebook has sent."""
+        """Whether the session may be rewound to this run.
+
+        It may not if another notebook has sent a prompt since then. In that case, add a warning.
+        """
         runs = list(state.runs.values())
         later = (self.catalog.requests[other.request] for other in runs[runs.index(run) :])
         if all(r.origin.outside or self.engine.claims.is_at_home(r) for r in later):
             return True
         text = "Another notebook has added to this conversation since, so this goes at its end."
-        self.submitted.notices += [Notice(text, "warning")] * (not self.submitted.notices)
+        if not self.submitted.notices:
+            self.submitted.notices.append(Notice(text, "warning"))
         return False
 
-    def _on_old_lines(self, state: SessionState, place: Run) -> Iterator[tuple[SessionState, Run]]:
-        """The runs of this prompt that old lines have after the same history, the latest first."""
+    def _on_old_branches(
+        self, state: SessionState, place: Run
+    ) -> Iterator[tuple[SessionState, Run]]:
+        """Yield this prompt's runs on old branches that have the same history, latest first."""
         entry, before = self.ledger.entry(state.id), _history(self.runs_of(state), place)
         for old in reversed(self.catalog.old_lines.values()):
             if (old.old_line_of, old.created.family) != (entry.name, entry.created.family):
@@ -381,17 +414,18 @@ class _Submission:
                 yield other, run
 
     def _swap(self, current: SessionEntry, old: SessionEntry) -> None:
+        """Retire the current branch, and give its name back to an old branch."""
         name = current.name
         branches.retire(self.engine, current)
         self.ledger.write(old.id, e.SessionRenamed(name=name))
 
     def _rewind(self, state: SessionState, run: Run, why: str) -> SessionState:
-        """Give the conversation as it was just before this run."""
+        """Return the conversation as it was just before this run."""
         runs = list(state.runs.values())
         later = runs[runs.index(run) :]
         first = next((other.steps[0] for other in later if other.steps), None)
         if first is None:
-            # None of these has begun, so there is nothing to keep.
+            # None of these runs has begun, so there is nothing to keep.
             reason = "It was withdrawn before its turn, because a prompt was edited."
             for other in later:
                 ended = e.RunEnded(run=other.id, status="cancelled", reason=reason, withdrawn=True)
@@ -401,10 +435,15 @@ class _Submission:
                 self.submitted.notices.append(Notice(text, "warning"))
             return state
         new = branches.rewind(self.engine, self.ledger.entry(state.id), first.planned_seq - 1)
-        self._left(state, new, first.number - 1, f"{why}, so the conversation goes on from here.")
+        self._leave_branch(
+            state, new, first.number - 1, f"{why}, so the conversation goes on from here."
+        )
         return new
 
-    def _left(self, old: SessionState, new: SessionState, kept_steps: int, what: str) -> None:
+    def _leave_branch(
+        self, old: SessionState, new: SessionState, kept_steps: int, what: str
+    ) -> None:
+        """Tell the user about the old branch, and release the requests that only it has."""
         text, effects = branches.describe_old_line(self.engine, old, kept_steps)
         self.submitted.notices.append(
             Notice(f"{what} {text}".strip(), "warning" if effects else "info")
@@ -412,16 +451,17 @@ class _Submission:
         for request in self.runs_of(old).keys() - self.runs_of(new).keys():
             self.engine.claims.taken.pop(request, None)
 
-    # Going on.
+    # Continuing a stored run, or starting a new one.
 
     def take(self, state: SessionState, run: Run) -> SubmitResult:
+        """Give the prompt this stored run, and resume, redo or repeat the run if necessary."""
         self.catalog.require_here(state.id)
         prompt, request = self.prompt, self.catalog.requests[run.request]
         found = self._prepare(state, run)
         if found and self._is_redone(state, run):
             return self._redo(state, run, request, found)
         if run.flow and run.ended and run.ended.resumable and prompt.fresh:
-            branches.clear_the_way(self.engine, state)  # going on might only replay its failure
+            branches.clear_the_way(self.engine, state)  # resuming might only replay the failure
         passed_by = run.over and run.status == "failed" and not run.rollback
         passed_by |= bool(prompt.owner and run.owner and run.status == "cancelled")
         if passed_by and prompt.rewinds and run.failed_seq and self._may_rewind(state, run):
@@ -437,7 +477,7 @@ class _Submission:
             text = f"Out of date: {in_words(found.changed)} changed. Run again, or pass fresh."
             self.submitted.notices.append(Notice(text, "warning"))
         if found:
-            self._say_lost(found)
+            self._notify_lost(found)
         taken_over = not (run.over or self.engine.scheduler.goes_on(state))
         if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
             self.submitted.notices.append(Notice(change, "warning"))
@@ -448,8 +488,8 @@ class _Submission:
             self.ledger.write(state.id, e.RunResumed(run=run.id))
         return self._hand_over(state, run)
 
-    def _look_at(self, found: tuple[SessionState, Run] | None) -> SubmitResult:
-        """A set-up cell gets its run as it stands, and no pause is lifted for it."""
+    def _for_setup_cell(self, found: tuple[SessionState, Run] | None) -> SubmitResult:
+        """Give a set-up cell its stored run as it is, without lifting any pause."""
         if found is None:
             raise InvalidInput(
                 f"A set-up cell sent a new prompt, {shorten(self.prompt.text, 40)!r}, and no new "
@@ -466,7 +506,9 @@ class _Submission:
     def _back_to_failure(self, state: SessionState, run: Run, seq: int) -> SessionState:
         new = branches.rewind(self.engine, self.ledger.entry(state.id), seq)
         self.ledger.write(new.id, e.RunPaused(run=run.id, cause="edit", reason="It had failed."))
-        self._left(state, new, len(new.steps), "The conversation goes on from where this failed.")
+        self._leave_branch(
+            state, new, len(new.steps), "The conversation goes on from where this failed."
+        )
         return new
 
     def _again(
@@ -474,7 +516,7 @@ class _Submission:
     ) -> SubmitResult:
         first = [(state.id, run.id)] if changed else []
         if self.prompt.alone:
-            self._say_kept(state)
+            self._notify_kept(state)
             return self._new(None, request, changed, first)
         commands.require_live(self.engine, state)
         if changed or (self.prompt.rewinds and self._may_rewind(state, run)):
@@ -488,7 +530,7 @@ class _Submission:
         changed: Sequence[str] = (),
         first: Sequence[Place] = (),
     ) -> SubmitResult:
-        """`changed` is why it redoes the run that `first` holds."""
+        """Start a new run. If it redoes a run, `first` has that run and `changed` says why."""
         prompt = self.prompt
         if state is None and prompt.owner and prompt.alone:
             session = branches.new_id()
@@ -534,6 +576,7 @@ class _Submission:
             self.engine.claims.given[state.id, run.id] = getattr(requester, "execution", None)
 
     def _hand_over(self, state: SessionState, run: Run) -> SubmitResult:
+        """Pass the run to the scheduler if it is unfinished, and complete the result."""
         self._note_given(state, run)
         if (log := self.ledger.log).notice:
             self.submitted.notices.insert(0, Notice(log.notice, "warning"))
@@ -556,12 +599,15 @@ def _runs_before(runs: dict[str, Run], run: Run | None) -> list[Run]:
 
 
 def _history(runs: dict[str, Run], run: Run) -> list[tuple[str, str | None]]:
-    """Of the runs before this one. A run that was redone has the same id, but other steps."""
+    """Return the id and the last step id of each run before this run.
+
+    The step id is needed because a run that was redone has the same id but different steps.
+    """
     return [(r.id, r.steps[-1].id if r.steps else None) for r in _runs_before(runs, run)]
 
 
 def _is_stalled(run: Run) -> bool:
-    """Whether asking for the run again is what makes it go on."""
+    """Whether the run is paused or failed, and continues when its prompt is sent again."""
     if run.paused:
         return run.paused.ends_when_asked
     return run.ended is not None and run.ended.resumable

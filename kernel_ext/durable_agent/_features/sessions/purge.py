@@ -1,4 +1,4 @@
-"""Erases archived sessions, except what other sessions still stand on."""
+"""Erases archived sessions, except the events that other sessions still inherit."""
 
 from ..._core import events as e
 from ..._core.errors import InvalidInput, JournalBusy, listing
@@ -7,7 +7,7 @@ from ..._runtime.engine import Engine
 
 
 def purge(engine: Engine) -> None:
-    """The first commit tells other processes to read the file anew; then it is rewritten."""
+    """Commit an event that tells other processes to read the file again, then rewrite the file."""
     if engine.loop.call(lambda: _announce(engine)):
         engine.loop.alone(lambda: _erase(engine))
         log = engine.ledger.log
@@ -18,23 +18,23 @@ def purge(engine: Engine) -> None:
 
 
 def _announce(engine: Engine) -> bool:
-    doomed = [entry.id for entry in engine.ledger.catalog.sessions.values() if entry.archived]
+    archived_ids = [entry.id for entry in engine.ledger.catalog.sessions.values() if entry.archived]
     if engine.loop.readers or any(
-        attempt.session in doomed for attempt in engine.scheduler.attempts.running.values()
+        attempt.session in archived_ids for attempt in engine.scheduler.attempts.running.values()
     ):
         raise JournalBusy(
             "A query, or a call of an archived session, is still running. Nothing was erased. "
             "Purge again once it has ended."
         )
-    if doomed and (tables := engine.ledger.log.foreign_tables()):
+    if archived_ids and (tables := engine.ledger.log.foreign_tables()):
         raise InvalidInput(
             f"A purge writes the file anew, which would lose your own {listing(tables)}. "
             "Nothing was erased. Move those to a database of their own first."
         )
-    if doomed:
+    if archived_ids:
         engine.ledger.log.require_erasable()
-        engine.ledger.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=doomed))
-    return bool(doomed)
+        engine.ledger.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=archived_ids))
+    return bool(archived_ids)
 
 
 def _erase(engine: Engine) -> None:
@@ -44,11 +44,12 @@ def _erase(engine: Engine) -> None:
     for entry in live:
         for stream, upto in catalog.lineage(entry.id):
             if stream in keep:
-                # Its first event is the way to its own parent, even if that is all that is used.
+                # Always keep the first event, because it names the session's own parent.
                 first = catalog.sessions[stream].created.upto + 1
                 keep[stream] = max(keep[stream], upto or 0, first)
 
-    # That a tool was started is kept, without its arguments, while a related line could repeat it.
+    # The record that a tool was started is kept, without its arguments, for as long as a related
+    # branch could repeat the call.
     families = {entry.created.family for entry in live}
     related = {
         session

@@ -1,6 +1,6 @@
-"""Steering, resetting and compacting: what people say to a session other than a prompt.
+"""Commands to a session other than prompts: steering, resetting and compacting.
 
-Each happens once, however often its cell is run.
+Each command takes effect once, however often its cell is run.
 """
 
 from dataclasses import dataclass
@@ -25,41 +25,42 @@ class SessionCommand:
     request_id: str | None = None
 
 
-def steer(engine: Engine, state: SessionState, wish: SessionCommand) -> Run:
-    """If no run is there to hear it, it becomes a prompt, so it cannot come just too late."""
-    if (made := stored(engine, state, wish)) and made.run in state.runs:
+def steer(engine: Engine, state: SessionState, command: SessionCommand) -> Run:
+    """Steer the current run. If there is none, send the text as a prompt, so it is never lost."""
+    if (made := stored(engine, state, command)) and made.run in state.runs:
         return state.runs[made.run]
     run = state.head
     if run:
         engine.ledger.write(
-            state.id, e.RunSteered(run=run.id, id=branches.new_id(), kind="steer", text=wish.text)
+            state.id,
+            e.RunSteered(run=run.id, id=branches.new_id(), kind="steer", text=command.text),
         )
         engine.scheduler.wake(state.id)
     else:
         name = engine.ledger.entry(state.id).name
-        _, run = prompts.enqueue(engine, name, _latest(state).agent, wish.text)
-    record(engine, state, wish, run=run.id)
+        _, run = prompts.enqueue(engine, name, _latest(state).agent, command.text)
+    record(engine, state, command, run=run.id)
     return run
 
 
-def reset(engine: Engine, state: SessionState, wish: SessionCommand) -> None:
-    if stored(engine, state, wish):
+def reset(engine: Engine, state: SessionState, command: SessionCommand) -> None:
+    if stored(engine, state, command):
         return
     key = branches.new_id()
     if run := state.head:
         engine.ledger.write(
-            state.id, e.RunSteered(run=run.id, id=key, kind="reset", text=wish.text)
+            state.id, e.RunSteered(run=run.id, id=key, kind="reset", text=command.text)
         )
     else:
-        for event in agent_loop.said(len(state.steps) + 1, "reset", key, wish.text, None):
+        for event in agent_loop.said(len(state.steps) + 1, "reset", key, command.text, None):
             engine.ledger.write(state.id, event)
     engine.scheduler.wake(state.id)
-    record(engine, state, wish)
+    record(engine, state, command)
 
 
-def compact(engine: Engine, state: SessionState, wish: SessionCommand) -> int | None:
+def compact(engine: Engine, state: SessionState, command: SessionCommand) -> int | None:
     """Returns the number of the summary's step, if there is anything to summarise."""
-    made = stored(engine, state, wish)
+    made = stored(engine, state, command)
     if made and (made.summary is None or state.step(made.summary).status == "done"):
         return made.summary
     run = _latest(state)
@@ -71,7 +72,7 @@ def compact(engine: Engine, state: SessionState, wish: SessionCommand) -> int | 
         )
     summary = state.summary
     if summary and summary.id not in engine.scheduler.attempts.running:
-        # It may be waiting for a run that is not going on.
+        # The existing summary may be waiting for a run that is stopped.
         error = "Another summary was asked for in its place."
         engine.ledger.write(
             state.id, e.StepEnded(step=summary.number, status="cancelled", error=error)
@@ -81,13 +82,13 @@ def compact(engine: Engine, state: SessionState, wish: SessionCommand) -> int | 
         if planned := compaction.on_demand(state, agent._definition().spec, transcript):
             engine.ledger.write(state.id, planned)
     number = state.summary.number if state.summary else None
-    record(engine, state, wish, summary=number)
+    record(engine, state, command, summary=number)
     engine.scheduler.summarise(state.id)
     return number
 
 
 def withdraw(engine: Engine, state: SessionState, item: str) -> None:
-    """`item` is the id of a queued run, or of a steer or reset. A second time does nothing."""
+    """Withdraw the queued run, steer or reset whose id is `item`. Repeating this does nothing."""
     run = state.runs.get(item)
     if run and not run.steps:
         commands.cancel(engine, state, run, "It was withdrawn before its turn.")
@@ -102,10 +103,11 @@ def withdraw(engine: Engine, state: SessionState, item: str) -> None:
 
 
 def queued(state: SessionState) -> list[tuple[str, str, str]]:
-    """The id, the kind and the text of all that waits its turn, in order."""
+    """Return the id, the kind and the text of everything that is queued, in order."""
     found: list[tuple[str, str, str]] = []
     for run in state.unfinished.values():
-        found += [] if run.steps else [(run.id, "prompt", run.prompt)]
+        if not run.steps:
+            found.append((run.id, "prompt", run.prompt))
         found += [(steer.id, steer.kind, steer.text) for steer in run.steers.values()]
     return found
 
@@ -124,47 +126,50 @@ def _latest(state: SessionState) -> Run:
     return state.latest
 
 
-def stored(engine: Engine, state: SessionState, wish: SessionCommand) -> e.RequestMade | None:
+def stored(engine: Engine, state: SessionState, command: SessionCommand) -> e.RequestMade | None:
+    """Find and claim the stored record of this command, if the command was given before."""
     commands.require_live(engine, state)
-    if wish.kind != "signal":
+    if command.kind != "signal":
         require_agent(state)
-    prompts.open_claims(engine, wish.requester)
-    requests, wanted = engine.ledger.catalog.requests, digest(wish.text)
+    prompts.open_claims(engine, command.requester)
+    requests, wanted = engine.ledger.catalog.requests, digest(command.text)
     alike = [
-        m for m in state.asked.values() if (m.kind, m.request_id) == (wish.kind, wish.request_id)
+        m
+        for m in state.asked.values()
+        if (m.kind, m.request_id) == (command.kind, command.request_id)
     ]
-    if wish.request_id is None:
+    if command.request_id is None:
         same = [requests[made.request] for made in alike if made.digest == wanted]
-        request = engine.claims.pick(wish.requester, [r for r in same if not r.origin.outside])
+        request = engine.claims.pick(command.requester, [r for r in same if not r.origin.outside])
     elif alike and alike[-1].digest != wanted:
         raise InvalidInput(
-            f"request_id {wish.request_id!r} already names another {wish.kind} of this session. "
-            "Nothing was written. Give this one an id of its own."
+            f"request_id {command.request_id!r} already names another {command.kind} of this "
+            "session. Nothing was written. Give this one an id of its own."
         )
     else:
         request = requests[alike[-1].request] if alike else None
     if request:
-        prompts.claim(engine, wish.requester, request)
+        prompts.claim(engine, command.requester, request)
     return state.asked[request.id] if request else None
 
 
 def record(
     engine: Engine,
     state: SessionState,
-    wish: SessionCommand,
+    command: SessionCommand,
     run: str | None = None,
     summary: int | None = None,
 ) -> None:
     made = e.RequestMade(
         request=branches.new_id(),
-        kind=wish.kind,
-        digest=digest(wish.text),
+        kind=command.kind,
+        digest=digest(command.text),
         origin=e.Origin(outside=True)
-        if isinstance(wish.requester, Click)
-        else wish.requester.origin,
-        request_id=wish.request_id,
+        if isinstance(command.requester, Click)
+        else command.requester.origin,
+        request_id=command.request_id,
         run=run,
         summary=summary,
     )
     engine.ledger.write(state.id, made)
-    engine.claims.taken[made.request] = wish.requester
+    engine.claims.taken[made.request] = command.requester

@@ -1,4 +1,4 @@
-"""A prompt as it is sent, and what its sender gets back."""
+"""The data types for a submitted prompt and for the result that its sender receives."""
 
 from collections.abc import Sequence
 from contextvars import Context
@@ -22,19 +22,20 @@ class Prompt:
     request_id: str | None = None
     fresh: bool = False
     rewinds: bool = False
-    """A changed prompt takes the place of the old one, as in `%%agent`."""
+    """Whether an edited prompt replaces the old one, as in `%%agent`."""
     items: Sequence[dict[str, Json]] = ()
-    """Its images and tables."""
+    """The attached images and tables."""
     owner: tuple[str, int] | None = None
-    """The session and the step whose code sends it."""
+    """The session and the step whose code sends the prompt."""
     keeps: bool = False
-    """An answer that is out of date is returned, and not redone."""
+    """Whether an answer that is out of date is returned instead of being redone."""
     cell: Cell | None = None
     """For Run again, the cell that the button belongs to."""
     context: Context = field(default_factory=callers_context)
 
     @property
     def alone(self) -> bool:
+        """Whether the prompt names no session, so that its run gets a session of its own."""
         return self.session_name is None and self.session_id is None
 
 
@@ -46,7 +47,7 @@ class Notice:
 
 @dataclass
 class SubmitResult:
-    """The run that a prompt got, and what its output should say about that."""
+    """The run that a prompt got, and the notices to show with its output."""
 
     prompt: Prompt
     session: str = ""

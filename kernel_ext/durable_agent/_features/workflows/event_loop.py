@@ -1,6 +1,7 @@
-"""The event loop of an async workflow. It has no I/O and no clock, so it always runs the same way.
+"""The event loop of an async workflow. It has no I/O and no clock, so it is deterministic.
 
-Its timers are journalled sleeps, which makes `asyncio.sleep` and `asyncio.timeout` durable.
+Its timers are sleep steps in the journal, which makes `asyncio.sleep` and `asyncio.timeout`
+durable.
 """
 
 import asyncio
@@ -20,14 +21,14 @@ if TYPE_CHECKING:
     from .instance import Asked, WorkflowInstance
 
 MOST_ROUNDS = 100
-"""Of cancelling, for tasks that catch it."""
+"""How many times `unwind` cancels the tasks, because a task can catch its cancellation."""
 
 
 class WorkflowEventLoop(asyncio.BaseEventLoop):
-    def __init__(self, replay: "WorkflowInstance") -> None:
+    def __init__(self, instance: "WorkflowInstance") -> None:
         super().__init__()
         self.set_debug(False)
-        self._replay = replay
+        self._instance = instance
         self._due: deque[asyncio.Handle] = deque()
         self._sleeps: dict[int, Asked] = {}
         self._tasks: dict[asyncio.Future[Any], None] = {}
@@ -39,7 +40,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
             self._run_due()
             if main.done():
                 return main.result()
-            self._replay.next_outcome()
+            self._instance.next_outcome()
 
     def _run_due(self) -> None:
         while self._due:
@@ -47,7 +48,11 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
                 handle._run()
 
     def unwind(self) -> None:
-        """Now, and not whenever the collector would, on a thread where tasks would really run."""
+        """Cancel all asyncio tasks now, and close the loop.
+
+        Otherwise the garbage collector would unwind them later, on a thread where a call of a
+        workflow task would really run.
+        """
         for _ in range(MOST_ROUNDS):
             for task in [*self._tasks]:
                 task.cancel()
@@ -82,7 +87,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
         handle = asyncio.TimerHandle(when, callback, args, self, context)
         seconds = min(max(when, 0.0), limits.WAIT)
         call = StepRequest("sleep", "sleep", {"seconds": float(seconds)}, seconds=seconds)
-        asked = self._sleeps[id(handle)] = self._replay.ask(call, lambda step: None)
+        asked = self._sleeps[id(handle)] = self._instance.ask(call, lambda step: None)
         asked.on_end += [lambda: self._sleeps.pop(id(handle)), lambda: self._due.append(handle)]
         return handle
 
@@ -93,7 +98,10 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
     def run_in_executor(  # type: ignore[override]
         self, executor: Any, func: Callable[..., Any], *args: Any
     ) -> Any:
-        """`asyncio.to_thread(task, ...)` is how ordinary code makes a sync call in parallel."""
+        """Turn `asyncio.to_thread(task, ...)` into a step.
+
+        That is the usual way for async code to make a sync call in parallel.
+        """
         kwargs: dict[str, Any] = {}
         while isinstance(func, functools.partial):
             args, kwargs = (*func.args, *args), func.keywords | kwargs
@@ -105,7 +113,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
             return asyncio.ensure_future(launcher.start(*args, **kwargs), loop=self)
         if not isinstance(func, FunctionTool):
             raise _not_a_step("use a thread")
-        return asyncio.ensure_future(self._replay.ask_for(func, args, kwargs), loop=self)
+        return asyncio.ensure_future(self._instance.ask_for(func, args, kwargs), loop=self)
 
     def call_soon_threadsafe(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         raise _not_a_step("hear from a thread")
@@ -116,7 +124,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
     create_connection = create_server = sock_connect = subprocess_exec = subprocess_shell = _no_io
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        """Each failure is a step of the timeline already, and would be logged at every replay."""
+        """Log nothing. Each failure is already a step, and would be logged at every replay."""
 
 
 def _not_a_step(what: str) -> InvalidInput:

@@ -1,8 +1,8 @@
-"""One pass of a workflow's function over its journal, on a thread of its own.
+"""Runs a workflow's function once against its journal, on a separate thread.
 
-The function hears outcomes one at a time, in the order in which they were stored. What it asks for
-after hearing `n` of them is round `n`. Within a round, calls are matched to steps as a set, so the
-order in which parallel branches happen to start does not matter.
+The function receives outcomes one at a time, in the order in which they were stored. The calls that
+it makes after receiving `n` outcomes form round `n`. Within a round, calls are matched to steps as
+a set, so the order in which parallel branches start does not matter.
 """
 
 import asyncio
@@ -44,28 +44,28 @@ if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
 BREATH = 1000
-"""After this many calls with no wait among them, the function waits for them to be stored."""
+"""After this many calls without a wait, the function blocks until they are stored."""
 MOST_RAISES = 100
-"""A function that swallows this many suspensions would spin for ever, so its thread is parked."""
+"""A function that catches `Suspended` this often would loop forever, so its thread is blocked."""
 
 
 class Suspended(BaseException):
-    """Unwinds a function that waits. From then on, none of its calls is made."""
+    """Unwinds a waiting function. None of the function's later calls is made."""
 
 
 class Asked:
     """A call that the function has made. `read` turns its step into a result, or raises."""
 
     def __init__(
-        self, replay: "WorkflowInstance", call: StepRequest, read: Callable[[Step], Any]
+        self, instance: "WorkflowInstance", call: StepRequest, read: Callable[[Step], Any]
     ) -> None:
-        self.call, self._replay, self._read = call, replay, read
+        self.call, self._instance, self._read = call, instance, read
         self.step: Step | None = None
         self.on_end: list[Callable[[], object]] = []
 
     def ended(self) -> Step:
         while self.step is None:
-            self._replay.next_outcome()
+            self._instance.next_outcome()
         return self.step
 
     def result(self) -> Any:
@@ -73,12 +73,12 @@ class Asked:
         try:
             return self._read(step)
         except Exception as error:
-            self._replay.note_failure(error, step)
+            self._instance.note_failure(error, step)
             raise
 
     def drop(self) -> None:
         if self.step is None:
-            self._replay.drop(self.call.key)
+            self._instance.drop(self.call.key)
 
     def __await__(self) -> Generator[Any, None, Any]:
         yield from self.until_ended()
@@ -87,7 +87,7 @@ class Asked:
     def until_ended(self) -> Generator[Any, None, None]:
         loop = asyncio.get_running_loop()
         if not isinstance(loop, WorkflowEventLoop):
-            yield  # the user's own loop: siblings get to ask before this one blocks it
+            yield  # on the user's own loop, let other tasks make their calls before this blocks
         elif self.step is None:
             future = loop.create_future()
             self.on_end.append(lambda: None if future.done() else future.set_result(None))
@@ -106,12 +106,16 @@ class WorkflowInstance:
         publish: Callable[[Progress, int, bool], None],
         engine: "Engine",
     ) -> None:
-        """`publish` is given the news, how many outcomes were taken in, and whether it breathes."""
+        """`publish` reports to the commit loop.
+
+        It receives the new progress, the number of outcomes taken from the inbox, and whether the
+        function is blocked until its calls are stored (see `BREATH`).
+        """
         self.program, self.engine = program, engine
         self.bound: dict[str, Any] = {}
-        """By key, the task, the agent or the signal's type."""
+        """For each step key, the task, the agent or the signal's type."""
         self.is_defined: Callable[[], bool] = lambda: False
-        """Whether the name that was missing is there now."""
+        """Returns whether the name that was missing is now defined."""
         self._arguments, self._publish = arguments, publish
         self._inbox: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._room = threading.Event()
@@ -121,9 +125,9 @@ class WorkflowInstance:
         self._round: dict[tuple[str, str, str], deque[Step]] = {}
         self._first: Step | None = None
         self._waiting: dict[str, Asked] = {}
-        self._news = Progress()
-        self._heard = self._taken = self._places = self._calls = self._raises = 0
-        self._calls_when_heard: dict[int, int] = {}
+        self._progress = Progress()
+        self._received = self._taken = self._next_index = self._calls = self._raises = 0
+        self._calls_when_received: dict[int, int] = {}
         self._failures: deque[tuple[BaseException, Step]] = deque(maxlen=64)
         self._dead = self._running = False
         self._thread: int | None = None
@@ -131,11 +135,11 @@ class WorkflowInstance:
     # For the commit loop.
 
     def load(self, stored: Mapping[str, Step], earlier: Mapping[str, Step] | None = None) -> None:
-        """`earlier` are the steps of a run that this one redoes."""
+        """Set the stored steps to replay. `earlier` has the steps of a run that this run redoes."""
         self._unmatched, self._earlier = dict(stored), earlier or {}
 
     def record_with(self, record: CallRecord, dependencies: Dependencies) -> None:
-        """What the function's own code does to its inputs makes nothing out of date."""
+        """Track the function's own changes to its inputs, so that they make nothing out of date."""
         self._recording = record, dependencies
 
     def deliver(self, outcomes: Sequence[Step]) -> None:
@@ -143,6 +147,7 @@ class WorkflowInstance:
             self._inbox.put(step)
 
     def make_room(self) -> None:
+        """Unblock a function that is waiting for its calls to be stored."""
         self._room.set()
 
     def suspend(self) -> None:
@@ -156,7 +161,8 @@ class WorkflowInstance:
         self._thread, self._running = threading.get_ident(), True
         current_caller.set(self)
         capture.install()
-        capture.sink.set(lambda text: not (self._dead or self._unmatched))  # it was printed before
+        # Hide output during replay, because it was printed the first time.
+        capture.sink.set(lambda text: not (self._dead or self._unmatched))
         callers.add(self)
         loop = WorkflowEventLoop(self) if self.program.is_async else None
         try:
@@ -195,7 +201,7 @@ class WorkflowInstance:
             names = frames.tb_frame.f_globals if frames else {}
             self.is_defined = lambda: name in names
             return Missing(name)
-        last_call = cause and self._calls_when_heard.get(cause.number) == self._calls
+        last_call = cause and self._calls_when_received.get(cause.number) == self._calls
         return Raised(explain(error), cause.number if cause and last_call else None)
 
     def _failed_step(self, error: BaseException | None, depth: int = 0) -> Step | None:
@@ -215,19 +221,20 @@ class WorkflowInstance:
             does = f"raises {end.error.rstrip('.')}" if isinstance(end, Raised) else "ends there"
             end = self._divergence(does)
         self._stop_recording()
-        self._news.end, self._dead = end, True
+        self._progress.end, self._dead = end, True
         self._send()
 
-    def _send(self, *, breathing: bool = False) -> None:
-        news, self._news = self._news, Progress()
-        self._publish(news, self._taken, breathing)
+    def _send(self, *, awaits_commit: bool = False) -> None:
+        progress, self._progress = self._progress, Progress()
+        self._publish(progress, self._taken, awaits_commit)
 
     def _divergence(self, otherwise: str) -> Diverged:
+        """Describe how the function differs from the journal, and discard its new calls."""
         expected = [step for steps in self._round.values() for step in steps]
         stored = min(expected or self._unmatched.values(), key=lambda step: step.number)
-        if call := next(iter(self._news.calls), None):
+        if call := next(iter(self._progress.calls), None):
             otherwise = f"asks for {call_in_words(call.kind, call.name, call.input)}"
-        self._news = Progress()
+        self._progress = Progress()
         return Diverged(stored, self._first or stored, shorten(otherwise, 300))
 
     def _stop(self, end: End | None = None) -> NoReturn:
@@ -245,20 +252,21 @@ class WorkflowInstance:
             self._stop()
 
     def _open_round(self) -> None:
-        self._round, self._places, self._first = {}, 0, None
-        while step := self._unmatched.get(f"{self._heard}/{self._places}"):
+        self._round, self._next_index, self._first = {}, 0, None
+        while step := self._unmatched.get(f"{self._received}/{self._next_index}"):
             self._round.setdefault(identity(step), deque()).append(step)
-            self._first, self._places = self._first or step, self._places + 1
+            self._first = self._first or step
+            self._next_index += 1
 
     def next_outcome(self) -> None:
         """Block until one more call has ended."""
         self._check("A wait")
-        if self._unmatched and (self._news.calls or any(self._round.values())):
-            self._give_up_on_journal("waits for something else")
+        if self._unmatched and (self._progress.calls or any(self._round.values())):
+            self._stop_diverged("waits for something else")
         while True:
             if self._inbox.empty():
                 if self._unmatched:
-                    self._give_up_on_journal("waits for something else")
+                    self._stop_diverged("waits for something else")
                 if not self._waiting:
                     raise InvalidInput(
                         "The workflow waits for something that is not a step, and so for ever. "
@@ -271,60 +279,66 @@ class WorkflowInstance:
             if step is None or self._dead:
                 self._stop()
             self._taken += 1
-            # One that was made again, or is a value, or has been heard of, is no news.
+            # Skip a step that was made again, is a value, or has already been delivered.
             if asked := None if step.successor else self._waiting.pop(step.key, None):
                 break
-        self._heard, asked.step = self._heard + 1, step
+        self._received += 1
+        asked.step = step
         if self._earlier and not is_same_result(step, self._earlier.get(step.key)):
             self._earlier = {}
         if step.status != "done":
-            self._calls_when_heard[step.number] = self._calls
+            self._calls_when_received[step.number] = self._calls
         self._open_round()
         for callback in asked.on_end:
             callback()
 
-    def _give_up_on_journal(self, otherwise: str) -> NoReturn:
+    def _stop_diverged(self, otherwise: str) -> NoReturn:
         end = self._divergence(otherwise)
-        self._news.end, self._dead = end, True
+        self._progress.end, self._dead = end, True
         self._send()
         self._stop()
 
     # What the function calls.
 
     def ask(self, call: StepRequest, read: Callable[[Step], Any], bound: Any = None) -> Asked:
-        self._place(call)
+        self._match_or_add(call)
         self.bound[call.key] = bound
         asked = self._waiting[call.key] = Asked(self, call, read)
         return asked
 
     def value(self, name: str, make: Callable[[], Any]) -> Any:
-        """It needs no wait, since whatever depends on it is stored after it."""
+        """Return the stored value, or else a new one.
+
+        There is no need to wait for the commit: anything that depends on the value is stored later.
+        """
         call = StepRequest("value", name, {}, value=make())
-        stored = self._place(call)
+        stored = self._match_or_add(call)
         earlier = self._earlier.get(call.key)
         if earlier and identity(earlier) == identity(call):
-            call.value = earlier.output  # or no later step could be reused
+            call.value = earlier.output  # otherwise no later step could be reused
         return stored.output if stored else call.value
 
-    def _place(self, call: StepRequest) -> Step | None:
+    def _match_or_add(self, call: StepRequest) -> Step | None:
+        """Give the call its key. Returns the matching stored step, or None if the call is new."""
         self._check(call.name)
         self._calls += 1
         if alike := self._round and self._round.get(identity(call)):
             call.key = alike.popleft().key
             return self._unmatched.pop(call.key)
-        if len(self._news.calls) >= BREATH:
+        if len(self._progress.calls) >= BREATH:
             if self._unmatched:
-                self._give_up_on_journal("")
+                self._stop_diverged("")
             self._room.clear()
-            self._send(breathing=True)
+            self._send(awaits_commit=True)
             self._room.wait(0 if self._dead else None)
             self._check(call.name)
-        call.key, self._places = f"{self._heard}/{self._places}", self._places + 1
-        self._news.calls.append(call)
+        call.key = f"{self._received}/{self._next_index}"
+        self._next_index += 1
+        self._progress.calls.append(call)
         return None
 
     def drop(self, key: str) -> None:
-        self._news.dropped.add(key)
+        self._progress.dropped.add(key)
 
     def carry_on(self, args: Sequence[object], kwargs: Mapping[str, object]) -> NoReturn:
         self._check("carry_on")
@@ -344,7 +358,11 @@ class WorkflowInstance:
         )
 
     def loading(self, load: Callable[[], Any]) -> Any:
-        """The function must not catch a missing class, and take a way that it never took."""
+        """Call `load`, and stop the function if a class is undefined.
+
+        The function must not catch that error, because it would then take a path that the original
+        run never took.
+        """
         try:
             return load()
         except UndefinedClass as error:

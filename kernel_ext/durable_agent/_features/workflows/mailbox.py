@@ -1,4 +1,7 @@
-"""Signals that wait to be taken. A child workflow takes from its owners' too."""
+"""Delivers stored signals to the steps that wait for them.
+
+A child workflow also receives the signals that were sent to its owners.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -13,29 +16,31 @@ from ..._tools.values import explain
 from ..children import ownership
 
 
-def _letters(
+def _matching_signals(
     ledger: Ledger, state: SessionState, run: Run, step: Step
 ) -> Iterator[tuple[SessionState, e.SignalSent, float]]:
-    """One that came after the deadline is too late, even if no process was there to say so."""
-    for home, holder in [
-        (state, run),
-        *(place[:2] for place in ownership.owners(ledger, state, run)),
-    ]:
+    """Yield the signals that the step can take, each with its session and its arrival time.
+
+    A signal that arrived after the deadline is too late, even if no process was running then.
+    """
+    owners = (owner[:2] for owner in ownership.owners(ledger, state, run))
+    for home, holder in [(state, run), *owners]:
         for signal, at in holder.signals.values():
             if signal.name == step.name and (step.due is None or at <= step.due):
                 yield home, signal, at
 
 
 def signalled(ledger: Ledger, state: SessionState, run: Run, step: Step) -> float | None:
-    return next((at for _, _, at in _letters(ledger, state, run, step)), None)
+    """Return the arrival time of the first signal that the step can take, if there is one."""
+    return next((at for _, _, at in _matching_signals(ledger, state, run, step)), None)
 
 
 def deliver(
     ledger: Ledger, jobs: Jobs, state: SessionState, run: Run, step: Step, kind: Typed | None
 ) -> bool:
-    """Returns False while the user's validators look at the signal."""
-    # Two waits may have been promised the same signal, and the first has taken it.
-    if (found := next(_letters(ledger, state, run, step), None)) is None:
+    """Give the step its signal. Returns False while the user's validators check the signal."""
+    # Two waits may have been planned to take the same signal, and the first has already taken it.
+    if (found := next(_matching_signals(ledger, state, run, step), None)) is None:
         return True
     home, signal, _ = found
     check = functools.partial(misfit, step, kind, signal.value)
@@ -53,7 +58,10 @@ def deliver(
 
 
 def misfit(step: Step, kind: Typed | None, value: Json) -> str | None:
-    """With no code at hand, the stored schema stands in for the type."""
+    """Say why a value does not fit the signal's type, or return None if it fits.
+
+    If the type is not defined in this process, the stored schema is used.
+    """
     if kind is None:
         import jsonschema
 

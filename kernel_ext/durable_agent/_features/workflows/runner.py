@@ -1,4 +1,4 @@
-"""The commit loop's side of workflows: which functions run, and what each has asked for."""
+"""The commit loop's side of workflows: starts their functions, and collects their requests."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,24 +15,28 @@ if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
 MOST_STARTING = 32
-"""So that thousands of runs that wake together do not take a thread each."""
+"""How many functions may start at once, so that thousands of runs do not take a thread each."""
 SLOW_START = 1.0
+"""Seconds after which a function no longer counts towards `MOST_STARTING`."""
 LONG = 50
 LINGER = 2.0
-"""A function with LONG steps behind it keeps its thread this long, in case the wait is short."""
+"""Seconds that a function with `LONG` or more steps keeps its thread, in case a wait is short."""
 
 
 @dataclass(eq=False)
 class _Pass:
-    """It outlives its thread: until there is another outcome, what it found still holds."""
+    """One execution of a workflow's function.
+
+    It outlives its thread, because its progress stays valid until there is another outcome.
+    """
 
     session: str
     flow: Flow
-    replay: WorkflowInstance = field(init=False)
+    instance: WorkflowInstance = field(init=False)
     progress: Progress | None = None
-    told: int = 0
+    delivered: int = 0
     taken: int = 0
-    breathing: bool = False
+    awaits_commit: bool = False
     suspended: bool = False
     lingering: int | None = None
 
@@ -57,20 +61,20 @@ class WorkflowRunner:
             self._queue[state.id] = None
             return
         flow, upto = run.flow, run.rollback_seq or state.seq + 1
-        new = self._passes[state.id] = _Pass(state.id, flow, told=len(flow.ended))
+        new = self._passes[state.id] = _Pass(state.id, flow, delivered=len(flow.ended))
 
-        def publish(news: Progress, taken: int, breathing: bool) -> None:
-            self._loop.post(lambda: self._take_in(new, news, taken, breathing))
+        def publish(update: Progress, taken: int, awaits_commit: bool) -> None:
+            self._loop.post(lambda: self._merge_progress(new, update, taken, awaits_commit))
 
         record = CallRecord(self._engine, state.id, run.id, None)
         history = self._engine.scheduler.inputs.history(state, run)
-        new.replay = WorkflowInstance(agent.program, run.prompt, publish, self._engine)
-        new.replay.load(flow.steps, history.of_lap() if history else {})
-        new.replay.record_with(record, agent.dependencies)
-        new.replay.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
+        new.instance = WorkflowInstance(agent.program, run.prompt, publish, self._engine)
+        new.instance.load(flow.steps, history.of_lap() if history else {})
+        new.instance.record_with(record, agent.dependencies)
+        new.instance.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
         self._starting.add(new)
         context = self._engine.scheduler.bindings.context_of(state, run)
-        self._ledger.after_commit(lambda: _threads.spawn(new.replay.run, context))
+        self._ledger.after_commit(lambda: _threads.spawn(new.instance.run, context))
         self._ledger.on_rollback(lambda: self.drop(state.id))
         self._loop.later(SLOW_START, lambda: self._is_slow(new))
 
@@ -89,26 +93,32 @@ class WorkflowRunner:
         self._wake(session)
         return True
 
-    def _take_in(self, own: _Pass, news: Progress, taken: int, breathing: bool) -> None:
+    def _merge_progress(
+        self, own: _Pass, update: Progress, taken: int, awaits_commit: bool
+    ) -> None:
         self._has_started(own)
         if self._passes.get(own.session) is own:
             own.progress = progress = own.progress or Progress()
-            progress.calls += news.calls
-            progress.dropped |= news.dropped
-            progress.end, own.taken, own.breathing = news.end, taken, breathing
+            progress.calls += update.calls
+            progress.dropped |= update.dropped
+            progress.end = update.end
+            own.taken, own.awaits_commit = taken, awaits_commit
             self._wake(own.session)
 
     def progress(self, state: SessionState, run: Run, program: Program) -> Progress | None:
-        """Also passes on the outcomes that the function has not heard, once they are on disk."""
+        """Return what the function has asked for, or None if that is not known yet.
+
+        Also sends the function the outcomes that it has not received, after they are committed.
+        """
         own = self._of(state, run)
         if own is None:
             return None
         flow, progress = own.flow, own.progress
-        news = flow.ended[own.told :] if not run.rollback else []
+        outcomes = flow.ended[own.delivered :] if not run.rollback else []
         if (
-            own.replay.program.source is not program.source
-            or (own.suspended and any(step.kind != "value" for step in news))
-            or (progress and isinstance(progress.end, Missing) and own.replay.is_defined())
+            own.instance.program.source is not program.source
+            or (own.suspended and any(step.kind != "value" for step in outcomes))
+            or (progress and isinstance(progress.end, Missing) and own.instance.is_defined())
         ):
             self.drop(state.id)
             return None
@@ -119,41 +129,41 @@ class WorkflowRunner:
         progress.dropped = {
             key for key in progress.dropped if not (key in flow.steps and flow.steps[key].outcome)
         }
-        own.told += len(news)
-        if news and not (progress.end or own.suspended):
-            self._ledger.after_commit(lambda: own.replay.deliver(news))
-        if own.breathing and not progress.calls and not run.rollback:
+        own.delivered += len(outcomes)
+        if outcomes and not (progress.end or own.suspended):
+            self._ledger.after_commit(lambda: own.instance.deliver(outcomes))
+        if own.awaits_commit and not progress.calls and not run.rollback:
             if own.suspended:
                 self.drop(state.id)
                 return None
-            own.breathing, own.taken = False, -1
-            self._ledger.after_commit(own.replay.make_room)
+            own.awaits_commit, own.taken = False, -1
+            self._ledger.after_commit(own.instance.make_room)
         return progress
 
     def is_working(self, state: SessionState, run: Run) -> bool:
-        """Whether the function has more to say before anything else happens."""
+        """Whether the function will report more progress without any new outcome."""
         own = self._of(state, run)
         if own is None or own.progress is None:
             return not run.rollback or bool(own or state.id in self._queue)
-        if own.progress.end or own.suspended or own.breathing or run.rollback:
+        if own.progress.end or own.suspended or own.awaits_commit or run.rollback:
             return False
         return own.taken != len(own.flow.ended)
 
     def bound(self, state: SessionState, run: Run, key: str) -> Any:
         own = self._of(state, run)
-        return own.replay.bound.get(key) if own else None
+        return own.instance.bound.get(key) if own else None
 
     def rest(self, state: SessionState, run: Run) -> None:
-        """The run has a long wait ahead of it, so its function lets go of its thread."""
+        """Release the function's thread, because the run has a long wait ahead."""
         own = self._of(state, run)
-        if own is None or own.progress is None or own.suspended or own.lingering == own.told:
+        if own is None or own.progress is None or own.suspended or own.lingering == own.delivered:
             return
-        told = own.lingering = own.told
+        delivered = own.lingering = own.delivered
 
         def suspend() -> None:
-            if own.told == told and not self.is_working(state, run):
+            if own.delivered == delivered and not self.is_working(state, run):
                 own.suspended = True
-                own.replay.suspend()
+                own.instance.suspend()
 
         if len(own.flow.steps) < LONG:
             suspend()
@@ -163,7 +173,7 @@ class WorkflowRunner:
     def drop(self, session: str) -> None:
         if own := self._passes.pop(session, None):
             self._has_started(own)
-            own.replay.suspend()
+            own.instance.suspend()
 
     def clear(self) -> None:
         for session in list(self._passes):

@@ -1,4 +1,7 @@
-"""Signals, verdicts on interrupted tasks, and rollbacks. Each checks before it writes."""
+"""Commands for workflows: send a signal, resolve an interrupted task, and roll back a run.
+
+Each command validates its input before it writes anything.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -22,10 +25,10 @@ from ..sessions import branches, session_commands
 from . import mailbox
 
 
-def signal(engine: Engine, state: SessionState, wish: session_commands.SessionCommand) -> None:
-    if session_commands.stored(engine, state, wish):
+def signal(engine: Engine, state: SessionState, command: session_commands.SessionCommand) -> None:
+    if session_commands.stored(engine, state, command):
         return
-    (name, value), run = decode(wish.text), state.latest
+    (name, value), run = decode(command.text), state.latest
     if run is None or run.flow is None:
         raise InvalidInput("The session is not running a workflow. Nothing was sent.")
     if run.ended or run.rollback:
@@ -48,12 +51,12 @@ def signal(engine: Engine, state: SessionState, wish: session_commands.SessionCo
     engine.ledger.write(
         state.id, e.SignalSent(run=run.id, id=branches.new_id(), name=name, value=value)
     )
-    session_commands.record(engine, state, wish, run=run.id)
+    session_commands.record(engine, state, command, run=run.id)
     commands.go_on(engine, state)
 
 
 def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[object]) -> None:
-    """`given` holds the result, or nothing if the call is to be made again."""
+    """Resolve an interrupted step. `given` has its result, or is empty to make the call again."""
     run = state.run_of(step)
     if run is None or step.status != "interrupted" or step.kind not in ("task", "undo"):
         raise InvalidInput(
@@ -91,7 +94,7 @@ def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[obj
 
 
 def given_result(kind: Typed, value: object) -> Json:
-    """What a person says that a task returned. Plain data is converted to the task's type."""
+    """Convert a result that a person gives for a task. Plain data becomes the task's type."""
     try:
         data = kind.dump_argument(value)
         if mask_data(data) != data:
