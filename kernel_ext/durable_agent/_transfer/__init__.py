@@ -1,1 +1,1 @@
-"""Sessions as files: writing them as JSON Lines or a page, and reading them into a journal."""
+"""Exporting sessions to files, importing them, and moving them between journals."""

@@ -1,4 +1,4 @@
-"""A session with all that it needs in order to stand alone."""
+"""Collects a session with everything that it needs to be used outside its journal."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,12 @@ from .._runtime.ledger import Ledger
 @dataclass(frozen=True)
 class Bundle:
     sessions: list[str]
-    """The session, then its children. Other sessions in `streams` only lend their beginnings."""
+    """The session, then its children. Other sessions in `streams` only supply inherited events."""
     streams: dict[str, list[e.Record]]
-    """A session comes after its parent."""
+    """The records of each stream. A session comes after its parent."""
 
     def created(self, stream: str) -> e.SessionCreated | None:
-        """None unless it is a session's."""
+        """Return the stream's `SessionCreated` event, or None if the stream is not a session."""
         first = self.streams[stream][0].event
         return first if isinstance(first, e.SessionCreated) else None
 
@@ -24,7 +24,7 @@ class Bundle:
         return next(x.name for x in events if isinstance(x, e.SessionCreated | e.SessionRenamed))
 
     def history(self, session: str) -> list[e.Record]:
-        """With all that it inherits."""
+        """Return the session's records, including all that it inherits."""
         records, created = self.streams[session], self.created(session)
         upto = records[-1].seq
         while created and created.parent is not None:
@@ -35,7 +35,10 @@ class Bundle:
 
 
 def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle:
-    """On the commit loop. Of the journal's documents, it takes those that the session changed."""
+    """Build the bundle of a session. Call this on the commit loop.
+
+    Documents with journal scope are included if the session changed them, or with `every_document`.
+    """
     catalog, members = ledger.catalog, [session]
     upto: dict[str, int] = {}
     documents: set[str] = set()
@@ -45,7 +48,7 @@ def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle
         members += [c for c in children if c in catalog.sessions and c not in members]
         documents.update(name for s in state.steps if s.outcome for name in s.outcome.shared)
         for stream, lent in catalog.lineage(member):
-            # Its first event is the way to its own parent, even if that is all that is used.
+            # Always include the first event, because it names the session's own parent.
             first = catalog.sessions[stream].created.upto + 1
             upto[stream] = max(upto.get(stream, first), state.seq if lent is None else lent)
 
@@ -63,7 +66,7 @@ def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle
 
 
 def shared_streams(ledger: Ledger) -> list[str]:
-    """Those of the documents of the whole journal."""
+    """Return the streams of the documents that have journal scope."""
     changes = ledger.log.of_types([e.DocumentChanged.TYPE])
     return sorted({record.stream for record in changes} - ledger.catalog.sessions.keys())
 
@@ -75,7 +78,10 @@ def _effects(ledger: Ledger, members: list[str]) -> list[e.Record]:
 
 
 def effects_related_to(ledger: Ledger, families: set[str], requests: set[str]) -> list[e.Record]:
-    """Where related lines have started unsafe tools, so that gates still warn elsewhere."""
+    """Return the records of the unsafe calls that related branches have started.
+
+    With these records, gates in another journal can still warn about a repeat.
+    """
     related = (
         record
         for record in ledger.log.of_types([e.EffectBegun.TYPE])

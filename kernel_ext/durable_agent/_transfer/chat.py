@@ -1,4 +1,4 @@
-"""A Chat Completions `messages` list, as the events of a session that had said the same."""
+"""Converts a Chat Completions `messages` list to the events of an equivalent session."""
 
 import re
 import time
@@ -52,7 +52,9 @@ class _ToolCall(BaseModel):
 
 
 def _as_parts(content: Json) -> Json:
-    parts = [content] if isinstance(content, str) else [] if content is None else content
+    if content is None:
+        return []
+    parts = [content] if isinstance(content, str) else content
     if not isinstance(parts, list):
         raise ValueError("it is text, or a list of parts")
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
@@ -70,7 +72,7 @@ class _Message(BaseModel):
 
     @property
     def parts(self) -> tuple[str, list[dict[str, Json]]]:
-        """Its text and its images. Nothing is fetched: a link stays a link."""
+        """The message's text and images. Nothing is downloaded: an image link becomes text."""
         texts, images = [], []
         for part in self.content:
             url = part.image_url.url if isinstance(part.image_url, _Picture) else part.image_url
@@ -99,7 +101,10 @@ def _call(call: _ToolCall) -> Call:
 
 
 def conversations(values: list[Value]) -> list[list[Value]]:
-    """A file has one message a line, or one conversation a line."""
+    """Split a file into conversations.
+
+    It has one message per line, or one conversation per line.
+    """
     return [[value] for value in values] if _is_conversation(values[0].data) else [values]
 
 
@@ -126,7 +131,7 @@ def read(source: Source, values: list[Value], name: str, agent: str) -> Bundle:
 
 
 def _items(source: Source, values: list[Value]) -> tuple[list[Value], str]:
-    """The messages, and the model's name if the file is the body of a request."""
+    """Return the messages, and the model's name if the file is the body of a request."""
     first = values[0]
     if not _is_conversation(first.data):
         return values, PROVIDER
@@ -149,7 +154,7 @@ class _Writer:
     _turns: int = 0
     _configured: tuple[str, int] | None = None
     _answer: str | None = None
-    """The last message, if that was a reply with no calls."""
+    """The text of the last message, if that was a reply with no tool calls."""
     _open: dict[int, Call] = field(default_factory=dict)
 
     def add(self, message: _Message) -> None:
@@ -189,7 +194,7 @@ class _Writer:
         kind, key = ("steer", f"steer/{self.steps}") if self._run else ("prompt", "prompt")
         if self._run is None:
             self._run = run = digest([self.session, self.steps])[:16]
-            origin, self._turns = e.Origin(outside=True), 0
+            self._turns = 0
             self._events.append(
                 e.RunRequested(
                     run=run,
@@ -197,7 +202,7 @@ class _Writer:
                     agent=self.agent,
                     prompt=text,
                     digest=digest(text),
-                    origin=origin,
+                    origin=e.Origin(outside=True),
                 )
             )
         planned, ended = said(self.steps, kind, key, text, self._run)
@@ -257,7 +262,10 @@ class _Writer:
         self._end(e.StepEnded(step=number, status="done", output=text), *shown)
 
     def _end(self, outcome: e.StepEnded, *before: e.Event) -> None:
-        """Nothing says which tools were safe, so each call counts as an effect."""
+        """End a tool step.
+
+        The messages do not say which tools are safe, so each call is an effect.
+        """
         number, run = outcome.step, self._run or self.session
         call = self._open.pop(number)
         intent = e.StepStarted(

@@ -1,4 +1,4 @@
-"""A bundle under other ids, for a journal in which its own stand for something else."""
+"""Copies a bundle with new ids, for a journal that already uses its ids for something else."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,11 +12,11 @@ from .json_lines import ID, adapter
 
 _NAMES_AN_ID = re.compile(rf"({ID})([./].*)?")
 _LOCAL = {"origin", "alone", "key", "request_id", "owner", "owner_step", "epochs", "shared"}
-"""Fields that an import fits to its journal."""
+"""The fields that an import adapts to its journal. They are ignored when events are compared."""
 
 
 def copy_of(bundle: Bundle, generation: int) -> Bundle:
-    """The same each time, so that a second import finds the first."""
+    """Copy a bundle. The new ids are deterministic, so a second import finds the first copy."""
     old = {stream for stream in bundle.streams if bundle.created(stream)}
     for record in (record for stream in bundle.streams.values() for record in stream):
         if isinstance(record.event, e.RunRequested):
@@ -41,7 +41,7 @@ def _renamed(event: e.Event, ids: Mapping[str, str]) -> e.Event:
         found = _NAMES_AN_ID.fullmatch(value) if isinstance(value, str) else None
         return ids.get(found[1], found[1]) + (found[2] or "") if found else value
 
-    # The copy stays in its family, so that each is warned of the other's effects.
+    # The copy keeps the original's family, so that each is warned about the other's effects.
     data, kept = as_data(event), (event.VALUE, "family")
     data = {name: value if name in kept else rename(value) for name, value in data.items()}
     if data.get("kind") == "undo" and isinstance(given := data.get("input"), dict):
@@ -51,10 +51,10 @@ def _renamed(event: e.Event, ids: Mapping[str, str]) -> e.Event:
 
 def begins_with(stored: Sequence[e.Record], records: Sequence[e.Record]) -> bool:
     pairs = zip(stored, records, strict=False)
-    return len(stored) >= len(records) and all(_gist(a) == _gist(b) for a, b in pairs)
+    return len(stored) >= len(records) and all(_comparable(a) == _comparable(b) for a, b in pairs)
 
 
-def _gist(record: e.Record) -> Json:
+def _comparable(record: e.Record) -> Json:
     event = without_hashes(record.event)
     if isinstance(event, e.SessionRenamed | e.SessionArchived):
         return [record.seq]

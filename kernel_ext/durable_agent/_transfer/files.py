@@ -1,4 +1,4 @@
-"""`export` and `load`, from a path to the format that it stands for."""
+"""Implements `export` and `load`: checks the path, chooses the format, and reads or writes."""
 
 import os
 import secrets
@@ -16,7 +16,7 @@ from .bundle import Bundle, gather
 from .importing import adopt
 from .json_file import Source
 
-_PRECIOUS = (".duckdb", ".wal", ".ipynb", ".py")
+_PROTECTED_SUFFIXES = (".duckdb", ".wal", ".ipynb", ".py")
 
 
 def checked_path(path: object) -> Path:
@@ -31,19 +31,22 @@ def bundle_of(engine: Engine, session: str, *, every_document: bool = False) -> 
 
 def export(engine: Engine, session: str, given: object) -> Path:
     path = checked_path(given)
-    if path == engine.path or path.suffix.lower() in _PRECIOUS or path.is_dir():
+    if path == engine.path or path.suffix.lower() in _PROTECTED_SUFFIXES or path.is_dir():
         raise InvalidInput(
             f"An export cannot take the place of {path}. Nothing was written. "
             "Give the name of a file that ends in .jsonl or .html."
         )
-    bundle = _without_keys(bundle_of(engine, session))
+    bundle = _without_secrets(bundle_of(engine, session))
     is_page = path.suffix.lower() in (".html", ".htm")
     _replace(path, [page.write(bundle)] if is_page else json_lines.write(bundle))
     return path
 
 
-def _without_keys(bundle: Bundle) -> Bundle:
-    """One may have been stored before it was known to be a key. Hashes of inputs go too."""
+def _without_secrets(bundle: Bundle) -> Bundle:
+    """Mask secrets again, and remove the hashes of inputs.
+
+    A secret may have been stored before it was known to be a secret.
+    """
     learn_folder()
     streams = {
         stream: [
@@ -56,7 +59,7 @@ def _without_keys(bundle: Bundle) -> Bundle:
 
 
 def _replace(path: Path, parts: Iterable[str]) -> None:
-    """An earlier export stays whole until this one is."""
+    """Write the file atomically, so that an earlier export stays intact until this one is whole."""
     draft = path.with_name(f".{secrets.token_hex(8)}.export")
     try:
         file = draft.open("x", encoding="utf-8", newline="\n")
@@ -78,7 +81,7 @@ def load(engine: Engine, given: object, name: str | None = None, agent: str | No
 
 
 def load_all(engine: Engine, given: object, name: str | None, agent: str | None) -> list[str]:
-    """A session for each conversation. All are read before any is stored."""
+    """Load each conversation in a file as a session. All are read before any is stored."""
     name = None if name is None else checked_name(name, "A session's name")
     bundles = read_all(given, name, agent)
     return [adopt(engine, bundle, name if len(bundles) == 1 else None) for bundle in bundles]

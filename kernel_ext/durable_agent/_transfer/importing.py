@@ -1,4 +1,4 @@
-"""Writes a bundle into a journal, so that nothing in it acts by itself."""
+"""Writes a bundle into a journal, in such a way that nothing in it continues automatically."""
 
 import contextlib
 import dataclasses
@@ -27,41 +27,46 @@ ASK = "It was imported, so it may have been made where it came from."
 
 
 def adopt(engine: Engine, bundle: Bundle, name: str | None = None) -> str:
-    """Returns the id of the session, which is a stored one if the journal has it already."""
+    """Import a bundle and return its session's id. A session that is already stored is reused."""
     ledger, found = engine.ledger, list[str]()
 
     def write() -> None:
-        copy, held = _place(ledger, bundle, name)
-        if copy.sessions[0] not in held:
-            _Import(ledger, copy, held, name).write()
+        copy, existing = _without_conflicts(ledger, bundle, name)
+        if copy.sessions[0] not in existing:
+            _Import(ledger, copy, existing, name).write()
         found.append(copy.sessions[0])
 
     between_commits(engine, write)
     return found[0]
 
 
-def _place(ledger: Ledger, bundle: Bundle, name: str | None) -> tuple[Bundle, set[str]]:
-    """The bundle under ids that clash with nothing, and those of its sessions that are here."""
+def _without_conflicts(ledger: Ledger, bundle: Bundle, name: str | None) -> tuple[Bundle, set[str]]:
+    """Return the bundle with conflict-free ids, and its sessions that are already stored."""
     entries, copy, generations = ledger.catalog.sessions, bundle, itertools.count(1)
     while True:
-        root, held = copy.sessions[0], copy.streams.keys() & entries.keys()
-        if root in held:
+        root, existing = copy.sessions[0], copy.streams.keys() & entries.keys()
+        if root in existing:
             fits = not entries[root].archived and name in (None, entries[root].name)
-        else:  # a child that is under way works for another
-            fits = not any(entries[child].unfinished for child in held & {*copy.sessions})
-        if fits and all(copies.begins_with(ledger.log.streams([s]), copy.streams[s]) for s in held):
-            return copy, held
+        else:  # a stored child that is unfinished already has another owner
+            fits = not any(entries[child].unfinished for child in existing & {*copy.sessions})
+        if fits and all(
+            copies.begins_with(ledger.log.streams([s]), copy.streams[s]) for s in existing
+        ):
+            return copy, existing
         copy = copies.copy_of(bundle, next(generations))
 
 
 class _Import:
-    def __init__(self, ledger: Ledger, bundle: Bundle, held: set[str], name: str | None) -> None:
+    def __init__(
+        self, ledger: Ledger, bundle: Bundle, existing: set[str], name: str | None
+    ) -> None:
         self._ledger, self._bundle, self._arrival = ledger, bundle, Arrival(ledger)
-        # A document of the whole journal is a fact about this world, which no import overrules.
+        # An import never overwrites a document with journal scope, which describes this journal's
+        # environment.
         self._streams = {
             stream: records
             for stream, records in bundle.streams.items()
-            if stream != e.JOURNAL_STREAM and stream not in held
+            if stream != e.JOURNAL_STREAM and stream not in existing
             if bundle.created(stream) or not ledger.log.last_seq(stream)
         }
         self._names = self._free_names(name)
@@ -89,14 +94,14 @@ class _Import:
                 r._replace(epoch=arrival.epoch, event=self._fitted(stream, r.event)) for r in stored
             ]
             if stream in self._bundle.sessions:
-                closing = [*_distrust(fold(self._bundle.history(stream)), ledger.path)]
+                closing = [*_quarantine(fold(self._bundle.history(stream)), ledger.path)]
             else:
                 closing = [e.SessionArchived()] if stream in self._names else []
             arrival.follow(stored[-1], closing)
         ledger.log.append(arrival.close())
 
     def _fitted(self, stream: str, event: e.Event) -> e.Event:
-        """So that it takes no name, cell or request from what the journal has."""
+        """Adapt an event, so that it takes no name, cell or request from an existing session."""
         changes: dict[str, Any] = {}
         match event:
             case e.SessionRenamed() | e.SessionArchived():
@@ -119,18 +124,19 @@ class _Import:
         return dataclasses.replace(event, **changes) if changes else event
 
 
-def _distrust(state: SessionState, journal: Address) -> Iterator[e.Event]:
+def _quarantine(state: SessionState, journal: Address) -> Iterator[e.Event]:
+    """Yield the events that pause an imported session's runs and revoke its approvals."""
     for tool in state.allowed:
         yield e.ToolAllowed(tool=tool, allowed=False)
     for run in state.unfinished.values():
-        # As with a fork, only its own `resume()` lifts this, and a new prompt takes its place.
+        # As in a fork, only the run's own `resume()` lifts this pause, and a new prompt cancels it.
         failure = f" It had failed: {run.ended.reason}" if run.ended else ""
         yield e.RunPaused(run=run.id, cause="fork", reason=PAUSE + failure)
     for step in state.steps:
         if step.kind not in CODE_KINDS or step.outcome or step.child:
             continue
         if step.attempts:
-            if step.gate:  # a safe call would be made again, on the strength of that approval
+            if step.gate:  # otherwise a safe call would be repeated under the old approval
                 yield may_have_run(step, "It was under way when it was exported.")
         elif step.gate:
             broken = step.gate.broken or step.approved
@@ -144,7 +150,7 @@ def _may_be_unsafe(state: SessionState, step: Step, journal: Address) -> bool:
         return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
     run = state.run_of(step)
     tool = run.configured.agent.tools.get(step.name) if run and run.configured else None
-    # A list of messages says nothing of its tools.
+    # An imported list of messages does not describe its tools, so use the agent defined here.
     if tool is None and run and (defined := registry.find(run.kind, run.agent, journal)):
         with contextlib.suppress(InvalidInput):
             tool = defined.agent._definition().spec.tools.get(step.name)

@@ -1,6 +1,7 @@
-"""One commit of history from elsewhere, for an import or a move.
+"""Builds the single commit that adds another journal's history, for an import or a move.
 
-History keeps its own times, and is no news to observers, so it goes past `Ledger.write`.
+The events keep their original times, and observers must not see them as new. So they bypass
+`Ledger.write`.
 """
 
 import itertools
@@ -16,7 +17,10 @@ from .._storage.rows import Row, encode_row
 
 
 def between_commits(engine: Engine, write: Callable[[], None]) -> None:
-    """The journal is created if need be, and read anew afterwards."""
+    """Call `write` between two commits.
+
+    The journal is created first if necessary, and is read again afterwards.
+    """
 
     def alone() -> None:
         if engine.ledger.staged:
@@ -33,7 +37,10 @@ def free_name(wanted: str, word: str, taken: Container[str]) -> str:
 
 
 class Arrival:
-    """It is written as by processes of this user's that have come and gone."""
+    """The records to add.
+
+    They are written as if by processes of this user that have since ended.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self.records: list[e.Record] = []
@@ -43,7 +50,7 @@ class Arrival:
         self.epoch = self.stand_in()
 
     def stand_in(self, home: str | None = None) -> int:
-        """Returns its epoch."""
+        """Record the start of a placeholder process, and return its epoch."""
         epoch, user = next(self._epochs), identity.user_mark(self._ledger.log.journal_id)
         presence = e.Presence(home=home) if home else None
         self.note(
@@ -52,11 +59,12 @@ class Arrival:
         return epoch
 
     def note(self, event: e.Event, epoch: int | None = None) -> None:
-        """In the journal's own stream."""
+        """Add an event to the journal's own stream."""
         seq = next(self._seqs)
         self.records.append(e.Record(e.JOURNAL_STREAM, seq, self._now, epoch or self.epoch, event))
 
     def follow(self, last: e.Record, events: Iterable[e.Event]) -> None:
+        """Add events to a stream, after its record `last`."""
         for seq, event in enumerate(events, last.seq + 1):
             self.records.append(e.Record(last.stream, seq, self._now, self.epoch, event))
 
@@ -67,7 +75,8 @@ class Arrival:
                 self.note(record.event)
 
     def close(self) -> list[Row]:
-        # The last row has the first epoch, so a server refuses them if another has just taken that.
+        # The last row has the first new epoch. So a server refuses all the rows if another process
+        # has just taken that epoch.
         self.note(e.ProcessExited(left_unfinished=False))
         return [
             encode_row(r.stream, r.seq, round(r.at * 1e6), r.epoch, r.event)[1]

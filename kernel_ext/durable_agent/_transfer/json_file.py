@@ -1,4 +1,4 @@
-"""A file as JSON values, each with the line on which it begins."""
+"""Parses a file into JSON values, each with the number of the line on which it begins."""
 
 import bisect
 import json
@@ -36,7 +36,7 @@ class Source:
         return InvalidInput(f"{self.path.name}, line {line}: {what}. Nothing was imported.")
 
     def values(self) -> list[Value]:
-        """One for a JSON file, and one a line for JSON Lines."""
+        """Return the top-level values: one for a JSON file, and one per line for JSON Lines."""
         found: list[Value] = []
         end = 0
         while start := _VALUE.search(self._text, end):
@@ -56,7 +56,7 @@ class Source:
         return found
 
     def items(self, value: Value, key: str | None = None) -> Iterator[Value]:
-        """Those of a list, or of the list under a key of an object."""
+        """Yield the items of a list, or of the list under `key` in an object."""
         end = value.offset + 1
         while key is not None:
             name, end = self._next(end)
@@ -81,7 +81,7 @@ class Source:
         what = f"this is not JSON ({error.msg.removesuffix(' at')}"
         if error.lineno == start:
             return self.refusal(start, f"{what} at column {error.colno})")
-        # In JSON Lines, a line that is cut short is only noticed on the next.
+        # In JSON Lines, the parser only notices a truncated line when it reads the next line.
         if not is_first:
             return self.refusal(start, f"{what}). The line may have been cut short")
         return self.refusal(error.lineno, f"{what}, in the value that begins on line {start})")

@@ -1,4 +1,4 @@
-"""The export format: a header, then one event a line. docs/export.md describes it."""
+"""The export format: a header, then one event per line. docs/export.md describes it."""
 
 import functools
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def write(bundle: Bundle) -> Iterator[str]:
 
 
 def _line(data: Json) -> str:
-    # JSON allows these in a string, but many readers would end the line there.
+    # JSON allows these characters in a string, but many readers would end the line there.
     escapes = {c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}
     return encode(data).translate(escapes) + "\n"
 

@@ -1,4 +1,4 @@
-"""The side of a move that sessions leave. All of it runs on that journal's commit loop."""
+"""The source side of a move: collects sessions and seals them, on that journal's commit loop."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -21,22 +21,22 @@ class InFlight(JournalBusy):
 
 @dataclass(frozen=True)
 class Cargo:
-    """Whole sessions, with all that the journal knows of them."""
+    """The sessions to move, with everything that the source journal knows about them."""
 
     source: str
     counts: dict[str, int]
-    """By session, the number of this move."""
+    """For each session, the sequence number of this move among its moves."""
     unsealed: set[str]
-    """Those that can still go on where they are."""
+    """The sessions that can still continue in the source journal."""
     entries: dict[str, SessionEntry]
     records: list[e.Record]
-    """In the journal's order, which is also that in which requests are matched."""
+    """The records in journal order, which is also the order in which requests are matched."""
     documents: dict[str, list[e.Record]]
     effects: list[e.Record]
     processes: dict[int, Process]
     died: set[int]
     origins: dict[str, e.Origin]
-    """By request, the cell that has it now."""
+    """For each request, the cell that it now belongs to."""
     left_behind: list[str]
     batches: list[e.BatchConfigured]
     sent_with: dict[str, str]
@@ -56,7 +56,7 @@ def load(ledger: Ledger, chosen: Iterable[str]) -> Cargo:
     processes = {epoch: catalog.processes[epoch] for epoch in sorted({r.epoch for r in records})}
     homes = {p.home for p in catalog.processes.values()} if ledger.server else {None}
     left_behind = {r for home in homes for r in ledger.left_behind(home, by_anyone=True)}
-    going = [*_going(ledger, sessions)]
+    active = [*_active_runs(ledger, sessions)]
     unsealed = {session for session in sessions if session not in catalog.moves.gone}
     runs = {event.run for event in asked}
     return Cargo(
@@ -75,15 +75,19 @@ def load(ledger: Ledger, chosen: Iterable[str]) -> Cargo:
         sent_with={run: mark for run, mark in catalog.leases.sent_with.items() if run in runs},
         answered={*catalog.answered},
         agents={*catalog.agents},
-        for_workers=[_handed_over(ledger, state, run) for state, run in going],
+        for_workers=[_handed_over(ledger, state, run) for state, run in active],
         wake_ups=[
-            wake_ups.wake_up(ledger, state, run) for state, run in going if run is state.head
+            wake_ups.wake_up(ledger, state, run) for state, run in active if run is state.head
         ],
     )
 
 
 def _with_relatives(ledger: Ledger, chosen: Iterable[str]) -> list[str]:
-    """Related lines stay together, since each must know of the others' effects: guarantee 7."""
+    """Return the chosen sessions and all sessions that are related to them.
+
+    Related branches move together, because each must know the others' effects (guarantee 7 in
+    docs/guarantees.md).
+    """
     catalog, found, wanted = ledger.catalog, set[str](), {*chosen}
     absent = catalog.moves.gone.keys() - catalog.moves.under_way
 
@@ -105,8 +109,8 @@ def _with_relatives(ledger: Ledger, chosen: Iterable[str]) -> list[str]:
     return [session for session in catalog.sessions if session in found]
 
 
-def _going(ledger: Ledger, sessions: list[str]) -> Iterator[tuple[SessionState, Run]]:
-    """The runs that go on by themselves. A child goes on with the run that it works for."""
+def _active_runs(ledger: Ledger, sessions: list[str]) -> Iterator[tuple[SessionState, Run]]:
+    """Yield the runs that continue automatically, except children, which follow their owners."""
     entries = [entry for entry in map(ledger.entry, sessions) if not entry.archived]
     unfinished = [entry.id for entry in entries if entry.unfinished]
     ledger.load(unfinished)
@@ -133,14 +137,17 @@ def _batches(ledger: Ledger, sessions: list[str]) -> list[e.BatchConfigured]:
 
 
 def seal(engine: Engine, counts: Mapping[str, int], to: str, journal: str) -> None:
-    """After this commit, the server refuses the next intent of any process that holds one."""
+    """Mark the sessions as moving, so that they cannot continue in this journal.
+
+    After this commit, the server refuses the next intent of any process that has leased one.
+    """
     ledger, moves = engine.ledger, engine.ledger.catalog.moves
-    # Another `copy` may have been quicker.
+    # Another `copy` command may already have sealed some of the sessions.
     counts = {s: n for s, n in counts.items() if n > moves.counts.get(s, 0)}
     if not counts:
         return
-    _require_rest(engine, counts)
-    # On a server, all that was allowed counts.
+    _require_idle(engine, counts)
+    # A server honours every user's allowed tools, so revoke those that do not count here.
     for session in {r.stream for r in ledger.log.of_types([e.ToolAllowed.TYPE])} & counts.keys():
         state = ledger.state_of(session)
         for tool in state.allowed.keys() - ledger.allowed(state):
@@ -150,8 +157,11 @@ def seal(engine: Engine, counts: Mapping[str, int], to: str, journal: str) -> No
     engine.scheduler.wake_all()
 
 
-def _require_rest(engine: Engine, sessions: Collection[str]) -> None:
-    """A process keeps a file to itself while it makes calls, so there nobody else can have any."""
+def _require_idle(engine: Engine, sessions: Collection[str]) -> None:
+    """Raise `InFlight` if any of the sessions has a call in progress.
+
+    A process locks a journal file while it makes calls, so other processes only matter on a server.
+    """
     ledger, coordinator = engine.ledger, engine.coordinator
     if isinstance(coordinator, LeaseCoordinator):
         coordinator.liveness.listen()

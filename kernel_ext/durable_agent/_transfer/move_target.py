@@ -1,4 +1,4 @@
-"""The side of a move that sessions come to. All of it runs on that journal's commit loop."""
+"""The target side of a move: checks and writes sessions, on that journal's commit loop."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from .move_source import Cargo
 from .naming import Homes, Names
 
 LARGEST = 200 * 2**20
-"""Bytes. A commit is one `jsonb`, of which PostgreSQL takes 256 MB."""
+"""The size limit of a move in bytes. A commit is one `jsonb`, which PostgreSQL limits to 256 MB."""
 
 
 @dataclass(frozen=True)
@@ -27,34 +27,39 @@ class MoveOptions:
 
 
 class MoveTarget:
-    """Making one checks all and writes nothing."""
+    """The commit that adds the moved sessions.
 
-    def __init__(self, ledger: Ledger, cargo: Cargo, wishes: MoveOptions) -> None:
+    The constructor checks everything and writes nothing.
+    """
+
+    def __init__(self, ledger: Ledger, cargo: Cargo, options: MoveOptions) -> None:
         self._ledger, self._catalog = ledger, ledger.catalog
-        self._cargo, self._wishes = cargo, wishes
+        self._cargo, self._options = cargo, options
         self.counts = {s: n for s, n in cargo.counts.items() if self._is_due(s, n)}
         self.documents: list[str] = []
         self.differing: list[str] = []
         self.lost_ids = 0
         self._common: dict[str, int] = {}
-        """By document, how many of its changes both sides will have."""
-        news = self._news()
-        self.names = Names(self._catalog, cargo, news, wishes.homes, rename=wishes.rename)
-        news += self._document_news()
+        """For each document, how many of its changes both journals will have."""
+        new_records = self._new_records()
+        self.names = Names(self._catalog, cargo, new_records, options.homes, rename=options.rename)
+        new_records += self._new_document_records()
 
         arrival = Arrival(ledger)
-        homes = {n: wishes.homes.of_process(process.home) for n, process in cargo.processes.items()}
-        writers = sorted({record.epoch for record in news if record.stream in self.counts})
+        homes = {
+            n: options.homes.of_process(process.home) for n, process in cargo.processes.items()
+        }
+        writers = sorted({record.epoch for record in new_records if record.stream in self.counts})
         self._epochs = {epoch: arrival.stand_in(homes[epoch]) for epoch in writers}
-        for record in news:
+        for record in new_records:
             epoch = self._epochs.get(record.epoch, arrival.epoch)
             arrival.records.append(record._replace(epoch=epoch, event=self._fitted(record)))
         for epoch in sorted(self._epochs.keys() - cargo.died):
             arrival.note(e.ProcessExited(left_unfinished=False), self._epochs[epoch])
         arrival.note_effects(cargo.effects)
-        hands_over = ledger.server and wishes.workers
+        hands_over = ledger.server and options.workers
         self.handed = [h for h in cargo.for_workers if hands_over and h.session in self.counts]
-        for event in [*self._surroundings(news), *self.handed]:
+        for event in [*self._journal_events(new_records), *self.handed]:
             arrival.note(event)
         self.rows, self._records = arrival.close(), arrival.records
         if ledger.server and self._size() > LARGEST:
@@ -83,7 +88,10 @@ class MoveTarget:
     # Sessions.
 
     def _is_due(self, session: str, count: int) -> bool:
-        """Not if an earlier try brought it, whatever has become of it since."""
+        """Whether the session still has to be written here.
+
+        It does not if an earlier attempt of this move wrote it, whatever has happened to it since.
+        """
         moves, here = self._catalog.moves, self._catalog.sessions.get(session)
         is_due = count > moves.counts.get(session, 0)
         if not is_due and session not in self._cargo.unsealed:
@@ -100,37 +108,37 @@ class MoveTarget:
             )
         return True
 
-    def _news(self) -> list[e.Record]:
-        """Of a session that comes back, what has happened since it left."""
+    def _new_records(self) -> list[e.Record]:
+        """Return the records to add. For a returning session, these are the ones since it left."""
         back = [session for session in self.counts if session in self._catalog.sessions]
         stored = self._ledger.log.streams(back) if back else []
         last, known = {r.stream: r.seq for r in stored}, {(r.stream, r.seq): r for r in stored}
         closed = {session for session in back if self._catalog.sessions[session].archived}
-        news, reached = [], defaultdict[str, int](int)
+        new_records, reached = [], defaultdict[str, int](int)
         for record in self._cargo.records:
             stream, here = record.stream, known.get((record.stream, record.seq))
             if stream not in self.counts or stream in closed:
                 continue
             reached[stream] = record.seq
             if record.seq > last.get(stream, 0):
-                news.append(record)
+                new_records.append(record)
             elif not (here and _is_same(here, record)):
-                raise self._parted(stream)
+                raise self._diverged_error(stream)
         if short := [s for s in back if s not in closed and reached[s] < last[s]]:
-            raise self._parted(short[0])
-        known |= {(record.stream, record.seq): record for record in news}
+            raise self._diverged_error(short[0])
+        known |= {(record.stream, record.seq): record for record in new_records}
         for session in self.counts:
             self._require_ancestry(session, known)
-        return news
+        return new_records
 
-    def _parted(self, session: str) -> InvalidInput:
+    def _diverged_error(self, session: str) -> InvalidInput:
         return InvalidInput(
             f"The two journals have different histories of {self._cargo.entries[session].name!r}, "
             "as when one was restored from a backup. Archive and purge it in one of them."
         )
 
     def _require_ancestry(self, session: str, known: dict[tuple[str, int], e.Record]) -> None:
-        """A purge on that side may have cut what a later fork stands on."""
+        """Raise if a fork's inherited events are missing, as they may be after a purge here."""
         entry = self._cargo.entries[session]
         parent, upto = entry.created.parent, entry.created.upto
         if parent is None or entry.archived:
@@ -144,12 +152,13 @@ class MoveTarget:
             )
 
     def _fitted(self, record: e.Record) -> e.Event:
-        # Each name that it has had would take that of a session here, for a moment.
+        """Adapt a record's event to the target journal."""
+        # Use the final name everywhere: an earlier name could briefly take that of a session here.
         match event := record.event:
             case e.SessionCreated():
                 return replace(event, name=self.names.by_session[record.stream])
             case e.SessionRenamed():
-                was, homes = event.old_line_of, self._wishes.homes
+                was, homes = event.old_line_of, self._options.homes
                 was = was and homes.name(was, self._cargo.agents)
                 return replace(event, name=self.names.by_session[record.stream], old_line_of=was)
             case e.RunRequested() if self._is_taken(record.stream, event):
@@ -165,7 +174,7 @@ class MoveTarget:
         return without_hashes(event)
 
     def _is_taken(self, session: str, event: e.RunRequested) -> bool:
-        """Whether its `request_id` names another run here."""
+        """Whether the event's `request_id` already names another run in the target journal."""
         other = self._catalog.named.get((f"agent:{event.agent}", event.request_id or ""))
         if other is None or other.id == event.request:
             return False
@@ -175,7 +184,7 @@ class MoveTarget:
         rivals = [x for x in entries if not x.archived and x.id not in self._cargo.entries]
         if not rivals or self._cargo.entries[session].archived:
             return bool(rivals)
-        if not self._wishes.rename:
+        if not self._options.rename:
             raise InvalidInput(
                 f"The request_id {event.request_id!r} of {self._cargo.entries[session].name!r} "
                 f"already names a run of {rivals[-1].name!r} there. Archive that session, or pass "
@@ -184,11 +193,11 @@ class MoveTarget:
         self.lost_ids += 1
         return True
 
-    def _surroundings(self, news: list[e.Record]) -> Iterator[e.Event]:
-        """What the journal's own stream says of them."""
+    def _journal_events(self, new_records: list[e.Record]) -> Iterator[e.Event]:
+        """Yield the events about the moved sessions that belong in the journal's own stream."""
         cargo, catalog = self._cargo, self._catalog
         origins = {r: catalog.requests[r].origin for r in catalog.requests.keys() & cargo.origins}
-        for record in news:
+        for record in new_records:
             match event := record.event:
                 case e.RunRequested() | e.RequestMade():
                     origins[event.request] = event.origin
@@ -208,30 +217,35 @@ class MoveTarget:
 
     # Documents.
 
-    def _document_news(self) -> list[e.Record]:
-        """A document of the whole journal is a fact about its world. No change of it is lost."""
-        news = []
+    def _new_document_records(self) -> list[e.Record]:
+        """Return the changes to add to documents that have journal scope.
+
+        Such a document describes its journal's environment, so no change in the target is ever
+        overwritten. Changes are added only if they continue the target's history.
+        """
+        new_records = []
         for stream, records in self._cargo.documents.items():
-            name, stored = (
-                stream.removeprefix(document_stream("")),
-                self._ledger.log.streams([stream]),
-            )
+            name = stream.removeprefix(document_stream(""))
+            stored = self._ledger.log.streams([stream])
             pairs = enumerate(zip(stored, records, strict=False))
-            parted = (index for index, pair in pairs if not _is_same(*pair))
-            common = next(parted, min(len(stored), len(records)))
+            mismatches = (index for index, pair in pairs if not _is_same(*pair))
+            common = next(mismatches, min(len(stored), len(records)))
             is_in_use = leases.document_key(stream, name) in self._catalog.leases.holders
             if self.counts and common == len(stored) < len(records) and not is_in_use:
-                news += records[common:]
+                new_records += records[common:]
                 self.documents.append(name)
                 common = len(records)
             elif _value(stored) != _value(records):
                 self.differing.append(name)
             self._common[name] = common
-        return news
+        return new_records
 
 
 def _is_same(one: e.Record, other: e.Record) -> bool:
-    """A move keeps times to the microsecond, while it fits names and epochs to each journal."""
+    """Compare two records by time and type.
+
+    A move keeps times to the microsecond, but adapts names and epochs to each journal.
+    """
     return (one.at, one.event.TYPE) == (other.at, other.event.TYPE)
 
 

@@ -1,8 +1,8 @@
-"""Moves sessions to another journal in three commits, so that a kill may come between any two.
+"""Moves sessions to another journal in three commits. A crash between any two of them is safe.
 
-1. The source seals them. From then on they go on nowhere.
-2. The target gets them, unless it knows of this move already. From then on they go on there.
-3. The source notes that, and never sends them again.
+1. The source seals the sessions. From then on, they cannot continue in either journal.
+2. The target stores them, unless it already knows this move. From then on, they continue there.
+3. The source records that the move has ended, and never sends them again.
 """
 
 import time
@@ -23,39 +23,39 @@ T = TypeVar("T")
 
 IDLE_TIMEOUT = 3.0
 LARGE = 1000
-"""After so many rows, the server's planner needs new statistics."""
+"""After a move of this many rows, PostgreSQL's planner needs new statistics."""
 
 
 @dataclass
 class Moved:
     sessions: list[str] = field(default_factory=list)
-    """By the names that they had."""
+    """The names that the moved sessions had in the source journal."""
     unasked: list[str] = field(default_factory=list)
-    """Those of them that came as relatives."""
+    """The moved sessions that were included only because they are related to a chosen one."""
     earlier: int = 0
-    """How many of those that were asked for had gone there before."""
+    """How many of the chosen sessions had already been moved to the target."""
     landing: MoveTarget | None = None
 
 
-def move(source: Engine, target: Engine, names: Sequence[str], wishes: MoveOptions) -> Moved:
-    """With no names, all that are not archived."""
-    going = _Move(source, target, wishes)
+def move(source: Engine, target: Engine, names: Sequence[str], options: MoveOptions) -> Moved:
+    """Move the named sessions. With no names, move all sessions that are not archived."""
+    mover = _Move(source, target, options)
     try:
-        return going.run(names)
+        return mover.run(names)
     except DurableAgentError as error:
-        state = "Nothing was moved."
-        if going.has_begun:
-            state = (
+        outcome = "Nothing was moved."
+        if mover.has_begun:
+            outcome = (
                 "The move is not finished. No session can go on in both journals, and the same "
                 "command finishes it."
             )
-        said = str(error).replace(" Nothing was written.", "")
-        raise type(error)(f"{said} {state}") from None
+        message = str(error).replace(" Nothing was written.", "")
+        raise type(error)(f"{message} {outcome}") from None
 
 
 class _Move:
-    def __init__(self, source: Engine, target: Engine, wishes: MoveOptions) -> None:
-        self._source, self._target, self._wishes = source, target, wishes
+    def __init__(self, source: Engine, target: Engine, options: MoveOptions) -> None:
+        self._source, self._target, self._options = source, target, options
         self.has_begun = False
 
     def run(self, names: Sequence[str]) -> Moved:
@@ -72,19 +72,21 @@ class _Move:
             self._seal(cargo)
             cargo = self._load([*cargo.entries])
         self.has_begun = True
-        landing = _patiently(lambda: self._land(cargo))
+        written = _with_retries(lambda: self._write_to_target(cargo))
         ended = e.MoveEnded(sessions=cargo.counts)
-        _patiently(lambda: source.loop.call(lambda: source.ledger.write(e.JOURNAL_STREAM, ended)))
-        if target.ledger.server and len(landing.rows) >= LARGE:
+        _with_retries(
+            lambda: source.loop.call(lambda: source.ledger.write(e.JOURNAL_STREAM, ended))
+        )
+        if target.ledger.server and len(written.rows) >= LARGE:
             from .._storage.postgres.maintenance import analyze
 
             analyze(target.ledger.server.address)
         live = [entry for entry in cargo.entries.values() if not entry.archived]
         unasked = [entry.name for entry in live if entry.id not in chosen]
-        return Moved([entry.name for entry in live], unasked, earlier, landing)
+        return Moved([entry.name for entry in live], unasked, earlier, written)
 
     def _choose(self, names: Sequence[str]) -> set[str]:
-        ledger, home = self._source.ledger, self._wishes.homes.leaving
+        ledger, home = self._source.ledger, self._options.homes.leaving
         if not ledger.log.attached:
             raise NotFound(f"There is no journal in {ledger.path}.")
         known = ledger.catalog.names
@@ -103,7 +105,10 @@ class _Move:
                 )
 
     def _gone_before(self, chosen: set[str], by_name: bool) -> int:
-        """Also leaves out those that went to a third journal."""
+        """Count the chosen sessions that have already been moved to the target.
+
+        Also removes from `chosen` the sessions that went to a third journal.
+        """
         catalog, there = self._source.ledger.catalog, 0
         for session in chosen & catalog.moves.gone.keys():
             if catalog.moves.gone[session].journal == self._target.ledger.log.journal_id:
@@ -120,7 +125,7 @@ class _Move:
         def load() -> Cargo:
             cargo = move_source.load(ledger, chosen)
             for session in cargo.entries.keys() - cargo.unsealed:
-                # Only the journal that it was sealed for knows whether it has arrived.
+                # Only the journal that a session was sealed for knows whether it has arrived.
                 if (begun := ledger.catalog.moves.gone[session]).journal != journal:
                     raise InvalidInput(
                         f"The move of {cargo.entries[session].name!r} to the journal that was then "
@@ -133,30 +138,31 @@ class _Move:
 
     def _seal(self, cargo: Cargo) -> None:
         source, target = self._source, self._target
-        # What the target would refuse is refused while the sessions can still go on here.
-        target.loop.call(lambda: MoveTarget(target.ledger, cargo, self._wishes), reads=True)
+        # Run the target's checks first, while the sessions can still continue in the source.
+        target.loop.call(lambda: MoveTarget(target.ledger, cargo, self._options), reads=True)
         to, journal = str(target.path), target.ledger.log.journal_id
 
         def seal() -> None:
             move_source.seal(source, cargo.counts, to, journal)
             self.has_begun = True
 
-        _patiently(lambda: source.loop.call(seal))
+        _with_retries(lambda: source.loop.call(seal))
 
-    def _land(self, cargo: Cargo) -> MoveTarget:
+    def _write_to_target(self, cargo: Cargo) -> MoveTarget:
         ledger, made = self._target.ledger, list[MoveTarget]()
 
-        def land() -> None:
+        def write_rows() -> None:
             if ledger.server:
                 ledger.server.unlock()  # workers need not wait while the rows are made
-            made.append(MoveTarget(ledger, cargo, self._wishes))
+            made.append(MoveTarget(ledger, cargo, self._options))
             made[0].write()
 
-        between_commits(self._target, land)
+        between_commits(self._target, write_rows)
         return made[0]
 
 
-def _patiently(attempt: Callable[[], T]) -> T:
+def _with_retries(attempt: Callable[[], T]) -> T:
+    """Call `attempt`, and retry for a short time after a conflict or while a call is running."""
     deadline, tries = time.monotonic() + IDLE_TIMEOUT, 0
     while True:
         try:

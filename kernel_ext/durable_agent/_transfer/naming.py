@@ -1,4 +1,4 @@
-"""What moved sessions are called, and whose they are, in the journal that they come to."""
+"""Chooses the names and the owning notebooks of moved sessions in the target journal."""
 
 import re
 from collections.abc import Collection
@@ -13,12 +13,16 @@ from .move_source import Cargo
 
 @dataclass(frozen=True)
 class Homes:
-    """All of a notebook's file is its own. On a server, what is its own bears its home."""
+    """Translates names between a notebook's own journal file and a shared server.
+
+    Everything in a file belongs to its notebook. On a server, a notebook's default sessions and
+    processes are marked with the notebook's identifier, its "home".
+    """
 
     joining: str | None = None
-    """The notebook from whose file sessions come to a server."""
+    """The notebook whose sessions move from its file to a server."""
     leaving: str | None = None
-    """The notebook to whose file they go from one."""
+    """The notebook whose sessions move from a server to its file."""
 
     def of_process(self, home: str | None) -> str | None:
         return self.joining if home in (None, self.leaving) else home
@@ -31,26 +35,36 @@ class Homes:
 
 class Names:
     def __init__(
-        self, catalog: Catalog, cargo: Cargo, news: list[e.Record], homes: Homes, *, rename: bool
+        self,
+        catalog: Catalog,
+        cargo: Cargo,
+        new_records: list[e.Record],
+        homes: Homes,
+        *,
+        rename: bool,
     ) -> None:
         self.by_session: dict[str, str] = {}
         self.changed: list[tuple[str, str]] = []
-        """The name that was taken, and the one that was given."""
+        """For each renamed session, the name that was already taken and the new name."""
         naming = {
-            r.stream for r in news if isinstance(r.event, e.SessionCreated | e.SessionRenamed)
+            r.stream
+            for r in new_records
+            if isinstance(r.event, e.SessionCreated | e.SessionRenamed)
         }
-        freed = naming | {r.stream for r in news if isinstance(r.event, e.SessionArchived)}
+        freed = naming | {r.stream for r in new_records if isinstance(r.event, e.SessionArchived)}
         taken = {name for name, entry in catalog.names.items() if entry.id not in freed}
         entries = [entry for entry in cargo.entries.values() if entry.id in naming]
         wanted = {entry.id: homes.name(entry.name, cargo.agents) for entry in entries}
         displaced = []
-        for entry in sorted(entries, key=lambda entry: (entry.archived, _is_made_up(entry))):
+        for entry in sorted(
+            entries, key=lambda entry: (entry.archived, _has_generated_name(entry))
+        ):
             if wanted[entry.id] in taken:
                 displaced.append(entry)
             else:
                 self.by_session[entry.id] = wanted[entry.id]
                 taken.add(wanted[entry.id])
-        clashes = [wanted[x.id] for x in displaced if not (x.archived or _is_made_up(x))]
+        clashes = [wanted[x.id] for x in displaced if not (x.archived or _has_generated_name(x))]
         if clashes and not rename:
             raise InvalidInput(
                 f"There is already a session named {listing(clashes)} there. Archive that one, or "
@@ -59,10 +73,11 @@ class Names:
         for entry in displaced:
             name = self.by_session[entry.id] = free_name(wanted[entry.id], "moved", taken)
             taken.add(name)
-            self.changed += [] if entry.archived else [(wanted[entry.id], name)]
+            if not entry.archived:
+                self.changed.append((wanted[entry.id], name))
 
 
-def _is_made_up(entry: SessionEntry) -> bool:
-    """No cell finds such a session by its name."""
+def _has_generated_name(entry: SessionEntry) -> bool:
+    """Whether the session's name was generated, so that no cell finds the session by name."""
     is_fork = entry.created.cause == "fork" and re.search(r"-(fork|rerun)-\d+", entry.name)
     return bool(entry.created.cause in ("run", "child") or entry.old_line_of or is_fork)

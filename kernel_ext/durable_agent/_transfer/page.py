@@ -1,6 +1,6 @@
-"""A bundle as one page that needs nothing else: no script, no link and no request.
+"""Renders a bundle as one self-contained HTML page, with no scripts, links or network requests.
 
-It is built as a tree, so that nothing from a journal can become markup.
+The page is built as an element tree, so that no text from a journal can become markup.
 """
 
 import itertools
@@ -31,7 +31,7 @@ def _node(tag: str, text: str = "", *children: Child, **attributes: str) -> ET.E
     node = ET.Element(
         tag, {name.rstrip("_").replace("_", "-"): v for name, v in attributes.items()}
     )
-    # Joiners belong in prose and emoji. Other hidden characters are spelt out.
+    # Keep zero-width joiners, which text and emoji need. Escape other invisible characters.
     node.text = "\u200d".join(map(visible, text.replace("\r\n", "\n").split("\u200d")))
     node.extend(child for child in children if child is not None)
     return node
@@ -56,10 +56,10 @@ def write(bundle: Bundle) -> str:
 class _Page:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._lines = {session: fold(bundle.history(session)) for session in bundle.sessions}
+        self._states = {session: fold(bundle.history(session)) for session in bundle.sessions}
 
     def session(self, session: str) -> Iterator[Child]:
-        state, created = self._lines[session], self._bundle.created(session)
+        state, created = self._states[session], self._bundle.created(session)
         facts = [counted(len(state.runs), "run"), counted(len(state.steps), "step")]
         if created and created.parent and created.cause == "fork":
             parent = self._bundle.name(created.parent)
@@ -76,19 +76,24 @@ class _Page:
         section = _node("section")
         if run and run.steps and steps[0] is run.steps[0]:
             agent = run.configured.agent if run.configured and not run.flow else None
-            scripted = agent and agent.model.provider == "scripted"
-            model = "scripted model" if scripted else agent.model.name if agent else run.kind
+            if agent and agent.model.provider == "scripted":
+                model = "scripted model"
+            else:
+                model = agent.model.name if agent else run.kind
             section.extend([_node(level, run.agent), _facts(model, run.status, _spent(run.usage))])
             if agent and (agent.instructions or agent.tools):
                 tools = {n: tool.model_dump(exclude={"name"}) for n, tool in agent.tools.items()}
-                told = _value("Instructions", agent.instructions or None)
-                section.append(_opener("Instructions and tools", told, _value("Tools", tools)))
+                instructions_node = _value("Instructions", agent.instructions or None)
+                section.append(
+                    _collapsible(
+                        "Instructions and tools", instructions_node, _value("Tools", tools)
+                    )
+                )
         section.append(_node("ol", "", *(self._step(step) for step in steps)))
         if run and steps[-1] is run.steps[-1]:
             stop = run.ended or run.paused
-            section.extend(
-                [_node("p", stop.reason, class_="reason")] if stop and stop.reason else []
-            )
+            if stop and stop.reason:
+                section.append(_node("p", stop.reason, class_="reason"))
             if run.ended and run.status == "done":
                 section.append(_node("p", as_text(run.output, indent=2), class_="answer"))
         return section
@@ -112,14 +117,15 @@ class _Page:
         )
         whole = _node("div", "", *self._details(step), class_="whole")
         item = _node("li", "", _node("details", "", row, whole), data_status=step.status)
-        for shown in step.shown.items if step.shown else ():
-            item.extend([*_shown(shown)])
+        if step.shown:
+            for shown in step.shown.items:
+                item.extend([*_shown(shown)])
         for session, run_id in dict.fromkeys(step.children):
-            child = self._lines.get(session)
+            child = self._states.get(session)
             if child and (run := child.runs.get(run_id)) and run.steps:
                 title = f"{self._bundle.name(session)} · {run.status}"
                 inside = [self._run(run, run.steps, "h3"), *_documents(child)]
-                item.append(_opener(title, *inside, class_="child"))
+                item.append(_collapsible(title, *inside, class_="child"))
         for outage in step.breaks:
             what = "died" if outage.recovery.died else "was shut down"
             item.append(_node("p", f"The process {what} here", class_="break"))
@@ -127,17 +133,20 @@ class _Page:
 
     def _details(self, step: Step) -> Iterator[Child]:
         approval = f"approved by {step.approved_by}" if step.approved_by else "approved"
-        approval += "" if step.edited is None else " with edited arguments"
+        if step.edited is not None:
+            approval += " with edited arguments"
+        if step.allowed:
+            approval = "always allowed"
         by, replaced = step.outcome and step.outcome.by, step.outcome and step.outcome.replaced
         ending = {"denied": "denied", "cancelled": "cancelled", "interrupted": "cancelled"}
         yield _facts(
             moment(step.started_at or step.planned_at),
             _spent(step.usage) if step.usage else "",
-            ("always allowed" if step.allowed else approval) * step.approved,
-            "inherited" * step.borrowed,
+            approval if step.approved else "",
+            "inherited" if step.borrowed else "",
             f"{ending[step.status]} by {by}" if by and step.status in ending else "",
-            f"result given by {by or 'a person'}" * bool(replaced),
-            f"in place of step {step.again}" * bool(step.again),
+            f"result given by {by or 'a person'}" if replaced else "",
+            f"in place of step {step.again}" if step.again else "",
         )
         if step.gate:
             yield _value("Gate", " ".join(filter(None, [step.gate.reason, step.gate.warning])))
@@ -164,13 +173,16 @@ class _Page:
             yield _value(f"Change to {change.name}", change.patch)
 
     def _shared_changes(self, step: Step) -> Iterator[e.DocumentChanged]:
-        for name, seq in step.outcome.shared.items() if step.outcome else ():
+        if not step.outcome:
+            return
+        for name, seq in step.outcome.shared.items():
             for record in self._bundle.streams.get(document_stream(name), [])[seq - 1 : seq]:
                 if isinstance(record.event, e.DocumentChanged):
                     yield record.event
 
 
 def _gist(step: Step) -> str:
+    """Return a one-line summary of the step."""
     if step.kind == "model" and step.status == "done":
         calls = ", ".join(call["name"] for call in step.output["calls"])
         return " · ".join(
@@ -198,11 +210,11 @@ def _shown(item: Json) -> Iterator[ET.Element]:
 
 def _documents(state: SessionState) -> Iterator[ET.Element]:
     for name, log in state.documents.items():
-        yield _opener(f"Document {name}", _node("pre", encode(log.value, indent=2)))
+        yield _collapsible(f"Document {name}", _node("pre", encode(log.value, indent=2)))
 
 
 def _spent(usage: Usage) -> str:
-    tokens = f"{usage.input_tokens:,}+{usage.output_tokens:,} tokens" * bool(usage.tokens)
+    tokens = f"{usage.input_tokens:,}+{usage.output_tokens:,} tokens" if usage.tokens else ""
     return " · ".join(filter(None, [tokens, cost_in_words(usage.cost)]))
 
 
@@ -210,7 +222,7 @@ def _facts(*facts: str) -> ET.Element:
     return _node("p", " · ".join(filter(None, facts)), class_="facts")
 
 
-def _opener(title: str, *inside: Child, class_: str = "more") -> ET.Element:
+def _collapsible(title: str, *inside: Child, class_: str = "more") -> ET.Element:
     return _node("details", "", _node("summary", title), *inside, class_=class_)
 
 

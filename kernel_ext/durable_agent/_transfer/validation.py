@@ -1,4 +1,4 @@
-"""Whether events from a file make sense together. A journal could never be rid of a bad one."""
+"""Checks that the events in a file are consistent, because a journal cannot remove a bad event."""
 
 import bisect
 import graphlib
@@ -26,6 +26,7 @@ class Fault(NamedTuple):
 
 
 def out_of_place(record: e.Record, before: Mapping[str, list[e.Record]]) -> str | None:
+    """Say why a record cannot follow the records before it, or return None if it can."""
     stream, event = record.stream, record.event
     if stream == e.JOURNAL_STREAM:
         fits = isinstance(event, e.EffectBegun)
@@ -51,31 +52,31 @@ def out_of_place(record: e.Record, before: Mapping[str, list[e.Record]]) -> str 
 
 
 def first_fault(bundle: Bundle) -> Fault | None:
-    """Folds it all as a journal would."""
-    lines: dict[str, SessionState] = {}
+    """Fold all events as a journal would, and return the first problem."""
+    states: dict[str, SessionState] = {}
     for stream, records in bundle.streams.items():
         state, shared = SessionState(), DocumentLog()
         if stream in bundle.sessions:
-            lines[stream], records = state, bundle.history(stream)
+            states[stream], records = state, bundle.history(stream)
         elif bundle.created(stream):
             continue
         transcript = Transcript()
         for record in records:
             try:
-                if stream in lines:
-                    _take(state, record)
+                if stream in states:
+                    _check_and_apply(state, record)
                     transcript.catch_up(state.steps).context(state.context)
                 elif isinstance(record.event, e.DocumentChanged):
                     shared.apply(record.seq, record.event)
             except Exception as error:
                 what = f"this {record.event.TYPE} does not fit the events before it"
                 return Fault(record, f"{what} ({explain(error)})")
-        if stream in lines and (fault := _broken_guarantee(records)):
+        if stream in states and (fault := _broken_guarantee(records)):
             return fault
-    return _circle(bundle, lines)
+    return _ownership_cycle(bundle, states)
 
 
-def _take(state: SessionState, record: e.Record) -> None:
+def _check_and_apply(state: SessionState, record: e.Record) -> None:
     event = record.event
     if isinstance(event, e.StepPlanned):
         if any(n is not None and not 0 < n < event.step for n in (event.again, event.parent)):
@@ -99,14 +100,14 @@ def _broken_guarantee(records: list[e.Record]) -> Fault | None:
     return Fault(records[index], problems[0])
 
 
-def _circle(bundle: Bundle, lines: Mapping[str, SessionState]) -> Fault | None:
-    """The runtime follows a run's owners and children to their end."""
+def _ownership_cycle(bundle: Bundle, states: Mapping[str, SessionState]) -> Fault | None:
+    """Find a cycle among runs and their children, which the runtime would follow forever."""
     waits = graphlib.TopologicalSorter[tuple[str, str | None]]()
-    for session, state in lines.items():
+    for session, state in states.items():
         for step in state.steps:
             waits.add((session, step.run), *step.children)
         for run in state.runs.values():
-            home = lines.get(run.owner[0]) if run.owner else None
+            home = states.get(run.owner[0]) if run.owner else None
             if run.owner and home and 0 < run.owner[1] <= len(home.steps):
                 waits.add((home.id, home.step(run.owner[1]).run), (session, run.id))
     try:
