@@ -1,8 +1,10 @@
-"""The agents and workflows that this process has defined. A journal knows them by name alone."""
+"""A registry of the agents and workflows that this process has defined.
+
+A journal stores only their names, so the code for a run is looked up here.
+"""
 
 import contextlib
 import functools
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -31,34 +33,34 @@ MOST_NAMESAKES = 32
 
 @dataclass(frozen=True)
 class Program:
-    """A workflow's function."""
+    """A workflow's function, with helpers to call it and to store its arguments and result."""
 
     source: Callable[..., Any]
     begin: Callable[[str], Any]
-    """Calls it with stored arguments."""
+    """Calls the function with its stored arguments."""
     dump: Callable[[Sequence[object], Mapping[str, object]], str]
     result: Typed
     is_async: bool
     current: Callable[[Tool], Tool]
-    """What to run for a task that it has called."""
+    """Returns the current version of a task that the function has called."""
     waits_for_names: Callable[[], bool]
-    """Whether a name that is missing may yet be defined, as in a notebook."""
+    """Whether an undefined name may still be defined later, as in a notebook."""
 
 
 @dataclass(frozen=True)
 class Definition:
-    """An agent's or a workflow's code, as it stands at one moment."""
+    """An agent's or a workflow's code at one moment."""
 
     spec: AgentSpec
     model: Model | None
     tools: dict[str, Tool]
-    """For a workflow, the tasks that its code names. It may come by others."""
+    """For a workflow, the tasks that its code names. It may also call other tasks."""
     output: TypeAdapter[Any] | None
     program: Program | None = None
     fallbacks: tuple[Model, ...] = ()
     hooks: Hooks = field(default_factory=dict)
     read_specs: Callable[[], None] = lambda: None
-    """Asks the user's own models for their settings again, so never on the commit loop."""
+    """Reads the settings of the user's own models again. Never call it on the commit loop."""
 
     @functools.cached_property
     def answer_runs_code(self) -> bool:
@@ -78,12 +80,13 @@ class Definition:
 
     @functools.cached_property
     def dependencies(self) -> Dependencies:
-        """Of all its code that is no tool or task."""
+        """The dependencies of the validators, hooks and workflow function, but not of tools."""
         own = {self.spec.name: self.program.source} if self.program else {}
         functions = self.validators | self.hook_functions | own
         return Dependencies(functions, follows_tools=self.program is None)
 
     def unlisted(self, call: Call) -> Call | None:
+        """The real call, if `call` is meant for a tool that is not in the model's tool list."""
         route = getattr(self.tools.get(call.name), "route", None)
         real: Call = route(call) if route else call
         return real if real.name in self.tools and real.name not in self.spec.tools else None
@@ -101,6 +104,7 @@ class Definition:
             return InvalidOutput(f"{explain(error)}.")
 
     def missing_globals(self) -> list[str]:
+        """The undefined global names in the workflow, the tools and all subagents' tools."""
         functions: list[object] = [self.program.source] if self.program else []
         definitions = [self]
         for tool in (tool for each in definitions for tool in each.tools.values()):
@@ -108,12 +112,8 @@ class Definition:
                 functions += tool.dependencies().functions.values()
                 continue
             with contextlib.suppress(InvalidInput):
-                if not any(
-                    map(
-                        functools.partial(operator.is_, below := tool.delegate._definition()),
-                        definitions,
-                    )
-                ):
+                below = tool.delegate._definition()
+                if not any(below is known for known in definitions):
                     definitions.append(below)
         return undefined_globals(functions)
 
@@ -144,7 +144,10 @@ def binds_the_same(old: Dependencies, new: Dependencies) -> bool:
 
 
 def may_take_over(old: AgentSource, new: AgentSource) -> bool:
-    """An agent that was built for other values, such as another customer, is no new version."""
+    """Whether `new` is a new version of `old`, and so may continue the runs of `old`.
+
+    An agent that was built for other values, such as another customer, is not a new version.
+    """
     pairs = [(old, new)]
     for pair in pairs:
         try:
@@ -167,9 +170,9 @@ def may_take_over(old: AgentSource, new: AgentSource) -> bool:
 class Defined:
     agent: AgentSource
     journal: Address | None
-    """None if it names no journal of its own, and so serves any."""
+    """None if the agent names no journal, and so can be used with any journal."""
     execution: int
-    """The cell execution that defined it. Always 0 in a script."""
+    """The cell execution that defined the agent. Always 0 in a script."""
     order: int
     in_a_tool: bool
 
@@ -181,24 +184,25 @@ class Registry:
         self._successors: dict[tuple[AgentSource, AgentSource], bool] = {}
         self.clock = 0
         self.is_kept: Callable[[AgentSource], bool] | None = None
-        """Whether a notebook still has a variable for an agent. If so, none has replaced it."""
+        """Whether a notebook variable still refers to an agent. If so, it has not been replaced."""
 
     def define(self, agent: AgentSource, journal: Address | None, execution: int) -> None:
         self.clock += 1
         self._successors = {}
-        key, inside = (agent._kind, agent.name, journal), current_attempt.get() is not None
-        self._latest[key] = Defined(agent, journal, execution, self.clock, inside)
+        key = (agent._kind, agent.name, journal)
+        in_a_tool = current_attempt.get() is not None
+        self._latest[key] = Defined(agent, journal, execution, self.clock, in_a_tool)
         others = [other for other in self._namesakes.get(key, []) if other is not agent]
         self._namesakes[key] = [agent, *others[:MOST_NAMESAKES]]
 
     def namesakes(self, kind: str, name: str, journal: Address) -> list[AgentSource]:
-        """Several agents may share a name, to compare instructions."""
+        """All agents with this name. Several may share one, for example to compare instructions."""
         found = [a for path in (journal, None) for a in self._namesakes.get((kind, name, path), [])]
         return [*{id(agent): agent for agent in found}.values()]
 
     @contextlib.contextmanager
     def aside(self) -> Iterator[None]:
-        """What is defined in the block is forgotten after it."""
+        """Forget the agents that are defined inside the `with` block when the block ends."""
         before = dict(self._latest), dict(self._namesakes)
         try:
             yield
@@ -215,7 +219,7 @@ class Registry:
         return [defined.agent for defined in self.all() if defined.agent._kind == "agent"]
 
     def current(self, agent: AgentSource) -> AgentSource:
-        """In a notebook, re-running the cell that defines an agent is enough."""
+        """The newest version of an agent. In a notebook, running its cell again replaces it."""
         if self.is_kept is None or self.is_kept(agent):
             return agent
         alike = (d.agent for d in reversed(self.all()) if d.agent.name == agent.name)

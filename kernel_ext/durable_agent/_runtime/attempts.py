@@ -1,4 +1,8 @@
-"""Intent, act, outcome: the one way in which any call is made."""
+"""Runs each attempt of a model call or tool call, in three phases.
+
+First the intent (`StepStarted`) is committed. Then the call is made, off the commit loop. Then its
+outcome is committed.
+"""
 
 import functools
 import random
@@ -35,7 +39,7 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 BATCH = 0.1
-"""Printed output and partial replies are stored at most this long after they came."""
+"""The longest delay, in seconds, before printed output and partial replies are stored."""
 
 
 def intent_of(
@@ -46,7 +50,7 @@ def intent_of(
     *,
     undo: bool = False,
 ) -> e.StepStarted:
-    """`arguments` is their digest."""
+    """The event that starts the step's next attempt. `arguments` is the digest of the arguments."""
     return e.StepStarted(
         step=step.number,
         attempt=len(step.attempts) + 1,
@@ -61,7 +65,7 @@ def intent_of(
 
 class Attempts:
     echo = True
-    """Whether what tools print also goes where it would have gone."""
+    """Whether what tools print is also written to the real stdout or stderr."""
 
     def __init__(
         self,
@@ -70,7 +74,7 @@ class Attempts:
         on_activity: Callable[[str], None],
     ) -> None:
         self.running: dict[str, RunningAttempt] = {}
-        """By the id of the step."""
+        """The running attempts, by step id."""
         self.locks = documents.DocumentLocks()
         self._engine, self._ledger, self._loop = engine, engine.ledger, engine.loop
         self._wake, self._on_activity = wake, on_activity
@@ -80,7 +84,7 @@ class Attempts:
     # Intent.
 
     def start_model(self, state: SessionState, run: Run, step: Step, agent: Definition) -> None:
-        if state.only and run.configured:  # what it was asked then, of the models that it has now
+        if state.only and run.configured:  # repeat the original request, with today's models
             then, now = run.configured.agent, agent.spec
             agent = replace(agent, spec=then.changed(model=now.model, fallbacks=now.fallbacks))
         index = failover.choose(state, step, agent.spec, time.time())
@@ -122,7 +126,10 @@ class Attempts:
         tool: Tool,
         call_check: CallCheck,
     ) -> bool:
-        """Returns False, with no intent written, if it must wait for a document."""
+        """Start a tool call.
+
+        Returns False, and writes no intent, if it must wait for a document.
+        """
         keys = {documents.key_of(kind, state.id) for kind in tool.documents}
         if not self.locks.are_free(keys):
             self.blocked.setdefault(state.id, set()).update(keys)
@@ -157,7 +164,7 @@ class Attempts:
     def _copies(
         self, state: SessionState, run: Run, step: Step, tool: Tool
     ) -> dict[str, Document] | None:
-        """The call's own copies of its documents. None while the user's code loads them."""
+        """The call's own copies of its documents, or None while the user's code is loading them."""
         stored = [
             (k, snapshot(documents.log_of(self._ledger, k, state.id))) for k in tool.documents
         ]
@@ -187,12 +194,12 @@ class Attempts:
         return attempt
 
     def configure(self, state: SessionState, run: Run, agent: Definition) -> None:
-        """Record what the run goes on with, if that has changed."""
+        """Record the agent settings that the run uses, if they have changed."""
         known = run.configured
         if not (known and (known.agent is agent.spec or known.agent == agent.spec)):
             self._ledger.write(state.id, e.RunConfigured(run=run.id, agent=agent.spec))
 
-    # Act. These are called from the threads that make the calls.
+    # The call. These methods run on the threads that make the calls.
 
     def _read_document(self, session: str, kind: type[Document]) -> Any:
         stored = self._loop.read(lambda: snapshot(documents.log_of(self._ledger, kind, session)))
@@ -200,7 +207,7 @@ class Attempts:
 
     def _active(self, attempt: RunningAttempt, to_store: bool) -> None:
         def store() -> None:
-            if self.running.get(attempt.step_id) is attempt:  # most have ended by now
+            if self.running.get(attempt.step_id) is attempt:  # most attempts have ended by now
                 self._loop.post(lambda: self._store_text(attempt))
 
         if to_store:
@@ -232,6 +239,7 @@ class Attempts:
             self._ledger.write(attempt.session, e.ReplyStreamed(step=attempt.step, text=streamed))
 
     def _settle(self, attempt: RunningAttempt, result: Success | Failure) -> None:
+        """Write the outcome of an attempt that has ended, if its step still waits for it."""
         awaited = self.running.get(attempt.step_id) is attempt
         try:
             state = self._ledger.state_of(attempt.session)
@@ -245,12 +253,12 @@ class Attempts:
         if not awaited and step.status == "interrupted":
             text = as_text(readable(result.output)) if isinstance(result, Success) else result.error
             self._ledger.write(state.id, e.StepOutlived(step=step.number, result=text))
-        # After a commit that raised, the outcome may be there already.
+        # After a commit that raised, the outcome may already be stored.
         if not (awaited and step.status == "running" and len(step.attempts) == attempt.attempt):
             if attempt.record and not awaited:
                 attempt.record.write_changes()
             return
-        # An unsafe call has been noted as an effect with its intent.
+        # An unsafe call was already recorded as an effect, together with its intent.
         is_safe = step.kind in ("tool", "task") and step.attempts[-1].intent.replay == "safe"
         if attempt.record and run:
             attempt.record.write_inputs(state, run, step, effect=is_safe and attempt.has_effect)
@@ -287,7 +295,8 @@ class Attempts:
                 return after_model_failure(
                     run, step, moved, answered=answered, now=now, jitter=jitter
                 )
-            now -= LONGEST_DELAY * self._ledger.log.is_scratch  # trials skip the back-off
+            if self._ledger.log.is_scratch:
+                now -= LONGEST_DELAY  # a throwaway journal skips the back-off
             return after_tool_failure(step, result, retries=attempt.retries, now=now, jitter=jitter)
         if attempt.address and not answered:
             self._ledger.write(e.JOURNAL_STREAM, e.AddressAnswered(address=attempt.address))
@@ -311,9 +320,9 @@ class Attempts:
         ]
 
     def complete(self, attempt: RunningAttempt, *, whole: bool = False) -> None:
-        """Stop counting a call as in flight, because this commit says what became of it.
+        """Remove an attempt from the running ones, because this commit records how it ended.
 
-        With `whole`, its outcome holds the whole reply.
+        `whole` means that the outcome contains the whole reply, so the streamed text is not stored.
         """
         if self.running.get(attempt.step_id) is not attempt:
             return
@@ -332,12 +341,12 @@ class Attempts:
             self._ledger.after_commit(attempt.abandon)
 
     def abandon_all(self) -> None:
-        """Their intents stay open, for whoever next takes the runs."""
+        """Drop all attempts. Their intents stay open for the next process that resumes the runs."""
         for attempt in list(self.running.values()):
             self.drop(attempt)
 
     def drop(self, attempt: RunningAttempt) -> None:
-        """Give it up, and write nothing."""
+        """Abandon the attempt without writing any event."""
         self._drop(attempt)
         attempt.abandon()
 

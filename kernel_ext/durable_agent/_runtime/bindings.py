@@ -1,4 +1,4 @@
-"""Which code a run uses."""
+"""Binds each run to the agent, the tool versions and the context variables that it uses."""
 
 import contextlib
 from collections.abc import Callable, Container
@@ -20,13 +20,13 @@ class _Binding:
     order: int
     pinned: bool
     tools: dict[str, tuple[Tool, Tool]]
-    """By name, the latest version that has been seen, and the one that the run uses."""
+    """By tool name: the latest version that has been seen, and the version that the run uses."""
 
 
 class Bindings:
     def __init__(self, ledger: Ledger, lacking: Container[str]) -> None:
         self.wrap: Callable[[AgentSource], AgentSource] | None = None
-        """How a crash test gets to watch every agent."""
+        """Wraps every agent, so that a crash test can observe it."""
         self._ledger, self._lacking = ledger, lacking
         self._bound: dict[str, dict[str, _Binding]] = {}
         self._contexts: dict[str, dict[str, Context]] = {}
@@ -58,11 +58,11 @@ class Bindings:
         self._contexts.clear()
 
     def offer_context(self, session: str, run: str, context: Context) -> None:
-        """For a run that is resumed, and whose first caller's context ended with its process."""
+        """Set a resumed run's context if it has none, because its first caller's process ended."""
         self._contexts.setdefault(session, {}).setdefault(run, context)
 
     def context_of(self, state: SessionState, run: Run) -> Context | None:
-        """That of the code that asked for the run, or for a run that it works for."""
+        """The context of the code that asked for the run, or else for one of its parent runs."""
         above = ownership.owners(self._ledger, state, run) if run.owner else ()
         for home, each, *_ in [(state, run), *above]:
             if (context := self._contexts.get(home.id, {}).get(each.id)) is not None:
@@ -74,7 +74,11 @@ class Bindings:
         return self.wrap(agent) if agent and self.wrap else agent
 
     def version_of(self, state: SessionState, run: Run, tool: Tool) -> Tool:
-        """A tool that a cell has redefined takes over only if it is bound to the same values."""
+        """The version of a tool that the run uses.
+
+        A tool that a cell has redefined replaces the old one only if it is bound to the same
+        values.
+        """
         bound = self._bound.get(state.id, {}).get(run.id)
         seen, used = bound.tools.get(tool.spec.name, (tool, tool)) if bound else (tool, tool)
         if bound and seen is not tool:
@@ -85,7 +89,7 @@ class Bindings:
         return used
 
     def candidates(self, state: SessionState, run: Run) -> list[AgentSource]:
-        """The run's agent, and if no cell has asked for it here, the others of that name."""
+        """The run's agent, then others with its name if no cell here has asked for the run."""
         chosen = self._choose(state, run)
         bound = self._bound.get(state.id, {}).get(run.id)
         is_asked = bound is not None and bound.execution > 0
@@ -93,12 +97,12 @@ class Bindings:
         return [*filter(None, [chosen]), *(other for other in others if other is not chosen)]
 
     def _choose(self, state: SessionState, run: Run) -> AgentSource | None:
-        """The object that was given the prompt, until it is plainly superseded.
+        """The agent that was given the prompt, unless a newer one has clearly replaced it.
 
-        Several agents may share a name, to compare instructions or to serve several customers. So
-        a newer one takes over only if the old one's cell was run again to define it, or if the run
-        is stuck and the new one may be the remedy. It never does so if its tools are bound to
-        other values, or from one that the notebook still has a variable for.
+        Several agents may share a name, to compare instructions or to serve several customers. So a
+        newer agent takes over only if the old one's cell was run again to define it, or if the run
+        is stuck and the new agent may fix that. It never takes over if its tools are bound to other
+        values, or if a notebook variable still refers to the old agent.
         """
         latest = registry.find(run.kind, run.agent, self._ledger.path)
         bound = self._bound.get(state.id, {}).get(run.id)
@@ -120,12 +124,14 @@ class Bindings:
         return bound.agent
 
     def _as_before(self, run: Run) -> AgentSource | None:
-        """Of several agents with its name, the one that an earlier process ran it with."""
+        """Among several agents with the run's agent name, the one that an earlier process used."""
         if run.flow:
-            return None  # a workflow is edited in order to go on with the new code
+            return None  # a user edits a workflow in order to continue with the new code
         namesakes = registry.namesakes(run.kind, run.agent, self._ledger.path)
         wanted = run.pinned or (run.configured.agent.fingerprint if run.configured else None)
-        for agent in namesakes if len(namesakes) > 1 else ():
+        if len(namesakes) <= 1:
+            return None
+        for agent in namesakes:
             with contextlib.suppress(InvalidInput):
                 current = run.pinned or registry.is_kept is None or registry.is_kept(agent)
                 if current and wanted in agent._definition().spec.stored_fingerprints:

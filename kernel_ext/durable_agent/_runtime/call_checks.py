@@ -1,4 +1,4 @@
-"""Asks a tool's schema and approval policy about a call."""
+"""Checks a call's arguments against the tool's schema, and asks the tool's approval policy."""
 
 import asyncio
 import inspect
@@ -23,11 +23,17 @@ class _Case:
 
 
 class CallChecker:
-    """Nothing here is stored: a gate is, once it opens, and a call let through has its intent."""
+    """Keeps the checks of calls in memory only.
 
-    def __init__(self, on_ready: Callable[..., None], consulting: Callable[[str], bool]) -> None:
-        """`on_ready` takes a session to wake, and perhaps a job for the commit loop to do first."""
-        self._consulting = consulting
+    The journal gets only the result: a gate that opens, or the intent of a call that is allowed.
+    """
+
+    def __init__(self, on_ready: Callable[..., None], hooks_pending: Callable[[str], bool]) -> None:
+        """`on_ready` takes a session to wake, and optionally a job to run on the loop first.
+
+        `hooks_pending` says whether a session is waiting for a hook.
+        """
+        self._hooks_pending = hooks_pending
         self._cases: dict[str, dict[str, _Case]] = {}
         self._on_ready = on_ready
 
@@ -42,17 +48,18 @@ class CallChecker:
     def outstanding(self, session: str) -> bool:
         """Whether a policy or a hook has yet to answer."""
         cases = self._cases.get(session, {}).values()
-        return self._consulting(session) or any(case.call_check is None for case in cases)
+        return self._hooks_pending(session) or any(case.call_check is None for case in cases)
 
     def forget(self, session: str) -> None:
         self._cases.pop(session, None)
 
     def examine(self, session: str, step: Step, tool: Tool, context: Context | None = None) -> bool:
-        """Returns whether the verdict is in already."""
+        """Start to check a call. Returns True if the check finished at once, without a thread."""
         if self._case(session, step, tool) or self.imports(session, step, tool):
             return False
         case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
-        policy, is_new = tool.needs_approval, not step.attempts
+        policy = tool.needs_approval
+        is_new = not step.attempts
         predicate = policy if callable(policy) and is_new and not step.gate else None
         why = "needs approval" if tool.spec.replay == "safe" else "is not safe to repeat"
         always = f"{step.name} {why}." if policy is True else None
@@ -73,7 +80,7 @@ class CallChecker:
             case.call_check = decide()
             self._on_ready(session)
 
-        # The user's code may be slow, or may look things up in the journal.
+        # The user's code gets a thread, because it may be slow or may read the journal.
         if predicate or (is_new and tool.preview) or getattr(tool, "check_runs_code", False):
             _threads.spawn(decide_and_wake, context)
             return False
@@ -81,13 +88,13 @@ class CallChecker:
         return True
 
     def imports(self, session: str, step: Step, tool: Tool | None) -> bool:
-        """Whether it is a lazy tool that has no schema or policy yet. If so, it gets them."""
+        """Whether the tool is lazy and has no schema or policy yet. If so, start to import it."""
         load = getattr(tool, "pending_import", None)
         if tool is None or load is None or self._case(session, step, tool):
             return load is not None
         case = self._cases.setdefault(session, {})[step.id] = _Case(tool, step.input)
 
-        def make_way() -> None:
+        def forget_case() -> None:
             if case.call_check is None and self._cases.get(session, {}).get(step.id) is case:
                 del self._cases[session][step.id]
 
@@ -96,14 +103,17 @@ class CallChecker:
                 load()
             except BadArguments as error:
                 case.call_check = CallCheck(invalid=str(error))
-            self._on_ready(session, make_way)
+            self._on_ready(session, forget_case)
 
         _threads.spawn(fetch)
         return True
 
 
 def _preview(tool: Tool, arguments: dict[str, Any]) -> dict[str, Json] | None:
-    """Without one the gate still shows the arguments, so a failure here holds nothing up."""
+    """The tool's preview of a call.
+
+    Errors are ignored, since the gate still shows the arguments.
+    """
     try:
         preview: dict[str, Json] | None = to_data(tool.preview(arguments)) if tool.preview else None
     except BaseException:
@@ -114,7 +124,7 @@ def _preview(tool: Tool, arguments: dict[str, Any]) -> dict[str, Json] | None:
 def _ask(
     predicate: Callable[[dict[str, Any]], object], arguments: dict[str, Any]
 ) -> tuple[str | None, bool]:
-    """Why the call is held, if it is, and whether that is because the predicate raised."""
+    """Why the call needs approval (None if it does not), and whether the predicate raised."""
     try:
         answer = predicate(arguments)
         if inspect.iscoroutine(answer):

@@ -1,4 +1,4 @@
-"""The act between an intent and its outcome. All of it happens off the commit loop."""
+"""Makes a model call or tool call, off the commit loop, and collects its output and result."""
 
 import asyncio
 import contextlib
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 SILENCE = 60.0
+"""Seconds without any output after which a call is reported as silent."""
 _PACKAGE = str(Path(__file__).parent.parent)
 
 
@@ -58,10 +59,10 @@ class RunningAttempt:
     attempt: int
     on_end: Callable[["RunningAttempt", Success | Failure], None]
     on_activity: Callable[["RunningAttempt", bool], None]
-    """Given True if there is text to store, and none was waiting."""
+    """Called on new output. The flag is True if there is text to store and none was waiting."""
     engine: "Engine | None" = None
     key: str = ""
-    """Its idempotency key."""
+    """The call's idempotency key."""
     address: str | None = None
     retries: int = 0
     echo: bool = False
@@ -72,13 +73,13 @@ class RunningAttempt:
     """How many runs the tool has started."""
     record: "CallRecord | None" = None
     context: Context | None = None
-    """Of the code that asked for its run."""
+    """The context of the code that asked for the run."""
     is_task: bool = False
     has_effect: bool = False
-    """Even if the tool is safe to repeat."""
+    """Whether the call has a side effect, even if the tool is safe to repeat."""
     _printed: list[str] = field(default_factory=list)
     _held: str = ""
-    """Printed text that may be the start of a secret."""
+    """Printed text that is not stored yet, because it may be the start of a secret."""
     _reply_stored: int = 0
     _reply_waits: bool = False
     _room: int = limits.PRINTED
@@ -90,7 +91,7 @@ class RunningAttempt:
         return time.monotonic() - self.last_sign > SILENCE
 
     def abandon(self) -> None:
-        """A task is cancelled. A thread cannot be, so it is left to end by itself."""
+        """Cancel an async call. A thread cannot be cancelled, so it is left to finish by itself."""
         self.given_up.set()
         if self._task:
             self._task.cancel()
@@ -133,21 +134,22 @@ class RunningAttempt:
         self.last_sign = time.monotonic()
         if text:
             self.streamed.append(text)
-            first, self._reply_waits = not self._reply_waits, True
+            first = not self._reply_waits
+            self._reply_waits = True
             self.on_activity(self, first)
 
     def _run_on(self, loop: str, coroutine: Coroutine[Any, Any, None]) -> None:
         self._task = asyncio.run_coroutine_threadsafe(coroutine, _threads.event_loop(loop))
-        if self.given_up.is_set():  # before there was a task to cancel
+        if self.given_up.is_set():  # abandoned before there was a task to cancel
             self._task.cancel()
 
     def _was_stopped(self, error: BaseException) -> bool:
-        """Whether we ended the call, as opposed to code that cancels or exits by itself."""
+        """Whether the runtime ended the call. The call's own code can also cancel or exit."""
         stopped = self.given_up.is_set() and isinstance(error, asyncio.CancelledError)
         return stopped or isinstance(error, GeneratorExit)
 
     def stored(self, tool: Any, value: object) -> Json:
-        """A model reads a tool's result, but a workflow must get its task's back exactly."""
+        """The result as JSON. A task's result must load back exactly; a tool's is for a model."""
         return tool.result.dump(value) if self.is_task else tool.store(value)
 
     def call_model(self, model: Model, request: Request, first: Callable[[], None]) -> None:
@@ -160,7 +162,7 @@ class RunningAttempt:
             return Success(reply.to_json(), usage)
 
         is_async = inspect.iscoroutinefunction(model.complete)
-        self._call("models", is_async, begin, end, _refused)
+        self._call("models", is_async, begin, end, _model_failure)
 
     def call_tool(
         self, tool: Tool, arguments: Json, context: ObservedContext, documents: dict[str, Document]
@@ -188,8 +190,10 @@ class RunningAttempt:
                 output = self.stored(tool, value)
                 changed = {type(document): dump(document) for document in documents.values()}
             except Unstorable as why:
-                said = f"The task ran, but its result cannot be stored as it is: {why}."
-                return Failure(said + " It will not be undone." * bool(tool.undo), trouble="fatal")
+                message = f"The task ran, but its result cannot be stored as it is: {why}."
+                if tool.undo:
+                    message += " It will not be undone."
+                return Failure(message, trouble="fatal")
             except DocumentError as error:
                 return Failure(f"The tool ran. {error}", trouble="fatal")
             return Success(output, None, changed, present(value))
@@ -200,9 +204,9 @@ class RunningAttempt:
                 self.record.end()
 
         capture.install()
-        # Users' coroutines have a loop of their own, so one that blocks stalls no model.
-        # A service may block as it starts, so a call that needs one begins on a thread.
-        self._call("tools", tool.is_async and not needs, begin, end, _raised, finish)
+        # Users' coroutines have their own event loop, so one that blocks delays no model call. A
+        # service may block while it starts, so a call that needs one starts on a thread.
+        self._call("tools", tool.is_async and not needs, begin, end, _tool_failure, finish)
 
     def _call(
         self,
@@ -253,10 +257,12 @@ current_attempt: ContextVar[RunningAttempt | None] = ContextVar(
 )
 
 preludes: list[Callable[[RunningAttempt], None]] = []
-"""Each runs as a call begins, in the call's own context."""
+"""Callbacks that run at the start of each call, in the call's own context."""
 
 
 def _holding(stack: contextlib.ExitStack, awaitable: Awaitable[object]) -> Awaitable[object]:
+    """Wrap `awaitable` so that `stack` stays open until it has finished."""
+
     async def hold() -> object:
         with stack:
             return await awaitable
@@ -266,23 +272,23 @@ def _holding(stack: contextlib.ExitStack, awaitable: Awaitable[object]) -> Await
     return coroutine
 
 
-def _refused(error: BaseException) -> Failure:
+def _model_failure(error: BaseException) -> Failure:
     if isinstance(error, ModelError):
         return Failure(str(error), None, error.trouble, error.retry_after, usage=error.usage)
     return Failure(f"The model raised {explain(error)}", _trace(error), "fatal")
 
 
-def _raised(error: BaseException) -> Failure:
+def _tool_failure(error: BaseException) -> Failure:
     if isinstance(error, Interrupted):
         return Failure(str(error), timed_out=True)
-    # Exiting, or asking for input, would go the same way next time.
-    hopeless = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused | FatalError)
-    trouble: Trouble = "fatal" if hopeless else "broken"
+    # A tool that exits or asks for input would do so again, so it is not retried.
+    is_fatal = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused | FatalError)
+    trouble: Trouble = "fatal" if is_fatal else "broken"
     return Failure(explain(error), _trace(error), trouble, raised=raised.as_data(error))
 
 
 def _trace(error: BaseException) -> str:
-    """From the first frame of the user's code."""
+    """The masked traceback, starting at the first frame of the user's code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next

@@ -1,4 +1,4 @@
-"""Routes what a tool prints to its own step, and keeps it from asking for input."""
+"""Sends what a tool prints to the tool's own step, and stops tools from asking for input."""
 
 import builtins
 import functools
@@ -12,17 +12,20 @@ from typing import Any
 from .._secrets.masking import mask
 
 sink: ContextVar[Callable[[str], bool] | None] = ContextVar("durable_agent_sink", default=None)
-"""Takes the text of the call in progress, and says whether the real stream should get it too."""
+"""Receives what the current call prints. Returns whether the real stream should get it too."""
 
 _installing = threading.Lock()
 
 
 class InputRefused(EOFError):
-    """A tool asked for input, which nobody is there to give."""
+    """A tool asked for input, but no person is there to answer."""
 
 
 class _Router:
-    """Stands in for a stream. Patching `write` would not last: IPython undoes it after a cell."""
+    """Replaces stdout or stderr.
+
+    A patched `write` would not last: IPython undoes it after a cell.
+    """
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -58,7 +61,10 @@ def refuse_in_tools(ask: Callable[..., str]) -> Callable[..., str]:
 
 
 def install() -> None:
-    """Called before each tool, since others replace these too."""
+    """Wrap stdout, stderr, `input` and `getpass`.
+
+    This is called before each tool call, because other code replaces them too.
+    """
     with _installing:
         for name in ("stdout", "stderr"):
             stream = getattr(sys, name)

@@ -1,4 +1,7 @@
-"""What people do to steps, runs and sessions. Each runs on the commit loop, and checks first."""
+"""The user's commands on steps, runs and sessions: approve, deny, pause, resume, cancel and others.
+
+A command runs on the commit loop, and makes its checks before it writes.
+"""
 
 import time
 from contextvars import Context
@@ -20,7 +23,7 @@ from .engine import Engine
 from .run_status import LONG_SLEEP, missing_code
 
 RESTART_WINDOW = 1.0
-"""A shutdown this soon after an interrupt shows that the interrupt was a restart's."""
+"""A shutdown within this many seconds of an interrupt means that a restart caused the interrupt."""
 
 
 def approve(
@@ -37,7 +40,7 @@ def approve(
         run = require_open_gate(engine, state, step)
         edited = arguments is not None and digest(arguments) != digest(step.offered)
         if edited and arguments is not None:
-            _check(engine, state, run, step, arguments)
+            _check_edited_arguments(engine, state, run, step, arguments)
         approval = e.GateApproved(step=step.number, arguments=arguments if edited else None)
         engine.ledger.write(state.id, approval)
     if step.outcome is None:
@@ -60,7 +63,7 @@ def require_open_gate(engine: Engine, state: SessionState, step: Step) -> Run:
     return run
 
 
-def _check(
+def _check_edited_arguments(
     engine: Engine, state: SessionState, run: Run, step: Step, arguments: dict[str, Json]
 ) -> None:
     text, proposed = encode(arguments), encode(step.offered)
@@ -75,7 +78,7 @@ def _check(
         except BadArguments as error:
             raise InvalidInput(f"{error} Nothing was approved, and the call still waits.") from None
     elif run.configured and (spec := run.configured.agent.tools.get(step.name)):
-        # With no code at hand, the stored schema still tells a misspelt name.
+        # Without the tool's code, the stored schema can still detect a misspelt name.
         names, required = spec.parameters["properties"], spec.parameters.get("required", ())
         if not {*required} <= arguments.keys() <= names.keys():
             raise InvalidInput(
@@ -87,7 +90,8 @@ def _check(
 def deny(engine: Engine, state: SessionState, step: Step, reason: str) -> None:
     if step.status == "denied":
         return
-    # Any call that has not started can be refused: the way past a tool that no longer exists.
+    # Any call that has not started can be denied. This lets a run continue when its tool no longer
+    # exists.
     if step.kind not in CODE_KINDS or step.outcome or step.attempts:
         _run_at_gate(engine, state, step, "denied")
     engine.ledger.write(state.id, e.StepEnded(step=step.number, status="denied", error=reason))
@@ -95,7 +99,7 @@ def deny(engine: Engine, state: SessionState, step: Step, reason: str) -> None:
 
 
 def keep(engine: Engine, state: SessionState, step: Step) -> None:
-    """Take the result that the call had with its earlier inputs, in place of making it again."""
+    """Keep the result that the call had with its earlier inputs, instead of calling again."""
     if step.reused and step.approved:
         return
     require_open_gate(engine, state, step)
@@ -130,7 +134,7 @@ def _run_at_gate(engine: Engine, state: SessionState, step: Step, verb: str) -> 
 
 
 def go_on(engine: Engine, state: SessionState) -> None:
-    """After a decision. A run that lacks code is left for when the code is there."""
+    """Continue a session and its parents after a decision. A run that lacks code keeps waiting."""
     for each in [state, *(owner.state for owner in ownership.owners(engine.ledger, state))]:
         if engine.scheduler.runs(each.id) or not (
             each.head and missing_code(engine, each, each.head)
@@ -155,10 +159,12 @@ def pause(engine: Engine, state: SessionState, run: Run) -> None:
 
 
 def stop(engine: Engine, state: SessionState, run: Run) -> None:
-    """The Stop button, or Ctrl-C. A run that waits for a person has nothing to stop."""
+    """Pause a run for the Stop button or Ctrl-C. A run that waits for a person is not changed."""
     soon = time.time() + LONG_SLEEP
-    naps = any(step.kind == "sleep" and (step.due or 0) < soon for step in run.open.values())
-    if not (run.status in ("running", "queued") or (naps and run.status == "waiting")):
+    has_short_sleep = any(
+        step.kind == "sleep" and (step.due or 0) < soon for step in run.open.values()
+    )
+    if not (run.status in ("running", "queued") or (has_short_sleep and run.status == "waiting")):
         return
     if engine.leaving or state.id in engine.ledger.catalog.moves.gone:
         return
@@ -172,7 +178,10 @@ def stop(engine: Engine, state: SessionState, run: Run) -> None:
 
 
 def lift_restart_stops(engine: Engine, shutdown_at: float) -> None:
-    """From any thread. The pause may be in the commit that is being made right now."""
+    """Undo the pauses that a kernel restart's interrupt caused. Safe to call from any thread.
+
+    Such a pause may be in the commit that is being made right now.
+    """
     with engine.loop.lock:
         stops = [key for key, when in engine.stops.items() if shutdown_at - when < RESTART_WINDOW]
 
@@ -192,14 +201,15 @@ def resume(engine: Engine, state: SessionState, run: Run, context: Context | Non
     if context is not None:
         engine.scheduler.bindings.offer_context(state.id, run.id, context)
     ledger = engine.ledger
-    # A subagent and the runs that it works for go on together.
+    # A subagent and its parent runs resume together.
     for place in [*ownership.descendants(ledger, run), *ownership.owners(ledger, state, run)]:
-        _lift(engine, place.state, place.run)
-    _lift(engine, state, run)
+        _resume_one(engine, place.state, place.run)
+    _resume_one(engine, state, run)
 
 
-def _lift(engine: Engine, state: SessionState, run: Run) -> None:
-    # Before the event, since a newer agent takes a run over while it is stuck.
+def _resume_one(engine: Engine, state: SessionState, run: Run) -> None:
+    # Choose the agent before `RunResumed` is written, because a newer agent takes over a run while
+    # that run is stuck.
     source = engine.scheduler.agent_of(state, run)
     engine.scheduler.inputs.accept(state, run)
     if (run.paused or run.ended) and not run.over:
@@ -229,10 +239,11 @@ def archive(engine: Engine, state: SessionState) -> None:
     if engine.ledger.entry(state.id).archived:
         return
     is_gone = state.id in engine.ledger.catalog.moves.gone
-    for run in [] if is_gone else list(state.unfinished.values()):
-        if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
-            paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
-            engine.ledger.write(state.id, paused)
+    if not is_gone:
+        for run in list(state.unfinished.values()):
+            if not run.ended and (run.paused is None or run.paused.rule.lifts_itself):
+                paused = e.RunPaused(run=run.id, cause="user", reason="Its session was archived.")
+                engine.ledger.write(state.id, paused)
     engine.ledger.write(state.id, e.SessionArchived())
     for step in state.steps:
         for child in ownership.children_of(engine.ledger, step):
@@ -241,10 +252,10 @@ def archive(engine: Engine, state: SessionState) -> None:
 
 
 def resume_by_itself(engine: Engine, session: str) -> None:
-    """Take up a run that an earlier kernel left, if that cannot surprise anyone."""
+    """Resume a run that an earlier kernel left unfinished, if that cannot surprise the user."""
     scheduler, state = engine.scheduler, engine.ledger.state_of(session)
     run = state.head
-    has_owner = any(ownership.owners(engine.ledger, state))  # it goes on when that does
+    has_owner = any(ownership.owners(engine.ledger, state))  # a child resumes with its parent
     if scheduler.runs(session) or run is None or has_owner or missing_code(engine, state, run):
         scheduler.wake(session)
         return

@@ -1,7 +1,7 @@
-"""The one thread that writes to a journal.
+"""The only thread of this process that writes to a journal.
 
-Each turn takes every job that is waiting, lets the scheduler act on the result, and commits once.
-So sessions share commits, and an interrupt in the user's thread can never land inside one.
+Each turn runs every waiting job, lets the scheduler act on the result, and commits once. So
+sessions share commits, and an interrupt in the user's thread can never happen inside a commit.
 """
 
 import heapq
@@ -24,15 +24,17 @@ from .ledger import Ledger, NotLoaded, catch_up_observers
 T = TypeVar("T")
 
 LOCK_TIMEOUT = 3.0
-"""How long to wait for another process. Longer than that process lingers."""
+"""Seconds to wait for another process to release the file. It is longer than `LINGER`."""
 LINGER = 0.4
-"""How long the file is kept after a commit, in case another follows."""
+"""Seconds to keep the file after a commit, in case another commit follows."""
 RETRY = 0.5
 
 log = logging.getLogger("durable_agent")
 
 
 class Work(Protocol):
+    """What the commit loop needs from the engine."""
+
     @property
     def holder(self) -> str: ...
 
@@ -46,16 +48,19 @@ class Work(Protocol):
     def wants_news(self) -> bool: ...
 
     def on_news(self, everything: bool) -> None:
-        """Another process has written, or the state has been read anew."""
+        """Called when another process has written, or when the state has been reloaded."""
 
     def advance(self) -> None: ...
 
     def on_change(self, streams: set[str] | None) -> None:
-        """None stands for all of them."""
+        """Called with the streams that have changed. None means all streams."""
 
 
 class NeedsWork(Exception):
-    """Raised by a job before it writes. Its caller's thread does the work, and it starts again."""
+    """Raised by a job, before it writes, to have its caller's thread run `work`.
+
+    The job then runs again from the start.
+    """
 
     def __init__(self, work: Callable[[], object]) -> None:
         self.work = work
@@ -65,22 +70,22 @@ class NeedsWork(Exception):
 class Job:
     action: Callable[[], Any]
     future: Future[Any] | None = None
-    """Without one, nobody waits, and the job is tried until its commit succeeds."""
+    """None if no caller waits. The job is then retried until its commit succeeds."""
     create: bool = False
     alone: bool = False
-    """It replaces the file, so it comes between commits, and all is read anew afterwards."""
+    """The job replaces the file. It shares no commit with other jobs, and all state is reloaded."""
     reads: bool = False
-    """It writes nothing, so it need not share the fate of commits that are failing."""
+    """The job writes nothing, so it can succeed while commits are failing."""
     locks: bool = False
-    """It must know all that other processes have written."""
+    """The job takes the journal's lock, because it must see all that other processes wrote."""
     is_between: bool = False
-    """It runs between two commits, without the file."""
+    """The job runs between two commits, without opening the file."""
     answers: dict[str, Any] | None = None
-    """What its caller's thread has worked out for it."""
+    """The results that the caller's thread has computed for the job. See `ask_caller`."""
 
 
 def result_of(future: Future[T], timeout: float | None = None) -> T:
-    """Wait in slices, because on Windows an endless wait cannot be interrupted."""
+    """Wait for a result in short intervals, because Windows cannot interrupt an endless wait."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while not future.done() and (left := deadline - time.monotonic()) > 0:
         wait([future], min(left, 0.25))
@@ -91,7 +96,7 @@ class CommitLoop:
     def __init__(self, ledger: Ledger, work: Work) -> None:
         self.lock = threading.RLock()
         self.trouble: JournalError | None = None
-        """Why work in the background cannot be stored just now."""
+        """The error that currently prevents background work from being stored."""
         self._failures = 0
         self._shut: JournalError | None = None
         self._ledger, self._work = ledger, work
@@ -106,7 +111,7 @@ class CommitLoop:
         self._closing = False
         self._answers: dict[str, Any] | None = None
 
-    # For any thread.
+    # These methods can be called from any thread.
 
     @property
     def readers(self) -> set[object]:
@@ -114,7 +119,7 @@ class CommitLoop:
 
     @property
     def outage(self) -> JournalError | None:
-        """Trouble that trying again has not cured."""
+        """The current storage error, if a retry has failed too."""
         return self.trouble if self._failures > 1 else None
 
     @property
@@ -122,7 +127,7 @@ class CommitLoop:
         return self._shut is not None
 
     def shut(self, why: JournalError) -> None:
-        """From now on, nothing is done, and whoever would wait gets this error."""
+        """Stop the loop for good. Every caller that would wait for it gets this error."""
         self._shut, self._timers, self._stalled = why, [], []
 
     def call(self, action: Callable[[], T], *, create: bool = False, reads: bool = False) -> T:
@@ -143,7 +148,10 @@ class CommitLoop:
         return result
 
     def ask_caller(self, key: str, work: Callable[[], T]) -> T:
-        """For a job that needs the user's code, which only its caller's thread may run."""
+        """Get the result of `work`, which is the user's code and must run on the caller's thread.
+
+        The first call raises `NeedsWork`. When the job runs again, the result is returned.
+        """
         answers = self._answers
         assert answers is not None, "only a job that somebody waits for has a caller"
         if key not in answers:
@@ -167,7 +175,10 @@ class CommitLoop:
         return bool(self._stalled)
 
     def read(self, question: Callable[[], T]) -> T:
-        """Look at committed state, going to the file only if memory cannot answer."""
+        """Answer a question about committed state.
+
+        The file is read only if memory is not enough.
+        """
         if self._shut:
             raise self._shut
         with self.lock:
@@ -179,10 +190,14 @@ class CommitLoop:
         return self.call(question, reads=True)
 
     def post(self, action: Callable[[], object], *, locks: bool = False) -> None:
+        """Queue `action` for the loop without waiting for it."""
         self._put(Job(action, locks=locks))
 
     def later(self, delay: float, action: Callable[[], None]) -> None:
-        """Run `action` on the loop without taking the file. To write, it must `post`."""
+        """Run `action` on the loop after `delay`, without the file.
+
+        To write, it must call `post`.
+        """
         self._put((time.monotonic() + delay, action))
 
     def let_go(self, *, closing: bool = False) -> None:
@@ -191,7 +206,8 @@ class CommitLoop:
         def release() -> None:
             self._release_at, self._closing = 0, closing
             if closing:
-                self._timers, self._stalled, self.trouble, self._failures = [], [], None, 0
+                self._timers, self._stalled = [], []
+                self.trouble, self._failures = None, 0
             self._release_if_idle()
 
         if self._thread is not None and not self._shut:
@@ -209,7 +225,7 @@ class CommitLoop:
                 self._thread = thread
             self._inbox.put(item)
 
-    # On the loop's thread.
+    # These methods run on the loop's thread.
 
     def _run(self) -> None:
         self._ledger.owner = threading.get_ident()
@@ -230,7 +246,7 @@ class CommitLoop:
 
     def _work_through(self, jobs: list[Job]) -> None:
         turns = [job for job in jobs if not job.is_between]
-        for _, batch in itertools.groupby(turns, self._company):
+        for _, batch in itertools.groupby(turns, self._commit_key):
             self._turn(list(batch))
         for job in (job for job in jobs if job.is_between):
             assert job.future is not None
@@ -249,8 +265,8 @@ class CommitLoop:
         busy = self._timers or self._stalled or self._ledger.log.held
         return not busy and self._inbox.empty()
 
-    def _company(self, job: Job) -> object:
-        """Jobs that agree in this can share a commit."""
+    def _commit_key(self, job: Job) -> object:
+        """Consecutive jobs with the same key can share a commit."""
         return job.alone, job.reads and self.trouble is not None
 
     def _refuse_the_rest(self) -> None:
@@ -260,8 +276,10 @@ class CommitLoop:
 
     def _gather(self) -> list[Job]:
         due = [self._timers[0][0]] if self._timers else []
-        due += [self._retry_at] if self._stalled else []
-        due += [self._release_at] if self._may_release else []
+        if self._stalled:
+            due.append(self._retry_at)
+        if self._may_release:
+            due.append(self._release_at)
         jobs: list[Job] = []
         try:
             item = self._inbox.get(timeout=max(min(due) - time.monotonic(), 0) if due else None)
@@ -280,25 +298,26 @@ class CommitLoop:
 
     def _turn(self, jobs: list[Job]) -> None:
         ledger = self._ledger
-        fresh, alone = not ledger.log.attached, jobs[0].alone
-        only_looking = bool(self._stalled and self.trouble) and all(job.reads for job in jobs)
+        fresh = not ledger.log.attached
+        alone = jobs[0].alone
+        only_reading = bool(self._stalled and self.trouble) and all(job.reads for job in jobs)
         try:
             if fresh:
-                patience = LOCK_TIMEOUT if any(job.future for job in jobs) else 0
+                lock_timeout = LOCK_TIMEOUT if any(job.future for job in jobs) else 0
                 create = any(job.create for job in jobs)
-                ledger.log.open(self._work.holder, patience, create=create)
+                ledger.log.open(self._work.holder, lock_timeout, create=create)
         except BaseException as error:
             with self.lock:
                 self._fail(jobs, _as_journal_error(error))
             return
         with self.lock:
             try:
-                everything = self._look(jobs, fresh)
+                everything = self._refresh(jobs, fresh)
                 results = [self._perform(job) for job in jobs]
                 if alone:
                     ledger.forget()
                     everything = self._catch_up()
-                if not only_looking:
+                if not only_reading:
                     self._work.advance()
                 if ledger.staged:
                     self._release_at = time.monotonic() + LINGER
@@ -310,8 +329,9 @@ class CommitLoop:
                 self._read_again()
                 self._fail(jobs, _as_journal_error(error))
                 return
-            if self.trouble and not only_looking:
-                everything, self.trouble, self._failures = True, None, 0
+            if self.trouble and not only_reading:
+                everything = True
+                self.trouble, self._failures = None, 0
             touched, ledger.touched = ledger.touched, set()
             for action in [*waiting, *results]:
                 try:
@@ -320,12 +340,12 @@ class CommitLoop:
                     log.exception("Unexpected error after a commit")
             self._work.on_change(None if everything else touched)
 
-    def _look(self, jobs: list[Job], fresh: bool) -> bool:
-        """Catch up before a turn. Returns whether anything at all may have changed."""
+    def _refresh(self, jobs: list[Job], fresh: bool) -> bool:
+        """Read new events before a turn. Returns whether any stream may have changed."""
         return fresh and self._catch_up()
 
     def _read_again(self) -> None:
-        """After a failed commit, so that runs can still be looked at while the disk is full."""
+        """Reload after a failed commit, so that runs can still be read while the disk is full."""
         try:
             self._ledger.log.open(self._work.holder, 0, create=False)
             self._catch_up()
@@ -345,7 +365,7 @@ class CommitLoop:
         return news
 
     def _perform(self, job: Job) -> Callable[[], None]:
-        """Returns the way to tell whoever waits."""
+        """Run a job. Returns a function that gives the result or the error to the job's caller."""
         future, before = job.future, self._ledger.staged
         server = self._ledger.server
         self._ledger.by = identity.person(server.role) if server and future else None
@@ -353,7 +373,8 @@ class CommitLoop:
         try:
             result = job.action()
         except Exception as error:
-            # A job refuses before it writes. If not, its half of a change must not be committed.
+            # A job should raise before it writes. If it has written, the partial change must not be
+            # committed.
             if self._ledger.staged != before or type(error) in (JournalError, Unreachable):
                 raise
             refusal = error
@@ -370,7 +391,7 @@ class CommitLoop:
                 job.future.set_exception(error)
         self._stalled += [job for job in jobs if job.future is None]
         if self._work.has_runs and not self._stalled:
-            self._stalled.append(Job(lambda: None))  # they may have been about to write
+            self._stalled.append(Job(lambda: None))  # the runs may have been about to write
         self._retry_at = time.monotonic() + RETRY
         if not isinstance(error, JournalBusy):
             self.trouble, self._failures = error, self._failures + 1

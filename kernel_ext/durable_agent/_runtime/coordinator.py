@@ -1,4 +1,4 @@
-"""Whether this process is the one to run a session. With a file, whoever has it is alone."""
+"""Decides whether this process may run a session or change a document."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 
 class Coordinator:
-    """`LeaseCoordinator` gives the answers where several processes work at once."""
+    """The coordinator for a journal that only one process can use at a time, such as a file.
+
+    `LeaseCoordinator` overrides it for journals that several processes use at once.
+    """
 
     needs_news = False
-    """Even when no run is driven or watched."""
+    """Whether to read other processes' events even when no run is driven or watched."""
 
     def __init__(self, engine: "Engine") -> None:
         self._engine, self._ledger = engine, engine.ledger
@@ -24,74 +27,85 @@ class Coordinator:
     # Who runs what.
 
     def claims(self, session: str, asked_for: Run | None) -> bool:
-        """Whether to drive a session. `asked_for` is a run that a person wants to go on."""
+        """Whether to drive a session. `asked_for` is a run that a person wants to continue."""
         return not self._ledger.log.is_read_only
 
     def hand_over(self, state: SessionState, run: Run) -> None:
-        """Leave it to the workers, if there can be any."""
+        """Hand the run over to the workers, if this journal can have workers."""
 
     def is_own(self, state: SessionState, run: Run) -> bool:
-        """Whether a command about all runs covers this one."""
+        """Whether a command about all runs includes this run."""
         return state.id not in self._ledger.catalog.moves.gone
 
     def may_take_up(self, state: SessionState, run: Run) -> bool:
-        """Whether it may go on here with nobody asking."""
+        """Whether this process may resume the run without being asked."""
         return self.is_own(state, run) and not self._ledger.log.is_read_only
 
     def may_step(self, state: SessionState) -> bool:
+        """Whether this process may plan and act on the session now."""
         return True
 
     def keeps(self, state: SessionState) -> bool:
-        """Whether a session that may not be stepped now is to be looked at again."""
+        """Whether to keep driving a session, even if `may_step` is false for now."""
         return True
 
     def is_elsewhere(self, state: SessionState) -> bool:
-        """Whether it goes on without this process."""
+        """Whether another process is running the session, or a worker will run it."""
         return False
 
     def is_held_elsewhere(self, session: str) -> bool:
-        """Whether another process may have calls of it in flight."""
+        """Whether another process may have running calls in the session."""
         return False
 
     def is_with_a_worker(self, state: SessionState) -> bool:
-        """A worker lets go of a session as soon as that has nothing to do."""
+        """Whether a worker has the session's lease.
+
+        A worker releases it once the session is idle.
+        """
         return False
 
     def rests(self, state: SessionState, run: Run) -> bool:
-        """Whether the queue will say when the run's turn has come."""
+        """Whether the run counts as idle, because the job queue will wake it in its turn."""
         return False
 
     def fate(self, session: str, epoch: int) -> Fate:
-        """What became of the process that last worked on it."""
+        """Whether the process that last worked on the session is alive, has exited or has died."""
         return self._ledger.fate(epoch)
 
     # Documents.
 
     def may_change(self, session: str, keys: Collection[Key]) -> bool:
-        """If not, the session is woken when it may."""
+        """Whether the session may change these documents now. If not, it is woken when it may."""
         return True
 
     def wait_for_document(self, key: Key) -> None:
-        """On the user's thread, which has this process's own lock on the document."""
+        """Wait until this process may edit the document.
+
+        Called on the user's thread, which already has this process's own lock on the document.
+        """
 
     def require_document(self, key: Key) -> None:
-        """Raises if another process may have changed it since `wait_for_document`."""
+        """Raise if another process may have changed the document since `wait_for_document`."""
 
     # On the commit loop.
 
     def on_news(self, everything: bool) -> None:
+        """React to other processes' events.
+
+        `everything` means that any session may have changed.
+        """
         scheduler = self._engine.scheduler
         quarantine.pause_if_in_doubt(self._ledger)
         for session in self._ledger.touched:
-            scheduler.workflow_runner.drop(session)  # another process may have made its next steps
+            scheduler.workflow_runner.drop(session)  # another process may have run its next steps
         scheduler.batches.forget()
         scheduler.wake_all()
 
     def on_watch(self) -> None:
-        """Somebody has begun to wait or to watch."""
+        """Called when a caller starts to wait for changes or to watch them."""
 
     def sign_off(self) -> None:
-        """The commit that is being made is this process's last."""
+        """Called while this process prepares its last commit."""
 
     def settle(self) -> None:
-        """Add to the commit that is being made."""
+        """Add the coordinator's own events and queue messages to the current commit."""

@@ -1,4 +1,4 @@
-"""Ending steps and runs from the leaves upward, so that no child outlives the step it serves."""
+"""Ends steps and runs, children first, so that no child run outlives its parent step."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,16 +14,17 @@ if TYPE_CHECKING:
 
 
 def write(engine: "Engine", state: SessionState, event: e.Event) -> None:
-    """Any event of a session, with all that an outcome brings about."""
+    """Write an event of a session. If it ends a step or a run, apply the consequences first."""
     ledger = engine.ledger
     if isinstance(event, e.StepEnded):
         step = state.step(event.step)
         found = ownership.children_of(ledger, step) if step.children else []
-        # A call that succeeds may have meant to leave a run going.
-        for child in found if event.status != "done" else ():
-            owner = next(ownership.owners(ledger, child.state, child.run), None)
-            if owner and owner.step is step and not child.run.ended:
-                cancel(engine, child.state, child.run, "The step that it worked for has ended.")
+        # A call that succeeds may have meant its child run to continue.
+        if event.status != "done":
+            for child in found:
+                owner = next(ownership.owners(ledger, child.state, child.run), None)
+                if owner and owner.step is step and not child.run.ended:
+                    cancel(engine, child.state, child.run, "The step that it worked for has ended.")
         if found and event.delegated is None:
             event = replace(event, delegated=ownership.spent_for(ledger, state, step))
         engine.scheduler.attempts.abandon(step)

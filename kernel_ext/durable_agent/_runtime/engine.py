@@ -1,4 +1,7 @@
-"""All that a process has for one journal. Every handle on that journal shares it."""
+"""The engine, which ties together one journal's ledger, commit loop, scheduler and coordinator.
+
+A process has one engine for each journal, and all handles on that journal share it.
+"""
 
 import atexit
 import contextlib
@@ -29,21 +32,22 @@ from .scheduler import Scheduler
 
 POLL = 0.25
 GRACE = 10.0
-"""How long approved and running calls get to finish when a journal is closed."""
+"""Seconds that approved and running calls get to finish when a journal is closed."""
 
 TEARDOWN = 5.0
+"""The most seconds that services get to stop when a journal is closed."""
 
 Listener = Callable[[], None]
 
 
 class Engine:
     holder = f"the program {Path(sys.argv[0]).name or 'python'}"
-    """How other processes are told who has the file."""
+    """The description of this process that other processes see while it has the file."""
     grace = GRACE
     leaving = False
-    """The process has been asked to shut down."""
+    """Whether the process has been asked to shut down."""
     find_home: Callable[[], str] = lambda: identity.home_of(Path(sys.argv[0] or "python"))
-    """Which notebook or script this is, for a journal that several share."""
+    """Identifies this notebook or script, for a journal that several of them share."""
 
     def __init__(self, path: Address) -> None:
         self.ledger = Ledger(path)
@@ -55,7 +59,7 @@ class Engine:
         self.stops: dict[tuple[str, str], float] = {}
         """When Stop paused each run, by session and run."""
         self.lost_changes: dict[str, list[e.Change]] = {}
-        """By input, the changes of reused calls that could not be made again in this process."""
+        """By input, the changes made by reused calls that this process could not apply again."""
         self._listeners: dict[str | None, list[Listener]] = {}
         self._live: dict[str | None, list[Listener]] = {}
         self._polling = False
@@ -66,11 +70,11 @@ class Engine:
     def path(self) -> Address:
         return self.ledger.path
 
-    # What the commit loop asks of us.
+    # The `Work` protocol, which the commit loop calls.
 
     @property
     def needs_file(self) -> bool:
-        # While we hold the file, nobody else can mistake our open intents for a crash.
+        # While this process has the file, no other can mistake its open intents for a crash.
         return bool(self.scheduler.attempts.running or self.scheduler.attempts.locks)
 
     @property
@@ -97,7 +101,7 @@ class Engine:
                 listener()
 
     def refresh_watchers(self) -> None:
-        """What a run is said to lack can change without any event."""
+        """Notify live watchers. The code that a run lacks can change without any event."""
         with self.loop.lock:
             for session in list(self._live):
                 self._on_activity(session or "")
@@ -110,11 +114,11 @@ class Engine:
     # Watching.
 
     def watch(self, session: str | None, listener: Listener, *, live: bool = False) -> Listener:
-        """Call `listener`, which must be quick, after each change. Returns the way to stop.
+        """Call `listener` after each change. Returns a function that stops the calls.
 
-        With `live`, text that streams in counts as a change too.
+        The listener must be quick. With `live`, streamed text also counts as a change.
         """
-        tables = [self._listeners, *([self._live] if live else [])]
+        tables = [self._listeners, self._live] if live else [self._listeners]
 
         def stop() -> None:
             with self.loop.lock:
@@ -133,11 +137,12 @@ class Engine:
         return stop
 
     def when(self, session: str | None, ready: Callable[[], bool]) -> Future[None]:
-        """A future for the first committed state that is `ready`. Cancel it to stop looking."""
+        """A future that completes once `ready()` is true of committed state. Cancel it to stop."""
         future: Future[None] = Future()
 
         def load() -> None:
-            self.ledger.touched.add(session or "")  # so that it is checked where it can read
+            # So that `check` runs on the loop, which can read the file.
+            self.ledger.touched.add(session or "")
             if session:
                 self.ledger.state_of(session)
 
@@ -194,7 +199,7 @@ class Engine:
                 self.loop.post(lambda: None)
 
     def reconsider(self) -> None:
-        """Code has been defined, which may be what a run was waiting for."""
+        """Plan all driven sessions again, because a run may be waiting for newly defined code."""
         if self.scheduler.driven:
             self.loop.post(self.scheduler.wake_all)
 
@@ -203,7 +208,7 @@ class Engine:
         return state, state.runs[run]
 
     def move(self, target: Path) -> None:
-        """Handles, and calls in flight, go on with the journal under its new path."""
+        """Move the journal's file. Handles and running calls continue with the new path."""
 
         def move() -> None:
             log = self.ledger.log
@@ -219,7 +224,10 @@ class Engine:
         self.loop.call(lambda: None)
 
     def become_copy_of(self, original: Path) -> None:
-        """A journal that has no history takes that of another. Its runs wait to be asked for."""
+        """Copy another journal's history into this empty one.
+
+        The copied runs wait to be resumed.
+        """
 
         def copy() -> None:
             log = self.ledger.log
@@ -229,9 +237,8 @@ class Engine:
 
         def pause() -> None:
             reason = "This notebook is a copy. Run the cell, or resume the run, to go on here too."
-            for entry in [
-                each for each in self.ledger.catalog.sessions.values() if each.unfinished
-            ]:
+            unfinished = [each for each in self.ledger.catalog.sessions.values() if each.unfinished]
+            for entry in unfinished:
                 for run in list(self.ledger.state_of(entry.id).unfinished.values()):
                     if not (run.ended or run.paused or run.pending or run.owner or entry.archived):
                         self.ledger.write(
@@ -241,10 +248,10 @@ class Engine:
         self.loop.between(copy)
         self.loop.call(pause)
 
-    # Leaving.
+    # Closing.
 
     def abandon(self) -> None:
-        """Leave the journal as a kill would, with nothing said and no checkpoint. For tests."""
+        """Leave the journal as a kill would, with no exit event and no checkpoint. For tests."""
 
         def abandon() -> None:
             self.scheduler.stand_down()
@@ -269,9 +276,9 @@ class Engine:
             self.scheduler.draining = True
 
     def close(self, deadline: float | None = None, *, failed: bool = False) -> None:
-        """Let calls finish, say that this process left in good order, and let the file go.
+        """Let calls finish, record that this process exited cleanly, and release the file.
 
-        If the script has `failed`, its next attempt takes its runs over.
+        If the script has `failed`, its next execution takes over its runs.
         """
         with self._closing:
             self._close(deadline, failed)
@@ -295,7 +302,7 @@ class Engine:
                 self.loop.call(lambda: self._sign_off(failed))
         self.loop.let_go(closing=True)
         with self.loop.lock:
-            # A script that opens the journal again is as a new script. Cells are still the same.
+            # A script that opens the journal again counts as a new script. Cells keep their runs.
             by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}
             self.claims = RequestMatcher(
                 {**by_cells},
@@ -322,23 +329,22 @@ _engines_lock = threading.Lock()
 
 
 def engine_for(path: Address) -> Engine:
-    """`path` has been resolved."""
+    """The journal's engine, which is created on first use. `path` must already be resolved."""
     with _engines_lock:
         if not _engines and multiprocessing.parent_process():
-            multiprocessing.util.Finalize(
-                None, close_at_exit, exitpriority=0
-            )  # a child skips atexit
+            # A child of multiprocessing does not run atexit handlers.
+            multiprocessing.util.Finalize(None, close_at_exit, exitpriority=0)
         if path not in _engines:
             _engines[path] = _moved_to(path) or Engine(path)
         engine = _engines[path]
     if engine.ledger.server and engine.ledger.epoch is None:
-        # Until it writes, a kernel may learn better which notebook it has.
+        # Until its first write, a kernel may still find out more exactly which notebook it runs.
         engine.ledger.home = engine.claims.home = Engine.find_home()
     return engine
 
 
 def _moved_to(path: Address) -> Engine | None:
-    """The engine of a journal that has moved there with another notebook."""
+    """The engine of a journal that has moved to `path` together with its notebook."""
     for key in list(_engines):
         if isinstance(key, Path) and journal_places.follow(key) == path:
             return _engines.pop(key)
@@ -369,14 +375,18 @@ def close_all(*, failed: bool = False) -> None:
 
 @atexit.register
 def close_at_exit() -> None:
-    Engine.leaving, failed = True, script.Script.is_running and script.has_died()
+    failed = script.Script.is_running and script.has_died()
+    Engine.leaving = True
     close_all(failed=failed)
     if not failed:
         script.note_ended_well()
 
 
 def _disown() -> None:
-    """A forked child has none of our threads, and must not close its parent's files."""
+    """Disable the engines in a forked child, which has none of their threads.
+
+    The child keeps references to them, because it must not close its parent's files.
+    """
     global _engines, _engines_lock
     for engine in _engines.values():
         engine.loop.shut(

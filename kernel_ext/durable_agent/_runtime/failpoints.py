@@ -1,4 +1,7 @@
-"""One real kill, on purpose. It is noted in the journal first, so that it happens once."""
+"""Kills this process on purpose at a chosen point, to show or test crash recovery.
+
+The crash is recorded in the journal first, so that it happens only once.
+"""
 
 import functools
 import time
@@ -13,20 +16,23 @@ from .engine import Engine
 from .ledger import Ledger
 
 LAST_WORDS = 0.2
-"""Seconds for what the cell has printed to reach the page."""
+"""Seconds to wait before the kill, so that the cell's output reaches the browser."""
 
 armed: Point | None = None
 
 
 def arm(point: Point | None, fired: e.CrashFired | None = None) -> None:
-    """It takes the place of any other."""
+    """Set the crash point. It replaces any earlier one."""
     global armed
     armed = point
     ledgers.tripwires[:] = [functools.partial(_watch, point, fired)] if point and fired else []
 
 
 def _watch(point: Point, fired: e.CrashFired, ledger: Ledger) -> None:
-    """An outcome and the next intent share a commit, so a point can lie inside one."""
+    """If the crash point is in the staged events, commit those up to it and kill the process.
+
+    An outcome and the next intent share a commit, so the point can be in the middle of a commit.
+    """
     records = ledger.staged_records()
     for index, (stream, _, _, _, event) in enumerate(records):
         if not isinstance(event, e.StepStarted | e.StepEnded):

@@ -1,4 +1,4 @@
-"""Which process and which user this is, and what became of another process."""
+"""Identifies this process and its user, and finds out whether another process is alive."""
 
 import contextlib
 import functools
@@ -27,19 +27,22 @@ def this_process(journal_id: str, presence: Presence | None = None) -> ProcessSt
 
 
 def person(role: str) -> str:
-    """The database vouches for the role. The name is the process's own word."""
+    """The user's name and database role. The database checks the role, but not the name."""
     name = os.environ.get(USER_VARIABLE) or os.environ.get("JUPYTERHUB_USER") or _login()
     return role if name in ("", role) else f"{name} ({role})"
 
 
 def home_of(path: Path) -> str:
-    """A notebook or a script of this user's, as a short label."""
+    """A short label that identifies one of this user's notebooks or scripts."""
     return f"{path.stem[:40]}-{keyed_hash(os.path.realpath(path))[:8]}"
 
 
 @functools.cache
 def machine() -> str:
-    """Containers may share a host's name, and yet not see each other's processes."""
+    """An id that is the same for processes that can see each other's process ids.
+
+    The host name is not enough, because containers may share it.
+    """
     facts = [socket.gethostname(), keyed_hash("machine")]
     with contextlib.suppress(OSError):
         facts += [str(Path("/proc/self/ns/pid").readlink())]
@@ -57,13 +60,13 @@ def fate_of(process: Process) -> Fate:
         return "exited"
     started = process.started
     if process.lost or started.pid == os.getpid():
-        return "died"  # whatever wrote under that epoch here has been abandoned
+        return "died"  # this process has abandoned that epoch
     return "alive" if is_alive(started) else "died"
 
 
 def is_alive(started: ProcessStarted) -> bool:
     with contextlib.suppress(psutil.Error):
-        # Ids are reused, so the time of birth must agree too.
+        # Process ids are reused, so the start time must match too.
         is_same = started.host == _host() and abs(_born(started.pid) - started.born) < 0.5
         return is_same and exists(started.pid)
     return False
@@ -81,7 +84,7 @@ def user_mark(journal_id: str) -> str:
 
 
 def keyed_hash(text: str) -> str:
-    """Whoever reads the journal cannot use this to check a guess at the text."""
+    """A hash keyed with the user's key, so that a reader of the journal cannot test guesses."""
     return hmac.new(_user_key(), text.encode(errors="replace"), hashlib.sha256).hexdigest()
 
 
@@ -100,7 +103,7 @@ def _user_key() -> bytes:
 
 @functools.cache
 def _stored_key() -> bytes:
-    """A random key kept in the user's own data folder, or else their name on this machine."""
+    """A random key in the user's data folder. If that fails, the login name and the host name."""
     path = place("user-key")
     try:
         if not path.exists():

@@ -1,4 +1,4 @@
-"""Questions that take the user's code to answer. They are asked off the commit loop."""
+"""Runs the user's code on background threads when planning needs a result from that code."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,17 +17,17 @@ T = TypeVar("T")
 @dataclass(eq=False)
 class _Job:
     basis: object
-    """What its answer holds for."""
+    """The state that the answer is valid for."""
     answer: Any = None
 
 
 class Jobs:
-    """A session is woken when one of its jobs ends. Nothing here is stored."""
+    """The jobs of all sessions, in memory only. A session is woken when one of its jobs ends."""
 
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._jobs: dict[str, dict[str, _Job]] = {}
-        """By session, and then by the id of a step or a run."""
+        """The jobs by session, and then by a key that contains the id of a step or a run."""
 
     def __bool__(self) -> bool:
         return any(map(self.outstanding, list(self._jobs)))
@@ -45,7 +45,7 @@ class Jobs:
         return job and job.answer
 
     def answer(self, session: str, key: str, basis: object) -> Any:
-        """None until a job for this state has ended."""
+        """The job's answer, or None until a job with this `basis` has ended."""
         job = self._jobs.get(session, {}).get(key)
         return job.answer if job and job.basis == basis else None
 
@@ -57,7 +57,10 @@ class Jobs:
         basis: object,
         work: Callable[[], Callable[[], Any]],
     ) -> None:
-        """`work` must not raise. What it returns is called on the commit loop, for the answer."""
+        """Run `work` on a thread, unless the key's job is still running or has the same `basis`.
+
+        `work` must not raise. It returns a function, which the commit loop calls to get the answer.
+        """
         engine, jobs = self._engine, self._jobs.setdefault(state.id, {})
         if key in jobs and (jobs[key].basis == basis or jobs[key].answer is None):
             return
@@ -77,7 +80,10 @@ class Jobs:
     def outcome(
         self, state: SessionState, run: Run, key: str, basis: object, function: Callable[[], T]
     ) -> Future[T] | None:
-        """What the function returned or raised. Until it has, None, and it is started."""
+        """A future with the function's result or error, or None until the function has finished.
+
+        The function is started if necessary.
+        """
 
         def work() -> Callable[[], Future[T]]:
             done = _threads.outcome_of(function)

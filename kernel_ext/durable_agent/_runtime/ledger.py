@@ -1,7 +1,8 @@
-"""A journal in memory, kept in step with its file.
+"""The in-memory state of a journal, and the events that are staged for the next commit.
 
-`write` folds an event in at once, so that an outcome and the next intent can share a commit.
-Nobody outside sees that state before `commit`: the commit loop holds its lock across both.
+`write` folds an event into the state at once, so that an outcome and the next intent can share a
+commit. No other thread sees that state before `commit`, because the commit loop holds its lock
+during both.
 """
 
 import bisect
@@ -38,17 +39,20 @@ if TYPE_CHECKING:
     from .._storage.postgres.log import PostgresLog
 
 KEPT_EVENTS = 200_000
-"""In memory, of sessions that nothing is using. Each takes about 1.5 KB, and its large value."""
+"""How many events stay in memory before unused sessions are evicted.
+
+Each event takes about 1.5 KB, plus its large value if it has one.
+"""
 
 _seq_of = operator.attrgetter("seq")
 
 
 observers: list[Callable[["Ledger", list[e.Record]], None]] = []
-"""Each is given what this process has just committed, on the commit loop, and must be quick."""
+"""Callbacks that get the records of each commit. They run on the commit loop, and must be quick."""
 backlogs: list[Callable[[], None]] = []
-"""Each waits a short time for what an observer has left to a thread of its own."""
+"""Functions that wait briefly for work that an observer has passed to its own thread."""
 tripwires: list[Callable[["Ledger"], None]] = []
-"""Each is shown what is about to be committed, and may kill the process."""
+"""Failpoint callbacks. They run just before each commit, and may kill the process."""
 
 
 def catch_up_observers() -> None:
@@ -57,40 +61,42 @@ def catch_up_observers() -> None:
 
 
 class NotLoaded(Exception):
-    """The answer is in the file, which only the commit loop may read."""
+    """The data is not in memory, and only the commit loop may read it from the file."""
 
 
 class Ledger:
     def __init__(self, path: Address) -> None:
         self.log: Log = FileLog(path) if isinstance(path, Path) else path.log()
         self.server = cast("PostgresLog", self.log) if isinstance(path, Url) else None
-        """The same log, if other processes write to it at the same time."""
+        """The same object as `log` if the journal is on a shared server, and otherwise None."""
         self.home: str | None = None
         self.is_worker = False
         self.by: str | None = None
-        """The person whose command is being carried out, in such a journal."""
+        """In a shared journal, the person whose command is being carried out."""
         self.news: list[e.Record] = []
+        """In a shared journal, the records of other processes that were read in this turn."""
         self.created: set[str] = set()
+        """The sessions that the current commit creates."""
         self.relied_on: set[str] = set()
+        """The streams that the current commit depends on but does not write to."""
         self.wake_ups: list[WakeUp] = []
-        """Of the commit that is being made: its new sessions, the streams that it depends on and
-        does not write to, and its messages for the queue."""
+        """The messages that the current commit sends to the job queue."""
         self.catalog = Catalog()
         self.loaded = False
         self.commits = 0
         self.epoch: int | None = None
-        """Ours, from our first write."""
+        """This process's epoch, or None until its first write."""
         self.owner: int | None = None
         """The thread that may use the file."""
         self.touched: set[str] = set()
         """Streams that have changed since the watchers were told."""
         self._streams: dict[str, list[e.Record]] = {}
-        """Whole, with what is staged, in the order in which they were read."""
-        self._lent: dict[str, tuple[int, list[e.Record]]] = {}
-        """Of other streams, the beginning that forks inherit, up to a `seq`."""
+        """Complete streams, including staged events, in the order in which they were read."""
+        self._prefixes: dict[str, tuple[int, list[e.Record]]] = {}
+        """For streams that are not fully loaded: a `seq`, and the events up to it for forks."""
         self._kept = 0
-        """How many events those have."""
-        self._shed_at = 0
+        """The number of events in `_streams` and `_prefixes`."""
+        self._evict_at = 0
         self._states: dict[str, SessionState] = {}
         self._transcripts: dict[str, Transcript] = {}
         self._shared: dict[str, DocumentLog] = {}
@@ -119,7 +125,7 @@ class Ledger:
         return [record for record, _ in self._staged]
 
     def catch_up(self) -> bool:
-        """Take in what others have written. Returns whether there was any."""
+        """Read and fold what other processes have written. Returns whether anything was new."""
         if self.server:
             self.server.loaded = ChainMap[str, Any](self._streams, self._shared)
         news = self.log.news() if self.loaded and not self.log.accepted else None
@@ -135,14 +141,16 @@ class Ledger:
             return True
         for record in news:
             self._fold(record)
-        self.news += news if self.server else ()
+        if self.server:
+            self.news += news
         return bool(news)
 
     def forget(self) -> None:
         self.catalog, self.loaded = Catalog(), False
         self._states, self._transcripts, self._shared, self._seqs = {}, {}, {}, {}
-        self._totals, self._streams, self._kept, self._effects = {}, {}, 0, None
-        self._lent, self._changes = {}, None
+        self._totals, self._streams, self._prefixes = {}, {}, {}
+        self._kept = 0
+        self._effects, self._changes = None, None
 
     # Reading.
 
@@ -168,24 +176,27 @@ class Ledger:
         return self._states[session]
 
     def load(self, sessions: Iterable[str]) -> None:
-        """Read many with one query, ahead of their use."""
+        """Read several sessions with one query, before they are needed."""
         self._read([session for session in sessions if session in self.catalog.sessions])
 
     def history(self, session: str) -> list[e.Record]:
-        """With all that it inherits."""
+        """All records of a session, including those that it inherits from its ancestors."""
         entry = self.entry(session)
         lineage, records = self.catalog.lineage(session), []
         self._read([session])
-        self._read_lent({stream: upto for stream, upto in lineage if upto is not None})
+        self._read_prefixes({stream: upto for stream, upto in lineage if upto is not None})
         for stream, upto in lineage:
-            own = self._streams[stream] if stream in self._streams else self._lent[stream][1]
+            own = self._streams[stream] if stream in self._streams else self._prefixes[stream][1]
             records += own if upto is None else own[: bisect.bisect(own, upto, key=_seq_of)]
         if records[-1].seq != len(records) and not entry.archived:
             raise damaged(self.path, f"some events of the session {entry.name!r} are missing")
         return records
 
     def between(self, session: str, after: int, upto: int) -> list[e.Record]:
-        """A part of its history. The end of that costs no more in a long session."""
+        """A range of a session's history.
+
+        Reading the latest records is fast even in a long session.
+        """
         inherited = self.entry(session).created.upto
         if after < inherited:
             return self.history(session)[after:upto]
@@ -193,7 +204,10 @@ class Ledger:
         return self._streams[session][after - inherited : upto - inherited]
 
     def glance(self, entry: SessionEntry) -> SessionState | Totals:
-        """The line if it is at hand or unfinished. Listing the others must not read them all."""
+        """The session's state if it is loaded or unfinished, and otherwise only its totals.
+
+        Listing sessions must not read the events of all of them.
+        """
         if entry.unfinished or entry.id in self._states:
             return self.state_of(entry.id)
         if entry.id not in self._totals:
@@ -207,7 +221,7 @@ class Ledger:
         return self._transcripts[state.id].catch_up(state.steps)
 
     def shared(self, name: str) -> DocumentLog:
-        """A document of the whole journal."""
+        """The log of a document that belongs to the whole journal, and not to one session."""
         stream = document_stream(name)
         if stream not in self._shared:
             log = DocumentLog()
@@ -219,7 +233,10 @@ class Ledger:
         return self._shared[stream]
 
     def started_elsewhere(self, state: SessionState, run: Run, tool: str) -> str | None:
-        """Every unsafe call leaves an effect, so they are read only once a line needs them."""
+        """The related branch, or the copy of the journal, that has already started this tool.
+
+        Every unsafe call records an effect, so the effects are read only when a session needs them.
+        """
         family = self.entry(state.id).created.family
         in_copies = self.log.effects_in_copies(tool, family, run.request)
         if not (in_copies or self.catalog.may_have_relatives(state.id, run.request)):
@@ -234,7 +251,7 @@ class Ledger:
         return found or self._effects.started_in_a_copy(in_copies)
 
     def changes(self) -> ChangeGraph:
-        """What calls have done to their inputs, in all sessions. It is read once it is needed."""
+        """The changes that calls have made to their inputs, in all sessions. Read on first use."""
         if self._changes is None:
             self._require_file()
             stored, self._changes = self.log.of_types([e.InputsChanged.TYPE]), ChangeGraph()
@@ -251,14 +268,17 @@ class Ledger:
         return [tool for tool, by in state.allowed.items() if processes[by].started.user == user]
 
     def is_here(self, epoch: int) -> bool:
-        """A process has a new epoch each time that it opens the journal."""
+        """Whether an epoch is this process's.
+
+        A process gets a new one each time it opens a journal.
+        """
         return epoch == self.epoch or identity.is_this(self.catalog.processes[epoch].started)
 
     def fate(self, epoch: int) -> Fate:
         return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
 
     def left_behind(self, home: str | None, *, by_anyone: bool = False) -> Iterable[str]:
-        """The requests of a script's attempts that did not end well."""
+        """The requests from earlier executions of this script that did not end successfully."""
 
         def is_own(process: Process) -> bool:
             if home is not None:
@@ -287,12 +307,12 @@ class Ledger:
         self._kept += sum(map(len, found.values()))
         self._seqs |= {stream: records[-1].seq for stream, records in found.items() if records}
 
-    def _read_lent(self, upto: dict[str, int]) -> None:
-        """An ancestor may have gone on for long after a fork left it."""
+    def _read_prefixes(self, upto: dict[str, int]) -> None:
+        """Read each stream only up to a `seq`. An ancestor may have grown a lot since the fork."""
         wanted = {
             stream: seq
             for stream, seq in upto.items()
-            if stream not in self._streams and self._lent.get(stream, (-1,))[0] < seq
+            if stream not in self._streams and self._prefixes.get(stream, (-1,))[0] < seq
         }
         if wanted:
             self._require_file()
@@ -300,13 +320,14 @@ class Ledger:
             for record in self.log.beginnings(wanted):
                 found[record.stream].append(record)
                 self._kept += 1
-            self._lent |= {stream: (seq, found[stream]) for stream, seq in wanted.items()}
+            self._prefixes |= {stream: (seq, found[stream]) for stream, seq in wanted.items()}
 
     def evict(self, in_use: Container[str | None]) -> None:
-        """Past a limit, forget the finished sessions that were read first. The file has them."""
-        if self._kept <= max(self._shed_at, KEPT_EVENTS):
+        """Above `KEPT_EVENTS`, drop finished sessions from memory, in the order they were read."""
+        if self._kept <= max(self._evict_at, KEPT_EVENTS):
             return
-        self._kept, self._lent = sum(map(len, self._streams.values())), {}
+        self._kept = sum(map(len, self._streams.values()))
+        self._prefixes = {}
         for stream in list(self._streams):
             entry = self.catalog.sessions.get(stream)
             idle = entry and not (entry.unfinished or stream in in_use or stream in self.touched)
@@ -314,12 +335,12 @@ class Ledger:
                 self._kept -= len(self._streams.pop(stream))
                 self._states.pop(stream, None)
                 self._transcripts.pop(stream, None)
-        self._shed_at = self._kept + KEPT_EVENTS // 2
+        self._evict_at = self._kept + KEPT_EVENTS // 2
 
     # Writing.
 
     def introduce(self) -> int:
-        """Returns our epoch."""
+        """Write `ProcessStarted` if this process has no epoch yet. Returns the epoch."""
         if self.epoch is None:
             self.log.require_writable()
             presence = None
@@ -347,7 +368,7 @@ class Ledger:
         epoch = self.epoch or self.introduce()
         if self.by and hasattr(event, "by"):
             event = replace(event, by=self.by)  # type: ignore[call-arg]
-        # A fork's numbers go on from its parent's, so one order covers all that it can see.
+        # A fork's `seq` continues from its parent's, so its whole history has a single order.
         last = event.upto if isinstance(event, e.SessionCreated) else self._last_seq(stream)
         record, row = encode_row(stream, last + 1, time.time_ns() // 1000, epoch, event)
         self._staged.append((record, row))
@@ -374,8 +395,9 @@ class Ledger:
         self.touched.update(self.catalog.owners(stream))
         self._totals.pop(stream, None)
         if type(event) in CATALOG_EVENTS:
-            for session in self.catalog.leases.concerned(record) if self.server else ():
-                self.touched.update([session, *self.catalog.owners(session)])
+            if self.server:
+                for session in self.catalog.leases.concerned(record):
+                    self.touched.update([session, *self.catalog.owners(session)])
             self.catalog.apply(record)
         elif self._effects and isinstance(event, e.EffectBegun):
             self._effects.add(event)
@@ -396,10 +418,11 @@ class Ledger:
         self._on_rollback.append(action)
 
     def commit(self) -> list[Callable[[], None]]:
-        """Returns what was waiting for the commit."""
+        """Store the staged events. Returns the callbacks to run after the commit."""
         if self._staged:
-            for tripwire in () if self.log.is_scratch else tripwires:
-                tripwire(self)
+            if not self.log.is_scratch:
+                for failpoint in tripwires:
+                    failpoint(self)
             rows = [row for _, row in self._staged]
             if self.server:
                 self.server.append(rows, terms_of(self))
@@ -418,7 +441,10 @@ class Ledger:
         self.created, self.relied_on, self.wake_ups = set(), set(), []
 
     def commit_only(self, count: int, last: e.Event) -> None:
-        """The first of what is staged, and one event of the journal's. The process must end."""
+        """Commit only the first `count` staged events, and then `last` on the journal's stream.
+
+        The process must end after this.
+        """
         kept, dropped = self._staged[:count], self._staged[count:]
         seqs = (record.seq for record, _ in dropped if record.stream == e.JOURNAL_STREAM)
         seq = next(seqs, self._last_seq(e.JOURNAL_STREAM) + 1)
@@ -426,7 +452,10 @@ class Ledger:
         self.log.append([*(row for _, row in kept), row])
 
     def rollback(self) -> None:
-        """Forget everything. A commit that raised may have happened, and only the file knows."""
+        """Drop all state.
+
+        A commit that raised may still have happened, and only the file shows it.
+        """
         for action in reversed(self._on_rollback):
             action()
         self._clear()

@@ -1,4 +1,4 @@
-"""The request of a model call. The same code makes it, and puts it together again later."""
+"""Builds the request of a model call, both to send it and to reconstruct it later."""
 
 from .._core import compaction
 from .._core import events as e
@@ -26,10 +26,8 @@ def last_count(state: SessionState, agent: AgentSpec, transcript: Transcript) ->
         if (message := transcript.messages[index]).role != "assistant":
             continue
         step = state.step(message.step)
-        made, usage = (
-            step.attempts[-1] if step.attempts else None,
-            step.outcome and step.outcome.usage,
-        )
+        made = step.attempts[-1] if step.attempts else None
+        usage = step.outcome and step.outcome.usage
         if not (made and made.configured and usage) or made.intent.context != state.context_number:
             return None
         was_rewritten = made.decision and made.decision.rewritten
@@ -46,7 +44,10 @@ def as_decided(request: Request, decision: e.HookDecided | None) -> Request:
 def rebuild(
     ledger: Ledger, state: SessionState, step: Step, made: Attempt
 ) -> tuple[Request, bool] | None:
-    """With whether it fits the hash in the intent. None if the attempt asked no model."""
+    """An earlier attempt's request, and whether it matches the digest in the intent.
+
+    Returns None if the attempt sent no request to a model.
+    """
     if made.configured is None or not made.intent.messages:
         return None
     if made.configured.agent.model.provider == PROVIDER:

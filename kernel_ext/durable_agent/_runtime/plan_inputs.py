@@ -1,4 +1,4 @@
-"""Answers `plan`'s questions about one run, and finds the code for its steps."""
+"""Builds the `PlanInputs` of one run, and finds the code for the run's steps."""
 
 import functools
 from typing import TYPE_CHECKING
@@ -58,7 +58,7 @@ class PlanInputsBuilder:
         )
 
     def tool(self, step: Step) -> Tool | None:
-        """What a tool call, a task or an undo would run now."""
+        """The tool that a tool call, a task or an undo step would run now."""
         if self.agent is None or rollback.is_of_a_child(step):
             return None
         if step.kind == "undo":
@@ -73,7 +73,7 @@ class PlanInputsBuilder:
         return tool and self._scheduler.bindings.version_of(self.state, self.run, tool)
 
     def delegate(self, step: Step) -> AgentSource | None:
-        """The agent or the workflow of the step's child, if the code at hand says which."""
+        """The agent or workflow of the step's child run, if this process's code identifies it."""
         if step.kind == "undo":
             return self.delegate(self.state.step(step.parent or 0))
         if step.kind in CHILD_KINDS:
@@ -114,11 +114,9 @@ class PlanInputsBuilder:
 
     def _progress(self) -> Progress | None:
         program = self.agent and self.agent.program
-        return (
-            self._scheduler.workflow_runner.progress(self.state, self.run, program)
-            if program
-            else None
-        )
+        if not program:
+            return None
+        return self._scheduler.workflow_runner.progress(self.state, self.run, program)
 
     def _is_working(self) -> bool:
         return self._scheduler.workflow_runner.is_working(self.state, self.run)
@@ -128,8 +126,8 @@ class PlanInputsBuilder:
 
     def _is_allowed(self, tool: str) -> bool:
         above = ownership.owners(self._ledger, self.state, self.run)
-        lines = [self.state, *(owner.state for owner in above)]
-        return any(tool in each.allowed and tool in self._ledger.allowed(each) for each in lines)
+        states = [self.state, *(owner.state for owner in above)]
+        return any(tool in each.allowed and tool in self._ledger.allowed(each) for each in states)
 
     def _child(self, step: Step) -> tuple[Run | None, Usage]:
         found = ownership.child_of(self._ledger, step)

@@ -1,4 +1,7 @@
-"""Runs and approvals that must not act by themselves, because of where the journal has been."""
+"""Pauses runs and withdraws approvals in a journal that cannot be trusted.
+
+That is a journal that has lost its latest events, or one that another user wrote to last.
+"""
 
 from dataclasses import replace
 
@@ -10,7 +13,7 @@ from .ledger import Ledger
 
 
 def why_in_doubt(run: Run) -> str | None:
-    """Nobody asked for such a pause, so nobody would think of lifting it."""
+    """Explain a quarantine pause. The user did not ask for it, and would not know to resume."""
     if run.paused and run.paused.rule.is_quarantine:
         return f"The run is paused. {run.paused.reason} Journal().resume() goes on with all runs."
     return None

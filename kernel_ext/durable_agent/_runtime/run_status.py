@@ -1,4 +1,4 @@
-"""Where a run stands: its events, and what only this process can know."""
+"""Computes a run's status and the reason for it, from its events and this process's state."""
 
 import time
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from .calls import SILENCE
 from .engine import Engine
 
 LONG_SLEEP = 60.0
-"""`run()` waits out a shorter one."""
+"""`run()` waits for a sleep that is shorter than this many seconds."""
 MOST_REASONS = 10
 
 
@@ -22,7 +22,7 @@ class LiveStatus:
     status: RunStatus
     reason: str | None = None
     obstacle: str | None = None
-    """The part of the reason that no step's own row gives."""
+    """The part of the reason that is not shown in any step's own row."""
 
 
 def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
@@ -47,7 +47,8 @@ def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
     obstacles = [*filter(None, [_obstacle(engine, state, run)])]
     reasons += obstacles
     idle = [step for step in run.open.values() if step.kind in WAIT_KINDS]
-    waits, resting = [*map(_why_it_waits, idle[: MOST_REASONS + 1])], len(idle)
+    waits = [*map(_why_it_waits, idle[: MOST_REASONS + 1])]
+    idle_count = len(idle)
     for child in _awaited(engine, run):
         now = standing(engine, child.state, child.run)
         where = f"In the {'subagent' if child.step.kind == 'tool' else child.run.kind} "
@@ -55,15 +56,20 @@ def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
         if now.status == "paused":
             return LiveStatus("paused", f"{where} {now.reason}")
         if now.status == "waiting" and not obstacles:
-            is_held = now.obstacle or _needs_a_person(engine, child.state, child.run)
-            (reasons if is_held else waits).append(f"{where} {now.reason}")
-            obstacles += [f"{where} {now.obstacle}"] if now.obstacle else []
-            resting += 1
-    if reasons or (waits and resting >= len(run.open)):
-        said = reasons + waits
-        said[MOST_REASONS:] = ["Other steps wait too."] * (len(said) > MOST_REASONS)
+            is_blocked = now.obstacle or _needs_a_person(engine, child.state, child.run)
+            if is_blocked:
+                reasons.append(f"{where} {now.reason}")
+            else:
+                waits.append(f"{where} {now.reason}")
+            if now.obstacle:
+                obstacles.append(f"{where} {now.obstacle}")
+            idle_count += 1
+    if reasons or (waits and idle_count >= len(run.open)):
+        sentences = reasons + waits
+        if len(sentences) > MOST_REASONS:
+            sentences[MOST_REASONS:] = ["Other steps wait too."]
         obstacle = " ".join([*obstacles, *run.refused]) or None
-        return LiveStatus("waiting", " ".join([*said, *run.refused]), obstacle)
+        return LiveStatus("waiting", " ".join([*sentences, *run.refused]), obstacle)
     return LiveStatus(run.status, _delay(engine, state, run))
 
 
@@ -82,42 +88,50 @@ def _why_it_waits(step: Step) -> str:
             f"Step {step.number}, {step.call}, was interrupted and may have run. Find out, then "
             f'call session.resolve("{step.code}", output=...) if it did, or with rerun=True.'
         )
-    said = [f"Step {step.number}, {step.call}, waits for approval (code {step.code})."]
+    sentences = [f"Step {step.number}, {step.call}, waits for approval (code {step.code})."]
     if gate := step.gate:
-        said += filter(None, [gate.reason if gate.broken else None, gate.warning])
-    return " ".join(said)
+        sentences += filter(None, [gate.reason if gate.broken else None, gate.warning])
+    return " ".join(sentences)
 
 
 def _awaited(engine: Engine, run: Run) -> list[ownership.RunLocation]:
-    """After a crash, a tool's own code is about to take up again the children that it started."""
+    """The child runs that the run is waiting for.
+
+    After a crash, this omits idle children that a tool's own code started, because that code is
+    about to resume them.
+    """
     found = ownership.children(engine.ledger, run)
     return [c for c in found if c.step.child or c.run.pending or engine.scheduler.goes_on(c.state)]
 
 
 def _halt(engine: Engine, state: SessionState, run: Run) -> str | None:
-    """Why its batch lets it go no further."""
+    """Why the run's batch has halted it, or None."""
     item = engine.scheduler.batches.item_of(state, run)
-    if item is None or not item[0].halt or item[1].id in item[0].active or item[2].rollback:
+    if item is None:
         return None
-    if engine.coordinator.is_with_a_worker(item[1]):
+    limiter, item_state, item_run = item
+    if not limiter.halt or item_state.id in limiter.active or item_run.rollback:
         return None
-    return None if ownership.asking(engine.ledger, state, run) else item[0].halt
+    if engine.coordinator.is_with_a_worker(item_state):
+        return None
+    return None if ownership.asking(engine.ledger, state, run) else limiter.halt
 
 
 def _obstacle(engine: Engine, state: SessionState, run: Run) -> str | None:
+    """Why no process is advancing the run, such as missing code, or None."""
     scheduler = engine.scheduler
     if scheduler.goes_on(state):
         return scheduler.lacks(state)
     if not engine.coordinator.is_own(state, run):
         return "It waits for the notebook or script that sent it, which is not running it now."
     at_gate = ownership.asking(engine.ledger, state, run)
-    return missing_code(engine, state, run) or (
-        None if at_gate else "This process is not running it. resume() goes on with it."
-    )
+    if missing := missing_code(engine, state, run):
+        return missing
+    return None if at_gate else "This process is not running it. resume() goes on with it."
 
 
 def missing_code(engine: Engine, state: SessionState, run: Run) -> str | None:
-    """What a run from an earlier process needs before it can go on by itself."""
+    """Describe the code that an earlier process's run needs before it can resume, if any."""
     source = engine.scheduler.agent_of(state, run)
     if source is None:
         return f"The {run.kind} {run.agent!r} is not defined here yet."
@@ -135,6 +149,7 @@ def missing_code(engine: Engine, state: SessionState, run: Run) -> str | None:
 
 
 def _delay(engine: Engine, state: SessionState, run: Run) -> str | None:
+    """Why a run that needs no person is not making progress just now, or None."""
     item, coordinator = engine.scheduler.batches.item_of(state, run), engine.coordinator
     if coordinator.is_elsewhere(state):
         top, root = root_of(engine.ledger, state, run)
@@ -176,9 +191,8 @@ def _needs_a_person(engine: Engine, state: SessionState, run: Run) -> bool:
         return True
     if state.head is not None and state.head is not run:
         return _needs_a_person(engine, state, state.head)
-    if engine.scheduler.call_checker.outstanding(state.id) or engine.scheduler.jobs.outstanding(
-        state.id
-    ):
+    scheduler = engine.scheduler
+    if scheduler.call_checker.outstanding(state.id) or scheduler.jobs.outstanding(state.id):
         return False
     if any(o.run.paused or o.run.ended for o in ownership.owners(engine.ledger, state, run)):
         return True

@@ -1,4 +1,4 @@
-"""Asks `plan` what comes next in each session that this process drives, and does it."""
+"""Calls `plan` for each session that this process drives, and carries out the actions."""
 
 import contextlib
 import functools
@@ -53,14 +53,19 @@ if TYPE_CHECKING:
 
 class Scheduler:
     soon = 2.0
-    """A wait that ends within this many seconds keeps its thread, and its place in a batch."""
+    """A run whose wait ends within this many seconds keeps its thread and its batch slot."""
 
     def __init__(self, engine: "Engine", on_activity: Callable[[str], None]) -> None:
         ledger, loop = engine.ledger, engine.loop
         self.driven: set[str] = set()
+        """The sessions that this process plans and acts on."""
         self.lacking: dict[str, str] = {}
+        """By session, a description of the missing code that it waits for."""
         self.draining = False
-        """The process is leaving, so only calls that a person has approved still start."""
+        """Whether the process is shutting down.
+
+        Only calls that a person has approved still start.
+        """
         self.attempts = Attempts(engine, self.wake, on_activity)
         self.hook_runner, self.services = HookRunner(engine), ServicePool()
         self.call_checker = CallChecker(self._wake_soon, self.hook_runner.outstanding)
@@ -75,15 +80,20 @@ class Scheduler:
         self._engine, self._ledger = engine, ledger
         self._only_summary: set[str] = set()
         self._dirty: dict[str, None] = {}
+        """The sessions that must be planned again, in order."""
         self._stirred: set[str] = set()
-        """Sessions whose children must be looked at too, since a person has done something."""
-        self._held: set[str] = set()
-        """Children that must be looked at when their owner is."""
+        """Sessions whose children must be planned again too, as after a person's command."""
+        self._blocked: set[str] = set()
+        """Blocked child sessions, which must be planned again whenever their parent is."""
         self._followers: dict[str, dict[str, str]] = {}
         """By a child's session and run, the session that waits for it."""
 
     def drive(self, session: str, asked_for: Run | None = None) -> None:
-        """`asked_for` is the run, if a person has asked for it and not only decided something."""
+        """Start to run a session in this process, if the coordinator allows it.
+
+        `asked_for` is the run that a person asked to continue. It is None after a mere decision,
+        such as an approval.
+        """
         is_gone = session in self._ledger.catalog.moves.gone
         if is_gone or not self._engine.coordinator.claims(session, asked_for):
             self._unbind(session)
@@ -93,16 +103,17 @@ class Scheduler:
         self.stir(session)
 
     def stir(self, session: str) -> None:
-        """Wake it, and its children too."""
+        """Wake the session and its children."""
         self._stirred.add(session)
         self.wake(session)
 
     def summarise(self, session: str) -> None:
-        """Make the session's summary, without taking up a run that nobody has resumed."""
+        """Make the session's summary, without continuing a run that nobody has resumed."""
         if session not in self.driven:
             state = self._ledger.state_of(session)
             self.drive(session, wake_ups.subject(state))
-            self._only_summary |= {session} & self.driven
+            if session in self.driven:
+                self._only_summary.add(session)
         self.wake(session)
 
     def runs(self, session: str) -> bool:
@@ -110,16 +121,16 @@ class Scheduler:
         return session in self.driven and session not in self._only_summary
 
     def goes_on(self, state: SessionState) -> bool:
-        """Whether any process is."""
+        """Whether this process or another one is running the session."""
         return self.runs(state.id) or self._engine.coordinator.is_elsewhere(state)
 
     def lacks(self, state: SessionState) -> str | None:
         """The code that the session waits for, here or in a worker."""
         if self._engine.coordinator.is_held_elsewhere(state.id):
             return None
-        return self.lacking.get(state.id) or (
-            None if self.runs(state.id) else self._ledger.catalog.leases.lacks.get(state.id)
-        )
+        if missing := self.lacking.get(state.id):
+            return missing
+        return None if self.runs(state.id) else self._ledger.catalog.leases.lacks.get(state.id)
 
     def wake(self, session: str) -> None:
         self._dirty[session] = None
@@ -155,21 +166,28 @@ class Scheduler:
         return PlanInputsBuilder(self._engine, state, run, source._definition() if source else None)
 
     def is_busy(self, state: SessionState, run: Run, within: float | None = None) -> bool:
-        """Whether something will happen in it by itself, now or `within` some seconds."""
+        """Whether the run will make progress by itself, now or `within` some seconds."""
         coordinator = self._engine.coordinator
         if coordinator.rests(state, run):
             return False
         if coordinator.is_with_a_worker(state) and not (run.ended or run.paused):
             return True
-        is_away = coordinator.is_elsewhere(state)
-        if run.ended or run.paused or self.lacks(state) or not (is_away or self.runs(state.id)):
+        runs_elsewhere = coordinator.is_elsewhere(state)
+        if (
+            run.ended
+            or run.paused
+            or self.lacks(state)
+            or not (runs_elsewhere or self.runs(state.id))
+        ):
             return any(step.id in self.attempts.running for step in run.open.values())
         if self.hook_runner.outstanding(state.id) or self.jobs.outstanding(state.id):
             return True
         if state.head is not run:
             return state.head is not None and self.is_busy(state, state.head, within)
         if run.flow and (
-            self._has_mail(state, run) if is_away else self.workflow_runner.is_working(state, run)
+            self._has_signal(state, run)
+            if runs_elsewhere
+            else self.workflow_runner.is_working(state, run)
         ):
             return True
         if not (run.open or run.unresolved_tasks):
@@ -177,7 +195,7 @@ class Scheduler:
         until = self.timers.clock() + (self.soon if within is None else within)
         for step in run.open.values():
             if step.kind in WAIT_KINDS:
-                # Only a person's signal can be waited for in vain.
+                # A signal may never come, so with `within` only a sleep counts as progress.
                 busy = step.due is not None and step.due <= until
                 busy &= within is None or step.kind == "sleep"
             elif below := [c for c in ownership.children_of(self._ledger, step) if not c.run.ended]:
@@ -189,7 +207,7 @@ class Scheduler:
                 return busy
         return False
 
-    def _has_mail(self, state: SessionState, run: Run) -> bool:
+    def _has_signal(self, state: SessionState, run: Run) -> bool:
         waits = (step for step in run.open.values() if step.kind == "signal")
         return any(mailbox.signalled(self._ledger, state, run, step) for step in waits)
 
@@ -213,7 +231,7 @@ class Scheduler:
                     break
             self._stirred.discard(session)
             for run in {run.id: run for run in (first, state.latest) if run}.values():
-                self._let_go(state, run)
+                self._release_idle(state, run)
             for run_id, owner in list(self._followers.get(session, {}).items()):
                 if run_id not in state.runs or state.runs[run_id].ended:
                     del self._followers[session][run_id]
@@ -225,8 +243,8 @@ class Scheduler:
                 self.leave(session)
         run_end.say(self._engine, self._ledger.staged_records())
 
-    def _let_go(self, state: SessionState, run: Run) -> None:
-        """Of the threads and the place in a batch that a run and its owners do not need now."""
+    def _release_idle(self, state: SessionState, run: Run) -> None:
+        """Release the threads and the batch slot of an idle run and its parents."""
         if run.flow and (run.ended or run.paused):
             self.workflow_runner.drop(state.id)
         batched = state.id in self._ledger.catalog.batches
@@ -242,10 +260,10 @@ class Scheduler:
             if self.is_busy(home, each):
                 break
             self.workflow_runner.rest(home, each)
-        if item and not self._needs_place(*item):
+        if item and not self._needs_slot(*item):
             self.batches.leave(item[0], item[1].id)
 
-    def _needs_place(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
+    def _needs_slot(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
         if limiter.halt and state.id in limiter.active:
             runs = [
                 (state, run),
@@ -260,7 +278,7 @@ class Scheduler:
         return working or any(step.id in running and not step.called for step in run.open.values())
 
     def leave(self, session: str) -> None:
-        """Unless this commit fails, and with it the reason to leave."""
+        """Stop driving a session. This is undone if the current commit fails."""
         for sessions in (self.driven, self._only_summary):
             if session in sessions:
                 self._ledger.on_rollback(functools.partial(sessions.add, session))
@@ -272,7 +290,7 @@ class Scheduler:
             self.bindings.forget(session)
 
     def _drop(self, session: str) -> None:
-        for sessions in (self.driven, self._only_summary, self._held, self._stirred):
+        for sessions in (self.driven, self._only_summary, self._blocked, self._stirred):
             sessions.discard(session)
         self.lacking.pop(session, None)
         self._followers.pop(session, None)
@@ -283,13 +301,13 @@ class Scheduler:
         self.harnesses.stop(session, forget=True)
 
     def _step(self, state: SessionState, run: Run) -> bool:
-        """Plan once and act on it. Returns whether planning again could bring more."""
+        """Plan once and act on it. Returns whether planning again could give more actions."""
         try:
             return self._plan_and_act(state, run)
         except JournalError:
             raise
         except BaseException as error:
-            # The commit is shared, and one run's fault must not fail the others.
+            # Runs share the commit, so an error in one run must not fail the others.
             if not run.ended:
                 is_ours = isinstance(error, DocumentError)
                 why = str(error) if is_ours else f"Its next step raised {explain(error)}"
@@ -305,14 +323,15 @@ class Scheduler:
         except InvalidInput as error:
             self.lacking[state.id] = str(error)
             return False
-        if self._is_held(state, run, agent):
-            self._held.add(state.id)
+        if self._is_blocked(state, run, agent):
+            self._blocked.add(state.id)
             return False
         if not run.open:
             self.call_checker.forget(state.id)
         if not run.open or run.paused:
             self.inputs.forget_steps(state.id, run)
-        progress, here = False, PlanInputsBuilder(self._engine, state, run, agent)
+        progress = False
+        here = PlanInputsBuilder(self._engine, state, run, agent)
         before = (run.ended, run.paused)
         for action in plan(state, here.plan_inputs(), only_summary=state.id in self._only_summary):
             # Once the run has stopped, nothing more may start or stop it again.
@@ -320,9 +339,14 @@ class Scheduler:
                 progress |= self._perform(action, here)
         return progress
 
-    def _is_held(self, state: SessionState, run: Run, agent: Definition | None) -> bool:
-        """A child starts nothing while a run that it works for is paused, or out of budget."""
-        for owner in ownership.owners(self._ledger, state, run) if run.owner else ():
+    def _is_blocked(self, state: SessionState, run: Run, agent: Definition | None) -> bool:
+        """Whether a parent run or a batch prevents the run from starting anything.
+
+        A parent does so while it is paused, ended, unverified or over its budget. A batch does so
+        until it gives the run a slot.
+        """
+        owners = ownership.owners(self._ledger, state, run) if run.owner else ()
+        for owner in owners:
             if owner.run.paused or owner.run.ended or self.inputs.is_unverified(owner.run):
                 return True
             source = None if owner.run.flow else self.agent_of(owner.state, owner.run)
@@ -334,7 +358,8 @@ class Scheduler:
         if (item := self.batches.item_of(state, run)) is None or item[2].rollback:
             return False
         limiter = item[0]
-        # A worker goes by its own agent, and a sender would not see why it held the batch.
+        # Workers skip this check. A worker uses its own agent, and the sender of the batch would
+        # not see why the worker had halted it.
         if agent and item[2] is run and not (run.ended or run.paused or self._ledger.is_worker):
             now = self._ledger.catalog.leases.fingerprint(run.id, agent.spec.fingerprint)
             changed = agent.spec.current_form(now) != agent.spec.current_form(
@@ -385,7 +410,10 @@ class Scheduler:
         return False
 
     def _is_draining(self, state: SessionState, run: Run) -> bool:
-        """A worker lets a call finish that waits for a run of its own."""
+        """Whether shutdown stops the run from starting calls.
+
+        A worker still runs a child that a running call is waiting for, so that the call can finish.
+        """
         if not (self.draining and self._ledger.is_worker):
             return self.draining
         above = ownership.owners(self._ledger, state, run)
@@ -417,7 +445,7 @@ class Scheduler:
             return False
         started = self.attempts.start_tool(state, run, step, agent, tool, call_check)
         if started and tool.spec.replay != "safe":
-            # A gate that is open on a related line now has something to warn of.
+            # An open gate on a related branch must now warn about this call.
             sessions = self._ledger.catalog.sessions
             family = sessions[state.id].created.family
             for other in self._ledger.catalog.families[family]:
@@ -430,7 +458,7 @@ class Scheduler:
             return True
         limiter = item[0]
         if limiter.halt:
-            self._held.add(state.id)
+            self._blocked.add(state.id)
             return False
         if limiter.quiet_until > self.timers.clock():
             self.timers.set(state.id, limiter.quiet_until)
@@ -441,13 +469,13 @@ class Scheduler:
         stirred = here.state.id in self._stirred
         for state, run, _ in ownership.children_of(self._ledger, step):
             followed = self._followers.get(state.id, {}).get(run.id) == here.state.id
-            if followed and not (stirred or state.id in self._held or state.id in self.lacking):
+            if followed and not (stirred or state.id in self._blocked or state.id in self.lacking):
                 continue
-            self._held.discard(state.id)
+            self._blocked.discard(state.id)
             if step.child:
                 self._followers.setdefault(state.id, {})[run.id] = here.state.id
                 if delegate := here.delegate(step):
                     self.bind(state.id, run.id, delegate, 0, pinned=True)
-            # The code that started any other child takes it up again, with its own agent.
+            # Any other child is resumed by the code that started it, with that code's own agent.
             if step.child or self.runs(state.id):
                 self.drive(state.id)

@@ -1,4 +1,7 @@
-"""Which script this process runs, and whether that ends well. A kernel runs none."""
+"""Identifies the script that this process runs, and detects whether the script failed.
+
+The next execution of a failed script takes over its runs. A kernel runs no script.
+"""
 
 import builtins
 import contextlib
@@ -27,11 +30,11 @@ class Script:
     program = sys.argv[0] if sys.argv else ""
     path = Path(program).absolute()
     exit_failed: bool | None = None
-    """What the last call of `sys.exit()` showed."""
+    """Whether the last call of `sys.exit()` meant a failure. None if there was no call."""
 
 
 def name_for(journal: Address) -> str | None:
-    """It stays the same when a project is moved with its journal."""
+    """The script's name in the journal. It stays the same if both are moved together."""
     if not Script.is_running:
         return None
     if not Script.program or Script.program.startswith("-"):
@@ -43,11 +46,12 @@ def name_for(journal: Address) -> str | None:
 
 
 def command() -> str | None:
+    """A hash of the script's command-line arguments."""
     return identity.keyed_hash("\0".join(sys.argv[1:]))[:8] if Script.is_running else None
 
 
 def is_own(journal: Address, process: Process) -> bool:
-    """Whether a process ran this script, or one that may have become this one."""
+    """Whether a process ran this script, possibly under an earlier file name."""
     other, own = process.started.script, name_for(journal) or ""
     if other is None or Path(other).name == Path(own).name:
         return True
@@ -56,7 +60,7 @@ def is_own(journal: Address, process: Process) -> bool:
     return not (journal.parent / other).exists()  # it has been renamed
 
 
-# A script can close its journal, and die later. Only a note outside the journal can tell.
+# A script can close its journal and fail later. Only a note outside the journal can show that.
 
 
 def _note_of(pid: int, born: float) -> Path:
@@ -83,11 +87,11 @@ def died_after_closing(started: ProcessStarted) -> bool:
 _notes: set[tuple[int, Path]] = set()
 
 
-# Python tells an exit handler nothing of why the program ends.
+# Python does not tell an exit handler why the program ends, so the code below finds that out.
 
 
 def is_failing() -> bool:
-    """Whether the calling code is being unwound by an error."""
+    """Whether the calling code is running while an error or a failing exit propagates."""
     error = sys.exception()
     if isinstance(error, SystemExit):
         return error.code not in (None, 0) or bool(Script.exit_failed)
@@ -110,7 +114,7 @@ def has_died() -> bool:
 
 
 def _main_stack() -> list[FrameType]:
-    """The innermost first."""
+    """The main thread's frames, innermost first."""
     top = sys._current_frames().get(threading.main_thread().ident or 0)
     return [frame for frame, _ in traceback.walk_stack(top)] if top else []
 
@@ -133,7 +137,10 @@ def _noting_why(leave: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
 
 
 def _watch_exits() -> FrameType | None:
-    """Returns the script's top frame, whose last instruction will show how it ended."""
+    """Wrap `exit` and `quit` so that they record the exit status.
+
+    Returns the script's top frame, whose last instruction will show how the script ended.
+    """
     frames = (each for each in _main_stack()[::-1] if each.f_globals.get("__name__") == "__main__")
     frame = next(frames, None)
     if frame is None or hasattr(sys, "ps1") or hasattr(builtins, "__IPYTHON__"):

@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection
 from .commit_loop import CommitLoop
 
 LONGEST = 30.0
-"""A timer stands still while a laptop sleeps, so the clock is looked at this often."""
+"""The most seconds between two checks of the clock. A timer stops while a laptop sleeps."""
 
 
 class Timers:
     def __init__(self, loop: CommitLoop, wake: Callable[[str], None]) -> None:
         self.clock: Callable[[], float] = lambda: time.time()
-        """A crash test sets it forward."""
+        """The current time. A crash test moves it forward."""
         self._loop, self._wake = loop, wake
         self._set: set[tuple[float, str]] = set()
         self._heap: list[tuple[float, str]] = []
@@ -27,29 +27,34 @@ class Timers:
             self._arm()
 
     def take(self, sessions: Collection[str]) -> list[float]:
-        """When they are to be woken, earliest first, for whoever sees to that from now on."""
-        taken = {alarm for alarm in self._set if alarm[1] in sessions}
+        """Remove these sessions' wake-up times and return them, earliest first.
+
+        The caller is then responsible for waking the sessions.
+        """
+        taken = {timer for timer in self._set if timer[1] in sessions}
         if taken:
             self._set -= taken
             self._heap = sorted(self._set)
         return sorted(when for when, _ in taken)
 
     def clear(self) -> None:
-        self._set, self._heap, self._armed = {*()}, [], math.inf
+        self._set, self._heap, self._armed = set(), [], math.inf
 
     def _arm(self) -> None:
         delay = min(self._heap[0][0] - self.clock(), LONGEST) if self._heap else math.inf
         if (at := time.monotonic() + delay) < self._armed - 0.001:
             self._armed = at
-            self._loop.later(delay, lambda: self._ring(at))
+            self._loop.later(delay, lambda: self._fire(at))
 
-    def _ring(self, armed: float) -> None:
+    def _fire(self, armed: float) -> None:
         if armed != self._armed:
-            return  # an earlier timer has taken its place
-        now, due, self._armed = self.clock(), [], math.inf
+            return  # a timer with an earlier time has replaced this one
+        now = self.clock()
+        due: list[str] = []
+        self._armed = math.inf
         while self._heap and self._heap[0][0] <= now:
-            self._set.discard(alarm := heapq.heappop(self._heap))
-            due.append(alarm[1])
+            self._set.discard(timer := heapq.heappop(self._heap))
+            due.append(timer[1])
         if due:
             self._loop.post(lambda: [*map(self._wake, due)])
         self._arm()

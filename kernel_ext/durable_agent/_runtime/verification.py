@@ -1,4 +1,4 @@
-"""Verifies a journal, and saves what is readable of a damaged one."""
+"""Verifies a journal, and saves the readable part of a damaged one."""
 
 import secrets
 from collections import defaultdict
@@ -22,37 +22,40 @@ class JournalReport:
     problems: list[str] = field(default_factory=list)
     missing: str | None = None
     sessions: dict[str, str] = field(default_factory=dict)
-    """The names of those that can be read, by id."""
+    """The names of the sessions that can be read, by id."""
     rows: list[Row] = field(default_factory=list)
-    """All that is sound, and that stands on nothing unsound."""
+    """The rows that are intact and do not depend on any damaged row."""
 
 
 def check(path: Path) -> JournalReport:
-    return _judge(read_copy(path), path)
+    return _build_report(read_copy(path), path)
 
 
 def check_server(url: Url) -> JournalReport | None:
-    """None if the database has no journal."""
-    url.log()  # says so if the extra is missing
+    """Verify a journal on a server. Returns None if the database has no journal."""
+    url.log()  # raises if the optional dependencies are missing
     from .._storage.postgres.maintenance import read_all
 
     reading = read_all(url)
-    return _judge(reading, url) if reading else None
+    return _build_report(reading, url) if reading else None
 
 
 def accept_restored(engine: Engine) -> None:
-    """Nothing in a restored database shows that it was, so its operator's word is taken."""
+    """Record that the database was restored from a backup, and pause its runs.
+
+    The database itself shows no sign of a restore, so the operator must report it.
+    """
 
     def accept() -> None:
         if engine.ledger.log.attached:
-            engine.ledger.introduce()  # which refuses a viewer
+            engine.ledger.introduce()  # raises for a user who may only read
             engine.ledger.log.accepted = True
             quarantine.pause_if_in_doubt(engine.ledger)
 
     engine.loop.call(accept)
 
 
-def _judge(reading: Reading, path: Address) -> JournalReport:
+def _build_report(reading: Reading, path: Address) -> JournalReport:
     found = JournalReport(reading.problems, reading.missing)
     rows = [row for _, row in sorted(reading.rows.items())]
     values = {row.hash: row.value for row in rows if row.type == "value"}
@@ -72,18 +75,19 @@ def _judge(reading: Reading, path: Address) -> JournalReport:
     histories: dict[str, list[e.Record]] = {}
     kept = {e.JOURNAL_STREAM: streams.pop(e.JOURNAL_STREAM, [])}
     for stream, records in streams.items():
-        kept[stream] = _sound_part(stream, records, histories, found)
+        kept[stream] = _intact_part(stream, records, histories, found)
     places = {(record.stream, record.seq) for records in kept.values() for record in records}
-    sound = [row for row in rows if (row.stream, row.seq) in places]
-    hashes = {row.hash for row in sound}
+    intact = [row for row in rows if (row.stream, row.seq) in places]
+    hashes = {row.hash for row in intact}
     shared = [row for row in rows if row.type == "value" and row.hash in hashes]
-    found.rows = [*shared, *_unknown_processes(kept, found), *sound]
+    found.rows = [*shared, *_unknown_processes(kept, found), *intact]
     return found
 
 
-def _sound_part(
+def _intact_part(
     stream: str, records: list[e.Record], histories: dict[str, list[e.Record]], found: JournalReport
 ) -> list[e.Record]:
+    """The records of a stream that are intact. Problems are added to `found`."""
     first, inherited = records[0].event, list[e.Record]()
     name = stream
     for record in records:
@@ -91,11 +95,11 @@ def _sound_part(
             name = record.event.name
     if isinstance(first, e.SessionCreated) and first.parent:
         inherited = histories.get(first.parent, [])[: first.upto]
-    # A purge leaves this last event of a session that only its forks still need.
+    # A purge keeps the `SessionArchived` event of a session that only its forks still need.
     archived = [record for record in records if isinstance(record.event, e.SessionArchived)]
     own = [record for record in records if not archived or record.seq < archived[0].seq]
     if archived and len(own) == 1 and getattr(first, "parent", None) in histories:
-        histories[stream] = inherited  # it is only the way from its forks to its own parent
+        histories[stream] = inherited  # it only links its forks to its own parent
         return records
     if isinstance(first, e.SessionCreated) and first.parent and first.parent not in histories:
         found.problems.append(f"{name!r} was forked from a session that cannot be read.")
@@ -109,8 +113,8 @@ def _sound_part(
             unbroken.pop()  # its outcome was in the same commit
     elif archived and unbroken:
         after = [record for record in records if record.seq >= archived[0].seq]
-        is_whole = archived[0].seq == unbroken[-1].seq + 1
-        unbroken, archived = (unbroken + after, []) if is_whole else (unbroken, archived)
+        if archived[0].seq == unbroken[-1].seq + 1:
+            unbroken, archived = unbroken + after, []
     history = inherited + unbroken
     try:
         if isinstance(first, e.SessionCreated):
@@ -131,18 +135,19 @@ def _sound_part(
 
 
 def _unknown_processes(kept: dict[str, list[e.Record]], found: JournalReport) -> list[Row]:
-    """Stand-ins for those whose first event is lost."""
+    """Placeholder `ProcessStarted` rows for the processes whose first event is lost."""
     epochs = {record.epoch for records in kept.values() for record in records}
     known = {r.epoch for r in kept[e.JOURNAL_STREAM] if isinstance(r.event, e.ProcessStarted)}
     found.problems += [f"Process {epoch} has no first event." for epoch in sorted(epochs - known)]
-    nobody = e.ProcessStarted(pid=0, born=0, host="", user="")
+    placeholder = e.ProcessStarted(pid=0, born=0, host="", user="")
     return [
-        encode_row(e.JOURNAL_STREAM, 0, 0, epoch, nobody)[1] for epoch in sorted(epochs - known)
+        encode_row(e.JOURNAL_STREAM, 0, 0, epoch, placeholder)[1]
+        for epoch in sorted(epochs - known)
     ]
 
 
 def salvage(found: JournalReport, out: Path) -> None:
-    """Writes the file. It has yet to be accepted, which pauses its runs."""
+    """Write the intact rows to a new journal. It must then be accepted, which pauses its runs."""
     if out.exists() or not out.parent.is_dir():
         raise InvalidInput(f"{out} exists, or its folder does not. Salvage needs a new file.")
     if not found.rows:
