@@ -1,4 +1,4 @@
-"""What a commit to a shared journal relies on, so that the server can refuse it if that changed."""
+"""Lists what a commit to a shared journal relies on. The server refuses it if that has changed."""
 
 from typing import TYPE_CHECKING
 
@@ -20,11 +20,11 @@ def terms_of(ledger: "Ledger") -> CommitConditions:
         *ledger.relied_on,
         *(topic for some in topics for topic in some),
     }
-    # This is the fence: whoever declares us lost writes an event about that topic.
+    # This is the fence: a process that declares this one lost writes an event with this topic.
     watched.update(leases.process_topic(epoch) for epoch in {record.epoch for record in records})
     for stream in streams:
         watched.update(ledger.catalog.owners(stream))
-    # The sooner others know of a decision, the less likely it is to refuse a commit of theirs.
+    # The sooner other processes learn of a decision, the fewer of their commits are refused.
     urgent = any(
         getattr(record.event, "by", None) or isinstance(record.event, e.ProcessLost)
         for record in records

@@ -1,7 +1,8 @@
-"""Custody where processes share a journal: one at a time holds a session, or a document.
+"""Coordinates processes that share a journal, with a lease on each session or document in use.
 
-Holds are events. They are taken under the journal's lock, or with the commit that creates the
-session. A holder that has gone is declared lost, after which the server refuses its commits.
+Leases are stored as events. A lease is taken under the journal's lock, or in the commit that
+creates the session. A holder that is gone is declared lost, and the server then refuses its
+commits.
 """
 
 import contextlib
@@ -29,30 +30,35 @@ if TYPE_CHECKING:
 
 
 class LeaseCoordinator(Coordinator):
-    """A kernel's or a script's. It runs what it was asked to run, unless that is the workers'."""
+    """The coordinator of a kernel or a script.
+
+    It runs the runs that it was asked for, unless they belong to the workers.
+    """
 
     def __init__(self, engine: "Engine", log: "PostgresLog") -> None:
         super().__init__(engine)
         self.log, self.liveness = log, Liveness(engine.ledger, log)
         self.documents = SharedDocuments(engine, self)
         self._asked: set[tuple[str, str]] = set()
-        """The runs that are for this process to run."""
+        """The runs that this process should run, as (session, run)."""
         self._current: dict[str, Run] = {}
-        """By session, the run that has been found to be ours, until there is news of it."""
+        """By session, the run that is known to be this process's. New events clear the entry."""
         self._waiting: set[str] = set()
-        """Sessions that wait for a hold."""
+        """Sessions that wait for a lease that another process has."""
         self._taking: set[str] = set()
-        """Those that will take one in the next turn, under the lock."""
+        """Sessions that will take a lease in the next turn, under the journal's lock."""
         self._leaving: set[str] = set()
-        """Those that are held for the sake of calls in flight alone."""
+        """Sessions whose lease is kept only until their running calls finish."""
         self._orphaned: set[str] = set()
-        """Those whose holder this commit declares gone."""
-        self._listen_at = self._ring_at = 0.0
+        """Sessions whose lease holder is declared lost, or exits, in the current commit."""
+        self._listen_at = self._sweep_at = 0.0
 
     def holder(self, key: str) -> int | None:
+        """The epoch of the process that has this lease, if any."""
         return self._ledger.catalog.leases.holders.get(key)
 
     def has(self, key: str) -> bool:
+        """Whether this process has the lease."""
         return self._ledger.epoch is not None and self.holder(key) == self._ledger.epoch
 
     # Who runs what.
@@ -67,7 +73,7 @@ class LeaseCoordinator(Coordinator):
                 self._adopt(state, run)
             return follows
         if is_handed(ledger, state, run) or not self.log.address.execute:
-            # A kernel that is running it goes on with it.
+            # If another kernel is already running the run, that kernel continues it.
             stays = self.is_held_elsewhere(session) and run is state.head and bool(run.steps)
             if asked_for and (is_handed(ledger, state, run) or not stays):
                 self.hand_over(state, run)
@@ -77,7 +83,7 @@ class LeaseCoordinator(Coordinator):
         return self.keeps(state)
 
     def _adopt(self, state: SessionState, run: Run) -> None:
-        """A child that a tool has started may outlive that call."""
+        """Take responsibility for a child run, which may outlive the tool call that started it."""
         self._asked.add((state.id, run.id))
 
     def hand_over(self, state: SessionState, run: Run) -> None:
@@ -109,18 +115,18 @@ class LeaseCoordinator(Coordinator):
             return self.has(top.id)
         return (state.id, run.id) in self._asked and not is_handed(self._ledger, state, run)
 
-    def _goes_on_with(self, state: SessionState) -> bool:
+    def _is_continuing(self, state: SessionState) -> bool:
         return self._current.get(state.id, state) is state.head and self.has(state.id)
 
     def keeps(self, state: SessionState) -> bool:
-        return self._goes_on_with(state) or self._has_a_run_in(state)
+        return self._is_continuing(state) or self._has_a_run_in(state)
 
     def _has_a_run_in(self, state: SessionState) -> bool:
         runs = [*state.unfinished.values()] or filter(None, [subject(state)])
         return any(self._is_ours(state, run) for run in runs)
 
     def may_step(self, state: SessionState) -> bool:
-        if self._goes_on_with(state):
+        if self._is_continuing(state):
             return True
         self._current.pop(state.id, None)
         if (may := self._may_begin(state)) and state.head and not state.head.owner:
@@ -134,23 +140,24 @@ class LeaseCoordinator(Coordinator):
             return True
         if self._is_ours(state, run):
             if scheduler.agent_of(state, run):
-                return self._hold(state)
-            # Holding it would keep out a process that has the code.
+                return self._take_session(state)
+            # Taking the lease would block a process that has the code.
             scheduler.lacking[state.id] = f"The {run.kind} {run.agent!r} is not defined here yet."
         self._leaving.add(state.id)
         return False
 
-    def _hold(self, state: SessionState) -> bool:
+    def _take_session(self, state: SessionState) -> bool:
         self._leaving.discard(state.id)
         return self.has(state.id) or self.take([state.id], state.id)
 
     def take(self, keys: Collection[str], session: str | None) -> bool:
-        """All of them or none. The session is woken when it is worth trying again."""
+        """Take all of these leases or none. If none, `session` is woken when it should retry."""
         holders = {holder for key in keys if (holder := self.holder(key)) and not self.has(key)}
         if holders and self.log.locked:
             self._listen()
         if not all(map(self.liveness.is_gone, holders)):
-            self._waiting.update(filter(None, [session]))
+            if session:
+                self._waiting.add(session)
             return False
         if not (self.log.locked or self._ledger.created.issuperset(keys)):
             if session:
@@ -190,7 +197,7 @@ class LeaseCoordinator(Coordinator):
         )
 
     def fate(self, session: str, epoch: int) -> Fate:
-        """One that let go of it in good order leaves no break, whatever has become of it since."""
+        """A process that released the lease cleanly counts as alive, whatever happened later."""
         left_it = self._ledger.catalog.leases.abandoned.get(session) == epoch
         return self._ledger.fate(epoch) if left_it else "alive"
 
@@ -205,7 +212,7 @@ class LeaseCoordinator(Coordinator):
     def require_document(self, key: Key) -> None:
         self.documents.require(key)
 
-    # News.
+    # Events from other processes.
 
     def on_news(self, everything: bool) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
@@ -223,7 +230,7 @@ class LeaseCoordinator(Coordinator):
         for attempt in list(scheduler.attempts.running.values()):
             if not (everything or attempt.session in ledger.touched):
                 continue
-            # Somebody has cancelled its run, or we no longer hold it.
+            # Drop the attempt if its run was cancelled, or if this process lost the lease.
             held = self.has(attempt.session) and attempt.session in ledger.catalog.sessions
             if not held or ledger.state_of(attempt.session).step(attempt.step).outcome:
                 scheduler.attempts.drop(attempt)
@@ -233,7 +240,7 @@ class LeaseCoordinator(Coordinator):
     def _notice_if_lost(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
         if ledger.epoch is not None and ledger.catalog.processes[ledger.epoch].lost:
-            ledger.epoch = None  # what we write from now on, we write as a new process
+            ledger.epoch = None  # later writes get a new epoch, as if from a new process
             scheduler.attempts.abandon_all()
             for part in (scheduler.workflow_runner, scheduler.hook_runner, scheduler.harnesses):
                 part.clear()
@@ -246,35 +253,39 @@ class LeaseCoordinator(Coordinator):
             self._listen_at = time.monotonic() + self.log.heartbeat.interval / 5
 
     def on_watch(self) -> None:
-        """A process dies without an event, so whoever waits or watches looks now and then."""
+        """Schedule a `sweep` while a caller waits or watches: a process dies without an event."""
 
-        def ring() -> None:
+        def post_sweep() -> None:
             if self._engine.wants_news and not self._engine.loop.has_stalled_work:
                 self._engine.loop.post(self.sweep)
 
-        if self._engine.wants_news and time.monotonic() >= self._ring_at:
+        if self._engine.wants_news and time.monotonic() >= self._sweep_at:
             delay = min(self.log.heartbeat.interval, 1)
-            self._ring_at = time.monotonic() + delay
-            self._engine.loop.later(delay, ring)
+            self._sweep_at = time.monotonic() + delay
+            self._engine.loop.later(delay, post_sweep)
 
     def sweep(self) -> None:
+        """Look for lease holders that are gone, and wake the sessions that wait for a lease."""
         ledger, holding = self._ledger, self._ledger.catalog.leases.of_process
         if not any(holding.values()):
             return
         self._listen()
         for epoch in [epoch for epoch, keys in holding.items() if keys]:
             if self.liveness.is_gone(epoch):
-                ledger.touched.update(holding[epoch])  # they are drawn otherwise now
-                if self._fences(epoch) and not self.log.locked:
+                ledger.touched.update(holding[epoch])  # their displayed status has changed
+                if self._should_fence(epoch) and not self.log.locked:
                     self._engine.loop.post(self.sweep, locks=True)
-                elif self._fences(epoch):
+                elif self._should_fence(epoch):
                     self.declare_lost(epoch)
                     self._notice_if_lost()
         for session in self._waiting:
             self._engine.scheduler.wake(session)
 
-    def _fences(self, epoch: int) -> bool:
-        """A kernel that has only slept keeps its runs, as long as nobody else wants them."""
+    def _should_fence(self, epoch: int) -> bool:
+        """Whether `sweep` should declare this gone process lost.
+
+        A kernel that was only asleep keeps its runs, as long as no other process wants them.
+        """
         return epoch == self._ledger.epoch
 
     def sign_off(self) -> None:
@@ -315,8 +326,9 @@ class LeaseCoordinator(Coordinator):
             self._ledger.write(e.JOURNAL_STREAM, e.HoldsReleased(keys=keys, lacks=lacks or {}))
 
     def _enqueue(self, released: Iterable[str], resting: Collection[str]) -> None:
-        """For every session that this commit touches, and that we will not go on with."""
-        ledger, orphaned, self._orphaned = self._ledger, self._orphaned, set()
+        """Add wake-ups for the sessions that this commit touches and this process will not run."""
+        ledger = self._ledger
+        orphaned, self._orphaned = self._orphaned, set()
         if not (ledger.staged and ledger.catalog.leases.handed):
             return
         sessions = dict.fromkeys([*released, *orphaned])

@@ -1,4 +1,7 @@
-"""Which other processes of a shared journal are gone. A wrong guess is safe: it fences them out."""
+"""Detects which processes of a shared journal are gone.
+
+A wrong guess is safe, because the server refuses the commits of a process that is declared lost.
+"""
 
 import time
 from typing import TYPE_CHECKING
@@ -10,6 +13,7 @@ if TYPE_CHECKING:
     from .._storage.postgres.log import PostgresLog
 
 LOOK_AGAIN = 0.2
+"""Seconds between two checks of whether a process on this machine still exists."""
 
 
 class Liveness:
@@ -17,19 +21,19 @@ class Liveness:
         self._ledger, self._log = ledger, log
         self._silent: set[int] = set()
         self._neighbours: dict[int, tuple[float, bool]] = {}
-        """For processes of this machine, when we last looked, and whether they had gone."""
+        """For each process on this machine: when it was last checked, and whether it was gone."""
 
     def listen(self) -> None:
-        """Look at the heartbeats of all that hold something, and at our own."""
+        """Read the heartbeats of this process and of every process that has a lease."""
         catalog, silences = self._ledger.catalog, self._log.silences()
         holding = {epoch for epoch, keys in catalog.leases.of_process.items() if keys}
         self._silent = set()
         for epoch in holding | {*filter(None, [self._ledger.epoch])}:
             presence = catalog.processes[epoch].started.presence
             silence = silences.get(presence.beat or 0) if presence else None
-            # After an outage, others need as long as we did to come back.
-            judges = self._log.heartbeat.is_steady and epoch != self._ledger.epoch
-            if silence is None or (judges and presence and silence > presence.silence):
+            # After an outage, other processes need as long to reconnect as this one did.
+            can_judge = self._log.heartbeat.is_steady and epoch != self._ledger.epoch
+            if silence is None or (can_judge and presence and silence > presence.silence):
                 self._silent.add(epoch)
         self._neighbours = {n: seen for n, seen in self._neighbours.items() if n in holding}
 
@@ -42,7 +46,7 @@ class Liveness:
             return False
         looked, gone = self._neighbours.get(epoch, (-LOOK_AGAIN, False))
         if not gone and time.monotonic() - looked >= LOOK_AGAIN:
-            # Not by its time of birth, which seems to move when the clock is set.
+            # The start time is not compared, because it appears to change when the clock is set.
             gone = not identity.exists(process.started.pid)
             self._neighbours[epoch] = (time.monotonic(), gone)
         return gone

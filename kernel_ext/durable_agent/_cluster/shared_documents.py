@@ -1,6 +1,6 @@
-"""One process at a time changes a document, so that no update is lost between them.
+"""Leases on documents, so that only one process at a time changes one and no update is lost.
 
-A session's own documents go with its hold, except while somebody else edits one.
+A session's lease also covers the session's own documents, except while another process edits one.
 """
 
 import time
@@ -18,22 +18,23 @@ if TYPE_CHECKING:
 
 TURN = 1.0
 PAUSE = 0.1
-"""A process that has kept a document for a TURN leaves it to the others for this long."""
+"""After keeping a document for `TURN` seconds, a process leaves it to others for this long."""
 
 
 class SharedDocuments:
     def __init__(self, engine: "Engine", coordinator: "LeaseCoordinator") -> None:
         self._engine, self._coordinator = engine, coordinator
         self._since: dict[Key, float] = {}
-        self._shy: dict[Key, float] = {}
+        self._yield_until: dict[Key, float] = {}
 
     def may_change(self, session: str, keys: Collection[Key]) -> bool:
-        coordinator, now, wanted = self._coordinator, time.monotonic(), {}
+        coordinator, now = self._coordinator, time.monotonic()
+        wanted: dict[Key, str] = {}
         for key in keys:
             name = document_key(*key)
             if coordinator.has(name) and now - self._since.get(key, now) > TURN:
-                self._shy[key] = now + PAUSE
-            if self._shy.get(key, 0) > now:
+                self._yield_until[key] = now + PAUSE
+            if self._yield_until.get(key, 0) > now:
                 timers = self._engine.scheduler.timers
                 timers.set(session, timers.clock() + PAUSE)
                 return False
@@ -47,14 +48,20 @@ class SharedDocuments:
         return taken
 
     def wait_for(self, key: Key) -> None:
-        """For `edit()`, on the user's thread."""
+        """Wait until this process has the document's lease.
+
+        `edit()` calls this on the user's thread.
+        """
         engine, coordinator, name = self._engine, self._coordinator, document_key(*key)
 
         def is_free() -> bool:
             return coordinator.has(name) or not coordinator.is_held_elsewhere(name)
 
         def is_unused() -> bool:
-            """The hold keeps new calls from starting. Any that is in flight may have a copy."""
+            """Whether no running call in another process may have a copy of the document.
+
+            The lease only prevents new calls from starting.
+            """
             if not (session_of(name) and coordinator.holder(key[0])) or coordinator.has(key[0]):
                 return True
             run = engine.ledger.state_of(key[0]).head
@@ -84,7 +91,7 @@ class SharedDocuments:
             )
 
     def unused(self) -> list[str]:
-        """The holds that no call and no edit needs now."""
+        """The keys of the document leases that no call and no edit needs now."""
         ledger, locks = self._engine.ledger, self._engine.scheduler.attempts.locks
         idle = {key: since for key, since in self._since.items() if locks.are_free([key])}
         for key in idle:

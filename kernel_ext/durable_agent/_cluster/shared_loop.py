@@ -1,7 +1,7 @@
 """The commit loop of a journal that other processes write to at the same time.
 
-Calls' outcomes are committed without a lock, and tried again under it if they are refused. A
-person's command cannot be tried twice, so its turn takes the lock first.
+The outcomes of calls are committed without the journal's lock, and retried under the lock if the
+server refuses them. A person's command cannot be tried twice, so its turn takes the lock first.
 """
 
 import contextlib
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from .._storage.postgres.log import PostgresLog
 
 LAG = 0.03
-"""What other processes' calls write is read at most this often. People's commands, at once."""
+"""The least seconds between reads of other processes' events.
+
+People's commands are read at once.
+"""
 
 
 class SharedLoop(CommitLoop):
@@ -31,7 +34,7 @@ class SharedLoop(CommitLoop):
 
     @property
     def outage(self) -> JournalError | None:
-        """A server's restart is none."""
+        """The current storage error, if it has lasted longer than a server restart may take."""
         lasts = time.monotonic() - self._troubled_since > self._log.patience
         return super().outage if lasts else None
 
@@ -45,20 +48,23 @@ class SharedLoop(CommitLoop):
             self._will_look = True
             self.later(0 if urgent else LAG, look)
 
-    def _look(self, jobs: list[Job], fresh: bool) -> bool:
+    def _refresh(self, jobs: list[Job], fresh: bool) -> bool:
         ledger, log = self._ledger, self._log
         if not log.attached:
             return self._catch_up()
-        before, ledger.news = ledger.catalog, []
+        before = ledger.catalog
+        ledger.news = []
         locks = self._must_lock or any(job.locks or (job.future and not job.reads) for job in jobs)
         is_due = log.has_urgent_news or (log.changed and time.monotonic() - self._looked_at >= LAG)
         is_sure = ledger.loaded and ledger.epoch is not None and not fresh
         news = False
         if is_due or not is_sure or (not locks and any(job.future for job in jobs)):
-            news, self._looked_at = ledger.catch_up(), time.monotonic()
+            news = ledger.catch_up()
+            self._looked_at = time.monotonic()
         if locks:
             log.lock()
-            news, self._must_lock = ledger.catch_up() or news, False
+            news = ledger.catch_up() or news
+            self._must_lock = False
         if news:
             self._work.on_news(ledger.catalog is not before)
         return ledger.catalog is not before
@@ -70,7 +76,8 @@ class SharedLoop(CommitLoop):
             self._log.unlock()
 
     def _read_again(self) -> None:
-        # What refused the commit may be a cancel, of which reading anew would tell no hook.
+        # The conflicting event may be a cancellation. Keep the new events, because a full reload
+        # would not tell the hooks about it.
         with contextlib.suppress(JournalError):
             if self._log.attached:
                 self._ledger.news += self._log.news() or ()

@@ -1,4 +1,4 @@
-"""Takes jobs from the queue, and lets the engine run their sessions."""
+"""The worker: it takes jobs from the PostgreSQL queue, and has the engine run their sessions."""
 
 import contextlib
 import functools
@@ -22,8 +22,9 @@ from .wake_ups import queue_of
 from .worker_coordinator import WorkerCoordinator
 
 POLL = 0.5
-"""Delayed jobs, and those that wait for a lock, come with no notification."""
+"""Seconds between polls. Delayed jobs, and jobs that wait for a lock, send no notification."""
 THRIFT = 10
+"""After a fetch that found no job, the next one waits for this multiple of the time it took."""
 LONGEST_QUIET = 5.0
 
 log = logging.getLogger("durable_agent.worker")
@@ -40,51 +41,55 @@ class Worker:
         self._jobs: dict[int, Job] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._unfinished: set[int] = set()
-        """Jobs that have ended, which the queue has yet to hear."""
+        """Jobs that have ended, but are not yet marked as finished in the queue."""
         self._lost: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._stirred = threading.Event()
+        self._has_work = threading.Event()
         self._queues: set[str] = set()
         self._freed, self._quiet_until = 0, 0.0
         self._deadline: float | None = None
-        self._log.heartbeat.on_job, self._coordinator.on_lost = self._stirred.set, self._on_lost
+        self._log.heartbeat.on_job = self._has_work.set
+        self._coordinator.on_lost = self._on_lost
 
     def open(self, agents: Iterable[AgentSource]) -> None:
-        """Raises if the journal cannot be used. From then on, any outage is waited out."""
+        """Register the agents and join the journal. Raises if the journal cannot be used.
+
+        After this, the worker waits for any outage to end.
+        """
         for agent in agents:
-            registry.define(agent, self._url, 0)  # whichever journal its own code names
+            registry.define(agent, self._url, 0)  # whatever journal the agent's own code names
         self._engine.loop.call(self._engine.ledger.introduce, create=True)
         self._engine.loop.call(self._coordinator.wake_the_lacking)
         self._log.patience = float("inf")
 
     def stop(self, grace: float) -> None:
-        """Start nothing more, and give calls in flight this long. Safe in a signal handler."""
+        """Start no more work, and give running calls `grace` seconds. Safe in a signal handler."""
         self._deadline = min(self._deadline or float("inf"), time.monotonic() + grace)
         self._log.patience = min(grace, RESTART)
 
     def _on_lost(self, presence: e.Presence) -> None:
         log.warning("A process has died or fallen silent. Its runs are being taken over.")
         self._lost.put(presence.beat or 0)
-        self._stirred.set()
+        self._has_work.set()
 
     def _on_end(self, job: int) -> None:
         self._ended.put(job)
-        self._stirred.set()
+        self._has_work.set()
 
     def run(self) -> None:
-        """Until it is stopped."""
-        complaint = None
+        """Serve jobs until the worker is stopped. Reconnects if the queue cannot be reached."""
+        last_error = None
         while not self._is_done():
             try:
                 with contextlib.closing(connect(self._url)) as connection:
-                    if complaint:
+                    if last_error:
                         log.warning("The queue can be reached again.")
-                    complaint = None
+                    last_error = None
                     connection.execute(FOR_FETCHING)
                     self._serve(Jobs(connection))
             except (psycopg.Error, JournalError) as error:
-                if complaint is None:
+                if last_error is None:
                     log.warning("The queue cannot be reached: %s", cause_of(error, self._url))
-                complaint = error
+                last_error = error
                 time.sleep(POLL / 2)
         self._engine.close(time.monotonic())
 
@@ -100,13 +105,15 @@ class Worker:
         return is_idle or time.monotonic() >= self._deadline
 
     def _serve(self, jobs: Jobs) -> None:
-        known, rescue_at = None, 0.0
+        known_beat: int | None = None
+        rescue_at = 0.0
         while not self._is_done():
-            self._stirred.clear()
+            self._has_work.clear()
             beat = self._log.heartbeat.beat or 0
-            if beat != known:
+            if beat != known_beat:
                 # The answer to a fetch, or to a finish, may have been lost with the connection.
-                for stray in jobs.taken_by(known := beat) - self._jobs.keys():
+                known_beat = beat
+                for stray in jobs.taken_by(beat) - self._jobs.keys():
                     jobs.put_back(stray)
             self._finish(jobs)
             while not self._lost.empty():
@@ -116,7 +123,7 @@ class Worker:
                 jobs.rescue(MISSED * self._log.heartbeat.interval)
                 rescue_at = time.monotonic() + self._log.heartbeat.interval
             pause = self._fetch(jobs, beat) if self._deadline is None else POLL / 10
-            self._stirred.wait(pause)
+            self._has_work.wait(pause)
         self._finish(jobs)
 
     def _finish(self, jobs: Jobs) -> None:
@@ -129,7 +136,7 @@ class Worker:
             self._freed += 1
 
     def _fetch(self, jobs: Jobs, beat: int) -> float:
-        """Returns how long to wait for a notification."""
+        """Fetch jobs up to the concurrency limit. Returns how long to wait for a notification."""
         agents = (each.agent for each in registry.all() if each.journal in (self._url, None))
         queues = {queue_of(agent._kind, agent.name) for agent in agents}
         if queues != self._queues:
@@ -147,9 +154,10 @@ class Worker:
             except psycopg.IntegrityError:
                 continue  # another worker has just taken its lock
             if job is None:
-                # Finding none means going through every job that waits for a lock. After a large
-                # batch's worth of that, we only ask for those whose locks we have freed ourselves.
-                took, self._freed = time.monotonic() - began, 0
+                # A fetch that finds nothing scans every job that waits for a lock, which is slow
+                # with a large batch. So for a while, fetch only when this worker has freed a lock.
+                took = time.monotonic() - began
+                self._freed = 0
                 self._quiet_until = began + min(THRIFT * took, LONGEST_QUIET)
                 break
             if job.is_timer:

@@ -1,4 +1,7 @@
-"""A worker's custody: it holds a session from a job's start until that has nothing to do."""
+"""A worker's coordinator.
+
+It keeps a session's lease from a job's start until the session is idle.
+"""
 
 import contextlib
 import functools
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     from .._storage.postgres.log import PostgresLog
 
 LACKING = (5.0, 3600.0)
-"""The least and the most seconds before another worker is asked, if this one lacks code."""
+"""The minimum and maximum seconds before a job is queued again, if this worker lacks its code."""
 
 
 class WorkerCoordinator(LeaseCoordinator):
@@ -28,17 +31,21 @@ class WorkerCoordinator(LeaseCoordinator):
     def __init__(self, engine: "Engine", log: "PostgresLog") -> None:
         super().__init__(engine, log)
         self._visits: dict[str, list[Callable[[], None]]] = {}
-        """By session, how to finish each of its jobs."""
+        """By session, the callbacks that finish its queue jobs."""
         self._arriving: set[str] = set()
-        """Sessions with a new job, until it is decided under the lock whether to hold them."""
+        """Sessions with a new job, until it is decided under the lock whether to take the lease."""
         self.on_lost: Callable[[e.Presence], None] = lambda presence: None
 
     def visit(self, session: str, finish: Callable[[], None]) -> None:
-        """From any thread. `finish` is called once another message stands behind any work left."""
+        """Start work on a session for a queue job. Safe to call from any thread.
+
+        `finish` is called once any remaining work is covered by another queue message.
+        """
 
         def begin() -> None:
             visits = self._visits.setdefault(session, [])
-            visits += [] if finish in visits else [finish]
+            if finish not in visits:
+                visits.append(finish)
             if session in self._ledger.catalog.sessions:
                 self._arriving.add(session)
                 self._engine.scheduler.drive(session)
@@ -46,7 +53,7 @@ class WorkerCoordinator(LeaseCoordinator):
         self._engine.loop.post(begin, locks=True)
 
     def wake_the_lacking(self) -> None:
-        """This worker may have what others lacked."""
+        """Queue the sessions that lacked code again, because this worker may have that code."""
         for session in [*self._ledger.catalog.leases.lacks]:
             if wake_up := wake_ups.for_session(self._ledger, session):
                 state = self._ledger.state_of(wake_up.session)
@@ -96,18 +103,24 @@ class WorkerCoordinator(LeaseCoordinator):
         return True
 
     def _has_a_run_in(self, state: SessionState) -> bool:
-        """Whoever holds a session tells the queue when it lets go, so no job waits for that."""
+        """False for a session that another process has, so that no job waits for its lease.
+
+        That process sends a wake-up when it releases the lease.
+        """
         run = subject(state)
         is_root = run is not None and root_of(self._ledger, state, run)[1] is run
         return not (is_root and self.is_held_elsewhere(state.id)) and super()._has_a_run_in(state)
 
     def rests(self, state: SessionState, run: Run) -> bool:
-        """The run that a child is queued behind may need the place of that child's owner."""
+        """A child that is queued behind another run counts as idle.
+
+        The run ahead of it may need the slot of the child's parent.
+        """
         return bool(run.owner and state.head and state.head is not run)
 
-    def _fences(self, epoch: int) -> bool:
-        holds = self._ledger.catalog.leases
-        sessions = [key for key in holds.of_process[epoch] if key == session_of(key)]
+    def _should_fence(self, epoch: int) -> bool:
+        leases = self._ledger.catalog.leases
+        sessions = [key for key in leases.of_process[epoch] if key == session_of(key)]
         wanted = (wake_ups.for_session(self._ledger, s, even_paused=True) for s in sessions)
         presence = self._ledger.catalog.processes[epoch].started.presence
         return bool(presence and presence.worker) or any(wanted)
@@ -122,7 +135,7 @@ class WorkerCoordinator(LeaseCoordinator):
         self.needs_news = False
 
     def rejoin(self) -> None:
-        """Our heartbeat has been cleared away, so we need a new one, and with it a new epoch."""
+        """Register again after this worker's heartbeat was deleted. That needs a new epoch too."""
         self.liveness.listen()
         if self._ledger.epoch is not None and self.liveness.is_gone(self._ledger.epoch):
             self.declare_lost(self._ledger.epoch)
@@ -131,19 +144,19 @@ class WorkerCoordinator(LeaseCoordinator):
 
     def settle(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
-        # A lost connection takes the lock with it, so taking a hold may need more than one turn.
+        # A lost connection also loses the lock, so taking a lease may need more than one turn.
         decided = self._arriving - self._taking
         ledger.after_commit(lambda: self._arriving.difference_update(decided))
         looked_at = scheduler.driven if scheduler.draining else ledger.touched & scheduler.driven
         roots = {self._root(session) for session in looked_at}
-        self._settle([root for root in roots if self._let_go(ledger.state_of(root))])
+        self._settle([root for root in roots if self._release_if_idle(ledger.state_of(root))])
         for session in [s for s in self._visits if not (self.has(s) or s in self._taking)]:
             ledger.after_commit(functools.partial(self._finish, session))
 
     def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:
         super()._release(keys, lacks)
         stop_services = self._engine.scheduler.services.end_session
-        for key in keys:  # the next worker starts its own
+        for key in keys:  # the next worker starts its own services
             self._ledger.after_commit(functools.partial(stop_services, key))
 
     def _finish(self, session: str) -> None:
@@ -154,8 +167,11 @@ class WorkerCoordinator(LeaseCoordinator):
         state = self._ledger.state_of(session)
         return root_of(self._ledger, state, run)[0].id if (run := subject(state)) else session
 
-    def _let_go(self, state: SessionState) -> bool:
-        """Of a run and its children, if they are idle. Returns whether they have nothing to do."""
+    def _release_if_idle(self, state: SessionState) -> bool:
+        """Release the leases of a session's run and its children, if they are idle.
+
+        Returns True if they were released because they have nothing to do, and not for a shutdown.
+        """
         ledger, scheduler, run = self._ledger, self._engine.scheduler, subject(state)
         if run is None or not self.has(state.id):
             return False
@@ -167,13 +183,13 @@ class WorkerCoordinator(LeaseCoordinator):
         if is_busy and not scheduler.draining:
             return False
         below = [*ownership.descendants(ledger, state.head)] if state.head else []
-        # A named session may be busy with another's run.
+        # A child's named session may be busy with a run of another parent.
         own = (
             c.state.id for c in below if self._root(c.state.id) == state.id or not subject(c.state)
         )
         tree = [*dict.fromkeys([state.id, *own])]
         if self._taking.intersection(tree):
-            return False  # a child has yet to be looked at, and may have a deadline or an allowance
+            return False  # a child is not planned yet, and may have a deadline or an allowed tool
         if any(self._is_calling(each) or scheduler.call_checker.outstanding(each) for each in tree):
             return False
         lacks = {each: scheduler.lacking[each] for each in tree if each in scheduler.lacking}
@@ -189,7 +205,7 @@ class WorkerCoordinator(LeaseCoordinator):
             scheduler.batches.leave(item[0], state.id)
         for each in tree:
             scheduler.leave(each)
-        # A job for any of them may have found it still held.
+        # A job for any of these sessions may have found the lease still taken.
         ledger.relied_on.update([state.id, *(child.state.id for child in below)])
         self._release([each for each in tree if self.has(each)], lacks)
         if scheduler.draining:
