@@ -1,4 +1,4 @@
-"""What users' code depends on: its code, its values and its surroundings, each with a hash.
+"""Finds and hashes the inputs of the user's code: other code, values, files and the environment.
 
-All of it runs on the thread of a call or of its caller, and never on the commit loop.
+All of this runs on the thread of a call or of its caller, and never on the commit loop.
 """

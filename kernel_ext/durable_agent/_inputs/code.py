@@ -1,4 +1,4 @@
-"""A function's code as a hash, and the names that it uses."""
+"""Hashes a function's code, and finds the names that the function uses."""
 
 import ast
 import dis
@@ -18,15 +18,15 @@ _BOOKKEEPING = {"CACHE", "EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NU
 
 @dataclass(frozen=True)
 class Usage:
-    """Of a function and of those that are defined inside it."""
+    """The names that a function uses, including in the functions that are defined inside it."""
 
     reads: tuple[str, ...]
-    """Globals, less those that a script's top level sets before it reads them."""
+    """The globals that it reads, except those that a script's top level sets before reading."""
     writes: frozenset[str]
-    """Globals and closure cells that it binds."""
+    """The globals and closure cells that it assigns, and as `.name` the attributes."""
     attributes: frozenset[str]
     imports: tuple[tuple[str, int], ...]
-    """Modules, each with the level of its import."""
+    """The modules that it imports, each with the level of the relative import."""
     words: frozenset[str]
     """Its string constants that could name an environment variable."""
 
@@ -46,7 +46,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 def usage_of(code: CodeType) -> Usage:
     reads, writes, attributes, words = dict[str, None](), set[str](), set[str](), set[str]()
     imports: list[tuple[str, int]] = []
-    is_script, level = code.co_name == "<module>", 0
+    is_script = code.co_name == "<module>"
+    level = 0
     for instruction in _instructions(code):
         value = instruction.argval
         match instruction.opname:
@@ -66,7 +67,8 @@ def usage_of(code: CodeType) -> Usage:
             case "IMPORT_NAME":
                 imports.append((value, level))
             case "LOAD_CONST" | "LOAD_SMALL_INT":
-                level = value if type(value) is int else level
+                if type(value) is int:
+                    level = value
                 constants = value if isinstance(value, tuple | frozenset) else [value]
                 words.update(c for c in constants if isinstance(c, str) and c.isidentifier())
     frozen = frozenset(writes), frozenset(attributes)
@@ -75,10 +77,10 @@ def usage_of(code: CodeType) -> Usage:
 
 @functools.lru_cache(maxsize=4096)
 def digest_of(code: CodeType) -> str:
-    """Comments, docstrings, layout and the version of Python do not change it.
+    """A hash of the code that ignores comments, docstrings, layout and the Python version.
 
-    The source counts only if it still compiles to this code, since a module can be edited after
-    its import. Without such a source the bytecode counts, which another Python writes otherwise.
+    The source is hashed only if it still compiles to this code, because a module can be edited
+    after its import. Otherwise the bytecode is hashed, which does depend on the Python version.
     """
     running = _operations(code)
     source = "".join(linecache.getlines(code.co_filename))
@@ -94,7 +96,7 @@ def digest_of(code: CodeType) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _definitions(source: str) -> dict[tuple[str, int], list[tuple[ast.AST, list[CodeType]]]]:
-    """By name and first line, each function's syntax and the code that it may have become."""
+    """By name and first line: each function's syntax tree, and its possible code objects."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -119,7 +121,7 @@ def _definitions(source: str) -> dict[tuple[str, int], list[tuple[ast.AST, list[
 
 
 def _structure(node: object, is_outermost: bool = True) -> object:
-    """Empty fields are left out, since later versions of Python add some."""
+    """A syntax tree as nested lists. Empty fields are omitted, because newer Pythons add some."""
     if isinstance(node, list):
         return [_structure(item, False) for item in node]
     if isinstance(node, ast.Constant):
@@ -128,14 +130,15 @@ def _structure(node: object, is_outermost: bool = True) -> object:
         return node
     fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
     if isinstance(node, _FUNCTIONS):
-        fields["body"] = node.body[ast.get_docstring(node) is not None :]
+        has_docstring = ast.get_docstring(node) is not None
+        fields["body"] = node.body[1:] if has_docstring else node.body
     ignored = _NOT_BEHAVIOUR - (set() if is_outermost else {"decorator_list"})
     parts = [(k, _structure(v, False)) for k, v in sorted(fields.items()) if k not in ignored]
     return [type(node).__name__, parts]
 
 
 def _operations(code: CodeType) -> list[object]:
-    """Bytecode without its positions, and without what depends on the rest of its module."""
+    """The bytecode without positions, and without details that depend on the rest of the module."""
     kept = [each for each in dis.get_instructions(code) if each.opname not in _BOOKKEEPING]
     operations: list[object] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
     for each in kept:

@@ -1,4 +1,4 @@
-"""Remembers the hashes of large values, so that calls do not read them again and again."""
+"""Caches the hashes of large values, so that each call does not hash them again."""
 
 import pickle
 import threading
@@ -11,10 +11,13 @@ from xxhash import xxh3_128
 from .values import Hashed, hash_value
 
 LARGE = 500
-"""In the units of `Hashed.size`: about a megabyte of numbers, or 500 Python objects."""
+"""The `Hashed.size` above which a value is large: about 1 MB of numbers, or 500 Python objects."""
 CHEAP = 0.002
 SHARE = 0.005
-"""After a call, a value is read again if that takes CHEAP seconds, or this share of the time."""
+"""After a call, a value is hashed again only if that is cheap.
+
+Cheap means less than `CHEAP` seconds, or less than this share of the time since it was last hashed.
+"""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class _Known:
     hashed: Hashed
     at: float
     seconds: float
-    """How long it takes to see whether it has changed."""
+    """How long it takes to check whether the value has changed."""
 
 
 class LargeValues:
@@ -45,7 +48,7 @@ class LargeValues:
             return known.hashed
         if key not in self._once_large and (hashed := hash_value(value, name, most=LARGE)):
             return hashed
-        with self._lock:  # the calls of a batch wait for one reading
+        with self._lock:  # so that the calls of a batch hash the value only once
             if not again and (known := table.get(key)):
                 return known.hashed
             started = time.monotonic()
@@ -67,13 +70,16 @@ class LargeValues:
             return hashed
 
     def is_due(self, value: object) -> bool:
-        """Whether reading it again after a call would cost little."""
+        """Whether it is cheap enough to hash the value again after a call."""
         known = self._known.get(id(value))
         return not known or known.seconds < max(CHEAP, SHARE * (time.monotonic() - known.at))
 
 
 def _digest_of_bytes(value: object) -> str | None:
-    """Quick, and enough to see that nothing has changed. But equal data can differ in it."""
+    """A fast hash of the pickled value. It can show that nothing has changed.
+
+    Equal values can still have different hashes here.
+    """
     hashed = xxh3_128()
     try:
         data = pickle.dumps(value, 5, buffer_callback=lambda buffer: hashed.update(buffer.raw()))

@@ -1,4 +1,4 @@
-"""Knows the types of optional libraries by name, so that none of them is imported."""
+"""Recognises the types of optional libraries by name, without importing the libraries."""
 
 import functools
 
@@ -11,7 +11,7 @@ def _lineage(kind: type) -> frozenset[str]:
 
 
 def is_a(value: object, *names: str) -> bool:
-    """`names` are a top-level package and a class, as in "pandas.DataFrame"."""
+    """Like `isinstance`, but each name is a top-level package and a class: "pandas.DataFrame"."""
     kind: type = type(value)
     try:
         return not _lineage(kind).isdisjoint(names)

@@ -1,4 +1,4 @@
-"""The user's variables: the kernel's, or in a script those of `__main__`."""
+"""Gives access to the user's variables: the kernel's, or in a script those of `__main__`."""
 
 import sys
 from typing import Any
@@ -16,7 +16,10 @@ def namespace() -> dict[str, Any]:
 
 
 def variables() -> dict[str, Any]:
-    """Without private names and IPython's own. A copy, since a cell may be running."""
+    """The user's variables, without private names and IPython's own.
+
+    The result is a copy, because a running cell may change the namespace.
+    """
     hidden = getattr(ipython(), "user_ns_hidden", {})
     return {
         name: value

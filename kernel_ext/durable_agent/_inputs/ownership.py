@@ -1,4 +1,4 @@
-"""Tells the user's own code and files from those that are installed."""
+"""Distinguishes the user's own code and files from installed packages."""
 
 import functools
 import os
@@ -16,7 +16,7 @@ _INSTALLED = (PACKAGE, STANDARD_LIBRARY, Path(site.getusersitepackages()).resolv
 
 
 class Project:
-    """Paths are compared relative to this folder, so that a copy of it elsewhere is the same."""
+    """The project's folder. Paths are relative to it, so a copied project has the same hashes."""
 
     folder = (
         Path(getattr(sys.modules.get("__main__"), "__file__", None) or "script").absolute().parent
@@ -43,7 +43,7 @@ def is_installed(file: str) -> bool:
 
 
 def is_users_namespace(names: Mapping[str, Any]) -> bool:
-    """`names` are a module's globals."""
+    """Whether `names`, the globals of a module, belong to the user's own code."""
     name = names.get("__name__")
     if name in ("__main__", None):
         return True

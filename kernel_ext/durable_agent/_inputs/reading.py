@@ -1,4 +1,4 @@
-"""Finds all that a function depends on, and hashes each input under its name."""
+"""Finds everything that a function depends on, and hashes each of these inputs under a name."""
 
 import builtins
 import contextlib
@@ -29,23 +29,26 @@ _NOT_ATTRIBUTES = {"_abc_impl", "_field_defaults", "_fields", "model_config"}
 
 @dataclass(frozen=True)
 class Dependencies:
-    """Where the search for a tool's inputs begins."""
+    """The starting points of the search for a tool's inputs."""
 
     functions: Mapping[str, object] = field(default_factory=dict)
-    """Callables and classes, each with the name that messages give its code."""
+    """Callables and classes, by the name that messages use for their code."""
     settings: Mapping[str, object] = field(default_factory=dict)
     variables: Sequence[str] | None = None
-    """Of the notebook, that it reads."""
+    """The notebook variables that the tool reads."""
     assigns: Sequence[str] = ()
-    """Of the notebook, that it may bind."""
+    """The notebook variables that the tool may assign."""
     declared: tuple[str, Callable[[], object]] | None = None
-    """The tool's name and its `depends_on`, which takes the place of values and surroundings."""
+    """The tool's name and its `depends_on`, which replaces the tracking of values and files."""
     follows_tools: bool = True
     """False for a workflow, whose tasks are steps with inputs of their own."""
 
 
 class Slot(NamedTuple):
-    """Where a value is kept: in a dict, a closure cell or a class. With no key, it is the value."""
+    """Where a value is kept: a dict, a closure cell or a class.
+
+    With no key, `holder` is the value.
+    """
 
     holder: Any
     key: str | None = None
@@ -85,22 +88,25 @@ class Input(NamedTuple):
 
 @dataclass
 class Reading:
-    """The inputs as they are at one moment."""
+    """The inputs of some code, and their hashes, at one moment."""
 
     hashes: dict[str, str] = field(default_factory=dict)
     values: dict[str, Input] = field(default_factory=dict)
-    """Those that are kept in a slot, with the ones that are only assigned."""
+    """The inputs that are kept in a slot, including variables that the code only assigns."""
     rebinds: set[str] = field(default_factory=set)
-    """The keys of the slots that the code can give another value."""
+    """The keys of the slots that the code can assign."""
     handles: list[Any] = field(default_factory=list)
-    """The tools, agents and workflows that it reaches."""
+    """The tools, agents and workflows that the code refers to."""
     is_of_variables: bool = False
-    """It is a notebook tool's."""
+    """Whether this is the reading of a notebook tool, which names its variables."""
     visited: list[tuple[Slot, object]] | None = field(default_factory=list)
-    """Each slot that led to an input, with what it held. None if the environment was read too."""
+    """Each slot that led to an input, with its value then.
+
+    None if the environment or a context variable was read too, so the reading cannot be reused.
+    """
 
     def is_current(self) -> bool:
-        """Whether reading again would give the same, provided that no code has been edited."""
+        """Whether a new reading would be the same, provided that no code has been edited."""
         if self.visited is None or any(slot.get() is not was for slot, was in self.visited):
             return False
         for name, (_, value, before) in self.values.items():
@@ -121,7 +127,7 @@ class Reading:
 
 
 def variable_name(name: str) -> str:
-    """Of an input, as `hash_of` takes it."""
+    """The variable's name within an input's name, in the form that `hash_of` takes."""
     return name.partition(":")[2].partition("@")[0]
 
 
@@ -139,7 +145,10 @@ def hash_environment(variable: str) -> str:
 
 
 def read(dependencies: Dependencies, *, declared: str | None = None) -> Reading:
-    """Raises whatever `depends_on` raises. `declared` is its result's hash, if that is known."""
+    """Find and hash all inputs. Raises whatever `depends_on` raises.
+
+    `declared` is the hash of the result of `depends_on`, if that is already known.
+    """
     reader = _Reader(dependencies)
     for name, function in dependencies.functions.items():
         reader.add_root(name, function)
@@ -157,7 +166,7 @@ def read(dependencies: Dependencies, *, declared: str | None = None) -> Reading:
 
 
 def bound_values(function: object) -> dict[str, object]:
-    """Its closure cells, defaults, bound arguments and `self`. Nothing is hashed."""
+    """A function's closure values, defaults, bound arguments and `self`. Nothing is hashed."""
     found: dict[str, object] = {}
     functions, seen = [function], {id(function)}
     for each in functions:
@@ -203,7 +212,7 @@ def _unwrapped(function: Any) -> tuple[Any, list[tuple[str, Slot]]]:
 
 def _own_slots(function: FunctionType) -> list[tuple[str, Slot]]:
     compiled = function.__code__
-    # Functions of one factory share its cells, so these are named after the factory.
+    # Functions from one factory share its closure cells, so the cells are named after the factory.
     scope = compiled.co_qualname.partition(".<locals>")[0]
     cells = zip(compiled.co_freevars, function.__closure__ or (), strict=True)
     slots = [(f"{name}@{scope}", Slot(cell, name)) for name, cell in cells if name != "__class__"]
@@ -216,7 +225,7 @@ def _own_slots(function: FunctionType) -> list[tuple[str, Slot]]:
 
 
 def _local_module(name: str, level: int, package: str | None) -> ModuleType | None:
-    """A function's own import is made now, if it is of the user's code."""
+    """The module that a function imports in its body. The user's own modules are imported now."""
     with contextlib.suppress(Exception):
         name = importlib.util.resolve_name("." * level + name, package)
         if (module := sys.modules.get(name)) is None:
@@ -256,7 +265,8 @@ class _Reader:
             return
         if type(value) is ContextVar:  # runs share the variable, and each has its own value
             self._reading.visited = None
-            slot = Slot(value := value.get(None))
+            value = value.get(None)
+            slot = Slot(value)
         if _is_code(value):
             self._add_code(name, value, slot.key)
         elif self._dependencies.declared:
@@ -287,7 +297,8 @@ class _Reader:
     def _record(self, name: str, digest: str) -> str:
         hashes, full, count = self._reading.hashes, name, 1
         while full in hashes and (hashes[full] != digest or full in self._reading.values):
-            full = f"{name}@{(count := count + 1)}"
+            count += 1
+            full = f"{name}@{count}"
         hashes[full] = digest
         return full
 
@@ -365,6 +376,7 @@ class _Reader:
                 continue
             for name in sorted(usage.attributes & members.keys()):
                 if issubclass(type(members[name]), ModuleType):
-                    modules += [] if members[name] in modules else [members[name]]
+                    if members[name] not in modules:
+                        modules.append(members[name])
                 elif not name.startswith("__"):
                     self.add(f"{module.__name__}.{name}", Slot(members, name))

@@ -1,4 +1,4 @@
-"""Copies of data values in the user's private data folder, each named by its hash."""
+"""Saves and restores snapshots: pickled values in the user's private data folder, named by hash."""
 
 import contextlib
 import functools
@@ -32,12 +32,12 @@ LIMIT_VARIABLE = "DURABLE_AGENT_SNAPSHOT_MB"
 LIMIT_MB = 512
 
 _refused: LRUCache[tuple[str, str], bool] = LRUCache(1024)
-"""So that a value over the limit is not written out again at each prompt."""
+"""Values that could not be saved, so that they are not written out again at each prompt."""
 
 
 @functools.lru_cache(maxsize=1024)
 def keyed(journal: str, digest: str) -> str:
-    """A hash as a journal holds it, so that it says nothing about any other journal's values."""
+    """A hash as a journal stores it. It reveals nothing about the values of other journals."""
     return digest if digest == ABSENT else xxh3_128_hexdigest(f"{journal}/{digest}".encode())[:20]
 
 
@@ -46,7 +46,7 @@ def folder_of(journal: str) -> Path:
 
 
 class Snapshots:
-    """One of a journal's two collections: "values" of unfinished runs, or calls' "changes"."""
+    """A collection of a journal's snapshots: "values" of unfinished runs, or "changes" by calls."""
 
     def __init__(self, journal: str, collection: str) -> None:
         self._journal, self._folder = journal, folder_of(journal) / collection
@@ -64,7 +64,7 @@ class Snapshots:
         name: str | None = None,
         check: Callable[[], bool] = lambda: True,
     ) -> None:
-        """A value that cannot be pickled, holds a secret or is over the limit has no snapshot."""
+        """Save a snapshot, unless the value is unpicklable, contains a secret or is too large."""
         if value is UNSET or self.has(digest) or (self._journal, digest) in _refused:
             return
         draft = self._folder / f".{secrets.token_hex(8)}"
@@ -85,7 +85,7 @@ class Snapshots:
             _refused[self._journal, digest] = True
 
     def save_if_unchanged(self, digest: str, value: object, name: str) -> None:
-        """For a value that other threads may be changing."""
+        """Save a value that other threads may be changing, only if it still has this hash."""
         before = hash_of(value, name).digest
         if not self.has(digest) and keyed(self._journal, before) == digest:
             self.save(
@@ -100,7 +100,7 @@ class Snapshots:
             self._path(digest).unlink()
 
     def restore(self, digest: str, slot: Slot, name: str | None, *, in_place: bool) -> bool:
-        """Returns whether the slot now has that value.
+        """Restore a snapshot into a slot. Returns whether the slot now has that value.
 
         Live objects and credentials are not in the snapshot, and are taken from the present value.
         """
@@ -131,7 +131,7 @@ class Snapshots:
 
 
 def _is_being_written(path: Path) -> bool:
-    """A draft that a killed process has left is older than the folder's last change by far."""
+    """Whether a file is a recent draft. A killed process's draft is much older than its folder."""
     return path.name[0] == "." and path.parent.stat().st_mtime - path.stat().st_mtime < 600
 
 
@@ -140,7 +140,7 @@ def _left_out(hashed: Hashed) -> list[object]:
 
 
 def _overwrite(present: Any, value: Any) -> None:
-    """So that every other reference to the object sees the change, as it did the first time."""
+    """Change an object in place, so that every reference to it sees the change, as originally."""
     if isinstance(present, list | deque | bytearray):
         present.clear()
         present.extend(value)
@@ -157,7 +157,7 @@ def _overwrite(present: Any, value: Any) -> None:
 
 
 class _Guard(io.RawIOBase):
-    """Refuses to write a known secret, or more than the limit."""
+    """A file wrapper that refuses to write a known secret, or more than the size limit."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._secrets = file, [secret.encode() for secret in known.current().values]
@@ -178,7 +178,10 @@ def _dump(value: object, left_out: Sequence[object], file: Any) -> None:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, each: Any) -> Any:
-            """The notebook's classes and functions stay its own, and are not copied."""
+            """Refer to the notebook's classes and functions by name where possible.
+
+            A function that cannot be referred to by name is stored with its code.
+            """
             is_code = isinstance(each, type | FunctionType)
             if is_code and each.__module__ == "__main__":
                 if each is not value and each.__qualname__ in namespace():
@@ -186,7 +189,7 @@ def _dump(value: object, left_out: Sequence[object], file: Any) -> None:
                 if isinstance(each, FunctionType):
                     cells = [cell.cell_contents for cell in each.__closure__ or ()]
                     defaults = each.__defaults__, each.__kwdefaults__
-                    # Only its own lines, since the rest of a cell can hold anything.
+                    # Only the function's own lines: the rest of its cell can contain anything.
                     lines = ["\n"] * (each.__code__.co_firstlineno - 1) + _source_of(each)
                     code = sys.version, marshal.dumps(each.__code__), lines
                     return _function, (*code, *defaults, cells)
@@ -216,7 +219,7 @@ def _function(
     if version != sys.version:
         raise pickle.UnpicklingError("Another version of Python compiled the function.")
     file = f"<restored {secrets.token_hex(4)}>"
-    linecache.cache[file] = sum(map(len, lines)), None, lines, file  # its hash is of its source
+    linecache.cache[file] = sum(map(len, lines)), None, lines, file  # hashing needs the source
     compiled, closure = marshal.loads(code).replace(co_filename=file), tuple(map(CellType, cells))
     function = FunctionType(compiled, namespace(), None, defaults, closure)
     function.__kwdefaults__ = by_name

@@ -1,4 +1,4 @@
-"""The files and folders that a call reads and writes from Python, seen through an audit hook."""
+"""Tracks the files and folders that a call reads and writes from Python, with an audit hook."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ from .values import type_name
 _BUILT_IN_TOOLS = str(PACKAGE / "_integrations" / "tools")
 MOST_FILES = 10_000
 SETTLED = 2.0
-"""A file's times are trusted once it is this many seconds old, since they are coarse."""
+"""File timestamps are coarse, so they are trusted only once they are this many seconds old."""
 
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/", "/run/")
@@ -33,14 +33,17 @@ _UNTRACKED = re.compile(
     r"\.(pyc|pem|key|env)$|\.duckdb($|\.)|^\.env|^(__pycache__|\.ipynb_checkpoints)$"
     r"|(?i:(^|[._-])(secrets?|credentials|password|token|api.?key)($|\.))"
 )
-"""Credentials, journals and caches."""
+"""The names of files that are never inputs: credentials, journals and caches."""
 
 _names: dict[Path, set[str]] = {}
-"""Of the files and folders that have been read. Changes to any others make nothing out of date."""
+"""By path, the input names of the files and folders that have been read.
+
+A change to any other path makes no result out of date.
+"""
 
 
 class Surroundings:
-    """What one call has touched."""
+    """The files, folders and notebook variables that one call has read or written."""
 
     def __init__(self) -> None:
         self.hashes: dict[str, str] = {}
@@ -49,12 +52,15 @@ class Surroundings:
         self._before: dict[str, str | None] = {}
 
     def start(self) -> None:
-        """For the present context, so not for the threads or the programs that the call starts."""
+        """Start tracking in this context.
+
+        Threads and programs that the call starts are not seen.
+        """
         _install()
         _current.set(self)
 
     def stop(self) -> list[tuple[str, str, str]]:
-        """Returns each name that the call has changed, with its hashes before and after."""
+        """Stop tracking. Returns each input that the call changed, with its old and new hash."""
         _current.set(None)
         read = ((name, before) for name, before in self._before.items() if before)
         return [(n, before, now) for n, before in read if (now := hash_named(n) or "") != before]
@@ -68,7 +74,7 @@ class Surroundings:
             self.hashes[name] = digest
 
     def read_path(self, kind: Kind, path: Path) -> None:
-        """What the call has itself written is no input."""
+        """Record a path as an input, unless the call itself has written it."""
         if path.absolute() not in self._written:
             self.read(f"{kind}:{portable(path)}")
 
@@ -83,13 +89,16 @@ _current: ContextVar[Surroundings | None] = ContextVar("durable_agent_inputs", d
 
 
 def note_read(kind: Kind, variable: str) -> None:
-    """For a notebook tool, which learns only as it runs which variables it needs."""
+    """Record that a notebook tool read a variable.
+
+    It learns which ones it needs only as it runs.
+    """
     if surroundings := _current.get():
         surroundings.read(f"{kind}:{variable}")
 
 
 def hash_named(name: str) -> str | None:
-    """The present hash of an input that its name is enough to find. None for any other."""
+    """The current hash of an input that can be found by its name alone, and otherwise None."""
     kind, _, rest = name.partition(":")
     if kind in (Kind.FILE, Kind.FOLDER):
         _names.setdefault(located(rest).absolute(), set()).add(name)
@@ -136,13 +145,13 @@ def _hash_folder(path: Path) -> str:
 def _is_tracked(path: Path) -> bool:
     if path.as_posix().startswith(_SYSTEM) or _UNTRACKED.search(path.name):
         return False
-    # Hidden folders at home hold libraries' settings, keys and caches.
+    # Hidden folders in the home folder contain libraries' settings, keys and caches.
     is_hidden = portable(path).startswith("~/.") or path.is_relative_to(Path.home() / ".cache")
     return not (is_hidden or path.is_relative_to(place()) or is_installed(str(path)))
 
 
 def _is_the_calls_own(frame: FrameType | None) -> bool:
-    """Not what an import, a traceback or our own runtime reads on the way."""
+    """Whether the call itself accessed the file, and not an import, a traceback or this package."""
     while frame:
         file = frame.f_code.co_filename
         if file.startswith("<frozen importlib") or file.endswith("linecache.py"):
@@ -158,7 +167,7 @@ def _is_the_calls_own(frame: FrameType | None) -> bool:
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _EVENTS and (surroundings := _current.get()):
-        with contextlib.suppress(Exception):  # an error here would be the user's call's
+        with contextlib.suppress(Exception):  # an error here would fail the user's call
             if _is_the_calls_own(sys._getframe(1)):
                 _note(surroundings, event, arguments)
 

@@ -1,4 +1,4 @@
-"""Arrays and data frames by their contents, however they were built or are laid out in memory."""
+"""Hashes arrays and data frames by content, regardless of construction or memory layout."""
 
 import sys
 from collections.abc import Iterator
@@ -9,11 +9,14 @@ from xxhash import xxh3_128
 from .libraries import is_a
 
 CHUNK = 1 << 18
-"""Numbers that are copied at a time."""
+"""How many numbers are copied at a time."""
 
 
 def parts_of(value: Any) -> list[object] | None:
-    """Plainer values that say all that it holds. None unless it is an array or a table."""
+    """Simpler values that together describe all the content of an array or a table.
+
+    None for any other value, and for a plain NumPy array of numbers.
+    """
     if is_a(value, "pandas.DataFrame"):
         return ["frame", value.columns, value.index, *(_column(c) for _, c in value.items())]
     if is_a(value, "pandas.Series"):
@@ -49,7 +52,7 @@ def _column(column: Any) -> object:
         return ["categories", dtype.ordered, dtype.categories, column.array.codes]
     if is_a(dtype, "pandas.DatetimeTZDtype"):
         return [str(dtype), column.array.asi8]
-    # Versions of pandas hold the same text as objects or as strings.
+    # Different versions of pandas store the same text as objects or as strings.
     is_text = is_a(dtype, "numpy.dtype", "pandas.StringDtype")
     return [None if is_text else str(dtype), column.tolist()]
 
@@ -66,7 +69,7 @@ def _chunks(array: Any) -> Iterator[Any]:
     flat = numpy.asarray(array).reshape(-1)
     for start in range(0, flat.size, CHUNK):
         chunk = numpy.ascontiguousarray(flat[start : start + CHUNK], flat.dtype.newbyteorder("<"))
-        # A NaN's bits depend on the sum and the processor that made it.
+        # A NaN's bits depend on the operation and the processor that produced it.
         if chunk.dtype.kind == "f" and (missing := numpy.isnan(chunk)).any():
             chunk = numpy.where(missing, chunk.dtype.type("nan"), chunk)
         yield chunk

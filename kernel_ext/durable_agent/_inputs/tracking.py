@@ -1,4 +1,4 @@
-"""Follows a call from its start to its end, to tell its own changes from the user's."""
+"""Tracks a call's inputs from start to end, to separate the call's own changes from the user's."""
 
 import re
 import threading
@@ -32,7 +32,7 @@ class OwnChange(NamedTuple):
     after: str
     rebound: bool = False
     value: object = UNSET
-    """As it is now, for a snapshot."""
+    """The value after the change, for a snapshot."""
 
 
 Report = Callable[[Sequence[OwnChange]], None]
@@ -40,13 +40,13 @@ Report = Callable[[Sequence[OwnChange]], None]
 
 @dataclass
 class _Watch:
-    """A value that calls are using. They share this, so that their changes form one chain."""
+    """A value that calls are using. The calls share one watch, so their changes form one chain."""
 
     name: str
     slot: Slot
     value: object
     digest: str | None
-    """None once a cell has named it, since a change may then be the user's."""
+    """None once a cell has mentioned the variable, because a change may then be the user's."""
     report: Report
     calls: int = 0
 
@@ -60,9 +60,9 @@ class _Watch:
 
 
 _watches: dict[tuple[int, str | None], _Watch] = {}
-"""A large value stays here after its calls, until it has been hashed again."""
+"""The watches by slot. A large value stays here after its calls, until it is hashed again."""
 _recent: deque[OwnChange] = deque(maxlen=4096)
-"""Calls' latest changes. The journal hears of one only when its call ends."""
+"""The latest changes that calls made. A change reaches the journal only when its call ends."""
 _readings: LRUCache[int, tuple[Dependencies, Reading]] = LRUCache(256)
 """By the id of its dependencies, each tool's last reading since the user's own code ran."""
 _lock = threading.RLock()
@@ -78,7 +78,10 @@ def _read_for_call(dependencies: Dependencies, declared: str | None) -> Reading:
 
 
 class TrackedCall:
-    """Make it just before the call, in the call's own context. Raises what `depends_on` raises."""
+    """Tracks one call's inputs. Create it just before the call, in the call's own context.
+
+    The constructor raises whatever `depends_on` raises.
+    """
 
     def __init__(self, dependencies: Dependencies, report: Report, *, files: bool = True) -> None:
         """`report` is given the changes that are found only after the call has ended."""
@@ -111,7 +114,7 @@ class TrackedCall:
         return watch
 
     def end(self, report: Report) -> None:
-        """`report` is given the call's changes, while no other call can add to them."""
+        """Stop tracking. `report` gets the call's changes, while no other call can add to them."""
         changes = self._changes + [OwnChange(*each) for each in self.surroundings.stop()]
         if declared := self._dependencies.declared:
             changes += _declared_change(self.reading, *declared)
@@ -120,7 +123,7 @@ class TrackedCall:
             for watch, may_rebind in self._watched:
                 watch.calls -= 1
                 if is_exact or large_values.is_due(watch.slot.get()):
-                    changes += _look_again(watch, may_rebind)
+                    changes += _rehash(watch, may_rebind)
             self._watched = []
             if changes:
                 report(changes)
@@ -137,7 +140,7 @@ def _declared_change(
     return [OwnChange(name, before, after)] if before != after else []
 
 
-def _look_again(watch: _Watch, may_rebind: bool) -> list[OwnChange]:
+def _rehash(watch: _Watch, may_rebind: bool) -> list[OwnChange]:
     if not watch.calls:
         _watches.pop(watch.slot.identity, None)
     value, name = watch.slot.get(), variable_name(watch.name)
@@ -145,15 +148,22 @@ def _look_again(watch: _Watch, may_rebind: bool) -> list[OwnChange]:
 
 
 def settle() -> None:
-    """Hash the large values that calls have used. None of the user's own code has run since."""
+    """Hash the large values that calls have used.
+
+    Call this before the user's own code runs again.
+    """
     with _lock:
         for watch in [watch for watch in _watches.values() if not watch.calls]:
-            if changes := _look_again(watch, may_rebind=False):
+            if changes := _rehash(watch, may_rebind=False):
                 watch.report(changes)
 
 
 def after_users_code(source: str | None = None) -> None:
-    """A cell begins or ends, or with no source, a script sends a prompt."""
+    """Drop cached hashes, because the user's own code may have changed values.
+
+    Called with a cell's source when the cell starts or ends, and without a source when a script
+    sends a prompt.
+    """
     words = set(re.findall(r"\w+", source or ""))
     with _lock:
         for key, watch in list(_watches.items()):
@@ -167,7 +177,7 @@ def after_users_code(source: str | None = None) -> None:
 
 
 def read_at_rest(dependencies: Dependencies) -> Reading:
-    """A value that a call is changing just now counts as it was last recorded."""
+    """Read the inputs. A value that a call is changing right now keeps its last recorded hash."""
     declared = dependencies.declared and hash_declared(dependencies.declared[1])
     with _lock:
         reading = read(dependencies, declared=declared)
@@ -179,7 +189,7 @@ def read_at_rest(dependencies: Dependencies) -> Reading:
 
 
 def recent_hashes(name: str, digest: str) -> list[str]:
-    """This hash of a value, and then those that it had before this process's latest calls."""
+    """`digest`, and then the value's hashes before this process's latest calls, newest first."""
     chain = [digest]
     with _lock:
         for change in reversed(_recent):

@@ -1,4 +1,4 @@
-"""A hash of a value that is the same for equal data, in any process and on any machine."""
+"""Hashes values, so that equal data has the same hash in any process and on any machine."""
 
 import contextlib
 import copyreg
@@ -29,26 +29,32 @@ _DATA_PACKAGES = {
     *("fractions", "ipaddress", "operator", "re", "string", "types", "urllib", "uuid", "zoneinfo"),
     *("PIL", "networkx", "numpy", "pandas", "pytz", "scipy", "shapely", "sklearn"),
 }
-"""Objects of any other library count by their type, unless they are dataclasses or models."""
+"""Packages whose objects are hashed by content.
+
+An object of any other library is hashed by type only, unless it is a dataclass or a pydantic model.
+"""
 _LIVE_METHODS = ("close", "__enter__", "__aenter__", "__next__", "bit_generator", "get_state")
 _SECRET_TYPES = ("pydantic.SecretStr", "pydantic.SecretBytes", "pydantic.Secret")
 LONGEST_PLAIN = 200
 SHORTEST_BULK = 32
-"""A list of so many numbers and strings is hashed in one piece."""
+"""A list of at least this many numbers and strings is hashed in one piece."""
 
 
 class Hashed(NamedTuple):
     digest: str
     size: int = 0
-    """About how many microseconds of work it took."""
+    """Roughly how many microseconds the hashing took."""
     opaque: tuple[object, ...] = ()
-    """The live objects and the credentials in it, which the digest leaves out."""
+    """The live objects (such as connections) and credentials in the value.
+
+    The digest omits them.
+    """
     reached: tuple[Any, ...] = ()
-    """The user's functions and classes in it, and our own tools and agents."""
+    """The user's functions and classes in the value, and any tools, agents and workflows."""
 
 
 def hash_value(value: object, name: str | None = None, most: float = math.inf) -> Hashed | None:
-    """`name` is the variable's, which may show that it holds a credential.
+    """Hash a value. `name` is its variable's name, which may show that it is a credential.
 
     Returns None as soon as the value's size is found to be over `most`.
     """
@@ -63,7 +69,7 @@ def hash_value(value: object, name: str | None = None, most: float = math.inf) -
 
 
 def are_identical(some: Sequence[object], others: Sequence[object]) -> bool:
-    """Of `Hashed.opaque`: live objects by identity, and credentials by value."""
+    """Compare two `Hashed.opaque` sequences: live objects by identity, and credentials by value."""
 
     def is_same(one: object, other: object) -> bool:
         is_credential = type(one) in (str, bytes) or is_a(one, *_SECRET_TYPES)
@@ -73,7 +79,10 @@ def are_identical(some: Sequence[object], others: Sequence[object]) -> bool:
 
 
 def type_name(kind: type) -> str:
-    """Without the module, which libraries rearrange, and which differs for a script's classes."""
+    """A type's top-level package and name. A user's class has no package.
+
+    The module is omitted, because libraries rearrange modules and a script's module name varies.
+    """
     package = "" if is_users_class(kind) else str(kind.__module__).partition(".")[0]
     return f"{package}.{kind.__name__}"
 
@@ -89,7 +98,7 @@ def is_users_function(value: object) -> bool:
 
 
 def is_handle(value: object) -> bool:
-    """One of our tools, agents or workflows."""
+    """Whether the value is one of this library's tools, agents or workflows."""
     return hasattr(type(value), "_as_input")
 
 
@@ -118,7 +127,7 @@ class _Walk:
         self._seen: dict[int, tuple[object, str]] = {}
 
     def text(self, value: Any, name: str | None = None) -> str:
-        """Short, and different for any value that is not equal."""
+        """A short text for the value, which differs for values that are not equal."""
         kind = type(value)
         self._grow(1)
         if kind is str:
