@@ -1,1 +1,4 @@
-"""Agent, Run, Step, Session and Journal: thin handles on the runtime."""
+"""The classes that users call: `Agent`, `Workflow`, `Run`, `Step`, `Session`, `Journal`, `Batch`.
+
+They check their arguments and pass the work to the runtime.
+"""

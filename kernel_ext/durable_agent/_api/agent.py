@@ -1,4 +1,4 @@
-"""`Agent`: a model, instructions and tools, known by a name."""
+"""`Agent`: a named combination of a model, instructions and tools."""
 
 import inspect
 import os
@@ -48,6 +48,7 @@ Prompt = str | Sequence[object]
 
 
 def _computes_spec(model: object) -> bool:
+    """Whether reading `model.spec` may run the user's code, as a custom property does."""
     found = inspect.getattr_static(model, "spec", None)
     is_ours = str(getattr(getattr(found, "fget", None), "__module__", "")).startswith(
         "durable_agent."
@@ -56,36 +57,41 @@ def _computes_spec(model: object) -> bool:
 
 
 def _as_sent(tool: ToolSpec) -> ToolSpec:
-    """A default or a docstring may hold a secret."""
-    told = {"description": tool.description, "parameters": tool.parameters}
-    masked = mask_data(told)
-    return tool if masked == told else tool.model_copy(update=masked)
+    """Mask secrets in a tool's spec, because a default value or a docstring may contain one."""
+    texts = {"description": tool.description, "parameters": tool.parameters}
+    masked = mask_data(texts)
+    return tool if masked == texts else tool.model_copy(update=masked)
 
 
 class Agent(Launcher):
-    """An agent. After a restart, its unfinished runs find it again by its name.
+    """A model with instructions and tools, whose runs are recorded in a journal.
+
+    After a restart, unfinished runs find their agent again by its name.
 
     Args:
-        name: Also the name of the conversation that `%%agent NAME` continues.
-        model: A model, or the name of one, which stands for `OpenAIModel(name)`. Of a list, the
-            next takes over while one is down, gone or out of quota.
+        name: Identifies the agent. It also names the conversation that `%%agent NAME` continues.
+        model: A model, or a model's name, which is short for `OpenAIModel(name)`. With a list, the
+            next model is used while an earlier one is down, removed or out of quota.
         instructions: The system prompt.
-        tools: Functions made with `@tool`, `MCPTools`, `Skills` and `LazyTools`. A bare function
-            counts as an unsafe tool.
-        output_type: A type that pydantic can check. The answer is text by default.
+        tools: Functions decorated with `@tool`, and `MCPTools`, `Skills` and `LazyTools` objects.
+            An undecorated function counts as an unsafe tool.
+        output_type: The type of the answer, which pydantic validates. By default, text.
         max_turns: A run pauses after this many model calls.
-        journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's own.
-        context_window: The model's, in tokens. Before it fills, the start of the conversation
-            is summarised in the background.
+        journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's journal.
+        context_window: The size of the model's context window, in tokens. Before the window is
+            full, the start of the conversation is summarised in the background.
         token_budget: A run pauses once it and its subagents have used this many tokens.
-        cost_budget: The same, in US dollars. It pauses too if a price is unknown.
-        approval_timeout: Seconds after which a gate that nobody has decided denies its call.
-        hooks: Functions marked with `@hook`, or objects with methods named for the points.
-        harness: A coding agent from `durable_agent.harnesses`, in place of `model`.
-        on_change: What becomes of a stored run whose inputs have changed, when it is asked for
-            again: "rerun" it from the first step that differs, or "keep" it and mark it stale.
+        cost_budget: A run pauses once it and its subagents have cost this many US dollars. It also
+            pauses if a price is unknown.
+        approval_timeout: A call is denied after it has waited this many seconds for approval.
+        hooks: Functions decorated with `@hook`, or objects whose methods are named after hook
+            points, such as `before_tool`.
+        harness: A coding agent from `durable_agent.harnesses`, to use instead of `model`.
+        on_change: What to do when a stored run is requested again and its inputs have changed.
+            "rerun" redoes it from the first step that differs. "keep" returns it, marked as stale.
 
-    All but `name`, `journal` and `harness` can be assigned later, with effect from the next call.
+    Every setting except `name`, `journal` and `harness` can be assigned later. The new value
+    applies from the next call.
     """
 
     _kind = "agent"
@@ -148,7 +154,7 @@ class Agent(Launcher):
             case "harness" if not isinstance(value, Harness | None):
                 raise refuse('is one of durable_agent.harnesses, such as ClaudeCode(cwd="repo")')
             case "harness":
-                self._its_own = tools_of(value) if value else []
+                self._harness_tools = tools_of(value) if value else []
             case "model" | "context_window" if self.harness:
                 if value is not None:
                     raise refuse("is its harness's own business, so it is None")
@@ -191,7 +197,9 @@ class Agent(Launcher):
             case "tools" if isinstance(value, str) or not isinstance(value, Iterable):
                 raise refuse("is a list of functions")
             case "tools":
-                toolkit = Toolkit(self.name, value, [tool.spec.name for tool in self._its_own])
+                toolkit = Toolkit(
+                    self.name, value, [tool.spec.name for tool in self._harness_tools]
+                )
                 if self.harness and toolkit.given and not self.harness.takes_tools:
                     raise refuse(f"must be empty, since {self.harness.name} takes none")
                 self._toolkit = toolkit
@@ -207,7 +215,7 @@ class Agent(Launcher):
         return value
 
     def _read_specs(self) -> None:
-        """The commit loop runs none of the user's code, so it goes by what this last read."""
+        """Cache the model specs that user code computes. The commit loop never runs user code."""
         models = self.model if isinstance(self.model, tuple) else (self.model,)
         self._specs = [each.spec for each in models] if any(map(_computes_spec, models)) else []
 
@@ -215,9 +223,10 @@ class Agent(Launcher):
         models = self.model if isinstance(self.model, tuple) else (self.model,)
         models = (HarnessModel(self.harness),) if self.harness else models
         specs = self._specs or [model.spec for model in models]
-        known, offered = self._cached, (specs, self._toolkit.current(), secrets.current())
+        known = self._cached
+        offered = (specs, self._toolkit.current(), secrets.current())
         if known is None or offered != self._offered:
-            (first, *others), (tools, told, unlisted), _ = offered
+            (first, *others), (tools, tool_instructions, unlisted), _ = offered
             spec = AgentSpec(
                 name=self.name,
                 model=first,
@@ -225,13 +234,13 @@ class Agent(Launcher):
                 hooks=[*self._hooks],
                 limits=[*self.harness.limits] if self.harness else [],
                 instructions=mask(
-                    well_formed("\n\n".join(filter(None, [self.instructions, told])))
+                    well_formed("\n\n".join(filter(None, [self.instructions, tool_instructions])))
                 ),
                 tools={tool.spec.name: _as_sent(tool.spec) for tool in tools},
                 output_schema=self._output.json_schema() if self._output else None,
                 **{limit: getattr(self, limit) for limit in _LIMITS},
             )
-            by_name = {tool.spec.name: tool for tool in (*tools, *unlisted, *self._its_own)}
+            by_name = {tool.spec.name: tool for tool in (*tools, *unlisted, *self._harness_tools)}
             known = self._cached = Definition(
                 spec,
                 models[0],
@@ -252,9 +261,10 @@ class Agent(Launcher):
         description: str | None = None,
         needs_approval: Policy = False,
     ) -> FunctionTool[..., Any]:
-        """This agent as a tool for another. Each call runs in a child session of the caller's.
+        """Return a tool with which another agent can give tasks to this agent.
 
-        The child's gates show on the caller's run, and its usage adds to that run's.
+        Each call runs in a child session of the caller's session. The child's requests for approval
+        appear on the caller's run, and the child's usage is added to that run's usage.
         """
         return Subagent(self, name, description, needs_approval)
 
@@ -268,15 +278,15 @@ class Agent(Launcher):
     ) -> Run:
         """Send a prompt, and block until its run is done or needs a person.
 
-        A cell that is run again gets the run that it already has, redone from the first step
-        whose inputs have changed. Raises `RunFailed` if the run fails. In a tool or a workflow,
-        the run is a child, and is waited for through its gates.
+        When a cell is run again, it gets its stored run, which is redone from the first step whose
+        inputs have changed. Raises `RunFailed` if the run fails. Inside a tool or a workflow, the
+        run is a child run, and this method keeps waiting while the child waits for approval.
 
         Args:
             prompt: The user's message: text, or a list of text, images and data frames.
-            session: The conversation to continue. By default the run gets one of its own.
-            request_id: Names this run in the journal, so that asking twice gives the same one.
-            fresh: Do it again, even if the journal has the answer.
+            session: The conversation to continue. By default the run gets a new session.
+            request_id: Identifies the run in the journal. The same id always returns the same run.
+            fresh: Run the prompt again, even if the journal has its answer.
         """
         return self.start(prompt, session=session, request_id=request_id, fresh=fresh)._settle()
 
@@ -288,7 +298,7 @@ class Agent(Launcher):
         request_id: str | None = None,
         fresh: bool = False,
     ) -> Run:
-        """The same as `run()`, but returns as soon as the prompt is on disk."""
+        """Like `run()`, but return as soon as the prompt is stored."""
         return self._send(prompt, session, request_id, fresh)
 
     def _send(
@@ -323,23 +333,24 @@ class Agent(Launcher):
         on_change: OnChange | None = None,
         fresh: bool = False,
     ) -> Batch:
-        """Send many prompts, each in a session of its own. Returns once they are on disk.
+        """Send many prompts, each in its own session. Return as soon as they are stored.
 
-        An item is known by its content, so asking again runs only the new ones.
+        Items are identified by their content, so calling `map` again runs only the new items.
 
         Args:
             prompts: A list, a mapping or a Series.
-            name: Batches of different names share no answers. The agent's name by default.
-            concurrency: How many items are under way at once.
-            cost_budget: In US dollars. No model call starts once the items have cost this much.
-            on_change: What to do with items whose agent or inputs have changed: "rerun" them
-                or "keep" them. By default they raise `AgentChanged`.
-            fresh: Do the finished items again, even if the journal has their answers.
+            name: The batch's name, by default the agent's name. Batches with different names share
+                no answers.
+            concurrency: The maximum number of items that run at the same time.
+            cost_budget: No model call starts once the items have cost this many US dollars.
+            on_change: What to do with stored items whose agent or inputs have changed: "rerun" them
+                or "keep" them. By default, `map` raises `AgentChanged`.
+            fresh: Run finished items again, even if the journal has their answers.
         """
         self._prepare()
         return self._map(prompts, name, concurrency, cost_budget, on_change, fresh)
 
     def __repr__(self) -> str:
         tools = ", ".join(t.spec.name if hasattr(t, "spec") else repr(t) for t in self.tools)
-        brain = f"harness={self.harness!r}" if self.harness else f"model={self.model!r}"
-        return f"Agent({self.name!r}, {brain}, tools=[{tools}])"
+        backend = f"harness={self.harness!r}" if self.harness else f"model={self.model!r}"
+        return f"Agent({self.name!r}, {backend}, tools=[{tools}])"

@@ -28,7 +28,7 @@ from .run import Run
 T = TypeVar("T")
 
 PART = 250
-"""Items that are read from the file at a time."""
+"""The number of items that are read from the journal at a time."""
 _COLUMNS = ("status", "input_tokens", "output_tokens", "cost", "reason", "stale", "session")
 
 
@@ -37,7 +37,7 @@ def _parts(count: int) -> Iterator[slice]:
 
 
 class Batch:
-    """What `map()` returns. Its items go on in the background."""
+    """The runs that one call of `map()` started. They continue in the background."""
 
     def __init__(self, engine: Engine, order: mapping.Order, index: Any) -> None:
         self._engine, self._order, self._index = engine, order, index
@@ -47,7 +47,7 @@ class Batch:
         after_users_code()
         review = Review(engine, order.agent, is_batch=True)
         stored = engine.loop.read(lambda: mapping.stored_places(engine, order))
-        for part in _parts(len(stored)):  # so that a large batch is never in memory whole
+        for part in _parts(len(stored)):  # a large batch is never all in memory
             review.look_at(stored[part])
         with self._stoppable():
             review.carry_out(lambda: self._take(mapping.submit(engine, order, review)))
@@ -63,7 +63,7 @@ class Batch:
 
     @property
     def runs(self) -> list[Run]:
-        """In the order of the input."""
+        """One run for each item, in the order of the input."""
         return [
             Run(self._engine, *place, self._order.agent, reused=reused, stale=is_kept or lost)
             for place, reused, is_kept, lost in self._placed
@@ -71,7 +71,7 @@ class Batch:
 
     @property
     def usage(self) -> Usage:
-        """Of all its items, those that came from the journal too."""
+        """The total usage of all items, including items that were reused from the journal."""
         return self._progress().usage
 
     def __len__(self) -> int:
@@ -86,21 +86,21 @@ class Batch:
         self._engine.loop.call(on_each)
 
     def pause(self) -> None:
-        """Start nothing more until `resume()`. Calls in flight finish, and are recorded."""
+        """Start no new calls until `resume()`. Running calls finish and are recorded."""
         self._on_each(commands.pause)
 
     def resume(self) -> Self:
-        """Go on with the items that are paused. Returns at once."""
+        """Continue the paused items. Returns immediately."""
         self._begun = None
         self._on_each(lambda *item: None if item[2].ended else commands.resume(*item))
         return self
 
     def cancel(self) -> None:
-        """End every item that has not ended."""
+        """Cancel every item that has not ended."""
         self._on_each(lambda *item: None if item[2].ended else commands.cancel(*item))
 
     def retry_failed(self) -> Self:
-        """Go on with the items that have failed, with the agent as it is now. Returns at once."""
+        """Continue the failed items with the agent's current definition. Returns immediately."""
         order = dataclasses.replace(self._order, agent=registry.current(self._order.agent))
         review = Review(self._engine, order.agent, is_batch=True)
 
@@ -117,10 +117,11 @@ class Batch:
         return self
 
     def wait(self, timeout: float | None = None) -> Self:
-        """Block until each item has ended, or is paused, or waits for a person or a long sleep.
+        """Block until every item has ended, is paused, needs a person, or is in a long sleep.
 
-        An item that fails raises nothing here. Past `timeout` seconds it raises `TimeoutError`.
-        Items that are paused because of where the journal has been raise `NotFinished`.
+        A failed item does not raise an error here. Raises `TimeoutError` after `timeout` seconds.
+        Raises `NotFinished` if items were paused because the journal was restored to an earlier
+        state, or was last written by another user.
         """
         engine, here = self._engine, host.current()
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -133,7 +134,7 @@ class Batch:
         def ready() -> bool:
             while left and is_settled(left[-1]):
                 left.pop()
-            if not left:  # one that had settled may have been approved since
+            if not left:  # check all again: an item that was waiting may have been approved
                 left.extend(place for place in self._places if not is_settled(place))
             return not left
 
@@ -147,16 +148,20 @@ class Batch:
                 here.waiting_for_batch(self, over=True)
         settle()
 
-        def why_held() -> str | None:
+        def quarantine_reason() -> str | None:
             reasons = (why_in_doubt(run) for _, run in mapping.unfinished(engine, self._places))
             return next(filter(None, reasons), None)
 
-        if why := engine.loop.read(why_held):
+        if why := engine.loop.read(quarantine_reason):
             raise NotFinished(why)
         return self
 
     def df(self) -> Any:
-        """A pandas frame with the input's index: status, the answer or its fields, and usage."""
+        """Return a pandas data frame with one row for each item, and the index of the input.
+
+        The columns include the status, the answer (or one column for each of its fields) and the
+        usage.
+        """
         try:
             import pandas
         except ImportError:
@@ -187,7 +192,9 @@ class Batch:
         return [answer for part in asked for answer in self._engine.loop.read(part)]
 
     def _rows(self, places: list[Place]) -> list[dict[str, Any]]:
-        engine, sessions, rows = self._engine, [session for session, _ in places], []
+        engine = self._engine
+        sessions = [session for session, _ in places]
+        rows = []
         engine.ledger.load(sessions)
         for place, result in zip(places, engine.scheduler.batches.results(sessions), strict=True):
             state, run = engine.locate(*place)
@@ -218,7 +225,8 @@ class Batch:
         states = self._in_parts(self._states)
         counts = Counter(status for status, _, _ in states)
         usage = sum((usage for _, _, usage in states if usage.tokens or usage.cost != 0), NOTHING)
-        todo, now = counts["running"] + counts["queued"], time.monotonic()
+        todo = counts["running"] + counts["queued"]
+        now = time.monotonic()
         since, todo_then = self._begun = self._begun or (now, todo)
         left = (now - since) / (todo_then - todo) * todo if 0 < todo < todo_then else None
         why = next((reason for status, reason, _ in states if status == "paused"), None)

@@ -1,4 +1,4 @@
-"""A list, a mapping or a Series, as the items of a batch."""
+"""Convert the argument of `map()` (a list, a mapping or a Series) to the items of a batch."""
 
 import math
 from collections import Counter
@@ -15,7 +15,11 @@ Request = Callable[[Any], tuple[str, list[dict[str, Json]]]]
 
 
 def read(given: Any, prefix: str, request: Request) -> tuple[Any, list[Item]]:
-    """With the index for `df()`. In a list, places are no keys, so reordering it costs nothing."""
+    """Return the index for `Batch.df()`, and the items.
+
+    An item's position in a list is not part of its request id, so reordering the list causes no new
+    runs.
+    """
     if hasattr(given, "columns"):
         raise InvalidInput('map() takes one column of a frame, such as frame["text"].')
     if isinstance(given, str | bytes | Set) or not isinstance(given, Iterable):
@@ -29,13 +33,15 @@ def read(given: Any, prefix: str, request: Request) -> tuple[Any, list[Item]]:
         index, values = given.index, given.tolist()
     else:
         values = given.tolist() if hasattr(given, "tolist") else list(given)
-    seen, items = Counter[str](), []
-    for key, value in zip([None] * len(values) if index is None else index, values, strict=True):
+    keys = [None] * len(values) if index is None else index
+    seen = Counter[str]()
+    items = []
+    for key, value in zip(keys, values, strict=True):
         label = None if index is None else mask(well_formed(str(key)))
         item = _item(label, value, request)
-        alike = digest([to_data(key), item.text, item.attached, bool(item.problem)])
-        seen[alike] += 1
-        items.append(item._replace(request_id=f"{prefix}{alike}/{seen[alike]}"))
+        fingerprint = digest([to_data(key), item.text, item.attached, bool(item.problem)])
+        seen[fingerprint] += 1
+        items.append(item._replace(request_id=f"{prefix}{fingerprint}/{seen[fingerprint]}"))
     return index, items
 
 

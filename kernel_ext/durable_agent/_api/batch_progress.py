@@ -1,4 +1,4 @@
-"""How far a batch has got, in words."""
+"""The progress of a batch, and its text form: a bar, counts, usage and the time left."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -29,9 +29,11 @@ class BatchProgress:
         counts = self.counts
         parts = [f"{counts.pop('done', 0):,} of {len(self.statuses):,} done"]
         parts += [f"{count:,} {status}" for status, count in counts.items()]
-        parts += [counted(self.usage.tokens, "token")] if self.usage.tokens else []
-        parts += [cost_in_words(self.usage.cost)]
-        parts += [f"about {_duration(self.seconds_left)} left"] if self.seconds_left else []
+        if self.usage.tokens:
+            parts.append(counted(self.usage.tokens, "token"))
+        parts.append(cost_in_words(self.usage.cost))
+        if self.seconds_left:
+            parts.append(f"about {_duration(self.seconds_left)} left")
         return " · ".join(filter(None, parts))
 
     @property

@@ -1,4 +1,4 @@
-"""The `Run` that a workflow's own code gets for a child."""
+"""`ChildRun`: the `Run` that workflow code gets when it starts an agent or another workflow."""
 
 from collections.abc import Generator
 from copy import deepcopy
@@ -18,7 +18,10 @@ from .run import Run, as_answer
 
 
 class ChildRun(Run):
-    """Looking at it waits for its end, so that every replay sees the same."""
+    """A run that a workflow started.
+
+    Reading its state waits until the run has ended, so that every replay sees the same values.
+    """
 
     def __init__(
         self, caller: WorkflowInstance, agent: AgentSource, text: str, **options: Json

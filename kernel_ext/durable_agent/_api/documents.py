@@ -1,4 +1,4 @@
-"""`document()` and `edit()`, which a session and a journal both have."""
+"""The implementation of `document()` and `edit()`, shared by `Session` and `Journal`."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,8 +17,9 @@ _editing: ContextVar[tuple[object, ...]] = ContextVar("durable_agent_editing", d
 
 
 def held_here(engine: Engine) -> set[documents.Key]:
-    """The documents that the calling code is changing, as a tool or in `edit()`."""
-    holders, locks = [current_attempt.get(), *_editing.get()], engine.scheduler.attempts.locks
+    """The documents that the calling code has locked, as a tool or in an `edit()` block."""
+    holders = [current_attempt.get(), *_editing.get()]
+    locks = engine.scheduler.attempts.locks
     return {key for holder in holders for key in locks.keys_of(holder)}
 
 
@@ -35,17 +36,18 @@ def read(engine: Engine, kind: type[D], session: str | None, upto: int | None = 
 @contextlib.contextmanager
 def edit(engine: Engine, kind: type[D], session: str | None) -> Iterator[D]:
     require_document(kind)
-    key, attempts = documents.key_of(kind, session), engine.scheduler.attempts
+    key = documents.key_of(kind, session)
+    attempts = engine.scheduler.attempts
     if key in held_here(engine):
         raise InvalidInput(
             f"{kind.__document_name__} is already being changed here, so edit() would wait for "
             "ever. Change the copy that you have."
         )
-    place = documents.Edit()
-    token = _editing.set((*_editing.get(), place))
+    holder = documents.Edit()
+    token = _editing.set((*_editing.get(), holder))
     try:
-        engine.loop.call(lambda: attempts.locks.join(place, [key]), create=True)
-        while not place.granted.wait(0.25):
+        engine.loop.call(lambda: attempts.locks.join(holder, [key]), create=True)
+        while not holder.granted.wait(0.25):
             pass
         engine.coordinator.wait_for_document(key)
         document = read(engine, kind, session)
@@ -59,4 +61,4 @@ def edit(engine: Engine, kind: type[D], session: str | None) -> Iterator[D]:
         engine.loop.call(store)
     finally:
         _editing.reset(token)
-        engine.loop.post(lambda: attempts.unlock(place))
+        engine.loop.post(lambda: attempts.unlock(holder))

@@ -1,4 +1,4 @@
-"""The step that a user means, by its handle, its number or its gate's code."""
+"""Find the step that a user refers to by a `Step`, a step number or a gate's code."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ from .step import Step
 def gated(
     ledger: Ledger, state: core.SessionState, step: object
 ) -> tuple[core.SessionState, core.Step]:
-    """It may be a subagent's."""
+    """Find a step by a `Step` or a gate's code, in this session or in a subagent's session.
+
+    Returns the state of the session that has the step, and the step.
+    """
     if isinstance(step, Step):
         below = (home.id for home in _with_subagents(ledger, state, set()))
         if state.id in ledger.catalog.owners(step._session) or step._session in below:
@@ -48,6 +51,7 @@ def _with_subagents(
 
 
 def find(ledger: Ledger, state: core.SessionState, at: object) -> core.Step:
+    """Find a step of this session by a `Step` or a step number."""
     name = ledger.entry(state.id).name
     number = at.number if isinstance(at, Step) else at
     if isinstance(number, bool) or not hasattr(number, "__index__"):

@@ -1,4 +1,7 @@
-"""All that differs between a script and a kernel."""
+"""`Host`: the interface for everything that differs between a script and a Jupyter kernel.
+
+This module also has the host for scripts, and resolves the address of a journal.
+"""
 
 import contextlib
 import functools
@@ -26,34 +29,37 @@ DEFAULT_JOURNAL = "durable_agent.duckdb"
 
 
 class Host(Protocol):
+    """The environment that the user's code runs in."""
+
     @property
     def interactive(self) -> bool:
-        """Code is redefined as it goes."""
+        """Whether code can be redefined while the process runs, as in a notebook."""
 
     @property
     def waits_alone(self) -> bool:
-        """While this thread blocks, no click can arrive."""
+        """Whether blocking the current thread prevents the user's clicks from being handled."""
 
     @property
-    def hears_clicks_in_await(self) -> bool: ...
+    def hears_clicks_in_await(self) -> bool:
+        """Whether the user's clicks are handled while a cell is in an `await`."""
 
     @property
     def execution(self) -> int:
-        """Counts the cells that have been run."""
+        """The number of cells that have been run."""
 
     def defining(self, agent: str) -> str | None:
         """Called when an agent is built or changed. Returns the id of the running cell."""
 
     def prompt_in(self, cell: str | None) -> "tuple[Cell, object] | None":
-        """A cell of the page, with its `%%agent` prompt if the screen is known to show one."""
+        """Return the notebook cell with this id, and its `%%agent` prompt if that is known."""
 
     def journal(self) -> Address:
-        """Where an agent that names no journal writes."""
+        """The journal for agents that have no `journal=`."""
 
     def requester(self, *, magic: bool = False) -> "RequestSource": ...
 
     def before_prompt(self, journal: Address, text: str) -> None:
-        """The last chance to refuse, with nothing spent."""
+        """Called before a prompt is stored. It may raise to refuse the prompt at no cost."""
 
     def show(self, run: "Run", submitted: "SubmitResult | None") -> None:
         """Called when a run is started or resumed, before anything waits for it."""
@@ -61,7 +67,7 @@ class Host(Protocol):
     def waiting_for(self, run: "Run") -> None: ...
 
     def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
-        """Called now and then while something waits, and when that is over."""
+        """Called periodically during `Batch.wait()`, and with `over=True` when the wait ends."""
 
     def display(self, handle: object) -> None:
         """Show a run, a session or a batch that is the value of a cell."""
@@ -70,7 +76,10 @@ class Host(Protocol):
 
 
 def resolve(path: object, folder: Path | None = None) -> Address:
-    """A relative path starts from `folder`, or else from the working folder."""
+    """Convert a path, a URL or a `Store` to a journal's address.
+
+    A relative path starts from `folder`, or by default from the working folder.
+    """
     if isinstance(path, Elsewhere):
         return path
     if isinstance(path, Store) and not isinstance(path, type):
@@ -93,15 +102,17 @@ def journal_from_environment(folder: Path | None = None) -> Address | None:
 
 
 class ScriptHost:
+    """The default host, used outside a notebook."""
+
     interactive = False
     waits_alone = False
     hears_clicks_in_await = False
     execution = 0
 
     def __init__(self) -> None:
-        self._told = False
+        self._has_warned = False
         self.folder: Path | None = None
-        """The working folder at the first use of a journal. `os.chdir` does not move it."""
+        """The working folder when a journal was first used. `os.chdir` does not change it."""
 
     def defining(self, agent: str) -> None:
         return None
@@ -125,8 +136,8 @@ class ScriptHost:
         if submitted is None:
             return
         log = logging.getLogger("durable_agent")
-        if submitted.from_journal and submitted.prompt.request_id is None and not self._told:
-            self._told = True
+        if submitted.from_journal and submitted.prompt.request_id is None and not self._has_warned:
+            self._has_warned = True
             log.warning(
                 "The last attempt of this script did not end well, so its answers come from %s. "
                 "For new ones, pass fresh=True.",
@@ -143,7 +154,8 @@ class ScriptHost:
 
     def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
         if sys.stderr and sys.stderr.isatty():
-            print(f"\r{batch._progress().text}\x1b[K", end="\n" * over, file=sys.stderr, flush=True)
+            end = "\n" if over else ""
+            print(f"\r{batch._progress().text}\x1b[K", end=end, file=sys.stderr, flush=True)
 
     def display(self, handle: object) -> None:
         print(repr(handle))
@@ -164,7 +176,7 @@ def current() -> Host:
 
 @contextlib.contextmanager
 def borrowed(other: Host) -> Iterator[None]:
-    """For this thread, during the block."""
+    """Use `other` as the host of the current thread during the `with` block."""
     token = _borrowed.set(other)
     try:
         yield
@@ -173,13 +185,19 @@ def borrowed(other: Host) -> Iterator[None]:
 
 
 def choose_again() -> None:
-    """Each test of a suite is a script of its own, often in a folder of its own."""
+    """Make the script host forget its working folder.
+
+    Each test of a suite counts as a separate script, and often has its own folder.
+    """
     if isinstance(here := _installed(), ScriptHost):
         here.folder = None
 
 
 def install(make: Callable[[], Host]) -> None:
-    """The host is made on first use, so that loading the extension imports little."""
+    """Set the factory for the host.
+
+    The factory is called on first use, so that loading the extension imports few modules.
+    """
     global _make
     _make = make
     _installed.cache_clear()

@@ -34,14 +34,16 @@ _implicit: dict[Engine, "Journal"] = {}
 
 
 class Journal:
-    """Opens a journal, and creates it if need be.
+    """The stored history of sessions. Constructing it opens the journal, or creates it.
 
     Args:
-        path: The file, a URL such as `postgresql://user@host/database`, or a `Store`. By default,
-            the journal that an agent with no `journal=` writes to.
-        accept: Go on with a journal that holds less than it did, as after a rollback. Its
-            unfinished runs are paused. If it has vanished, start a new one.
-        execute: On PostgreSQL, False leaves the prompts that are sent through it to workers.
+        path: A file's path, a URL such as `postgresql://user@host/database`, or a `Store`. By
+            default, the journal that an agent with no `journal=` writes to.
+        accept: Open a journal even if its latest events are missing, as after it was restored from
+            a backup. Its unfinished runs are paused. If the journal has disappeared, create a new
+            one.
+        execute: PostgreSQL only. If False, prompts that are sent through this object are only
+            stored, and workers run them.
     """
 
     def __init__(
@@ -77,13 +79,13 @@ class Journal:
 
     @property
     def _engine(self) -> Engine:
-        if self._joined.loop.is_shut:  # this is a forked child
+        if self._joined.loop.is_shut:  # this is a child process after os.fork()
             self._join(self._joined.path)
         return self._joined
 
     @classmethod
     def _at(cls, path: Address) -> "Journal":
-        """For those who name a journal by its path. It creates nothing, and is never closed."""
+        """Return the shared handle for a path. It creates no journal, and is never closed."""
         engine = engine_for(path)
         if engine not in _implicit:
             _implicit[engine] = cls.__new__(cls)
@@ -92,14 +94,17 @@ class Journal:
 
     @classmethod
     def _on(cls, engine: Engine) -> "Journal":
-        """With an engine that no other handle shares, as if in another process."""
+        """Return a handle on an engine that no other handle shares, as in another process."""
         journal = cls.__new__(cls)
         journal._joined = engine
         return journal
 
     @property
     def path(self) -> Address:
-        """The file's `Path`. Else its text is the URL less its password, or the store's name."""
+        """The `Path` of the journal's file, or an object that identifies its database or store.
+
+        `str()` of that object is the URL without its password, or the store's name.
+        """
         return self._engine.path
 
     def _entries(self) -> list[SessionEntry]:
@@ -107,13 +112,17 @@ class Journal:
 
     @property
     def sessions(self) -> list[Session]:
-        """Those that are not archived, oldest first."""
+        """The sessions that are not archived, oldest first."""
         return [Session(self._engine, e.id) for e in self._engine.loop.read(self._entries)]
 
     def session(self, name: str) -> Session:
-        """On PostgreSQL, an agent's name stands for this notebook's conversation with it."""
+        """Return the session with this name. Raises `NotFound` if there is none.
+
+        On PostgreSQL, an agent's name refers to this notebook's conversation with that agent.
+        """
         stored = checked_name(name, "A session's name")
-        ledger, own = self._engine.ledger, own_name(self._engine, stored)
+        ledger = self._engine.ledger
+        own = own_name(self._engine, stored)
 
         def find() -> SessionEntry:
             names = ledger.catalog.names
@@ -122,11 +131,12 @@ class Journal:
         return Session(self._engine, self._engine.loop.read(find).id)
 
     def resume(self) -> list[Run]:
-        """Go on with every unfinished run, side by side, until each has ended or needs a person.
+        """Continue all unfinished runs concurrently, and block until each ends or needs a person.
 
-        Old lines of edits, and forks that were never resumed, are left as they are. So, on
-        PostgreSQL, are the runs of other notebooks and scripts. A run that
-        fails does not raise here: look at each one's `status`.
+        This skips old branches that edits left behind, and forks that were never resumed. On
+        PostgreSQL, it also skips the runs of other notebooks and scripts.
+
+        Returns the runs. A failed run does not raise an error here, so check each run's `status`.
         """
 
         ledger = self._engine.ledger
@@ -158,32 +168,36 @@ class Journal:
         return [run.session._in_the_way(run) for run in runs]
 
     def search(self, text: str) -> list[Step]:
-        """The steps that hold the text, in any case, in all sessions that are not archived."""
+        """Return the steps that contain the text, ignoring case, from all unarchived sessions."""
         found = search.in_journal(self._engine, search.checked_text(text))
         return [Step(self._engine, session, step) for session, step in found]
 
     def document(self, document: type[D]) -> D:
-        """A copy of a document with `scope="journal"`."""
+        """Return a copy of a document that has `scope="journal"`."""
         return documents.read(self._engine, document, None)
 
     def edit(self, document: type[D]) -> AbstractContextManager[D]:
-        """Change such a document in a `with` block. If the block raises, nothing is stored."""
+        """Change a document that has `scope="journal"`, in a `with` block.
+
+        If the block raises an exception, nothing is stored.
+        """
         return documents.edit(self._engine, document, None)
 
     def sql(self, query: str, parameters: Any = None) -> Table:
         """Run one SELECT over `sessions`, `runs`, `steps`, `events` and `documents`."""
         if not isinstance(query, str):
             raise InvalidInput(f"A query is SQL text, not {query!r}.")
-        loop, mine = self._engine.loop, object()
+        loop = self._engine.loop
+        reader_token = object()
 
         def borrow() -> Query:
-            loop.readers.add(mine)
+            loop.readers.add(reader_token)
             return self._engine.ledger.log.reader()
 
         try:
             return Table(*loop.call(borrow, create=True, reads=True).query(query, parameters))
         finally:
-            loop.readers.discard(mine)
+            loop.readers.discard(reader_token)
             loop.later(0, lambda: None)  # wake the loop, which can now release the file
 
     def load(
@@ -193,15 +207,16 @@ class Journal:
         name: str | None = None,
         agent: "Agent | str | None" = None,
     ) -> Session:
-        """Import an export, or a list of OpenAI messages, as a session whose runs are paused.
+        """Import an exported session, or a list of OpenAI messages. Unfinished runs are paused.
 
-        If the journal has that session already, it is returned as it is.
+        If the journal already has that session, the existing session is returned unchanged.
 
         Args:
-            path: A file of JSON Lines, or for messages, of JSON too.
-            name: The session's. By default the name that it had, or for messages, the file's.
-            agent: For messages, the agent that `resume()` goes on with, or its name. By default,
-                the one that is named like the session.
+            path: A JSON Lines file. A list of messages may also be a JSON file.
+            name: The name of the new session. By default, the exported session's name, or the
+                file's name for a list of messages.
+            agent: For a list of messages, the agent that `resume()` continues with, or its name. By
+                default, the agent that has the same name as the session.
         """
         from .._transfer import files
 
@@ -215,13 +230,13 @@ class Journal:
         return session
 
     def purge(self) -> None:
-        """Erase archived sessions for good, except what a fork still needs."""
+        """Permanently erase archived sessions, except the history that a fork still needs."""
         purge(self._engine)
 
     def close(self) -> None:
-        """Give approved and running calls a bounded time to finish, and let the file go.
+        """Give approved and running calls a limited time to finish, and release the journal.
 
-        If something else in this process has the journal open, its runs go on undisturbed.
+        If another handle in this process has the journal open, the runs are not affected.
         """
         others = _open.get(self._engine, WeakSet())
         others.discard(self)
@@ -238,4 +253,5 @@ class Journal:
 
     def __repr__(self) -> str:
         remote = isinstance(self.path, Url) and not self.path.execute
-        return f"Journal({str(self.path)!r}{', execute=False' * remote})"
+        options = ", execute=False" if remote else ""
+        return f"Journal({str(self.path)!r}{options})"

@@ -1,4 +1,4 @@
-"""What agents and workflows share: a name, a journal, and the way from a request to a run."""
+"""`Launcher`: the base class of `Agent` and `Workflow`. It turns requests into runs and batches."""
 
 import math
 import os
@@ -59,7 +59,11 @@ class Launcher:
         return self._name
 
     def _as_input(self) -> tuple[str, None]:
-        """Code that runs it has its runs as children, and those have inputs of their own."""
+        """Return what represents this object among the inputs of code that uses it.
+
+        Only the name counts, because the runs that such code starts are child runs, which record
+        their own inputs.
+        """
         return self.name, None
 
     def _definition(self) -> Definition:
@@ -70,6 +74,7 @@ class Launcher:
         raise NotImplementedError
 
     def _announce(self) -> None:
+        """Register this definition, so that runs that were waiting for it can continue."""
         learn_folder()
         path = self._journal.path if isinstance(self._journal, Journal) else self._journal
         cell = host.current().defining(self.name)
@@ -106,10 +111,14 @@ class Launcher:
             return ChildRun(caller, self, text, items=items, session=name, request_id=request_id)
 
         here, attempt = host.current(), current_attempt.get()
-        engine = session._engine if isinstance(session, Session) else attempt and attempt.engine
-        engine = engine or self._open()
+        if isinstance(session, Session):
+            engine = session._engine
+        elif attempt and attempt.engine:
+            engine = attempt.engine
+        else:
+            engine = self._open()
         if attempt and request_id is None:
-            # A tool that is run again after a crash finds the runs that it had started.
+            # With this id, a tool that runs again after a crash finds the runs that it started.
             attempt.prompts += 1
             request_id = f"{attempt.key}/{attempt.prompts}/{digest(text)[:8]}"
         requester = here.requester(magic=magic)
@@ -132,22 +141,22 @@ class Launcher:
         return self._submit(engine, prompt)
 
     def _submit(self, engine: Engine, prompt: Prompt) -> Run:
-        tickets: list[SubmitResult] = []
+        results: list[SubmitResult] = []
 
         def stop() -> None:
-            for submitted in tickets:
+            for submitted in results:
                 commands.stop(engine, *engine.locate(submitted.session, submitted.run))
 
         try:
             if prompt.owner:
-                engine.loop.call(lambda: tickets.append(prompts.submit(engine, prompt)))
+                engine.loop.call(lambda: results.append(prompts.submit(engine, prompt)))
             else:
                 review = prompts.review_for(engine, prompt)
-                review.carry_out(lambda: tickets.append(prompts.submit(engine, prompt, review)))
-            run = Run._of_ticket(engine, tickets[0])
-            host.current().show(run, tickets[0])
+                review.carry_out(lambda: results.append(prompts.submit(engine, prompt, review)))
+            run = Run._of_ticket(engine, results[0])
+            host.current().show(run, results[0])
         except KeyboardInterrupt:
-            engine.loop.call(stop)  # jobs keep their order, so this comes after the prompt
+            engine.loop.call(stop)  # jobs run in order, so this runs after the submit
             raise
         return run
 

@@ -1,4 +1,4 @@
-"""`Queued`: something that has been said to a session, and waits its turn."""
+"""`Queued`: an entry of `Session.queued`."""
 
 from dataclasses import dataclass, field
 
@@ -8,6 +8,8 @@ from .._runtime.engine import Engine
 
 @dataclass(frozen=True)
 class Queued:
+    """A prompt, a steering message or a reset that is waiting in a session's queue."""
+
     kind: str
     """`prompt`, `steer` or `reset`."""
     text: str
@@ -16,7 +18,7 @@ class Queued:
     _session: str = field(repr=False)
 
     def withdraw(self) -> None:
-        """Take it back. Raises `InvalidInput` if its turn has come meanwhile."""
+        """Remove this entry from the queue. Raises `InvalidInput` if it is no longer queued."""
         engine = self._engine
         engine.loop.call(
             lambda: session_commands.withdraw(

@@ -1,4 +1,4 @@
-"""What a person gives as a step's result or arguments, as the journal holds it."""
+"""Convert a result or arguments that a user supplies for a step to the form that is stored."""
 
 import contextlib
 from collections.abc import Mapping
@@ -17,7 +17,10 @@ from .._tools.values import explain, to_data
 
 
 def as_data(value: object, refusal: str) -> Json:
-    """A tool's result is stored as well as it can be. What a person gives can still be refused."""
+    """Convert a user's value to JSON data, or raise `InvalidInput` starting with `refusal`.
+
+    A tool's result is always stored, even in part. A user's value can still be refused.
+    """
     try:
         data = decode(encode([to_data(value)]))[0]
         if isinstance(data, str) and isinstance(value, Mapping | list):
@@ -33,6 +36,7 @@ def kind_of_result(state: SessionState, step: Step) -> str:
 
 
 def as_result(kind: str, output: object) -> Json:
+    """Convert the `output=` of a fork to the stored result of a step of this kind."""
     if kind == "arguments":
         with contextlib.suppress(ValueError):
             output = decode(output) if isinstance(output, str) else output

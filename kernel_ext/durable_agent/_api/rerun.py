@@ -1,4 +1,4 @@
-"""One call, made again in a fork, beside its first result."""
+"""`Rerun`: the result of `Step.rerun()`."""
 
 import difflib
 from html import escape
@@ -16,30 +16,35 @@ def _result(step: core.Step) -> str:
     if step.status != "done":
         return f"[{step.status}] {step.error or ''}"
     output: Json = step.output
-    if step.kind == "model":  # ids and a provider's own fields differ every time
+    if step.kind == "model":  # omit ids and provider fields, which differ in every reply
         calls = [{"name": c["name"], "arguments": c.get("arguments", {})} for c in output["calls"]]
         output = {"text": output["text"], "calls": calls} if calls else output["text"]
     return as_text(output, indent=2)
 
 
 class Rerun:
-    """It shows what is committed now, so it fills in once a gate has been passed."""
+    """A comparison of a call's `original` step with the `step` that repeats it in a fork.
+
+    It always shows the latest committed state. If the new call waits for approval, its result
+    appears here after it has been approved and has ended.
+    """
 
     def __init__(self, original: "Step", step: "Step") -> None:
         self.original, self.step = original, step
 
     @property
     def session(self) -> "Session":
-        """The fork. It pauses after this call, and `resume()` goes on from there."""
+        """The fork. It pauses after the repeated call, and `resume()` continues from there."""
         return self.step.session
 
     @property
     def same(self) -> bool | None:
-        """None until the call has ended."""
+        """Whether both calls gave the same result. None until the repeated call has ended."""
         return None if self.step.ended_at is None else not self.diff
 
     @property
     def diff(self) -> str:
+        """The difference between the two results, as a unified diff."""
         before, after = (step._read(_result).split("\n") for step in (self.original, self.step))
         return "\n".join(difflib.unified_diff(before, after, "first", "again", lineterm=""))
 
@@ -48,17 +53,21 @@ class Rerun:
         what = f"Step {step.number}, {step.name}, again in {self.session.name!r}"
         if step.status == "waiting":
             return f'{what}: it waits at its gate. To approve: .session.approve("{step.code}")'
-        call_checker = {True: "the same result", False: "another result", None: step.status}
-        return f"{what}: {call_checker[self.same]}"
+        outcomes = {True: "the same result", False: "another result", None: step.status}
+        return f"{what}: {outcomes[self.same]}"
 
     def __repr__(self) -> str:
-        return visible("\n".join([self._headline(), *[self.diff] * (self.same is False)]))
+        parts = [self._headline()]
+        if self.same is False:
+            parts.append(self.diff)
+        return visible("\n".join(parts))
 
     def _repr_html_(self) -> str:
         tints = {"+": "rgba(46,160,67,.18)", "-": "rgba(211,47,47,.16)"}
+        diff_lines = visible(self.diff).split("\n")[2:] if self.same is False else []
         lines = "".join(
             f'<div style="background:{tints.get(line[:1], "none")}">{escape(line)}</div>'
-            for line in visible(self.diff).split("\n")[2:] * (self.same is False)
+            for line in diff_lines
         )
         head = f"<p>{escape(visible(self._headline()))}</p>"
         body = f'<pre style="white-space:pre-wrap">{lines}</pre>'

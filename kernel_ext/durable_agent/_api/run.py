@@ -1,4 +1,4 @@
-"""`Run`: the work that one prompt sets off."""
+"""`Run`: the work that one prompt starts, up to its answer."""
 
 import contextlib
 import copy
@@ -34,21 +34,27 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SIBLING_GRACE = 0.5
-"""At a gate, quick calls beside it get this long to end, so that the run is seen at rest."""
+"""Seconds to wait for a run's other calls to finish once one call needs approval.
+
+Quick calls then end before `run()` returns, so the caller sees a stable state.
+"""
 
 
 def as_answer(data: Json, agent: AgentSource | None) -> Any:
     if has_both_forms(data):
         return ANYTHING.load(data)
     if agent and (output_type := agent._definition().output):
-        # If the type has changed since, the stored data is still the answer.
+        # If the type has changed and the data no longer fits it, return the data as stored.
         with contextlib.suppress(ValueError):
             return output_type.validate_json(encode(data), by_name=True)
     return data
 
 
 class Run:
-    """A handle on a run. It shows what is committed now, not a snapshot."""
+    """The work that one prompt starts, up to its answer.
+
+    Its properties always show the latest committed state, not a snapshot.
+    """
 
     _reused = _stale = False
 
@@ -89,12 +95,15 @@ class Run:
 
     @property
     def reason(self) -> str | None:
-        """Why it waits, is paused or failed, or that its answer was cut off."""
+        """Why the run is waiting, is paused or has failed, or a note that its answer is cut off."""
         return self._standing().reason
 
     @property
     def output(self) -> Any:
-        """The answer: text, or an `output_type`. Raises `NotFinished` until the run is done."""
+        """The answer: text, an instance of `output_type`, or a workflow's return value.
+
+        Raises `NotFinished` until the run is done.
+        """
 
         def answer(state: core.SessionState, run: core.Run) -> tuple[Any, bool, AgentSource | None]:
             if run.ended is None or run.ended.status != "done":
@@ -114,12 +123,15 @@ class Run:
 
     @property
     def reused(self) -> bool:
-        """Whether asking for it made no call, since the journal had every result."""
+        """Whether every result came from the journal, so that the request made no new call."""
         return self._reused or self._read(lambda _, run: run.is_all_reused)
 
     @property
     def stale(self) -> bool:
-        """Whether it was out of date when it was asked for, or its calls' changes were lost."""
+        """Whether the run was out of date when it was requested.
+
+        It is also True if the changes that the run's calls made to variables could not be restored.
+        """
         return self._stale
 
     @property
@@ -128,7 +140,7 @@ class Run:
 
     @property
     def pending(self) -> list[Step]:
-        """The steps that wait at a gate or for `resolve()`, its children's too."""
+        """The steps that wait for approval or for `resolve()`, including those of child runs."""
 
         def gates(state: core.SessionState, run: core.Run) -> list[Step]:
             found = ownership.asking(self._engine.ledger, state, run)
@@ -138,13 +150,14 @@ class Run:
 
     @property
     def usage(self) -> Usage:
-        """Over every attempt, with its summaries and its subagents."""
+        """The tokens and cost of the run, including all attempts, summaries and subagents."""
         return self._read(lambda state, run: ownership.usage_of(self._engine.ledger, state, run))
 
     def stream(self) -> streams.Text:
-        """The text of its replies from the start, and then as it arrives: `for` or `async for`.
+        """Iterate over the text of the model's replies, with `for` or `async for`.
 
-        It ends when `run()` would return, and raises `RunFailed` as that does.
+        The stream gives the text so far, and then new text as it arrives. It ends when `run()`
+        would return, and raises `RunFailed` if the run fails.
         """
         host.current().waiting_for(self)
         return streams.Text(self._engine, self._session, self._id)
@@ -156,11 +169,11 @@ class Run:
         return Session(self._engine, self._session)
 
     def pause(self) -> None:
-        """Start nothing more until `resume()`. Calls in flight finish, and are recorded."""
+        """Start no new calls until `resume()`. Running calls finish and are recorded."""
         self._command(commands.pause)
 
     def resume(self) -> "Run":
-        """Go on with a paused, failed or interrupted run. Blocks and returns as `run()` does."""
+        """Continue a paused, failed or interrupted run. Blocks and returns like `Agent.run()`."""
         context = callers_context()
 
         def resume(engine: Engine, state: core.SessionState, run: core.Run) -> None:
@@ -171,13 +184,13 @@ class Run:
         return self._settle()
 
     def cancel(self) -> None:
-        """End the run now, even if a call hangs. An unsafe call in flight is `interrupted`."""
+        """End the run now, even if a call hangs. A running unsafe call becomes `interrupted`."""
         self._command(commands.cancel)
 
     def rollback(self) -> RollbackReport:
-        """End the run, and undo its effects in reverse order. Blocks as `run()` does.
+        """End the run, and undo its effects in reverse order. Blocks like `Agent.run()`.
 
-        Asked again, it retries the undos that failed, and repeats no other.
+        Calling it again retries only the undos that failed.
         """
         self._command(workflow_commands.roll_back)
         host.current().show(self, None)
@@ -186,11 +199,12 @@ class Run:
         return self._read(lambda state, run: RollbackReport(self._engine, state, run))
 
     def wait(self, timeout: float | None = None) -> "Run":
-        """Wait to the end, through gates and pauses, and return the run.
+        """Block until the run has ended, even while it is paused or waits for approval.
 
-        Raises `RunFailed` if it fails, and `TimeoutError` past `timeout` seconds. In a notebook,
-        where no click can arrive while a cell blocks, it raises `NotFinished` rather than wait
-        for a person for ever.
+        Returns the run. Raises `RunFailed` if it fails, and `TimeoutError` after `timeout` seconds.
+
+        A notebook cannot handle clicks while a cell blocks. So in a cell, with no `timeout`, this
+        raises `NotFinished` if the run needs a person, instead of waiting forever.
         """
         here = host.current()
         here.waiting_for(self)
@@ -216,16 +230,19 @@ class Run:
         return self._at_end()
 
     def _until(self, needs_a_person: bool, *, asleep: bool = False) -> Callable[[], bool]:
+        """Return the condition that ends a wait.
+
+        The condition is true once the run has ended or, with `needs_a_person`, needs a person. With
+        `asleep` as well, a long sleep also ends the wait.
+        """
         held = held_here(self._engine)
 
         def ready() -> bool:
             state, run = self._locate()
             below = ownership.descendants(self._engine.ledger, run) if held else ()
-            blocked, lines = (
-                self._engine.scheduler.attempts.blocked,
-                [state, *(c.state for c in below)],
-            )
-            for _, name in held & {key for each in lines for key in blocked.get(each.id, ())}:
+            blocked = self._engine.scheduler.attempts.blocked
+            states = [state, *(child.state for child in below)]
+            for _, name in held & {key for each in states for key in blocked.get(each.id, ())}:
                 raise InvalidInput(
                     f"The run needs {name}, which the code that waits for it is changing. "
                     "It goes on once that ends. Wait for it outside the tool or the edit() block."
@@ -254,7 +271,8 @@ class Run:
         """Block until the run has ended or needs a person."""
         if attempt := current_attempt.get():
             return self._outlast(attempt.given_up)
-        engine, settled = self._engine, self._until(needs_a_person=True, asleep=True)
+        engine = self._engine
+        settled = self._until(needs_a_person=True, asleep=True)
 
         def at_rest() -> bool:
             running = engine.scheduler.attempts.running
@@ -268,12 +286,15 @@ class Run:
                     break
         settle()
         self._raise_if_failed(self._standing())
-        if not host.current().interactive:  # in a notebook, its timeline says so
+        if not host.current().interactive:  # in a notebook, the timeline shows the reason
             self._raise_if_in_doubt()
         return self
 
     def _outlast(self, given_up: threading.Event) -> "Run":
-        """A tool has nobody to hand a waiting run to, so it waits through gates and pauses."""
+        """Block inside a tool until the run has ended, or the tool's call is abandoned.
+
+        A tool cannot pass a waiting run on to a person, so it waits through gates and pauses.
+        """
         while not self._engine.wait_for(self._session, self._until(needs_a_person=False), 0.25):
             if given_up.is_set():
                 raise NotFinished("The call that was waiting for this run has been given up.")
@@ -311,7 +332,8 @@ class Run:
 
     def __repr__(self) -> str:
         def describe(state: core.SessionState, run: core.Run) -> str:
-            now, name = standing(self._engine, state, run), self._engine.ledger.entry(state.id).name
+            now = standing(self._engine, state, run)
+            name = self._engine.ledger.entry(state.id).name
             answer = as_text(run.output) if now.status == "done" else None
             detail = repr(shorten(answer)) if answer is not None else now.reason
             head = f"Run of {run.agent!r} in {name!r}: {now.status}, {len(run.steps)} steps"

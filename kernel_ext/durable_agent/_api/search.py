@@ -1,4 +1,4 @@
-"""Finding steps by their text, whether or not the model's context still has them."""
+"""Search steps by their text, including steps that are no longer in the model's context."""
 
 from collections.abc import Iterable, Iterator
 
@@ -24,7 +24,10 @@ def matching(steps: Iterable[core.Step], needle: str) -> list[core.Step]:
 
 
 def in_journal(engine: Engine, needle: str) -> list[tuple[str, core.Step]]:
-    """Each step once, under the first session that has it. An old line of an edit comes last."""
+    """Return each matching step once, with the id of the first session that has it.
+
+    Old branches that edits left behind are searched last.
+    """
     ledger = engine.ledger
 
     def candidates() -> list[str]:
@@ -44,7 +47,7 @@ def in_journal(engine: Engine, needle: str) -> list[tuple[str, core.Step]]:
 
 
 def steps_of(engine: Engine, session: str) -> list[core.Step]:
-    """A copy, so that going through it holds up no commit."""
+    """Return a copy of the session's list of steps, so that searching it delays no commit."""
     return engine.loop.read(lambda: engine.ledger.state_of(session).steps[:])
 
 
@@ -90,7 +93,7 @@ def search_history(text: str, before_step: int | None = None) -> str:
     ]
     needle = checked_text(text)
     found = matching(steps, needle)
-    if not found:  # models often give keywords, and not a phrase
+    if not found:  # models often send keywords instead of a phrase
         found = steps
         for word in needle.split():
             found, needle = matching(found, word), word
@@ -103,4 +106,5 @@ def search_history(text: str, before_step: int | None = None) -> str:
 def _excerpt(step: core.Step, needle: str) -> str:
     text = " ".join(filter(None, _texts(step)))
     start = max(text.lower().find(needle) - EXCERPT // 3, 0)
-    return f"Step {step.number} ({step.kind}): {'…' * bool(start)}{shorten(text[start:], EXCERPT)}"
+    ellipsis = "…" if start else ""
+    return f"Step {step.number} ({step.kind}): {ellipsis}{shorten(text[start:], EXCERPT)}"

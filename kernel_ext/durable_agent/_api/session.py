@@ -1,4 +1,4 @@
-"""`Session`: one named line of history."""
+"""`Session`: one named history of runs and steps, such as a conversation."""
 
 import enum
 import os
@@ -36,7 +36,7 @@ D = TypeVar("D", bound=Document)
 
 
 class _Unchanged(enum.Enum):
-    """The default of `fork(output=...)`, since None is a result like any other."""
+    """The default of `output=`. None cannot be the default, because it is a valid result."""
 
     UNCHANGED = enum.auto()
 
@@ -48,7 +48,11 @@ UNCHANGED = _Unchanged.UNCHANGED
 
 
 class Session:
-    """A handle on a session. It follows the session itself, even if its name moves on."""
+    """One named history of runs and steps, such as a conversation.
+
+    This object keeps referring to the same session, even if an edit renames the session and gives
+    its name to a new branch.
+    """
 
     def __init__(self, engine: Engine, session: str) -> None:
         self._engine, self._id = engine, session
@@ -65,7 +69,7 @@ class Session:
 
     @property
     def parent(self) -> "Session | None":
-        """The session that this one was forked from, or the old line of an edit."""
+        """The session that this one branched from, by a fork or an edit. Otherwise None."""
         parent = self._engine.loop.read(lambda: self._engine.ledger.entry(self._id).created.parent)
         return Session(self._engine, parent) if parent else None
 
@@ -79,23 +83,27 @@ class Session:
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        """The conversation as the model sees it, in the shape of Chat Completions."""
+        """The conversation as the model sees it, as Chat Completions messages."""
         ledger = self._engine.ledger
         context = self._read(lambda state: ledger.transcript(state).context(state.context))
         return [message.as_chat() for message in context]
 
     @property
     def usage(self) -> Usage:
-        """What this session has spent, with its subagents. A fork counts from zero."""
+        """The tokens and cost of this session and its subagents. A fork starts from zero."""
         ledger = self._engine.ledger
         return self._read(
             lambda state: state.usage + ownership.in_progress(ledger, state, state.head)
         )
 
     def approve(self, step: Step | str, arguments: Mapping[str, Any] | None = None) -> None:
-        """Let a call through its gate, with other arguments if given. Returns at once.
+        """Approve a call that waits at its gate. Returns immediately.
 
-        `step` is a `Step`, or the code that its gate shows. Approving twice counts once.
+        Approving a call twice has the same effect as approving it once.
+
+        Args:
+            step: A `Step`, or the code that its gate shows.
+            arguments: If given, the call is made with these arguments instead.
         """
         if arguments is not None and not isinstance(arguments, Mapping):
             raise InvalidInput(f"arguments is a dict of the tool's arguments, not {arguments!r}.")
@@ -103,34 +111,44 @@ class Session:
         self._call(lambda state: commands.approve(self._engine, *self._gated(state, step), edited))
 
     def deny(self, step: Step | str, reason: str = "") -> None:
-        """Refuse a call. The model is told, with the reason. Returns at once."""
+        """Refuse a call that waits at its gate. The model gets the reason. Returns immediately."""
         text = as_text(to_data(reason or ""))
         self._call(lambda state: commands.deny(self._engine, *self._gated(state, step), text))
 
     def keep(self, step: Step | str) -> None:
-        """At a gate that warns of changed inputs, keep the call's earlier result. Returns at once.
+        """At a gate that warns of changed inputs, keep the call's earlier result.
 
-        The call is not made, and the same inputs do not ask again.
+        The call is not made, and the same inputs will not ask for approval again. Returns
+        immediately.
         """
         self._call(lambda state: commands.keep(self._engine, *self._gated(state, step)))
 
     def resolve(self, step: Step | str, *, output: Any = UNCHANGED, rerun: bool = False) -> None:
-        """Say what became of an interrupted task: it gave this `output`, or is to be run again.
+        """Decide the outcome of an interrupted task. Returns immediately.
 
-        `step` is a `Step`, or the code in the run's `reason`. Returns at once.
+        Args:
+            step: A `Step`, or the code in the run's `reason`.
+            output: The task's result, if the task did run.
+            rerun: Pass True instead of `output` to run the task again.
         """
         if type(rerun) is not bool or rerun == (output is not UNCHANGED):
             raise InvalidInput("Pass either output=, if the task ran, or rerun=True.")
-        engine, given = self._engine, [] if rerun else [output]
+        engine = self._engine
+        given = [] if rerun else [output]
         self._call(
             lambda state: workflow_commands.resolve(engine, *self._gated(state, step), given)
         )
 
     def signal(self, name: str, value: Any = None, *, request_id: str | None = None) -> None:
-        """Send a workflow what it waits for, or will. A value that does not fit is refused."""
+        """Send a value to a workflow that waits, or will wait, in `wait_for(name)`.
+
+        A value that does not match the expected type is refused.
+        """
         data = as_data(value, "That signal cannot be sent")
-        wish = _wish("signal", encode([checked_name(name, "A signal's name"), data]), request_id)
-        self._call(lambda state: workflow_commands.signal(self._engine, state, wish))
+        command = _session_command(
+            "signal", encode([checked_name(name, "A signal's name"), data]), request_id
+        )
+        self._call(lambda state: workflow_commands.signal(self._engine, state, command))
 
     def _gated(self, state: core.SessionState, step: object) -> tuple[core.SessionState, core.Step]:
         return finding.gated(self._engine.ledger, state, step)
@@ -139,7 +157,7 @@ class Session:
         return finding.find(self._engine.ledger, state, at)
 
     def approve_all(self) -> list[Step]:
-        """Approve every call that waits now, but for those whose gate warns. Returns them."""
+        """Approve all waiting calls, except those whose gate warns. Returns the approved steps."""
 
         def approve(state: core.SessionState) -> list[Step]:
             approved = bulk_approvals.approve_all(self._engine, state)
@@ -148,47 +166,51 @@ class Session:
         return self._call(approve)
 
     def allow(self, tool: str | Callable[..., Any]) -> None:
-        """Always approve this tool here and in subagents, unless a call may repeat an effect.
+        """Approve this tool's calls automatically, in this session and in its subagents.
 
-        No fork inherits this, nor does the new line of an edit.
+        A call that may repeat an effect still waits for approval. Forks, and new branches made by
+        edits, do not inherit the permission.
         """
         name = _name_of(tool)
         self._call(lambda state: bulk_approvals.allow(self._engine, state, name))
 
     def revoke(self, tool: str | Callable[..., Any]) -> None:
-        """Undo `allow`, for every call that has not started."""
+        """Withdraw the permission that `allow` gave, for every call that has not started."""
         name = _name_of(tool)
         self._call(lambda state: bulk_approvals.revoke(self._engine, state, name))
 
     @property
     def allowed(self) -> list[str]:
-        """The names of the tools that are always allowed."""
+        """The names of the tools that `allow` approves automatically."""
         return self._read(self._engine.ledger.allowed)
 
     def steer(self, text: str, *, request_id: str | None = None) -> Run:
-        """Tell the unfinished run something, at its next turn. Returns that run at once.
+        """Send a message that the unfinished run reads at its next turn. Returns that run.
 
-        If there is none, the text is sent as a prompt to the session's last agent.
+        This does not block. If no run is unfinished, the text is sent as a new prompt to the
+        session's last agent.
         """
-        wish = _wish("steer", checked_prompt(text), request_id)
-        run = self._call(lambda state: session_commands.steer(self._engine, state, wish).id)
+        command = _session_command("steer", checked_prompt(text), request_id)
+        run = self._call(lambda state: session_commands.steer(self._engine, state, command).id)
         return Run(self._engine, self._id, run)
 
     def reset(self, note: str, *, request_id: str | None = None) -> None:
-        """Start a fresh context from a note: now, or at the next turn of an unfinished run.
+        """Replace the model's context with a note: now, or at an unfinished run's next turn.
 
-        The steps, the documents and the usage all stay.
+        The session keeps its steps, documents and usage.
         """
-        wish = _wish("reset", checked_prompt(note), request_id)
-        self._call(lambda state: session_commands.reset(self._engine, state, wish))
+        command = _session_command("reset", checked_prompt(note), request_id)
+        self._call(lambda state: session_commands.reset(self._engine, state, command))
 
     def compact(self, *, request_id: str | None = None) -> Step | None:
-        """Summarise the context now, and wait for that. None if there is nothing to summarise.
+        """Summarise the model's context now, and block until the summary is ready.
 
-        Raises `RunFailed` if the model gives no summary. The context is then as it was.
+        Returns the summary's step, or None if there is nothing to summarise. Raises `RunFailed` if
+        the model gives no summary, and the context is then unchanged.
         """
-        engine, wish = self._engine, _wish("compact", "", request_id)
-        number = self._call(lambda state: session_commands.compact(engine, state, wish))
+        engine = self._engine
+        command = _session_command("compact", "", request_id)
+        number = self._call(lambda state: session_commands.compact(engine, state, command))
         if number is None:
             return None
         step = self._read(lambda state: Step(engine, state.id, state.step(number)))
@@ -201,39 +223,45 @@ class Session:
 
     @property
     def queued(self) -> list[Queued]:
-        """The prompts, steering messages and resets that wait their turn."""
+        """The prompts, steering messages and resets that are waiting in the session's queue."""
         waiting = self._read(session_commands.queued)
         return [Queued(kind, text, key, self._engine, self._id) for key, kind, text in waiting]
 
     def search(self, text: str) -> list[Step]:
-        """The steps that hold the text, in any case, even before a summary or a reset."""
+        """Return the steps that contain the text, ignoring case.
+
+        Steps from before a summary or a reset are searched too.
+        """
         found = search.matching(search.steps_of(self._engine, self._id), search.checked_text(text))
         return [Step(self._engine, self._id, step) for step in found]
 
     def events(self, after: int = 0, follow: bool = False) -> streams.Events:
-        """Committed events in order, with those it inherits: `for` or `async for`.
+        """Iterate over the session's committed events in order, with `for` or `async for`.
+
+        A fork's events include those that it inherits from its parent.
 
         Args:
-            after: The `seq` of the last event that has been seen.
-            follow: Do not end with the last one, but wait for more.
+            after: Start after the event with this `seq`.
+            follow: After the last event, wait for new events instead of stopping.
         """
         return streams.Events(self._engine, self._id, after, follow)
 
     def resume(self) -> Run:
-        """Go on with the session's unfinished runs. Blocks and returns as `run()` does."""
+        """Continue the session's unfinished runs. Blocks and returns like `Agent.run()`."""
         run = self._go_on()
         host.current().show(run, None)
         return self._in_the_way(run._settle())._settle()
 
     def _in_the_way(self, run: Run) -> Run:
-        """The run itself, or if it is still queued, the one before it that needs a person."""
+        """Return `run`, or if it is still queued, the earlier run that blocks it."""
         head = self._read(lambda state: state.head.id if state.head else run._id)
         return Run(self._engine, self._id, head) if run.status == "queued" else run
 
     def _go_on(self) -> Run:
+        """Resume the unfinished runs, or else the last run, without blocking. Return the last."""
         context = callers_context()
 
-        def go_on(state: core.SessionState) -> Run:
+        def resume_runs(state: core.SessionState) -> Run:
             runs = list(state.unfinished.values()) or list(state.runs.values())[-1:]
             if not runs:
                 raise NotFound("The session has no run to resume. Send it a prompt.")
@@ -241,7 +269,7 @@ class Session:
                 commands.resume(self._engine, state, run, context)
             return Run(self._engine, state.id, runs[-1].id)
 
-        return self._call(go_on)
+        return self._call(resume_runs)
 
     def fork(
         self,
@@ -252,15 +280,17 @@ class Session:
         agent: "Launcher | None" = None,
         request_id: str | None = None,
     ) -> "Session":
-        """A new session that sees this one up to the end of step `at`. Its run starts paused.
+        """Create a session that shares this session's history up to the end of step `at`.
+
+        The fork's unfinished run starts paused. Call `resume()` on the fork to continue it.
 
         Args:
             at: A step, or its number.
-            name: The fork's name. One is made up by default.
+            name: The fork's name. By default, a name is generated.
             output: Replaces that step's result: a prompt's text, a tool's return value, or a
                 model's reply (a string, a `ToolCall`, a list of those, or an edited `output`).
-            agent: Goes on with the run in place of its own agent, or workflow.
-            request_id: Names this fork, so that asking twice gives the same one.
+            agent: The agent or workflow that continues the run, instead of the original one.
+            request_id: Identifies the fork. The same id always returns the same fork.
         """
         if agent is not None and not hasattr(agent, "_definition"):
             raise InvalidInput(f"agent= takes an Agent, not {agent!r}.")
@@ -281,7 +311,7 @@ class Session:
         return Session(self._engine, made)
 
     def document(self, document: type[D], at: Step | int | None = None) -> D:
-        """A copy of a document: as it is now, or as it was when step `at` ended."""
+        """Return a copy of a document as it is now, or as it was when step `at` ended."""
         require_document(document)
         if at is not None and document.__document_scope__ == "journal":
             raise InvalidInput(
@@ -296,17 +326,17 @@ class Session:
         return documents.edit(self._engine, document, self._id)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
-        """Write the session and its children to a file, and return its path.
+        """Write the session and its child sessions to a file, and return the file's path.
 
-        A name that ends in .html gives a page of the timeline. Any other gives JSON Lines, which
-        `journal.load` reads.
+        If the name ends in .html, the file is a web page that shows the timeline. Otherwise it is
+        JSON Lines, which `Journal.load` can import.
         """
         from .._transfer import files
 
         return files.export(self._engine, self._id, path)
 
     def archive(self) -> None:
-        """Hide the session and free its name, which is the way to start over."""
+        """Hide the session and free its name, so that a new session can start under that name."""
         self._call(lambda state: commands.archive(self._engine, state))
 
     def __eq__(self, other: object) -> bool:
@@ -327,7 +357,9 @@ class Session:
             steps, runs = self._read(lambda state: (len(state.steps), len(state.runs)))
         except NotFound:
             return "<Session that is no longer in the journal>"
-        counted = f"{runs} run{'s' * (runs != 1)}, {steps} step{'s' * (steps != 1)}"
+        run_noun = "run" if runs == 1 else "runs"
+        step_noun = "step" if steps == 1 else "steps"
+        counted = f"{runs} {run_noun}, {steps} {step_noun}"
         return f"<Session {self.name!r}: {self._status()}, {counted}>"
 
     def _ipython_display_(self) -> None:
@@ -339,7 +371,7 @@ def _name_of(tool: object) -> str:
     return checked_name(name, "A tool's name")
 
 
-def _wish(
+def _session_command(
     kind: Literal["steer", "reset", "compact", "signal"], text: str, request_id: str | None
 ) -> session_commands.SessionCommand:
     named = None if request_id is None else checked_name(request_id, "request_id")

@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 class Step:
-    """A prompt, a call or a wait. It shows what is committed now, not a snapshot."""
+    """One entry in a session's history: a prompt, a call or a wait.
+
+    Its properties always show the latest committed state, not a snapshot.
+    """
 
     def __init__(self, engine: Engine, session: str, step: core.Step) -> None:
         self._engine, self._session = engine, session
@@ -44,7 +47,7 @@ class Step:
 
     @property
     def number(self) -> int:
-        """Its place in the session, from 1."""
+        """The step's position in its session, counted from 1."""
         return self._number
 
     @property
@@ -55,12 +58,12 @@ class Step:
 
     @property
     def kind(self) -> str:
-        """Such as `prompt`, `model`, `tool` or `task`. Releases may add kinds."""
+        """The kind of step, such as `prompt`, `model`, `tool` or `task`. Releases may add more."""
         return self._kind
 
     @property
     def name(self) -> str:
-        """The tool's or the model's."""
+        """The name of the tool or the model that the step calls."""
         return self._read(lambda step: step.name)
 
     @property
@@ -74,7 +77,7 @@ class Step:
 
     @property
     def output(self) -> Any:
-        """JSON data. For a model call, a dict with `text` and `calls`."""
+        """The step's result, as JSON data. For a model call, a dict with `text` and `calls`."""
         return self._read(lambda step: copy.deepcopy(step.output))
 
     @property
@@ -88,17 +91,17 @@ class Step:
 
     @property
     def untracked(self) -> list[str]:
-        """Those that hold a live object or a credential, whose contents are not compared."""
+        """The `inputs` that contain a live object or a credential. Their content is ignored."""
         return self._read(lambda step: list(step.inputs.untracked) if step.inputs else [])
 
     @property
     def decided_by(self) -> str | None:
-        """On PostgreSQL, who approved, denied, resolved or cancelled it."""
+        """On PostgreSQL, who approved, denied, resolved or cancelled the step. Otherwise None."""
         return self._read(lambda step: step.decided_by)
 
     @property
     def child(self) -> "Session | None":
-        """The session of the agent or the workflow that it called: if several, the last."""
+        """The session of the agent or workflow that the step called last, or None."""
         from .session import Session
 
         child = self._read(lambda step: step.children[-1][0] if step.children else None)
@@ -106,16 +109,15 @@ class Step:
 
     @property
     def request(self) -> dict[str, Any] | None:
-        """For a model call, the body that its last attempt sent. None for any other step."""
+        """For a model call, the request body that its last attempt sent. Otherwise None."""
         ledger = self._engine.ledger
 
         def rebuild() -> tuple[Any, Any] | None:
-            step = (state := ledger.state_of(self._session)).step(self._number)
-            found = (
-                model_requests.rebuild(ledger, state, step, step.attempts[-1])
-                if step.attempts
-                else None
-            )
+            state = ledger.state_of(self._session)
+            step = state.step(self._number)
+            if not step.attempts:
+                return None
+            found = model_requests.rebuild(ledger, state, step, step.attempts[-1])
             outcome = step.raw or step.outcome
             return (found[0], outcome and outcome.output) if found else None
 
@@ -123,9 +125,9 @@ class Step:
         return sent_for(*found) if found else None
 
     def rerun(self) -> Rerun:
-        """Make this one call again in a fork, with the same inputs, and compare the results.
+        """Repeat only this call in a fork, with the same inputs, and compare the results.
 
-        It blocks until the call has ended, or waits at its gate.
+        Blocks until the call has ended or waits for approval.
         """
         from .run import Run
 
@@ -152,7 +154,7 @@ class Step:
 
     @property
     def attempts(self) -> int:
-        """How many intents it has. With none, the call never started."""
+        """The number of attempts (stored intents). Zero means that the call never started."""
         return self._read(lambda step: len(step.attempts))
 
     @property
@@ -165,7 +167,7 @@ class Step:
 
     @property
     def code(self) -> str:
-        """What `approve` and `deny` take in place of the step, such as "5-a3f9c2"."""
+        """A code such as "5-a3f9c2", which `approve` and `deny` accept instead of the step."""
         return self._code
 
     def __eq__(self, other: object) -> bool:

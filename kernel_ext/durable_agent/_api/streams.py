@@ -1,7 +1,9 @@
-"""Reading a session as it goes on. Readers pull, so a slow one holds nobody up."""
+"""Iterators over a session's events and a run's text, while these are being produced.
+
+Each reader fetches data at its own pace, so a slow reader delays neither runs nor other readers.
+"""
 
 import asyncio
-import contextlib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +26,7 @@ BATCH = 500
 async def wait_for(engine: Engine, session: str, ready: Callable[[], bool]) -> None:
     ended = asyncio.wrap_future(engine.when(session, ready))
     try:
-        # In slices, because ipykernel 7 acts on Stop only when its event loop next wakes.
+        # Wait in short intervals: ipykernel 7 handles Stop only when its event loop next wakes.
         while not ended.done():
             await asyncio.wait([ended], timeout=0.25 if host.current().waits_alone else None)
         ended.result()
@@ -33,7 +35,7 @@ async def wait_for(engine: Engine, session: str, ready: Callable[[], bool]) -> N
 
 
 class Stream(Generic[T]):
-    """An iterator for `for`, and for `async for`."""
+    """An iterator that works with both `for` and `async for`."""
 
     def __init__(self, engine: Engine, session: str) -> None:
         self._engine, self._session = engine, session
@@ -41,14 +43,14 @@ class Stream(Generic[T]):
         self._over = False
 
     def _pull(self) -> None:
-        """Add what is new to `_items`, and set `_over` if no more will come."""
+        """Append new items to `_items`, and set `_over` if no more will come."""
         raise NotImplementedError
 
-    def _has_news(self) -> bool:
+    def _has_new_events(self) -> bool:
         raise NotImplementedError
 
     def _finish(self) -> None:
-        """Called once all has been given."""
+        """Called after the last item, before the iteration stops."""
 
     def __iter__(self) -> Self:
         return self
@@ -57,7 +59,7 @@ class Stream(Generic[T]):
         while not (self._items or self._over):
             self._pull()
             if not (self._items or self._over):
-                self._engine.wait_for(self._session, self._has_news)
+                self._engine.wait_for(self._session, self._has_new_events)
         if not self._items:
             self._finish()
             raise StopIteration
@@ -70,7 +72,7 @@ class Stream(Generic[T]):
         while not (self._items or self._over):
             await on_daemon_thread(self._pull)
             if not (self._items or self._over):
-                await wait_for(self._engine, self._session, self._has_news)
+                await wait_for(self._engine, self._session, self._has_new_events)
         if not self._items:
             self._finish()
             raise StopAsyncIteration
@@ -82,7 +84,7 @@ class Event:
     """A committed event. docs/journal.md lists the types."""
 
     seq: int
-    """Its place in the session, from 1, with no gaps. Pass the last one seen as `after=`."""
+    """The position in the session, from 1, with no gaps. Pass the last one seen as `after=`."""
     type: str
     step: int | None
     at: datetime
@@ -90,6 +92,8 @@ class Event:
 
 
 class Events(Stream[Event]):
+    """The iterator that `Session.events()` returns."""
+
     def __init__(self, engine: Engine, session: str, after: int, follow: bool) -> None:
         super().__init__(engine, session)
         if isinstance(after, bool) or not isinstance(after, int) or after < 0:
@@ -100,31 +104,40 @@ class Events(Stream[Event]):
                 f"The session's last event is {last}, so event {after} was another session's: "
                 "perhaps that of the old line of an edit. Start again from after=0."
             )
-        self._after, self._last = after, None if follow else last
+        self._after = after
+        self._last = None if follow else last
 
     def _pull(self) -> None:
         def pull() -> None:
             upto = min(self._after + BATCH, 2**62 if self._last is None else self._last)
             for record in self._engine.ledger.between(self._session, self._after, upto):
-                data, at = as_data(record.event), datetime.fromtimestamp(record.at, UTC)
+                data = as_data(record.event)
+                at = datetime.fromtimestamp(record.at, UTC)
                 self._items.append(Event(record.seq, record.event.TYPE, data.get("step"), at, data))
                 self._after = record.seq
             self._over = self._after == self._last
 
-        # A follower waits for as long as another process has the file.
-        with contextlib.suppress(*[JournalBusy] * (self._last is None)):
+        try:
             self._engine.loop.read(pull)
+        except JournalBusy:
+            # With `follow=True`, keep waiting for as long as another process has the file.
+            if self._last is not None:
+                raise
 
-    def _has_news(self) -> bool:
+    def _has_new_events(self) -> bool:
         return self._engine.ledger.state_of(self._session).seq > self._after
 
     def __repr__(self) -> str:
         after = self._after - len(self._items)
-        return f"<Events after {after}{', following' * (self._last is None)}>"
+        following = ", following" if self._last is None else ""
+        return f"<Events after {after}{following}>"
 
 
 class Text(Stream[str]):
-    """A run's replies. A blank line parts one from the next, and a cut-off one from its retry."""
+    """The text of a run's replies, which `Run.stream()` returns.
+
+    A blank line separates two replies, and also separates a cut-off reply from its retry.
+    """
 
     def __init__(self, engine: Engine, session: str, run: str) -> None:
         super().__init__(engine, session)
@@ -154,13 +167,13 @@ class Text(Stream[str]):
             return
         text = step.output["text"] if step.output else step.attempts[-1].partial
         reply = (step.number, len(step.attempts))
-        goes_on = reply == self._reply and text.startswith(self._sent)
-        new = text[len(self._sent) :] if goes_on else text
+        continues = reply == self._reply and text.startswith(self._sent)
+        new = text[len(self._sent) :] if continues else text
         if new:
-            self._items.append(new if goes_on or self._reply is None else f"\n\n{new}")
+            self._items.append(new if continues or self._reply is None else f"\n\n{new}")
             self._reply, self._sent = reply, text
 
-    def _has_news(self) -> bool:
+    def _has_new_events(self) -> bool:
         state, run = self._engine.locate(self._session, self._run)
         return state.seq != self._seen or has_settled(self._engine, state, run)
 

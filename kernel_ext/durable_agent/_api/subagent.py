@@ -1,4 +1,4 @@
-"""An agent as another agent's tool."""
+"""`Subagent`: the tool that `Agent.as_tool()` returns."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 class Subagent(FunctionTool[..., Any]):
-    """The runtime gives it a child session, and never calls it. Called by hand, it is `run()`."""
+    """A tool that gives its prompt to another agent.
+
+    The runtime does not call the function: it starts a run in a child session. Calling the tool
+    directly calls the agent's `run()` and returns the output.
+    """
 
     def __init__(
         self, agent: "Agent", name: str | None, description: str | None, needs_approval: Policy
@@ -27,11 +31,12 @@ class Subagent(FunctionTool[..., Any]):
             return self.delegate.run(prompt).output
 
         name = name or re.sub(r"[^A-Za-z0-9_-]", "_", agent.name)[:64]
-        # Safe, because after a crash the call joins the child that it had started.
+        # The tool is safe to repeat: after a crash, the call finds the child run that it started.
         super().__init__(ask, replay="safe", retries=0, needs_approval=needs_approval, name=name)
-        told = f" Its instructions begin: {shorten(agent.instructions, 300)}"
         default = f"Hand a task to the agent {agent.name}, and get its answer."
-        description = description or default + told * bool(agent.instructions)
+        if agent.instructions:
+            default += f" Its instructions begin: {shorten(agent.instructions, 300)}"
+        description = description or default
         self.spec = self.spec.model_copy(update={"description": description})
         self._agent = agent
 
@@ -40,7 +45,7 @@ class Subagent(FunctionTool[..., Any]):
         return registry.current(self._agent)
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
-        """The child's run has a record of its own."""
+        """Return no dependencies, because the child run records its own inputs."""
         return Dependencies()
 
     def _as_input(self) -> tuple[str, object]:

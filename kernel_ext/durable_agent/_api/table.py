@@ -21,7 +21,7 @@ class Table(list[tuple[Any, ...]]):
         self._most = len(self) if most is None else most
 
     def df(self) -> Any:
-        """The same as a pandas data frame."""
+        """Return the table as a pandas data frame."""
         try:
             import pandas
         except ImportError:

@@ -1,4 +1,7 @@
-"""What an agent was given as `tools=`, and the tools that this comes to now."""
+"""`Toolkit`: turns an agent's `tools=` into the tools that the model can call now.
+
+The entries may be functions, libraries (skills, lazy tools) and servers (MCP).
+"""
 
 import itertools
 import re
@@ -20,6 +23,8 @@ LONGEST_NAME = 64
 
 
 class Offer(NamedTuple):
+    """Tools for a model, and the instructions that go with them."""
+
     tools: tuple[Tool, ...]
     instructions: str = ""
     unlisted: tuple[Tool, ...] = ()
@@ -28,7 +33,10 @@ class Offer(NamedTuple):
 
 @runtime_checkable
 class Library(Protocol):
-    """Many things behind a few tools. Those of one kind share these tools."""
+    """A collection, such as skills, that the model reaches through a few tools.
+
+    Libraries of the same type are merged, and share these tools.
+    """
 
     def _offer(self) -> Offer: ...
 
@@ -36,20 +44,22 @@ class Library(Protocol):
 
 
 class Listing(NamedTuple):
+    """The tools that a server lists at one moment."""
+
     server: str
     names: tuple[str, ...]
     withdrawn: tuple[str, ...]
     instructions: str
     make: Callable[[str, str, str], Tool]
-    """Given the server's name for a tool, the model's, and the server's label in this agent."""
+    """Builds a tool from its name on the server, its name for the model, and the server's label."""
 
 
 @runtime_checkable
 class Server(Protocol):
-    """Tools that another program names, and may change."""
+    """A source of tools whose list another program provides, and may change."""
 
     def _listing(self) -> Listing:
-        """The same object until the list changes. Raises `InvalidInput` while there is none."""
+        """Return the same object until the list changes. Raise `InvalidInput` if there is none."""
 
     def _prepare(self) -> None:
         """Try to get a listing, if there is none. This may block."""
@@ -57,10 +67,10 @@ class Server(Protocol):
 
 class Toolkit:
     on_ready: Callable[[], object] = staticmethod(lambda: None)
-    """Called when a server first answers, since a run may have been waiting for that."""
+    """Called when a server first answers, because a run may be waiting for that server."""
 
     def __init__(self, agent: str, given: Iterable[Any], reserved: Iterable[str] = ()) -> None:
-        """`reserved` are the names of its harness's own tools."""
+        """`reserved` has the names of the tools that are built into the agent's harness."""
         self.given = tuple(map(_checked, _flat(given)))
         self._functions = [each for each in self.given if isinstance(each, FunctionTool)]
         self._servers = [each for each in self.given if isinstance(each, Server)]
@@ -82,7 +92,7 @@ class Toolkit:
         self._lock = threading.Lock()
 
     def prepare(self) -> None:
-        """Before a prompt, on the caller's thread."""
+        """Get missing listings from the servers. Runs on the caller's thread, before a prompt."""
         for server in self._servers:
             server._prepare()
 
@@ -91,7 +101,10 @@ class Toolkit:
         return [tool.latest() if interactive else tool for tool in self._functions]
 
     def current(self) -> Offer:
-        """The commit loop asks, so this must be quick. A run waits while it raises."""
+        """Return the tools that are available now.
+
+        The commit loop calls this, so it must be quick. A run waits for as long as this raises.
+        """
         if self._servers:
             with self._lock:
                 listings = [server._listing() for server in self._servers]
@@ -102,7 +115,10 @@ class Toolkit:
         return Offer((*self.functions(), *rest.tools), rest.instructions, rest.unlisted)
 
     def _named(self, listings: list[Listing]) -> Iterator[Offer]:
-        """An approval goes by name, so a name once given never passes to another tool."""
+        """Give each tool of the servers a unique name for the model.
+
+        Approvals refer to tools by name, so a name is never reassigned to another tool.
+        """
         wanted = Counter(legal(name) for listing in listings for name in listing.names)
         labels: Counter[str] = Counter()
         for index, listing in enumerate(listings):
@@ -126,7 +142,11 @@ def announce_change() -> None:
 
 
 def legal(name: str) -> str:
-    """A name that models take. The hash keeps `a.b` from `a_b`, whether or not both exist yet."""
+    """Return a tool name that models accept.
+
+    A changed name gets a hash, so that `a.b` never collides with `a_b`, even if only one of them
+    exists yet.
+    """
     plain = re.sub(r"(?a)[^\w-]", "_", name)
     if plain == name and 0 < len(name) <= LONGEST_NAME:
         return name
@@ -150,7 +170,10 @@ def _together(offers: list[Offer]) -> Offer:
 
 def _flat(given: Iterable[Any]) -> Iterator[Any]:
     for each in given:
-        yield from each if isinstance(each, list | tuple) else [each]
+        if isinstance(each, list | tuple):
+            yield from each
+        else:
+            yield each
 
 
 def _checked(given: Any) -> Any:
@@ -162,7 +185,7 @@ def as_tool(given: Any, name: str | None = None) -> FunctionTool[..., Any]:
         raise InvalidInput(f"To give {given.name!r} tasks, put its .as_tool() in tools=.")
     if isinstance(given, Launcher):
         raise InvalidInput(f"A workflow is no tool. Write a tool that calls {given.name}.run().")
-    # A task is gated only when asked, which is no default for calls that a model makes up.
+    # By default a task needs no approval. That default is wrong for calls that a model chooses.
     if isinstance(given, Task):
         return given.as_tool()
     return given if isinstance(given, FunctionTool) else FunctionTool(given, name=name)

@@ -1,13 +1,16 @@
-"""What a workflow's code uses in place of the clock, of chance and of waiting."""
+"""Durable versions of sleeping, waiting, the clock and randomness, for use in workflow code.
+
+Their results are stored in the journal, so every replay of a workflow gets the same results.
+"""
 
 import inspect
 import math
 import numbers
-import random as chance
 import sys
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from random import SystemRandom
 from typing import Any, NoReturn
 from uuid import UUID, uuid4
 
@@ -24,14 +27,14 @@ from .._tools.typed import ANYTHING, Typed
 Duration = float | timedelta | datetime
 
 
-def _replay() -> WorkflowInstance | None:
+def _current_instance() -> WorkflowInstance | None:
     caller = current_caller.get(None)
     return caller if isinstance(caller, WorkflowInstance) else None
 
 
-def _require_replay(name: str) -> WorkflowInstance:
-    if replay := _replay():
-        return replay
+def _require_instance(name: str) -> WorkflowInstance:
+    if instance := _current_instance():
+        return instance
     raise InvalidInput(
         f"{name}() works only in a workflow's own code, and not in a task, a tool or a cell. "
         "Put it in a function with @workflow, and call that function's run()."
@@ -51,38 +54,38 @@ def _timed(call: StepRequest, duration: object, label: str) -> StepRequest:
 
 
 def _wait(
-    replay: WorkflowInstance, call: StepRequest, read: Callable[[Step], Any], bound: object = None
+    instance: WorkflowInstance, call: StepRequest, read: Callable[[Step], Any], bound: object = None
 ) -> Any:
-    """A coroutine if the calling code could await it. Otherwise this blocks."""
+    """Return a coroutine if the workflow's calling code is async. Otherwise, block."""
 
     async def later() -> Any:
-        return await replay.ask(call, read, bound)
+        return await instance.ask(call, read, bound)
 
     frame = sys._getframe(2)
     while frame.f_back and frame.f_code.co_name.startswith("<"):  # a comprehension, or a lambda
         frame = frame.f_back
     if frame.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         return later()
-    return replay.ask(call, read, bound).result()
+    return instance.ask(call, read, bound).result()
 
 
 def sleep(duration: Duration) -> Any:
-    """Wait for some seconds or a timedelta, or until a datetime. Restarts do not begin it again.
+    """In a workflow, wait for a number of seconds or a timedelta, or until a datetime.
 
-    In `async` code, await it.
+    A restart does not start the wait again. In `async` code, await the result.
     """
-    replay = _require_replay("sleep")
+    instance = _require_instance("sleep")
     return _wait(
-        replay, _timed(StepRequest("sleep", "sleep", {}), duration, "seconds"), lambda step: None
+        instance, _timed(StepRequest("sleep", "sleep", {}), duration, "seconds"), lambda step: None
     )
 
 
 def wait_for(name: str, type: Any = Any, *, timeout: Duration | None = None) -> Any:
-    """Wait for `session.signal(name, value)`, and return the value as `type`.
+    """In a workflow, wait for `session.signal(name, value)`, and return the value as `type`.
 
-    Raises `TimeoutError` if none has come in time. In `async` code, await it.
+    Raises `TimeoutError` if no signal arrives within `timeout`. In `async` code, await the result.
     """
-    replay = _require_replay("wait_for")
+    instance = _require_instance("wait_for")
     try:
         kind = ANYTHING if type is Any else Typed(type)
     except Exception:
@@ -94,35 +97,39 @@ def wait_for(name: str, type: Any = Any, *, timeout: Duration | None = None) -> 
         raise WaitTimeout(step.error) if step.status == "failed" else TaskFailed(step.error)
 
     call = StepRequest("signal", checked_name(name, "A signal's name"), {}, schema=kind.schema)
-    return _wait(replay, call if timeout is None else _timed(call, timeout, "timeout"), read, kind)
+    return _wait(
+        instance, call if timeout is None else _timed(call, timeout, "timeout"), read, kind
+    )
 
 
 def _value(name: str, make: Callable[[], Json]) -> Json:
-    replay = _replay()
-    return replay.value(name, make) if replay else make()
+    instance = _current_instance()
+    return instance.value(name, make) if instance else make()
 
 
 def now() -> datetime:
-    """The time, in UTC, at which the workflow first came here."""
-    replay = _replay()
-    clock = replay.engine.scheduler.timers.clock if replay else time.time
+    """Return the current time in UTC. Every replay of a workflow gets the time first returned."""
+    instance = _current_instance()
+    clock = instance.engine.scheduler.timers.clock if instance else time.time
     return datetime.fromisoformat(
         _value("now", lambda: datetime.fromtimestamp(clock(), UTC).isoformat())
     )
 
 
 def random() -> float:
-    """A number from 0 up to 1."""
-    return float(_value("random", chance.SystemRandom().random))
+    """Return a random number in [0, 1). Every replay of a workflow gets the same number."""
+    return float(_value("random", SystemRandom().random))
 
 
 def uuid() -> UUID:
+    """Return a random UUID. Every replay of a workflow gets the same UUID."""
     return UUID(_value("uuid", lambda: str(uuid4())))
 
 
 def carry_on(*args: Any, **kwargs: Any) -> NoReturn:
-    """Begin the workflow afresh with these arguments, so that no replay covers what came before.
+    """Restart the workflow with these arguments, so that replays skip all earlier steps.
 
-    Earlier effects are past undoing from then on. Signals that wait to be taken are kept.
+    Earlier effects can no longer be rolled back. Signals that the workflow has not yet received are
+    kept.
     """
-    _require_replay("carry_on").carry_on(args, kwargs)
+    _require_instance("carry_on").carry_on(args, kwargs)

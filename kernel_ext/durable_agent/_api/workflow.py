@@ -1,4 +1,8 @@
-"""`@workflow`: a Python function that is replayed against its journal."""
+"""`@workflow`: makes a Python function durable.
+
+After a restart, the function runs again from the top, and its finished steps return their results
+from the journal. This is called a replay.
+"""
 
 import ast
 import contextlib
@@ -41,7 +45,10 @@ class _Function(Task[..., Any]):
 
 
 class Workflow(Launcher):
-    """What `@workflow` returns. After a restart, its unfinished runs find it again by its name."""
+    """A durable function, as returned by `@workflow`.
+
+    After a restart, unfinished runs find their workflow again by its name.
+    """
 
     _kind = "workflow"
 
@@ -75,7 +82,8 @@ class Workflow(Launcher):
             _current,
             lambda: host.current().interactive,
         )
-        self._hooks, self.on_change = gather(hooks), checked_on_change(on_change)
+        self._hooks = gather(hooks)
+        self.on_change = checked_on_change(on_change)
         self._cached: tuple[object, Definition] | None = None
         self.max_steps = max_steps
 
@@ -86,11 +94,12 @@ class Workflow(Launcher):
 
     @max_steps.setter
     def max_steps(self, value: int) -> None:
+        """A run pauses after this many steps. Increase the limit to let such a run continue."""
         if type(value) is not int or value < 1:
             raise InvalidInput(f"max_steps is a whole number from 1 up, not {value!r}.")
         self._max_steps = value
-        with contextlib.suppress(InvalidInput):  # it may name an agent that is not ready yet
-            self._definition()  # reads its source while the file is as it was
+        with contextlib.suppress(InvalidInput):  # it may use an agent that is not ready yet
+            self._definition()  # read the source now, before its file can be edited
         self._announce()
 
     def _named(self) -> list[object]:
@@ -98,9 +107,10 @@ class Workflow(Launcher):
         return objects_named(source) if isinstance(source, FunctionType) else []
 
     def _parts(self) -> Iterator[str]:
-        """What its answers depend on: its code, its helpers', and the agents and workflows named.
+        """Yield hashes of what the workflow's results depend on.
 
-        A task's code is an input of its own steps.
+        These are its code, the code of its helper functions, and the agents and workflows that it
+        refers to. A task's code is left out, because it is an input of that task's steps.
         """
         workflows = [self]
         for each in workflows:
@@ -108,7 +118,8 @@ class Workflow(Launcher):
             yield _code_of(each._program.source)
             for found in each._named():
                 if isinstance(found, Workflow):
-                    workflows += [found] * (found not in workflows)
+                    if found not in workflows:
+                        workflows.append(found)
                 elif isinstance(found, Launcher):
                     yield found._definition().spec.fingerprint
                 elif isinstance(found, FunctionType) and found.__globals__ is home:
@@ -116,7 +127,8 @@ class Workflow(Launcher):
 
     def _definition(self) -> Definition:
         tasks = [_current(found) for found in self._named() if isinstance(found, FunctionTool)]
-        key = (tasks, parts := sorted({*self._parts()}), self.max_steps)
+        parts = sorted({*self._parts()})
+        key = (tasks, parts, self.max_steps)
         if self._cached is None or self._cached[0] != key:
             spec = AgentSpec(
                 name=self.name,
@@ -129,7 +141,8 @@ class Workflow(Launcher):
                 max_turns=self.max_steps,
                 hooks=[*self._hooks],
             )
-            by_name, result = {task.spec.name: task for task in tasks}, self._function.result
+            by_name = {task.spec.name: task for task in tasks}
+            result = self._function.result
             made = Definition(spec, None, by_name, result.adapter, self._program, hooks=self._hooks)
             self._cached = key, made
         return self._cached[1]
@@ -159,9 +172,10 @@ class Workflow(Launcher):
         fresh: bool = False,
         **kwargs: Any,
     ) -> Run:
-        """Call the function durably. Blocks until it is done, needs a person, or sleeps for long.
+        """Call the function durably, and block until it is done, needs a person, or sleeps long.
 
-        The options are those of `Agent.run`, and it raises `RunFailed` as that does.
+        `session`, `request_id` and `fresh` are as in `Agent.run`. All other arguments go to the
+        function. Raises `RunFailed` if the run fails.
         """
         run = self.start(*args, session=session, request_id=request_id, fresh=fresh, **kwargs)
         return run._settle()
@@ -175,7 +189,7 @@ class Workflow(Launcher):
         fresh: bool = False,
         **kwargs: Any,
     ) -> Run:
-        """The same as `run()`, but returns as soon as the request is on disk."""
+        """Like `run()`, but return as soon as the request is stored."""
         return self._launch(self._dump(args, kwargs), [], session, request_id, fresh)
 
     def map(
@@ -188,11 +202,15 @@ class Workflow(Launcher):
         on_change: OnChange | None = None,
         fresh: bool = False,
     ) -> Batch:
-        """As `Agent.map`. An item is the argument, or if several are needed, a tuple or a dict."""
+        """Run the workflow once for each item. The options are as in `Agent.map`.
+
+        Each item is the function's argument. If the function requires several arguments, each item
+        is a tuple or a dict of them.
+        """
         return self._map(items, name, concurrency, cost_budget, on_change, fresh)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """In another workflow, this runs it as a child, and gives its result."""
+        """Inside another workflow, run this workflow as a child, and return its result."""
         if current_caller.get(None) is None:
             raise InvalidInput(f"To run the workflow durably, call {self.name}.run(...).")
 
@@ -214,12 +232,13 @@ def _current(task: Tool) -> Tool:
 
 @functools.lru_cache(maxsize=1024)
 def _code_of(function: Any) -> str:
-    """A digest that comments, docstrings, layout and decorators do not change."""
+    """Hash a function's code, ignoring comments, docstrings, layout and decorators."""
     with contextlib.suppress(OSError, TypeError, SyntaxError):
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                node.body = node.body[ast.get_docstring(node) is not None :]
+                if ast.get_docstring(node) is not None:
+                    node.body = node.body[1:]
                 node.decorator_list = []
         return digest(ast.unparse(tree))
     code = getattr(function, "__code__", None)
@@ -273,14 +292,17 @@ def workflow(
     hooks: Iterable[Any] = (),
     on_change: OnChange = "rerun",
 ) -> Any:
-    """Make a sync or async function durable. Whatever varies or has effects belongs in its tasks.
+    """Make a sync or async function durable, so that it continues after a restart.
+
+    The function is replayed from the top, so it must be deterministic. Put code that has effects,
+    or whose result can vary, in `@task` functions.
 
     Args:
-        name: What the journal knows it by. The function's name by default.
+        name: Identifies the workflow in the journal. By default, the function's name.
         max_steps: A run pauses after this many steps.
-        journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's own.
-        hooks: As an agent's. Its tasks count as tools.
-        on_change: As an agent's.
+        journal: A `Journal`, a path, a URL or a `Store`. By default, the notebook's journal.
+        hooks: As for `Agent`. The workflow's tasks count as tools.
+        on_change: As for `Agent`.
     """
     scope = sys._getframe(1).f_locals
     make = functools.partial(
