@@ -1,4 +1,7 @@
-"""The workflow, if any, that the calling code is in. There, calling a tool makes a step."""
+"""Tracks which workflow, if any, is running the current code.
+
+Inside a workflow, calling a tool or a task creates a step instead of calling the function.
+"""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -9,18 +12,20 @@ from .._core.errors import InvalidInput
 
 
 class Caller(Protocol):
+    """The part of a running workflow that tools and tasks use."""
+
     def ask_for(self, tool: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
-        """A handle on the step, with `result()` and `__await__`."""
+        """Request a step for this call. Return a handle that has `result()` and `__await__`."""
 
     def is_busy_with(self, tool: object) -> bool:
-        """Whether its own code is running now, and names this tool."""
+        """Whether the workflow's function is running now and refers to this tool."""
 
 
 current_caller: ContextVar[Caller | None] = ContextVar("durable_agent_caller")
-"""None inside a call, where a task is a plain function."""
+"""The running workflow. None inside a tool or a task, where tasks act as plain functions."""
 
 refuses_unsafe_calls = ContextVar("durable_agent_restoring", default=False)
-"""Set while statements are run again after a restart."""
+"""True while a notebook's statements are being run again after a restart."""
 
 callers: set[Caller] = set()
 
@@ -29,7 +34,7 @@ def caller_of(tool: object, name: str) -> Caller | None:
     try:
         return current_caller.get()
     except LookupError:
-        # A thread pool passes no context on, so the call would be repeated at every replay.
+        # A pool's thread inherits no context, so its call would be repeated at every replay.
         if threading.current_thread() is not threading.main_thread() and any(
             caller.is_busy_with(tool) for caller in callers.copy()
         ):

@@ -1,4 +1,4 @@
-"""What a tool can know about the call that it is in."""
+"""`Context`: information that a tool can get about its current call."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,10 +12,13 @@ D = TypeVar("D", bound=Document)
 
 @dataclass(frozen=True)
 class Context:
-    """Given to any parameter of a tool that has this type. The model never sees it."""
+    """Information about the current call of a tool or a task.
+
+    To receive it, annotate a parameter with `Context`. The model never sees that parameter.
+    """
 
     idempotency_key: str
-    """The same in every attempt of this call, and different for every other call."""
+    """A key that is the same for every attempt of this call, and different for any other call."""
     attempt: int = 1
     _given_up: Event = field(default_factory=Event, repr=False)
     _read: Callable[[Any], Any] = field(default=lambda kind: kind(), repr=False)
@@ -23,18 +26,18 @@ class Context:
 
     @property
     def cancelled(self) -> bool:
-        """True once the run is cancelled or the call has timed out. A long tool should check."""
+        """True once the run is cancelled or the call has timed out. Slow tools should check it."""
         return self._given_up.is_set()
 
     def read(self, document: type[D]) -> D:
-        """A copy of a document as last committed. Changes to the copy are not stored."""
+        """Return a copy of a document as last committed. Changes to the copy are not stored."""
         require_document(document)
         copy: D = self._read(document)
         return copy
 
 
 class ObservedContext(Context):
-    """Notes whether the tool has read its idempotency key, which shows that it has an effect."""
+    """Records whether the tool read its idempotency key, which shows that it has an effect."""
 
     has_given_key = False
 

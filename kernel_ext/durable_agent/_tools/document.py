@@ -1,4 +1,4 @@
-"""Typed state, and its passage to and from stored JSON."""
+"""`Document`: typed application state, and its conversion to and from stored JSON."""
 
 import functools
 import json
@@ -85,7 +85,10 @@ def _has_secret_type(hint: Any, seen: set[int]) -> bool:
         if issubclass(kind, _SECRET_TYPES):
             return True
         fields = getattr(kind, "__pydantic_fields__", {}).values()
-        inner += [f.annotation for f in fields] or getattr(kind, "__annotations__", {}).values()
+        if fields:
+            inner += [field.annotation for field in fields]
+        else:
+            inner += getattr(kind, "__annotations__", {}).values()
     return any(_has_secret_type(each, seen) for each in inner)
 
 
@@ -103,7 +106,7 @@ def _validates_with_code(kind: type[Document]) -> bool:
 
 
 def load_runs_code(kind: type[Document], stored: tuple[str, int] | None) -> bool:
-    """Whether loading it calls the user's validators or `migrate`."""
+    """Whether loading the document calls the user's validators or `migrate`."""
     return bool(stored and stored[1] < kind.__document_version__) or _validates_with_code(kind)
 
 
@@ -117,12 +120,12 @@ def require_document(kind: object) -> None:
 
 
 def snapshot(log: DocumentLog | None) -> tuple[str, int] | None:
-    """The stored text and its version, which can be loaded on any thread."""
+    """Return the stored JSON text and its version, which any thread can pass to `load`."""
     return (encode(log.value), log.version) if log and log.changes else None
 
 
 def load(kind: type[D], stored: tuple[str, int] | None) -> D:
-    """A private copy."""
+    """Build a new instance from a snapshot, and migrate the data if it has an older version."""
     name, version = kind.__document_name__, kind.__document_version__
     if stored is None:
         try:
@@ -141,7 +144,7 @@ def load(kind: type[D], stored: tuple[str, int] | None) -> D:
         )
     try:
         if stored_version < version:
-            # Through JSON again, so that bytes and strict fields load as they always do.
+            # Convert back to JSON, so that bytes and strict fields load in the usual way.
             migrated = kind.migrate(json.loads(text), stored_version)
             text = to_json(migrated, bytes_mode="base64", inf_nan_mode="strings").decode()
         return kind.model_validate_json(text, by_name=True)
@@ -159,7 +162,7 @@ def load(kind: type[D], stored: tuple[str, int] | None) -> D:
 
 
 def dump(document: Document) -> Json:
-    """Its value as JSON data, if that would load again."""
+    """Convert a document to JSON data. Raises `DocumentError` if it could not be loaded again."""
     try:
         text = document.model_dump_json(round_trip=True, by_alias=False, warnings=False)
         if len(text) > limits.DOCUMENT:

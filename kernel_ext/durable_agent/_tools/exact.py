@@ -1,7 +1,8 @@
-"""Python values as JSON from which the same value, of the same type, is built again.
+"""An exact JSON encoding of Python values: decoding gives an equal value of the same type.
 
-Text, numbers, None and dicts with ordinary keys stand for themselves. Anything else is a list that
-begins with a tag. Reading one imports no module of the user's, and calls no constructor of theirs.
+Text, numbers, None and dicts with ordinary keys are stored as they are. Any other value becomes a
+list that begins with a tag. Decoding never imports the user's modules or calls the user's
+constructors.
 """
 
 import base64
@@ -63,11 +64,14 @@ class UndefinedClass(NotFound):
 
 
 class Writer:
-    """Raises `Unstorable`, but only notes a value of a type that it does not know."""
+    """Encodes values, and raises `Unstorable` for a value that must not be stored.
+
+    A value of an unknown type raises nothing. It is only recorded in `unknown`.
+    """
 
     def __init__(self, *, any_sets: bool = False) -> None:
         self.unknown: str | None = None
-        """Why the first such value cannot be stored."""
+        """Why the first value of an unknown type cannot be stored."""
         self._any_sets = any_sets
         self._values = self._characters = 0
         self._enclosing: list[int] = []
@@ -89,9 +93,11 @@ class Writer:
         if kind is int:
             return value if abs(value) < LARGEST_INT else ["int", hex(value)]
         if kind is str:
-            is_whole = well_formed(value) == value
+            is_well_formed = well_formed(value) == value
             return (
-                value if is_whole else ["str", self.bytes(value.encode("utf-8", "surrogatepass"))]
+                value
+                if is_well_formed
+                else ["str", self.bytes(value.encode("utf-8", "surrogatepass"))]
             )
         if id(value) in self._enclosing:
             raise Unstorable(f"it is a {kind.__name__} that holds itself")
@@ -196,7 +202,7 @@ def _has_a_fixed_hash(value: object) -> bool:
 
 
 def _is_record(kind: type) -> bool:
-    """Whether its attributes are all that an instance is."""
+    """Whether an instance of this class can be rebuilt from its attributes alone."""
     if issubclass(kind, BaseModel):
         return True
     is_plain = kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
@@ -207,29 +213,35 @@ def _is_record(kind: type) -> bool:
 
 
 def find_class(module: str, name: str) -> type | None:
-    """Nothing is imported. A script's classes are found when a worker has imported it, too."""
+    """Find a class that is already defined, without importing anything.
+
+    A class from a script's `__main__` is also found when a worker has imported the script as a
+    module.
+    """
     found: object = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     if isinstance(found, type):
         return found
-    alike = [kind for kind in _below(object) if getattr(kind, "__qualname__", None) == name]
+    alike = [kind for kind in _class_tree(object) if getattr(kind, "__qualname__", None) == name]
     same = [kind for kind in alike if kind.__module__ == module and "<locals>" in name]
     moved = [k for k in alike if (k.__module__ == "__main__") != (module == "__main__")]
     return next(reversed(same or [*filter(is_users_class, moved)]), None)
 
 
-def _below(root: type) -> Iterator[type]:
+def _class_tree(root: type) -> Iterator[type]:
     kinds, seen = [root], {id(root)}
     for kind in kinds:
         yield kind
-        below: list[type] = type.__subclasses__(kind)
-        new = [each for each in below if id(each) not in seen]
+        subclasses: list[type] = type.__subclasses__(kind)
+        new = [each for each in subclasses if id(each) not in seen]
         seen.update(map(id, new))
         kinds += new
 
 
 class Reader:
+    """Decodes what `Writer` encoded."""
+
     def __init__(self) -> None:
         self._classes: dict[tuple[str, str], type] = {}
 

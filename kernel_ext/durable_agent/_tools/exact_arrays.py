@@ -1,4 +1,7 @@
-"""The part of `exact` for NumPy, pandas and Polars. Only reading a value of theirs imports them."""
+"""The encoding of `exact.py` for NumPy, pandas and Polars values.
+
+Each of these libraries is imported only when one of its values is handled.
+"""
 
 import base64
 import importlib
@@ -14,11 +17,14 @@ if TYPE_CHECKING:
 
 
 class Unstorable(Exception):
-    """Its text says why, and what to do."""
+    """A value cannot be stored. The message says why, and what to do."""
 
 
 def write(value: Any, writer: "Writer") -> Json:
-    """None for a value that is not theirs, or is of a subclass that has more to it."""
+    """Encode a NumPy, pandas or Polars value.
+
+    Returns None for any other value, and for a subclass that may have additional state.
+    """
     library, name = type(value).__module__.partition(".")[0], type(value).__name__
     if library == "numpy":
         return _numpy(value, writer)
@@ -29,7 +35,7 @@ def write(value: Any, writer: "Writer") -> Json:
     frame = value.to_frame() if name == "Series" else value
     if any(kind.is_object() for kind in frame.dtypes):
         return None
-    writer.count(characters=int(frame.estimated_size()) // 8)  # refuses a huge one at once
+    writer.count(characters=int(frame.estimated_size()) // 8)  # refuse a huge frame early
     return ["polars", name, writer.bytes(frame.rechunk().write_ipc(None).getvalue())]
 
 
@@ -52,7 +58,7 @@ def _numpy(value: Any, writer: "Writer") -> Json:
 
 
 def _items(items: list[Any], writer: "Writer") -> list[Json]:
-    """A column of text counts by its characters alone."""
+    """Encode a list of cells. If all are text, only their characters count toward the limits."""
     if set(map(type, items)) == {str} and well_formed(text := "\n".join(items)) == text:
         writer.count(characters=len(text))
         return items
@@ -89,11 +95,11 @@ def _pandas(value: Any, name: str, writer: "Writer") -> Json:
 
 
 def _zone(zone: Any, writer: "Writer") -> Json:
-    return zone.zone if hasattr(zone, "zone") else writer.write(zone)  # pytz's go by name
+    return zone.zone if hasattr(zone, "zone") else writer.write(zone)  # pytz zones: by name
 
 
 def _column(column: Any, writer: "Writer") -> Json:
-    """The values of a series or an index."""
+    """Encode the values of a series or an index."""
     kind, values = column.dtype, column.array
     if is_a(kind, "numpy.dtype"):
         return writer.write(column.to_numpy())
@@ -126,7 +132,7 @@ def read(data: list[Json], reader: "Reader") -> Any:
         case ["array", layout, shape, text]:
             numpy = importlib.import_module("numpy")
             kind = numpy.lib.format.descr_to_dtype(reader.read(layout))
-            if not kind.hasobject:  # those bytes would be taken for addresses
+            if not kind.hasobject:  # NumPy would read the bytes as object pointers
                 return numpy.ndarray(shape, kind, bytearray(base64.b64decode(text)))
         case ["objects", kind, shape, items]:
             values = importlib.import_module("numpy").fromiter(map(reader.read, items), object)

@@ -1,4 +1,4 @@
-"""Data frames as tables: compact text for the model, and cells for the person."""
+"""Render pandas and Polars frames: as compact text for the model, and as cells for the user."""
 
 import datetime
 from collections.abc import Sequence
@@ -12,20 +12,20 @@ from .._secrets.masking import masked_start
 ROWS = 50
 COLUMNS = 30
 CELL = 200
-"""Characters in a cell that the person sees."""
+"""The maximum number of characters in a cell that is shown to the user."""
 WIDEST = 2_000
-"""Characters in a cell that the model reads, if the table is small."""
+"""The maximum number of characters in a cell that is sent to the model, for a small table."""
 TEXT = 8_000
-"""Characters in a table that the model reads."""
+"""The maximum number of characters in a table that is sent to the model."""
 
 _LAYOUTS = [(ROWS, WIDEST), (ROWS, CELL), (25, CELL), (25, 60), (10, 60), (5, 30)]
-"""Rows, and characters in a cell. The model gets the first that fits."""
+"""Pairs of (rows, characters in a cell). The model gets the first layout that fits in `TEXT`."""
 _TAIL = 10
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """As much of a table as is ever shown."""
+    """The part of a table that can be shown: its first and last rows, and its first columns."""
 
     title: str
     columns: list[str]
@@ -113,11 +113,14 @@ def excerpt(frame: Any) -> Excerpt:
 
 
 _Column = tuple[str, str, list[Any]]
-"""A name, a type and values."""
+"""A column's name, type and values."""
 
 
 def _pandas_columns(frame: Any, rows: slice) -> tuple[list[_Column], int]:
-    """Also how many columns the index adds. It often holds the labels, as after `groupby`."""
+    """Return the columns, and how many of them come from the index.
+
+    The index is included because it often has the labels, as after `groupby`.
+    """
     index = frame.index
     plain = is_a(index, "pandas.RangeIndex") and (index.start, index.step) == (0, 1)
     levels = 0 if plain and index.name is None else index.nlevels
@@ -154,7 +157,7 @@ def cell(value: object) -> str:
             return repr(round(float(value), 6)) if abs(value) >= 1 else f"{value:.6g}"
         case datetime.datetime():
             return str(value).removesuffix(" 00:00:00")
-    # One over the widest layout, so that the cut is noticed.
+    # Keep one character more than the widest layout, so that a longer text is reported as cut.
     return well_formed(masked_start(str(value), WIDEST + 1))
 
 

@@ -1,4 +1,4 @@
-"""`@tool`: a Python function as a tool."""
+"""`@tool`: makes a tool from a Python function."""
 
 import functools
 import inspect
@@ -36,7 +36,7 @@ DEFAULT_RETRIES = 3
 
 
 class FunctionTool(Generic[P, R]):
-    """What `@tool` returns. Outside a workflow, calling it calls the function and no more."""
+    """A tool, as returned by `@tool`. Outside a workflow, calling it just calls the function."""
 
     noun = "tool"
 
@@ -75,7 +75,8 @@ class FunctionTool(Generic[P, R]):
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"The {self.noun} {name!r} is a generator. Make it return a result.")
         self._signature = read_signature(function, name, scope or {}, self.noun)
-        self._scope, self._depends_on = scope or {}, depends_on
+        self._scope = scope or {}
+        self._depends_on = depends_on
         self._successor: FunctionTool[..., Any] | None = None
         self.needs_approval = replay != "safe" if needs_approval is None else needs_approval
         self.preview = preview
@@ -84,12 +85,14 @@ class FunctionTool(Generic[P, R]):
         self.services = tuple(self._signature.services.values())
         self.takes_context = bool(self._signature.contexts)
         description, summary = self._signature.description, self._signature.summary
+        if retries is None:
+            retries = DEFAULT_RETRIES if replay == "safe" else 0
         self.spec = ToolSpec(
             name=name,
             description=description,
             parameters=self._signature.schema,
             replay=replay,
-            retries=retries if retries is not None else DEFAULT_RETRIES * (replay == "safe"),
+            retries=retries,
             timeout=timeout,
             lost_on_restart=lost_on_restart,
             summary=summary if summary != description else None,
@@ -99,7 +102,7 @@ class FunctionTool(Generic[P, R]):
 
     @functools.cached_property
     def result(self) -> Typed:
-        """How its results come back to a workflow, or to its undo."""
+        """The type that stores and restores the tool's results, for a workflow or for `undo`."""
         try:
             return Typed(result_hint(self._function, self._scope))
         except Exception:
@@ -133,7 +136,7 @@ class FunctionTool(Generic[P, R]):
         return await caller.ask_for(self, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
-        """In a class, a tool binds as its function would."""
+        """Bind a tool that is defined in a class to the instance, like a method."""
         if instance is None or not inspect.isfunction(self._function):
             return self
         undo: Any = self.undo.given if self.undo else None
@@ -168,7 +171,8 @@ class FunctionTool(Generic[P, R]):
             what = "Invalid arguments" if isinstance(error, ValidationError) else "A check failed"
             raise BadArguments(f"{what} for {self.spec.name}: {explain(error)}.") from None
         values = {f.alias or key: getattr(checked, key) for key, f in model.model_fields.items()}
-        # These tell one call from another across restarts, which a `repr` of an object could not.
+        # Omit defaults that are not JSON. These values identify a call across restarts, and an
+        # object's `repr` may differ in each process.
         return {name: value for name, value in values.items() if value is not OWN_DEFAULT}
 
     def call(
@@ -196,11 +200,14 @@ class FunctionTool(Generic[P, R]):
         return replace(own, functions={**own.functions, **more}) if more else own
 
     def _as_input(self) -> tuple[str, object]:
-        """Its name, and what stands for it among the inputs of code that calls it."""
+        """Return the name and the object that represent this tool in a caller's inputs."""
         return self.spec.name, self._function
 
     def latest(self) -> "FunctionTool[..., Any]":
-        """Follow the function's own name in the notebook, so that re-running its cell is enough."""
+        """Return the tool that the notebook now has under the function's name, or this tool.
+
+        So running the function's cell again is enough to update the tool.
+        """
         source = self._source
         if source is not inspect.unwrap(self._function) or not inspect.isfunction(source):
             return self
@@ -212,13 +219,13 @@ class FunctionTool(Generic[P, R]):
         if isinstance(found, FunctionTool):
             return found if found.spec.name == self.spec.name else self
         if self._successor is None or self._successor._function is not found:
-            # A bare function says nothing of its safety, so it gets the cautious defaults.
+            # An undecorated function is not declared safe, so it gets the cautious defaults.
             self._successor = FunctionTool(found, name=self.spec.name)
         return self._successor
 
 
 def _is_method(undo: Any, beside: Any) -> TypeGuard[Any]:
-    """Whether the two were defined in one class."""
+    """Whether `undo` is a method of the class in which the function `beside` is defined."""
     homes = [getattr(f, "__qualname__", "").rpartition(".")[0] for f in (undo, beside)]
     return homes[0] == homes[1] != "" and hasattr(undo, "__get__")
 
@@ -285,18 +292,23 @@ def tool(
     undo: Callable[..., Any] | None = None,
     depends_on: Callable[[], object] | None = None,
 ) -> FunctionTool[P, R] | Callable[[Callable[P, R]], FunctionTool[P, R]]:
-    """Make a sync or async function a tool. Its type hints and docstring become its schema.
+    """Make a tool from a sync or async function. Its type hints and docstring become its schema.
 
     Args:
-        replay: "safe" if running it twice does no harm, so that it may run again after a crash.
-        needs_approval: A bool, or a predicate given the dict of arguments. By default, unsafe
-            tools wait for approval and safe ones do not.
-        timeout: Seconds after which an attempt is given up.
-        retries: Further attempts after an error. Safe tools get 3; unsafe tools can have none.
-        name: What the model calls it. The function's name by default.
-        undo: What a rollback calls, with the result and then the arguments.
-        depends_on: Returns what its results depend on, such as a table's version, in place of
-            the values and files that it reads. `lambda: None` turns those off.
+        replay: "safe" if running the tool twice does no harm, so that it may run again after a
+            crash. With "never", the default, the tool is unsafe and a call is never repeated
+            automatically.
+        needs_approval: A bool, or a predicate that takes the dict of arguments. By default, unsafe
+            tools wait for approval and safe tools do not.
+        timeout: Seconds after which an attempt is abandoned.
+        retries: The number of further attempts after an error. The default for safe tools is 3.
+            Unsafe tools cannot have retries.
+        name: The name that the model sees. By default, the function's name.
+        undo: A function that reverses a call during a rollback. It receives the call's result, and
+            then the call's arguments.
+        depends_on: A function that returns what the tool's results depend on, such as a table's
+            version. That value is tracked instead of the values and files that the tool reads.
+            `lambda: None` turns off the tracking of values and files.
     """
     scope = sys._getframe(1).f_locals
 

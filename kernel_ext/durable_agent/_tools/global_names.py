@@ -1,4 +1,4 @@
-"""The globals that a function names. After a restart they may be missing."""
+"""Find the global names that a function uses. After a restart, they may not be defined yet."""
 
 import builtins
 import contextlib
@@ -12,7 +12,10 @@ from .hints import underlying
 
 
 def undefined_globals(callables: Iterable[object]) -> list[str]:
-    """Functions of the same module that these name are followed too. Nothing is hashed."""
+    """Return the global names that these functions read but that are not defined.
+
+    Helper functions of the same module are checked too. No value is hashed.
+    """
     found = (underlying(each) for each in callables if callable(each))
     functions = [*filter(is_users_function, found)]
     missing, written = set[str](), set[str]()
@@ -30,7 +33,10 @@ def undefined_globals(callables: Iterable[object]) -> list[str]:
 
 
 def objects_named(function: FunctionType) -> list[object]:
-    """What its globals and its closure hold, and those of the module's functions that it names."""
+    """Return the values of the globals and closure variables that a function uses.
+
+    Helper functions of the same module are followed too.
+    """
     found: dict[int, object] = {}
     functions = [function]
     for each in functions:
@@ -47,7 +53,7 @@ def objects_named(function: FunctionType) -> list[object]:
 
 
 def is_or_holds(value: object, wanted: object) -> bool:
-    """As an item or an attribute, the way that a module or a table of functions does."""
+    """Whether `value` is `wanted`, or has it as an item or attribute, as a dict or module may."""
     held: list[object] = [value, *getattr(value, "__dict__", {}).values()]
     if isinstance(value, dict | list | tuple | set):
         held += value.values() if isinstance(value, dict) else value

@@ -1,4 +1,4 @@
-"""Hooks as users write them."""
+"""The user's side of hooks: `@hook`, `HookEvent`, `Block`, and the reading of `hooks=`."""
 
 import functools
 import typing
@@ -17,34 +17,37 @@ Hooks = dict[str, list[Callable[["HookEvent"], Any]]]
 
 
 class Block(DurableAgentError):
-    """Raise this in a hook, with the reason, to stop what was about to happen."""
+    """Raise this in a hook to stop the action that was about to happen. Pass the reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class HookEvent:
-    """What a hook is given. A field that does not apply to its point is None."""
+    """The argument of a hook. Fields that do not apply at the hook's point are None."""
 
     point: str
     agent: str
     session: str
-    """Its name."""
+    """The session's name."""
     prompt: Any = None
-    """The run's text, or a workflow's arguments."""
+    """The text of the run's prompt, or a workflow's arguments."""
     step: int | None = None
     name: str | None = None
-    """The tool's or the model's."""
+    """The name of the tool or the model."""
     code: str | None = None
-    """At a gate, what `approve` takes."""
+    """At a gate, the code to pass to `Session.approve`."""
     arguments: dict[str, Any] | None = None
     messages: list[dict[str, Any]] | None = None
     output: Any = None
     status: str | None = None
     reason: str | None = None
-    """Why a gate has opened, or a call or a run has not succeeded."""
+    """Why the call needs approval, or why the call or the run did not succeed."""
 
 
 def hook(*points: str) -> Callable[[F], F]:
-    """Mark a function for `hooks=`, to be called at these points with a `HookEvent`."""
+    """Mark a function as a hook for these points, such as "before_tool".
+
+    Pass the function in `hooks=`. It is called with a `HookEvent` at each of the points.
+    """
     if unknown := [point for point in points or [""] if point not in POINTS]:
         raise InvalidInput(
             f'Name a point, as in @hook("before_tool"), and not {unknown[0]!r}. '
@@ -52,7 +55,7 @@ def hook(*points: str) -> Callable[[F], F]:
         )
 
     def mark(function: F) -> F:
-        # A copy, since the same function may serve another agent at other points.
+        # Mark a wrapper, because another agent may use the same function at other points.
         marked: Any = functools.update_wrapper(lambda *args: function(*args), function)
         marked.__hook_points__ = (*getattr(function, "__hook_points__", ()), *points)
         return typing.cast(F, marked)
@@ -61,7 +64,11 @@ def hook(*points: str) -> Callable[[F], F]:
 
 
 def gather(given: Iterable[Any]) -> Hooks:
-    """From marked functions, functions named for a point, and objects with such methods."""
+    """Group the entries of `hooks=` by point.
+
+    An entry is a function marked with `@hook`, a function named after a point, or an object with
+    methods named after points.
+    """
     if isinstance(given, str | dict) or not isinstance(given, Iterable):
         raise InvalidInput(f"hooks= is a list, not {given!r}.")
     hooks: Hooks = {}

@@ -1,4 +1,4 @@
-"""Figures, pictures and the bytes of image files, in the formats that models take."""
+"""Convert figures, Pillow images and the bytes of image files to formats that models accept."""
 
 import base64
 import hashlib
@@ -10,18 +10,18 @@ from .._core.data import Json
 from .._inputs.libraries import is_a
 
 SIDE = 1_568
-"""Pixels. Providers scale down what is larger, so more would only fill the journal."""
+"""The longest side, in pixels. Providers shrink larger images, so more would only waste space."""
 BYTES = 3_750_000
-"""Five million in base64, which the strictest providers allow."""
+"""The largest image. It is 5 million bytes in base64, the limit of the strictest providers."""
 
 _PAINTED = ("matplotlib.Figure", "matplotlib.SubFigure", "matplotlib.Axes", "PIL.Image")
 _METHODS = ("_repr_png_", "_repr_jpeg_")
 _drawing = threading.RLock()
-"""Matplotlib shares fonts and parsers between figures, and tools run side by side."""
+"""Matplotlib shares fonts and parsers between figures, and tools run concurrently."""
 
 
 class NoImage(Exception):
-    """Says why, as the end of a sentence."""
+    """A value cannot be used as an image. The message is the reason, as the end of a sentence."""
 
 
 def media_type(data: bytes | bytearray) -> str | None:
@@ -29,7 +29,7 @@ def media_type(data: bytes | bytearray) -> str | None:
         return "image/png"
     if data.startswith(b"\xff\xd8\xff"):
         return "image/jpeg"
-    # These two signatures are letters, which a text could begin with.
+    # The next two signatures are letters that a text could begin with, so check more bytes.
     if data.startswith((b"GIF87a", b"GIF89a")) and b"\0" in data:
         return "image/gif"
     if data.startswith(b"RIFF") and data[8:15] == b"WEBPVP8":
@@ -44,26 +44,33 @@ def is_image(value: object) -> bool:
 
 
 def may_draw_itself(value: object) -> bool:
-    """Such an object may decline when asked, and often has a good `repr` as well."""
+    """Whether the value has `_repr_png_` or `_repr_jpeg_`.
+
+    Such a method may return no image, and the value often has a useful `repr` as well.
+    """
     return any(hasattr(type(value), name) for name in _METHODS)
 
 
 def placeholder(image: Any) -> str:
-    """Stands for an image in JSON data. Nothing is drawn."""
+    """Return the text that replaces an image in JSON data. The image is not rendered."""
     if isinstance(image, bytes | bytearray):
-        # The hash keeps two calls apart whose arguments differ only in an image.
+        # The hash distinguishes two calls whose arguments differ only in an image.
         mark = hashlib.sha256(image).hexdigest()[:12]
         return f"[image: {media_type(image)}, {len(image):,} bytes, {mark}]"
     return f"[image: {type(image).__name__}]"
 
 
 def whole(image: Any) -> object:
-    """The figure that axes belong to. Any other image is whole already."""
+    """Return the figure that contains axes or a subfigure. Return any other image unchanged."""
     return image.figure.figure if is_a(image, "matplotlib.Axes", "matplotlib.SubFigure") else image
 
 
 def image_item(image: Any) -> dict[str, Json]:
-    """The same picture gives the same bytes, since a re-run prompt must match its stored run."""
+    """Encode an image as an item of a prompt or a result.
+
+    The same picture always gives the same bytes, because a prompt that is sent again must match its
+    stored run.
+    """
     image = whole(image)
     if isinstance(image, bytes | bytearray):
         data = bytes(image)
@@ -101,7 +108,7 @@ def _from_figure(figure: Any) -> bytes:
 
 def _from_pillow(image: Any) -> bytes:
     photograph = image.format == "JPEG"
-    # Saving drops the camera's note of which way is up. Pillow is loaded: this is its image.
+    # Saving drops the EXIF orientation, so apply it first. Pillow is already imported here.
     from PIL.ImageOps import exif_transpose
 
     image = exif_transpose(image)
@@ -124,7 +131,7 @@ def _from_display(value: Any) -> bytes:
     else:
         offers = (getattr(value, name)() for name in _METHODS if hasattr(value, name))
     for offer in offers:
-        data = offer[0] if isinstance(offer, tuple) else offer  # with its metadata
+        data = offer[0] if isinstance(offer, tuple) else offer  # a tuple is (data, metadata)
         if data:
             return base64.b64decode(data) if isinstance(data, str) else bytes(data)
     raise NoImage("it gave no picture of itself")

@@ -1,4 +1,4 @@
-"""What the runtime needs of a tool, wherever it comes from."""
+"""`Tool`: the interface that the runtime needs from every kind of tool."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -11,11 +11,11 @@ from .document import Document
 
 
 class BadArguments(Exception):
-    """Worded for the model, which gets it as the call's result."""
+    """A call's arguments are invalid. The model receives the message as the call's result."""
 
 
 class Interrupted(Exception):
-    """Nobody saw how the call ended. If it is unsafe, it may have run; if safe, it is retried."""
+    """The outcome of a call is unknown. An unsafe call may have run. A safe call is retried."""
 
 
 class Tool(Protocol):
@@ -24,26 +24,26 @@ class Tool(Protocol):
 
     @property
     def documents(self) -> tuple[type[Document], ...]:
-        """Those that a call may change."""
+        """The types of the documents that a call may change."""
 
     @property
     def is_async(self) -> bool: ...
 
     @property
     def needs_approval(self) -> Any:
-        """A bool, or a predicate given the checked arguments."""
+        """A bool, or a predicate that takes the checked arguments."""
 
     @property
     def preview(self) -> Callable[[dict[str, Any]], dict[str, Json]] | None:
-        """From the checked arguments, the code or the diff that its gate shows."""
+        """A function from the checked arguments to the code or diff that the gate shows."""
 
     @property
     def delegate(self) -> Any:
-        """The agent that takes its calls, in a child session. None for any other tool."""
+        """For a subagent, the agent that handles the calls in a child session. Otherwise None."""
 
     @property
     def undo(self) -> "Tool | None":
-        """Takes the `result` and the `arguments` of a finished call."""
+        """The tool that reverses a finished call, given that call's `result` and `arguments`."""
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         """Convert the arguments and fill in defaults, or raise `BadArguments`."""
@@ -51,13 +51,13 @@ class Tool(Protocol):
     def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> Any:
-        """The result, or an awaitable of it. `arguments` are the journal's, and are left alone."""
+        """Return the result, or an awaitable. Never modify `arguments`: the journal owns them."""
 
     def store(self, value: object) -> Json:
-        """A result as the journal holds it. This never fails."""
+        """Convert a result to the data that the journal stores. This never fails."""
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
-        """Of one call. With no arguments, all that its calls in a run may need."""
+        """What a call with these arguments depends on, or with None, what any call may need."""
 
     def latest(self) -> "Tool":
-        """Itself, or what has since been defined under its name."""
+        """Return the newest definition under this tool's name, which may be this tool."""

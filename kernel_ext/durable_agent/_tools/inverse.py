@@ -1,4 +1,4 @@
-"""`undo=` as a tool of its own, which is given the result and the arguments of a call."""
+"""`Inverse`: wraps an `undo=` function as a tool that takes a call's result and arguments."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 class Inverse:
-    """A task or a tool keeps its own options. A plain function is unsafe, and runs unasked."""
+    """The tool that undoes a call of another tool.
+
+    If `undo` is a task or a tool, it keeps its own options. A plain function is unsafe, and needs
+    no approval.
+    """
 
     preview = delegate = undo = None
     check_runs_code = True
@@ -53,7 +57,7 @@ class Inverse:
         self._sources = self._match([parameter.name for parameter in of._signature.parameters])
 
     def _match(self, names: list[str]) -> dict[str, list[str | None]]:
-        """For each parameter, the arguments that fill it. None stands for the result."""
+        """Map each parameter of the undo to the arguments that fill it. None means the result."""
         sources: dict[str, list[str | None]] = {}
         spare: list[str | None] = [None, *(n for n in names if n not in self._parameters)]
         for name, parameter in self._parameters.items():
@@ -64,14 +68,14 @@ class Inverse:
             elif name in names and (sources or parameter.kind is parameter.KEYWORD_ONLY):
                 sources[name] = [name]
             elif name in names:
-                raise self._misfit(f"its first parameter, {name!r}, would get the result")
+                raise self._signature_error(f"its first parameter, {name!r}, would get the result")
             elif spare and parameter.kind is not parameter.KEYWORD_ONLY:
                 sources[name] = [spare.pop(0)]
             elif parameter.default is parameter.empty:
-                raise self._misfit(f"nothing would fill its parameter {name!r}")
+                raise self._signature_error(f"nothing would fill its parameter {name!r}")
         return sources
 
-    def _misfit(self, why: str) -> InvalidInput:
+    def _signature_error(self, why: str) -> InvalidInput:
         names = ", ".join(["result", *(p.name for p in self._of._signature.parameters)])
         return InvalidInput(
             f"The undo of {self._of.spec.name!r} is called as {self.spec.name}({names}), but {why}."
@@ -95,10 +99,11 @@ class Inverse:
     def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> Any:
-        checked, args, kwargs = self.check(arguments), [], {}
+        checked = self.check(arguments)
+        args, kwargs = [], {}
         for name, parameter in self._parameters.items():
             if kind := self._injected.get(name):
-                values = [_given(kind, context, documents)]
+                values = [_injected_value(kind, context, documents)]
             elif name in self._sources:
                 values = self._values(checked, name)
             else:
@@ -116,7 +121,7 @@ class Inverse:
         return Dependencies({self.spec.name: self._function})
 
     def latest(self) -> "Inverse":
-        """In a notebook, re-running the cell that defines the undo is enough."""
+        """Return the newest definition of the undo, so that running its cell again is enough."""
         source = underlying(self._function)
         name = getattr(source, "__qualname__", "")
         found = getattr(source, "__globals__", {}).get(name)
@@ -128,9 +133,9 @@ class Inverse:
         return self._of.undo
 
 
-def _given(kind: Any, context: Context, documents: Mapping[str, Document]) -> object:
+def _injected_value(kind: Any, context: Context, documents: Mapping[str, Document]) -> object:
     if kind is Context:
         return context
-    return (
-        documents[kind.__document_name__] if is_document(kind) else context._services[key_of(kind)]
-    )
+    if is_document(kind):
+        return documents[kind.__document_name__]
+    return context._services[key_of(kind)]

@@ -1,6 +1,7 @@
-"""A task's exception as data, and as an exception again.
+"""Convert a task's exception to JSON data, and rebuild an exception from that data.
 
-A workflow always gets the rebuilt one, so that it behaves alike on the first run and on replay.
+A workflow always gets the rebuilt exception, so that it behaves the same on the first run and on
+every replay.
 """
 
 import contextlib
@@ -17,13 +18,15 @@ LARGEST_ATTRIBUTE = 10_000
 
 def as_data(error: BaseException) -> dict[str, Json]:
     kinds = [k for k in type(error).__mro__ if issubclass(k, Exception) and k is not Exception]
-    kinds += [Exception] * (type(error) is Exception)
+    if type(error) is Exception:
+        kinds.append(Exception)
     found: dict[str, Json] = {"types": [[k.__module__, k.__qualname__] for k in kinds]}
     with contextlib.suppress(Exception):
         found["message"] = mask(well_formed(str(error)))[: limits.ERROR]
-        # An OSError keeps its file's name out of `args`.
+        # The `args` of an OSError omit the file name, but `__reduce__` includes it.
         args = OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args
-        found |= {"args": to_data(args)} if _is_storable(args) else {}
+        if _is_storable(args):
+            found["args"] = to_data(args)
         public = ((name, value) for name, value in vars(error).items() if name[0] != "_")
         found["attributes"] = {name: to_data(v) for name, v in public if _is_storable(v)}
     return found
@@ -37,25 +40,31 @@ def _is_storable(value: object) -> bool:
 
 
 def rebuild(data: dict[str, Json]) -> Exception | None:
-    """As the nearest of its types that is defined. Nothing is imported, and no `__init__` runs."""
+    """Rebuild an exception as the most specific of its stored types that is defined.
+
+    No module is imported, and no `__init__` of the user's runs.
+    """
     message = data.get("message", "")
     for module, name in data["types"]:
         kind = _find(module, name)
-        for args in [data["args"], [message]] if "args" in data else [[message]]:
+        candidates = [data["args"], [message]] if "args" in data else [[message]]
+        for args in candidates:
             attributes = to_data(data.get("attributes", {}))
-            error = _made(kind, to_data(args), attributes) if kind else None
+            error = _construct(kind, to_data(args), attributes) if kind else None
             if error is not None and (args == [message] or str(error) == message):
                 return error
     return None
 
 
-def _made(kind: type[Exception], args: list[Json], attributes: dict[str, Json]) -> Exception | None:
+def _construct(
+    kind: type[Exception], args: list[Json], attributes: dict[str, Json]
+) -> Exception | None:
     base = next(k for k in kind.__mro__ if k.__module__ == "builtins")
     try:
         error: Exception = base.__new__(kind, *args)
         base.__init__(error, *args)  # type: ignore[misc]
         vars(error).update(attributes)
-        str(error)  # it may need what was not stored
+        str(error)  # fails if `__str__` needs an attribute that was not stored
     except Exception:
         return None
     return error

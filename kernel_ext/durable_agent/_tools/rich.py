@@ -1,4 +1,7 @@
-"""Frames and images, in results and prompts: text for the model, and items for the person."""
+"""Convert frames and images in results and prompts to text and to displayable items.
+
+The text goes to the model in place of the value. An item is a table or an image, as JSON data.
+"""
 
 import dataclasses
 import os
@@ -15,13 +18,16 @@ from .values import Presentation, describe, explain, to_data
 __all__ = ["Gallery", "Presentation", "is_rich", "present", "prompt_parts"]
 
 ITEMS = 20
-"""Tables and images in one result or prompt."""
+"""The maximum number of tables and images in one result or prompt."""
 
 _PLAIN = frozenset([str, int, float, bool, type(None)])
 
 
 def present(value: object) -> Presentation | None:
-    """None for a value with no frame or image in it. This never fails: the tool has already run."""
+    """Return the text and items for a result, or None if it contains no frame or image.
+
+    This never fails, because the tool has already run.
+    """
     if type(value) in _PLAIN:
         return None
     try:
@@ -36,7 +42,7 @@ def present(value: object) -> Presentation | None:
 
 
 def is_rich(value: object) -> bool:
-    """Whether it is a frame or an image, or holds one."""
+    """Whether the value is a frame or an image, or contains one."""
     waiting, seen = [value], set[int]()
     while waiting and len(seen) < limits.VALUES:
         one = waiting.pop()
@@ -64,18 +70,18 @@ def _contents(value: object) -> Sequence[object]:
 
 
 class _Refused(BaseException):
-    """Not an Exception, which `to_data` would take for one value's trouble, and go on."""
+    """A strict gallery refuses a value. It is not an `Exception`, which `to_data` would catch."""
 
 
 @dataclass
 class Gallery:
-    """Gathers the items of one result or prompt, and gives the text that stands for each."""
+    """Collects the items of one result or prompt, and returns the text that represents each."""
 
     strict: bool = False
-    """Refuse what cannot be shown, rather than leave a note in its place."""
+    """Raise an error for a value that cannot be shown, instead of leaving a note in its place."""
     items: list[dict[str, Json]] = field(default_factory=list)
     _marks: dict[int, tuple[object, str]] = field(default_factory=dict)
-    """By id, with the image itself so that the id stays its own."""
+    """Each image and its text, by `id()`. Keeping the image prevents reuse of its id."""
 
     def add(self, value: object) -> str:
         tables: list[str] = []
@@ -86,7 +92,7 @@ class Gallery:
             text = self._add_item(inner)
             if inner is value or not frames.is_frame(inner):
                 return text
-            # Inside JSON, a table would lose its lines.
+            # Put the table after the JSON, where its line breaks are not escaped.
             tables.append(f"[table {len(tables) + 1}] {text}")
             return f"[table {len(tables)}]"
 
@@ -100,7 +106,7 @@ class Gallery:
         return id(images.whole(image)) in self._marks
 
     def forget(self, image: object) -> None:
-        """It may be drawn on further, and is then another picture."""
+        """Treat the image as new if it is added again, because it may have been changed."""
         self._marks.pop(id(images.whole(image)), None)
 
     def _add_item(self, value: object) -> str:
@@ -112,7 +118,7 @@ class Gallery:
             return self._add_frame(value) if frames.is_frame(value) else self._add_image(value)
         except Exception as error:
             if not frames.is_frame(value) and not images.is_image(value):
-                return describe(value)  # it only might have drawn itself
+                return describe(value)  # its `_repr_png_` or `_repr_jpeg_` is optional
             why = str(error) if isinstance(error, images.NoImage) else explain(error)
             if self.strict:
                 raise _Refused(f"The {type(value).__name__} cannot be attached: {why}") from None
@@ -135,7 +141,8 @@ class Gallery:
 
 def prompt_parts(parts: Sequence[object]) -> tuple[str, list[dict[str, Json]]]:
     """The text and the items of a prompt such as `["What is this?", figure]`."""
-    gallery, texts = Gallery(strict=True), []
+    gallery = Gallery(strict=True)
+    texts = []
     for number, part in enumerate(parts, 1):
         if isinstance(part, str):
             texts.append(well_formed(part))

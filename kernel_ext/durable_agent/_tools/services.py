@@ -1,4 +1,4 @@
-"""`@service`: a generator that sets something up, for the tools that ask for its type."""
+"""`@service`: a generator that sets up a resource for the tools that ask for its type."""
 
 import collections.abc
 import inspect
@@ -25,11 +25,13 @@ _YIELDING = (
 
 
 def key_of(kind: Any) -> str:
-    """By name, so that a class that is defined again in a cell is still the same service's."""
+    """Identify a type by its name, so that a class redefined in a cell keeps its service."""
     return f"{getattr(kind, '__module__', '')}.{getattr(kind, '__qualname__', kind)}"
 
 
 class Service:
+    """A service, as returned by `@service`."""
+
     def __init__(
         self, function: Callable[..., Any], scope: Scope, names: Mapping[str, Any]
     ) -> None:
@@ -54,7 +56,8 @@ class Service:
                 "tools ask for it by its type, so annotate it, as in `-> Iterator[Connection]`. "
                 "For a plain type such as str, make a typing.NewType"
             )
-        self._key, self._needs = key_of(result), {n: key_of(bare(k)) for n, k in needs.items()}
+        self._key = key_of(result)
+        self._needs = {name: key_of(bare(kind)) for name, kind in needs.items()}
         for name, kind in needs.items():
             if not _can_stand_for_a_service(bare(kind)):
                 raise self._refusal(f"its parameter {name!r} must have the type of another service")
@@ -63,7 +66,10 @@ class Service:
         return InvalidInput(f"The service {self._name!r}: {why}.")
 
     def withdraw(self) -> None:
-        """Tear it down, after the services that depend on it. Calls that need it then wait."""
+        """Tear down the services that depend on this one, and then this one.
+
+        Calls that need the service then wait until it is defined again.
+        """
         catalogue.withdraw(self)
 
     def __repr__(self) -> str:
@@ -83,9 +89,11 @@ def _can_stand_for_a_service(kind: Any) -> bool:
 
 
 class Catalogue:
+    """The services that are defined in this process, by the type that each provides."""
+
     def __init__(self) -> None:
         self._services: dict[str, Service | None] = {}
-        """None for one that is withdrawn, whose type tools may still ask for."""
+        """A withdrawn service has the value None, because tools may still ask for its type."""
         self.on_change: Callable[[str], None] = lambda key: None
 
     def provides(self, kind: Any) -> bool:
@@ -113,11 +121,12 @@ class Catalogue:
             self.on_change(old._key)
 
     def lacking(self, keys: tuple[str, ...]) -> str | None:
+        """Return the type name of the first missing service among these and their dependencies."""
         ends = (path[-1] for key in keys for path in _paths(self._services, [key]))
         return next((_short(key) for key in ends if not self._services.get(key)), None)
 
     def functions(self, keys: tuple[str, ...]) -> dict[str, object]:
-        """By name, those of these services and of the ones that they depend on."""
+        """Return the functions of these services and of their dependencies, by name."""
         paths = (path for key in keys for path in _paths(self._services, [key]))
         found = filter(None, (self._services.get(path[-1]) for path in paths))
         return {each._name: each._function for each in found}
@@ -129,8 +138,9 @@ class Catalogue:
 def _paths(services: Mapping[str, Service | None], path: list[str]) -> Iterator[list[str]]:
     yield path
     found = services.get(path[-1])
-    for key in found._needs.values() if found and path[-1] not in path[:-1] else ():
-        yield from _paths(services, [*path, key])
+    if found and path[-1] not in path[:-1]:
+        for key in found._needs.values():
+            yield from _paths(services, [*path, key])
 
 
 catalogue = Catalogue()
@@ -145,10 +155,14 @@ def service(*, scope: Scope = "session") -> Callable[[Callable[..., Any]], Servi
 
 
 def service(function: Callable[..., Any] | None = None, /, *, scope: Scope = "session") -> Any:
-    """Give what a sync or async generator yields to every tool and task that asks for its type.
+    """Define a resource, such as a connection, that tools and tasks receive by its type.
 
-    It starts on first use, once for each session or journal, and its parameters are other
-    services. Define it before the tools that use it. Defining it again replaces it.
+    Decorate a sync or async generator that sets the resource up, yields it, and tears it down.
+    Every parameter of a tool or a task that has the yielded type receives the resource. The
+    generator's own parameters receive other services.
+
+    The service starts on first use, once for each session or once for the journal, as `scope` says.
+    Define it before the tools that use it. Defining it again replaces it.
     """
     names = sys._getframe(1).f_locals
 

@@ -1,4 +1,4 @@
-"""A function's parameters as a JSON schema, from its type hints and docstring."""
+"""Build the JSON schema of a function's parameters from its type hints and docstring."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ from .services import catalogue, key_of
 from .values import explain, to_data
 
 OWN_DEFAULT = object()
-"""Stands for a default that JSON cannot hold. The schema leaves it out."""
+"""A marker for a default value that JSON cannot represent. The schema omits that default."""
 
 _WORD = re.compile(r"\w+")
 _SECTION_MARKUP = {"Args", "Arguments", "Parameters", "Params", "param", "type", "optional"}
@@ -39,16 +39,20 @@ class Signature:
     """The text before the first section of the docstring."""
     schema: dict[str, Json]
     arguments: type[BaseModel]
-    """Its fields have made-up names and the parameters' as aliases, so any name will do."""
+    """The model that validates arguments.
+
+    Its fields have generated names, with the parameters' names as aliases, so that any parameter
+    name is allowed.
+    """
     documents: dict[str, type[Document]]
     contexts: list[str]
     positional: list[str]
     """Parameters that cannot be passed by name."""
     defaults: dict[str, Any]
-    """The function's own objects, which pydantic would copy."""
+    """The function's original default values, kept here because pydantic would copy them."""
     parameters: list[inspect.Parameter]
     hints: dict[str, Any]
-    """Of the parameters that a caller fills in."""
+    """The type hints of the parameters that a caller fills in."""
     services: dict[str, str]
 
 
@@ -60,7 +64,10 @@ class _Plain(GenerateJsonSchema):
 
 
 def named_by(function: Callable[..., Any]) -> Any:
-    """What gives a tool its name and docstring: for a callable object, its class."""
+    """Return the object that gives a tool its name and docstring.
+
+    That is the function itself, or the class of a callable object.
+    """
     source = underlying(function)
     inner: Any = inspect.unwrap(function)
     if isinstance(inner, functools.partial):
@@ -71,7 +78,7 @@ def named_by(function: Callable[..., Any]) -> Any:
 def read_signature(
     function: Callable[..., Any], name: str, scope: Mapping[str, Any], noun: str = "tool"
 ) -> Signature:
-    """`scope` has the local names that hints in quotes may refer to."""
+    """Analyse a function's parameters. `scope` has the local names that quoted hints may use."""
 
     def refuse(why: str) -> InvalidInput:
         return InvalidInput(f"The {noun} {name!r} has no usable schema: {why}")
@@ -109,16 +116,18 @@ def read_signature(
         elif catalogue.provides(bare(hint)):
             services[label] = key_of(bare(hint))
         else:
-            hint = Any if noun != "tool" and _is_of_arrays(hint) else hint
+            if noun != "tool" and _is_of_arrays(hint):
+                hint = Any
             fields[f"argument_{len(fields)}"] = _field(parameter, hint, described.get(label))
-            default, hints[label] = parameter.default, hint
+            hints[label] = hint
+            default = parameter.default
             if default is not parameter.empty and not isinstance(default, FieldInfo):
                 defaults[label] = default
 
     try:
         arguments, schema = _model(fields)
     except Exception as error:
-        raise refuse(_misfit(_culprit(fields), error)) from None
+        raise refuse(_schema_problem(_failing_parameter(fields), error)) from None
     positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
     summary = (doc.description or "").strip()
     visible = [parameters[label] for label in hints]
@@ -138,7 +147,10 @@ def read_signature(
 
 
 def _is_of_arrays(hint: Any) -> bool:
-    """A task takes such values whole, and pydantic cannot check them."""
+    """Whether a hint mentions a NumPy, pandas or Polars type.
+
+    Pydantic cannot validate such values, so a task receives them unchecked.
+    """
     library = str(getattr(hint, "__module__", "")).partition(".")[0]
     return library in ("numpy", "pandas", "polars") or any(
         map(_is_of_arrays, typing.get_args(hint))
@@ -148,7 +160,7 @@ def _is_of_arrays(hint: Any) -> bool:
 def _says_more(docstring: str, doc: docstring_parser.Docstring, parameters: Container[str]) -> bool:
     """Whether a docstring has words beyond its summary and the descriptions of its parameters.
 
-    The parser drops sections that it does not know, so its result cannot tell.
+    This compares words, because the parser drops sections that it does not know.
     """
     known = [doc.description or ""]
     for entry in doc.params:
@@ -195,7 +207,7 @@ def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> 
 
 
 def _fits_schema(default: object) -> bool:
-    # Pydantic would use an iterator up, and a set's order changes with the process.
+    # Pydantic would exhaust an iterator, and a set's order differs in each process.
     if isinstance(default, Iterator | Set):
         return False
     try:
@@ -206,7 +218,7 @@ def _fits_schema(default: object) -> bool:
 
 
 def _model(fields: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Json]]:
-    # Small models often send 1042 for "1042", and mean the same.
+    # Small models often send the number 1042 for the string "1042".
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
     model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
     schema = model.model_json_schema(schema_generator=_Plain)
@@ -214,18 +226,18 @@ def _model(fields: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Json]]:
     return model, to_data(schema)
 
 
-def _misfit(culprit: str, error: Exception) -> str:
+def _schema_problem(parameter: str, error: Exception) -> str:
     if not isinstance(error, PydanticUserError):
-        return f"pydantic refuses {culprit} ({explain(error)})."
+        return f"pydantic refuses {parameter} ({explain(error)})."
     if error.code == "typed-dict-version":
-        return f"before Python 3.12, {culprit} needs the TypedDict of typing_extensions."
+        return f"before Python 3.12, {parameter} needs the TypedDict of typing_extensions."
     return (
-        f"arguments travel as JSON, which does not fit {culprit}. Use types such as "
+        f"arguments travel as JSON, which does not fit {parameter}. Use types such as "
         "str, int, list, dict or a pydantic model, or first define a @service that gives it."
     )
 
 
-def _culprit(fields: dict[str, Any]) -> str:
+def _failing_parameter(fields: dict[str, Any]) -> str:
     for key, field in fields.items():
         try:
             _model({key: field})

@@ -1,4 +1,4 @@
-"""`@task`: a Python function as a step of a workflow."""
+"""`@task`: makes a Python function a step of a workflow."""
 
 import functools
 import inspect
@@ -25,6 +25,8 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Started(Protocol[T_co]):
+    """A handle on a task that was started with `Task.start()`."""
+
     def result(self) -> T_co:
         """Wait for the task, and return its result or raise its error."""
 
@@ -32,7 +34,7 @@ class Started(Protocol[T_co]):
 
 
 class Task(FunctionTool[P, R]):
-    """What `@task` returns. Outside a workflow, calling it calls the function and no more."""
+    """A task, as returned by `@task`. Outside a workflow, calling it just calls the function."""
 
     noun = "task"
 
@@ -59,7 +61,7 @@ class Task(FunctionTool[P, R]):
             ) from None
 
     def start(self, *args: P.args, **kwargs: P.kwargs) -> Started[Any]:
-        """In a workflow, call it without waiting. It begins when the workflow next waits."""
+        """In a workflow, call the task without waiting. It begins when the workflow next waits."""
         caller = current_caller.get(None)
         if caller is None:
             raise InvalidInput(f"{self.spec.name}.start() works only in a workflow's own code.")
@@ -76,12 +78,15 @@ def typed_result(function: Callable[..., Any], scope: Any, what: str) -> Typed:
     try:
         return Typed(hint)
     except Exception:
-        return ANYTHING  # pydantic does not know the type, and the result's own is what counts
+        return ANYTHING  # pydantic does not know the type, so rely on the result's actual type
 
 
 @functools.lru_cache(maxsize=256)
 def _unchecked(model: type[BaseModel], names: frozenset[str]) -> type[BaseModel]:
-    """These arguments were checked as Python values, before they were stored."""
+    """Return a subclass of `model` that does not validate the arguments in `names`.
+
+    Those arguments were already checked as Python values, before they were stored.
+    """
     fields: dict[str, Any] = {
         key: (Any, Field(alias=field.alias))
         for key, field in model.model_fields.items()
@@ -121,8 +126,8 @@ def task(
 def task(function: Callable[P, R] | None = None, /, **options: Any) -> Any:
     """Make a sync or async function a step of the workflows that call it.
 
-    It takes the options of `@tool`, but waits for approval only if `needs_approval` says so.
-    The workflow gets exactly what it returned. If that cannot be stored, the call fails.
+    It takes the same options as `@tool`, but by default it needs no approval. The workflow receives
+    exactly the value that the function returned. If that value cannot be stored, the call fails.
     """
     if unknown := options.keys() - inspect.signature(tool).parameters.keys():
         raise InvalidInput(f"@task has no option {listing(unknown)}. It takes those of @tool.")

@@ -1,4 +1,4 @@
-"""Values of an annotated type, on their way into the journal and back."""
+"""Store values that have a type annotation in the journal, and load them back unchanged."""
 
 import contextlib
 import functools
@@ -22,23 +22,31 @@ from .validators import runs_code
 from .values import Presentation, explain, to_data
 
 LARGEST_SHOWN = 10_000
-"""Cells or bytes. The readable form of a larger frame, array or run of bytes only describes it."""
+"""A limit in cells or bytes. A larger frame, array or `bytes` has a summary as readable form."""
 
 
 class Typed:
+    """Converts values of one annotated type to and from JSON data.
+
+    A value is stored as plain JSON if validating that JSON gives the same value again. Otherwise it
+    is stored in two forms: an exact one (see `exact.py`) and a readable one.
+    """
+
     def __init__(self, hint: Any) -> None:
-        """Raises whatever pydantic does if the type does not fit in JSON."""
+        """Raises pydantic's error if the type cannot be represented in JSON."""
         self.adapter: TypeAdapter[Any] = TypeAdapter(hint)
         self.schema: dict[str, Json] = to_data(self.adapter.json_schema())
 
     def dump(self, value: object, *, any_sets: bool = False) -> Json:
-        """What `load` turns into the same value, or else raises `Unstorable`.
+        """Return data from which `load` rebuilds the same value, or raise `Unstorable`.
 
-        With `any_sets`, no replay will depend on it, so a set's order does not matter.
+        Pass `any_sets` if no replay will depend on the value, so that a set's order does not
+        matter.
         """
         value = to_data(value) if isinstance(value, Presentation) else value
         writer = Writer(any_sets=any_sets)
-        exact, readable = writer.write(value), to_data(value, _described_if_large)
+        exact = writer.write(value)
+        readable = to_data(value, _described_if_large)
         text = encode(exact)
         if may_hold_secret(text) and mask_data(exact) != exact:
             raise Unstorable(HOLDS_A_SECRET)
@@ -57,15 +65,16 @@ class Typed:
         return both_forms(exact, mask_data(readable))
 
     def dump_or_refusal(self, value: object) -> Json:
-        """For a result that is worth keeping even if `load` must raise."""
+        """Like `dump`, but an unstorable value keeps its readable form, and `load` then raises."""
         try:
             return self.dump(value, any_sets=True)
         except Unstorable as why:
             return both_forms([REFUSED, mask(str(why))], mask_data(to_data(value)))
 
     def dump_argument(self, value: object) -> Json:
-        """Unlike a result, it is converted to its type, as "1042" is to an int."""
-        forms = self._plain_forms(value, first := to_data(value))
+        """Dump an argument. Unlike a result, it may be coerced to its type, as "1042" to 1042."""
+        first = to_data(value)
+        forms = self._plain_forms(value, first)
         if is_plain(value):
             return first
         for data in forms:
@@ -93,7 +102,7 @@ class Typed:
         return self.adapter.validate_json(encode(data), by_name=True)
 
     def load(self, data: Json) -> Any:
-        """If plain data does not fit the type, the data is still the result."""
+        """Rebuild a value. Plain data that does not match the type is returned as plain data."""
         if has_both_forms(data):
             return Reader().read(data[EXACT])
         try:
@@ -129,7 +138,7 @@ def is_plain(value: object) -> bool:
 
 
 class Arguments:
-    """Turns a Python call into the JSON object that a step holds."""
+    """Converts the arguments of a Python call to the JSON object that a step stores."""
 
     def __init__(self, name: str, signature: Signature, *, takes_any_value: bool) -> None:
         self._name, self._hints = name, signature.hints

@@ -1,10 +1,10 @@
-"""The user's code inside a schema of pydantic's."""
+"""Find the user's code, such as validators, inside a pydantic core schema."""
 
 from .._inputs.values import is_users_class, is_users_function
 
 
 def runs_code(schema: object) -> bool:
-    """Whether validating with a schema of pydantic's calls code that is neither its nor ours."""
+    """Whether validating with this schema calls code from outside pydantic and durable-agent."""
     parts, seen = [schema], set[int]()
     for part in parts:
         if isinstance(part, dict | list | tuple) and id(part) not in seen:
@@ -21,7 +21,7 @@ def runs_code(schema: object) -> bool:
 
 
 def code_in(schema: object) -> dict[str, object]:
-    """By name, the user's classes and validators in a schema of pydantic's."""
+    """Return the user's classes and validators in a pydantic core schema, by name."""
     found: dict[str, object] = {}
     parts, seen = [schema], set[int]()
     for part in parts:
@@ -32,7 +32,7 @@ def code_in(schema: object) -> dict[str, object]:
             found.setdefault(part.__name__, part)
         elif is_users_function(function := getattr(part, "__func__", part)):
             name = getattr(function, "__name__", "")
-            found[name if found.get(name, function) is function else f"{name}@{len(found)}"] = (
-                function
-            )
+            if found.get(name, function) is not function:
+                name = f"{name}@{len(found)}"
+            found[name] = function
     return found

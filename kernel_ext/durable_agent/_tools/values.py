@@ -1,4 +1,7 @@
-"""Any Python value as readable JSON data. This never fails: the tool has already run."""
+"""Convert any Python value to readable JSON data.
+
+The conversion never fails, because the tool that returned the value has already run.
+"""
 
 import base64
 import dataclasses
@@ -38,7 +41,7 @@ _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = 20
 
 @dataclasses.dataclass(frozen=True)
 class Presentation:
-    """A value as it is shown. A built-in tool may return one, whose text is then its output."""
+    """How a value is shown. If a built-in tool returns one, its text is the tool's output."""
 
     text: str | None
     """What the model reads in place of the JSON."""
@@ -47,7 +50,7 @@ class Presentation:
 
 
 class _TooLarge(BaseException):
-    """Not an Exception, which would be taken for one value's trouble with being converted."""
+    """The value exceeds the size limits. It is not an `Exception`, which `_convert_one` catches."""
 
 
 @dataclasses.dataclass
@@ -59,7 +62,11 @@ class _Walk:
 
 
 def to_data(value: object, replace: Callable[[object], str | None] | None = None) -> Json:
-    """`replace` may give a text to stand for the value, or for one inside it."""
+    """Convert a value to JSON data.
+
+    `replace` is called with the value and with the values inside it. If it returns a text, that
+    text is used instead.
+    """
     try:
         return _convert(value, _Walk(replace))
     except _TooLarge:
@@ -156,8 +163,8 @@ def _mapping(value: Mapping[Any, Any], within: _Walk) -> Json:
     data: dict[str, Json] = {}
     for key, item in value.items():
         name = as_text(_convert(key, within))
-        within.values -= 1  # a key is part of its value
-        if name in data:  # 1 and "1"
+        within.values -= 1  # a key does not count as a separate value
+        if name in data:  # keys such as 1 and "1" have the same text
             name += "'" if name + "'" not in data else f" ({len(data)})"
         while name in data:
             name += "'"
@@ -170,10 +177,13 @@ def _in_order(item: Json) -> tuple[int, float, str]:
 
 
 def _from_array_library(value: Any) -> object:
-    """Frames and arrays, whose `repr` leaves rows out. None of these libraries is imported."""
+    """Convert a frame or an array to lists and dicts, because its `repr` omits rows.
+
+    Any other value is returned unchanged. No array library is imported.
+    """
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
     if frames.is_frame(value) and math.prod(value.shape) > limits.VALUES:
-        raise _TooLarge  # now, and not after making an object of every cell
+        raise _TooLarge  # fail before making an object for every cell
     if ("pandas", "DataFrame") in kinds:
         labelled = type(value.index).__name__ != "RangeIndex"
         frame = value.reset_index(allow_duplicates=True) if labelled else value
@@ -197,7 +207,7 @@ def describe(value: object) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """An exception on one line, without pydantic's links and echoes of the input."""
+    """Describe an exception briefly, without the links and input values that pydantic adds."""
     if isinstance(error, ValidationError):
         return "; ".join(
             ": ".join(filter(None, [".".join(map(str, fault["loc"])), mask(fault["msg"])]))
