@@ -1,4 +1,7 @@
-"""The `recorded` fixture. Every pytest run imports this, so the rest is imported only on use."""
+"""The pytest plugin, which provides the `recorded` fixture and the `--record-agents` option.
+
+Every pytest run imports this module, so it imports the rest of the package only when needed.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -26,7 +29,7 @@ def pytest_runtest_setup() -> None:
 
 @pytest.fixture
 def recorded(request: pytest.FixtureRequest) -> Iterator["Recorder"]:
-    """`recorded(agent, prompt)` runs for real once, and from then on replays that recording."""
+    """`recorded(agent, prompt)` runs the agent for real once, and later replays the recording."""
     from ._testing.replay.recorder import Recorder
 
     folder = request.path.parent / "recordings" / request.path.stem

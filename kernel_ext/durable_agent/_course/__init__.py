@@ -1,1 +1,1 @@
-"""The course: its practice world, its model, its exercises, and marking."""
+"""Support code for the course: a practice world, a scripted model, exercises and marking."""

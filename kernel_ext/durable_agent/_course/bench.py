@@ -1,4 +1,7 @@
-"""Where a check tries an answer: a scratch world and journal, and nothing on the page."""
+"""`Bench`: the isolated environment in which an exercise's check tries a student's answer.
+
+It has a temporary world and journal, and shows nothing in the notebook.
+"""
 
 import contextlib
 import functools
@@ -23,7 +26,7 @@ from .world import World
 
 
 class Wrong(DurableAgentError):
-    """Worded for the student."""
+    """An answer is wrong. The message is written for the student."""
 
 
 def expect(holds: object, otherwise: str) -> None:
@@ -31,7 +34,7 @@ def expect(holds: object, otherwise: str) -> None:
         raise Wrong(otherwise)
 
 
-class _Backstage(host.ScriptHost):
+class _SilentHost(host.ScriptHost):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
@@ -44,10 +47,11 @@ class _Backstage(host.ScriptHost):
 
 
 class Bench:
-    """Its model is always the scripted one, so a check is free, and the same for everyone."""
+    """The tools for a check. The model is scripted, so checks are free and equal for everyone."""
 
     def __init__(self, world: World, folder: Path, stack: contextlib.ExitStack) -> None:
-        self.world, self.folder, self.meter = world, folder, Meter(world, None)
+        self.world, self.folder = world, folder
+        self.meter = Meter(world, None)
         self._stack = stack
 
     @functools.cached_property
@@ -61,7 +65,7 @@ class Bench:
         return Agent("checker", tools=tools, journal=self.journal, **options)
 
     def tools(self) -> dict[str, FunctionTool[..., Any]]:
-        """The usual ones, with no gates."""
+        """Return the course's standard tools, none of which needs approval."""
         world = self.world
         acts: dict[str, Callable[[str], object]] = {
             "look_up": lambda order: world.order(order),
@@ -70,7 +74,7 @@ class Bench:
             "email": lambda order: world.mailbox.send(order, "Hello."),
         }
         for name, act in acts.items():
-            act.__name__ = name  # a loop written by hand finds its tools by this
+            act.__name__ = name  # a student's own loop finds its tools by this name
         return {
             name: FunctionTool(
                 act,
@@ -81,7 +85,10 @@ class Bench:
         }
 
     def survives(self, subject: Agent | Workflow, given: str, check: Callable[[Run], None]) -> None:
-        """Kill it at every point. `check` raises `Wrong`."""
+        """Crash the subject at every crash point, and raise `Wrong` for the first failure.
+
+        `check` is called with each recovered run, and raises `Wrong` if that run is not correct.
+        """
         found: list[str] = []
 
         def noted(run: Run) -> None:
@@ -92,7 +99,8 @@ class Bench:
                 raise
 
         report = crash_test(subject, given, setup=self.world._clear, check=noted, auto_approve=True)
-        for point in report.failures[:1]:
+        if report.failures:
+            point = report.failures[0]
             when = f"With a kill {point.name}" if point.side else "With no crash"
             raise Wrong(f"{when}: {found[0] if found else point.problem}")
 
@@ -109,6 +117,6 @@ def bench(world: World) -> Iterator[Bench]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         stack.enter_context(world.scratch())
-        stack.enter_context(host.borrowed(_Backstage(folder / "check.duckdb")))
+        stack.enter_context(host.borrowed(_SilentHost(folder / "check.duckdb")))
         stack.enter_context(registry.aside())
         yield Bench(world, folder, stack)

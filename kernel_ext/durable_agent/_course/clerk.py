@@ -1,4 +1,4 @@
-"""The practice model: a few rules that do what a short prompt says, and know only the messages."""
+"""The course's scripted model: a few rules that follow short prompts, using only the messages."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from .._integrations.models.scripted import ToolCall
 Chat = Sequence[dict[str, Any]]
 
 _VERBS = re.compile(r"\b(look up|track|charge|refund|reward|email|deploy)\b", re.IGNORECASE)
-_BAD_NEWS = ("Interrupted:", "Denied:", "Blocked:", "Cancelled:", "Error:")
+_FAILURE_PREFIXES = ("Interrupted:", "Denied:", "Blocked:", "Cancelled:", "Error:")
 
 
 def text_of(message: dict[str, Any]) -> str:
@@ -18,7 +18,7 @@ def text_of(message: dict[str, Any]) -> str:
 
 
 def last_prompt(messages: Chat) -> tuple[str, Chat]:
-    """With the messages that follow it."""
+    """Return the text of the last user message, and the messages that follow it."""
     start = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=0)
     return text_of(messages[start]), messages[start + 1 :]
 
@@ -28,11 +28,11 @@ def clerk(messages: Chat) -> str | ToolCall:
     prompt, since = last_prompt(messages)
     if rules.startswith("you condense"):
         return _summary(prompt)
-    prompt = prompt.rpartition("\n\n")[2]  # a summary may stand before it
+    prompt = prompt.rpartition("\n\n")[2]  # a summary may come before the prompt
     results = [text_of(message) for message in since if message["role"] == "tool"]
     if asked := re.search(r"(?i)what is the (.+)\?", prompt):
         return _recall(asked[1], messages, may_search="search" in rules and not results)
-    if results and results[-1].startswith(_BAD_NEWS):
+    if results and results[-1].startswith(_FAILURE_PREFIXES):
         return f"I stopped, because I was told: {results[-1].splitlines()[0]}"
     calls = _calls(prompt, rules, results)
     if len(results) < len(calls):
@@ -52,7 +52,8 @@ def _calls(prompt: str, rules: str, results: list[str]) -> list[ToolCall]:
         names = ["look_up", *(name for name in names if name != "look_up" and is_late)]
     if "never refund" in rules:
         names = ["email" if name == "refund" else name for name in names]
-    order, cents = {"order": found(r"order (\w*\d)", "1")}, found(r"(-?\d+) cents", "")
+    order = {"order": found(r"order (\w*\d)", "1")}
+    cents = found(r"(-?\d+) cents", "")
     arguments: dict[str, dict[str, Any]] = {
         "deploy": {"version": found(r"version (\w+(?:\.\w+)*)", "1")},
         "refund": order | ({"cents": int(cents)} if cents else {}),
@@ -61,7 +62,7 @@ def _calls(prompt: str, rules: str, results: list[str]) -> list[ToolCall]:
 
 
 def _summary(record: str) -> str:
-    """It keeps the orders and nothing else, as a careless model might."""
+    """Write a summary that keeps only the order numbers, as a careless model might."""
     orders = dict.fromkeys(re.findall(r"(?i)order (\w*\d)", record))
     return f"Dealt with so far: {', '.join(f'order {order}' for order in orders) or 'nothing'}."
 

@@ -1,4 +1,4 @@
-"""Copies the course out of the package."""
+"""Copy the course's notebooks from the package to a student's folder."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,16 +7,19 @@ from .._core.errors import InvalidInput
 
 
 def source() -> Path:
-    """A wheel has the lessons here, and a clone has them in `notebooks/`."""
+    """The folder of the lessons: beside this module in a wheel, or in `notebooks/` in a clone."""
     packed = Path(__file__).with_name("lessons")
     return packed if packed.is_dir() else Path(__file__).parents[3] / "notebooks" / "course"
 
 
 def copy_lessons(folder: Path, *, solutions: bool) -> Iterator[tuple[Path, bool]]:
-    """Gives each file, and whether it was written. One that is there already is left alone."""
-    patterns = ["README.md", "*.ipynb", *["solutions/*.md"] * solutions]
+    """Yield each target file, and whether it was written. Existing files are not overwritten."""
+    patterns = ["README.md", "*.ipynb"]
+    if solutions:
+        patterns.append("solutions/*.md")
     for original in (path for pattern in patterns for path in sorted(source().glob(pattern))):
-        target, content = folder / original.relative_to(source()), original.read_bytes()
+        target = folder / original.relative_to(source())
+        content = original.read_bytes()
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             is_new = _create(target, content)
@@ -35,6 +38,6 @@ def _create(path: Path, content: bytes) -> bool:
         with file:
             file.write(content)
     except BaseException:
-        path.unlink()  # or half a lesson would pass for a student's work
+        path.unlink()  # a partial file would later be kept as if it were the student's work
         raise
     return True

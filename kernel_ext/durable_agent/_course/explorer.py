@@ -1,4 +1,4 @@
-"""`CrashExplorer`: a slider for the moment of death, along a recorded run."""
+"""`CrashExplorer`: a slider that shows what a crash at each moment of a recorded run would do."""
 
 from html import escape
 from typing import Any
@@ -10,17 +10,21 @@ from .._core.errors import InvalidInput
 from .._testing.crashes.moments import Moment, moments
 
 MOST_STEPS = 12
-"""Earlier ones have finished, and are left out."""
+"""The maximum number of steps in the table. Earlier steps have finished, and are left out."""
 MOST_STILLS = 200
+"""The maximum number of moments in the plain-text form."""
 
 _CELL = "text-align:left;vertical-align:top;padding:4px 10px;line-height:1.5"
 _OPEN = "background:rgba(255,170,0,.2);font-weight:600"
 
 
 class CrashExplorer:
-    """Drag the moment of death along a run, or a session's last. Nothing runs, or is stored.
+    """A slider that shows what would happen if the process were killed at each moment of a run.
 
-    `moments` lists them. Each has a `name`, and the sentences `known`, `happened` and `recovery`.
+    Pass a run, or a session for its last run. Nothing is run or stored.
+
+    `moments` lists the moments. Each has a `name`, and three lists of sentences: `known` (what the
+    journal knows), `happened` (what really happened) and `recovery` (what recovery will do).
     """
 
     def __init__(self, run: Run | Session) -> None:
@@ -53,7 +57,7 @@ class CrashExplorer:
             lambda to: setattr(view, "value", as_html(self.moments[to.new - 1])), "value"
         )
         box = ipywidgets.VBox([slider, view])
-        # ipywidgets 7 has no `_repr_mimebundle_` to ask for this.
+        # Build the reference by hand, because ipywidgets 7 has no `_repr_mimebundle_`.
         reference = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
         return {"application/vnd.jupyter.widget-view+json": reference, "text/plain": repr(self)}
 
@@ -63,10 +67,10 @@ def as_html(moment: Moment) -> str:
         return f'<{tag} style="{_CELL};{style}"{more}>{text}</{tag}>'
 
     steps = [*zip(moment.known, moment.happened, strict=True)][-MOST_STEPS:]
-    rows = [
-        "".join(cell(escape(visible(text)), _OPEN * ("no outcome" in pair[0])) for text in pair)
-        for pair in steps
-    ]
+    rows = []
+    for known, happened in steps:
+        style = _OPEN if "no outcome" in known else ""
+        rows.append("".join(cell(escape(visible(text)), style) for text in (known, happened)))
     recovery = "<br>".join(escape(visible(text)) for text in moment.recovery)
     rows[0] += cell(recovery, more=f' rowspan="{len(rows)}"')
     titles = ("What the journal knows", "What really happened", "What recovery will do")

@@ -1,4 +1,4 @@
-"""`Lesson`: all that a lesson's notebook needs beyond the product itself."""
+"""`Lesson`: everything that a lesson's notebook needs in addition to durable-agent itself."""
 
 import json
 import os
@@ -24,7 +24,7 @@ from .meter import PRACTICE, Meter
 from .world import World
 
 MARKS_VARIABLE = "DURABLE_AGENT_MARKS"
-"""Names the file that gets each check's verdict, while a notebook is being marked."""
+"""During marking, this environment variable names the file that gets each check's result."""
 
 _worlds: dict[Path, World] = {}
 
@@ -33,8 +33,9 @@ class Lesson:
     """A lesson's practice `world`, `model`, `journal` and exercises.
 
     Args:
-        number: Which lesson.
-        model: A real model, or its name. By default it is a script, which is free and offline.
+        number: The lesson's number.
+        model: A real model, or its name. The default is a scripted model, which is free and
+            offline.
     """
 
     def __init__(self, number: int, *, model: str | OpenAIModel | None = None) -> None:
@@ -42,10 +43,11 @@ class Lesson:
             raise InvalidInput(f"The lessons are 1 to {max(exercises.LESSONS)}, not {number!r}.")
         if not isinstance(model, str | OpenAIModel | None):
             raise InvalidInput(f"model= is a model's name or an OpenAIModel, not {model!r}.")
-        self.number, self._marks = number, os.environ.get(MARKS_VARIABLE)
+        self.number = number
+        self._marks = os.environ.get(MARKS_VARIABLE)
         here = host.current()
         if isinstance(here, KernelHost) and host.journal_from_environment():
-            here.place.keep_to_its_own()  # `reset` must not archive what others have made
+            here.place.keep_to_its_own()  # `reset` must not archive other notebooks' sessions
         if not isinstance(path := here.journal(), Path):
             raise InvalidInput("A lesson needs a journal of its own. Run `%agent journal FILE`.")
         self._path = path
@@ -57,7 +59,7 @@ class Lesson:
 
     @property
     def model(self) -> Model:
-        """For `Agent(model=...)`. Its calls go on the world's bill."""
+        """The model to pass to `Agent(model=...)`. Its calls are added to `world.bill()`."""
         return self._meter.model
 
     @property
@@ -74,7 +76,7 @@ class Lesson:
         return self._meter.client
 
     def ask(self, messages: Chat, tools: Iterable[Callable[..., Any]] = ()) -> dict[str, Any]:
-        """One model call, with no journal. The reply is a message, as in Chat Completions."""
+        """Make one model call without a journal. Returns a Chat Completions message."""
         return self._meter.ask(messages, tools)
 
     @property
@@ -82,31 +84,35 @@ class Lesson:
         return Journal._at(self._path)
 
     def file(self, name: str) -> Path:
-        """A path for a file of the student's own, which `reset` deletes."""
+        """Return a path for one of the student's own files. `reset` deletes these files."""
         if not (isinstance(name, str) and name.strip(".") and Path(name).name == name):
             raise InvalidInput(f"A file's name has no folder in it, unlike {name!r}.")
         (self._folder / "files").mkdir(parents=True, exist_ok=True)
         return self._folder / "files" / name
 
     def crash(self, name: str, *, hold: bool = True) -> None:
-        """Kill the kernel here and now, unless the crash of this name has fired before.
+        """Kill the kernel now, unless the crash with this name has already happened.
 
-        With `hold`, the runs that it cuts off do not go on by themselves.
+        With `hold`, the interrupted runs do not continue automatically after the restart.
         """
-        engine, point = self.journal._engine, f"at {name}"
+        engine = self.journal._engine
+        point = f"at {name}"
         in_a_check = self.world._book._scratch is not None
         if not in_a_check and all(crash.point != point for crash in failpoints.fired_in(engine)):
             failpoints.fire(engine, e.CrashFired(point=point, origin=e.Origin(), holds=hold))
 
     def compare(self, guess: Mapping[str, object], **measured: object) -> Table:
-        """A student's predictions beside what was measured."""
+        """Return a table of the student's predictions and the measured values."""
         if not isinstance(guess, Mapping):
             raise InvalidInput(f"The predictions are a dict, by name, not {guess!r}.")
         rows = []
         for name, value in measured.items():
-            said = guess.get(name, ...)
-            verdict = "no prediction" if said is ... else "right" if said == value else "differs"
-            rows.append((name, None if said is ... else said, value, verdict))
+            predicted = guess.get(name, ...)
+            if predicted is ...:
+                verdict = "no prediction"
+            else:
+                verdict = "right" if predicted == value else "differs"
+            rows.append((name, None if predicted is ... else predicted, value, verdict))
         return Table(["", "you predicted", "measured", "verdict"], rows)
 
     def _exercise(self, name: str) -> exercises.Exercise:
@@ -116,7 +122,7 @@ class Lesson:
         return own[str(name)]
 
     def check(self, exercise: str, *answer: object) -> None:
-        """Say whether an answer passes. It is tried in a scratch world, with the scripted model."""
+        """Print whether an answer passes, using a temporary world and the scripted model."""
         problem = self._exercise(exercise).problem_with(answer, self.world)
         if problem is None:
             print(f"✓ Exercise {exercise} passes.")
@@ -128,7 +134,7 @@ class Lesson:
                 marks.write(json.dumps({"exercise": str(exercise), "problem": problem}) + "\n")
 
     def hint(self, exercise: str) -> None:
-        """One more each time."""
+        """Print an exercise's hints. Each call reveals one more hint."""
         hints = self._exercise(exercise).hints
         self._hints[exercise] += 1
         for number, hint in enumerate(hints[: self._hints[exercise]], 1):
@@ -137,7 +143,7 @@ class Lesson:
     def reset(self) -> None:
         """Empty the world and the files, archive the sessions, and forget the crashes."""
         if self._marks:
-            return  # marking starts afresh, and this would arm each crash for ever
+            return  # marking starts clean, and a reset would make each crash fire on every run
         failpoints.arm(None)
         if self._path.exists():
             journal = self.journal
@@ -159,7 +165,8 @@ def _folder_for(journal: Path) -> Path:
 
 
 def _empty_shared_documents(journal: Journal) -> None:
-    engine, empty = journal._engine, [{"op": "replace", "path": "", "value": {}}]
+    engine = journal._engine
+    empty = [{"op": "replace", "path": "", "value": {}}]
     found = journal.sql("SELECT name, version FROM documents WHERE scope = 'journal'")
 
     def write() -> None:

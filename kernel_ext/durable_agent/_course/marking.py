@@ -1,4 +1,7 @@
-"""Runs a handed-in notebook from the top in a scratch folder, again after each of its kills."""
+"""Mark a student's notebook by running it in a temporary folder.
+
+The lessons kill their kernel on purpose, so the notebook is run again from the top after each kill.
+"""
 
 import json
 import os
@@ -25,14 +28,15 @@ _NOT_PASSED_ON = re.compile(r"OPENAI_.*|DURABLE_AGENT_.*|JPY_.*|.*(KEY|TOKEN|SEC
 class Marks:
     lesson: int | None = None
     checks: list[tuple[str, str | None]] = field(default_factory=list)
-    """Each exercise with its problem, if it had one, in the order in which they were checked."""
+    """Each check in order, as the exercise's name and its problem, or None if it passed."""
     kills: int = 0
     errors: list[str] = field(default_factory=list)
 
     @property
     def problems(self) -> dict[str, str | None]:
-        """For each exercise of the lesson, by its last check."""
-        names, found = exercises.of_lesson(self.lesson) if self.lesson else {}, dict(self.checks)
+        """The problem that each exercise's last check found, or None if that check passed."""
+        names = exercises.of_lesson(self.lesson) if self.lesson else {}
+        found = dict(self.checks)
         return {name: found.get(name, "Its check did not run.") for name in names}
 
 
@@ -42,7 +46,10 @@ def handed_in(folder: Path) -> list[Path]:
 
 
 def mark(path: Path, *, timeout: int, kernel: str = "python3") -> Marks:
-    """`timeout` is in seconds, for each cell. Nothing is written beside the notebook."""
+    """Run a notebook and return its marks. Nothing is written in the notebook's folder.
+
+    `timeout` is the limit for each cell, in seconds.
+    """
     try:
         notebook = nbformat.reads(json.dumps(json.loads(path.read_bytes())), 4)
         code = [str(cell.source) for cell in notebook.cells if cell.cell_type == "code"]
@@ -75,9 +82,11 @@ def mark(path: Path, *, timeout: int, kernel: str = "python3") -> Marks:
 def _gets_through(
     path: Path, environment: dict[str, str], marks: Marks, timeout: int, kernel: str
 ) -> bool:
+    """Run the notebook once, and record its errors in `marks`. False if the kernel died."""
     notebook: Any = nbformat.read(path, 4)
     for cell in notebook.cells:
-        cell.update({"outputs": []} if cell.cell_type == "code" else {})
+        if cell.cell_type == "code":
+            cell.update({"outputs": []})
     client = NotebookClient(
         notebook,
         kernel_name=kernel,
@@ -89,10 +98,10 @@ def _gets_through(
         resources={"metadata": {"path": str(path.parent)}},
         extra_arguments=["--Application.log_level=ERROR"],
     )
-    client.log.disabled = True  # it would report each kill, and those are the lesson
+    client.log.disabled = True  # it would log each kill, but the lessons kill on purpose
     stuck = []
     try:
-        # What a student's programs print must not get into the table.
+        # Output from a student's programs must not appear in the table of marks.
         client.execute(env=environment, stdout=subprocess.DEVNULL)
     except DeadKernelError:
         return False

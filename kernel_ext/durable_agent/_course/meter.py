@@ -1,4 +1,4 @@
-"""A lesson's model, scripted or real, with each call put on the world's bill."""
+"""`Meter`: wraps a lesson's model, scripted or real, and adds each call to the world's bill."""
 
 import asyncio
 import functools
@@ -101,7 +101,10 @@ class Meter:
 
 
 async def _complete_once(model: Model, tools: dict[str, ToolSpec], messages: Chat) -> Reply:
-    """With no journal and no retries, except after the model has learnt what its server takes."""
+    """Call the model without a journal.
+
+    A failed call is retried only if the model changed its spec to match what its server accepts.
+    """
     while True:
         spec = model.spec
         agent = AgentSpec(
@@ -132,7 +135,7 @@ class _Metered:
 
 
 def _check(messages: Chat) -> None:
-    """As a real provider would, so that a loop that works here works there."""
+    """Refuse messages that a real provider would, so that a student's loop also works there."""
     if not (isinstance(messages, list) and messages):
         raise InvalidInput("The model takes a list of messages that is not empty.")
     unanswered: list[str] = []

@@ -1,4 +1,7 @@
-"""The practice world. It has a file of its own, so no crash or fork takes anything back."""
+"""The course's practice world: a simulated bank, mailbox and deployment target.
+
+The world has its own SQLite file, apart from the journal, so no crash or fork undoes an effect.
+"""
 
 import contextlib
 import re
@@ -14,7 +17,7 @@ from .._api.table import Table
 from .._core.errors import InvalidInput
 
 PRICE = 2.0
-"""US dollars for a million tokens. It is made up, and near what a mid-sized model costs."""
+"""US dollars for a million tokens. The price is invented, but close to a mid-sized model's."""
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -25,7 +28,7 @@ _SCHEMA = """
 
 
 class Book:
-    """Any thread may use it."""
+    """The SQLite database of the world's effects and model calls. It is thread-safe."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.RLock()
@@ -56,7 +59,7 @@ class Book:
                     self._scratch = before
 
     def add(self, kind: str, about: object, detail: object, key: str | None = None) -> int:
-        """Returns the entry's number. With a key that it has seen, that is the first one's."""
+        """Record an effect, and return its number. A repeated key returns the first number."""
         if not isinstance(key, str | None):
             raise InvalidInput(f"A key is text, not {key!r}.")
         with self._lock:
@@ -79,7 +82,7 @@ def _connect(path: Path | str) -> sqlite3.Connection:
 
 
 def order_of(order: object) -> dict[str, Any]:
-    """Every order exists. Those with an even number arrived late."""
+    """Return an order's details. Every order exists, and even-numbered orders arrived late."""
     name = str(order)
     late = re.search(r"[02468]$", name) is not None
     return {"order": name, "cents": 1000 + zlib.crc32(name.encode()) % 40 * 100, "late": late}
@@ -96,14 +99,17 @@ class Bank:
     _book: Book
 
     def charge(self, order: str, cents: int | None = None, *, key: str | None = None) -> str:
-        """The order's price by default. A repeated `key` gets the first receipt, and no charge."""
+        """Charge `cents`, or by default the order's price, and return a receipt.
+
+        A repeated `key` returns the first receipt, and charges nothing.
+        """
         return f"receipt {self._book.add('charge', order, _amount(order, cents), key)}"
 
     def refund(self, order: str, cents: int | None = None, *, key: str | None = None) -> str:
         return f"refund {self._book.add('refund', order, _amount(order, cents), key)}"
 
     def charges(self, order: str | None = None) -> list[int]:
-        """In cents."""
+        """The amounts charged, in cents, for one order or for all orders."""
         return self._book.details("charge", order)
 
     def refunds(self, order: str | None = None) -> list[int]:
@@ -118,7 +124,7 @@ class Mailbox:
     _book: Book
 
     def send(self, order: str, text: str) -> str:
-        """To the order's customer. It takes no key, and nothing calls a letter back."""
+        """Send a letter to the order's customer. There is no idempotency key, and no undo."""
         return f"letter {self._book.add('email', order, str(text))}"
 
     def letters(self, order: str | None = None) -> list[str]:
@@ -133,7 +139,7 @@ class Deploys:
     _book: Book
 
     def release(self, version: str) -> str:
-        """Make a version live. If it is already, nothing happens."""
+        """Make a version live. If that version is already live, nothing happens."""
         if self.history()[-1:] != [str(version)]:
             self._book.add("deploy", "site", str(version))
         return f"{version} is live"
@@ -154,7 +160,7 @@ class Call(NamedTuple):
 @dataclass(frozen=True, repr=False)
 class Bill:
     items: list[Call]
-    """In the order in which they were made."""
+    """The model calls, oldest first."""
 
     @property
     def calls(self) -> int:
@@ -162,7 +168,7 @@ class Bill:
 
     @property
     def repeated(self) -> int:
-        """Calls for a turn of a prompt that had been paid for already."""
+        """The number of calls that repeated a turn of a prompt that was already paid for."""
         return len(self.items) - len({call[:2] for call in self.items})
 
     @property
@@ -188,23 +194,23 @@ class World:
         self.bank, self.mailbox, self.deploys = Bank(book), Mailbox(book), Deploys(book)
 
     def order(self, order: str) -> dict[str, Any]:
-        """Its price, and whether it was late, as those with an even number were."""
+        """Return an order's price and whether it was late. Even-numbered orders were late."""
         return order_of(order)
 
     def effects(self, order: str | None = None) -> Table:
-        """All that has really happened, oldest first."""
+        """Return a table of the effects that really happened, oldest first."""
         query = "SELECT kind, about, detail FROM effects WHERE about = coalesce(?, about)"
         rows = self._book.run(f"{query} ORDER BY rowid", order and str(order))
         return Table(["what", "order", "cents or text"], rows)
 
     def bill(self, text: str = "") -> Bill:
-        """The model calls that were made for prompts with this text in them."""
+        """Return the model calls that were made for prompts that contain this text."""
         query = "SELECT * FROM calls WHERE instr(prompt, ?) ORDER BY rowid"
         return Bill([Call(*row) for row in self._book.run(query, str(text))])
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Callable[[], None]]:
-        """In the block the world is an empty one, in memory. Gives the way to empty it again."""
+        """Use an empty, in-memory world during the block. Yields a function that empties it."""
         with self._book.scratch():
             yield self._clear
 

@@ -1,4 +1,4 @@
-"""Lesson 9."""
+"""The checks and hints for lesson 9: logging and repeating model calls by hand."""
 
 import json
 from typing import Any
@@ -59,7 +59,7 @@ def _(bench: Bench, to_messages: Any) -> None:
     run.wait()
     rows = bench.journal.sql("SELECT step, kind, status, output, error FROM steps ORDER BY step")
     messages = to_messages(list(rows))
-    bench.meter.ask(messages, [])  # which refuses what a provider would
+    bench.meter.ask(messages, [])  # raises for messages that a provider would refuse
     roles = [message["role"] for message in messages]
     expect_equal(roles, ["user", "assistant", "tool", "tool", "assistant"], "As the roles")
     told = messages[3]["content"]

@@ -1,4 +1,4 @@
-"""What an exercise is."""
+"""`Exercise`: a check and its hints. The `@exercise` decorator registers one."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ Check = Callable[..., None]
 @dataclass(frozen=True)
 class Exercise:
     check: Check
-    """Given a `Bench` and the answer, it raises `Wrong` or returns."""
+    """Takes a `Bench` and the student's answer, and raises `Wrong` if the answer is wrong."""
     hints: Sequence[str]
 
     def problem_with(self, answer: Sequence[object], world: World) -> str | None:

@@ -1,4 +1,4 @@
-"""Lesson 2."""
+"""The checks and hints for lesson 2: logging an intent before each step and an outcome after."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""Lesson 7."""
+"""The checks and hints for lesson 7: workflows, signals and resetting the context."""
 
 from typing import Any
 

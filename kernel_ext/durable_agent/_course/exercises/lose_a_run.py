@@ -1,4 +1,4 @@
-"""Lesson 1."""
+"""The checks and hints for lesson 1: resuming an agent loop from its messages."""
 
 import copy
 from typing import Any

@@ -1,4 +1,4 @@
-"""Lesson 4."""
+"""The checks and hints for lesson 4: approvals, request ids and undo."""
 
 from typing import Any
 

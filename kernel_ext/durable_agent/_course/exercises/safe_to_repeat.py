@@ -1,4 +1,4 @@
-"""Lesson 3."""
+"""The checks and hints for lesson 3: safe tools, unsafe tools and idempotency keys."""
 
 from typing import Any
 

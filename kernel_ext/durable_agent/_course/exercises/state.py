@@ -1,4 +1,4 @@
-"""Lesson 5."""
+"""The checks and hints for lesson 5: documents, their scopes and their migration."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""Lesson 8."""
+"""The checks and hints for lesson 8: checkpoints in a large batch."""
 
 import contextlib
 from typing import Any

@@ -1,4 +1,4 @@
-"""Lesson 6."""
+"""The checks and hints for lesson 6: forks, and replaying a session as a test."""
 
 from typing import Any
 
