@@ -1,4 +1,4 @@
-"""What `plan` is told about the world, and what it can ask of the runtime."""
+"""The inputs of `plan`, and the actions that it can ask the runtime to carry out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,31 +20,32 @@ Fate = Literal["alive", "exited", "died"]
 
 @dataclass(frozen=True, slots=True)
 class CallCheck:
-    """What a tool's schema and policy say about one call."""
+    """The result of checking one call against its tool's schema and approval policy."""
 
     digest: str = ""
-    """Of the checked arguments, so that two spellings of one call are one call."""
+    """A hash of the validated arguments, so that equivalent arguments count as the same call."""
     invalid: str | None = None
+    """Why the arguments are invalid, if they are."""
     hold: str | None = None
-    """Why the policy wants a person."""
+    """Why the policy requires approval, if it does."""
     broken: bool = False
-    """The policy raised."""
+    """Whether the policy raised an exception."""
     preview: dict[str, Json] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """A call's inputs now, beside those of its precedent or those at its gate."""
+    """A call's current inputs, compared with those of its precedent or those stored at its gate."""
 
     hashes: dict[str, str] = field(default_factory=dict)
     changed: list[str] = field(default_factory=list)
-    """In words."""
+    """The inputs that differ, described for a person."""
     precedent: Precedent | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """A run's values now, beside those that it had before a restart."""
+    """A run's current values, compared with the values that it had before a restart."""
 
     hashes: dict[str, dict[str, str]]
     changed: list[str] = field(default_factory=list)
@@ -52,16 +53,16 @@ class Verification:
 
 
 class InputChecks:
-    """What is known of one run's inputs. This base class tracks none."""
+    """What `plan` can ask about one run's inputs. This base class tracks no inputs."""
 
     history: Precedents | None = None
-    """Set if the run is being redone."""
+    """The earlier runs whose results can be reused. Set only if the run is being redone."""
 
     def precedents(self, step: Step) -> list[Precedent]:
         return self.history.of(step) if self.history else []
 
     def comparison(self, step: Step) -> Comparison | None:
-        """None until a `Compare` has been carried out."""
+        """The step's comparison, or None until a `Compare` action has been carried out."""
         return Comparison()
 
     def is_unverified(self) -> bool:
@@ -69,86 +70,89 @@ class InputChecks:
         return False
 
     def verification(self) -> Verification | None:
-        """None until a `Verify` has been carried out."""
+        """The run's verification, or None until a `Verify` action has been carried out."""
         return None
 
     def is_redone(self) -> bool:
-        """Whether the run is being redone, or one that it works for."""
+        """Whether the run, or one of its parent runs, is being redone."""
         return False
 
 
 class Undoing(Protocol):
+    """What a rollback needs to look up outside its own session's events."""
+
     def inverse(self, step: Step) -> str | None:
-        """The name of what would undo the step now."""
+        """The name of the function that would undo the step, in the current code."""
 
     def find(self, session: str, run: str) -> tuple[SessionState, Run] | None: ...
 
 
 class PlanInputs(NamedTuple):
-    """All that bears on a run and is not in its session's events."""
+    """Everything that `plan` needs to know about a run, apart from its session's events."""
 
     now: float
     agent: AgentSpec | None
-    """As it is defined now."""
+    """The current definition of the agent or workflow. None if it is not defined here."""
     fate: Callable[[int], Fate]
-    """What became of the process with this epoch."""
+    """Whether the process with this epoch is alive, has exited or has died."""
     in_flight: Callable[[Step], bool]
+    """Whether this process is running an attempt of the step."""
     call_check: Callable[[Step], CallCheck | None]
     started_elsewhere: Callable[[Step], str | None]
-    """The related line that has started this step's tool since the two parted."""
+    """Describes a related branch that has started the step's tool since the branches split."""
     read_answer: Callable[[str], Json | InvalidOutput | Unread]
     transcript: Callable[[], Transcript]
     is_here: Callable[[int], bool]
-    """Whether an epoch is this very process's."""
+    """Whether an epoch belongs to this process."""
     is_allowed: Callable[[str], bool]
-    """Whether a tool is always allowed, here or in a session that this one works for."""
+    """Whether a tool is always allowed, in this session or in the session of a parent run."""
     spent: Callable[[], Usage]
-    """By the run, with its subagents."""
+    """The usage of the run, including its subagents."""
     child: Callable[[Step], tuple[Run | None, Usage]]
-    """The run that does a step's work, and what that has spent."""
+    """The child run that does a step's work, and the usage of that run."""
     tool: Callable[[Step], ToolSpec | None]
-    """What a tool call, a task or an undo would run now."""
+    """The current definition of the tool that a tool call, a task or an undo would run."""
     progress: Callable[[], Progress | None]
-    """None until the workflow's function has caught up with its steps."""
+    """The workflow function's progress. None until it has replayed its stored steps."""
     is_working: Callable[[], bool]
-    """Whether the function has yet to act on an outcome."""
+    """Whether the workflow's function is still handling an outcome."""
     signalled: Callable[[Step], float | None]
-    """When the signal that a step would take was sent."""
+    """The time at which the signal that a step waits for was sent, if it has been sent."""
     undoing: Undoing
     unlisted: Callable[[Call], Call | None] = lambda call: None
-    """The real call, if this one is meant for a tool that is not in the model's list."""
+    """The real call, if the given call is meant for a tool that is not in the model's list."""
     inputs: InputChecks = InputChecks()
 
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """Write an intent, and make the call once that is on disk."""
+    """Write the step's intent, and make the call after the intent is on disk."""
 
     step: Step
 
 
 @dataclass(frozen=True, slots=True)
 class CheckCall:
-    """Work out the step's `CallCheck`, which takes the user's code."""
+    """Compute the step's `CallCheck`. This is an action because it runs the user's code."""
 
     step: Step
 
 
 @dataclass(frozen=True, slots=True)
 class Compare:
-    """Work out the step's `Comparison`, which takes hashing the user's values."""
+    """Compute the step's `Comparison`. This is an action because it hashes the user's values."""
 
     step: Step
 
 
 @dataclass(frozen=True, slots=True)
 class Verify:
-    """Work out the run's `Verification`."""
+    """Compute the run's `Verification`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reuse:
-    """Give the step the result of an earlier one, and make no call."""
+    """Give the step the result of an earlier step, without making a call."""
 
     step: Step
     precedent: Precedent
@@ -156,7 +160,7 @@ class Reuse:
 
 @dataclass(frozen=True, slots=True)
 class Follow:
-    """Keep the step's children going."""
+    """Keep the step's child runs running."""
 
     step: Step
 
@@ -168,14 +172,14 @@ class StartWorkflow:
 
 @dataclass(frozen=True, slots=True)
 class Deliver:
-    """Give a waiting step its signal, if that fits."""
+    """Give a waiting step its signal, if the signal's value has the expected type."""
 
     step: Step
 
 
 @dataclass(frozen=True, slots=True)
 class RunHooks:
-    """Ask the hooks of a point, and store what they decide."""
+    """Run the hooks of one hook point, and store their decision."""
 
     point: Point
     step: Step | None = None
@@ -186,17 +190,19 @@ class RunHooks:
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """The call waits for a summary."""
+    """Do not make the model call yet, because it must wait for a summary."""
 
 
 @dataclass(frozen=True, slots=True)
 class WakeAt:
+    """Plan again at this time."""
+
     time: float
 
 
 @dataclass(frozen=True, slots=True)
 class MissingCode:
-    """The run waits for code."""
+    """Report that the run waits for a definition or a value that this process does not have."""
 
     reason: str
 
@@ -216,4 +222,4 @@ Action: TypeAlias = (
     | WakeAt
     | MissingCode
 )
-"""An event is the action of writing it."""
+"""When `plan` returns an event, the action is to write that event."""

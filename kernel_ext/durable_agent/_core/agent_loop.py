@@ -1,4 +1,4 @@
-"""The first driver: prompt, model, tools, model, and so on up to an answer.
+"""The driver for agents: call the model, then its tools, and repeat until there is an answer.
 
 A driver only proposes steps. `plan` decides whether and when they run.
 """
@@ -36,6 +36,7 @@ def begin(state: SessionState, run: Run) -> list[e.Event]:
 def said(
     number: int, kind: str, key: str, text: str, run: str | None
 ) -> tuple[e.StepPlanned, e.StepEnded]:
+    """The events of a message step. It makes no call, so it is planned and ended together."""
     return (
         e.StepPlanned(step=number, key=key, kind=kind, name=kind, input=text, run=run),
         e.StepEnded(step=number, status="done", output=text),
@@ -51,12 +52,12 @@ def _deliver(state: SessionState, steers: Iterable[e.RunSteered], run: str | Non
 
 
 def leftovers(state: SessionState, run: Run) -> list[e.Event]:
-    """A reset that the run did not get to still holds for the session."""
+    """Deliver the resets that are still queued when a run ends, since they apply to the session."""
     return _deliver(state, [steer for steer in run.steers.values() if steer.kind == "reset"], None)
 
 
 def before_call(state: SessionState, run: Run, step: Step, facts: PlanInputs) -> e.Event | None:
-    """What a model call that is not in flight must take in first."""
+    """An event that must precede a model call: a cancellation, or a note about lost tool state."""
     if run.steers:
         error = "A message came before it was answered, so the model is asked anew."
         return e.StepEnded(step=step.number, status="cancelled", error=error)
@@ -67,7 +68,7 @@ def before_call(state: SessionState, run: Run, step: Step, facts: PlanInputs) ->
 
 
 def propose(state: SessionState, run: Run, agent: AgentSpec, facts: PlanInputs) -> list[e.Event]:
-    """What follows, now that every step of the run has ended."""
+    """The run's next events. Called when every step of the run has ended."""
     last = run.last
     if last.kind != "model" or last.status != "done":
         return _deliver(state, run.steers.values(), run.id) or [
@@ -76,10 +77,13 @@ def propose(state: SessionState, run: Run, agent: AgentSpec, facts: PlanInputs) 
 
     reply = Reply.model_validate(last.output)
     if reply.calls:
-        # A tool that was offered and is not defined now is waited for. Any other is made up.
+        # The run waits for an offered tool that is not defined now. Other unknown names fail.
         known = agent.tools | (run.configured.agent.tools if run.configured else {})
-        # The step is the real tool's, so gates, hooks and recovery never see a go-between.
-        calls = [(real or call, real) for call in reply.calls for real in [facts.unlisted(call)]]
+        # The step names the real tool, so gates, hooks and recovery never see a proxy tool.
+        calls = []
+        for asked in reply.calls:
+            real = facts.unlisted(asked)
+            calls.append((real or asked, real))
         return [
             e.StepPlanned(
                 step=len(state.steps) + 1 + index,
@@ -103,15 +107,15 @@ def _conclude(
 ) -> list[e.Event]:
     """End the run with the reply's answer, or ask the model for a usable one."""
     text = without_reasoning(reply.text).strip()
-    # A coding agent may finish its work without a word.
+    # A coding agent may finish its work with an empty reply.
     is_empty = not text and agent.model.provider != HARNESS
     answer = InvalidOutput("It is empty.") if is_empty else facts.read_answer(reply.text)
     if isinstance(answer, Unread):
         return []
     if not isinstance(answer, InvalidOutput):
-        caveat, fingerprint = _CAVEATS.get(reply.finish or ""), agent.fingerprint
+        caveat = _CAVEATS.get(reply.finish or "")
         ended = e.RunEnded(
-            run=run.id, status="done", reason=caveat, output=answer, fingerprint=fingerprint
+            run=run.id, status="done", reason=caveat, output=answer, fingerprint=agent.fingerprint
         )
         return [ended, *leftovers(state, run)]
 
@@ -149,7 +153,7 @@ def _conclude(
 
 
 def _arguments(call: Call, tool: ToolSpec | None) -> Json:
-    """Decoded before the step is planned, so that hooks and gates see what the tool will get."""
+    """Decode the arguments before planning, so hooks and gates see what the tool will get."""
     if call.raw is not None:
         return call.raw
     return decoded_arguments(tool.parameters, call.arguments) if tool else call.arguments

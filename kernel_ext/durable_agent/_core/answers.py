@@ -25,7 +25,7 @@ _read_value = json.JSONDecoder().raw_decode
 
 @dataclass(frozen=True, slots=True)
 class InvalidOutput:
-    """Why a reply is not the answer that was asked for."""
+    """The reason why a reply is not a valid answer."""
 
     problem: str
 
@@ -41,7 +41,7 @@ def without_reasoning(text: str) -> str:
 
 
 def json_in(text: str) -> str | InvalidOutput:
-    """The JSON text of a typed answer, or the whole answer if it holds none.
+    """The JSON text of a typed answer, or the whole answer if it contains no JSON.
 
     A reply with two different values is refused, since either could be a draft.
     """
@@ -56,7 +56,7 @@ def json_in(text: str) -> str | InvalidOutput:
 
 
 def _after_notes(text: str) -> str:
-    """What follows the last tag that closes a model's notes. Tags inside JSON do not count."""
+    """The text after the last tag that closes a model's notes. Tags inside JSON are ignored."""
     start = position = 0
     while found := _NOTES_OR_OBJECT.search(text, position):
         if found[0] == "{":
@@ -72,7 +72,7 @@ def _values_in(text: str) -> list[str]:
         start, is_fenced = found.end(), bool(found["fence"])
         end, is_object = _end_of_value(text, start), text[start] == "{"
         if end is None and (is_object or _LIST_OF_VALUES.match(text, start)):
-            return [text[start:]]  # a part of a broken value must not pass for the whole
+            return [text[start:]]  # never accept a part of a broken value as the answer
         if end and (is_object or _stands_alone(text, end, is_fenced)):
             values.append(text[start:end])
             closing = _CLOSING_FENCE.match(text, end) if is_fenced else None
@@ -97,9 +97,9 @@ def _end_of_value(text: str, start: int) -> int | None:
 
 
 def _stands_alone(text: str, end: int, is_fenced: bool) -> bool:
-    """Whether a value fills its fence or its lines, unlike the `[1]` of a footnote."""
+    """Whether a value ends its code fence or its line, unlike the `[1]` of a footnote."""
     return bool((_CLOSING_FENCE if is_fenced else _END_OF_LINE).match(text, end))
 
 
 class Unread:
-    """The user's validators have yet to say whether a reply is an answer."""
+    """Marks a reply that the user's validators have not checked yet."""

@@ -1,4 +1,4 @@
-"""Holds a session's events to the guarantees, without asking the fold or the plan."""
+"""Checks a session's events against the guarantees, independently of the fold and the plan."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,22 +8,22 @@ from .step_kinds import KINDS_WITHOUT_INTENT
 
 
 @dataclass
-class _Seen:
+class _StepHistory:
     kind: str
     intents: list[e.StepStarted] = field(default_factory=list)
     in_flight: bool = False
-    held: bool = False
+    at_gate: bool = False
     ended: bool = False
 
 
 def audit(records: Sequence[e.Record]) -> list[str]:
-    """`records` are a session's whole history, with what it inherits."""
-    steps: dict[int, _Seen] = {}
+    """List the violations in `records`: a session's whole history, with its inherited events."""
+    steps: dict[int, _StepHistory] = {}
     problems: list[str] = []
     for index, record in enumerate(records):
         if record.seq != index + 1:
             return [*problems, f"Events {index + 1} to {record.seq - 1} are missing."]
-        problems += _judge(record.event, steps)
+        problems += _check_event(record.event, steps)
         if isinstance(event := record.event, e.DocumentChanged) and event.step is not None:
             rest = (records[i].event for i in range(index + 1, len(records)))
             outcome = next((x for x in rest if not isinstance(x, e.DocumentChanged)), None)
@@ -35,13 +35,15 @@ def audit(records: Sequence[e.Record]) -> list[str]:
     return problems
 
 
-def _judge(event: e.Event, steps: dict[int, _Seen]) -> Iterator[str]:
+def _check_event(event: e.Event, steps: dict[int, _StepHistory]) -> Iterator[str]:
     if isinstance(event, e.SessionCreated):
-        steps |= {number: _Seen(seen.kind) for number, seen in steps.items() if not seen.ended}
+        steps |= {
+            number: _StepHistory(seen.kind) for number, seen in steps.items() if not seen.ended
+        }
     if isinstance(event, e.StepPlanned):
         if event.step != len(steps) + 1:
             yield f"Step {event.step} is planned out of turn."
-        steps[event.step] = _Seen(event.kind)
+        steps[event.step] = _StepHistory(event.kind)
     number = getattr(event, "step", None)
     if number is None:
         return
@@ -51,7 +53,7 @@ def _judge(event: e.Event, steps: dict[int, _Seen]) -> Iterator[str]:
     seen = steps[number]
     match event:
         case e.GateOpened() | e.GateApproved():
-            seen.held = isinstance(event, e.GateOpened)
+            seen.at_gate = isinstance(event, e.GateOpened)
         case e.AttemptFailed():
             seen.in_flight = False
         case e.StepStarted():
@@ -59,7 +61,7 @@ def _judge(event: e.Event, steps: dict[int, _Seen]) -> Iterator[str]:
                 yield f"Guarantee 2: step {number} was started after its outcome."
             if seen.intents and {seen.intents[-1].replay, event.replay} != {"safe"}:
                 yield f"Guarantee 3: step {number} is not safe, and was started again."
-            if seen.held:
+            if seen.at_gate:
                 yield f"Guarantee 4: step {number} was started while it waited at its gate."
             seen.intents.append(event)
             seen.in_flight = True

@@ -1,4 +1,7 @@
-"""The limits at which a run pauses. Raising one lets it go on, and so does resuming it."""
+"""Limits on turns, steps, tokens and cost, at which a run pauses.
+
+The run continues when the limit is raised or the run is resumed.
+"""
 
 from collections.abc import Callable
 
@@ -8,7 +11,7 @@ from .usage import Usage
 
 
 def limit_reached(run: Run, agent: AgentSpec, spent: Callable[[], Usage]) -> str | None:
-    """Why the run may not ask its model again, or make another step."""
+    """The reason why the run may not call its model again or make another step, if any."""
     if run.flow and out_of_turns(run, agent):
         return (
             f"It has made {run.turns - run.turns_granted:,} steps, and max_steps is "
@@ -27,7 +30,7 @@ def out_of_turns(run: Run, agent: AgentSpec) -> bool:
 
 
 def over_budget(run: Run, agent: AgentSpec, spent: Callable[[], Usage]) -> str | None:
-    """`spent` counts the run's subagents too."""
+    """The reason to pause for a token or cost budget, if any. `spent` includes subagents."""
     if agent.token_budget is None and agent.cost_budget is None:
         return None
     now, granted = spent(), run.granted
@@ -40,11 +43,11 @@ def over_budget(run: Run, agent: AgentSpec, spent: Callable[[], Usage]) -> str |
     if agent.cost_budget is None:
         return None
     if now.cost is None:
+        if granted.cost is None:
+            return None
         return (
             "The price of one of its calls is unknown, so cost_budget cannot be kept. "
             "Set cost_budget=None and use token_budget, or resume the run to go on without it."
-            if granted.cost is not None
-            else None
         )
     if now.cost - (granted.cost or 0) >= agent.cost_budget:
         return (

@@ -1,6 +1,6 @@
-"""The journal's index: a fold of the few kinds of event that matter beyond one session.
+"""The journal's index: a fold of the few event types that matter outside their own session.
 
-Opening a journal reads these alone. A session's steps are read when it is needed.
+Opening a journal reads only these events. A session's steps are read when they are needed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -46,25 +46,26 @@ class SessionEntry:
     name: str
     created: e.SessionCreated
     old_line_of: str | None = None
+    """If this is a branch that an edit left behind, the name of the session that was edited."""
     archived: bool = False
     unfinished: set[str] = field(default_factory=set)
-    """Ids of runs."""
+    """The ids of the unfinished runs."""
     callers: dict[str, str] | None = None
-    """For those of them that a step waits for, that step's session."""
+    """For each unfinished run that a step waits for, the session of that step."""
 
 
 @dataclass(slots=True)
 class Request:
-    """Something asked for once, however often its cell is run: a prompt or a fork."""
+    """A request, such as a prompt or a fork, that is made once however often its cell is run."""
 
     id: str
     digest: str
     origin: e.Origin
     request_id: str | None
     results: list[tuple[str, str]] = field(default_factory=list)
-    """The session and the run, for each time that it was carried out."""
+    """The session and the run, for each time that the request was carried out."""
     home: str | None = None
-    """In a shared journal, the notebook or the script that made it."""
+    """In a shared journal, the notebook or the script that made the request."""
 
 
 @dataclass(slots=True)
@@ -75,7 +76,7 @@ class Process:
     prompted: bool = False
     lost: bool = False
     brought: Sequence[str] = ()
-    """Requests that a script had left behind in another journal."""
+    """Requests that a script left behind in another journal, and that a move brought here."""
 
     @property
     def home(self) -> str | None:
@@ -86,28 +87,29 @@ class Process:
 class Catalog:
     sessions: dict[str, SessionEntry] = field(default_factory=dict)
     names: dict[str, SessionEntry] = field(default_factory=dict)
-    """Sessions that are not archived."""
+    """The sessions that are not archived, by name."""
     old_lines: dict[str, SessionEntry] = field(default_factory=dict)
-    """By id, the most recently left last."""
+    """The branches that edits left behind, by id. The most recent is last."""
     families: dict[str, list[str]] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
-    """For each prefix of made-up names, where to start looking for a free number."""
+    """For each prefix of generated names, where to start looking for a free number."""
     requests: dict[str, Request] = field(default_factory=dict)
     alike: dict[tuple[str, str], list[Request]] = field(default_factory=dict)
-    """Forks, and prompts with a session of their own, by their owner and digest."""
+    """Forks, and prompts that have their own session, by owner and digest."""
     named: dict[tuple[str, str], Request] = field(default_factory=dict)
-    """By owner and `request_id`. The owner is `agent:NAME` or `fork:SESSION`."""
+    """Requests by owner and `request_id`. The owner is `agent:NAME` or `fork:SESSION`."""
     prompted: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
-    """By family and the digest of a prompt, the sessions and runs of conversations that had it."""
+    """The session and the run of each prompt in a conversation, by family and prompt digest."""
     lacks_relatives: bool = False
-    """Related lines may have been purged, or left behind by an import or a move."""
+    """Whether related branches may be missing, because of a purge, an import or a move."""
     processes: dict[int, Process] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)
+    """The model addresses that have ever returned a reply."""
     agents: set[str] = field(default_factory=set)
     batches: dict[str, e.BatchConfigured] = field(default_factory=dict)
-    """By the session of an item."""
+    """The configuration of each batch item, by the item's session."""
     crashes: dict[int, e.CrashFired] = field(default_factory=dict)
-    """By the process that each one killed."""
+    """The deliberate crashes, by the epoch of the process that each one killed."""
     leases: Leases = field(default_factory=Leases)
     moves: Moves = field(default_factory=Moves)
 
@@ -154,7 +156,8 @@ class Catalog:
             case e.SessionArchived():
                 self._unlist(record.stream).archived = True
             case e.RunRequested():
-                self.agents.update([] if event.workflow else [event.agent])
+                if not event.workflow:
+                    self.agents.add(event.agent)
                 new = Request(event.request, event.digest, event.origin, event.request_id)
                 self._request(record, f"agent:{event.agent}", new, event.run, alike=event.alone)
                 self._open(record.stream, event.run, event.owner)
@@ -222,11 +225,11 @@ class Catalog:
     def _note(self, record: e.Record, request: Request) -> None:
         process = self.processes[record.epoch]
         process.requests.add(request.id)
-        if process.started.pid:  # one that stands in for another journal's is no script of this
+        if process.started.pid:  # pid 0 is a placeholder for a process of another journal
             process.prompted |= request.id not in self.sessions and not request.origin.outside
 
     def whereabouts(self, session: str) -> str | None:
-        """Where a session has gone, in words. None unless it has been moved."""
+        """A message that says where a session has moved to. None if it has not moved."""
         entry = self.sessions.get(session) if session in self.moves.gone else None
         return self.moves.whereabouts(session, entry.name) if entry else None
 
@@ -235,11 +238,11 @@ class Catalog:
             raise InvalidInput(said)
 
     def visible(self, request: Request) -> list[tuple[str, str]]:
-        """A request's results, less those that were archived to start over."""
+        """A request's results, except those in archived sessions."""
         return [result for result in request.results if not self.sessions[result[0]].archived]
 
     def lineage(self, session: str) -> list[tuple[str, int | None]]:
-        """The streams that make up a session, oldest first, each with the last `seq` it lends."""
+        """The streams that make up a session, oldest first, each with its last inherited `seq`."""
         parts: list[tuple[str, int | None]] = [(session, None)]
         created, upto = self.sessions[session].created, None
         while created.parent is not None:
@@ -249,7 +252,7 @@ class Catalog:
         return parts[::-1]
 
     def owners(self, session: str) -> list[str]:
-        """The sessions that called this one, those that called them, and so on."""
+        """The sessions that called this session, directly or indirectly."""
         found = [session]
         for each in found:
             entry = self.sessions.get(each)
@@ -260,7 +263,7 @@ class Catalog:
         return found[1:]
 
     def holds_back(self, epoch: int) -> bool:
-        """Whether the runs that this process left are for a student to study as they are."""
+        """Whether this process's runs must stay as its crash left them, for a student to study."""
         return epoch in self.crashes and self.crashes[epoch].holds
 
     def may_have_relatives(self, session: str, request: str) -> bool:
@@ -270,9 +273,9 @@ class Catalog:
     def left_behind(
         self, is_own: Callable[[Process], bool], fate: Callable[[int], Fate]
     ) -> Iterator[str]:
-        """The requests that a new script takes over: those of its attempts that did not end well.
+        """The requests that a new script takes over from its earlier, unsuccessful executions.
 
-        An attempt stays open until the same command ends well, whatever else runs in between.
+        They stay available until the same command succeeds, whatever else runs in between.
         """
         finished: set[object] = set()
         settled: set[str] = set()
@@ -284,7 +287,8 @@ class Catalog:
             command = process.home, process.started.script, process.started.command
             left_runs = bool(process.exited and process.exited.left_unfinished)
             if not left_runs and fate(epoch) != "died":
-                finished |= {command} if is_own(process) else set()
+                if is_own(process):
+                    finished.add(command)
                 settled |= process.requests
             elif is_own(process) and command not in finished:
                 yield from process.requests - settled

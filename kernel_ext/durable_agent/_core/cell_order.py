@@ -1,4 +1,4 @@
-"""Where on a notebook's page the cell of a stored request is now."""
+"""Finds the current position, in a notebook, of the cell that made a stored request."""
 
 import re
 from collections.abc import Mapping
@@ -13,10 +13,12 @@ _PROMPT = re.compile(r"^\s*%%agent\b|run_cell_magic", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Page:
+    """The code cells of a notebook."""
+
     cells: Mapping[str, str] = field(default_factory=dict)
     """The sources of the code cells by id, in order."""
     is_live: bool = False
-    """It is what the screen shows, and not what was last saved."""
+    """Whether these are the cells on screen, rather than those in the saved file."""
 
     @cached_property
     def _digests(self) -> list[str]:
@@ -27,7 +29,11 @@ class Page:
         return {cell: place for place, cell in enumerate(self.cells)}
 
     def place_of(self, origin: Origin) -> int | None:
-        """Its text is the surer sign, since some editors' ids are positions, or new each time."""
+        """The position of the cell that made a request, or None if it is not found.
+
+        The source is more reliable than the id, because some editors use positions as ids, or make
+        new ids each time.
+        """
         place = self._places.get(origin.cell or "")
         if place is not None and (self.is_live or self._digests[place] == origin.source):
             return place
@@ -40,7 +46,7 @@ class Page:
         return origin.source in self._digests
 
     def has_lost(self, origin: Origin) -> bool:
-        """Whether the cell is deleted, or is a prompt no more. An unsaved cell is neither."""
+        """Whether the cell was deleted or is no longer a prompt. False for an unsaved cell."""
         place = self.place_of(origin)
         if place is None:
             return self.is_live or (origin.place is not None and bool(self.cells))

@@ -1,4 +1,4 @@
-"""Outcomes for steps that do not come to an end by themselves."""
+"""Events that end or repeat a step or an attempt that did not finish normally."""
 
 from . import events as e
 from .state import Run, Step
@@ -24,12 +24,12 @@ def close_step(step: Step, what: str) -> e.StepEnded:
 
 
 def close_steps(run: Run, what: str) -> list[e.Event]:
-    """Give every open step an outcome, because its run will not go on."""
+    """Give every open step an outcome, because its run will not continue."""
     return [close_step(step, what) for step in run.open.values()]
 
 
 def once_more(step: Step, number: int, now: float = 0) -> e.StepPlanned:
-    """A new step in the place of one that has its outcome. A wait gets as long again."""
+    """Plan a new step that repeats a finished one. A wait gets its full duration again."""
     return e.StepPlanned(
         step=number,
         key=step.key,

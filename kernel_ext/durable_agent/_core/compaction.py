@@ -1,7 +1,8 @@
-"""When to summarise the start of the context, and how much of it.
+"""Decides when to summarise the start of the model's context, and how much of it.
 
-Sizes are in characters. The provider's last count says how many make a token, so no tokeniser is
-needed. A summary is a step that only appends: the transcript keeps every message.
+Sizes are in characters. The provider's last token count gives the characters per token, so no
+tokeniser is needed. A summary is an extra step and deletes nothing: the transcript keeps every
+message.
 """
 
 import math
@@ -15,21 +16,22 @@ from .settings import AgentSpec
 from .state import Run, SessionState, Step
 from .transcript import Transcript
 
-# Shares of the space that the instructions and the tools leave in the window.
+# Fractions of the space that the instructions and the tools leave in the window.
 BEGIN = 0.6
-"""A summary is begun, beside the conversation."""
+"""At this size a summary starts, while the conversation continues."""
 FULL = 0.9
-"""The conversation waits for it."""
+"""At this size the conversation waits for the summary."""
 KEEP = 0.2
-"""The latest messages stay word for word."""
+"""This much of the latest messages is kept unchanged."""
 SUMMARY = 0.15
+"""The largest size of a summary."""
 
 FEED = 0.6
-"""The share of the window that a summary's own request may take."""
+"""The fraction of the window that a summary's own request may take."""
 LONGEST_SUMMARY = 16_000
 SMALLEST_WINDOW = 600
 REST = 10
-"""Steps after a summary has failed, before another is tried unless it must be."""
+"""The number of steps between a failed summary and the next try, unless a summary is required."""
 
 _INSTRUCTIONS = (
     "You condense the record of a conversation between a user and an assistant with tools, so "
@@ -57,24 +59,26 @@ def _room(state: SessionState, agent: AgentSpec) -> _Room:
 def before_call(
     state: SessionState, run: Run, step: Step, agent: AgentSpec, facts: PlanInputs
 ) -> Action | None:
-    """What must come before a model call. None if it can be made now."""
+    """The action that must come before a model call, or None if the call can be made now."""
     if agent.context_window is None and state.overflow is None:
         return None
-    room, transcript = _room(state, agent), facts.transcript()
-    used, failure = transcript.context(state.context).size, step.failure
+    room = _room(state, agent)
+    transcript = facts.transcript()
+    used = transcript.context(state.context).size
+    failure = step.failure
     refused = bool(failure and failure.trouble == "overflow" and step.failures)
     refused = refused and step.attempts[-1].intent.context == state.context_number
-    must = refused or used > FULL * room.space
+    is_required = refused or used > FULL * room.space
     if state.summary:
-        return Hold() if must else None
-    if not must and used < BEGIN * room.space:
+        return Hold() if is_required else None
+    if not is_required and used < BEGIN * room.space:
         return None
 
     failed = state.failed_summary
     tried = failed and failed.number > step.number
-    resting = failed and not must and len(state.steps) - failed.number < REST
+    resting = failed and not is_required and len(state.steps) - failed.number < REST
     if not (tried or resting) and room.window >= SMALLEST_WINDOW:
-        least = 0 if must else SUMMARY * room.space
+        least = 0 if is_required else SUMMARY * room.space
         if planned := _summary(state, run, transcript, room, KEEP * room.space, least):
             return planned
     if not (refused and failure):
@@ -101,10 +105,8 @@ def _summary(
     keep: float,
     least: float,
 ) -> e.StepPlanned | None:
-    start, most = (
-        transcript.start_of(state.context),
-        int(min(SUMMARY * room.space, LONGEST_SUMMARY)),
-    )
+    start = transcript.start_of(state.context)
+    most = int(min(SUMMARY * room.space, LONGEST_SUMMARY))
     feed = int(min(FEED * room.window, 2**40))
     cut = _cut(transcript, start, room.space if keep else 0, keep, feed - 1.5 * most)
     if cut is None or transcript.size(start, cut) < least:
@@ -122,10 +124,10 @@ def _summary(
 
 
 def _cut(transcript: Transcript, start: int, space: float, keep: float, feed: float) -> int | None:
-    """How many messages the summary stands for. No call is ever parted from its result."""
+    """The number of messages that the summary covers. It never separates a call and its result."""
     messages, end = transcript.messages, len(transcript.messages)
     cuts = [index for index in range(start + 1, end) if messages[index].role != "tool"]
-    # What a user has just said is never summarised unread, and the latest results only if huge.
+    # A new user message is never summarised. The latest results are, but only if they are huge.
     huge = not cuts or transcript.size(cuts[-1], end) > space / 2
     if end > start and huge and transcript.is_answered and messages[-1].role != "user":
         cuts.append(end)
@@ -154,7 +156,11 @@ def summariser(agent: AgentSpec, summary: Step) -> AgentSpec:
 
 
 def record_for(state: SessionState, transcript: Transcript, summary: Step) -> Messages:
-    """As one text, since servers refuse calls in a request that offers no tools."""
+    """The request for a summary.
+
+    The messages are joined into one text, because servers refuse tool calls in a request that
+    offers no tools.
+    """
     covers: dict[str, Json] = summary.proposed
     before = state.step(covers["after"]) if covers["after"] else None
     parts = [_as_text(message) for message in transcript.earlier_context(before, covers["upto"])]

@@ -1,4 +1,4 @@
-"""The moments around a call at which a process can be made to die."""
+"""The points before and after a call at which a process can be crashed on purpose."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Point:
     side: str
     stage: str
     target: str | None = None
-    """A step's number, name or kind. With none, any call will do."""
+    """A step's number, name or kind. None matches any call."""
 
     def __post_init__(self) -> None:
         known = self.side in ("before", "after") and self.stage in ("intent", "effect", "outcome")
@@ -33,7 +33,7 @@ class Point:
         return f"{self.side} the {self.stage} of {call or 'the next call'}"
 
     def fits(self, event: e.Event, step: Step) -> bool:
-        """Whether it lies beside this event, of this step."""
+        """Whether this point is directly before or after the given event of the step."""
         at_start = self.stage == "intent" or (self.side, self.stage) == ("before", "effect")
         if at_start:
             is_beside = isinstance(event, e.StepStarted)
@@ -42,7 +42,7 @@ class Point:
         return is_beside and self.target in (None, str(step.number), step.name, step.kind)
 
     def kept(self, records: Sequence[e.Record], index: int) -> int:
-        """How many of the records are stored, if it lies beside the one at `index`."""
+        """The number of records that survive a crash at this point, next to the record `index`."""
         if (self.side, self.stage) == ("before", "intent"):
             return index
         if (self.side, self.stage) in (("after", "effect"), ("before", "outcome")):
@@ -55,7 +55,7 @@ def has_returned(event: e.StepEnded, step: Step) -> bool:
 
 
 def _start_of_outcome(records: Sequence[e.Record], index: int) -> int:
-    """A step's document changes are stored with its outcome, or not at all."""
+    """The index of the first event, such as a document change, that commits with this outcome."""
     while index and isinstance(records[index - 1].event, _OF_AN_OUTCOME):
         index -= 1
     return index

@@ -1,4 +1,4 @@
-"""JSON data: the one kind of value that a journal holds."""
+"""Encoding, hashing and shortening of JSON data, the only kind of value that a journal stores."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from . import limits
 Json: TypeAlias = Any
 
 MASK = "[redacted]"
-"""What stands in the place of a secret."""
+"""The text that replaces a secret."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
@@ -59,7 +59,7 @@ def digest(value: Json) -> str:
 
 
 def well_formed(text: str) -> str:
-    """Replace halves of surrogate pairs, which UTF-8 and DuckDB cannot hold."""
+    """Replace unpaired surrogates, which UTF-8 and DuckDB cannot store."""
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -71,7 +71,7 @@ def as_text(value: Json, *, indent: int | None = None) -> str:
 
 
 def visible(text: str) -> str:
-    """Spell out characters that hide or reorder text, or that would steer a terminal."""
+    """Escape the characters that hide or reorder text, or that control a terminal."""
 
     def spell(found: re.Match[str]) -> str:
         hidden = unicodedata.category(found[0]) in ("Cc", "Cf", "Zl", "Zp")

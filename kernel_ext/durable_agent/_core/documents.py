@@ -1,4 +1,4 @@
-"""A document's history: its value is the fold of its patches."""
+"""A document's history as JSON patches: computing its value, and the patch for a change."""
 
 import itertools
 import json
@@ -20,15 +20,15 @@ def document_stream(name: str) -> str:
 @dataclass(slots=True)
 class DocumentLog:
     changes: dict[int, DocumentChanged] = field(default_factory=dict)
-    """By `seq`, in order."""
+    """The changes by `seq`, in order."""
     value: Json = None
     version: int = 0
     patched: int = 0
-    """Characters of patches since the value was last stored whole."""
+    """The total size of the patches, in characters, since the whole value was last stored."""
 
     def apply(self, seq: int, change: DocumentChanged) -> None:
         patch = encode(change.patch)
-        # The patch is copied, or later changes would reach into the stored event.
+        # The patch is copied, or later changes would modify the stored event.
         operations = json.loads(patch)
         if change.whole:
             self.value, self.patched = operations[0]["value"], 0
@@ -43,7 +43,8 @@ class DocumentLog:
         self.changes[seq] = change
 
     def as_of(self, seq: int) -> "DocumentLog":
-        past, known = DocumentLog(), [number for number in self.changes if number <= seq]
+        past = DocumentLog()
+        known = [number for number in self.changes if number <= seq]
         start = max((number for number in known if self.changes[number].whole), default=0)
         for number in known:
             if number >= start:
@@ -53,13 +54,13 @@ class DocumentLog:
     def change_to(
         self, value: Json, *, name: str, version: int, step: int | None
     ) -> DocumentChanged | None:
-        """The event that gives the document this value, or None if it has it."""
+        """The event that gives the document this value, or None if nothing would change."""
         text = encode(value)
         if version == self.version and text == encode(self.value):
             return None
         patch = list(_changes(self.value, value, "")) if version == self.version else None
-        # Storing it whole once the patches outweigh it bounds the work of reading it in SQL,
-        # and keeps storage in proportion to the changes.
+        # Store the whole value once the patches are larger than it. That limits the work of
+        # reading it in SQL, and keeps storage in proportion to the changes.
         if patch is None or self.patched + len(encode(patch)) > max(len(text), 2000):
             whole = [{"op": "replace", "path": "", "value": value}]
             return DocumentChanged(name=name, version=version, patch=whole, whole=True, step=step)
@@ -67,22 +68,23 @@ class DocumentLog:
 
 
 def _changes(old: Json, new: Json, path: str) -> Iterator[dict[str, Json]]:
-    """An exact patch, of the four operations that the `documents` view can apply.
+    """An exact patch that uses only the four operations that the `documents` view can apply.
 
-    `jsonpatch.make_patch` takes True for 1 and loses the order of keys.
+    `jsonpatch.make_patch` is not used, because it treats True as 1 and loses the order of keys.
     """
     if isinstance(old, dict) and isinstance(new, dict):
         yield from _dict_changes(old, new, path)
     elif isinstance(old, list) and isinstance(new, list):
         yield from _list_changes(old, new, path)
     elif isinstance(old, str) and isinstance(new, str) and len(old) > 40 and new.startswith(old):
-        yield from [{"op": "append", "path": path, "value": new[len(old) :]}] * (new != old)
+        if new != old:
+            yield {"op": "append", "path": path, "value": new[len(old) :]}
     elif encode(old) != encode(new):
         yield _replace(path, new)
 
 
 def _replace(path: str, value: Json) -> dict[str, Json]:
-    # jsonpatch refuses to replace a key named "-", and adding it comes to the same.
+    # jsonpatch refuses to replace a key named "-", and `add` has the same effect.
     return {"op": "add" if path.endswith("/-") else "replace", "path": path, "value": value}
 
 
@@ -92,7 +94,7 @@ def _dict_changes(
     def at(key: str) -> str:
         return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
 
-    # A key can only be added last, so all from the first that is out of order are added anew.
+    # A key can only be added at the end, so re-add every key from the first one out of order.
     remaining = iter(old)
     kept = set(itertools.takewhile(lambda key: key in remaining, new))
     yield from ({"op": "remove", "path": at(key)} for key in old if key not in kept)
@@ -104,8 +106,8 @@ def _dict_changes(
 
 
 def _list_changes(old: list[Json], new: list[Json], path: str) -> Iterator[dict[str, Json]]:
-    """One pass, since this holds up commits. The patch is short, though not always shortest."""
-    if encode(new[: len(old)]) == encode(old):  # it has only grown, as most do
+    """Diff two lists in one pass, since commits wait for it. The patch may not be the shortest."""
+    if encode(new[: len(old)]) == encode(old):  # the usual case: items were only appended
         for j in range(len(old), len(new)):
             yield {"op": "add", "path": f"{path}/{j}", "value": new[j]}
         return
@@ -119,7 +121,7 @@ def _list_changes(old: list[Json], new: list[Json], path: str) -> Iterator[dict[
             continue
         leaves = i < len(old) and surplus[before[i]] > 0
         arrives = j < len(new) and surplus[after[j]] < 0
-        if not (leaves or arrives):  # one of the two has moved
+        if not (leaves or arrives):  # one of the two items has moved
             leaves = before[i + 1 : i + 2] == after[j : j + 1]
             arrives = not leaves
         if leaves and arrives:

@@ -1,4 +1,7 @@
-"""Where each tool with an effect has been started, which related lines must know: guarantee 7."""
+"""An index of the calls with side effects that have been started.
+
+Related branches check it, so that no effect is repeated silently (guarantee 7).
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,14 +16,17 @@ Grouped = dict[tuple[str, str], dict[str, list[EffectBegun]]]
 @dataclass(slots=True)
 class Effects:
     of_families: Grouped = field(default_factory=dict)
-    """By tool and family, then by session."""
+    """The effects by tool and family, then by session."""
     of_requests: Grouped = field(default_factory=dict)
-    """By tool and request, then by run."""
+    """The effects by tool and request, then by run."""
     steps: set[tuple[str, str]] = field(default_factory=set)
-    """Each tool, with the id of a step that has started it."""
+    """The tool name and the step id of every effect."""
 
     def started_in_a_copy(self, effects: Iterable[tuple[str, EffectBegun]]) -> str | None:
-        """Name one of these effects, each with its copy of the journal, that this copy lacks."""
+        """Describe the first of `effects` that is missing from this copy of the journal.
+
+        Each effect is paired with the location of the copy that has it.
+        """
         for place, effect in effects:
             if (effect.tool, effect.step_id) not in self.steps:
                 return f"another copy of this journal (step {effect.step}, in {place})"
@@ -36,14 +42,18 @@ class Effects:
     def started_elsewhere(
         self, catalog: Catalog, state: SessionState, run: Run, tool: str
     ) -> str | None:
-        """Name a related line on which the tool was started, out of this line's sight."""
+        """Describe a related branch that started the tool in a step that this branch lacks."""
         for other, effects in self.of_requests.get((tool, run.request), {}).items():
-            for effect in effects if other != run.id else ():
+            if other == run.id:
+                continue
+            for effect in effects:
                 if effect.step_id not in state.reused:
                     return f"an earlier run of this request ({_describe(catalog, effect)})"
         family = catalog.sessions[state.id].created.family
         for other, effects in self.of_families.get((tool, family), {}).items():
-            for effect in effects if other != state.id else ():
+            if other == state.id:
+                continue
+            for effect in effects:
                 own = state.step(effect.step) if effect.step <= len(state.steps) else None
                 if effect.step_id != (own and own.id) and effect.step_id not in state.reused:
                     return f"a related line ({_describe(catalog, effect)})"

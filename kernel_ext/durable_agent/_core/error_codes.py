@@ -1,11 +1,11 @@
-"""Codes for the errors that our own logic has to recognise, so that their text can be reworded."""
+"""Codes for the errors that the package must recognise, so that their text can be reworded."""
 
 from typing import Literal
 
 ErrorCode = Literal["approval_expired", "timed_out", "invalid_output", "workflow_raised"]
 
 WORKFLOW_RAISED = "The workflow raised "
-"""The exception follows this in a failed workflow's reason. It is stored, so it never changes."""
+"""The prefix of a failed workflow's reason. It is stored in journals, so it must not change."""
 
 
 def code_in_stored_text(text: str | None) -> ErrorCode | None:

@@ -1,4 +1,4 @@
-"""Every error that the package raises. A message says what happened, what is safe, what to do."""
+"""The package's exceptions. Each message says what happened, what is safe and what to do."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ class InvalidInput(DurableAgentError, ValueError):
 
 
 class NotFound(DurableAgentError, LookupError):
-    """No agent, session or step goes by that name."""
+    """No agent, session or step has that name."""
 
 
 class NotFinished(DurableAgentError):
@@ -20,11 +20,11 @@ class NotFinished(DurableAgentError):
 
 
 class RunFailed(DurableAgentError):
-    """The run failed. Once the cause is put right, it can be resumed."""
+    """The run failed. It can be resumed after the cause is fixed."""
 
 
 class WaitTimeout(DurableAgentError, TimeoutError):
-    """`wait()` ran out of time, and the run goes on. In a workflow, no signal came in time."""
+    """`wait()` timed out, and the run continues. In a workflow, no signal came in time."""
 
 
 class FatalError(DurableAgentError):
@@ -36,11 +36,11 @@ class TaskFailed(DurableAgentError):
 
 
 class AgentChanged(DurableAgentError):
-    """A batch has answers from its agent or workflow as it was before. Nothing was written."""
+    """A batch has answers from an earlier version of its agent or workflow. Nothing was written."""
 
 
 class DocumentError(DurableAgentError):
-    """A document and its stored data do not fit each other."""
+    """A document's definition does not match its stored data."""
 
 
 class JournalError(DurableAgentError):
@@ -48,15 +48,15 @@ class JournalError(DurableAgentError):
 
 
 class JournalBusy(JournalError):
-    """Another process holds the journal."""
+    """Another process has locked the journal."""
 
 
 class JournalDamaged(JournalError):
-    """The journal is damaged, or holds less than it did. It has not been changed."""
+    """The journal is damaged, or has lost events. It has not been changed."""
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
-    """Spell out the names that would have been right."""
+    """List the valid names for an error message, up to `most` of them."""
     known = [repr(name) for name in names]
     more = f" and {len(known) - most} more" if len(known) > most else ""
     return (", ".join(known[:most]) or "none") + more

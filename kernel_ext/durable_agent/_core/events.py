@@ -1,8 +1,8 @@
-"""Everything that a journal can say. docs/journal.md describes the stored form.
+"""Every event type that a journal can contain. docs/journal.md describes the stored form.
 
-An event that has been released is never changed: add a field with a default, or a new `VERSION`.
-Within a session, events name a step by its number. In a shared journal, `by` says whose decision
-an event was.
+Never change an event that has been released: add a field with a default, or a new `VERSION`. Within
+a session, events refer to a step by its number. In a shared journal, `by` names the person who made
+the decision.
 """
 
 from dataclasses import field
@@ -68,7 +68,7 @@ JOURNAL_STREAM = "journal"
 
 @event
 class Skipped(Event):
-    """Stands in for an event of a later release that is marked as safe to skip."""
+    """A placeholder for an event of a later release that is marked as safe to skip."""
 
     TYPE = "skipped"
 
@@ -78,7 +78,7 @@ class Skipped(Event):
 
 @event
 class SessionCreated(Event):
-    """With a parent, the session begins with the parent's events up to `upto`."""
+    """A session began. If it has a parent, it inherits the parent's events up to `upto`."""
 
     TYPE = "session.created"
     name: str
@@ -89,18 +89,18 @@ class SessionCreated(Event):
     upto: int = 0
     at_step: int | None = None
     agent: str | None = None
-    """The agent that goes on with the unfinished run of a fork."""
+    """The agent that continues the unfinished run of a fork."""
     fingerprint: str | None = None
-    """Of that agent, if it was given for this fork."""
+    """The fingerprint of that agent, if the agent was chosen for this fork."""
     key: str | None = None
-    """A digest of what was asked for, so that a re-run cell gets the same fork."""
+    """A digest of the fork request, so that a cell that is run again gets the same fork."""
     request_id: str | None = None
     origin: Origin | None = None
     owner: str | None = None
     owner_step: int | None = None
-    """For a child's session, the session and the step that called it."""
+    """For a child session, `owner` and `owner_step` are the session and the step that called it."""
     again: bool = False
-    """The fork is for making the call `at_step` again, and pauses after it."""
+    """Whether the fork only repeats the call `at_step`, and then pauses."""
     by: str | None = None
 
 
@@ -119,7 +119,7 @@ class SessionArchived(Event):
 
 @event
 class RequestMade(Event):
-    """A steer, a reset, a summary or a signal, which a re-run cell must not repeat."""
+    """A request for a steer, reset, summary or signal, which a re-run cell must not repeat."""
 
     TYPE = "request.made"
     request: str
@@ -154,19 +154,19 @@ class RunRequested(Event):
     prompt: str
     digest: str
     alone: bool = False
-    """The run was given a session of its own."""
+    """Whether the run was given its own session."""
     request_id: str | None = None
     origin: Origin
     workflow: bool = False
-    """`agent` names a workflow, and `prompt` is its arguments as JSON."""
+    """If true, `agent` names a workflow, and `prompt` is its arguments as JSON."""
     owner: tuple[str, int] | None = None
-    """The session and the step that called it."""
+    """For a child run, the session and the step that called it."""
     by: str | None = None
 
 
 @event
 class RunAttached(Event):
-    """The images and tables of its prompt."""
+    """The images and tables that are attached to a run's prompt."""
 
     TYPE = "run.attached"
     VALUE = "items"
@@ -176,7 +176,7 @@ class RunAttached(Event):
 
 @event
 class RunSteered(Event):
-    """A message, or a fresh start, that waits for the run's next turn."""
+    """A message or a context reset was queued for the run's next turn."""
 
     TYPE = "run.steered"
     VALUE = "text"
@@ -197,7 +197,7 @@ class SteerWithdrawn(Event):
 
 @event
 class RunConfigured(Event):
-    """What the run's next calls are made with."""
+    """The agent settings for the run's next calls."""
 
     TYPE = "run.configured"
     VALUE = "agent"
@@ -212,9 +212,9 @@ class RunPaused(Event):
     cause: PauseCause
     reason: str
     fork_at: int | None = None
-    """The last step on which a workflow and its journal agree."""
+    """The last step at which a workflow's code and its stored steps agree."""
     changed: list[str] = field(default_factory=list)
-    """The values that differ from those before a restart, in words."""
+    """The values that have changed since before a restart, described for a person."""
     by: str | None = None
 
     @property
@@ -223,7 +223,7 @@ class RunPaused(Event):
 
     @property
     def ends_when_asked(self) -> bool:
-        """Whether running the run's cell again lifts it."""
+        """Whether running the run's cell again ends the pause."""
         return self.rule.lifted_by_its_cell or bool(self.changed)
 
 
@@ -232,22 +232,22 @@ class RunResumed(Event):
     TYPE = "run.resumed"
     run: str
     extra_turns: bool = False
-    """A person let the run go past its limit."""
+    """Whether a person allowed the run to continue past its limit of turns."""
     granted: Usage | None = None
-    """A person let it go past its budget, which now counts from this."""
+    """If a person allowed the run to exceed its budget, the usage from which it counts again."""
     by: str | None = None
 
 
 @event
 class RunRecovered(Event):
-    """A process took the run over from one that is gone."""
+    """A process took over the run from a process that has ended."""
 
     TYPE = "run.recovered"
     run: str
     steps: list[int]
-    """Those that had an intent and no outcome."""
+    """The steps that had an intent and no outcome."""
     died: bool
-    """False if the other process exited in good order."""
+    """False if the other process exited normally."""
 
 
 @event
@@ -259,12 +259,12 @@ class RunEnded(Event):
     reason: str | None = None
     output: Json = None
     fingerprint: str | None = None
-    """Of the agent that answered."""
+    """The fingerprint of the agent that answered."""
     resumable: bool = False
     withdrawn: bool = False
-    """The prompt was edited before its turn came."""
+    """Whether the prompt was edited before the run started."""
     retry: int | None = None
-    """The failed step that resuming the workflow makes again."""
+    """The failed step that is repeated when the workflow is resumed."""
     by: str | None = None
     code: ErrorCode | None = None
 

@@ -1,7 +1,7 @@
-"""How the journal holds a value that plain JSON would change, such as a tuple or a data frame.
+"""How the journal stores a value that plain JSON would change, such as a tuple or a data frame.
 
-It has two forms side by side: the exact one for Python, and a readable one for everyone else.
-The SQL views find the second by its place in the text, so the order of the keys is fixed.
+Two forms are stored together: an exact form for Python, and a readable form for other readers. The
+SQL views find the readable form by its position in the text, so the order of the keys is fixed.
 """
 
 from .data import Json

@@ -1,4 +1,4 @@
-"""Which of an agent's models takes a call."""
+"""Chooses among an agent's main model and its fallbacks, and switches when a call fails."""
 
 from collections.abc import Callable
 
@@ -11,18 +11,19 @@ from .state import SessionState, Step
 REST = 60.0
 """Seconds before the first model is tried again."""
 SLOWNESS = 10
-"""One that fails slowly rests this many times as long as that took."""
+"""After a slow failure, the wait is at least this many times as long as the failed attempt took."""
 LONGEST_RATE_LIMIT_WAIT = 10.0
-"""A rate limit that asks for a longer wait than this is not sat out."""
+"""If a rate limit asks for a longer wait, in seconds, the call switches models at once."""
 
 
-def _among(agent: AgentSpec) -> str:
+def _models_digest(agent: AgentSpec) -> str:
     return digest([[model.name, model.address] for model in agent.models])[:8]
 
 
 def choose(state: SessionState, step: Step, agent: AgentSpec, now: float) -> int:
+    """The index, in `agent.models`, of the model for the step's next attempt."""
     switch = state.switch
-    if not (agent.fallbacks and switch) or switch.among != _among(agent):
+    if not (agent.fallbacks and switch) or switch.among != _models_digest(agent):
         return 0
     return switch.to if now < switch.until or switch.step == step.number else 0
 
@@ -35,7 +36,10 @@ def after_failure(
     now: float,
     jitter: float,
 ) -> list[e.Event] | Failure:
-    """Events that move the call on, or else the failure, to be dealt with as by one model."""
+    """The events that retry the call, on the same model or on another.
+
+    If failover cannot help, returns a failure, to be handled as for an agent with one model.
+    """
     last = step.attempts[-1]
     agent = last.configured.agent if last.configured else None
     if agent is None or not agent.fallbacks or failure.trouble in ("fatal", "overflow"):
@@ -49,25 +53,26 @@ def after_failure(
             troubles.setdefault(attempt.intent.fallback, []).append(past)
     troubles.setdefault(current, []).append((failure.trouble, failure.error))
 
-    passing = (
+    is_transient = (
         failure.trouble in ("overloaded", "broken")
         and (failure.retry_after or 0) <= LONGEST_RATE_LIMIT_WAIT
     )
-    if passing and len(troubles[current]) == 1:
+    if is_transient and len(troubles[current]) == 1:
         return [attempt_failed(step, failure, now + delay(step, failure, jitter))]
 
-    def is_hopeful(index: int) -> bool:
+    def has_retries_left(index: int) -> bool:
         retries = {str(kind): most for kind, most in MODEL_RETRIES.items()}[troubles[index][-1][0]]
-        return len(troubles[index]) <= retries[answered(models[index].address)]
+        if_never_answered, if_answered = retries
+        most = if_answered if answered(models[index].address) else if_never_answered
+        return len(troubles[index]) <= most
 
     order = [(current + n) % len(models) for n in range(1, len(models) + 1)]
     untried = [index for index in order if index not in troubles]
-    to = next(iter(untried), None)
-    to = next(filter(is_hopeful, order), None) if to is None else to
+    to = untried[0] if untried else next(filter(has_retries_left, order), None)
     if to is None:
         errors = "\n".join(f"{models[i].name}: {troubles[i][-1][1]}" for i in sorted(troubles))
         return Failure(f"Every model has failed.\n{errors}", trouble="gone", usage=failure.usage)
-    # Another provider need not keep this one's Retry-After.
+    # One provider's Retry-After does not apply to another.
     waited = failure if to == current else Failure("")
     events: list[e.Event] = [
         attempt_failed(step, failure, now + (0 if untried else delay(step, waited, jitter)))
@@ -80,7 +85,7 @@ def after_failure(
                 step=step.number,
                 to=to,
                 name=models[to].name,
-                among=_among(agent),
+                among=_models_digest(agent),
                 reason=reason,
                 until=now + rest,
             )

@@ -1,4 +1,7 @@
-"""state = fold(events). A live session and a recovered one both come through here."""
+"""`state = fold(events)`: builds a session's state by applying its events in order.
+
+A live session and a session that is recovered after a crash use this same code.
+"""
 
 from collections.abc import Iterable
 
@@ -20,8 +23,9 @@ def fold(records: Iterable[e.Record]) -> SessionState:
 
 
 def apply(state: SessionState, record: e.Record) -> None:
-    """Take in one event, at a cost that does not grow with the session."""
-    before, state.seq, state.at = state.at, record.seq, record.at
+    """Update the state with one event. The cost does not grow with the length of the session."""
+    previous_at = state.at
+    state.seq, state.at = record.seq, record.at
     match event := record.event:
         case e.StepPlanned():
             _plan_step(state, event, record)
@@ -32,7 +36,8 @@ def apply(state: SessionState, record: e.Record) -> None:
         case e.AttemptFailed():
             step = state.step(event.step)
             step.attempts[-1].failure, step.attempts[-1].ended_at = event, record.at
-            step.failures += not event.cut_off
+            if not event.cut_off:
+                step.failures += 1
             _note_inputs(state, step)
             _count(state, step, event.usage)
             if event.trouble == "overflow":
@@ -52,12 +57,16 @@ def apply(state: SessionState, record: e.Record) -> None:
             state.step(event.step).late_result = event.result
         case e.GateOpened():
             step = _worked_on(state, event.step, record)
-            step.gate, step.approved, step.allowed, step.edited = event, False, False, None
+            step.gate = event
+            step.approved = step.allowed = False
+            step.edited = None
             step.opened_at = step.opened_at or record.at
         case e.GateApproved():
             step = state.step(event.step)
-            step.approved, step.approved_at, step.edited = True, record.at, event.arguments
-            step.allowed, step.approved_by = event.standing, event.by
+            step.approved = True
+            step.approved_at, step.approved_by = record.at, event.by
+            step.edited = event.arguments
+            step.allowed = event.standing
             step.carried = event.carried
             if event.carried and (owed := state.runs[step.run or ""].owed):
                 owed.pop(call_key(step), None)
@@ -65,7 +74,8 @@ def apply(state: SessionState, record: e.Record) -> None:
             state.mirrors.setdefault(event.harness, Mirror()).apply(record.seq, event)
         case e.ToolAllowed():
             state.allowed.pop(event.tool, None)
-            state.allowed |= {event.tool: record.epoch} if event.allowed else {}
+            if event.allowed:
+                state.allowed[event.tool] = record.epoch
         case e.RequestMade():
             state.asked[event.request] = event
         case e.RunSteered():
@@ -85,17 +95,17 @@ def apply(state: SessionState, record: e.Record) -> None:
             run.made_by = _step_id(*event.owner) if event.owner else None
             state.runs[run.id] = state.unfinished[run.id] = run
         case e.CallInputsRead():
-            _take_call_inputs(state, event)
+            _apply_call_inputs(state, event)
         case e.RunInputsRead():
             run = state.runs[event.run]
             run.values, run.values_epoch = event.hashes or None, record.epoch
         case e.InputsChanged():
-            _take_changes(state, event)
+            _apply_input_changes(state, event)
         case e.RunRedone():
             state.runs[event.run].redone = event
             state.runs[event.run].epoch = record.epoch
         case e.HookDecided():
-            _take_decision(state, event, record)
+            _apply_hook_decision(state, event, record)
         case e.ModelSwitched():
             state.switch = event
             state.step(event.step).switches += (event,)
@@ -109,24 +119,27 @@ def apply(state: SessionState, record: e.Record) -> None:
             run.refused = (*run.refused[-2:], event.refused) if event.refused else ()
         case e.RollbackBegun():
             run = state.unfinished[event.run] = state.runs[event.run]
-            run.rollback, run.rollback_seq, run.owner = event, record.seq, event.owner or run.owner
-            run.paused, run.ended, run.epoch = None, None, record.epoch
+            run.rollback, run.rollback_seq = event, record.seq
+            run.owner = event.owner or run.owner
+            run.paused = run.ended = None
+            run.epoch = record.epoch
         case e.RunConfigured():
             state.runs[event.run].configured = event
         case e.RunPaused():
             run = state.runs[event.run]
             run.paused, run.ended = event, None
-            run.owed = run.owed if event.rule.keeps_unused_approvals else None
+            if not event.rule.keeps_unused_approvals:
+                run.owed = None
         case e.RunResumed():
             _resume(state, event, record)
         case e.RunRecovered():
-            _recover(state, event, before, record)
+            _recover(state, event, previous_at, record)
         case e.RunEnded():
             _end_run(state, event, record)
         case e.SessionCreated():
             state.id = record.stream
             if event.parent is not None:
-                _part_from_parent(state, event)
+                _branch_from_parent(state, event)
 
 
 def _plan_step(state: SessionState, event: e.StepPlanned, record: e.Record) -> None:
@@ -149,7 +162,8 @@ def _plan_step(state: SessionState, event: e.StepPlanned, record: e.Record) -> N
     )
     state.steps.append(step)
     if step.again:
-        (old := state.step(step.again)).successor = number
+        old = state.step(step.again)
+        old.successor = number
         if old.attempts and (decision := old.decided("before_tool")):
             step.decisions, step.rewritten = {"before_tool": decision}, old.rewritten
     run = state.run_of(step)
@@ -171,9 +185,11 @@ def _plan_step(state: SessionState, event: e.StepPlanned, record: e.Record) -> N
 
 def _plan_in_flow(run: Run, flow: Flow, step: Step) -> None:
     if step.kind == "prompt":
-        # A loop that begins afresh and never waits is still a runaway.
-        run.turns_granted = run.turns if flow.waited else run.turns_granted
-        run.turns += len(run.steps) > 1
+        # Starting afresh resets the step limit only after a wait, so a runaway loop still stops.
+        if flow.waited:
+            run.turns_granted = run.turns
+        if len(run.steps) > 1:
+            run.turns += 1
         run.flow, run.interrupted = Flow(), []
         return
     run.turns += 1
@@ -181,7 +197,8 @@ def _plan_in_flow(run: Run, flow: Flow, step: Step) -> None:
     flow.waited |= step.kind in WAIT_KINDS
     if step.again:
         flow.unresolved_tasks.pop(step.again, None)
-        flow.retry = None if flow.retry == step.again else flow.retry
+        if flow.retry == step.again:
+            flow.retry = None
 
 
 def _start_step(state: SessionState, event: e.StepStarted, record: e.Record) -> None:
@@ -200,7 +217,7 @@ def _start_step(state: SessionState, event: e.StepStarted, record: e.Record) -> 
         state.volatile[record.epoch] = tool.lost_on_restart
 
 
-def _take_call_inputs(state: SessionState, event: e.CallInputsRead) -> None:
+def _apply_call_inputs(state: SessionState, event: e.CallInputsRead) -> None:
     step = state.step(event.step)
     if run := state.run_of(step):
         run.last_read[step.name] = event
@@ -210,14 +227,17 @@ def _take_call_inputs(state: SessionState, event: e.CallInputsRead) -> None:
 
 
 def _note_inputs(state: SessionState, step: Step) -> None:
-    """A call that was cut off has no record, and is taken to have read what its run had."""
+    """Set the inputs that the step's call read.
+
+    An interrupted call has no record of its own, so it is assumed to have read its run's values.
+    """
     if step.kind in CODE_KINDS and (run := state.run_of(step)):
         step.inputs = run.last_read.get(step.name)
         if step.inputs is None and (hashes := (run.values or {}).get(step.name)):
             step.inputs = e.CallInputsRead(step=step.number, hashes=hashes)
 
 
-def _take_changes(state: SessionState, event: e.InputsChanged) -> None:
+def _apply_input_changes(state: SessionState, event: e.InputsChanged) -> None:
     run = state.runs[event.run]
     if event.step is None:
         run.own_changes += event.changes
@@ -234,6 +254,7 @@ def _step_id(session: str, number: int) -> str:
 
 
 def _worked_on(state: SessionState, number: int, record: e.Record) -> Step:
+    """Return the step, and record which process last worked on its run."""
     step = state.step(number)
     if step.kind != "summary" and (run := state.run_of(step)):
         run.epoch = record.epoch
@@ -249,9 +270,12 @@ def _end_step(state: SessionState, event: e.StepEnded, record: e.Record) -> None
         step.attempts[-1].ended_at = record.at
     step.outcome, step.ended_seq, step.ended_at = event, record.seq, record.at
     if event.replaced:
-        step.id, step.inherited, step.usage = _step_id(state.id, step.number), False, None
+        step.id = _step_id(state.id, step.number)
+        step.inherited = False
+        step.usage = None
         state.inherited = min(state.inherited, step.number - 1)
-        step.shown = step.shown if step.kind == "prompt" else None
+        if step.kind != "prompt":
+            step.shown = None
         step.inputs, step.own_changes = None, ()
     elif step.kind in MODEL_KINDS and event.status == "done":
         _count_reply(state, step, event.usage)
@@ -268,7 +292,8 @@ def _end_step(state: SessionState, event: e.StepEnded, record: e.Record) -> None
         if event.status == "interrupted":
             run.interrupted.append(step)
         run.unreviewed.pop(step.number, None)
-        step.unreviewed, step.raw = hooks.needs_review(step), None
+        step.unreviewed = hooks.needs_review(step)
+        step.raw = None
         if step.unreviewed:
             run.unreviewed[step.number] = step
         elif run.flow and step.key in run.flow.steps:
@@ -279,7 +304,7 @@ def _end_step(state: SessionState, event: e.StepEnded, record: e.Record) -> None
             run.deaths_in.pop(step.name, None)
 
 
-def _take_decision(state: SessionState, event: e.HookDecided, record: e.Record) -> None:
+def _apply_hook_decision(state: SessionState, event: e.HookDecided, record: e.Record) -> None:
     hooks.take_in(state, event)
     if event.step and event.point in ("after_model", "after_tool"):
         step, flow = state.step(event.step), state.runs[event.run].flow
@@ -301,7 +326,8 @@ def _shift_context(state: SessionState, step: Step) -> None:
         state.summary = None
     if step.status == "done":
         state.context, state.failed_summary = step, None
-        state.mirrors = {} if step.kind == "reset" else state.mirrors
+        if step.kind == "reset":
+            state.mirrors = {}
     elif step.status == "failed" and not (step.failure and step.failure.trouble == "overflow"):
         state.failed_summary = step
 
@@ -317,7 +343,7 @@ def _count_reply(state: SessionState, step: Step, usage: Usage | None) -> None:
     if state.overflow and size >= (state.overflow.size or 0):
         state.overflow = None  # the window has grown
     if usage is None:
-        _spend(state, step, Usage())  # at a price that nobody knows
+        _spend(state, step, Usage())  # counts as a call with an unknown price
         return
     _count(state, step, usage)
     if size and usage.input_tokens and step.kind == "model":
@@ -344,12 +370,14 @@ def _resume(state: SessionState, event: e.RunResumed, record: e.Record) -> None:
     if event.extra_turns:
         run.turns_granted = run.turns
     if run.ended:
-        run.corrections, state.failed_summary, state.overflow, state.switch = 0, None, None, None
+        run.corrections = 0
+        state.failed_summary = state.overflow = state.switch = None
     if state.only and state.step(state.only).outcome and run.paused:
         state.only = None
     for step in run.open.values():
         step.failures = 0
-    run.paused, run.ended, run.epoch = None, None, record.epoch
+    run.paused = run.ended = None
+    run.epoch = record.epoch
 
 
 def _recover(state: SessionState, event: e.RunRecovered, since: float, record: e.Record) -> None:
@@ -360,8 +388,8 @@ def _recover(state: SessionState, event: e.RunRecovered, since: float, record: e
     last = run.steps[-1]
     waiting = last.number if last.outcome is None and not last.attempts else None
     last.breaks += (Break(event, since, record.at, run.usage, run.calls, waiting),)
-    # Restarting a kernel while its run waits for a person is no crash loop. A subagent counts its
-    # own deaths, since it is where the progress is made.
+    # Restarting a kernel while its run waits for a person is not a crash loop. A subagent counts
+    # its own crashes, because the progress is made in the subagent.
     working = run.status == "running" and not any(step.child for step in run.open.values())
     if event.steps or (event.died and working):
         run.deaths += 1
@@ -371,7 +399,8 @@ def _recover(state: SessionState, event: e.RunRecovered, since: float, record: e
 
 def _end_run(state: SessionState, event: e.RunEnded, record: e.Record) -> None:
     run = state.runs[event.run]
-    run.paused, run.ended, run.ended_seq, run.ended_at = None, event, record.seq, record.at
+    run.paused = None
+    run.ended, run.ended_seq, run.ended_at = event, record.seq, record.at
     if event.resumable:
         run.failed_seq = record.seq
         if run.flow:
@@ -385,37 +414,60 @@ def _end_run(state: SessionState, event: e.RunEnded, record: e.Record) -> None:
             hooks.release(run, step, None)
 
 
-def _part_from_parent(state: SessionState, event: e.SessionCreated) -> None:
-    """Keep what had ended. Plan open calls afresh; drop approvals, queued prompts and usage."""
+def _branch_from_parent(state: SessionState, event: e.SessionCreated) -> None:
+    """Turn the state that was inherited from the parent into the state of the new branch.
+
+    Finished steps are kept, and open steps return to being planned. Approvals, queued prompts and
+    usage are dropped.
+    """
     state.runs = {run.id: run for run in state.runs.values() if run.steps}
     state.unfinished = {run.id: run for run in state.runs.values() if not run.over}
     state.spent, state.allowed = Tally(), {}
     state.only = event.at_step if event.again else None
-    state.welcomed &= event.cause == "edit"
-    state.asked = state.asked if event.cause == "edit" else {}
+    if event.cause != "edit":
+        state.welcomed = False
+        state.asked = {}
+
     for step in state.steps[state.inherited :]:
         step.inherited = step.outcome is not None
-        state.inherited += step.inherited and step.number == state.inherited + 1
         if not step.inherited:
-            step.id, step.switches = _step_id(state.id, step.number), ()
-            if step.number == state.only:
-                step.rewritten = step.input if step.input != step.proposed else None
-            else:
-                step.decisions, step.rewritten = None, None
-            step.gate, step.approved, step.edited, step.usage = None, False, None, None
-            step.attempts, step.failures, step.printed, step.breaks = [], 0, (), ()
-            step.opened_at, step.approved_at, step.allowed, step.called = None, None, False, ()
-            step.inputs, step.own_changes = None, ()
-    for step in state.steps[state.borrowed :] if event.cause == "fork" else ():
-        step.borrowed = step.outcome is not None
-        state.borrowed += step.borrowed and step.number == state.borrowed + 1
+            _reset_open_step(state, step)
+        elif step.number == state.inherited + 1:
+            state.inherited += 1
+    if event.cause == "fork":
+        for step in state.steps[state.borrowed :]:
+            step.borrowed = step.outcome is not None
+            if step.borrowed and step.number == state.borrowed + 1:
+                state.borrowed += 1
+
     for run in state.runs.values():
         run.borrowed |= event.cause == "fork"
         run.owner = None
     for run in state.unfinished.values():
-        run.agent, run.pinned = event.agent or run.agent, event.fingerprint or run.pinned
-        run.spent, run.deaths, run.deaths_in, run.corrections = Tally(), 0, {}, 0
-        run.steers, run.signals, run.granted, run.calls = {}, {}, NOTHING, 0
+        run.agent = event.agent or run.agent
+        run.pinned = event.fingerprint or run.pinned
+        run.spent, run.granted = Tally(), NOTHING
+        run.calls = run.corrections = run.deaths = 0
+        run.deaths_in, run.steers, run.signals = {}, {}, {}
         run.blocked = run.owed = None
-        if event.cause == "fork":  # it is meant to differ
+        if event.cause == "fork":  # a fork may use different values on purpose
             run.values = run.redone = None
+
+
+def _reset_open_step(state: SessionState, step: Step) -> None:
+    """Make an open step of the parent a newly planned step of this branch."""
+    step.id = _step_id(state.id, step.number)
+    if step.number == state.only:
+        step.rewritten = step.input if step.input != step.proposed else None
+    else:
+        step.decisions = step.rewritten = None
+    step.gate = step.opened_at = step.approved_at = step.edited = None
+    step.approved = step.allowed = False
+    step.attempts = []
+    step.failures = 0
+    step.usage = step.inputs = None
+    step.switches = ()
+    step.printed = ()
+    step.breaks = ()
+    step.called = ()
+    step.own_changes = ()

@@ -1,4 +1,8 @@
-"""Guarantee 11 while a run is under way: what is reused, and what waits because of a change."""
+"""Keeps stale results out of an unfinished run (guarantee 11).
+
+It decides which earlier results can be reused, and when a run or a call must wait because its
+inputs have changed.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +16,10 @@ from .state import Run, SessionState, Step
 
 
 def after_restart(run: Run, facts: PlanInputs) -> list[Action] | None:
-    """None if the run has the values that it had. A pause for other values lifts itself."""
+    """The actions that check a run's values after a restart, or None if no check is needed.
+
+    A run that paused because its values changed resumes by itself when they are restored.
+    """
     if run.paused and not run.paused.changed:
         return None
     if not (run.paused or facts.inputs.is_unverified()):
@@ -41,17 +48,22 @@ def after_restart(run: Run, facts: PlanInputs) -> list[Action] | None:
 def reuse_reply(
     state: SessionState, step: Step, agent: AgentSpec, facts: PlanInputs
 ) -> Action | None:
-    """A request that an earlier branch has paid for is not sent again."""
-    for precedent in facts.inputs.precedents(step) if not step.attempts else ():
-        attempt, transcript = precedent.step.attempts[-1], facts.transcript()
+    """Reuse the reply that an earlier branch got for the same model request, if there is one."""
+    if step.attempts:
+        return None
+    for precedent in facts.inputs.precedents(step):
+        attempt = precedent.step.attempts[-1]
+        transcript = facts.transcript()
         asked = attempt.configured and attempt.configured.agent
         if not asked or agent.changes_since(asked, is_whole=precedent.run.values is not None):
             continue
-        marks = asked.served_by(attempt.intent.fallback).stored_fingerprints
-        if attempt.intent.digest not in {digest([mark, transcript.digest]) for mark in marks}:
+        fingerprints = asked.served_by(attempt.intent.fallback).stored_fingerprints
+        if attempt.intent.digest not in {
+            digest([each, transcript.digest]) for each in fingerprints
+        }:
             continue
-        if consult := hooks.before_model(state, step, agent, facts):
-            return consult
+        if run_hooks := hooks.before_model(state, step, agent, facts):
+            return run_hooks
         if _rewriting(step.decided("before_model")) == _rewriting(attempt.decision):
             return Reuse(step, precedent)
     return None
@@ -62,7 +74,7 @@ def _rewriting(decision: e.HookDecided | None) -> str | None:
 
 
 def reuse_result(step: Step, facts: PlanInputs) -> Action | None:
-    """None if the call has to be made."""
+    """Reuse an earlier result if its inputs are unchanged. None if the call must be made."""
     if step.attempts or step.gate or not facts.inputs.precedents(step):
         return None
     found = facts.inputs.comparison(step)
@@ -72,7 +84,7 @@ def reuse_result(step: Step, facts: PlanInputs) -> Action | None:
 
 
 def changed_since_proposal(step: Step, found: Comparison) -> e.GateOpened | None:
-    """An approval covers the values that the call had when its gate opened."""
+    """Reopen the gate if the call's inputs have changed, since approval covers only old inputs."""
     if not (step.gate and found.changed):
         return None
     reason = (

@@ -1,4 +1,4 @@
-"""Whether a tool call that has not started may start: guarantees 4, 7 and 11."""
+"""Decides whether a tool call may start, or must wait for approval (guarantees 4, 7 and 11)."""
 
 from dataclasses import replace
 
@@ -27,31 +27,33 @@ def gate(
     call_check: CallCheck,
     facts: PlanInputs,
 ) -> Action | None:
-    """Let a call through, or hold it for a person."""
+    """The next action for a call that has not started. None while it waits with no deadline."""
     is_new = step.gate is None
     compared = facts.inputs.comparison(step) if is_new and facts.inputs.precedents(step) else None
     earlier = compared.precedent.step if compared and compared.precedent else None
     warning = _redo_warning(compared) or _repeat_warning(state, step, tool, call_check, facts)
     warning = warning or _mask_warning(state, step, tool, call_check)
-    is_its_own = agent.model.provider == PROVIDER and step.kind == "tool"
-    is_its_own &= step.name not in agent.tools
+    is_harness_tool = agent.model.provider == PROVIDER and step.kind == "tool"
+    is_harness_tool &= step.name not in agent.tools
     # An approval that was given without the warning does not cover the repeat.
-    unwarned = warning and not (step.gate and step.gate.warning)
-    opens = unwarned or (call_check.hold and is_new)
+    needs_warning = warning and not (step.gate and step.gate.warning)
+    opens = needs_warning or (call_check.hold and is_new)
     if (opens or step.approved) and (compared := facts.inputs.comparison(step)) is None:
         return Compare(step)
     if opens and compared:
-        unasked = "It may pass on a mask." if warning == MASKED else "It may repeat an effect."
-        may_keep = compared.precedent if earlier and has_effect(earlier) else None
+        default_reason = (
+            "It may pass on a mask." if warning == MASKED else "It may repeat an effect."
+        )
+        keepable = compared.precedent if earlier and has_effect(earlier) else None
         return e.GateOpened(
             step=step.number,
-            reason=call_check.hold or (step.gate.reason if step.gate else unasked),
+            reason=call_check.hold or (step.gate.reason if step.gate else default_reason),
             warning=warning,
             broken=call_check.broken,
             deadline=agent.approval_timeout and facts.now + agent.approval_timeout,
-            preview=preview_of(state, step) if is_its_own else call_check.preview,
+            preview=preview_of(state, step) if is_harness_tool else call_check.preview,
             inputs=compared.hashes,
-            earlier=may_keep and (may_keep.state.id, may_keep.step.number),
+            earlier=keepable and (keepable.state.id, keepable.step.number),
         )
     if compared and step.approved and (reopened := changed_since_proposal(step, compared)):
         deadline = agent.approval_timeout and facts.now + agent.approval_timeout
@@ -61,7 +63,7 @@ def gate(
     if has_expired(step, facts.now):
         error = "Nobody approved it before its deadline."
         return e.StepEnded(step=step.number, status="denied", error=error, code="approval_expired")
-    if is_its_own and (approval := owed_approval(state, state.runs[step.run or ""], step)):
+    if is_harness_tool and (approval := owed_approval(state, state.runs[step.run or ""], step)):
         return approval
     if is_routine(step) and facts.is_allowed(step.name):
         return e.GateApproved(step=step.number, standing=True)
@@ -73,7 +75,7 @@ def has_expired(step: Step, now: float) -> bool:
 
 
 def is_routine(step: Step) -> bool:
-    """Whether a decision about many calls at once may cover this one."""
+    """Whether a bulk or standing approval may cover this call."""
     return step.gate is not None and not (step.gate.warning or step.gate.broken)
 
 
@@ -89,7 +91,7 @@ def _redo_warning(compared: Comparison | None) -> str | None:
 def _mask_warning(
     state: SessionState, step: Step, tool: ToolSpec, call_check: CallCheck
 ) -> str | None:
-    """A tool that writes back what the model has read would put the mask in the secret's place."""
+    """Warn if the arguments contain a mask, which the tool could write over the real secret."""
     if tool.replay == "safe" or step.kind != "tool" or MASK not in encode(step.offered):
         return None
     if call_check.preview and call_check.preview.get("restores_secrets"):
@@ -102,11 +104,12 @@ def _repeat_warning(
     state: SessionState, step: Step, tool: ToolSpec, call_check: CallCheck, facts: PlanInputs
 ) -> str | None:
     if tool.replay == "safe":
-        # Nobody asked for a redo, and its calls have new idempotency keys.
+        # A redo is automatic and its calls have new idempotency keys, so even these get a warning.
         return _started_elsewhere(step, facts) if facts.inputs.is_redone() else None
     if step.again and (tried := last_tried(state, step)) and tried.status == "failed":
         return f"The same call failed at step {tried.number}, and may have done part of its work."
-    for earlier in state.runs[step.run].interrupted if step.run else ():
+    interrupted = state.runs[step.run].interrupted if step.run else []
+    for earlier in interrupted:
         if earlier.name == step.name and earlier.attempts[-1].intent.digest == call_check.digest:
             return f"The same call was interrupted at step {earlier.number}, and may have run."
     return _started_elsewhere(step, facts)

@@ -1,7 +1,7 @@
-"""A harness's work as steps.
+"""Represents the work of a harness, an external coding agent, as model steps and tool steps.
 
-A model step lasts until the program asks for a tool or answers. Its calls are tool steps like any
-other, so `plan` decides their gates and their recovery.
+A model step lasts until the harness asks for a tool or answers. Its calls are ordinary tool steps,
+so `plan` decides their gates and their recovery.
 """
 
 from dataclasses import dataclass, field
@@ -14,15 +14,15 @@ from .transcript import result_for_model
 
 PROVIDER = "harness"
 OTHER = "other_tool"
-"""Stands for a tool that the harness has not listed."""
+"""The name used for a tool that the harness has not listed."""
 UNASKED = "unasked_tool"
-"""Stands for a call that it has made without asking."""
+"""The name used for a call that the harness made without asking for permission."""
 
 _RESTARTED = "[The program was stopped, and has been started again. Go on from where you were.]"
 
 
 def call_of(state: SessionState, step: Step) -> dict[str, Json]:
-    """The call of a tool step, as its reply holds it."""
+    """The call of a tool step, as it appears in the model's reply."""
     key, _, index = step.key.rpartition("/")
     earlier = (state.step(number) for number in range(step.number - 1, 0, -1))
     call: dict[str, Json] = next(s for s in earlier if s.key == key).output["calls"][int(index)]
@@ -42,7 +42,10 @@ def call_key(step: Step) -> str:
 
 
 def not_made(step: Step) -> e.StepEnded:
-    """Only the program can make its call, and only as it asked. So its model must ask again."""
+    """Cancel a harness's call, and tell its model to ask again.
+
+    Only the harness can make the call, and only with the arguments that it asked for.
+    """
     if step.input != step.proposed:
         why = "Its arguments were changed, so it did not run. Make the call again with exactly"
         why += f" these: {encode(step.input)}"
@@ -56,7 +59,7 @@ def not_made(step: Step) -> e.StepEnded:
 
 
 def owed_approval(state: SessionState, run: Run, step: Step) -> e.GateApproved | None:
-    """For a call that is asked for again, exactly as it was approved. That counts once."""
+    """Carry an unused approval over to an identical call. Each approval is used only once."""
     number = run.owed.get(call_key(step)) if run.owed else None
     earlier = state.step(number) if number else None
     if earlier is None or earlier.gate is None or step.gate is None or step.gate.broken:
@@ -68,27 +71,31 @@ def owed_approval(state: SessionState, run: Run, step: Step) -> e.GateApproved |
 
 @dataclass
 class News:
-    """What has happened since the program last replied."""
+    """What has happened in the session since the harness last replied."""
 
     results: dict[str, tuple[str, bool]] = field(default_factory=dict)
-    """By the id of one of its calls: what its model is told, and whether that is an error."""
+    """By the harness's call id: the result for its model, and whether the result is an error."""
     parts: list[tuple[str | None, str]] = field(default_factory=list)
-    """All of it as text, each part with the call that it tells of."""
+    """Everything as text. Each part is paired with the id of the call that it describes, if any."""
     was_cut_off: bool = False
 
     def prompt(self, told: set[str]) -> str:
         parts = [text for call, text in self.parts if call not in told]
         restarted = self.was_cut_off or all(call is not None for call, _ in self.parts)
-        return "\n\n".join([_RESTARTED] * restarted + parts)
+        if restarted:
+            parts.insert(0, _RESTARTED)
+        return "\n\n".join(parts)
 
 
 def has_words_for(state: SessionState, step: Step) -> bool:
-    """Whether a model step brings more than results. A program at work takes nothing else."""
+    """Whether a model step sends more than tool results. A running harness accepts only results."""
     return bool(step.proposed or step.notes) or state.step(step.number - 1).kind != "tool"
 
 
 def news_for(state: SessionState, step: Step, harness: str) -> News:
-    news, mirror, steps = News(), state.mirrors.get(harness), []
+    news = News()
+    mirror = state.mirrors.get(harness)
+    steps = []
     for earlier in (state.step(number) for number in range(step.number - 1, 0, -1)):
         is_reply = earlier.kind == "model" and earlier.status == "done"
         if is_reply and mirror and earlier.output.get("provider") == f"{PROVIDER}:{harness}":
@@ -101,12 +108,13 @@ def news_for(state: SessionState, step: Step, harness: str) -> News:
         if each.kind in MESSAGE_KINDS:
             news.parts.append((None, each.output))
         elif each.kind == "model" and each.status == "done":
-            # Another agent's, or one that the program has no record of.
+            # This reply is from another agent, or the harness has no record of it.
             is_own = each.output.get("provider") == f"{PROVIDER}:{harness}"
             if text := each.output["text"]:
                 news.parts.append(("", f"[The assistant replied: {text}]"))
         elif each.kind == "tool":
-            call, result = (is_own and call_of(state, each).get("id")) or "", result_for_model(each)
+            call = (call_of(state, each).get("id") or "") if is_own else ""
+            result = result_for_model(each)
             news.results[call] = (result, each.status != "done")
             what = f"{each.name} {shorten(as_text(each.proposed), 2000)}"
             news.parts.append((call, f"[The call {what} has ended so: {result}]"))

@@ -1,4 +1,4 @@
-"""The events of hooks and of failover. `events` exports them."""
+"""The events of hooks and of model failover. `events` exports them."""
 
 from typing import Literal
 
@@ -20,7 +20,7 @@ Point = Literal[
 
 @event
 class HookDecided(Event):
-    """What the hooks of one point made of it, together."""
+    """The combined decision of all the hooks at one hook point."""
 
     TYPE = "hook.decided"
     VALUE = "value"
@@ -28,7 +28,7 @@ class HookDecided(Event):
     run: str
     step: int | None = None
     about: str = ""
-    """Tells apart the questions that one point can ask of one step or run."""
+    """Distinguishes several decisions at the same hook point for the same step or run."""
     blocked: str | None = None
     rewritten: bool = False
     value: Json = None
@@ -39,9 +39,9 @@ class ModelSwitched(Event):
     TYPE = "model.switched"
     step: int
     to: int
-    """Its place among the agent's models."""
+    """The index of the new model among the agent's models."""
     name: str
     among: str
-    """A digest of those, since the switch means nothing for others."""
+    """A digest of the agent's models. The switch does not apply to a different list of models."""
     reason: str
     until: float

@@ -1,4 +1,4 @@
-"""When hooks are asked, and what follows from what they have decided."""
+"""Decides when hooks run, and applies their decisions to the plan and the state."""
 
 from dataclasses import replace
 
@@ -34,6 +34,7 @@ def before_run(state: SessionState, run: Run, agent: AgentSpec) -> list[Action]:
 
 
 def reviews(run: Run) -> list[Action]:
+    """Run the `after_model` and `after_tool` hooks on the results that they have not seen."""
     return [RunHooks(point_after(step), step) for step in run.unreviewed.values()]
 
 
@@ -46,24 +47,26 @@ def before_model(
 ) -> Action | None:
     if "before_model" not in agent.hooks:
         return None
-    about, decision = (
-        request_mark(state, len(facts.transcript().messages)),
-        step.decided("before_model"),
-    )
+    about = request_mark(state, len(facts.transcript().messages))
+    decision = step.decided("before_model")
     return None if decision and decision.about == about else RunHooks("before_model", step, about)
 
 
 def request_mark(state: SessionState, messages: int) -> str:
+    """Identifies a model request by its context and its number of messages."""
     return f"{state.context_number}/{messages}"
 
 
 def before_tool(step: Step, agent: AgentSpec) -> Action | None:
-    """A person's edit is looked at again, but can then only be blocked."""
+    """Run the hooks that precede a tool call, or deny the call if a hook has blocked it.
+
+    After a person edits the arguments, `before_tool` hooks run again, but can then only block.
+    """
     if step.attempts or not (agent.hooks or step.decisions):
         return None
     about = "" if step.edited is None else digest(step.edited)
-    asked, paged = step.decided("before_tool"), step.decided("gate_open")
-    if blocked := next((d for d in (asked, paged) if d and d.blocked is not None), None):
+    asked, at_gate = step.decided("before_tool"), step.decided("gate_open")
+    if blocked := next((d for d in (asked, at_gate) if d and d.blocked is not None), None):
         return e.StepEnded(step=step.number, status="denied", error=blocked.blocked)
     if (
         "before_tool" in agent.hooks
@@ -71,7 +74,7 @@ def before_tool(step: Step, agent: AgentSpec) -> Action | None:
         and not (asked and asked.about == about)
     ):
         return RunHooks("before_tool", step, about)
-    if "gate_open" in agent.hooks and step.gate and not (step.approved or paged):
+    if "gate_open" in agent.hooks and step.gate and not (step.approved or at_gate):
         return RunHooks("gate_open", step)
     return None
 
@@ -80,19 +83,23 @@ def before_answer(run: Run, agent: AgentSpec, proposed: list[Action]) -> list[Ac
     ended = next(iter(proposed), None)
     if not (isinstance(ended, e.RunEnded) and ended.status == "done"):
         return proposed
-    about, decision = str(len(run.steps)), run.decisions.get("run_end")
+    about = str(len(run.steps))
+    decision = run.decisions.get("run_end")
     if decision is None or decision.about != about:
         wanted = "run_end" in agent.hooks
         return [RunHooks("run_end", None, about, readable(ended.output))] if wanted else proposed
     if decision.blocked is not None:
         return _stop(run, decision)
-    return (
-        [replace(ended, output=decision.value), *proposed[1:]] if decision.rewritten else proposed
-    )
+    if decision.rewritten:
+        return [replace(ended, output=decision.value), *proposed[1:]]
+    return proposed
 
 
 def withhold_unseen(run: Run) -> list[e.HookDecided]:
-    """For a run that ends before its hooks have seen some results. The SQL views go by these."""
+    """Decisions that withhold the results that hooks had not seen when the run ended.
+
+    They are stored as events because the SQL views depend on them.
+    """
     return [
         e.HookDecided(point=point_after(step), run=run.id, step=number, about=UNSEEN, blocked="")
         for number, step in run.unreviewed.items()
@@ -107,13 +114,16 @@ def point_after(step: Step) -> e.Point:
 
 
 def needs_review(step: Step) -> bool:
-    """The outcome is stored first, so that a crash in a hook cannot lose it."""
+    """Whether hooks must see the step's outcome before anything else uses it.
+
+    The outcome is stored first, so that a crash in a hook cannot lose it.
+    """
     configured = step.attempts[-1].configured if step.attempts else None
     if not (configured and configured.agent.hooks and step.outcome) or step.outcome.replaced:
         return False
-    told = step.status == "done" or (step.status == "failed" and step.kind != "model")
-    called = step.kind in ("model", "tool", "task")
-    return told and called and point_after(step) in configured.agent.hooks
+    has_result = step.status == "done" or (step.status == "failed" and step.kind != "model")
+    is_call = step.kind in ("model", "tool", "task")
+    return has_result and is_call and point_after(step) in configured.agent.hooks
 
 
 def take_in(state: SessionState, event: e.HookDecided) -> None:
@@ -135,7 +145,11 @@ def take_in(state: SessionState, event: e.HookDecided) -> None:
 
 
 def release(run: Run, step: Step, event: e.HookDecided | None) -> None:
-    """With no decision, the run has ended first, and nothing unseen may reach the model."""
+    """Apply the hooks' decision to a step's outcome, and make the outcome available.
+
+    `event` is None if the run ended before the hooks decided. The result is then withheld, because
+    the model must not get a result that hooks have not seen.
+    """
     step.unreviewed = False
     run.unreviewed.pop(step.number, None)
     outcome = step.outcome

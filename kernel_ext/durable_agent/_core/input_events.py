@@ -13,18 +13,18 @@ Hashes = dict[str, str]
 
 
 class Change(Frozen):
-    """A call has changed one of its inputs."""
+    """A change that a call made to one of its own inputs."""
 
     name: str
     before: str
     after: str
     rebound: bool = False
-    """The variable was given another object, and the old object was left as it was."""
+    """Whether the variable was bound to another object, leaving the old object unchanged."""
 
 
 @event
 class CallInputsRead(Event):
-    """What a call read. It is left out if the run's last call of that tool read the same."""
+    """The inputs that a call read. Omitted if the run's last call of that tool read the same."""
 
     TYPE = "step.inputs"
     VALUE = "hashes"
@@ -33,12 +33,12 @@ class CallInputsRead(Event):
     untracked: list[str] = field(default_factory=list)
     """Live objects and credentials, whose contents are not compared."""
     effect: bool = False
-    """The call has an effect, even if it is safe to repeat."""
+    """Whether the call has a side effect, even if it is safe to repeat."""
 
 
 @event
 class RunInputsRead(Event):
-    """The values that a run continues with, by the tool that reads them."""
+    """The hashes of the values that a run continues with, by the tool that reads them."""
 
     TYPE = "run.inputs"
     VALUE = "hashes"
@@ -58,21 +58,24 @@ class InputsChanged(Event):
 
 @event
 class RunRedone(Event):
-    """The run takes the results of earlier runs, for as long as it does the same as they did."""
+    """The run reuses the results of earlier runs for as long as it makes the same calls."""
 
     TYPE = "run.redone"
     run: str
     request: str
     sources: list[tuple[str, str]]
-    """Their sessions and their ids, the best first."""
+    """The session and the id of each earlier run, with the best match first."""
     changed: list[str] = field(default_factory=list)
-    """What made the earlier answer out of date, in words."""
+    """The changes that made the earlier answer out of date, described for a person."""
     from_step: int | None = None
     """Set if the run continues in a new branch, which inherits the steps before this one."""
 
 
 def without_hashes(stored: Event) -> Event:
-    """Hashes mean nothing in another journal, and could be used to check a guess at a value."""
+    """Remove the hashes of inputs from an event.
+
+    They mean nothing in another journal, and could be used to check a guess at a value.
+    """
     match stored:
         case CallInputsRead():
             return replace(stored, hashes={})

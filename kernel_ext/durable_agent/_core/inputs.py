@@ -1,4 +1,7 @@
-"""The names of inputs, and the rule that a call's own changes make nothing out of date."""
+"""The names and labels of inputs, and the changes that calls make to their own inputs.
+
+Those changes are tracked so that they do not make a result out of date.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
@@ -8,9 +11,9 @@ from .data import shorten
 from .input_events import Change
 
 ABSENT = "absent"
-"""In place of a hash, for a variable or a file that does not exist."""
+"""Used instead of a hash for a variable or a file that does not exist."""
 DEFINITION = ""
-"""In place of a tool's name, for the inputs of hooks, validators and a workflow's own code."""
+"""Used instead of a tool's name for the inputs of hooks, validators and a workflow's own code."""
 MOST_NAMED = 4
 
 
@@ -27,7 +30,7 @@ class Kind(StrEnum):
 
 
 STATE = (Kind.VALUE, Kind.ENVIRONMENT, Kind.DECLARED)
-"""An unfinished run and an approval are bound to these. They continue with new code."""
+"""The kinds of input that an unfinished run or an approval depends on. Code is not among them."""
 
 _LABELS = {
     Kind.CODE: "the code of `{}`",
@@ -44,7 +47,7 @@ def kind_of(name: str) -> str:
 
 
 def variable_of(name: str) -> str | None:
-    """The notebook's variable, if the input is one. Others have a dot or an `@scope`."""
+    """The name of the notebook variable, if the input is one. Other names have `.` or `@scope`."""
     kind, _, rest = name.partition(":")
     return rest if kind in (Kind.VALUE, Kind.CODE, Kind.TYPE) and rest.isidentifier() else None
 
@@ -53,9 +56,8 @@ def label_of(name: str) -> str:
     kind, _, rest = name.partition(":")
     if kind in (Kind.VALUE, Kind.CODE):
         rest = rest.partition("@")[0]
-    return next((text for each, text in _LABELS.items() if each == kind), "`{}`").format(
-        shorten(rest, 120)
-    )
+    template = next((text for each, text in _LABELS.items() if each == kind), "`{}`")
+    return template.format(shorten(rest, 120))
 
 
 def labels_of(names: Iterable[str]) -> list[str]:
@@ -63,19 +65,19 @@ def labels_of(names: Iterable[str]) -> list[str]:
 
 
 def in_words(labels: Sequence[str]) -> str:
-    """Such as "`a`, `b` and `c`"."""
+    """Join labels into a phrase, such as "`a`, `b` and `c`"."""
     if len(labels) > MOST_NAMED:
         labels = [*labels[: MOST_NAMED - 1], f"{len(labels) - MOST_NAMED + 1} more"]
     return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
 
 
 class ChangeGraph:
-    """For each input, which of its hashes calls have turned into which."""
+    """The changes that calls made to each input, as edges from one hash to another."""
 
     def __init__(self) -> None:
         self._before: dict[tuple[str, str], set[str]] = defaultdict(set)
         self.rebound: set[str] = set()
-        """The names that some change has given another object."""
+        """The names that a change has bound to another object."""
 
     def add(self, changes: Iterable[Change]) -> None:
         for change in changes:
@@ -84,7 +86,7 @@ class ChangeGraph:
                 self.rebound.add(change.name)
 
     def leading_to(self, name: str, present: str) -> set[str]:
-        """The hashes from which recorded changes lead to this one."""
+        """`present`, and every hash from which the recorded changes lead to it."""
         found, waiting = {present}, [present]
         while waiting:
             new = self._before.get((name, waiting.pop()), set()) - found
@@ -94,7 +96,7 @@ class ChangeGraph:
 
 
 def follow(present: str, changes: Iterable[Change]) -> list[Change]:
-    """The changes of one input that lead on from a hash, in order. Each is used once."""
+    """The chain of one input's changes that starts at `present`. Each change is used only once."""
     unused: dict[str, deque[Change]] = defaultdict(deque)
     for change in changes:
         unused[change.before].append(change)

@@ -5,7 +5,7 @@ from .settings import Frozen
 
 
 class Origin(Frozen):
-    """The cell that made a request. A hint, since editors change ids."""
+    """The cell that made a request. It is only a hint, because editors change cell ids."""
 
     cell: str | None = None
     source: str | None = None
@@ -13,26 +13,26 @@ class Origin(Frozen):
     ordinal: int = 0
     """How many `%%agent` prompts the cell had sent before this one."""
     place: int | None = None
-    """Its position among the saved notebook's code cells."""
+    """The cell's position among the saved notebook's code cells."""
     anchor: str | None = None
-    """The id of the first of those. If that is gone too, all ids were replaced."""
+    """The id of the first code cell. If that id is also gone, the editor has replaced all ids."""
     outside: bool = False
-    """It came from the command line, so it is no cell's and no script's."""
+    """Whether the request came from the command line, and not from a cell or a script."""
     on_page: bool = False
-    """Its place in its conversation follows that of its `%%agent` cell on the page."""
+    """Whether the prompt's position in its conversation follows the position of its cell."""
 
 
 class Presence(Frozen):
-    """What the other processes of a shared journal need to know of one."""
+    """What the other processes of a shared journal need to know about a process."""
 
     beat: int | None = None
-    """Its row among the heartbeats."""
+    """The process's row in the table of heartbeats."""
     silence: float = 0
-    """Seconds without a heartbeat after which it counts as lost."""
+    """Seconds without a heartbeat after which the process counts as lost."""
     machine: str = ""
-    """The same for processes that can see each other's ids."""
+    """An identifier that is equal for processes that can see each other's process ids."""
     home: str | None = None
-    """The notebook or the script that it runs. It takes no request of another's for its own."""
+    """The notebook or the script that the process runs. Other homes' requests are not matched."""
     worker: bool = False
 
 
@@ -43,10 +43,10 @@ class ProcessStarted(Event):
     born: float
     host: str
     user: str
-    """A keyed hash that tells users apart, and names none."""
+    """A keyed hash that distinguishes users without naming them."""
     presence: Presence | None = None
     script: str | None = None
-    """Its file, from the journal's folder if that has one. None for a kernel."""
+    """The script's path, relative to the journal's folder if there is one. None for a kernel."""
     command: str | None = None
     """A keyed hash of that script's arguments."""
 
@@ -55,12 +55,12 @@ class ProcessStarted(Event):
 class ProcessExited(Event):
     TYPE = "process.exited"
     left_unfinished: bool
-    """It left runs unfinished, or it is ending because of an error or a signal."""
+    """Whether the process left runs unfinished, or is ending because of an error or a signal."""
 
 
 @event
 class RequestTaken(Event):
-    """A stored request is now another cell's, or another script's."""
+    """A stored request now belongs to another cell or script."""
 
     TYPE = "request.taken"
     request: str
@@ -69,7 +69,10 @@ class RequestTaken(Event):
 
 @event
 class EffectBegun(Event):
-    """A call with an effect was made. Related lines look here, so they need not load each other."""
+    """A call with a side effect was started.
+
+    Related branches check these events, so they do not need to load each other's sessions.
+    """
 
     TYPE = "effect.begun"
     tool: str
@@ -83,7 +86,7 @@ class EffectBegun(Event):
 
 @event
 class BatchConfigured(Event):
-    """What a batch's items go on with, even in a process that has not run its cell."""
+    """The settings that a batch's items continue with, even where its cell has not been run."""
 
     TYPE = "batch.configured"
     name: str
@@ -91,7 +94,7 @@ class BatchConfigured(Event):
     concurrency: int
     cost_budget: float | None = None
     sessions: list[str]
-    """Its items. Each belongs to the last batch that named it."""
+    """The sessions of the batch's items. Each belongs to the last batch that listed it."""
 
 
 @event
@@ -108,24 +111,24 @@ class JournalPurged(Event):
 
 @event
 class JournalAccepted(Event):
-    """The user chose to go on with a history that may lack its end."""
+    """The user chose to continue with a journal whose latest events may be missing."""
 
     TYPE = "journal.accepted"
 
 
 @event
 class CrashFired(Event):
-    """The process killed itself straight after this, as a student had asked it to."""
+    """The process killed itself right after this event, because a student asked for a crash."""
 
     TYPE = "crash.fired"
     point: str
     origin: Origin
     holds: bool = True
-    """Its runs do not go on by themselves."""
+    """If true, the process's runs do not continue automatically."""
 
 
 @event
 class CrashesForgotten(Event):
-    """Those that have fired may be armed again."""
+    """The crash points that have fired may be armed again."""
 
     TYPE = "crashes.forgotten"

@@ -1,4 +1,7 @@
-"""The fold of who holds what in a shared journal, and what each event must not cross with."""
+"""Which process has the lease on each session and document of a shared journal.
+
+This module also gives each event its topics, which are used to detect conflicting commits.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -13,21 +16,23 @@ EVERYTHING = "*"
 @dataclass(slots=True)
 class Leases:
     holders: dict[str, int] = field(default_factory=dict)
-    """By the key of a session or a document, the epoch that has it."""
+    """The epoch that has each lease, by the key of the session or the document."""
     of_process: dict[int, set[str]] = field(default_factory=dict)
     abandoned: dict[str, int] = field(default_factory=dict)
-    """Those that a process still had when it ended, until the next has let go of them."""
+    """The leases that a process still had when it ended, until the next holder releases them."""
     handed: set[tuple[str, str]] = field(default_factory=set)
-    """The runs that are the workers', by session and run."""
+    """The session and the id of each run that was handed over to the workers."""
     sent_with: dict[str, str] = field(default_factory=dict)
-    """By run, the fingerprint of the agent that its sender had."""
+    """For each run, the fingerprint of the agent that its sender had."""
     lacks: dict[str, str] = field(default_factory=dict)
+    """For each session, the code that a worker needed and did not have."""
 
     def apply(self, record: e.Record) -> None:
         match event := record.event:
             case e.RunHandedOver():
                 self.handed.add((event.session, event.run))
-                self.sent_with |= {event.run: event.fingerprint} if event.fingerprint else {}
+                if event.fingerprint:
+                    self.sent_with[event.run] = event.fingerprint
                 self.lacks.pop(event.session, None)
             case e.HoldsTaken():
                 self.holders |= dict.fromkeys(event.keys, record.epoch)
@@ -50,7 +55,7 @@ class Leases:
                 self.sent_with |= event.sent_with
 
     def concerned(self, record: e.Record) -> list[str]:
-        """The sessions whose standing an event is about to change."""
+        """The sessions whose lease, queue entry or location an event is about to change."""
         match event := record.event:
             case e.RunHandedOver():
                 return [event.session]
@@ -67,7 +72,10 @@ class Leases:
         return [*filter(None, map(session_of, keys))]
 
     def fingerprint(self, run: str, actual: str | None) -> str | None:
-        """A sender that has not changed its agent must get its answer, whatever the worker has."""
+        """The sender's agent fingerprint for a run that was handed over, or else `actual`.
+
+        A sender whose agent is unchanged must get its answer, even if the worker's agent differs.
+        """
         return actual and self.sent_with.get(run, actual)
 
     def _forget(self, sessions: Collection[str]) -> None:
@@ -85,12 +93,12 @@ class Leases:
 
 
 def document_key(stream: str, name: str) -> str:
-    """`stream` is its session's, or its own."""
+    """A document's lease key. `stream` is its session's stream, or the document's own stream."""
     return f"{'' if stream.startswith('document:') else stream}/{digest(name)[:16]}"
 
 
 def session_of(key: str) -> str:
-    """Empty for a document of the whole journal."""
+    """The session that a lease key belongs to. Empty for a document of the whole journal."""
     return key.partition("/")[0]
 
 
@@ -99,7 +107,10 @@ def process_topic(epoch: int) -> str:
 
 
 def topics(event: e.Event) -> list[str]:
-    """Two events about one topic are never committed in ignorance of each other."""
+    """The topics of an event.
+
+    A process can commit an event only after it has seen the earlier events on the same topics.
+    """
     match event:
         case e.HoldsTaken() | e.HoldsReleased():
             return [*{*event.keys, *filter(None, map(session_of, event.keys))}]

@@ -1,4 +1,4 @@
-"""Is this request a new one, one that was made before, or an edit of one?"""
+"""Decides whether a request is new, a repeat of a stored request, or an edit of one."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,18 +19,18 @@ class Cell:
     id: str | None
     source: str
     in_order: bool = False
-    """The front end sends no ids, but runs the notebook from the top."""
+    """Whether the front end sends no cell ids, but runs the notebook from the top."""
     saved: Mapping[str, str] = field(default_factory=dict)
     """The sources of the saved notebook's cells, by id."""
     ordinal: int = 0
     setting_up: bool = False
-    """It is being run to bring runs back, and nobody has asked for new ones."""
+    """Whether the cell is being run only to restore runs, so that no new run is wanted."""
     on_page: bool = False
-    """Its prompt takes its place in the conversation from the cell's place on the page."""
+    """Whether the prompt's position in the conversation follows the position of the cell."""
     live: Mapping[str, str] | None = None
     """The cells on screen, if the extension has sent them."""
     executions: Mapping[str, int] = field(default_factory=dict)
-    """By id, each cell's latest execution in this kernel."""
+    """Each cell's latest execution in this kernel, by cell id."""
 
     @cached_property
     def page(self) -> Page:
@@ -69,17 +69,17 @@ RequestSource: TypeAlias = Cell | Script | Click
 
 @dataclass
 class RequestMatcher:
-    """Who in this process has taken which stored request."""
+    """Matches requests to stored ones, and tracks which cell or script has taken each."""
 
     taken: dict[str, RequestSource] = field(default_factory=dict)
     given: dict[tuple[str, str], int | None] = field(default_factory=dict)
-    """By session and run, the execution that last got it. A script counts as one, None."""
+    """The execution that last got each run, by session and run. It is None for a script."""
     left_behind: Collection[str] | None = None
-    """What a script may take. Worked out at its first request."""
+    """The requests that a script may take. They are computed at its first request."""
     home: str | None = None
     """In a shared journal, only the requests of this notebook or script are matched."""
     original: str | None = None
-    """And those of the notebook that this one is a copy of."""
+    """The notebook that this one is a copy of. Its requests are matched too."""
 
     def is_at_home(self, request: Request) -> bool:
         return self.home is None or request.home in (None, self.home, self.original)
@@ -105,20 +105,20 @@ class RequestMatcher:
         others = (r for r in free if not _is_kept(r, requester, text))
         return next(own, None) or next(unsure, None) or next(others, None)
 
-    def edited(self, cell: Cell, line: Sequence[Request]) -> Request | None:
+    def edited(self, cell: Cell, requests: Sequence[Request]) -> Request | None:
         """The request that a `%%agent` prompt with no match is an edit of, if any."""
-        line = [*filter(self.is_at_home, line)]
+        requests = [*filter(self.is_at_home, requests)]
         if cell.in_order:
-            passed = [index for index, r in enumerate(line) if not self._is_free(r, cell)]
-            following = line[passed[-1] + 1 :] if passed else line
+            passed = [index for index, r in enumerate(requests) if not self._is_free(r, cell)]
+            following = requests[passed[-1] + 1 :] if passed else requests
             return next((request for request in following if not request.origin.outside), None)
-        for request in reversed(line):
+        for request in reversed(requests):
             if self.is_own(request, cell) and request.origin.ordinal == cell.ordinal:
-                return None if self._has_moved(request, cell, line) else request
+                return None if self._has_moved(request, cell, requests) else request
         return None
 
     def misplaced(self, cell: Cell, earlier: Sequence[Request]) -> Request | None:
-        """The first of these whose cell is no longer above this one, in the same order."""
+        """The first earlier request whose cell is no longer above `cell`, in the same order."""
         page, last = cell.page, -1
         here = page.place_of(cell.origin)
         for request in earlier:
@@ -136,14 +136,15 @@ class RequestMatcher:
             has_left = is_edited and cell.executions.get(origin.cell or "", 0) > (taken_by or 0)
             if page.has_lost(origin) or has_left or not (is_above or None in (place, here)):
                 return request
-            last = last if place is None else place
+            if place is not None:
+                last = place
         return None
 
     def has_given(self, requester: RequestSource, place: tuple[str, str]) -> bool:
         return place in self.given and self.given[place] == getattr(requester, "execution", None)
 
     def may_share(self, requester: RequestSource, request: Request) -> bool:
-        """Whether the asker may take one of the request's runs that it has not been given."""
+        """Whether the requester may take a run of this request that it has not been given yet."""
         holder = self.taken.get(request.id)
         is_same = getattr(holder, "execution", None) == getattr(requester, "execution", None)
         if holder is not None and is_same:
@@ -167,7 +168,7 @@ class RequestMatcher:
             return False
         if cell.id is not None:
             return holder.id == cell.id
-        # Without ids, the same source is another cell, unless it is plainly a second try.
+        # Without ids, equal source counts as another cell, unless it retries a stalled request.
         return holder.source == cell.source and stalled(request)
 
     @staticmethod
@@ -180,17 +181,20 @@ class RequestMatcher:
         return was.cell == now.cell or (renumbered and was.place == now.place is not None)
 
     @staticmethod
-    def _has_moved(request: Request, cell: Cell, line: Sequence[Request]) -> bool:
-        """Ids that are positions shift when a cell is inserted, which must not pass for an edit."""
+    def _has_moved(request: Request, cell: Cell, requests: Sequence[Request]) -> bool:
+        """Whether the request's cell was moved, and not edited.
+
+        Where cell ids are positions, inserting a cell shifts the ids, which looks like an edit.
+        """
         saved = [digest(source.strip()) for source in cell.saved.values()]
         source = request.origin.source
-        made = sum(other.origin.source == source for other in line)
+        made = sum(other.origin.source == source for other in requests)
         changed = source != cell.origin.source
         return changed and cell.origin.source in saved and saved.count(source or "") >= made
 
 
 def _is_kept(request: Request, cell: Cell, text: str | None) -> bool:
-    """Whether the cell that made the request is still in the saved notebook, asking the same."""
+    """Whether the cell that made the request is still in the saved notebook, with that request."""
     was, sources = request.origin, list(cell.saved.values())
     source = cell.saved.get(was.cell or "")
     renumbered = source is None and was.anchor not in cell.saved

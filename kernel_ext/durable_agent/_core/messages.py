@@ -1,4 +1,4 @@
-"""What a model is sent and what it answers, in terms that belong to no provider."""
+"""Messages, replies and tool calls, in a form that does not depend on the model's provider."""
 
 import copy
 import itertools
@@ -20,7 +20,7 @@ class Call(Frozen):
     name: str
     arguments: dict[str, Json] = Field(default_factory=dict)
     id: str | None = None
-    """The provider's. It goes back to the provider, and nothing is keyed by it."""
+    """The provider's id for the call. It is sent back to the provider, and never used as a key."""
     raw: str | None = None
     """The text of arguments that were not a JSON object."""
     extra: dict[str, Json] = Field(default_factory=dict)
@@ -32,12 +32,12 @@ class Reply(Frozen):
     text: str = ""
     calls: list[Call] = Field(default_factory=list)
     finish: str | None = None
-    """`length` and `content_filter` mean that it was cut off, and `refusal` that it declines."""
+    """`length` and `content_filter` mean that the reply was cut off. `refusal` is a refusal."""
     provider: str | None = None
     extra: dict[str, Json] = Field(default_factory=dict)
-    """Fields we don't know. They go back to `provider`, and to no other."""
+    """Unrecognised fields. They are sent back to `provider`, and never to another provider."""
     sent: dict[str, Json] | None = None
-    """The body of the request, if it cannot be worked out again."""
+    """The body of the request, if it cannot be rebuilt from the journal."""
 
     def to_json(self) -> Json:
         return {"text": self.text, "calls": [], **self.model_dump(exclude_defaults=True)}
@@ -49,17 +49,20 @@ class Message:
     """`user`, `assistant` or `tool`."""
     text: str
     step: int = 0
-    """The step that brought it."""
+    """The number of the step that produced the message."""
     output: Json = None
     """For a reply, the step's output."""
     call_ids: Sequence[str] = ()
-    """One for each call of a reply, or the one that a result answers."""
+    """For a reply, the id of each call. For a tool result, the id of the call that it answers."""
     calls: Sequence[tuple[str, str]] = ()
     """The name of each call, and its arguments as JSON."""
     replies: int = 0
     characters: int = 0
     size: int = 0
-    """Totals for the transcript up to and with this message. `size` counts calls and images too."""
+    """`replies`, `characters` and `size` are running totals that include this message.
+
+    Unlike `characters`, `size` also counts calls and images.
+    """
     images: Sequence[dict[str, Json]] = ()
     written: dict[str, Json] | None = None
     """The whole message, if a hook wrote it."""
@@ -69,7 +72,7 @@ class Message:
         return None if self.output is None else Reply.model_validate(self.output)
 
     def as_chat(self) -> dict[str, Json]:
-        """In the shape of Chat Completions, which is the one that users know."""
+        """The message in the Chat Completions format, which users already know."""
         if self.written is not None:
             return copy.deepcopy(self.written)
         if self.role == "tool":
@@ -88,7 +91,7 @@ class Message:
 
 
 def size_of(message: Message) -> int:
-    """With allowances for what a provider puts around a message and a call, and for an image."""
+    """A message's approximate size in characters, including images and the provider's overhead."""
     size = 16 + len(message.text) + 3000 * len(message.images)
     for name, arguments in message.calls:
         size += 40 + len(name) + len(arguments)
@@ -97,7 +100,7 @@ def size_of(message: Message) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Messages(Sequence[Message]):
-    """The start of a list that only grows. It copies nothing, and any thread may read it."""
+    """A view of the start of an append-only list. It copies nothing, and any thread may read it."""
 
     whole: list[Message]
     length: int
@@ -131,9 +134,9 @@ class Messages(Sequence[Message]):
         return self.whole[places] if isinstance(places, int) else [self.whole[n] for n in places]
 
     def rendered(self, key: str, render: Callable[[int], T]) -> list[T]:
-        """A new list of them all in some form. `render` gets each index once for each `key`."""
+        """A new list of the converted messages. The results of `render` are cached under `key`."""
         forms: list[T] = self.forms.setdefault(key, [])
         if (known := len(forms)) < self.length:
-            # By slice, so that it does no harm if another thread has just done the same.
+            # Slice assignment is harmless if another thread has just added the same items.
             forms[known : self.length] = [render(index) for index in range(known, self.length)]
         return forms[: self.length]

@@ -1,4 +1,4 @@
-"""A harness's own history, as it has been copied into a session."""
+"""The copy of a harness's own history that is stored in a session."""
 
 from dataclasses import dataclass, field
 
@@ -19,8 +19,9 @@ class HistoryMirrored(Event):
 class Mirror:
     parts: dict[str, list[str]] = field(default_factory=dict)
     count: int = 0
+    """The number of events that have been applied."""
     seq: int = 0
-    """How many events it has taken in, and the last one's."""
+    """The `seq` of the last event that was applied."""
 
     def apply(self, seq: int, mirrored: HistoryMirrored) -> None:
         if mirrored.replace:

@@ -1,7 +1,8 @@
-"""Sessions that go from one journal to another. All are in the journal's own stream.
+"""The events that move sessions from one journal to another. `events` exports them.
 
-So a session's stream is the same on both sides, and what it leaves behind is a prefix of it.
-Each event gives, by session, how many moves it has made, counting this one.
+They are all in the journal's own stream. So a session's stream is the same in both journals, and
+the copy that stays behind is a prefix of it. In each event, `sessions` gives the number of moves
+that each session has made, including this one.
 """
 
 from dataclasses import field
@@ -11,20 +12,20 @@ from .event import Event, event
 
 @event
 class MoveBegun(Event):
-    """Nothing more happens in these sessions here. Only then are they written elsewhere."""
+    """These sessions are frozen in this journal. Only then are they written to the other."""
 
     TYPE = "move.begun"
     sessions: dict[str, int]
     to: str
     """A path, or a URL without its password."""
     journal: str
-    """The id of the one journal that may have them."""
+    """The id of the only journal that may receive the sessions."""
     by: str | None = None
 
 
 @event
 class MoveArrived(Event):
-    """These sessions go on here. It shares a commit with their events."""
+    """These sessions continue in this journal. This event is committed with their events."""
 
     TYPE = "move.arrived"
     sessions: dict[str, int]
@@ -37,7 +38,7 @@ class MoveArrived(Event):
 
 @event
 class MoveEnded(Event):
-    """The other journal has them, so they are never sent again, even if it loses them."""
+    """The other journal has the sessions. They are never sent again, even if it loses them."""
 
     TYPE = "move.ended"
     sessions: dict[str, int]

@@ -1,4 +1,4 @@
-"""The fold of which sessions have left a journal, and for where."""
+"""Tracks which sessions have moved out of a journal, and where they went."""
 
 from dataclasses import dataclass, field
 
@@ -8,10 +8,10 @@ from . import events as e
 @dataclass(slots=True)
 class Moves:
     counts: dict[str, int] = field(default_factory=dict)
-    """By session, the number of the last move that this journal had a part in."""
+    """For each session, the number of the last move that involved this journal."""
     gone: dict[str, e.MoveBegun] = field(default_factory=dict)
     under_way: set[str] = field(default_factory=set)
-    """Those of them that are not known to have arrived."""
+    """The sessions in `gone` that are not yet known to have arrived."""
 
     def apply(self, event: e.MoveBegun | e.MoveArrived | e.MoveEnded) -> None:
         match event:
@@ -28,7 +28,7 @@ class Moves:
                 self.under_way -= {s for s, n in event.sessions.items() if n == self.counts.get(s)}
 
     def whereabouts(self, session: str, name: str) -> str | None:
-        """None if it is here."""
+        """A message that says where the session has moved to. None if it is in this journal."""
         if (move := self.gone.get(session)) is None:
             return None
         if session in self.under_way:

@@ -1,4 +1,4 @@
-"""Every cause of a pause, and what lifts it. `resume()` lifts them all."""
+"""Every cause of a pause, and the rules for ending it. `resume()` ends any pause."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,7 @@ class PauseRule:
     lifted_by_its_cell: bool = False
     """Running the run's cell again resumes the run."""
     lifts_itself: bool = False
-    """It can end with nobody asking, so a session that is put aside needs a firmer pause."""
+    """The pause can end automatically, so setting a session aside needs a different pause."""
     cancelled_by_new_prompt: bool = False
     """A new prompt cancels the run, and does not queue behind it."""
     takes_new_code: bool = False
@@ -24,7 +24,7 @@ class PauseRule:
     keeps_unused_approvals: bool = False
     """A harness may still make a call that was approved before the pause."""
     is_quarantine: bool = False
-    """The journal cannot be trusted. Nobody expects this pause, so waiting for it raises."""
+    """The journal cannot be trusted. This pause is unexpected, so waiting for the run raises."""
 
 
 PAUSE_RULES: dict[PauseCause, PauseRule] = {

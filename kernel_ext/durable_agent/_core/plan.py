@@ -1,6 +1,7 @@
-"""actions = plan(state). The guarantees about recovery are decided here, and gates in `gates`.
+"""`actions = plan(state)`: decides what a session does next.
 
-There is no separate path for resuming: after a crash the same questions get other answers.
+The guarantees about recovery are decided here, and those about approval in `gates`. There is no
+separate code for resuming: after a crash, the same rules are applied to different inputs.
 """
 
 import itertools
@@ -35,22 +36,28 @@ from .state import Run, SessionState, Step
 from .step_kinds import CHILD_KINDS, WAIT_KINDS
 
 MAX_DEATHS = 3
+"""The number of crashes without progress after which a run pauses (guarantee 9)."""
 MAX_DEPTH = 16
-"""Of children within children."""
+"""The deepest allowed nesting of child runs."""
 
 _DIED = "The process ended during this call."
 
 
 def plan(state: SessionState, facts: PlanInputs, *, only_summary: bool = False) -> list[Action]:
-    """What to do next in a session. The runtime does it, and asks again."""
-    actions = _for_run(state, state.head, facts) if state.head and not only_summary else []
-    # An event may pause the run, so its summary is looked at once that has been taken in.
+    """The next actions for a session. The runtime carries them out, and then calls this again."""
+    actions: list[Action] = []
+    if state.head and not only_summary:
+        actions = _for_run(state, state.head, facts)
+    # An event may pause the run, so the summary is planned only after events have been applied.
     if state.summary and not any(isinstance(action, e.Event) for action in actions):
-        actions += filter(None, [_for_summary(state, state.summary, facts)])
+        for_summary = _for_summary(state, state.summary, facts)
+        if for_summary:
+            actions.append(for_summary)
     return actions
 
 
 def _for_run(state: SessionState, run: Run, facts: PlanInputs) -> list[Action]:
+    """The next actions for one run. The checks are in order of priority."""
     if run.ended:
         return []
     if run.steps and (events := _take_over(run, facts)):
@@ -58,15 +65,18 @@ def _for_run(state: SessionState, run: Run, facts: PlanInputs) -> list[Action]:
     if facts.agent and (waits := freshness.after_restart(run, facts)) is not None:
         return waits
     if not run.steps and not run.rollback:
-        if run.paused or facts.agent is None:
-            return [] if run.paused else [_undefined(run)]
+        if run.paused:
+            return []
+        if facts.agent is None:
+            return [_undefined(run)]
         return hooks.before_run(state, run, facts.agent) or [*agent_loop.begin(state, run)]
 
     agent = facts.agent
     if run.paused:
-        limited = run.paused.cause == "limit"
-        raised = limited and agent and not budgets.limit_reached(run, agent, facts.spent)
-        return [e.RunResumed(run=run.id)] if raised else []
+        at_limit = run.paused.cause == "limit"
+        if at_limit and agent and not budgets.limit_reached(run, agent, facts.spent):
+            return [e.RunResumed(run=run.id)]  # the limit has been raised
+        return []
     if reason := _crash_loop(run):
         return [e.RunPaused(run=run.id, cause="crashes", reason=reason)]
     if agent is None:
@@ -75,8 +85,9 @@ def _for_run(state: SessionState, run: Run, facts: PlanInputs) -> list[Action]:
         return hooks.if_blocked(run)
     reviews = hooks.reviews(run) if run.unreviewed and not run.rollback else []
     if state.only and not run.rollback:
-        return reviews or _only(state, run, state.step(state.only), agent, facts)
+        return reviews or _for_single_call(state, run, state.step(state.only), agent, facts)
 
+    # Ask the run's driver what comes next. None means: continue the open steps.
     steps: Iterable[Step] = run.open.values()
     if run.rollback:
         proposed = rollback.propose(state, run, agent, facts)
@@ -84,12 +95,16 @@ def _for_run(state: SessionState, run: Run, facts: PlanInputs) -> list[Action]:
     elif run.flow:
         proposed = workflow_driver.propose(state, run, run.flow, agent, facts)
         steps = workflow_driver.in_turn(run, facts) if proposed is None else ()
+    elif run.open or reviews:
+        proposed = None
     else:
-        proposed = None if run.open or reviews else [*agent_loop.propose(state, run, agent, facts)]
+        proposed = [*agent_loop.propose(state, run, agent, facts)]
     if proposed is None:
         if facts.inputs.history and not run.rollback:
             steps = precedents.in_turn(steps, facts.inputs.history)
-        proposed = [action for step in steps if (action := _next(state, run, step, agent, facts))]
+        proposed = [
+            action for step in steps if (action := _for_step(state, run, step, agent, facts))
+        ]
     elif agent.hooks or run.decisions:
         proposed = hooks.before_answer(run, agent, proposed)
     return reviews + proposed if reviews else proposed
@@ -99,19 +114,25 @@ def _undefined(run: Run) -> MissingCode:
     return MissingCode(f"The {run.kind} {run.agent!r} is not defined here yet.")
 
 
-def _only(
+def _for_single_call(
     state: SessionState, run: Run, step: Step, agent: AgentSpec, facts: PlanInputs
 ) -> list[Action]:
+    """Plan a fork that exists only to repeat one call: make the call, and then pause."""
     if step.outcome:
         reason = f"Step {step.number} has been made again. resume() goes on from here."
         return [e.RunPaused(run=run.id, cause="fork", reason=reason)]
     if run.flow and facts.progress() is None:
-        return [StartWorkflow()]  # which finds the task
-    return [*filter(None, [_next(state, run, step, agent, facts)])]
+        return [StartWorkflow()]  # replaying the function finds the task's code
+    action = _for_step(state, run, step, agent, facts)
+    return [action] if action else []
 
 
 def _take_over(run: Run, facts: PlanInputs) -> list[e.Event]:
-    """Mark where another process left off, and close the attempts that it left open."""
+    """Record that this process continues another's run, and close the attempts left open.
+
+    A call that is safe to repeat gets another attempt. Any other call ends as interrupted, because
+    it may have run (guarantee 3).
+    """
     orphans = [step for step in run.open.values() if _is_orphan(step, facts)]
     fate = facts.fate(run.epoch)
     if not orphans and (fate == "alive" or run.paused or facts.agent is None):
@@ -127,6 +148,7 @@ def _take_over(run: Run, facts: PlanInputs) -> list[e.Event]:
 
 
 def _is_orphan(step: Step, facts: PlanInputs) -> bool:
+    """Whether the step has an open attempt that neither this process nor a child is running."""
     return step.status == "running" and not (facts.in_flight(step) or step.child)
 
 
@@ -145,13 +167,16 @@ def _crash_loop(run: Run) -> str | None:
     return None
 
 
-def _next(
+def _for_step(
     state: SessionState, run: Run, step: Step, agent: AgentSpec, facts: PlanInputs
 ) -> Action | None:
+    """The next action for one open step, or None if there is nothing to do now."""
     if step.status == "running":
         if step.child:
             return _follow(run, step, agent, facts)
-        return (_pause_if_spent(run, agent, facts) or Follow(step)) if step.called else None
+        if step.called:
+            return _pause_if_spent(run, agent, facts) or Follow(step)
+        return None
     if step.kind in (*WAIT_KINDS, *CHILD_KINDS) and (reused := freshness.reuse_result(step, facts)):
         return reused
     if step.kind in WAIT_KINDS:
@@ -196,8 +221,8 @@ def _pause_if_spent(run: Run, agent: AgentSpec, facts: PlanInputs) -> e.RunPause
 
 
 def _repeat(step: Step, failure: e.AttemptFailed, tool: ToolSpec) -> Action:
-    """Decide what becomes of a call that has an intent but no outcome."""
-    # Both must agree: the tool may have been edited since the call began.
+    """Repeat a call whose last attempt failed, if that is safe. Otherwise end its step."""
+    # The tool must be safe both then and now: it may have been edited since the call began.
     if step.attempts[-1].intent.replay == "safe" and tool.replay == "safe":
         return Start(step)
     if failure.cut_off:
@@ -208,7 +233,7 @@ def _repeat(step: Step, failure: e.AttemptFailed, tool: ToolSpec) -> Action:
 
 
 def _follow(run: Run, step: Step, agent: AgentSpec, facts: PlanInputs) -> Action:
-    """Such a step ends when its child's run does. No thread waits for that."""
+    """End a step when its child run has ended. No thread is blocked while the child runs."""
     child, spent = facts.child(step)
     if child is None:
         return may_have_run(step, "The session that worked for it has been erased.")
@@ -238,7 +263,7 @@ def _for_summary(state: SessionState, step: Step, facts: PlanInputs) -> Action |
     run = state.head
     idle = run is None or run.paused or run.ended
     if idle and not any(made.summary == step.number for made in state.asked.values()):
-        return None  # nothing is spent on a session that may never go on
+        return None  # spend nothing on a session that may never continue
     if step.failure and (step.failure.retry_at or 0) > facts.now:
         return WakeAt(step.failure.retry_at or 0)
     return Start(step)

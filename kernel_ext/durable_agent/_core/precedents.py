@@ -1,4 +1,4 @@
-"""Which step of an earlier run a redone run's step may take its result from."""
+"""Finds the steps of earlier runs whose results a redone run may reuse."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,16 +23,21 @@ class Precedent(NamedTuple):
 
 
 def has_effect(step: Step) -> bool:
-    """Whether making the call again could do something in the world a second time."""
+    """Whether making the call again could repeat a side effect."""
     if not step.attempts or step.kind == "model":
         return False
-    intent, is_noted = step.attempts[-1].intent, bool(step.inputs and step.inputs.effect)
+    intent = step.attempts[-1].intent
+    is_noted = bool(step.inputs and step.inputs.effect)
     is_shared = bool(step.outcome and step.outcome.shared)
     return intent.replay != "safe" or intent.undo or bool(step.gate) or is_noted or is_shared
 
 
 def is_same_result(step: Step, other: Step | None) -> bool:
-    """Two replies that only read alike are not the same, since they answer different requests."""
+    """Whether two steps have the same result.
+
+    Model replies must come from the same call. Equal text is not enough, because the replies may
+    answer different requests.
+    """
     if other is None or other.outcome is None:
         return False
     return step.origin == other.origin if step.kind == "model" else _result(step) == _result(other)
@@ -44,9 +49,13 @@ def _result(step: Step) -> Json:
 
 
 def _keyed(steps: Iterable[Step], lap: int = 0) -> Iterator[tuple[Key, Step]]:
-    """A workflow that starts afresh uses its keys again."""
+    """Pair each step with its lap and its key.
+
+    A workflow that starts afresh uses its keys again, so each prompt step begins a new lap.
+    """
     for step in steps:
-        lap += step.kind == "prompt"
+        if step.kind == "prompt":
+            lap += 1
         yield (lap, step.key), step
 
 
@@ -55,13 +64,13 @@ class _Source:
     state: SessionState
     run: Run
     steps: dict[Key, Step]
-    parted_at: float = math.inf
-    """The `seq` of the first result that differs from this source's."""
+    diverged_at: float = math.inf
+    """The `seq` of the redone run's first result that differs from this source's result."""
 
 
 @dataclass
 class Precedents:
-    """Follows one redone run, at a cost that does not grow with its length."""
+    """Finds precedents for one redone run. The cost per step does not grow with the run."""
 
     run: Run
     _sources: list[_Source] = field(default_factory=list)
@@ -78,14 +87,14 @@ class Precedents:
         return [
             Precedent(source.state, source.run, earlier)
             for source in self._sources
-            if step.planned_seq < source.parted_at and not step.again
-            if (earlier := source.steps.get(key)) and _answers(earlier, step)
+            if step.planned_seq < source.diverged_at and not step.again
+            if (earlier := source.steps.get(key)) and _can_answer(earlier, step)
         ]
 
     def of_lap(self) -> dict[str, Step]:
-        """By key, the best source's steps since the workflow last started afresh."""
+        """The best source's steps since the workflow last started afresh, by key."""
         self._catch_up()
-        source = next((each for each in self._sources if each.parted_at == math.inf), None)
+        source = next((each for each in self._sources if each.diverged_at == math.inf), None)
         steps = source.steps.items() if source else ()
         return {key: step for (lap, key), step in steps if lap == self._lap}
 
@@ -100,10 +109,10 @@ class Precedents:
             elif step.kind != "summary" and not step.successor:
                 for source in self._sources:
                     if not is_same_result(step, source.steps.get(self._keys[step.number])):
-                        source.parted_at = min(source.parted_at, step.ended_seq or 0)
+                        source.diverged_at = min(source.diverged_at, step.ended_seq or 0)
 
 
-def _answers(earlier: Step, step: Step) -> bool:
+def _can_answer(earlier: Step, step: Step) -> bool:
     if earlier.kind != step.kind or earlier.status in ("cancelled", "running"):
         return False
     if step.kind == "model":
@@ -116,18 +125,23 @@ def _answers(earlier: Step, step: Step) -> bool:
 
 
 def in_turn(steps: Iterable[Step], precedents: Precedents) -> list[Step]:
-    """The steps that may go on. One call may have changed what the next one read."""
+    """The open steps that may continue now.
+
+    Calls that ran one after another keep that order, since one may have changed the next one's
+    inputs.
+    """
     steps = list(steps)
     known = [(s, found[0].step) for s in steps if not s.gate and (found := precedents.of(s))]
-    held, first_end = set[int](), math.inf
+    delayed, first_end = set[int](), math.inf
     for step, earlier in sorted(known, key=lambda pair: pair[1].ended_seq or 0):
         began = earlier.attempts[0].seq if earlier.attempts else earlier.planned_seq
         if step.attempts:
             first_end = min(first_end, earlier.ended_seq or 0)
         else:
-            held |= {step.number} if began > first_end else set()
+            if began > first_end:
+                delayed.add(step.number)
             first_end = -1
-    return [step for step in steps if step.number not in held]
+    return [step for step in steps if step.number not in delayed]
 
 
 def reuse(
@@ -135,9 +149,10 @@ def reuse(
 ) -> Sequence[e.Event]:
     """The events that give a step its precedent's result, at no cost.
 
-    `kept` are the present hashes, if a person keeps the result although its inputs have changed.
+    `kept` is the current hashes, if a person keeps the result although its inputs have changed.
     """
-    earlier, number, events = precedent.step, step.number, list[e.Event]()
+    earlier, number = precedent.step, step.number
+    events: list[e.Event] = []
     outcome = earlier.raw or earlier.outcome
     assert outcome is not None
     if earlier.edited is not None or kept is not None:
@@ -167,10 +182,12 @@ def reuse(
 
 
 def changed_documents(state: SessionState, precedent: Precedent, names: Iterable[str]) -> list[str]:
-    """Those of the session's documents that are not as the earlier call found them."""
+    """The named documents whose value differs from the value that the earlier call saw."""
     attempts = precedent.step.attempts
+    if not attempts:
+        return []
     changed = []
-    for name in names if attempts else ():
+    for name in names:
         now, log = state.documents.get(name), precedent.state.documents.get(name)
         if digest(now and now.value) != digest(log and log.as_of(attempts[-1].seq).value):
             changed.append(name)

@@ -1,4 +1,4 @@
-"""What a workflow's function has asked for, and how it has ended."""
+"""The steps that a workflow's function has requested, and the ways in which it can end."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class StepRequest:
     name: str
     input: Json = None
     key: str = ""
-    """Its round and its place in that. A round is all that is asked for between two waits."""
+    """The request's round and its position in it. A round is all requests between two waits."""
     seconds: float | None = None
     until: float | None = None
     schema: dict[str, Json] | None = None
@@ -23,7 +23,7 @@ class StepRequest:
 
 
 def identity(asked: StepRequest | Step) -> tuple[str, str, str]:
-    """A stored step answers a call only if these are the same."""
+    """The fields that must be equal for a stored step to match a request."""
     given = asked.input if isinstance(asked, StepRequest) else asked.proposed
     return asked.kind, asked.name, digest(given)
 
@@ -35,6 +35,8 @@ class Returned:
 
 @dataclass(frozen=True, slots=True)
 class CarriedOn:
+    """The workflow asked to start afresh with new arguments."""
+
     arguments: str
 
 
@@ -42,26 +44,30 @@ class CarriedOn:
 class Raised:
     error: str
     retry: int | None
-    """The step that failed, if the function has made no other since it heard of that."""
+    """The step that failed, if the function has requested no step since it got that failure."""
 
 
 @dataclass(frozen=True, slots=True)
 class Diverged:
+    """The function no longer requests the steps that are stored."""
+
     stored: Step
     first: Step
-    """Of the round that `stored` is in."""
+    """The first step of the round that `stored` is in."""
     instead: str
     """What the function does now."""
 
 
 @dataclass(frozen=True, slots=True)
 class Missing:
+    """The function uses a name that is not defined yet."""
+
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Unloadable:
-    """A stored result needs a class that this program lacks. Nothing is rolled back for that."""
+    """A stored result needs a class that this program lacks. This does not cause a rollback."""
 
     reason: str
 
@@ -72,7 +78,7 @@ End: TypeAlias = Returned | CarriedOn | Raised | Diverged | Missing | Unloadable
 @dataclass(slots=True)
 class Progress:
     calls: deque[StepRequest] = field(default_factory=deque)
-    """Those that are not steps yet."""
+    """The requests that have not been planned as steps yet."""
     dropped: set[str] = field(default_factory=set)
-    """The keys of those that it no longer waits for."""
+    """The keys of the requests that the function no longer waits for."""
     end: End | None = None

@@ -1,4 +1,4 @@
-"""A call that is made again is a new step. These follow it back to the earlier ones."""
+"""Follows a repeated call, which is always a new step, back to the steps that it replaced."""
 
 from collections.abc import Iterator
 
@@ -6,19 +6,22 @@ from .state import SessionState, Step
 
 
 def chain(state: SessionState, step: Step) -> Iterator[Step]:
-    """The step, and then those whose place it took."""
+    """The step, followed by the steps that it replaced, newest first."""
     yield step
     while step.again:
         yield (step := state.step(step.again))
 
 
 def last_tried(state: SessionState, step: Step) -> Step | None:
-    """Passes over those that were denied, or that a person gave a result."""
+    """The latest step in the chain that was attempted, and not just denied or given a result."""
     return next((each for each in chain(state, step) if each.attempts), None)
 
 
 def idempotency_key(state: SessionState, step: Step) -> str:
-    """A call that failed may have had its effect, so the key stays. A fork has keys of its own."""
+    """The key that lets an external service recognise a repeated call.
+
+    A repeat keeps the key, because the failed call may have had its effect. A fork gets new keys.
+    """
     if step.kind == "undo" and step.parent:
         return f"{idempotency_key(state, state.step(step.parent))}.undo"
     while step.again:
@@ -30,5 +33,9 @@ def idempotency_key(state: SessionState, step: Step) -> str:
 
 
 def effect_name(state: SessionState, step: Step) -> str:
-    """Any other call of a tool may repeat its effect, but only an undo of the very same call."""
+    """The name under which a step's effect is indexed.
+
+    Any call of the same tool may repeat an effect. An undo is repeated only by an undo of the same
+    call, so its name includes the idempotency key.
+    """
     return f"{step.name}:{idempotency_key(state, step)}" if step.kind == "undo" else step.name

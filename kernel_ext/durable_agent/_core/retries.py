@@ -1,4 +1,4 @@
-"""What follows a failed attempt: another one later, an outcome, or a failed run."""
+"""Decides what follows a failed attempt: a later retry, a failed step or a failed run."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,7 @@ LONGEST_DELAY = 60.0
 Trouble = Literal["fatal", "gone", "overflow", "unreachable", "overloaded", "unavailable", "broken"]
 
 # Retries of a model call: (if the address has never given a reply, if it has).
-# 1,440 tries a minute apart sit out a day's outage. A broken reply may be billed, so it gets few.
+# 1,440 tries, a minute apart, cover a day's outage. A broken reply may be billed, so it gets few.
 MODEL_RETRIES: dict[Trouble, tuple[int, int]] = {
     "fatal": (0, 0),  # a wrong request: waiting cannot help
     "gone": (0, 0),  # no such model, no quota or no access, so only another provider can help
@@ -42,7 +42,8 @@ def after_model_failure(
 ) -> list[e.Event]:
     failed = [a.failure for a in step.attempts if a.failure and not a.failure.cut_off]
     alike = sum(past.trouble == failure.trouble for past in failed[len(failed) - step.failures :])
-    if alike < MODEL_RETRIES[failure.trouble][answered]:
+    if_never_answered, if_answered = MODEL_RETRIES[failure.trouble]
+    if alike < (if_answered if answered else if_never_answered):
         return [attempt_failed(step, failure, now + delay(step, failure, jitter))]
     if run is None or step.kind == "summary":
         ended = e.StepEnded(step=step.number, status="failed", error=failure.error)
@@ -76,7 +77,7 @@ def after_tool_failure(
 
 
 def delay(step: Step, failure: Failure, jitter: float) -> float:
-    """Doubling delays. `jitter`, from 0 to 1, keeps many runs from coming back at once."""
+    """Exponential backoff, in seconds. `jitter`, from 0 to 1, spreads out simultaneous retries."""
     backoff = min(FIRST_DELAY * 2.0 ** min(step.failures, 16), LONGEST_DELAY) * (1 - jitter / 4)
     return max(backoff, failure.retry_after or 0)
 

@@ -1,4 +1,4 @@
-"""The third driver: undo a run's effects, the latest first, and say what became of each."""
+"""The driver for rollbacks: undoes a run's effects, latest first, and reports on each."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -27,22 +27,22 @@ class Entry(NamedTuple):
     fate: Fate
     state: SessionState
     step: Step
-    """The effect, or if its undo failed or may have run, that undo."""
+    """The step that had the effect, or its undo step if the undo failed or may have run."""
 
 
 def is_of_a_child(step: Step) -> bool:
-    """Such an undo rolls another run back."""
+    """Whether the step is an undo that rolls back a child run."""
     return step.kind == "undo" and "session" in step.proposed
 
 
 def propose(
     state: SessionState, run: Run, agent: AgentSpec, facts: PlanInputs
 ) -> list[Action] | None:
-    """None if the first open undo may go on."""
+    """The rollback's next actions, or None if the first open undo may continue."""
     assert run.rollback is not None
     first = next(iter(run.open.values()), None)
     if first and first.kind != "undo":
-        # A call in flight is left to land, so that its effect is known.
+        # A running call is allowed to finish, so that its effect is known.
         return [
             close_step(step, "The run was rolled back.")
             for step in run.open.values()
@@ -50,7 +50,7 @@ def propose(
             if step.kind == "model" or step.called or not facts.in_flight(step)
         ]
     if run.flow and run.flow.steps and facts.progress() is None:
-        return [StartWorkflow()]  # which finds the tasks, and so their inverses
+        return [StartWorkflow()]  # replaying the function finds the tasks and their undos
     if first:
         if first.parent and is_parents(state, state.step(first.parent)):
             return [close_step(first, "A fork never undoes its parent's effects.")]
@@ -58,7 +58,8 @@ def propose(
     if planned := _planned(state, run, facts.undoing, run.rollback.again):
         return [*planned]
 
-    error, report = run.rollback.error, describe(state, run, facts.undoing)
+    error = run.rollback.error
+    report = describe(state, run, facts.undoing)
     if error is None:
         return [e.RunEnded(run=run.id, status="cancelled", reason=f"It was rolled back.\n{report}")]
     reason = f"The workflow raised {error}\nIt was rolled back.\n{report}"
@@ -66,7 +67,10 @@ def propose(
 
 
 def is_parents(state: SessionState, step: Step) -> bool:
-    """A result that a person gave for an interrupted call stands for that call's effect."""
+    """Whether the step's effect belongs to the session that this one was forked from.
+
+    A result that a person gave for an interrupted call represents the effect of that call.
+    """
     return step.borrowed or (not step.attempts and state.original(step).borrowed)
 
 
@@ -75,7 +79,7 @@ def _is_maker(state: SessionState, step: Step, child: Run) -> bool:
 
 
 def _calls(run: Run) -> list[Step]:
-    """The latest to end comes first. A workflow that began afresh has left the others behind."""
+    """The run's calls, latest to end first. For a workflow, only since it last started afresh."""
     steps = run.flow.steps.values() if run.flow else (s for s in run.steps if s.kind == "tool")
     return sorted(steps, key=lambda step: -(step.ended_seq or 2**62 + step.number))
 
@@ -90,7 +94,11 @@ def _intent(state: SessionState, step: Step) -> e.StepStarted | None:
 
 
 def _inverse(state: SessionState, step: Step, facts: Undoing | None) -> str | None:
-    """One that was declared and is not defined now is waited for."""
+    """The name of the step's undo function, if it has one.
+
+    An undo that was declared but is not defined now still gets a name, so the rollback waits for
+    it.
+    """
     intent = _intent(state, step)
     if intent is None or step.child:
         return None
@@ -100,7 +108,7 @@ def _inverse(state: SessionState, step: Step, facts: Undoing | None) -> str | No
 def _to_undo(
     state: SessionState, run: Run, facts: Undoing, again: bool, *, own: bool
 ) -> Iterator[tuple[str, str, Step, dict[str, Json], Step | None]]:
-    """The key, the name, the effect, the input, and the undo that has failed before, if any."""
+    """For each undo to plan: its key, name, effect step, input, and earlier undo step, if any."""
     undos = _undos(run)
 
     def is_recent(undo: Step | None) -> bool:
@@ -154,21 +162,24 @@ def _planned(state: SessionState, run: Run, facts: Undoing, again: bool) -> list
 
 
 def report(state: SessionState, run: Run, facts: Undoing) -> Iterator[Entry]:
-    """With the effects of its children."""
+    """What happened to each effect of the run and of its child runs."""
     undos = _undos(run)
     for step in _calls(run):
         intent, undo = _intent(state, step), undos.get(f"undo/{step.number}")
         if intent is None:
             continue
         if undo and undo.outcome and not is_parents(state, step):
-            fate: Fate = "may_have_run" if undo.status == "interrupted" else "failed"
-            yield (
-                Entry("undone", state, step) if undo.status == "done" else Entry(fate, state, undo)
-            )
+            if undo.status == "done":
+                yield Entry("undone", state, step)
+            elif undo.status == "interrupted":
+                yield Entry("may_have_run", state, undo)
+            else:
+                yield Entry("failed", state, undo)
             continue
         is_effect = intent.replay != "safe" or intent.undo or undo is not None
         if is_parents(state, step):
-            yield from [Entry("inherited", state, step)] * bool(is_effect or step.children)
+            if is_effect or step.children:
+                yield Entry("inherited", state, step)
             continue
         if is_effect and step.status in ("interrupted", "cancelled"):
             yield Entry("may_have_run", state, step)
@@ -186,7 +197,8 @@ def describe(state: SessionState, run: Run, facts: Undoing, most: int = 10) -> s
     for fate, home, step in report(state, run, facts):
         what = f"{step.name}, for {step.proposed['undoes']}" if step.kind == "undo" else step.call
         why = f": {shorten(step.error or '', 200)}" if fate == "failed" else ""
-        calls[fate].append(f"{what} (step {step.number}{' of a child' * (home is not state)}{why})")
+        where = "" if home is state else " of a child"
+        calls[fate].append(f"{what} (step {step.number}{where}{why})")
     lines = [
         f"{_WORDS[fate]}: {'; '.join(found[:most])}"
         + (f"; and {len(found) - most:,} more." if len(found) > most else ".")

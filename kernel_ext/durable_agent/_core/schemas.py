@@ -1,4 +1,4 @@
-"""JSON schemas as providers accept them, and arguments as a schema means them."""
+"""Adapts JSON schemas to what providers accept, and decodes arguments to fit their schema."""
 
 from .data import Json, decode
 
@@ -74,7 +74,7 @@ def _from_text(text: str, choices: list[dict[str, Json]]) -> Json:
 
 
 def _alternatives(schema: Json, root: dict[str, Json], depth: int = 0) -> list[dict[str, Json]]:
-    """The plain schemas that a value may fit. One that cannot be resolved allows anything."""
+    """The plain schemas that a value may match. An unresolvable schema allows any value."""
     if not isinstance(schema, dict) or depth > _MAX_REFERENCES:
         return [{}]
     if isinstance(reference := schema.get("$ref"), str):

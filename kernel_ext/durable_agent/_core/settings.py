@@ -1,4 +1,4 @@
-"""An agent as data: what the journal records about it, and all that `plan` knows of it."""
+"""An agent's settings as plain data: what the journal records, and all that `plan` sees."""
 
 from functools import cached_property
 from typing import Literal
@@ -26,34 +26,35 @@ class ToolSpec(Frozen):
     retries: int
     timeout: float | None
     lost_on_restart: str | None = None
-    """What the model is told once the process that ran the tool has gone."""
+    """A note for the model, sent after the process that ran the tool has ended."""
     summary: str | None = None
-    """The text before the docstring's first section, if the description holds more than that."""
+    """The text before the docstring's first section, if the description contains more."""
 
     @property
     def offered(self) -> dict[str, Json]:
-        """What a model is told of the tool."""
+        """The tool's definition as it is sent to a model."""
         parameters = {"type": "object", "properties": {}} | portable(self.parameters)
         return {"name": self.name, "description": self.description, "parameters": parameters}
 
 
 class ModelSpec(Frozen):
-    """A model as the journal records it, so with no credentials.
+    """A model's settings as the journal records them, without credentials.
 
-    Another `provider`, `name` or `options` makes stored answers stale. Another `address` does not.
+    Changing `provider`, `name` or `options` makes stored answers stale. Changing `address` does
+    not.
     """
 
     provider: str
     name: str
     address: str | None = None
-    """Without credentials."""
+    """The server's address, without credentials."""
     options: dict[str, Json] = {}
     without: list[str] = []
-    """What the server has refused, so that requests now leave it out."""
+    """The features that the server has refused, which requests now omit."""
 
     @property
     def identity(self) -> list[Json]:
-        """What its answers depend on. OpenAI's two APIs are two ways to the same model."""
+        """The settings that answers depend on. OpenAI's two APIs count as the same provider."""
         return [CHAT if self.provider == RESPONSES else self.provider, self.name, self.options]
 
 
@@ -70,9 +71,9 @@ class AgentSpec(Frozen):
     approval_timeout: float | None = None
     fallbacks: list[ModelSpec] = []
     hooks: list[str] = []
-    """The points at which it has any."""
+    """The hook points at which the agent has hooks."""
     limits: list[str] = []
-    """The guarantees that its harness cannot keep."""
+    """The guarantees that the agent's harness cannot keep."""
 
     @property
     def models(self) -> list[ModelSpec]:
@@ -82,7 +83,7 @@ class AgentSpec(Frozen):
         return self.changed(model=self.models[index]) if index else self
 
     def changed(self, **fields: object) -> "AgentSpec":
-        """Unlike `model_copy`, this leaves the cached properties behind."""
+        """A copy with some fields replaced. Unlike `model_copy`, it drops cached properties."""
         own = {name: getattr(self, name) for name in AgentSpec.model_fields}
         return AgentSpec.model_validate(own | fields)
 
@@ -92,25 +93,26 @@ class AgentSpec(Frozen):
 
     @cached_property
     def size(self) -> int:
-        """About how many characters of every request are not the conversation."""
+        """The approximate number of characters in each request, apart from the conversation."""
         tools = [[tool.name, tool.description, tool.parameters] for tool in self.tools.values()]
         return len(encode([self.instructions, self.output_schema, tools])) + 60 * len(tools)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when the model would be asked something else.
+        """A hash of the settings that affect what the model is asked.
 
-        Where the model is served, and how calls are guarded, do not make an answer stale.
+        The model's address and the policies for calls are left out, because they do not make an
+        answer stale.
         """
         return self._fingerprint_with(self.model.identity)
 
     def changes_since(self, before: "AgentSpec", *, is_whole: bool) -> list[str]:
-        """What the model would now be told otherwise, in words.
+        """Describe the changes since `before` that affect what the model is asked.
 
         Unless `is_whole`, a description in `before` may be only its docstring's summary.
         """
         if self.model.provider == "workflow":
-            return ["the workflow"] * (self.fingerprint != before.fingerprint)
+            return ["the workflow"] if self.fingerprint != before.fingerprint else []
         differences = {
             "the model": self.model.identity != before.model.identity,
             "the instructions": self.instructions != before.instructions,
@@ -124,12 +126,12 @@ class AgentSpec(Frozen):
         return [what for what, differs in differences.items() if differs]
 
     def current_form(self, stored: str | None) -> str | None:
-        """A stored fingerprint, as it is computed now if it is this agent's."""
+        """The current fingerprint if `stored` is a form of it, or else `stored` unchanged."""
         return self.fingerprint if stored in self.stored_fingerprints else stored
 
     @cached_property
     def stored_fingerprints(self) -> set[str]:
-        """Journals also hold fingerprints that include which of OpenAI's APIs was used."""
+        """The fingerprint, and its other stored form, which includes the OpenAI API used."""
         model = [self.model.provider, self.model.name, self.model.options]
         return {self.fingerprint, self._fingerprint_with(model)}
 

@@ -1,4 +1,7 @@
-"""Who works on what, in a journal that processes share. All are in the journal's own stream."""
+"""The events that say which process works on what in a shared journal.
+
+They are all in the journal's own stream. `events` exports them.
+"""
 
 from dataclasses import field
 
@@ -7,18 +10,18 @@ from .event import Event, event
 
 @event
 class RunHandedOver(Event):
-    """Workers run it from now on, and no kernel does."""
+    """The run was handed over to the workers. No kernel runs it after this."""
 
     TYPE = "queue.handed"
     session: str
     run: str
     fingerprint: str | None = None
-    """Of the agent that the sender had, which need not be quite the workers'."""
+    """The fingerprint of the sender's agent, which may differ from the workers' agent."""
 
 
 @event
 class HoldsTaken(Event):
-    """Only this process makes the calls of these sessions, or changes these documents."""
+    """A process took leases. Only it may run these sessions or change these documents."""
 
     TYPE = "holds.taken"
     keys: list[str]
@@ -29,13 +32,13 @@ class HoldsReleased(Event):
     TYPE = "holds.released"
     keys: list[str]
     lacks: dict[str, str] = field(default_factory=dict)
-    """By session, the code that a worker needed and did not have."""
+    """For each session, the code that a worker needed and did not have."""
 
 
 @event
 class ProcessLost(Event):
-    """It has died or fallen silent. Its holds are free, and it can commit nothing more."""
+    """A process died or stopped its heartbeat. Its leases are free, and it can no longer commit."""
 
     TYPE = "process.lost"
     process: int
-    """Its epoch."""
+    """The epoch of the lost process."""

@@ -1,4 +1,4 @@
-"""What is known of one session. Only `fold` changes it."""
+"""The state of one session: its runs, their steps and their attempts. Only `fold` changes it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -39,41 +39,46 @@ StepStatus = Literal["planned", "waiting", "running"] | Outcome
 
 @dataclass(slots=True)
 class Attempt:
+    """One try at a step's call."""
+
     intent: StepStarted
     started_at: float
     configured: RunConfigured | None
     seq: int = 0
     decision: HookDecided | None = None
-    """What hooks made of a model's request."""
+    """The decision of the `before_model` hooks about this request."""
     ended_at: float | None = None
     failure: AttemptFailed | None = None
     partial: str = ""
-    """As much of a reply as was stored while it arrived."""
+    """The part of a streamed reply that has been stored."""
 
 
 @dataclass(frozen=True, slots=True)
 class Break:
-    """An outage: from the last that was heard of one process, until another took over."""
+    """An outage: the time from one process's last event until another process took over."""
 
     recovery: RunRecovered
     since: float
     until: float
     saved: Usage = NOTHING
+    """The run's usage before the outage. Starting over would spend it again."""
     calls: int = 0
-    """What the run had spent, and its finished calls: starting again would repeat both."""
+    """The number of calls that had finished. Starting over would repeat them."""
     waiting: int | None = None
-    """The step that it is drawn at, if that had not started."""
+    """The step at which the timeline draws the outage, if that step had not started."""
 
 
 @dataclass(slots=True)
 class Step:
+    """One unit of work, such as a model call or a tool call. `step_kinds` lists the kinds."""
+
     id: str
     number: int
     key: str
     kind: str
     name: str
     proposed: Json
-    """The input as the driver gave it."""
+    """The input that the driver proposed, before a hook or a person changed it."""
     run: str | None
     parent: int | None
     problem: str | None
@@ -82,22 +87,25 @@ class Step:
     due: float | None = None
     schema: dict[str, Json] | None = None
     again: int | None = None
+    """The number of the step that this step replaces."""
     successor: int | None = None
-    """The step whose place it took, and the one that took its own."""
+    """The number of the step that replaced this step."""
     called: tuple[tuple[str, str], ...] = ()
-    """The sessions and the runs that its code has started."""
+    """The session and the id of each run that the step's code has started."""
     gate: GateOpened | None = None
     opened_at: float | None = None
     approved: bool = False
     approved_at: float | None = None
     approved_by: str | None = None
     carried: int | None = None
+    """The step whose unused approval was carried over to this step."""
     allowed: bool = False
-    """It was approved because its tool is always allowed."""
+    """Whether the step was approved because its tool is always allowed."""
     edited: Json = None
+    """The arguments, if a person changed them when approving the call."""
     attempts: list[Attempt] = field(default_factory=list)
     failures: int = 0
-    """Failed attempts since the run was last resumed."""
+    """The number of failed attempts since the run was last resumed."""
     printed: tuple[str, ...] = ()
     changes: tuple[DocumentChanged, ...] = ()
     notes: tuple[str, ...] = ()
@@ -108,28 +116,30 @@ class Step:
     late_result: str | None = None
     usage: Usage | None = None
     inherited: bool = False
+    """Whether the step's outcome comes from the parent session."""
     borrowed: bool = False
-    """It was made before a fork, even if the fork has replaced its result."""
+    """Whether the step ended before a fork, even if the fork has replaced its result."""
     breaks: tuple[Break, ...] = ()
     switches: tuple[ModelSwitched, ...] = ()
     decisions: dict[str, HookDecided] | None = None
     rewritten: Json = None
     """The arguments, if a hook has changed them."""
     unreviewed: bool = False
-    """It has ended, but hooks have yet to see the result, so nothing else may."""
+    """Whether hooks still have to see the result. Until they do, nothing else may use it."""
     raw: StepEnded | None = None
-    """The outcome as it was, if a hook has changed it."""
+    """The original outcome, if a hook has changed it."""
     inputs: CallInputsRead | None = None
     own_changes: tuple[Change, ...] = ()
-    """What its call did to its inputs."""
+    """The changes that the call made to its own inputs."""
 
     @property
     def reused(self) -> str | None:
-        """The id of the step whose result it took, in place of making a call."""
+        """The id of the step whose result this step reused instead of making a call."""
         return self.attempts[-1].intent.reused if self.attempts else None
 
     @property
     def origin(self) -> str:
+        """The id of the step that first produced this step's result."""
         is_replaced = self.outcome is not None and self.outcome.replaced
         return self.id if is_replaced else self.reused or self.id
 
@@ -138,13 +148,13 @@ class Step:
 
     @property
     def decided_by(self) -> str | None:
-        """In a shared journal, who approved it, or else who denied, resolved or cancelled it."""
+        """In a shared journal, who approved the step, or else denied, resolved or cancelled it."""
         approver = self.approved_by if self.approved and self.status != "denied" else None
         return approver or (self.outcome.by if self.outcome else None)
 
     @property
     def offered(self) -> Json:
-        """The arguments that its gate shows."""
+        """The arguments that the gate shows: after hooks, and before a person's edit."""
         return self.proposed if self.rewritten is None else self.rewritten
 
     @property
@@ -157,17 +167,17 @@ class Step:
 
     @property
     def stored_output(self) -> Json:
-        """With its exact form, if it has one."""
+        """The output as it is stored, including its exact form if it has one."""
         return self.outcome.output if self.outcome else None
 
     @property
     def child(self) -> str | None:
-        """The session that does its work, so that no call is in flight for it."""
+        """The child session that does the step's work. Such a step has no running call."""
         return self.attempts[-1].intent.child if self.attempts else None
 
     @property
     def children(self) -> tuple[tuple[str, str], ...]:
-        """Sessions and runs."""
+        """The session and the id of each child run."""
         intent = self.attempts[-1].intent if self.attempts else None
         if intent and intent.child and intent.child_run:
             return ((intent.child, intent.child_run),)
@@ -209,7 +219,7 @@ class Step:
 
     @property
     def code(self) -> str:
-        """Names this call and no other: with the id in it, not even its twin on another line."""
+        """A short code that identifies this call, even among identical calls on other branches."""
         return f"{self.number}-{digest([self.id, self.name, self.offered])[:6]}"
 
     @property
@@ -218,7 +228,7 @@ class Step:
 
 
 def call_in_words(kind: str, name: str, given: Json) -> str:
-    """Such as `refund(order="1042")`."""
+    """A call formatted for display, such as `refund(order="1042")`."""
     if kind == "undo":
         return f"{name}(for {given.get('undoes')})"
     if not isinstance(given, dict):
@@ -230,31 +240,33 @@ def call_in_words(kind: str, name: str, given: Json) -> str:
 
 @dataclass(slots=True)
 class Flow:
-    """What a workflow's function is replayed against: its steps since it last began afresh."""
+    """A workflow's steps since it last started afresh. Its function is replayed against them."""
 
     steps: dict[str, Step] = field(default_factory=dict)
-    """The latest of each key."""
+    """The latest step for each key."""
     ended: list[Step] = field(default_factory=list)
-    """Outcomes for the function, in the order in which they came."""
+    """The finished steps, in the order in which the function must receive their outcomes."""
     unresolved_tasks: dict[int, Step] = field(default_factory=dict)
-    """Tasks that may have run. The function hears nothing of one until a person has said."""
+    """Interrupted tasks that may have run. The function gets no outcome until a person decides."""
     retry: int | None = None
     waited: bool = False
 
 
 @dataclass(slots=True)
 class Run:
+    """The work on one prompt, or on one call of a workflow."""
+
     id: str
     request: str
     agent: str
     prompt: str
     epoch: int
-    """The last process to work on it."""
+    """The last process that worked on the run."""
     steps: list[Step] = field(default_factory=list)
     open: dict[int, Step] = field(default_factory=dict)
-    """Steps without an outcome, by number. A summary is not among them: nothing waits for it."""
+    """The steps without an outcome, by number. Summaries are excluded: they run separately."""
     steers: dict[str, RunSteered] = field(default_factory=dict)
-    """What waits for its next turn, by id."""
+    """The messages and resets that wait for the run's next turn, by id."""
     attached: list[dict[str, Json]] | None = None
     configured: RunConfigured | None = None
     paused: RunPaused | None = None
@@ -262,51 +274,51 @@ class Run:
     ended_seq: int = 0
     ended_at: float | None = None
     failed_seq: int | None = None
-    """Where it last failed."""
+    """The `seq` of the run's latest resumable failure."""
     spent: Tally = field(default_factory=Tally)
     granted: Usage = NOTHING
-    """Where its budgets start."""
+    """The usage from which the run's budgets are counted."""
     calls: int = 0
-    """That have finished."""
+    """The number of calls that have finished."""
     turns: int = 0
     turns_granted: int = 0
-    """Where the count for `max_turns` starts."""
+    """The number of turns from which `max_turns` is counted."""
     corrections: int = 0
     """How many times in a row the model has been asked for a usable answer."""
     interrupted: list[Step] = field(default_factory=list)
     deaths: int = 0
-    """Since a call last finished."""
+    """The number of process crashes since a call last finished."""
     deaths_in: dict[str, int] = field(default_factory=dict)
-    """For each tool, since a call of it last finished."""
+    """For each tool, the number of crashes inside it since one of its calls last finished."""
     pinned: str | None = None
-    """The fingerprint of the agent that its fork was given."""
+    """The fingerprint of the agent that was chosen for the run's fork."""
     borrowed: bool = False
-    """It came with a fork, and answers no prompt sent to the fork."""
+    """Whether the run was inherited by a fork. It then matches no prompt sent to the fork."""
     flow: Flow | None = None
-    """Set for a workflow."""
+    """The workflow's state. None for an agent's run."""
     signals: dict[str, tuple[SignalSent, float]] = field(default_factory=dict)
-    """Those that wait to be taken, by id, each with the time at which it came."""
+    """The signals that have not been taken yet, by id, each with the time that it was sent."""
     refused: tuple[str, ...] = ()
     """Why the latest early signals were dropped."""
     owner: tuple[str, int] | None = None
     made_by: str | None = None
-    """The id of the step that asked for it first. Others may have found it by its request id."""
+    """The id of the step that created the run. Other steps may share the run by its request id."""
     rollback: RollbackBegun | None = None
     rollback_seq: int = 0
     decisions: dict[str, HookDecided] = field(default_factory=dict)
     unreviewed: dict[int, Step] = field(default_factory=dict)
     blocked: HookDecided | None = None
-    """A hook has refused a request or a reply, which ends the run."""
+    """The hook decision that blocked a model request or reply, which ends the run."""
     owed: dict[str, int] | None = None
-    """By call, the steps whose approval passes on if a harness asks for the same again."""
+    """The steps with an unused approval, by call key. A harness's identical call can use it."""
     values: dict[str, dict[str, str]] | None = None
-    """By tool, the hashes of the inputs that it continues with. None if they were not recorded."""
+    """The hashes of the inputs that the run continues with, by tool. None if not recorded."""
     values_epoch: int = 0
     """The process that has those values."""
     last_read: dict[str, CallInputsRead] = field(default_factory=dict)
-    """By tool, the inputs of its latest call."""
+    """For each tool, the inputs of its latest call."""
     own_changes: list[Change] = field(default_factory=list)
-    """What hooks and a workflow's own code did to their inputs."""
+    """The changes that hooks and a workflow's own code made to their inputs."""
     redone: RunRedone | None = None
 
     @property
@@ -323,25 +335,25 @@ class Run:
 
     @property
     def answered_with(self) -> str | None:
-        """The fingerprint of the agent that ended it."""
+        """The fingerprint of the agent that ended the run."""
         stored = self.ended.fingerprint if self.ended else None
         return self.configured.agent.current_form(stored) if self.configured else stored
 
     @property
     def is_all_reused(self) -> bool:
-        """It was redone, and no call had to be made."""
+        """Whether the run was redone without making any call."""
         if not (self.redone and self.status == "done"):
             return False
         return all(step.reused or step.inherited or not step.attempts for step in self.steps)
 
     @property
     def last(self) -> Step:
-        """Its latest step, but for summaries."""
+        """The run's latest step that is not a summary."""
         return next(step for step in reversed(self.steps) if step.kind != "summary")
 
     @property
     def pending(self) -> list[Step]:
-        """The steps at a gate."""
+        """The steps that wait for approval."""
         return [step for step in self.open.values() if step.gate and not step.approved]
 
     @property
@@ -350,7 +362,7 @@ class Run:
 
     @property
     def over(self) -> bool:
-        """Nothing more will happen to it. A failed run is not over while it can be resumed."""
+        """Whether the run has ended permanently. A failed run is not over while it can resume."""
         return self.ended is not None and not self.ended.resumable
 
     @property
@@ -367,39 +379,40 @@ class Run:
 
 @dataclass(slots=True)
 class SessionState:
-    """A session's history, with all that it inherits."""
+    """The result of folding a session's events, including those inherited from its parent."""
 
     id: str = ""
     seq: int = 0
     at: float = 0
-    """When its last event was written."""
+    """The time of the session's last event."""
     steps: list[Step] = field(default_factory=list)
     inherited: int = 0
+    """How many steps at the start are all inherited. The next branch need not check them."""
     borrowed: int = 0
-    """So many of the first steps are, which the next parting need not look at again."""
+    """How many steps at the start are all borrowed. The next fork need not check them."""
     runs: dict[str, Run] = field(default_factory=dict)
     unfinished: dict[str, Run] = field(default_factory=dict)
-    """In the order of their turn."""
+    """The runs that are not over, in the order in which they will run."""
     documents: dict[str, DocumentLog] = field(default_factory=dict)
     asked: dict[str, RequestMade] = field(default_factory=dict)
     allowed: dict[str, int] = field(default_factory=dict)
-    """The tools that are always allowed, each with the process that said so."""
+    """The tools that are always allowed, each with the process that allowed it."""
     volatile: dict[int, str] = field(default_factory=dict)
-    """By process, what the model is to be told once that has gone."""
+    """For each process, the note about lost tool state to give the model after it has ended."""
     context: Step | None = None
     """The summary or the reset that the model's context begins with."""
     summary: Step | None = None
-    """The one that is being made."""
+    """The summary step that is in progress."""
     failed_summary: Step | None = None
     overflow: StepStarted | None = None
-    """The smallest request that the model has found too long."""
+    """The smallest request that the model has refused as too long."""
     switch: ModelSwitched | None = None
     welcomed: bool = False
-    """The hooks of its start have let it begin."""
+    """Whether the `session_start` hooks have allowed the session to begin."""
     reused: set[str] = field(default_factory=set)
-    """The ids of the steps elsewhere whose results its own have taken."""
+    """The ids of the steps whose results this session's steps have reused."""
     only: int | None = None
-    """The one call that this fork is to make."""
+    """The step to repeat, if this fork exists only to repeat one call."""
     mirrors: dict[str, Mirror] = field(default_factory=dict)
     characters_a_token: float = 3
     spent: Tally = field(default_factory=Tally)
@@ -426,14 +439,14 @@ class SessionState:
         return self.steps[number - 1]
 
     def standing_in(self, number: int) -> Step:
-        """The step, or the latest to have taken its place."""
+        """The step with this number, or the latest step that has replaced it."""
         step = self.step(number)
         while step.successor:
             step = self.step(step.successor)
         return step
 
     def original(self, step: Step) -> Step:
-        """The interrupted step that a person resolved with this one, or else itself."""
+        """The interrupted step that a person resolved with `step`, or else `step` itself."""
         while step.again and self.step(step.again).status == "interrupted":
             step = self.step(step.again)
         return step

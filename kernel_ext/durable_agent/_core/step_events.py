@@ -18,7 +18,7 @@ class StepPlanned(Event):
     VALUE = "input"
     step: int
     key: str
-    """The same whenever a driver proposes the same step."""
+    """An identifier that is the same whenever a driver proposes the same step."""
     kind: str
     name: str
     input: Json = None
@@ -27,11 +27,11 @@ class StepPlanned(Event):
     problem: str | None = None
     """Why the step can never start."""
     again: int | None = None
-    """The step whose place it takes, since none has two outcomes."""
+    """The step that this step replaces. A repeat is a new step, since each has only one outcome."""
     due: float | None = None
-    """When a sleep ends, or the wait for a signal."""
+    """The time at which a sleep ends, or the wait for a signal times out."""
     schema: dict[str, Json] | None = None
-    """Of that signal."""
+    """The JSON schema of the signal's value."""
 
 
 @event
@@ -43,12 +43,15 @@ class GateOpened(Event):
     warning: str | None = None
     """How the call may repeat an effect."""
     broken: bool = False
-    """The policy raised, or the journal is in doubt. Only a decision about this call will do."""
+    """Whether the call needs its own decision, so that no bulk or standing approval covers it.
+
+    This is set if the policy raised, the call's inputs changed, or the journal is not trusted.
+    """
     deadline: float | None = None
     preview: dict[str, Json] | None = None
-    """The code or the diff."""
+    """The code or the diff to show to the person who decides."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """The hashes of the call's inputs as it was proposed."""
+    """The hashes of the call's inputs when it was proposed."""
     earlier: tuple[str, int] | None = None
     """The session and the step of the same call with other inputs, whose result can be kept."""
 
@@ -59,17 +62,17 @@ class GateApproved(Event):
     VALUE = "arguments"
     step: int
     arguments: dict[str, Json] | None = None
-    """Set if the person edited them."""
+    """The new arguments, if the person edited them."""
     standing: bool = False
-    """The tool is always allowed in this session."""
+    """Whether the call was approved because its tool is always allowed in this session."""
     carried: int | None = None
-    """The step at which this very call was approved, and then never begun."""
+    """The earlier step at which the same call was approved but never started."""
     by: str | None = None
 
 
 @event
 class StepStarted(Event):
-    """The intent."""
+    """The intent: an attempt is about to start. It is stored before the call is made."""
 
     TYPE = "step.started"
     step: int
@@ -77,22 +80,22 @@ class StepStarted(Event):
     name: str
     replay: ReplayPolicy
     digest: str
-    """Of the request to a model, or of a tool's checked arguments."""
+    """A hash of the request to a model, or of a tool's validated arguments."""
     messages: int | None = None
-    """How long the transcript was when a model was asked."""
+    """The number of messages in the transcript when the model was called."""
     context: int = 0
-    """The summary or reset that stood for its start."""
+    """The number of the summary or reset step that the model's context began with, or 0."""
     size: int | None = None
     """About how many characters the model was sent."""
     child: str | None = None
     child_run: str | None = None
     """The session and the run that do the step's work."""
     undo: bool = False
-    """The tool has an inverse."""
+    """Whether the tool has an undo function."""
     fallback: int = 0
-    """The model's place among the agent's."""
+    """The index of the model among the agent's models."""
     reused: str | None = None
-    """No call is made. The result is that of the step with this id."""
+    """If set, no call is made, and the result comes from the step with this id."""
 
 
 @event
@@ -107,13 +110,13 @@ class ReplyStreamed(Event):
 
 @event
 class StepNoted(Event):
-    """The model is told this before its next attempt."""
+    """A note that the model is given before the step's next attempt."""
 
     TYPE = "step.noted"
     step: int
     text: str
     epochs: list[int]
-    """The processes whose loss it reports."""
+    """The ended processes that the note is about."""
 
 
 @event
@@ -138,24 +141,24 @@ class StepPrinted(Event):
 
 @event
 class AttemptFailed(Event):
-    """An attempt is over, and the step is not."""
+    """An attempt failed, but its step has no outcome yet."""
 
     TYPE = "attempt.failed"
     step: int
     error: str
     traceback: str | None = None
     trouble: str | None = None
-    """Each kind has its own number of retries."""
+    """The kind of failure. Each kind has its own number of retries."""
     retry_at: float | None = None
-    """None if only resuming the run brings another attempt."""
+    """The time of the next attempt. None if there is no retry until the run is resumed."""
     cut_off: bool = False
-    """Nobody saw how it ended."""
+    """Whether the attempt was interrupted, so that its result is unknown."""
     usage: Usage | None = None
 
 
 @event
 class StepEnded(Event):
-    """The outcome."""
+    """The outcome of a step."""
 
     TYPE = "step.ended"
     VALUE = "output"
@@ -166,15 +169,15 @@ class StepEnded(Event):
     traceback: str | None = None
     usage: Usage | None = None
     delegated: Usage | None = None
-    """What a subagent spent, which its own session's events hold as `usage`."""
+    """A subagent's usage. The events of the subagent's own session record it as `usage`."""
     shared: dict[str, int] = field(default_factory=dict)
     """For each journal document that the step changed, the `seq` of the change."""
     replaced: bool = False
-    """A person gave this result, in a fork or for a call that was interrupted."""
+    """Whether a person gave this result, in a fork or for a call that was interrupted."""
     raised: dict[str, Json] | None = None
     """A task's exception, as its workflow gets it."""
     owed: bool = False
-    """It was approved and never begun, so its harness may ask for it once more."""
+    """Whether the call was approved but never started, so that a harness may use the approval."""
     by: str | None = None
     code: ErrorCode | None = None
 
@@ -185,7 +188,7 @@ class StepEnded(Event):
 
 @event
 class StepOutlived(Event):
-    """A call that had been given up came to an end after all. Its status stays."""
+    """An abandoned call finished later. The status of its step does not change."""
 
     TYPE = "step.outlived"
     VALUE = "result"
@@ -195,15 +198,15 @@ class StepOutlived(Event):
 
 @event
 class DocumentChanged(Event):
-    """In a session's stream, or in the stream of a journal document."""
+    """A document changed. The event is in a session's stream, or in a journal document's own."""
 
     TYPE = "document.changed"
     VALUE = "patch"
     name: str
     version: int
     patch: list[dict[str, Json]]
-    """RFC 6902, with `add`, `remove` and `replace` alone, and our own `append` for text."""
+    """An RFC 6902 patch with only `add`, `remove` and `replace`, plus our own `append` for text."""
     whole: bool = False
-    """The patch replaces the root, so earlier changes need not be read."""
+    """Whether the patch replaces the whole value, so that earlier changes need not be read."""
     step: int | None = None
     by: str | None = None

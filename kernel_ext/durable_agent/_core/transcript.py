@@ -1,4 +1,4 @@
-"""The model's context, derived from a line's steps."""
+"""Builds the messages that a model is sent from a session's steps."""
 
 import bisect
 import hashlib
@@ -16,9 +16,9 @@ _SPOKEN = (*MESSAGE_KINDS, "model", "tool")
 
 
 class Transcript:
-    """Messages so far. It only grows, so a turn costs the same however long the session is.
+    """A session's messages. They are only appended, so a turn's cost does not grow with them.
 
-    The model's context is all of it, or its end after a summary or from a reset.
+    The model's context is the whole transcript, or the part after the latest summary or reset.
     """
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Transcript:
         self._images: list[dict[str, Json]] = []
         self._ids: set[str] = set()
         self._resets: dict[int, int] = {}
-        """By step, the place of its note."""
+        """For each reset step, the index of its message."""
         self._prompts: list[int] = []
         self._context: tuple[Step | None, list[Message], dict[str, list[Any]]] = (None, [], {})
 
@@ -47,24 +47,27 @@ class Transcript:
         return after - before
 
     def start_of(self, context: Step | None) -> int:
-        """The first message that a context has word for word."""
+        """The index of the first message that the context includes unchanged."""
         if context is None:
             return 0
-        return (
-            context.proposed["upto"] if context.kind == "summary" else self._resets[context.number]
-        )
+        if context.kind == "summary":
+            upto: int = context.proposed["upto"]
+            return upto
+        return self._resets[context.number]
 
     def context(self, context: Step | None) -> Messages:
-        """What the model is sent now. `context` is the summary or the reset in force."""
+        """The messages to send to the model now. `context` is the current summary or reset."""
         if self._context[0] is not context:
             self._context = (context, self._opening(context), {})
         _, messages, forms = self._context
-        verbatim = len(messages) - bool(context and context.kind == "summary")
+        verbatim = len(messages)
+        if context and context.kind == "summary":
+            verbatim -= 1  # the first message is the summary itself
         messages += self.messages[self.start_of(context) + verbatim :]
         return Messages(messages, len(messages), forms)
 
     def earlier_context(self, context: Step | None, length: int) -> Messages:
-        """What it was sent when the transcript was this long."""
+        """The messages that the model was sent when the transcript had `length` messages."""
         messages = self._opening(context) + self.messages[self.start_of(context) : length]
         return Messages(messages, len(messages))
 
@@ -74,7 +77,7 @@ class Transcript:
         upto, most = summary.proposed["upto"], summary.proposed["most"]
         text = "A summary of the conversation so far:\n"
         text += both_ends(as_text(summary.output), most, "The summary was too long.")
-        # However poor the summary, the model keeps the task that it is in the middle of.
+        # Repeat the current prompt, so that the model keeps its task even if the summary is poor.
         earlier = bisect.bisect_left(self._prompts, upto)
         if earlier and self._prompts[earlier : earlier + 1] != [upto]:
             prompt = self.messages[self._prompts[earlier - 1]].text
@@ -111,7 +114,7 @@ class Transcript:
         self._opened, self._noted = step.number, 0
         if step.kind == "tool":
             return
-        # A fork can go another way before the calls of a reply have become steps.
+        # A fork can branch off before the calls of a reply have become steps.
         while self._unanswered:
             self._answer("Not run: the conversation went on without this call.")
         if step.kind == "model" and step.proposed:
@@ -137,7 +140,7 @@ class Transcript:
             self._add("assistant", reply["text"], reply, tuple(self._unanswered), tuple(calls))
 
     def _unique(self, given: str | None, step: int, index: int) -> str:
-        """Some servers give every call the same id, and others refuse a history like that."""
+        """A unique call id. Some servers repeat ids, and others refuse a history that does."""
         chosen = given if given and given not in self._ids else f"call_{step}_{index}"
         self._ids.add(chosen)
         return chosen
@@ -145,7 +148,7 @@ class Transcript:
     def _answer(self, text: str) -> None:
         self._add("tool", text, None, (self._unanswered.pop(0),))
         if self._images and not self._unanswered:
-            # A result can hold only text, and nothing may come between two results.
+            # A result can contain only text, and nothing may come between two results.
             images, self._images = self._images, []
             self._add("user", "These are the images of the results above.", images=images)
 
@@ -169,7 +172,7 @@ class Transcript:
 
 
 def digest_of(messages: Iterable[Message]) -> str:
-    """What `Transcript.digest` was when it held these."""
+    """The value that `Transcript.digest` had when the transcript consisted of these messages."""
     return hashlib.sha256(b"".join(map(_for_hashing, messages))).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""What calls have spent."""
+"""The token counts and the cost of model calls."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
-    """In US dollars. None if the price of any part is unknown."""
+    """The cost in US dollars. None if the price of any part is unknown."""
     cached_tokens: int = 0
     """The part of the input that was read from the provider's cache."""
     cache_write_tokens: int = 0
@@ -54,7 +54,7 @@ class Tally:
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     cost: float = 0
-    """Of the calls whose price is known."""
+    """The total cost of the calls whose price is known."""
     unpriced: int = 0
     """The number of calls whose price is unknown."""
 
@@ -65,7 +65,8 @@ class Tally:
         self.cache_write_tokens += usage.cache_write_tokens
         self.reasoning_tokens += usage.reasoning_tokens
         self.cost += usage.cost or 0
-        self.unpriced += usage.cost is None
+        if usage.cost is None:
+            self.unpriced += 1
 
     @property
     def usage(self) -> Usage:

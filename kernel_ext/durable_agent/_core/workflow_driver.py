@@ -1,6 +1,6 @@
-"""The second driver: the steps that a workflow's function asks for.
+"""The driver for workflows: proposes the steps that a workflow's function requests.
 
-The function runs elsewhere, and `Progress` is all that is known of it here.
+The function runs on another thread. This module sees only its `Progress`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,13 +25,13 @@ from .state import Flow, Run, SessionState, Step
 from .step_kinds import WAIT_KINDS
 
 MOST_TASKS = 256
-"""Open at once in one run, since each may take a thread. Further calls wait their turn."""
+"""The most tasks that one run may have open, since each may need a thread. Further calls wait."""
 
 
 def propose(
     state: SessionState, run: Run, flow: Flow, agent: AgentSpec, facts: PlanInputs
 ) -> list[Action] | None:
-    """None if there is nothing new, and the open steps may go on."""
+    """The workflow's next actions, or None if nothing is new and its open steps may continue."""
     if flow.retry:
         return [once_more(state.step(flow.retry), len(state.steps) + 1, facts.now)]
     progress = facts.progress()
@@ -58,19 +58,23 @@ def propose(
         return None
     match progress.end:
         case Returned(output):
-            mark = agent.fingerprint
-            return [e.RunEnded(run=run.id, status="done", output=output, fingerprint=mark)]
+            fingerprint = agent.fingerprint
+            return [e.RunEnded(run=run.id, status="done", output=output, fingerprint=fingerprint)]
         case CarriedOn(arguments):
             return [*agent_loop.said(len(state.steps) + 1, "prompt", "prompt", arguments, run.id)]
     return []
 
 
 def _with_room(run: Run, agent: AgentSpec, progress: Progress) -> Iterator[StepRequest]:
-    """Always in order, so that a journal never holds a call without those before it."""
+    """The requests that fit within the limits on steps and tasks.
+
+    They are taken in order, so that a journal never has a call without the calls before it.
+    """
     tasks = sum(step.kind == "task" for step in run.open.values())
     left = agent.max_turns - (run.turns - run.turns_granted)
     for call, _ in zip(progress.calls, range(left), strict=False):
-        tasks += call.kind == "task"
+        if call.kind == "task":
+            tasks += 1
         if tasks > MOST_TASKS:
             return
         yield call
@@ -93,7 +97,10 @@ def _planned(run: Run, number: int, call: StepRequest, now: float) -> list[e.Eve
 
 
 def _unwanted(run: Run, flow: Flow, progress: Progress, facts: PlanInputs) -> list[Step]:
-    """A task in flight is left to end, since nothing could say what it had done."""
+    """The open steps that the function no longer waits for.
+
+    A running task is allowed to finish, because otherwise its effect would be unknown.
+    """
     steps = {key: flow.steps[key] for key in progress.dropped if key in flow.steps}
     if progress.end:
         steps |= {step.key: step for step in run.open.values() if step.kind in WAIT_KINDS}
@@ -101,17 +108,18 @@ def _unwanted(run: Run, flow: Flow, progress: Progress, facts: PlanInputs) -> li
 
 
 def in_turn(run: Run, facts: PlanInputs) -> Iterable[Step]:
-    """The open steps that may go on.
+    """The open steps that may continue now.
 
     After an outage, a signal and the timer that it races may both be ready. They end in the order
-    in which they fell due, and one at a time, since the first may call the other off.
+    in which they became due, and one at a time, since the first may cancel the other.
     """
     waits = [step for step in run.open.values() if step.kind in WAIT_KINDS]
     if not any(step.kind == "signal" for step in waits):
         return run.open.values()
     ready = sorted((at, step.number) for step in waits if (at := _ready_at(step, facts)))
-    held = {number for _, number in ready[0 if facts.is_working() else 1 :]}
-    return [step for step in run.open.values() if step.number not in held]
+    allowed = 0 if facts.is_working() else 1
+    delayed = {number for _, number in ready[allowed:]}
+    return [step for step in run.open.values() if step.number not in delayed]
 
 
 def _ready_at(step: Step, facts: PlanInputs) -> float | None:
@@ -122,8 +130,10 @@ def _ready_at(step: Step, facts: PlanInputs) -> float | None:
 def wait(step: Step, facts: PlanInputs) -> Action | None:
     if step.kind == "signal" and facts.signalled(step):
         return Deliver(step)
-    if step.due is None or step.due > facts.now:
-        return None if step.due is None else WakeAt(step.due)
+    if step.due is None:
+        return None
+    if step.due > facts.now:
+        return WakeAt(step.due)
     return time_is_up(step)
 
 
@@ -135,7 +145,10 @@ def time_is_up(step: Step) -> e.StepEnded:
 
 
 def _fail(state: SessionState, run: Run, raised: Raised, facts: PlanInputs) -> list[Action]:
-    """Nothing more starts, and what is in flight lands, so that its effect can be undone too."""
+    """Roll back or fail a workflow that raised an exception.
+
+    No new call starts. Running calls finish first, so that their effects can be undone too.
+    """
     if any(facts.in_flight(step) and not step.called for step in run.open.values()):
         return []
     if rollback.has_effects(state, run, facts.undoing, again=False):

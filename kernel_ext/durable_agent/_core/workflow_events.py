@@ -1,4 +1,4 @@
-"""The events of signals, rollbacks and calls to children. `events` exports them."""
+"""The events of signals, rollbacks and calls to child runs. `events` exports them."""
 
 from .data import Json
 from .event import Event, event
@@ -21,27 +21,27 @@ class SignalTaken(Event):
     run: str
     id: str
     refused: str | None = None
-    """Why it did not fit the type that was waited for."""
+    """Why the signal's value did not match the expected type, if it did not."""
 
 
 @event
 class RollbackBegun(Event):
-    """The run is unfinished again, until its effects have been undone."""
+    """A rollback began. The run is unfinished again until its effects have been undone."""
 
     TYPE = "rollback.begun"
     run: str
     error: str | None = None
-    """What the workflow raised. None if the rollback was asked for."""
+    """The exception that the workflow raised. None if the rollback was requested."""
     again: bool = False
-    """Undos that have failed before are made again."""
+    """Whether undos that failed before are tried again."""
     owner: tuple[str, int] | None = None
-    """The session and the step that are waiting for it."""
+    """The session and the step that are waiting for the rollback."""
     by: str | None = None
 
 
 @event
 class StepCalled(Event):
-    """A call in flight has started a run, and waits for it."""
+    """A running call has started a child run, and waits for it."""
 
     TYPE = "step.called"
     step: int
