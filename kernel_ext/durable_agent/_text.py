@@ -1,4 +1,4 @@
-"""Turning a file's bytes into text, and back."""
+"""Converts a file's bytes to text and back, detecting the encoding."""
 
 import codecs
 from pathlib import Path
@@ -10,25 +10,25 @@ _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
 ]
-"""Other code pages are left out, since a short Windows-1252 file is easily taken for one."""
+"""Other code pages are left out, since a short Windows-1252 file is easily mistaken for them."""
 
 
 class TextFile(NamedTuple):
     text: str
     encoding: str
-    """Python's name for it."""
+    """Python's name for the encoding."""
 
     @property
     def encoding_name(self) -> str:
         return self.encoding.removesuffix("-sig").upper().replace("CP", "Windows-")
 
     def encode(self, text: str) -> bytes:
-        """Raises `UnicodeEncodeError` if the encoding lacks one of its characters."""
+        """Encode text like this file. Raises `UnicodeEncodeError` for an unsupported character."""
         return text.encode(self.encoding)
 
 
 def decode(data: bytes, name: object) -> TextFile:
-    """`name` is the file's, for errors."""
+    """Detect the encoding and decode the data. `name` is the file's name, for error messages."""
     import chardet
 
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
@@ -46,7 +46,7 @@ def decode(data: bytes, name: object) -> TextFile:
 
 
 def read_text(path: Path) -> str:
-    """With every kind of line ending as a newline."""
+    """Read a text file, and convert every kind of line ending to a newline."""
     try:
         text = decode(path.read_bytes(), path).text
     except OSError as error:

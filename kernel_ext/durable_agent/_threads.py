@@ -1,4 +1,7 @@
-"""Daemon threads. Unlike those of `ThreadPoolExecutor`, a hung one cannot keep a process alive."""
+"""Runs jobs and event loops on daemon threads.
+
+Unlike a thread of `ThreadPoolExecutor`, a daemon thread that hangs cannot keep the process alive.
+"""
 
 import asyncio
 import contextvars
@@ -73,7 +76,7 @@ def spawn(job: Callable[[], None], context: contextvars.Context | None = None) -
 
 
 def outcome_of(function: Callable[[], T]) -> Future[T]:
-    """Call it now, and keep what it returns or raises for another thread."""
+    """Call the function now, and store its result or exception in a future for another thread."""
     done: Future[T] = Future()
     try:
         done.set_result(function())
@@ -88,7 +91,7 @@ def outcome_of(function: Callable[[], T]) -> Future[T]:
 
 
 def callers_context() -> contextvars.Context:
-    """The user's context variables. Ours describe the caller itself, and must not be passed on."""
+    """A copy of the user's context variables, without ours, which describe only the caller."""
     context = contextvars.Context()
     for variable, value in contextvars.copy_context().items():
         if not variable.name.startswith("durable_agent_"):
@@ -104,7 +107,7 @@ async def on_daemon_thread(function: Callable[[], T]) -> T:
             try:
                 future.set_result(function())
             except BaseException as error:
-                # asyncio cannot carry these two: one would stop its loop, the other hang a task.
+                # In asyncio, a BaseException would stop the loop, and StopIteration hang a task.
                 plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
                 future.set_exception(error if plain else RuntimeError(repr(error)))
 
@@ -113,7 +116,7 @@ async def on_daemon_thread(function: Callable[[], T]) -> T:
 
 
 def event_loop(name: str) -> asyncio.AbstractEventLoop:
-    """A loop that runs for ever on a thread of its own, so that clients can stay bound to it."""
+    """The named event loop. It runs forever on its own thread, so clients can stay bound to it."""
     with _lock:
         if name not in _loops:
             loop = asyncio.new_event_loop()

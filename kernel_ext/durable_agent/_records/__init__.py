@@ -1,4 +1,5 @@
-"""What is kept for each user, outside any notebook: a notebook's own word cannot be trusted.
+"""Records that are kept in each user's data folder, because a notebook file cannot be trusted.
 
-Losing any of it costs a question, and nothing else. So what cannot be read or written is passed by.
+Losing a record only means that the user is asked a question. So errors in reading or writing
+records are ignored.
 """

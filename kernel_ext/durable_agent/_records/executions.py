@@ -1,4 +1,4 @@
-"""Which statements a kernel ran, by their hashes, and which of its values have snapshots."""
+"""Records the hashes of the statements that a kernel ran, and which values have snapshots."""
 
 import contextlib
 import os
@@ -13,17 +13,17 @@ from . import folder
 class RanStatement(BaseModel):
     digest: str
     binds: list[str] = []
-    """By these, its new version is found after an edit."""
+    """The names that the statement binds. They identify its new version after an edit."""
     agents: list[str] = []
-    """The names of the agents and workflows that it built or changed."""
+    """The names of the agents and workflows that the statement built or changed."""
     variables: list[str] = []
-    """The environment variables that it may have set."""
+    """The environment variables that the statement may have set."""
 
 
 class SavedValue(BaseModel):
     digest: str
     needs: list[str] = []
-    """The notebook's classes and functions that it refers to."""
+    """The notebook's classes and functions that the value refers to."""
 
 
 class KernelRecord(BaseModel):
@@ -32,11 +32,11 @@ class KernelRecord(BaseModel):
     unsafe: list[str] = []
     """The variables that held unsafe tools and tasks."""
     journal: str = ""
-    """Where it is, since the copies of a journal keep their records together."""
+    """The journal's location, needed because copies of a journal share one folder of records."""
 
 
 class KernelRecords:
-    """Those of one journal, each under a key that its kernel's process gives."""
+    """The kernel records of one journal. Each has a key that identifies its kernel's process."""
 
     def __init__(self, journal_folder: Path) -> None:
         self._folder = journal_folder / "kernels"
@@ -52,7 +52,10 @@ class KernelRecords:
         folder.update(self._folder / key, **fields)
 
     def keep_only(self, keys: Collection[str], journal: str) -> list[KernelRecord]:
-        """And those of the journal's other copies. Returns all that are kept."""
+        """Delete all records except `keys` and those of other copies of the journal.
+
+        Returns the records that are kept.
+        """
         kept = []
         with contextlib.suppress(OSError):
             for path in list(self._folder.glob("[!.]*")):

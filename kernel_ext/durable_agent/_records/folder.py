@@ -1,4 +1,4 @@
-"""Small JSON files in the user's data folder."""
+"""Reads and writes small JSON files in the user's data folder."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ def load(path: Path) -> dict[str, Any] | None:
 
 
 def update(path: Path, **fields: Any) -> None:
-    """Whole or not at all. Fields that are false or empty are dropped."""
+    """Merge fields into a file atomically. Fields that are false or empty are dropped."""
     before = load(path)
     after = {key: value for key, value in ((before or {}) | fields).items() if value}
     if after != before:

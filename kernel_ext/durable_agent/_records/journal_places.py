@@ -1,4 +1,4 @@
-"""Which journal was last seen at each path, so that one that has moved can be found again."""
+"""Records which journal was last seen at each path, so that a moved journal can be found."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,7 @@ from . import folder
 
 SUFFIX = ".agent.duckdb"
 MOST_FOLDERS = 500
-"""That are searched for a journal that was moved while no kernel had it."""
+"""The most folders to search for a journal that was moved while no kernel had it open."""
 
 
 def journal_beside(notebook: Path) -> Path:
@@ -27,7 +27,11 @@ def _record_of(path: Path) -> Path:
 
 
 def note(path: Path, journal_id: str) -> None:
-    """While DuckDB does not have the file open, since closing it here would drop its lock."""
+    """Record that the journal is at this path.
+
+    Call this only while DuckDB does not have the file open: closing the file here would release
+    DuckDB's lock.
+    """
     with contextlib.suppress(OSError):
         facts = {"inode": path.stat().st_ino, "first_page": _first_page(path)}
         folder.update(_record_of(path), at=str(path), journal=journal_id, moved_to=None, **facts)
@@ -38,20 +42,20 @@ def note_move(source: Path, target: Path) -> None:
 
 
 def _first_page(path: Path) -> str:
-    """It has an id of DuckDB's. An inode's number is soon given to another file."""
+    """A hash of the file's first page, which has DuckDB's id for it. Inode numbers get reused."""
     with path.open("rb") as file:
         return hashlib.sha256(file.read(4096)).hexdigest()[:16]
 
 
 def places_of(journal_id: str) -> list[Path]:
-    """Where the journal, and each copy of it, is now."""
+    """The current paths of the journal and of its copies."""
     records = filter(None, map(folder.load, folder.place("journals").glob("[!.]*")))
     paths = (Path(each["at"]) for each in records if each.get("journal") == journal_id)
     return [*filter(None, (path if path.exists() else moved_to(path) for path in paths))]
 
 
 def moved_to(path: Path) -> Path | None:
-    """Where the file that was there is now, if that can be found."""
+    """The current path of the journal that was at `path`, if it can be found."""
     seen = set[Path]()
     while path not in seen and (record := folder.load(_record_of(path))):
         seen.add(path)
@@ -71,7 +75,7 @@ def _search(path: Path, inode: object, first_page: object) -> Path | None:
 
 
 def _files_near(path: Path) -> Iterator[Path]:
-    """In and below its folder and the one above that, the nearest first."""
+    """Files with the same suffix, under the path's folder and its parent, nearest first."""
     folders = [*dict.fromkeys([path.parent, path.parent.parent])]
     for place, each in enumerate(folders):
         if place == MOST_FOLDERS:
@@ -81,21 +85,25 @@ def _files_near(path: Path) -> Iterator[Path]:
                 if entry.name.startswith(".") or entry.name == "node_modules":
                     continue
                 if entry.is_dir(follow_symlinks=False):
-                    folders += [] if entry.path == str(path.parent) else [Path(entry.path)]
+                    if entry.path != str(path.parent):
+                        folders.append(Path(entry.path))
                 elif entry.name.endswith(path.suffix):
                     yield Path(entry.path)
 
 
 def went_with_its_notebook(path: Path) -> Path | None:
-    """Where a notebook's journal is, if the two were renamed, moved or deleted together."""
+    """The journal's new path, if it was renamed, moved or deleted together with its notebook."""
     found = moved_to(path) if path.name.endswith(SUFFIX) else None
-    return (
-        found if found and (notebook_beside(found).exists() or ".deleted-" in found.name) else None
-    )
+    if found and (notebook_beside(found).exists() or ".deleted-" in found.name):
+        return found
+    return None
 
 
 def follow(path: Path) -> Path:
-    """Whoever shares a notebook's journal goes with it. A new notebook of the old name does not."""
+    """The path to use for a notebook's journal that may have moved with its notebook.
+
+    Code that shares the journal follows it. A new notebook with the old name does not.
+    """
     if not path.name.endswith(SUFFIX) or path.exists() or notebook_beside(path).exists():
         return path
     return went_with_its_notebook(path) or path

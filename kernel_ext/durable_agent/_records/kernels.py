@@ -1,4 +1,4 @@
-"""The kernels that have agents, so that the command line can find the one with a journal."""
+"""Records the kernels that have agents, so that the command line can find a journal's kernel."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ class Kernel:
     born: float
     connection_file: str
     notebook: str | None = None
-    """Its real path."""
+    """The real path of the kernel's notebook."""
 
     @property
     def alive(self) -> bool:
@@ -39,7 +39,7 @@ def announce(connection_file: str, journals: Collection[str], notebook: Path | N
 
 
 def using(journals: Collection[str | Path]) -> list[Kernel]:
-    """The newest first. Records of kernels that are gone are cleared away."""
+    """The live kernels that use these journals, newest first. Deletes dead kernels' records."""
     found = []
     for path in folder.place("kernels").glob("[0-9]*"):
         record = folder.load(path) or {}

@@ -1,4 +1,4 @@
-"""What the next kernel of a notebook, or the command line, must know before any cell has run."""
+"""Records what a notebook's next kernel, or the command line, needs before any cell has run."""
 
 import contextlib
 import itertools
@@ -32,7 +32,7 @@ class NotebookRecord:
 
     @property
     def journal(self) -> Path:
-        """Its own, unless it has none and an earlier release let it share another notebook's."""
+        """The notebook's own journal, or else one that an earlier release let it share."""
         own, shared = journal_beside(self.notebook), self.get("shares")
         if not shared or own.exists():
             return own
@@ -41,20 +41,20 @@ class NotebookRecord:
 
     @property
     def journals(self) -> list[str]:
-        """Those that its agents last wrote to, which its cells may have named: paths, or URLs."""
+        """The paths or URLs of the journals that the notebook's agents last wrote to."""
         used = [text or str(self.journal) for text in self.get("journals") or ()]
         used = [text if "://" in text else str(follow(Path(text))) for text in used]
-        return [text for text in used if "://" in text or Path(text).exists()] or [
-            str(self.journal)
-        ]
+        existing = [text for text in used if "://" in text or Path(text).exists()]
+        return existing or [str(self.journal)]
 
     def note_journals(self, journals: Iterable[str]) -> None:
         self.set(journals=["" if text == str(self.journal) else text for text in journals])
 
     def home(self, first: str, cells: Iterable[tuple[str, str]] = ()) -> str:
-        """What it is known by in a shared journal. That stays when it is renamed or moved.
+        """The notebook's name in a shared journal, which stays the same after a rename or a move.
 
-        By the ids and sources of its `cells`, it is recognised after a rename that no kernel saw.
+        If no kernel saw the rename, the notebook is recognised by the ids and sources of its
+        `cells`.
         """
         if known := self.get("home"):
             return str(known)
@@ -69,20 +69,21 @@ class NotebookRecord:
                 self.set(home=other["home"], marks=other["marks"], at=self._real_path)
                 folder.update(path, home=None, marks=None, at=None)
                 return str(other["home"])
-        # An earlier notebook of this name, such as Untitled, has taken its home with it.
+        # A renamed notebook that once had this name, such as Untitled, may still use this home.
         taken = {other.get("home") for other in others.values()}
         names = itertools.chain([first], (f"{first}-{n}" for n in itertools.count(2)))
         self.set(home=(home := next(name for name in names if name not in taken)))
         return home
 
     def note_prompt(self, cell_id: str, source: str) -> None:
-        """A copy of the notebook, or the same under a new name, is recognised by such cells."""
+        """Record a prompt's cell, by which a copied or renamed notebook can be recognised."""
         marks = dict.fromkeys([*(self.get("marks") or ()), _mark(cell_id, source)])
         self.set(marks=[*marks][-MOST_MARKS:], at=self._real_path)
 
     def originals(self, cells: Iterable[tuple[str, str]]) -> list["NotebookRecord"]:
-        """The notebooks that have sent prompts from these very cells, the most alike first."""
-        marks = {_mark(*cell) for cell in cells if not cell[0].startswith("#")}  # a place is no id
+        """The other notebooks that have sent prompts from the same cells, most similar first."""
+        # An id that starts with "#" is only a position, so it does not identify a cell.
+        marks = {_mark(*cell) for cell in cells if not cell[0].startswith("#")}
         records = filter(None, map(folder.load, self._path.parent.glob("[!.]*")))
         alike = [(len(marks.intersection(r.get("marks", ()))), r.get("at")) for r in records]
         found = sorted(
@@ -92,7 +93,7 @@ class NotebookRecord:
 
     @property
     def is_duplicate(self) -> bool:
-        """By the name that Jupyter's Duplicate gives its copy."""
+        """Whether the notebook has the name that Jupyter's Duplicate command gives a copy."""
         return bool(re.fullmatch(r".*-Copy\d+", self.notebook.stem))
 
     def move(self, notebook: Path) -> None:

@@ -1,4 +1,4 @@
-"""The cell sources that this user has run, by their hashes. The text itself is not kept."""
+"""Records the hashes of the cell sources that this user has run. The text is not kept."""
 
 import time
 from collections.abc import Collection
@@ -13,11 +13,11 @@ from . import folder
 class Ran:
     built_agent: bool
     variables: frozenset[str]
-    """The names of the environment variables that it set."""
+    """The names of the environment variables that the cell set."""
     allowed: frozenset[str]
-    """Where the user has said that it may be run unasked, although it does more than set up."""
+    """Where the user allows the cell to be run automatically, although it does more than set-up."""
     at: float = 0
-    """When it was last run."""
+    """When the cell was last run."""
 
 
 def _path(source: str) -> Path:
@@ -44,7 +44,7 @@ def note(
     variables: Collection[str] = (),
     allowed_in: str | None = None,
 ) -> None:
-    """Adds to what is known: a second run of a cell finds its variables set already."""
+    """Add to a cell's record. Old facts are kept, since a second run finds its variables set."""
     known = look_up(source) or Ran(False, frozenset(), frozenset())
     folder.update(
         _path(source),

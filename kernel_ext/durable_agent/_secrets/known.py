@@ -25,16 +25,16 @@ _SAMPLE = re.compile(r"(?i)example|sample|template")
 
 @dataclass(frozen=True)
 class Secrets:
-    """It is replaced and never changed, so any thread can read it."""
+    """An immutable set of known secrets, so any thread can read it."""
 
     values: frozenset[str] = frozenset()
-    """Those that are masked wherever they appear, in each spelling."""
+    """The secrets that are masked wherever they appear, in plain and escaped forms."""
     named: frozenset[tuple[str, str]] = frozenset()
-    """Those that read like ordinary text, and so are masked only after their name."""
+    """The secrets that look like ordinary text. Each is masked only where it follows its name."""
 
     @functools.cached_property
     def hints(self) -> tuple[str, ...]:
-        """A text or its JSON holds one of these, if it holds a secret."""
+        """Strings for a quick test. A text with a known secret, or its JSON, contains one."""
         texts = {*self.values, *(name for name, _ in self.named)}
         return tuple(texts | {encode(text)[1:-1] for text in texts})
 
@@ -51,7 +51,7 @@ _registry = _Registry()
 
 
 def forget_all() -> None:
-    """For tests."""
+    """Forget every known secret. Only tests use this."""
     global _registry
     _registry = _Registry()
 
@@ -65,7 +65,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def current() -> Secrets:
-    """Code may set a variable at any time. Comparing the raw table is quick enough to notice."""
+    """The known secrets, updated if the environment has changed.
+
+    Code may set a variable at any time. Comparing the raw table is fast enough to do on each call.
+    """
     table = os.environ._data  # type: ignore[attr-defined]
     if table != _registry.environment:
         with _registry.lock:
@@ -76,7 +79,7 @@ def current() -> Secrets:
 
 
 def learn(secret: str | None, name: str = "key") -> None:
-    """A value that is certainly a credential, such as the key that a model was given."""
+    """Register a value that is certainly a credential, such as a model's API key."""
     if not secret or secret == MASK or not rule.is_distinctive(name, secret):
         return
     spellings = {secret, quote(secret, "", errors="replace"), repr(secret)[1:-1]}
@@ -88,7 +91,10 @@ def learn(secret: str | None, name: str = "key") -> None:
 
 
 def learn_settings(settings: Mapping[str, str], *, is_env_file: bool = False) -> None:
-    """A `.env` file is for secrets, so there a random value is one under any name."""
+    """Register the secrets among environment variables or the settings of a `.env` file.
+
+    A `.env` file is meant for secrets, so there a random-looking value is a secret under any name.
+    """
     values = {name: value.strip() for name, value in settings.items()}
     # A password that is also the user's or the database's name is an ordinary word.
     public = {value for name, value in values.items() if not rule.is_secret_name(name)}
@@ -122,13 +128,16 @@ def is_env_file(name: str) -> bool:
 
 
 def learn_file(path: Path) -> None:
-    """Reads it again only if it has changed. One that cannot be read holds nothing to leak."""
+    """Register the secrets in a `.env` file, if it has changed since it was last read.
+
+    A file that cannot be read is ignored, since its contents cannot leak.
+    """
     with contextlib.suppress(OSError, InvalidInput), _registry.lock:
         facts = path.stat()
         version = facts.st_ino, facts.st_size, facts.st_mtime_ns
         if _registry.files.get(path) == version:
             return
-        _registry.files[path] = version  # first, since opening it may bring us here again
+        _registry.files[path] = version  # set first: opening the file may call this function again
         if path.is_file() and facts.st_size <= LARGEST_FILE:
             from dotenv.parser import parse_stream
 
@@ -138,7 +147,10 @@ def learn_file(path: Path) -> None:
 
 
 def learn_folder(folder: Path | None = None) -> None:
-    """Its `.env`-style files, and the `.env` of each folder above. By default, the working one."""
+    """Read a folder's `.env`-style files, and the `.env` of each folder above it.
+
+    The default is the working folder.
+    """
     with contextlib.suppress(OSError):
         folder = folder or Path.cwd()
         for path in _env_files(folder, folder.stat().st_mtime_ns):

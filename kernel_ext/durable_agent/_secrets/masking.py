@@ -1,8 +1,8 @@
 """Hides secrets in text and in JSON data.
 
 Every event is masked as it is stored (`_storage/rows.py`), and requests, timelines, exports and
-spans are made from stored events. Other callers mask only what is never stored, or is about to be
-cut.
+spans are made from stored events. Other callers mask only text that is never stored, or that is
+about to be truncated.
 """
 
 import logging
@@ -16,13 +16,13 @@ from .rule import Span
 
 
 def may_hold_secret(text: str, *, forms: bool = True) -> bool:
-    """A quick test, which also holds for a text that is written as JSON."""
+    """A quick test for a possible secret. It also works on text that is encoded as JSON."""
     hints = known.current().hints
     return any(map(text.__contains__, hints)) or (forms and rule.may_have_forms(text))
 
 
 def secrets_in(text: str, *, forms: bool = True) -> list[Span]:
-    """In order, and apart from each other. Without `forms`, only those that are known by value."""
+    """The sorted, non-overlapping spans of secrets. Without `forms`, only known values count."""
     if not may_hold_secret(text, forms=forms):
         return []
     spans: list[Span] = []
@@ -72,7 +72,7 @@ def mask_data(data: Json, *, forms: bool = True) -> Json:
 
 
 def masked_start(text: str, most: int) -> str:
-    """Cutting it first could leave the start of a secret, which nothing would recognise."""
+    """Mask a text, then truncate it. Truncating first could leave part of a secret unmasked."""
     return mask(text[: most + rule.LONGEST])[:most]
 
 
@@ -81,8 +81,11 @@ def masked_ends(text: str, most: int) -> str:
 
 
 def settled(text: str, *, forms: bool = True) -> int:
-    """How much of a text that is still arriving can be masked: not half a secret or a character."""
-    held = int("\ud800" <= text[-1:] <= "\udbff")
+    """The length of the part of a streamed text that can be masked now.
+
+    That part never ends in the middle of a secret or of a surrogate pair.
+    """
+    held = 1 if "\ud800" <= text[-1:] <= "\udbff" else 0
     for value in known.current().values:
         longest = min(len(value) - 1, len(text))
         held = next((n for n in range(longest, held, -1) if text.endswith(value[:n])), held)
@@ -94,7 +97,7 @@ def settled(text: str, *, forms: bool = True) -> int:
 
 
 def harmless_environment() -> dict[str, str]:
-    """Ours, less each variable that is named like a credential or holds one."""
+    """This process's environment, without variables that are named like a secret or contain one."""
     return {
         name: value
         for name, value in os.environ.copy().items()
@@ -103,7 +106,7 @@ def harmless_environment() -> dict[str, str]:
 
 
 def _mask_record(record: logging.LogRecord) -> bool:
-    """A notebook saves what is logged."""
+    """Mask a log record, because a notebook saves log output."""
     record.msg, record.args = mask(record.getMessage()), ()
     if record.exc_info:
         record.exc_text = mask(logging.Formatter().formatException(record.exc_info))

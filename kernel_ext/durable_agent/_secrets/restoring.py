@@ -1,4 +1,4 @@
-"""Puts a file's secrets back into a version of it that was written by someone who saw masks."""
+"""Puts a file's secrets back into an edited version whose author saw only masks."""
 
 import re
 from collections import defaultdict
@@ -11,12 +11,13 @@ _MASKS = re.compile(re.escape(MASK))
 
 
 def restore(edited: str, original: str) -> str:
-    """A mask stands for the secret that followed the same text on its line."""
+    """Replace each mask with the original's secret that follows the same text on its line."""
     spans = secrets_in(original) if MASK in edited else []
     if not spans:
         return edited
     spans = sorted({*spans, *(found.span() for found in _MASKS.finditer(original))})
-    hidden, wanted = defaultdict[str, list[str]](list), _starts_of_lines(edited)
+    hidden = defaultdict[str, list[str]](list)
+    wanted = _starts_of_lines(edited)
     for key, (start, end) in zip(_starts_of_lines(mask(original)), spans, strict=False):
         hidden[key].append(original[start:end])
     values = []
@@ -29,13 +30,13 @@ def restore(edited: str, original: str) -> str:
             raise _unclear(key)
     in_order = iter(values)
     restored = _MASKS.sub(lambda _: next(in_order), edited)
-    if mask(restored) != mask(edited):  # it would show when the file is next read
+    if mask(restored) != mask(edited):  # a secret would be visible when the file is next read
         raise _unclear("")
     return restored
 
 
 def _starts_of_lines(text: str) -> list[str]:
-    """For each mask, what comes before it on its line."""
+    """For each mask, the text before it on its line."""
     starts = (found.start() for found in _MASKS.finditer(text))
     return [text[text.rfind("\n", 0, start) + 1 : start].strip() for start in starts]
 

@@ -1,4 +1,4 @@
-"""What counts as a secret, by its name, its form or its place in a text."""
+"""Recognises a secret by its name, its form or its position in a text."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ Span = tuple[int, int]
 SHORTEST = 12
 """A shorter secret is recognised only as a whole word."""
 LONGEST = 4_000
-"""Text that is cut short is first searched this far past the cut."""
+"""Before a text is truncated, this many characters after the cut are also searched."""
 
 _SECRET_NAME = re.compile(
     r"""
@@ -30,7 +30,7 @@ _CERTAIN_NAME = re.compile(r"(?i)(passw(or)?d|passphrase|secret|(api|access|secr
 _RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}|^Bearer ")
 _WORDS = re.compile(r"[A-Za-z][a-z]*([-_ ./][A-Za-z][a-z]*)*|[A-Z_]+")
 _PLAIN = re.compile(r"[-+.:\deE]+|https?://[^@?]*|[\w./-]*/[\w.-]+\.[a-z]{2,7}")
-"""A number, a date, a site's address or a file's name."""
+"""Matches a number, a date, a site's address or a file's name."""
 _STAND_IN = re.compile(r"(?i)password|postgres(ql)?|changeme|database|localhost|username")
 _PLACEHOLDER = re.compile(
     r"(?i)\$\w+|\$?[{(<\[].*[})>\]]|\$[{(].*|%\(?\w*\)?[s%]|\*+|x+|\.+|…|true|false|none|null|"
@@ -50,7 +50,7 @@ _NAME_ENDINGS = ("word", "wd", "pass", "phrase", "secret", "key", "token")
 _EQUALS = re.compile(
     "=(?i:{})(?!=)".format("|".join(f"(?<={end}=)|(?<={end} =)" for end in _NAME_ENDINGS))
 )
-"""It begins with a plain character, so that long texts are searched quickly."""
+"""Matches the `=` after a secret's name. It starts with a literal, to search long texts quickly."""
 _REVERSED_NAME = re.compile(r" ?([\w.-]+)")
 _SETTING = re.compile(r""" ?(?:"([^"\n]*)"|'([^'\n]*)'|([^\s"']+))""")
 _FIELD = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|\{([^}\n]*[^\w}\n][^}\n]*)\}|([^\s;&"']+)""")
@@ -67,7 +67,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_credential(text: str, name: str | None) -> bool:
-    """For a Python variable, where a `key` or a `token` is often plain data."""
+    """Whether a Python variable is a credential. There, `key` or `token` is often plain data."""
     if _PREFIXED.match(text):
         return True
     if not name or not is_secret_name(name):
@@ -80,7 +80,7 @@ def looks_random(text: str) -> bool:
 
 
 def is_secret_setting(name: str, value: str) -> bool:
-    """For an environment variable, or a line of a `.env` file."""
+    """Whether an environment variable, or a line of a `.env` file, is a secret."""
     if not is_secret_name(name) or _PLACEHOLDER.fullmatch(value) or _is_path(value):
         return False
     return looks_random(value) or not _DESCRIBES_ONE.search(name)
@@ -93,7 +93,7 @@ def is_distinctive(name: str, value: str) -> bool:
     is_words = bool(_WORDS.fullmatch(value))
     if _PASSWORD_NAME.search(name):
         return len(value) >= (8 if is_words else 6) and not _STAND_IN.fullmatch(value)
-    # Local servers take stand-ins for a key, such as "ollama" or "not-needed-here".
+    # Local servers accept placeholders for a key, such as "ollama" or "not-needed-here".
     return len(value) >= (16 if is_words and not value.startswith("sk-") else SHORTEST)
 
 
@@ -108,7 +108,7 @@ def without_url_password(text: str) -> str:
 
 
 def may_have_forms(text: str) -> bool:
-    """A quick test for `forms_in`, which also holds for a text that is written as JSON."""
+    """A quick test before `forms_in`. It also works on text that is encoded as JSON."""
     return (
         ("@" in text and "://" in text)
         or ("=" in text and _EQUALS.search(text) is not None)
@@ -121,7 +121,7 @@ def _may_have_keys(text: str) -> bool:
 
 
 def forms_in(text: str) -> Iterator[Span]:
-    """The secrets that show by their form: in URLs, connection strings, settings, or as keys."""
+    """The spans of secrets with a known form: in URLs, connection strings and settings, or keys."""
     if "@" in text:
         for found in _URL_PASSWORD.finditer(text):
             if not _PLACEHOLDER.fullmatch(found[1]):
@@ -138,7 +138,7 @@ def forms_in(text: str) -> Iterator[Span]:
 
 
 def _value_after(text: str, equals: int) -> Span | None:
-    """The secret of `NAME=value`, unless that is code which only names one."""
+    """The span of the secret in `NAME=value`. None if the value is code or is not a secret."""
     before = text[max(equals - 200, 0) : equals]
     reversed_name = _REVERSED_NAME.match(before[::-1])
     assert reversed_name is not None
@@ -167,7 +167,7 @@ def _value_after(text: str, equals: int) -> Span | None:
 
 
 def unfinished_form(text: str) -> int:
-    """Where a secret may begin whose end has not arrived yet. If none may, the text's length."""
+    """Where an incomplete secret may start in a streamed text, or else the text's length."""
     start = max(len(text) - LONGEST, 0)
     block = text.rfind("-----BEGIN ", start)
     if block >= 0 and "-----END " not in text[block:]:
