@@ -78,6 +78,7 @@ class FunctionTool(Generic[P, R]):
         self._scope = scope or {}
         self._depends_on = depends_on
         self._successor: FunctionTool[..., Any] | None = None
+        self._given_policy = needs_approval
         self.needs_approval = replay != "safe" if needs_approval is None else needs_approval
         self.preview = preview
         self.is_async = inspect.iscoroutinefunction(function)
@@ -145,7 +146,7 @@ class FunctionTool(Generic[P, R]):
             scope=self._scope,
             undo=undo.__get__(instance, owner) if _is_method(undo, self._function) else undo,
             replay=self.spec.replay,
-            needs_approval=self.needs_approval,
+            needs_approval=self._given_policy,
             timeout=self.spec.timeout,
             retries=self.spec.retries,
             name=self.spec.name,

@@ -136,6 +136,16 @@ def test_resuming_a_failed_run_makes_the_failed_task_again(did, journal):
     assert (journal.session("s").resume().output, did) == (("did send a", 1), ["send a"])
 
 
+def test_unsafe_task_that_is_a_method_waits_at_a_gate_as_an_agents_tool(desk):
+    class Till:
+        @task
+        def pay(self, item: str) -> None:
+            desk.effects.append(item)
+
+    run = desk.agent(Till().pay).run("use pay a")
+    assert (run.status, desk.effects) == ("waiting", [])
+
+
 def test_tasks_take_documents_and_gates():
     class Tally(Document):
         count: int = 0
