@@ -1,1 +1,1 @@
-"""Appends and reads events. Knows nothing of what they mean."""
+"""Storage backends, which append and read events without interpreting them."""

@@ -1,4 +1,4 @@
-"""Where a journal is: the path of a file, the URL of a database, or a store of the user's own."""
+"""The address of a journal: a file path, a PostgreSQL URL or a user's own `Store`."""
 
 import re
 import threading
@@ -27,14 +27,14 @@ _SECRET_OPTIONS = ("password", "sslpassword", "oauth_client_secret", "scram_clie
 
 
 class Elsewhere(ABC):
-    """A journal that is no file. It answers the few questions that are asked of a path."""
+    """The address of a journal that is not a file. Like a `Path`, it has `name` and `exists`."""
 
     @property
     def name(self) -> str:
         return str(self)
 
     def exists(self) -> bool:
-        """Only opening it can tell."""
+        """Always True, because the only way to find out is to open the journal."""
         return True
 
     @abstractmethod
@@ -46,7 +46,7 @@ Address: TypeAlias = Path | Elsewhere
 
 @dataclass(frozen=True, repr=False)
 class Url(Elsewhere):
-    """As text it has no password, so it can be shown and stored."""
+    """A PostgreSQL URL. Its text form has no password, so it is safe to show and to store."""
 
     public: str
     execute: bool = True
@@ -74,7 +74,10 @@ class Url(Elsewhere):
 
 
 class OwnStore(Elsewhere):
-    """There is one for each name. It uses the last object that was given under that name."""
+    """The address of a user's `Store`.
+
+    There is one address for each store name. It uses the latest `Store` object with that name.
+    """
 
     def __init__(self, name: str, store: Store | None = None) -> None:
         self._name, self.store = name, store
@@ -110,17 +113,20 @@ def address_of(store: Store) -> OwnStore:
     return address
 
 
-_given: dict[str, dict[str, str]] = {}
-"""The last secrets for each URL, so that a corrected password reaches a journal that is open."""
+_secrets_by_url: dict[str, dict[str, str]] = {}
+"""The latest secrets for each URL, so that an open journal can use a corrected password."""
 
 
 def is_url(text: str) -> bool:
-    # A path drops one slash, as `Path("postgresql://…")` does.
+    # `Path("postgresql://…")` drops one slash, so that form counts as a URL too.
     return "://" in text or bool(re.match(r"(?i)\s*postgres(ql)?:", text))
 
 
 def parse_url(text: str) -> Url:
-    """No error quotes the text, since a mistyped URL may have its password anywhere."""
+    """Parse a PostgreSQL URL, and separate its secrets from its public part.
+
+    Errors never quote the text, because a mistyped URL may have its password anywhere.
+    """
     found = _URL.fullmatch(text.strip())
     if not text.strip().startswith(("postgresql://", "postgres://")):
         raise InvalidInput(
@@ -135,25 +141,28 @@ def parse_url(text: str) -> Url:
             "/ as %2F and % as %25, or keep it in ~/.pgpass or PGPASSWORD."
         )
     secrets = {name: unquote(value) for name, _, value in options if name in _SECRET_OPTIONS}
-    secrets |= {"password": unquote(found["password"])} if found["password"] else {}
+    if found["password"]:
+        secrets["password"] = unquote(found["password"])
     query = "&".join("".join(pair) for pair in options if pair[0] and pair[0] not in secrets)
     user = f"{found['user']}@" if found["user"] else ""
     public = f"postgresql://{user}{found['hosts']}{found['database'] or ''}"
-    public += f"?{query}" if query else ""
+    if query:
+        public += f"?{query}"
     for secret in (*secrets.values(), found["password"]):
         if secret and secret not in public:
             learn(secret, "password")
-    known = _given.setdefault(public, {})
+    known = _secrets_by_url.setdefault(public, {})
     known.update(secrets)
     return Url(public, secrets=known)
 
 
 def as_text(address: Address) -> str:
-    """For a record or a message. `from_text` gives it back."""
+    """Format an address for a record or a message. `from_text` is the inverse."""
     if isinstance(address, OwnStore):
         return f"{_STORE}{address}"
-    remote = isinstance(address, Url) and not address.execute
-    return f"{'remote+' * remote}{address}"
+    if isinstance(address, Url) and not address.execute:
+        return f"remote+{address}"
+    return str(address)
 
 
 def from_text(text: str) -> Address:

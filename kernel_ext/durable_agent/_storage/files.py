@@ -1,4 +1,4 @@
-"""File operations that a kill cannot leave half done."""
+"""Crash-safe operations on a journal file and its write-ahead log (WAL)."""
 
 import contextlib
 import errno
@@ -27,7 +27,7 @@ def size_of(path: Path) -> int:
 
 
 def signature(journal: Path) -> Signature:
-    """Changes when anyone writes to the journal, and needs no lock."""
+    """A value that changes whenever any process writes to the journal. It needs no lock."""
 
     def of(path: Path) -> tuple[int, int, int] | None:
         try:
@@ -40,13 +40,14 @@ def signature(journal: Path) -> Signature:
 
 
 def put_in_place(draft: Path, journal: Path) -> None:
+    """Atomically rename `draft` to `journal`, and sync the file and its folder to disk."""
     _sync(draft)
     draft.replace(journal)
     _sync_folder(journal.parent)
 
 
 def move(journal: Path, target: Path) -> None:
-    """At every moment, one of the two names has the whole journal."""
+    """Move a journal file. At every moment, one of the two paths has the complete journal."""
     clear_remains(target)
     try:
         put_in_place(journal, target)
@@ -60,10 +61,10 @@ def move(journal: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def safety_copy(journal: Path) -> Iterator[None]:
-    """Keep a copy of the file and its WAL for as long as a checkpoint takes.
+    """Keep a copy of the file and its WAL during a checkpoint.
 
-    A checkpoint rewrites a live block in place, so a kill inside one can leave a file that will
-    not open. The copy counts from the moment its folder has its name, and no longer.
+    A checkpoint rewrites a live block in place, so a kill during one can leave a file that does not
+    open. The copy is valid only while its folder has the name `copy`.
     """
     draft, copy = sidecar(journal, "copying"), _copy_of(journal)
     shutil.rmtree(draft, ignore_errors=True)
@@ -82,12 +83,12 @@ def safety_copy(journal: Path) -> Iterator[None]:
 
 
 def undo_torn_checkpoint(journal: Path) -> None:
-    """Put back the safety copy of a checkpoint that did not end."""
+    """Restore the safety copy, if a checkpoint was interrupted."""
     copy = _copy_of(journal)
     if not _has_own_copy(journal):
         _set_copy_aside(journal)
     else:
-        # It is most likely torn, but a user may have put it there.
+        # Keep the current file too. It is probably torn, but a user may have put it there.
         with contextlib.suppress(OSError):
             shutil.copyfile(journal, sidecar(journal, "torn"))
         _overwrite(copy / "file", journal)
@@ -96,7 +97,7 @@ def undo_torn_checkpoint(journal: Path) -> None:
 
 
 def clear_remains(journal: Path) -> None:
-    """Before a deleted journal's name is used again, move what belonged to it out of the way."""
+    """Move aside a deleted journal's WAL and safety copy, so that its path can be reused."""
     _set_copy_aside(journal)
     set_wal_aside(journal)
 
@@ -107,6 +108,7 @@ def set_wal_aside(journal: Path) -> None:
 
 
 def copy_as_it_would_open(journal: Path, target: Path) -> None:
+    """Copy the journal and its WAL, or their safety copy if a checkpoint has not finished."""
     safe = _copy_of(journal)
     file, wal = (
         (safe / "file", safe / "wal") if _has_own_copy(journal) else (journal, wal_of(journal))
@@ -117,7 +119,10 @@ def copy_as_it_would_open(journal: Path, target: Path) -> None:
 
 
 def copy_while_in_use(journal: Path, target: Path, patience: float) -> bool:
-    """Without its lock, which a call in flight may hold for long. False if it kept changing."""
+    """Copy a journal without taking its lock, which a running call may keep for a long time.
+
+    Returns False if the journal kept changing for `patience` seconds.
+    """
     draft, deadline = sidecar(target, "draft"), time.monotonic() + patience
     while time.monotonic() < deadline:
         before = signature(journal)
@@ -139,9 +144,10 @@ def _copy_of(journal: Path) -> Path:
 
 
 def _has_own_copy(journal: Path) -> bool:
-    """A file's first page has an id of DuckDB's, and no checkpoint writes there.
+    """Whether there is a safety copy that belongs to this journal file.
 
-    Restoring writes the same page, so a kill in the middle of that leaves this true as well.
+    The first page of a file has a DuckDB id, and checkpoints never write to that page. Restoring
+    the copy writes the same page, so the test also works after a kill during a restore.
     """
 
     def first_page(path: Path) -> bytes:
@@ -159,7 +165,7 @@ def _set_copy_aside(journal: Path) -> None:
 
 
 def erase_leftovers(journal: Path) -> None:
-    """They may hold what a purge is to erase."""
+    """Delete leftover copies and WAL files, because they may contain purged data."""
     for name in ("orphaned-copy", "copying"):
         shutil.rmtree(sidecar(journal, name), ignore_errors=True)
     for name in ("orphaned-wal", "torn"):

@@ -1,4 +1,4 @@
-"""What the runtime asks of the one table of events, wherever that is kept."""
+"""`Log`: the interface between the runtime and a storage backend's table of events."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Totals(NamedTuple):
-    """Enough of a finished session to list it, without folding it."""
+    """A summary of a finished session, so that it can be listed without folding its events."""
 
     steps: int = 0
     input_tokens: int = 0
@@ -24,28 +24,31 @@ class Totals(NamedTuple):
 
 
 class Query(Protocol):
-    """A connection for one query of a user's, on the user's thread."""
+    """A connection that runs one user query, on the user's thread."""
 
     def query(self, sql: str, parameters: object) -> tuple[list[str], list[tuple[Any, ...]]]: ...
 
 
 class Log(ABC):
-    """Only the commit loop calls its methods. Any thread may look at its properties."""
+    """The append-only table of a journal's events.
+
+    Only the commit loop calls its methods. Any thread may read its properties.
+    """
 
     is_scratch = False
-    """It will be thrown away, so nobody will copy it or roll it back."""
+    """Whether the journal is temporary, so that nobody will copy it or roll it back."""
     accepting = False
-    """The user knows that the history is shorter than it was."""
+    """Whether the user allows the journal to open even if it has lost events."""
     accepted = False
-    """It is, and nothing has been written since."""
+    """Whether a loss of events has been accepted, and nothing has been written since."""
     is_read_only = False
     notice: str | None = None
     last_epoch = 0
-    """Who wrote the last row."""
+    """The epoch of the process that wrote the last row."""
 
     def __init__(self) -> None:
         self.readers: set[object] = set()
-        """Users' queries in progress."""
+        """The user queries that are in progress."""
 
     @property
     @abstractmethod
@@ -55,51 +58,60 @@ class Log(ABC):
     @abstractmethod
     def journal_id(self) -> str: ...
 
-    # Taking it, and letting it go.
+    # Opening and releasing.
 
     @property
     @abstractmethod
     def attached(self) -> bool:
-        """Whether it can be read just now."""
+        """Whether the log can be read now."""
 
     @property
     def held(self) -> bool:
-        """Whether we keep other processes out."""
+        """Whether this process keeps other processes out of the journal."""
         return False
 
     @property
     def overdue(self) -> bool:
-        """Whether it should be released for its upkeep, even though it is in use."""
+        """Whether the log should be released for maintenance, even though it is in use."""
         return False
 
     @property
     @abstractmethod
     def changed(self) -> bool:
-        """Whether somebody else may have written since we last looked."""
+        """Whether another process may have written since this process last read the log."""
 
     @abstractmethod
     def open(self, holder: str, patience: float, *, create: bool) -> bool:
-        """Returns False if there is none, and none was to be made."""
+        """Open the journal, waiting up to `patience` seconds for it to become available.
+
+        Returns False if the journal does not exist and `create` is false.
+        """
 
     @abstractmethod
     def release(self, *, closing: bool = False, keep_lock: bool = False) -> None: ...
 
     @abstractmethod
     def abandon(self, *, unlock: bool = False) -> None:
-        """Drop what an error may have spoilt. With `unlock`, leave it as a kill would."""
+        """Discard any state that an error may have corrupted.
+
+        With `unlock`, also release the lock, and leave the journal as a killed process would.
+        """
 
     def note_missing(self) -> None:  # noqa: B027
-        """`open` has found nothing."""
+        """Record that `open` found no journal."""
 
     # Reading.
 
     @abstractmethod
     def news(self) -> list[Record] | None:
-        """What others have appended, or None if all must be read anew."""
+        """The events that other processes have appended, or None if all must be read again."""
 
     @abstractmethod
     def index(self, types: Sequence[str]) -> list[Record]:
-        """Start from nothing, with the events of these types, less their prompts and answers."""
+        """Reset the read position, and return all events of these types.
+
+        Their prompts and answers may be left out.
+        """
 
     @abstractmethod
     def of_types(self, types: Sequence[str]) -> list[Record]: ...
@@ -109,7 +121,7 @@ class Log(ABC):
 
     @abstractmethod
     def beginnings(self, upto: Mapping[str, int]) -> list[Record]:
-        """Each stream as far as its own `seq`."""
+        """The events of each stream, up to the `seq` that `upto` gives for it."""
 
     @abstractmethod
     def last_seq(self, stream: str) -> int: ...
@@ -119,7 +131,7 @@ class Log(ABC):
 
     @abstractmethod
     def search(self, text: str) -> dict[str, int]:
-        """For each stream whose own steps hold the text, the first of them."""
+        """For each stream whose own steps contain the text, the number of the first such step."""
 
     @abstractmethod
     def reader(self) -> Query: ...
@@ -128,7 +140,7 @@ class Log(ABC):
 
     @abstractmethod
     def append(self, rows: Sequence[Row]) -> None:
-        """Store all of the rows or none, on disk. If this raises, either may have happened."""
+        """Store the rows atomically and durably. If this raises, they may be stored anyway."""
 
     def require_writable(self) -> None:
         if self.is_read_only:
@@ -138,7 +150,7 @@ class Log(ABC):
             )
 
     def announce_effect(self, effect: EffectBegun) -> None:  # noqa: B027
-        """Tell its copies, if it can have any."""
+        """Tell copies of this journal about an effect, if the backend can have copies."""
 
     def effects_in_copies(
         self, tool: str, family: str, request: str
@@ -146,17 +158,17 @@ class Log(ABC):
         return []
 
     def require_erasable(self) -> None:  # noqa: B027
-        """Raises if `erase` cannot be done here."""
+        """Raise if this backend does not support `erase`."""
 
     def foreign_tables(self) -> list[str]:
-        """Those of the user's that `erase` would lose."""
+        """The names of tables that the user has added, which `erase` would lose."""
         return []
 
     @abstractmethod
     def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
-        """Remove these streams, but for each one's events up to a `seq`.
+        """Delete the events of each stream after the `seq` that `keep_upto` gives for it.
 
-        `effects` are the sessions whose `effect.begun` events go too.
+        `effects` lists the sessions whose `effect.begun` events are deleted too.
         """
 
     def require_known(self, kind: str, version: int) -> None:

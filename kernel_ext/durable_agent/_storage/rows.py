@@ -1,4 +1,4 @@
-"""An event as a row of the log, and back."""
+"""Encodes events as rows of the log, and decodes rows back into events."""
 
 import functools
 import hashlib
@@ -18,8 +18,8 @@ from .._secrets.masking import mask_data, may_hold_secret
 LARGE = 4096
 """A value of more characters than this is stored once, by hash."""
 _REPEATED = (RunConfigured, RunInputsRead)
-_OUR_WORDS = {"status", "kind", "cause", "replay", "point", "trouble", "key", "code"}
-"""Fields that a password such as "interrupted" must not change."""
+_UNMASKED_FIELDS = {"status", "kind", "cause", "replay", "point", "trouble", "key", "code"}
+"""Fields that are never masked, so that a password such as "interrupted" cannot change them."""
 
 
 class Row(NamedTuple):
@@ -40,14 +40,17 @@ def _pydantic(event_type: str) -> TypeAdapter[Event]:
 
 
 def encode_row(stream: str, seq: int, micros: int, epoch: int, event: Event) -> tuple[Record, Row]:
-    """Give an event its place, and mask its secrets. The record is what reading it back gives."""
+    """Encode an event as a row, with its secrets masked.
+
+    Also returns the record that decoding the row would give.
+    """
     fields = _pydantic(event.TYPE).serializer.to_python(event, exclude_defaults=True)
     value, stored_value = None, None
     if event.VALUE in fields:
         value = encode(fields.pop(event.VALUE))
         stored_value = _storable(value, forms=not _is_written_by_a_model(event))
     data = encode(fields)
-    stored_data = _storable(data, but=_OUR_WORDS)
+    stored_data = _storable(data, but=_UNMASKED_FIELDS)
     # Settings repeat in every run, so they are shared whatever their size.
     shared = stored_value and (len(stored_value) > LARGE or isinstance(event, _REPEATED))
     digest = hashlib.sha256(stored_value.encode()).hexdigest() if stored_value and shared else None
@@ -60,18 +63,22 @@ def encode_row(stream: str, seq: int, micros: int, epoch: int, event: Event) -> 
 
 
 def as_data(event: Event) -> dict[str, Any]:
-    """A copy of all its fields, as JSON data."""
+    """A copy of all the event's fields, as JSON data."""
     data: dict[str, Any] = json.loads(encode(_pydantic(event.TYPE).dump_python(event)))
     return data
 
 
 def checksum(pos: int, row: Row) -> int:
-    """DuckDB checks whole blocks. This tells which rows of a bad block are still good."""
+    """The checksum of one row, which finds the intact rows in a block that fails DuckDB's check."""
     return zlib.crc32("\n".join(map(str, (pos, *row))).encode(errors="replace"))
 
 
 def _is_written_by_a_model(event: Event) -> bool:
-    """A model is sent no secret, so a password in its words is made up, and its tool needs it."""
+    """Whether the event's value is model output, in which only known secrets are masked.
+
+    A model never receives a secret. So text that looks like a password in its output is invented,
+    and the tool that the model calls needs that text.
+    """
     match event:
         case e.StepPlanned():
             return event.kind in ("tool", "undo")
@@ -81,7 +88,7 @@ def _is_written_by_a_model(event: Event) -> bool:
 
 
 def _storable(text: str, *, forms: bool = True, but: Collection[str] = ()) -> str:
-    """`text` is JSON, and `but` are those of its fields that are left as they are."""
+    """Mask the secrets in the JSON `text`, except in the fields that `but` names."""
     text = well_formed(text)
     if not may_hold_secret(text, forms=forms):
         return text
@@ -108,7 +115,7 @@ def _reader(event_type: str, version: int) -> Callable[[str, str | None], Event]
         try:
             event: Event = validate(text)
         except ValidationError:
-            # Slower, but it takes deeper nesting.
+            # This is slower, but it accepts deeper nesting.
             event = _pydantic(event_type).validate_python(json.loads(text))
         return event
 
@@ -116,7 +123,7 @@ def _reader(event_type: str, version: int) -> Callable[[str, str | None], Event]
 
 
 def decode_rows(rows: list[tuple[Any, ...]]) -> list[Record]:
-    """The same as `decode_row` for each, in two thirds of the time."""
+    """Equivalent to calling `decode_row` on each row, in two thirds of the time."""
     try:
         return [
             tuple.__new__(Record, (stream, seq, at / 1e6, epoch, _reader(kind, v)(data, value)))
@@ -127,7 +134,7 @@ def decode_rows(rows: list[tuple[Any, ...]]) -> list[Record]:
 
 
 def decode_row(row: tuple[Any, ...]) -> Record:
-    """Takes the fields of a `Row`. Unknown kinds get here only if marked as safe to skip."""
+    """Decode the fields of a `Row`. An unknown event type gets here only if it is skippable."""
     stream, seq, micros, epoch, event_type, version, data, value, _ = row
     try:
         return Record(stream, seq, micros / 1e6, epoch, _reader(event_type, version)(data, value))

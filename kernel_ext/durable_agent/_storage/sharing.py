@@ -1,4 +1,4 @@
-"""What a commit carries besides its rows, when other processes write too."""
+"""Commit conditions, wake-ups and errors for a journal that several processes write to."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -7,32 +7,33 @@ from .._core.errors import JournalBusy, JournalError
 
 
 class Conflict(JournalBusy):
-    """Another process has written what this commit should have known of. Nothing was stored."""
+    """A commit was refused because of another process's unseen events. Nothing was stored."""
 
 
 class Unreachable(JournalError):
-    """The server cannot be reached just now."""
+    """The database server cannot be reached at the moment."""
 
 
 class ReadOnly(JournalError):
-    """Raised before anything is staged, so it spoils no commit."""
+    """The journal cannot be written to. Raised before events are staged, so no commit fails."""
 
 
 class WakeUp(NamedTuple):
-    """Asks a worker to look at a session. One too many does no harm."""
+    """A request for a worker to check a session. An unnecessary wake-up is harmless."""
 
     session: str
     queue: str
     lock: str
-    """Of those with the same lock, one is worked on at a time."""
+    """Wake-ups with the same lock are processed one at a time."""
     at: float | None = None
 
 
 class CommitConditions(NamedTuple):
     topics: Sequence[Sequence[str]] = ()
-    """For each row, what it is about, beyond its stream."""
+    """For each row, the topics that it affects in addition to its stream."""
     watched: Collection[str] = ()
-    """The streams and topics in which an event that we have not seen refuses the commit."""
+    """The commit is refused if any of these streams or topics has an event that we have not seen.
+    """
     wake_ups: Sequence[WakeUp] = ()
     urgent: bool = False
-    """Other processes should look at once."""
+    """Whether other processes should read this commit immediately."""

@@ -1,1 +1,1 @@
-"""A journal in a store of the user's own."""
+"""The backend that keeps a journal in a user's own `Store`."""

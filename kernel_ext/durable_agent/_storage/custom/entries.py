@@ -1,4 +1,4 @@
-"""A commit as the line of JSON that a store is given, and back."""
+"""Encodes a commit as an entry (one line of JSON for a `Store`), and decodes it again."""
 
 import json
 import zlib
@@ -13,7 +13,7 @@ FORMAT = 1
 class Entry(NamedTuple):
     journal: str
     purges: int
-    """How often the entries had been replaced, which tells a purge from a loss."""
+    """The number of times that all entries were replaced. It distinguishes a purge from a loss."""
     number: int
     rows: Sequence[Row]
     skippable: Container[tuple[str, int]] = ()
@@ -24,28 +24,28 @@ class NewerFormat(Exception):
     pass
 
 
-def _sealed(body: str) -> str:
+def _with_checksum(body: str) -> str:
     return f'{body},"checksum":"{zlib.crc32(body.encode(errors="replace")):08x}"}}'
 
 
 def write(entry: Entry, stored: Container[str]) -> str:
-    """A value that is `stored`, or that an earlier row has, is given by its hash alone."""
+    """Encode an entry. A value that is in `stored` or in an earlier row is written as its hash."""
     rows, here = [], set()
     for row in entry.rows:
         repeats = row.hash and (row.hash in stored or row.hash in here)
         rows.append(row._replace(value=None) if repeats else row)
         here.add(row.hash)
     fields = {"format": FORMAT, **entry._asdict(), "rows": rows}
-    return _sealed(json.dumps(fields, separators=(",", ":"))[:-1])
+    return _with_checksum(json.dumps(fields, separators=(",", ":"))[:-1])
 
 
 def read(text: str, values: MutableMapping[str, str]) -> Entry | None:
-    """None if it is not what was written. `values` gains those that it holds."""
+    """Decode an entry, and add its hashed values to `values`. Returns None if it is damaged."""
     try:
         fields = json.loads(text)
         if fields["format"] > FORMAT:
             raise NewerFormat
-        if text != _sealed(text.rpartition(',"checksum":')[0]):
+        if text != _with_checksum(text.rpartition(',"checksum":')[0]):
             return None
         rows = [Row(*row) for row in fields["rows"]]
         values.update((row.hash, row.value) for row in rows if row.hash and row.value)

@@ -1,4 +1,4 @@
-"""All that a store holds, in memory."""
+"""An in-memory copy of all the commits in a `Store`."""
 
 import json
 import secrets
@@ -17,7 +17,7 @@ class History:
         self.streams: dict[str, list[Row]] = {}
         self.values: dict[str, str] = {}
         self.last: list[str] = []
-        """The last entry, if any. While the store still has it, it has all before it."""
+        """The last entry, if any. A store that still has it also has all earlier entries."""
 
     @property
     def last_number(self) -> int:
@@ -41,7 +41,7 @@ class History:
                 self.values.setdefault(row.hash, row.value)
 
     def without(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> Iterator[list[Row]]:
-        """The commits that are left by `Log.erase`."""
+        """The commits that remain after `Log.erase`."""
         sessions = set(effects)
 
         def stays(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""What a store of one's own must do. Every later release has to be content with this."""
+"""`Store`: the interface for a user's own storage. Later releases must not require more of it."""
 
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
@@ -11,28 +11,31 @@ class Store(Protocol):
     An entry is one commit: a line of printable ASCII, of any length. Methods are called from
     several threads, but one at a time. Whatever they raise becomes a `JournalError`.
 
-    For `journal.purge()`, add `replace(entries)`. It puts a list in the place of all entries,
-    numbered from 0, wholly or not at all.
+    For `journal.purge()`, add `replace(entries)`. It atomically replaces all entries with the
+    given list, numbered from 0.
     """
 
     @property
     def name(self) -> str:
-        """Where the entries are. Objects with one name are one journal. It is shown and saved."""
+        """The location of the entries, which is shown to users and saved.
+
+        Stores with the same name are the same journal.
+        """
 
     def acquire(self) -> bool:
-        """Take the lock, or return False at once if anyone has it, this object included.
+        """Take the lock, or return False at once if it is taken, even by this object.
 
-        It must come free when its process dies.
+        The lock must be released automatically when its process dies.
         """
 
     def release(self) -> None:
-        """Give up the lock."""
+        """Release the lock."""
 
     def read(self, start: int) -> Iterable[str]:
-        """The entries numbered `start` and up, in order. It is called without the lock too."""
+        """The entries numbered `start` and up, in order. May be called without the lock."""
 
     def append(self, number: int, entry: str) -> None:
-        """Add the next entry, whole or not at all, and return once it would survive a power cut.
+        """Add the next entry atomically, and return only when it would survive a power cut.
 
-        The first is number 0. If the number is taken, change nothing, and raise.
+        The first entry is number 0. If the number is already in use, change nothing and raise.
         """

@@ -1,4 +1,4 @@
-"""The log on a `Store`, which one process holds at a time, as it would a file."""
+"""The `Log` on a user's `Store`. As with a file, only one process has it locked at a time."""
 
 import contextlib
 import logging
@@ -25,10 +25,10 @@ class StoreLog(Log):
         super().__init__()
         self._address, self._history = address, History()
         self._locked: Store | None = None
-        """The object that took the lock. A cell that is run again may since have made another."""
+        """The `Store` object that took the lock. Re-running a cell may have created a newer one."""
         self._attached = False
-        self._told: int | None = None
-        """How many of the rows the runtime has been given."""
+        self._rows_delivered: int | None = None
+        """The number of rows that the runtime has already been given."""
         self._mirror: Mirror | None = None
 
     @property
@@ -76,7 +76,7 @@ class StoreLog(Log):
         with self._using("read") as store:
             return list(store.read(start))
 
-    # Taking it, and letting it go.
+    # Opening and releasing.
 
     def open(self, holder: str, patience: float, *, create: bool) -> bool:
         deadline = time.monotonic() + patience
@@ -152,17 +152,17 @@ class StoreLog(Log):
         self.accepted = True
 
     def _start_from(self, history: History) -> None:
-        self._history, self._told = history, None
+        self._history, self._rows_delivered = history, None
         self._drop_mirror()
 
     # Reading.
 
     def news(self) -> list[Record] | None:
-        told, self._told = self._told, len(self._history.rows)
-        return None if told is None else _records(self._history.rows[told:])
+        delivered, self._rows_delivered = self._rows_delivered, len(self._history.rows)
+        return None if delivered is None else _records(self._history.rows[delivered:])
 
     def index(self, types: Sequence[str]) -> list[Record]:
-        self._told = len(self._history.rows)
+        self._rows_delivered = len(self._history.rows)
         return self.of_types(types)
 
     def of_types(self, types: Sequence[str]) -> list[Record]:
@@ -207,7 +207,9 @@ class StoreLog(Log):
         with self._using("write to") as store:
             store.append(entry.number, text)
         self._history.add(entry, text)
-        self._told, self.last_epoch, self.accepted = len(self._history.rows), rows[-1].epoch, False
+        self._rows_delivered = len(self._history.rows)
+        self.last_epoch = rows[-1].epoch
+        self.accepted = False
 
     def require_erasable(self) -> None:
         if not hasattr(self._locked, "replace"):

@@ -1,4 +1,4 @@
-"""Rows in an in-memory DuckDB, so that a journal file's own views and queries answer for them."""
+"""An in-memory DuckDB copy of a `Store`'s rows, to run a journal file's views and queries on."""
 
 from collections.abc import Sequence
 

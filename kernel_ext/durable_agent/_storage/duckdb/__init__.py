@@ -1,1 +1,1 @@
-"""The journal as a DuckDB file, which is the default."""
+"""The default backend, which keeps a journal in a DuckDB file."""

@@ -1,4 +1,4 @@
-"""The DuckDB file itself: creating it, holding it, checkpointing it, and letting it go."""
+"""The life cycle of a journal's DuckDB file: create, lock, validate, checkpoint and release."""
 
 import contextlib
 import os
@@ -22,14 +22,14 @@ from .marks import Mark
 
 SCHEMA = Path(__file__).with_name("schema.sql")
 VIEWS_VERSION = "_views_2"
-"""The last view of the schema, whose name changes whenever another view does."""
+"""The name of the last view in the schema. It must change whenever any other view changes."""
 SMALL_FILE = 64 * 2**20
 """Up to this size a journal is checkpointed whenever it is released."""
 LARGE_WAL = 64 * 2**20
 MANY_COMMITS = 1024
-"""Opening replays the WAL commit by commit, so it is folded in after this many."""
+"""Checkpoint after this many commits, because opening replays the WAL one commit at a time."""
 BYTES_A_COMMIT = 8192
-"""But a checkpoint copies the file, so a large one waits for a commit for each so many bytes."""
+"""A checkpoint copies the file, so a large file waits for one commit per this many bytes."""
 
 
 class Database:
@@ -42,13 +42,13 @@ class Database:
         self._lock, self._guard = JournalLock(path), Guard()
         self._instance: duckdb.DuckDBPyConnection | None = None
         self._signature: files.Signature | None = None
-        """As we last left the files."""
+        """The signature of the files as this process last left them."""
         self.prepared: set[str] = set()
         """Statements that have been prepared since the file was attached."""
-        self._announced = False
+        self._trailer_written = False
         self._commits = 0
-        """Of ours, since the last checkpoint."""
-        self._spoilt = False
+        """The number of commits by this process since the last checkpoint."""
+        self._corruption_seen = False
         self._refusal: tuple[object, JournalDamaged] | None = None
 
     @property
@@ -76,7 +76,7 @@ class Database:
         except (duckdb.Error, OSError) as error:
             cause = instance.cause_of(error)
             if re.search(r"Corrupt|checksum", cause.replace(str(self.path), "")):
-                self._spoilt = True
+                self._corruption_seen = True
                 raise validation.damaged(self.path, cause) from error
             raise JournalError(
                 f"Cannot {doing} the journal {self.path}: {cause}. What it holds is unchanged. "
@@ -86,9 +86,10 @@ class Database:
     # Opening.
 
     def open(self, holder: str, patience: float, *, create: bool) -> bool:
-        """Take the file. Returns False if there is none, and none was to be made."""
+        """Lock and attach the file. Returns False if it does not exist and `create` is false."""
         if self.journal_id and not self.path.parent.exists():
-            # Not the same as a deleted file: results must wait in case the folder was renamed.
+            # Unlike a deleted file, the folder may only have been renamed. So results must wait to
+            # be written, and no new journal is created.
             raise JournalError(f"The folder of {self.path} has gone. Put it back, or restart.")
         if not self.held and (moved := journal_places.follow(self.path)) != self.path:
             self.path, self._lock = moved, JournalLock(moved)
@@ -123,9 +124,9 @@ class Database:
             files.undo_torn_checkpoint(self.path)
         while True:
             try:
-                if self._signature != files.signature(self.path) or self._spoilt:
-                    self._examine()
-                self._announced = False
+                if self._signature != files.signature(self.path) or self._corruption_seen:
+                    self._validate()
+                self._trailer_written = False
                 return self._attach()
             except JournalBusy:
                 self.abandon()
@@ -148,20 +149,24 @@ class Database:
         self._build(lambda: None)
         self._note_place()
         self._views_are_current = True
-        self._signature, self._spoilt = files.signature(self.path), False
+        self._signature, self._corruption_seen = files.signature(self.path), False
 
     def _note_place(self) -> None:
         if not self._log.is_scratch:
             journal_places.note(self.path, self.journal_id)
 
-    def _examine(self) -> None:
-        """Read-only, since opening a damaged file, or somebody's own, to write could change it."""
+    def _validate(self) -> None:
+        """Check that the file is a journal, is undamaged and has not lost events.
+
+        The file is attached read-only, because opening a damaged or unrelated file for writing
+        could change it.
+        """
         path, mark = self.path, marks.beside(self.path)
         try:
             noted = trailer.read(path)
             instance.attach(self.connection, path, "journal", "READ_ONLY")
             head = validation.identify(self.connection, path)
-            if self._spoilt or mark is None or mark.file != marks.file_stamp(path):
+            if self._corruption_seen or mark is None or mark.file != marks.file_stamp(path):
                 validation.scan(self.connection)
             missing = validation.what_is_missing(
                 self.connection, path, head, mark, marks.remembered(path), noted
@@ -174,23 +179,25 @@ class Database:
                 ) from None
             raise
         except duckdb.Error as error:
-            said = str(error).replace(str(path), "")
-            if instance.is_the_systems(said):
+            message = str(error).replace(str(path), "")
+            if instance.is_the_systems(message):
                 raise
-            if self._log.accepting and "WAL" in said and files.wal_of(path).exists():
-                # Such as the WAL of a later version, which git left behind.
+            if self._log.accepting and "WAL" in message and files.wal_of(path).exists():
+                # For example, git may have left behind the WAL of a later version of the file.
                 self.abandon()
                 files.set_wal_aside(path)
-                self._examine()
+                self._validate()
                 self._log.accepted = True
                 return
             cause = instance.cause_of(error)
-            if "WAL" in said:
+            if "WAL" in message:
                 raise validation.shorter(path, f"does not fit its .wal file: {cause}") from error
             raise validation.damaged(path, cause) from error
         if missing and not self._log.accepting:
             raise validation.shorter(path, missing)
-        self._head, self._spoilt, self._log.accepted = head, False, bool(missing)
+        self._head = head
+        self._corruption_seen = False
+        self._log.accepted = bool(missing)
         self._views_are_current = False
         self._note_place()
 
@@ -213,19 +220,19 @@ class Database:
 
     def before_write(self) -> None:
         self._log.require_writable()
-        # Writes to a file that has been deleted or replaced would vanish.
+        # Writes to a file that has been deleted or replaced would be lost.
         if not self.is_as_we_left_it:
             raise JournalError(
                 f"{self.path} or its .wal file was deleted or changed while it was in use. "
                 "Nothing more was written to it."
             )
-        if self._must_announce:
+        if self._needs_trailer:
             # If there is no room for the trailer, find out before the commit and not after it.
-            self._on_the_file(lambda: trailer.reserve(self.path))
+            self._edit_file(lambda: trailer.reserve(self.path))
         self.upgrade_views()
 
     def upgrade_views(self) -> None:
-        """A file keeps the views of the release that made it, until it is written to or queried."""
+        """Replace an earlier release's views. This happens only before a write or a query."""
         if self._views_are_current or self._log.is_read_only or not self.is_as_we_left_it:
             return
         try:
@@ -238,25 +245,28 @@ class Database:
         self._views_are_current = True
 
     @property
-    def _must_announce(self) -> bool:
+    def _needs_trailer(self) -> bool:
         return not (
-            self._announced or self._log.is_scratch or (self._log.readers and not self._guard.held)
+            self._trailer_written
+            or self._log.is_scratch
+            or (self._log.readers and not self._guard.held)
         )
 
-    def _on_the_file(self, change: Callable[[], None]) -> None:
-        must_let_go = not self._guard.held
-        if must_let_go:
+    def _edit_file(self, change: Callable[[], None]) -> None:
+        """Run a change that opens the file directly, without losing DuckDB's lock on the file."""
+        must_detach = not self._guard.held
+        if must_detach:
             self._detach()
         change()
-        if must_let_go:
+        if must_detach:
             self._attach()
         self._signature = files.signature(self.path)
         self._head = self._head._replace(file=marks.file_stamp(self.path))
 
     def after_write(self, pos: int, micros: int, *, has_effects: bool) -> None:
-        if self._must_announce:
-            self._on_the_file(lambda: trailer.write(self.path, pos))
-            self._announced = True
+        if self._needs_trailer:
+            self._edit_file(lambda: trailer.write(self.path, pos))
+            self._trailer_written = True
         self._commits += 1
         is_first_effect = has_effects and not self._head.has_effects
         has_effects |= self._head.has_effects
@@ -272,8 +282,9 @@ class Database:
         return wal > LARGE_WAL or self._commits > max(MANY_COMMITS, file // BYTES_A_COMMIT)
 
     def _checkpoint(self) -> None:
-        """Fold the WAL into the file, which is left detached."""
-        self._commits, has_wal = 0, files.size_of(files.wal_of(self.path)) > 0
+        """Merge the WAL into the file, and leave the file detached."""
+        has_wal = files.size_of(files.wal_of(self.path)) > 0
+        self._commits = 0
         if not (has_wal and self._guard.held):
             self._detach()
         if has_wal:
@@ -289,7 +300,7 @@ class Database:
                 marks.write(self.path, self._head, remember=True)
 
     def _build(self, fill: Callable[[], object]) -> None:
-        """Make a whole file aside, so that the journal's name never leads to half of one."""
+        """Build a draft file and then rename it, so that the journal is never half written."""
         draft = sidecar(self.path, "draft")
         build(self.connection, draft, self.journal_id, fill)
         if self.attached:
@@ -298,7 +309,10 @@ class Database:
         files.put_in_place(draft, self.path)
 
     def rewrite(self, fill: Callable[[], object]) -> None:
-        """Replace the file by one that `fill` copies rows into. Deleted rows would linger."""
+        """Replace the file with a new one, into which `fill` copies rows.
+
+        Deleting rows in place would leave their data in the file.
+        """
         self.before_write()
         self._checkpoint()
         self._attach()
@@ -309,9 +323,9 @@ class Database:
         files.erase_leftovers(self.path)
 
     def move(self, target: Path, holder: str, patience: float) -> None:
-        """Give the file another path. If it has gone there with its folder, only follow it."""
+        """Move the file to `target`. If it has already moved with its folder, only update paths."""
         if target == self.path:
-            return  # it has followed the file already
+            return  # the path was already updated
         lock = JournalLock(target)
         if self.path.exists():
             if not self.attached:
@@ -337,7 +351,7 @@ class Database:
         self.path, self._lock = target, lock
 
     def become_copy_of(self, original: Path, holder: str, patience: float) -> None:
-        """In the place of a journal that has no history, or is not there yet."""
+        """Copy `original` to this path, where the journal is empty or does not exist yet."""
         self.abandon()
         with self.reporting("create"):
             if not self._lock.held:
@@ -346,13 +360,18 @@ class Database:
                 raise busy(original, "its own notebook, which keeps writing to it")
             marks.erase(self.path)
 
-    # Letting go.
+    # Releasing.
 
     def release(self, *, closing: bool = False) -> None:
-        """Let other programs have the file. A failed checkpoint loses nothing: the WAL stays."""
+        """Detach the file, so that other programs can open it.
+
+        A checkpoint is made if one is due. If it fails, nothing is lost, because the WAL remains.
+        """
         due = closing or files.size_of(self.path) < SMALL_FILE or self.overdue
         try:
-            if self.attached and (self._spoilt or self._log.accepted or not self.is_as_we_left_it):
+            if self.attached and (
+                self._corruption_seen or self._log.accepted or not self.is_as_we_left_it
+            ):
                 self.abandon()
             elif self.attached and (self._log.is_scratch or self._log.is_read_only):
                 self._detach()
@@ -373,7 +392,7 @@ class Database:
             self._lock.release()
 
     def abandon(self) -> None:
-        """Drop DuckDB's state, which an error may have spoilt, and keep the lock."""
+        """Discard DuckDB's state, which an error may have corrupted, but keep the lock."""
         self._signature = None
         self._close_instance()
 
@@ -399,7 +418,7 @@ def build(
 
 
 def _is_read_only(path: Path) -> bool:
-    """Raises if no journal can be there."""
+    """Whether the file or its folder is read-only. Raises if the path cannot be a journal."""
     folder, fix = path.parent, "Nothing was written. Choose another path for the journal."
     if path.is_dir():
         raise JournalError(f"{path} is a folder, not a journal file. {fix}")

@@ -1,4 +1,4 @@
-"""The events of a DuckDB file: appending to them, and the few ways of reading them."""
+"""The `Log` on a DuckDB file: the SQL that appends, reads and erases events."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,14 +26,15 @@ FROM (SELECT unnest(from_json($1::VARCHAR, '[["VARCHAR"]]')) AS r)
 """
 
 LARGE_BATCH = 2**20
-"""Characters, past which a parameter is quicker than a literal."""
+"""Above this many characters, a batch is faster to send as a parameter than as a literal."""
 
 _SELECT = """
 SELECT stream, seq, epoch_us(written_at), epoch, type, version, data, value, hash
 FROM log WHERE {} ORDER BY pos
 """
 
-# Reading one value unpacks its whole block, so an index that had them would unpack the file.
+# The index leaves out values. Reading one value decompresses its whole block, so reading them all
+# would decompress the whole file.
 _INDEX = """
 SELECT stream, seq, epoch_us(written_at), epoch, type, version, data,
        CASE WHEN type = 'run.requested' THEN '""' END, NULL
@@ -64,8 +65,8 @@ GROUP BY stream
 """
 
 
-def _places(values: Sequence[object]) -> str:
-    """Unlike a list as one parameter, these let DuckDB filter as it scans."""
+def _placeholders(values: Sequence[object]) -> str:
+    """One `?` per value. Unlike one list parameter, this lets DuckDB filter as it scans."""
     return ", ".join("?" * len(values))
 
 
@@ -113,9 +114,9 @@ class FileLog(Log):
         return not self.database.attached and self._signature != files.signature(self.database.path)
 
     def release(self, *, closing: bool = False, keep_lock: bool = False) -> None:
-        in_step = self.database.is_as_we_left_it
+        is_up_to_date = self.database.is_as_we_left_it
         self.database.release(closing=closing)
-        if in_step:
+        if is_up_to_date:
             self._signature = files.signature(self.database.path)
         if not keep_lock:
             self.database.unlock()
@@ -132,23 +133,23 @@ class FileLog(Log):
         known = self._fetch("SELECT epoch_us(written_at) FROM log WHERE pos = ?", [position])
         if known != [(micros,)]:
             return None
-        self._survey(position)
+        self._scan_after(position)
         return self._records("pos > ? AND type <> 'value'", [position])
 
     def index(self, types: Sequence[str]) -> list[Record]:
         self._forget()
-        self._survey(0)
-        return decode_rows(self._fetch(_INDEX.format(_places(types)), [*types]))
+        self._scan_after(0)
+        return decode_rows(self._fetch(_INDEX.format(_placeholders(types)), [*types]))
 
     def of_types(self, types: Sequence[str]) -> list[Record]:
-        return self._records(f"type IN ({_places(types)})", [*types])
+        return self._records(f"type IN ({_placeholders(types)})", [*types])
 
     def streams(self, streams: Sequence[str]) -> list[Record]:
-        return self._records(f"stream IN ({_places(streams)})", [*streams])
+        return self._records(f"stream IN ({_placeholders(streams)})", [*streams])
 
     def beginnings(self, upto: Mapping[str, int]) -> list[Record]:
         ends = ", ".join(f"{seq:d}" for seq in upto.values())
-        streams = _places([*upto])
+        streams = _placeholders([*upto])
         condition = f"stream IN ({streams}) AND seq <= [{ends}][list_position([{streams}], stream)]"
         return self._records(condition, [*upto, *upto])
 
@@ -161,7 +162,8 @@ class FileLog(Log):
     def search(self, text: str) -> dict[str, int]:
         return dict(self._fetch(SEARCH, [encode(well_formed(text))[1:-1]]))
 
-    def _survey(self, after: int) -> None:
+    def _scan_after(self, after: int) -> None:
+        """Scan newer rows: reject unknown events, and note shared values and the last row."""
         known = ", ".join(f"'{kind}'" for kind in (*EVENT_TYPES, "value"))
         others = f"SELECT type, version FROM log WHERE pos > {after:d} AND NOT skippable AND"
         kinds = self._fetch(f"{others} type NOT IN ({known}) UNION {others} version <> 1", [])
@@ -179,9 +181,13 @@ class FileLog(Log):
     def _records(self, condition: str, parameters: list[object]) -> list[Record]:
         rows = self._fetch(_SELECT.format(condition), parameters)
         if wanted := {row[-1] for row in rows} - {None}:
-            # By position, since a filter on the hash alone would read the values of every row.
-            places = sorted(self._values[found] for found in wanted if found in self._values)
-            values = dict(self._fetch(_VALUES, [places[0], places[-1], places])) if places else {}
+            # Look up by position, because a filter on the hash would read every row's value.
+            positions = sorted(self._values[found] for found in wanted if found in self._values)
+            values = (
+                dict(self._fetch(_VALUES, [positions[0], positions[-1], positions]))
+                if positions
+                else {}
+            )
             rows = [(*row[:-2], values.get(row[-1]), None) if row[-1] else row for row in rows]
         return decode_rows(rows)
 
@@ -221,7 +227,11 @@ class FileLog(Log):
         self._last, self.last_epoch = (numbered[-1][0], rows[-1].micros), rows[-1].epoch
 
     def _insert(self, batch: str) -> None:
-        """DuckDB plans a statement anew whenever it is given parameters: half of a small commit."""
+        """Insert a JSON batch of rows. A small batch is sent as a literal.
+
+        DuckDB plans a statement again whenever it is given parameters, and planning takes half the
+        time of a small commit.
+        """
         connection = self.database.connection
         if len(batch) > LARGE_BATCH:
             connection.execute(INSERT, [batch])
@@ -229,7 +239,7 @@ class FileLog(Log):
         if "append" not in self.database.prepared:
             connection.execute(f"PREPARE append AS {INSERT}")
             self.database.prepared.add("append")
-        # In JSON a quote can be spelt as an escape, so nothing in the literal can end it.
+        # Write each single quote as a JSON escape, so that no text can end the SQL literal.
         quoteless = batch.replace("'", "\\u0027")
         connection.execute(f"EXECUTE append('{quoteless}')")
 
@@ -239,7 +249,7 @@ class FileLog(Log):
         return sorted({name for (name,) in self._fetch(query, [])} - {*ours})
 
     def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
-        """The file is written anew, since deleted rows would linger in it."""
+        """Rewrite the whole file, because deleting rows would leave their data in it."""
         copy = """
         INSERT INTO draft.log
         WITH cut AS (SELECT unnest(?::VARCHAR[]) AS stream, unnest(?::BIGINT[]) AS upto),
@@ -262,7 +272,7 @@ class FileLog(Log):
 
 
 def prompts_in(path: Path, holder: str) -> list[RunRequested]:
-    """A look at a journal that is not ours, which writes nothing to it."""
+    """Read the prompts of another journal, without writing to it."""
     log = FileLog(path)
     try:
         found = []

@@ -1,7 +1,8 @@
-"""Keeps other DuckDB connections out of an attached file, whatever this process does meanwhile.
+"""A file lock that keeps other DuckDB connections out of an attached journal.
 
-DuckDB's lock belongs to the process, and goes when anything in it closes the file: `shutil.copy`
-is enough. On Linux it is swapped for a lock that belongs to one descriptor of ours.
+DuckDB's own lock belongs to the process, and is lost when any code in the process closes the file,
+as `shutil.copy` does. On Linux, the guard replaces it with a lock that belongs to one file
+descriptor.
 """
 
 import contextlib
@@ -19,7 +20,7 @@ class Guard:
     def __init__(self) -> None:
         self._descriptor: int | None = None
         self.held = False
-        """If so, this process can open the attached file, and not lose the lock."""
+        """Whether this process can open and close the attached file without losing the lock."""
 
     def take(self, path: Path) -> None:
         if sys.platform != "linux":
@@ -37,7 +38,7 @@ class Guard:
             self.drop()
             raise busy(path, "another program") from None
         except OSError:
-            # This file system has no such locks, so put DuckDB's own back.
+            # This file system has no descriptor locks, so restore DuckDB's own lock.
             with contextlib.suppress(OSError):
                 fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
@@ -49,7 +50,7 @@ class Guard:
 
 
 def _after_fork() -> None:
-    """A child that kept its copies would hold the lock after we have let go."""
+    """Close inherited descriptors, or the child would keep the lock after we release it."""
     while _descriptors:
         os.close(_descriptors.pop())
 

@@ -1,4 +1,7 @@
-"""A journal's sound rows, read from a copy so that the original is never touched."""
+"""Reads the intact rows of a possibly damaged journal, and writes rows to a new journal.
+
+Rows are read from a temporary copy, so the original never changes.
+"""
 
 import contextlib
 import json
@@ -25,10 +28,10 @@ COPY_TIMEOUT = 5.0
 class Reading:
     journal_id: str | None = None
     rows: dict[int, Row] = field(default_factory=dict)
-    """By position."""
+    """The intact rows, by position."""
     problems: list[str] = field(default_factory=list)
     missing: str | None = None
-    """How it is shorter than it was."""
+    """A description of the events that the journal has lost, if any."""
 
 
 def read_copy(path: Path) -> Reading:
@@ -56,15 +59,15 @@ def read_copy(path: Path) -> Reading:
             reading = Reading()
             for line in reader.stdout or ():
                 with contextlib.suppress(ValueError):
-                    _take(json.loads(line), reading)
+                    _add_message(json.loads(line), reading)
         if reader.returncode:
             reading.problems.append("DuckDB crashed on it, so the rest was not read.")
         reading.problems = [problem.replace(str(copy), str(path)) for problem in reading.problems]
     return reading
 
 
-def _take(said: Any, reading: Reading) -> None:
-    match said:
+def _add_message(message: Any, reading: Reading) -> None:
+    match message:
         case str(problem):
             reading.problems.append(problem)
         case {"journal": journal_id, "missing": missing}:
@@ -78,7 +81,10 @@ def _take(said: Any, reading: Reading) -> None:
 
 
 def write_new(path: Path, journal_id: str, rows: list[Row]) -> None:
-    """It is made to look incomplete, so that it cannot be used before its runs are paused."""
+    """Write the rows to a new journal file.
+
+    The file is marked as incomplete, so that it cannot be used until its runs have been paused.
+    """
     make_folder(path)
     connection, draft = instance.new_instance(), sidecar(path, "draft")
 

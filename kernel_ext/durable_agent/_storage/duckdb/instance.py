@@ -1,4 +1,4 @@
-"""A kept in-memory DuckDB, to which files are attached. That is far cheaper than connecting."""
+"""A long-lived in-memory DuckDB that files are attached to. Attaching is faster than connecting."""
 
 import contextlib
 import re
@@ -19,7 +19,7 @@ def new_instance() -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            # Checkpoints happen only under a safety copy.
+            # Disable automatic checkpoints, because every checkpoint needs a safety copy.
             "checkpoint_threshold": "1TB",
         },
     )
@@ -63,6 +63,6 @@ def cause_of(error: Exception) -> str:
 
 
 def is_the_systems(message: str) -> bool:
-    """Whether the machine is at fault, and not the file's contents."""
+    """Whether an error comes from the system, such as a full disk, and not from a damaged file."""
     signs = r"(?i)permission denied|no space|too many open|too large|quota|read-only|out of memory"
     return bool(re.search(signs, message))

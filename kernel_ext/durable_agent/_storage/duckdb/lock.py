@@ -1,7 +1,7 @@
-"""The hidden folder beside a journal, and the lock in it, which says who holds it.
+"""The hidden folder beside a journal, and the lock file in it, with the name of the lock's holder.
 
-DuckDB's own lock is not enough: POSIX drops it as soon as anything in the process opens and
-closes the file, after which a second writer would lose commits without a sign.
+DuckDB's own lock is not enough. POSIX drops it when any code in the process opens and closes the
+file, and a second writer could then lose commits silently.
 """
 
 import contextlib
@@ -18,7 +18,11 @@ _EARLIER_FILES = ("copy", "torn", "orphaned-wal", "orphaned-copy", "copying", "h
 
 
 def folder_of(journal: Path) -> Path:
-    """Earlier releases lock a file of this name. They cannot, so they never open the journal."""
+    """The path of the journal's hidden folder.
+
+    Earlier releases lock a file at this path. They cannot lock a folder, so they never open the
+    journal.
+    """
     return journal.with_name(f".{journal.name}.lock")
 
 
@@ -28,7 +32,7 @@ def sidecar(journal: Path, name: str) -> Path:
 
 
 def make_folder(journal: Path, patience: float = 0) -> None:
-    """Raises `JournalBusy` while an earlier release has the journal."""
+    """Create the hidden folder. Raises `JournalBusy` if an earlier release has the lock."""
     folder = folder_of(journal)
     while not folder.is_dir():
         if folder.exists():
@@ -42,7 +46,7 @@ def make_folder(journal: Path, patience: float = 0) -> None:
 def _take_from_earlier_release(journal: Path, patience: float) -> None:
     try:
         lock = FileLock(folder_of(journal), timeout=patience, poll_interval=0.02)
-        with lock, contextlib.suppress(PermissionError):  # Windows removes it as it is let go
+        with lock, contextlib.suppress(PermissionError):  # Windows deletes it on release
             folder_of(journal).unlink(missing_ok=True)
     except Timeout:
         raise busy(journal, _holder_in(journal.with_name(f".{journal.name}.holder"))) from None
@@ -52,7 +56,10 @@ def _take_from_earlier_release(journal: Path, patience: float) -> None:
 
 
 def _gather_earlier_files(journal: Path) -> None:
-    """Earlier releases kept them beside the journal. The mark goes last, to show that all have."""
+    """Move the files that earlier releases kept beside the journal into the hidden folder.
+
+    The mark is moved last, so its absence shows that all the files have been moved.
+    """
     if journal.with_name(f".{journal.name}.mark").exists():
         for name in _EARLIER_FILES:
             with contextlib.suppress(OSError):
@@ -73,7 +80,7 @@ def busy(journal: Path, holder: str) -> JournalBusy:
 
 
 def holder_of(journal: Path) -> int | None:
-    """The id of the process that last said it held the file."""
+    """The id of the process that last recorded itself as the lock's holder."""
     with contextlib.suppress(OSError, ValueError):
         return int(sidecar(journal, "holder").read_bytes().rpartition(b"(pid ")[2].rstrip(b")"))
     return None
@@ -100,7 +107,10 @@ class JournalLock:
             self._holder.write_text(f"{holder} (pid {os.getpid()})", "utf-8", "replace")
 
     def release(self, *, remove: bool = False) -> None:
-        """`remove` leaves no trace beside a file that turned out not to be a journal."""
+        """With `remove`, also delete the hidden folder if it has nothing but the lock's files.
+
+        This leaves no trace beside a file that turned out not to be a journal.
+        """
         with contextlib.suppress(OSError):
             self._holder.unlink()
         self._lock.release()

@@ -1,6 +1,7 @@
-"""How far a journal had got, kept outside it: a shorter history looks sound from the inside.
+"""Marks: small files outside a journal that record its last position, to detect lost events.
 
-A mark is written after its commit, so it can lag behind the journal, but never lead.
+A journal that has lost its latest events still looks valid by itself. A mark is written after its
+commit, so it can be behind the journal but never ahead of it.
 """
 
 import contextlib
@@ -15,20 +16,20 @@ from ..._records import folder
 from .lock import sidecar
 
 WIDTH = 192
-"""Every mark is this long, so one write replaces it, and a full disk has room for it."""
+"""The fixed size of a mark, so that one write replaces it, even on a full disk."""
 
 
 class Mark(NamedTuple):
     journal: str
     pos: int
     micros: int
-    """The last row, and when it was written."""
+    """The time of the last row, which is at position `pos`."""
     gaps: int
-    """How many positions before it were purged."""
+    """The number of positions before `pos` whose rows were purged."""
     file: str
-    """The size and time of the main file. If they are the same, it need not be scanned."""
+    """The main file's size and modification time. While they match, no scan is needed."""
     has_effects: bool = True
-    """Whether it has begun a call with an effect. An earlier release's mark does not say."""
+    """Whether any call with an effect has begun. Marks of earlier releases lack this field."""
 
 
 def file_stamp(journal: Path) -> str:
@@ -45,12 +46,15 @@ def beside(journal: Path) -> Mark | None:
 
 
 def remembered(journal: Path) -> Mark | None:
-    """The user's own copy, which git does not roll back together with the folder."""
+    """The mark in the user's records, which git does not roll back with the journal's folder."""
     return _read(_users_copy(journal))
 
 
 def last_known(journal: Path) -> Mark | None:
-    """Of a journal that is not there. A temporary folder that was made anew has had none."""
+    """The last mark of a journal that no longer exists.
+
+    Returns None for a temporary folder that was created again after the mark was written.
+    """
     if mark := beside(journal):
         return mark
     with contextlib.suppress(OSError):
@@ -70,7 +74,10 @@ def _read(path: Path) -> Mark | None:
 
 def write(journal: Path, mark: Mark, *, remember: bool = False) -> None:
     text = json.dumps(mark).ljust(WIDTH).encode()
-    for path in (sidecar(journal, "mark"), *([_users_copy(journal)] if remember else ())):
+    paths = [sidecar(journal, "mark")]
+    if remember:
+        paths.append(_users_copy(journal))
+    for path in paths:
         with contextlib.suppress(OSError):
             if remember:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

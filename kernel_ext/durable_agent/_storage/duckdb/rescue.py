@@ -1,7 +1,8 @@
-"""Reads all that can be read of a journal, from a copy that it is free to spoil.
+"""A program that reads as much as possible from a copy of a damaged journal. It may edit the copy.
 
-It runs as a process of its own, since DuckDB may crash on a block that we have told it to trust.
-It prints JSON lines: a row as a list, a problem as a string, and once the journal's head as a dict.
+It runs in a separate process, because DuckDB may crash on a damaged block whose checksum we have
+replaced. It prints JSON lines: a list for each row, a string for each problem, and one dict with
+the journal's id and any loss of events.
 """
 
 import json
@@ -41,7 +42,10 @@ class _Copy:
         self._connection: duckdb.DuckDBPyConnection | None = None
 
     def ask(self, question: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
-        """A block that fails DuckDB's checksum is given a new one. Our rows have their own."""
+        """Run a query, replacing the checksum of each block that fails DuckDB's check.
+
+        Damaged rows are still detected, because each row has its own checksum.
+        """
         while True:
             try:
                 if self._connection is None:
@@ -77,14 +81,17 @@ class _Copy:
         return True
 
     def shorten_wal(self) -> None:
-        """To its longest beginning that DuckDB takes."""
+        """Truncate the WAL to the longest prefix that DuckDB can open."""
         wal = files.wal_of(self.path)
         whole = wal.read_bytes()
         good, bad = 0, len(whole)
         while bad - good > 1:
             middle = (good + bad) // 2
             wal.write_bytes(whole[:middle])
-            good, bad = (middle, bad) if self.opens() else (good, middle)
+            if self.opens():
+                good = middle
+            else:
+                bad = middle
         wal.write_bytes(whole[:good])
         if self.opens():
             say(f"The .wal file cannot be read past byte {good:,} of {len(whole):,}.")

@@ -1,6 +1,7 @@
-"""The effects that each copy of a journal has begun, kept where all the user's copies can look.
+"""A per-user record of the effects that each copy of a journal has begun, read by other copies.
 
-A copy has its original's id. So does one that was made with `cp`, or restored from a backup.
+Copies find each other by the journal's id. Every copy has its original's id, including one that was
+made with `cp` or restored from a backup.
 """
 
 import contextlib
@@ -24,12 +25,12 @@ class SharedEffects:
         self._folder, self._path = folder.place("effects", journal_id), path
         self._own = self._folder / digest(str(path))
         self._read: dict[str, int] = {}
-        """By file, how many bytes."""
+        """The number of bytes already read from each file."""
         self._others: dict[tuple[str, str], Found] = {}
-        """By tool, and by family or request."""
+        """The effects of other copies, by (tool, family) and by (tool, request)."""
 
     def announce(self, effect: EffectBegun) -> None:
-        """Before its intent is committed, so a copy may hear of one that never began."""
+        """Record an effect before its intent is committed, so it may never actually begin."""
         line = json.dumps([str(self._path), *(getattr(effect, name) for name in _FIELDS)])
         with contextlib.suppress(OSError):
             if not self._own.exists():

@@ -1,8 +1,8 @@
-"""A note after the file's last block, of an event that only its WAL holds.
+"""The trailer: a note after the file's last block, with the position of an event in its WAL.
 
-With it, a copy that was made without the WAL shows as one, wherever it is taken. DuckDB reads
-whole blocks alone, so it never sees the note. Saying the same in a table would take a checkpoint,
-and so a copy of the whole file, before each spell of writing.
+The trailer reveals a copy that was made without the WAL, wherever that copy is opened. DuckDB reads
+only whole blocks, so it never sees the trailer. Storing the position in a table instead would need
+a checkpoint, and so a copy of the whole file, before each period of writing.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Whether an attached file is a journal, and all of the journal that was there before."""
+"""Checks that an attached file is a journal, is undamaged, and has not lost any events."""
 
 import shlex
 from pathlib import Path
@@ -44,7 +44,7 @@ def vanished(path: Path, moved_to: Path | None) -> JournalDamaged:
 
 
 def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
-    """Returns how far the journal has got."""
+    """Check that the file is a journal in a supported format, and return a mark of its last row."""
     try:
         found = connection.execute("SELECT format, journal FROM durable_agent").fetchone()
     except (duckdb.CatalogException, duckdb.BinderException):
@@ -56,7 +56,7 @@ def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
             f"{path} has format {found[0]}, which is newer than this release's "
             f"format {FORMAT}. Nothing was written. Upgrade durable-agent."
         )
-    # Apart, since DuckDB answers the first from its statistics, and the second from one block.
+    # Use two queries: DuckDB answers the first from statistics, and the second from one block.
     [(pos, rows)] = connection.execute("SELECT max(pos), count(*) FROM log").fetchall()
     last = f"SELECT max(epoch_us(written_at)) FROM log WHERE pos = {pos or 0:d}"
     [(micros,)] = connection.execute(last).fetchall()
@@ -65,7 +65,7 @@ def identify(connection: duckdb.DuckDBPyConnection, path: Path) -> Mark:
 
 
 def scan(connection: duckdb.DuckDBPyConnection) -> None:
-    """DuckDB checks a block when it reads it, so read them all before writing to any."""
+    """Read every block before any write, because DuckDB checks a block only on reading it."""
     connection.execute("SELECT max(hash(COLUMNS(*))) FROM log").fetchall()
 
 
@@ -77,7 +77,10 @@ def what_is_missing(
     remembered: Mark | None,
     noted: int,
 ) -> str | None:
-    """`noted` is the position in the file's trailer."""
+    """Describe the events that the journal has lost, or return None if it has lost none.
+
+    `noted` is the position in the file's trailer.
+    """
     if beside and beside.pos and beside.journal != head.journal:
         return "has been replaced by another journal"
     known = [mark for mark in (beside, remembered) if mark and mark.journal == head.journal]

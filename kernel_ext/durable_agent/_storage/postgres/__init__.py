@@ -1,1 +1,1 @@
-"""A journal on PostgreSQL, which many processes share. It needs the extra `postgres`."""
+"""The PostgreSQL backend, which many processes can share. It needs the `postgres` extra."""

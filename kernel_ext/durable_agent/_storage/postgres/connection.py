@@ -1,4 +1,4 @@
-"""Connecting, and saying why that failed."""
+"""Opens and configures PostgreSQL connections, and explains connection errors."""
 
 import contextlib
 from typing import Any, TypeAlias
@@ -14,13 +14,13 @@ from ..sharing import Unreachable
 Connection: TypeAlias = psycopg.Connection[Any]
 
 IDLE_SECONDS = 5
-"""The server ends a transaction that is idle for this long, so a frozen process holds nobody up."""
+"""The server ends a transaction that is idle this long, so a frozen process cannot block others."""
 PROBES = 5
 
 _DEFAULTS = {
     "connect_timeout": "5",
     "fallback_application_name": "durable-agent",
-    # A cable that is pulled sends no goodbye.
+    # TCP keepalives detect a connection that breaks without being closed.
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "keepalives_count": "3",
@@ -67,13 +67,16 @@ def _open(url: Url) -> Connection:
 
 
 def backend_of(connection: Connection) -> int:
-    """The server's process. Behind a pooler, `connection.info` has a made-up one."""
+    """The id of the server process. Behind a pooler, `connection.info` has a fake id."""
     [(pid,)] = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchall()
     return int(pid)
 
 
 def _refuse_shared_connections(connection: Connection, url: Url) -> None:
-    """Before any setting is made, since it would reach the pooler's other clients."""
+    """Raise if the URL is a pooler that shares server connections between its clients.
+
+    Call this before changing any setting, because the setting would affect the other clients.
+    """
     if url.public in _in_session_mode:
         return
     if (first := backend_of(connection)) == connection.info.backend_pid:
@@ -96,7 +99,8 @@ def _refuse_shared_connections(connection: Connection, url: Url) -> None:
 def cause_of(error: Exception, url: Url) -> str:
     text = str(error).strip().partition("\n")[0].rpartition("failed: ")[2]
     for secret in filter(None, url.secrets.values()):
-        # A password such as "postgres" is in the URL anyway, and masking it there would tell it.
+        # A password such as "postgres" also appears in the public URL. Masking it there would
+        # reveal that it is the password.
         text = text if secret in url.public else text.replace(secret, MASK)
     return " ".join(text.removeprefix("FATAL:").split()).rstrip(".")[:300]
 

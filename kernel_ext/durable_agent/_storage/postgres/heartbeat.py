@@ -1,4 +1,4 @@
-"""A thread with a connection of its own, which hears of commits and keeps our heartbeat."""
+"""A thread with its own connection, which listens for commits and jobs and sends our heartbeat."""
 
 import threading
 import time
@@ -20,23 +20,26 @@ class Heartbeat:
     def __init__(self, url: Url, interval: float) -> None:
         self.interval = interval
         self.beat: int | None = None
-        """Our row among Procrastinate's workers, once we have written."""
+        """The id of our row in Procrastinate's workers table. None until we first write."""
         self.own_backend = 0
         self.on_commit: Callable[[bool], None] = lambda urgent: None
         self.on_job: Callable[[], None] = lambda: None
         self.channels: list[str] = []
-        """Those of the queues that we serve."""
+        """The notification channels of the queues that this process serves."""
         self.heard = 0
         """The last position that another process is known to have written."""
         self.urgent = 0
         self.since: float | None = None
-        """When it connected. None while it is deaf."""
+        """When the listener connected, or last recovered from a freeze. None while disconnected."""
         self._url, self._woke, self._is_first = url, 0.0, True
         self._stop: threading.Event | None = None
 
     @property
     def is_steady(self) -> bool:
-        """Whether others have had time to beat since we were last cut off, or frozen."""
+        """Whether a missing heartbeat can be trusted to mean that another process is lost.
+
+        After this process was disconnected or frozen, the others need time to send a heartbeat.
+        """
         now = time.monotonic()
         if self.since is None or now - self._woke > 4 * SLICE + self.interval:
             return False
@@ -72,7 +75,7 @@ class Heartbeat:
                 for channel in new:
                     connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
                 listening |= new
-                # Nothing is sent of what came before, so that is caught up with by position.
+                # Notifications from before LISTEN are not delivered, so read the current position.
                 [(self.heard,)] = connection.execute("SELECT pos FROM head").fetchall()
                 self.on_commit(True)
                 self.on_job()
@@ -84,17 +87,18 @@ class Heartbeat:
             if now >= due:
                 due = now + self.interval
                 if self.beat is None:
-                    connection.execute("SELECT")  # finds out if the line is dead
+                    connection.execute("SELECT")  # detects a broken connection
                 else:
                     Jobs(connection).beat(self.beat)
             for notice in connection.notifies(timeout=min(SLICE, self.interval)):
-                self._hear(notice)
+                self._handle_notification(notice)
 
-    def _hear(self, notice: psycopg.Notify) -> None:
+    def _handle_notification(self, notice: psycopg.Notify) -> None:
         if notice.channel != CHANNEL:
             self.on_job()
         elif notice.pid != self.own_backend and notice.payload.rstrip("!").isdecimal():
             self.heard = int(notice.payload.rstrip("!"))
             is_urgent = notice.payload.endswith("!")
-            self.urgent = self.heard if is_urgent else self.urgent
+            if is_urgent:
+                self.urgent = self.heard
             self.on_commit(is_urgent)

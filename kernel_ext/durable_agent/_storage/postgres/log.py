@@ -1,7 +1,8 @@
-"""The events on PostgreSQL, to which many processes append.
+"""The `Log` on PostgreSQL, to which many processes append.
 
-A commit is one statement, so no process holds a lock while it thinks. The server refuses it if an
-event that we had not seen bears on it. Taking the lock first only makes sure that none does.
+A commit is a single statement, so a process normally needs no lock while it prepares one. The
+server refuses a commit that conflicts with an event that the process has not seen. Taking the lock
+first only guarantees that there is no such event.
 """
 
 import contextlib
@@ -33,12 +34,12 @@ T = TypeVar("T")
 HEARTBEAT_VARIABLE = "DURABLE_AGENT_HEARTBEAT"
 HEARTBEAT = 5.0
 MISSED = 4
-"""A process that has missed so many heartbeats is lost."""
+"""A process that has missed this many heartbeats is considered lost."""
 RESTART = 15.0
-"""How long to wait for a server that has answered before."""
+"""The number of seconds to wait for a server that has answered before, and may be restarting."""
 
 HUGE = 2**18
-"""A longer value goes ahead of its commit, since a batch may not exceed 256 MB."""
+"""A longer value is sent separately, before its commit, because a batch is limited to 256 MB."""
 
 _CATALOG = [kind.TYPE for kind in CATALOG_EVENTS]
 
@@ -57,18 +58,24 @@ class PostgresLog(Log):
         self.heartbeat = Heartbeat(url, _heartbeat())
         self.patience = RESTART
         self.loaded: Container[str] = ()
-        """The streams that are wanted whole. Of the others, news tells only that they grew."""
+        """The streams whose new events `news` returns in full.
+
+        For other streams, it returns only catalog events and the last `seq`.
+        """
         self.role, self.may_write = "", False
         self._url, self._id = url, ""
         self._connection: Connection | None = None
         self._skew = 0.0
         self._seen, self._witness = 0, (0, 0)
-        """All up to here is known. The witness is the position and time of a row that was there."""
+        """We know all rows up to position `_seen`.
+
+        `_witness` is the position and time of a known row, which is checked after reconnecting.
+        """
         self._writer, self._own = 0, 0
-        """Our epoch, and the position of its last row, which may lie beyond what we have seen."""
+        """Our epoch, and the position of our last row, which may be beyond `_seen`."""
         self._head: int | None = None
-        """Known while we have the lock."""
-        self._is_shorter = False
+        """The log's last position while we have the lock, and None otherwise."""
+        self._has_lost_rows = False
 
     @property
     def address(self) -> Url:
@@ -84,12 +91,12 @@ class PostgresLog(Log):
 
     @property
     def changed(self) -> bool:
-        deaf = self.heartbeat.since is None or not self.attached
-        return deaf or max(self.heartbeat.heard, self._own) > self._seen
+        is_disconnected = self.heartbeat.since is None or not self.attached
+        return is_disconnected or max(self.heartbeat.heard, self._own) > self._seen
 
     @property
     def has_urgent_news(self) -> bool:
-        return self.heartbeat.urgent > self._seen or self._is_shorter
+        return self.heartbeat.urgent > self._seen or self._has_lost_rows
 
     @property
     def locked(self) -> bool:
@@ -117,9 +124,9 @@ class PostgresLog(Log):
             connection.execute("SET jit = off; SET random_page_cost = 1.1")
             [found] = connection.execute(statements.GREETING, [self._witness[0]]).fetchall()
             journal, head, micros, now, self.role, self.may_write = found
-            # A server that was restored, or a replica that took over too early.
+            # Rows are lost if the server was restored, or if a replica took over too early.
             differs = head < max(self._seen, self._own) or micros not in (None, self._witness[1])
-            self._is_shorter |= bool(self._id) and (journal != self._id or differs)
+            self._has_lost_rows |= bool(self._id) and (journal != self._id or differs)
             self._id, self._skew, self._connection = journal, now - time.time(), connection
             self.heartbeat.own_backend = backend_of(connection)
             self.heartbeat.start()
@@ -139,12 +146,12 @@ class PostgresLog(Log):
             fix = "Ask its owner for the rights of a viewer or an operator (docs/postgres.md)."
         return JournalError(f"Cannot use the journal {self._url}: {cause}. {fix}")
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         connection, self._connection, self._head = self._connection, None, None
         hang_up(connection)
 
     def _run(self, work: Callable[[Connection], T]) -> T:
-        """Try again on a new connection, for as long as the server may be restarting."""
+        """Run `work`, and retry on a new connection for as long as the server may be restarting."""
         began = time.monotonic()
         while True:
             try:
@@ -156,7 +163,7 @@ class PostgresLog(Log):
                     return work(connection)
                 except psycopg.Error as error:
                     failure = self._failure(error, connection)
-                    self._hang_up()
+                    self._disconnect()
                     raise failure from None
             except Unreachable:
                 if time.monotonic() - began >= self.patience:
@@ -179,10 +186,10 @@ class PostgresLog(Log):
             if self._connection and beat is not None:
                 with contextlib.suppress(psycopg.Error):
                     Jobs(self._connection).unregister(beat)
-            self._hang_up()
+            self._disconnect()
 
     def lock(self) -> None:
-        """Keep other writers out until the next commit. If the connection drops, so does this."""
+        """Block other writers until the next commit. The lock is lost if the connection drops."""
 
         def lock(connection: Connection) -> None:
             cursor = connection.execute("BEGIN; SELECT pos FROM head FOR UPDATE", prepare=False)
@@ -198,12 +205,12 @@ class PostgresLog(Log):
             try:
                 self._connection.execute("COMMIT")
             except psycopg.Error:
-                self._hang_up()
+                self._disconnect()
 
     # Heartbeats.
 
     def enlist(self) -> tuple[int, float]:
-        """Begin a new heartbeat. Returns its id, and the silence after which we count as lost."""
+        """Start a new heartbeat. Returns its id, and its timeout in seconds."""
         if not self.may_write:
             raise ReadOnly(
                 f"The role {self.role!r} may only look at the journal {self._url}. Nothing was "
@@ -211,7 +218,7 @@ class PostgresLog(Log):
             )
 
         def register(_: Connection) -> int:
-            # Apart, since it must last whatever becomes of the commit that is being made.
+            # Use a separate connection, so that this is stored even if the current commit fails.
             with contextlib.closing(connect(self._url)) as own:
                 try:
                     if self.heartbeat.beat is not None:
@@ -226,13 +233,13 @@ class PostgresLog(Log):
     def silences(self) -> dict[int, float]:
         return self._run(lambda connection: Jobs(connection).silences())
 
-    # Reading. Nothing beyond what we have seen is given, or news would bring it a second time.
+    # Reading. No read returns unseen rows, because `news` would then return them a second time.
 
     def news(self) -> list[Record] | None:
-        if self._head == self._seen and not self._is_shorter:
+        if self._head == self._seen and not self._has_lost_rows:
             return []
         grown = self._fetch(statements.GROWN)
-        if self._is_shorter:
+        if self._has_lost_rows:
             return None
         upto = max([self._seen, self._own, *(pos for _, _, pos in grown)])
         whole = [stream for stream, _, _ in grown if stream in self.loaded]
@@ -240,7 +247,7 @@ class PostgresLog(Log):
         rows = (
             self._fetch(statements.NEWS, upto=upto, streams=wanted, types=_CATALOG) if grown else []
         )
-        if self._is_shorter:
+        if self._has_lost_rows:
             return None
         records = self._decoded(rows)
         self._seen = upto
@@ -250,13 +257,11 @@ class PostgresLog(Log):
 
     def index(self, types: Sequence[str]) -> list[Record]:
         [(seen, micros)] = self._fetch(statements.HEAD)
-        self.accepted |= self._is_shorter and self.may_write
-        self._seen, self._witness, self._is_shorter = seen, (seen, micros), False
-        self._own, self.heartbeat.heard, self.heartbeat.urgent = (
-            0,
-            min(self.heartbeat.heard, seen),
-            0,
-        )
+        self.accepted |= self._has_lost_rows and self.may_write
+        self._seen, self._witness, self._has_lost_rows = seen, (seen, micros), False
+        self._own = 0
+        self.heartbeat.heard = min(self.heartbeat.heard, seen)
+        self.heartbeat.urgent = 0
         for kind, version in self._fetch(statements.KINDS, types=[*EVENT_TYPES]):
             self.require_known(kind, version)
         return self._decoded(self._fetch(statements.INDEX, types=[*types]))
@@ -291,7 +296,7 @@ class PostgresLog(Log):
     # Writing.
 
     def append(self, rows: Sequence[Row], terms: CommitConditions | None = None) -> None:
-        """Without `terms`, any event of another process that we have not seen refuses it."""
+        """Without `terms`, any unseen event from another process makes the commit fail."""
         topics = terms.topics if terms else [["*"]] * len(rows)
         huge = {row.hash: row.value for row in rows if row.value and len(row.value) > HUGE}
         rows = [row._replace(value=None) if row.hash in huge else row for row in rows]
@@ -310,7 +315,7 @@ class PostgresLog(Log):
         def send(connection: Connection) -> int | None:
             """Returns the position before the batch."""
             nonlocal sent
-            if self._is_shorter:
+            if self._has_lost_rows:
                 return None
             again, sent = sent, True
             if again and (found := self._look_up(connection, rows)) is not None:
@@ -318,7 +323,7 @@ class PostgresLog(Log):
             for shared in huge.items():
                 connection.execute(statements.SHARE, shared)
             before = self._send(connection, given, terms or CommitConditions())
-            # The first may have arrived late, and be what has refused the second.
+            # The first try may have arrived late, and caused the retry to be refused.
             return self._look_up(connection, rows) if again and before is None else before
 
         try:
@@ -340,7 +345,8 @@ class PostgresLog(Log):
     def _send(
         self, connection: Connection, given: dict[str, Any], terms: CommitConditions
     ) -> int | None:
-        in_transaction, self._head = self.locked or bool(terms.wake_ups), None
+        in_transaction = self.locked or bool(terms.wake_ups)
+        self._head = None
         if terms.wake_ups:
             if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 connection.execute("BEGIN")
@@ -351,7 +357,11 @@ class PostgresLog(Log):
         return before
 
     def _look_up(self, connection: Connection, rows: Sequence[Row]) -> int | None:
-        """What became of a commit whose answer was lost. The lock waits for one in progress."""
+        """Find out whether a commit whose response was lost has been stored.
+
+        Returns the position before its rows, or None. Locking `head` waits for any commit that is
+        still in progress.
+        """
         connection.execute("SELECT FROM head FOR UPDATE")
         last = rows[-1]._asdict() | {"after": max(self._seen, self._own)}
         [(pos,)] = connection.execute(statements.LOOK_UP, last).fetchall()
@@ -360,7 +370,8 @@ class PostgresLog(Log):
     def erase(self, keep_upto: Mapping[str, int], effects: Sequence[str]) -> None:
         cut = {"streams": [*keep_upto], "ends": [*keep_upto.values()], "effects": [*effects]}
         now = time.time_ns() // 1000
-        # Whoever has read the journal since the purge was announced must read it once more.
+        # This event tells every process that has read the journal since the purge was announced to
+        # read it again.
         _, row = encode_row(JOURNAL_STREAM, 0, now, self._writer, JournalPurged(sessions=[]))
         self.lock()
         if not self.locked or self._connection is None:
@@ -370,9 +381,9 @@ class PostgresLog(Log):
                 self._connection.execute(statement, cut)
         except psycopg.Error as error:
             failure = self._failure(error, self._connection)
-            self._hang_up()
+            self._disconnect()
             raise failure from None
-        patience, self.patience = self.patience, 0  # the row must not be sent again alone
+        patience, self.patience = self.patience, 0  # never retry the row without the deletes
         try:
             self.append([row])
         finally:

@@ -1,4 +1,4 @@
-"""Work on a whole journal, on a connection of its own."""
+"""Operations on a whole PostgreSQL journal, each on its own connection: analyze, and read all."""
 
 import contextlib
 import hashlib
@@ -15,7 +15,8 @@ from .connection import cause_of, connect
 
 _EXISTS = "SELECT FROM pg_tables WHERE (schemaname, tablename) = ('durable_agent', 'log')"
 
-# One statement sees one moment, and leaves no transaction open while its rows are looked at.
+# A single statement reads a consistent snapshot, and leaves no transaction open while its rows are
+# processed.
 _EVERYTHING = """
 SELECT pos, stream, seq, (extract(epoch FROM written_at) * 1000000)::bigint, epoch,
        CASE WHEN skippable THEN 'skipped' ELSE type END, version, data, value, hash
@@ -26,13 +27,16 @@ UNION ALL SELECT pos, '', 0, 0, 0, 'head', 1, journal, NULL, NULL FROM head
 
 
 def analyze(url: Url) -> None:
-    """A role that does not own the tables gets a warning, and autovacuum does it later."""
+    """Update the planner's statistics.
+
+    A role that does not own the tables only gets a warning, and autovacuum does the work later.
+    """
     with contextlib.suppress(psycopg.Error, JournalError), connect(url) as connection:
         connection.execute("ANALYZE log, shared_values")
 
 
 def read_all(url: Url) -> Reading | None:
-    """As a file's rows would be read. None if the database has no journal."""
+    """Read and check all rows, as `read_copy` does for a file. None if there is no journal."""
     try:
         with connect(url) as connection:
             if not connection.execute(_EXISTS).rowcount:
@@ -61,7 +65,7 @@ def _reading(found: list[Any]) -> Reading:
     for pos, row in events.items():
         if row.hash and row.hash not in hashes:
             reading.problems.append(f"The value of row {pos} is missing, or fails its hash.")
-    # Positions have no gaps, but for what a purge erased or an operator has accepted.
+    # Positions have no gaps, except where a purge erased rows or an operator accepted a loss.
     excuses = (JournalPurged.TYPE, JournalAccepted.TYPE)
     excused = max((pos for pos, row in events.items() if row.type in excuses), default=0)
     if (last := max(events, default=0)) > head:

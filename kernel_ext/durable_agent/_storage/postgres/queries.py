@@ -19,7 +19,7 @@ FROM (
 ) outcomes, coalesce(fields -> 'usage', fields -> 'delegated') AS spent
 GROUP BY stream
 """
-"""Each stream, and the fields of its `Totals`."""
+"""Returns each stream with the fields of its `Totals`."""
 
 SEARCH = """
 SELECT stream, min((_fields(data) ->> 'step')::integer) FROM log
@@ -32,4 +32,4 @@ WHERE type IN ('step.planned', 'step.ended', 'step.printed') AND (
 )
 GROUP BY stream
 """
-"""Each stream whose own steps hold `text`, which is escaped as in JSON, and the first of them."""
+"""Returns each stream whose own steps contain `text` (JSON-escaped), and its first such step."""

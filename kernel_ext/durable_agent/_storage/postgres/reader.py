@@ -1,4 +1,4 @@
-"""A user's query, which is asked and answered as it would be of a DuckDB journal."""
+"""Runs a user's query on PostgreSQL, with the same parameter syntax and result types as DuckDB."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from ..._core.errors import InvalidInput, JournalError
 _READ_ONLY = "journal.sql() is read-only, and takes one SELECT. Nothing was run."
 _BEGINNINGS = ("select", "with", "values", "table", "from", "(")
 
-# The views' times are UTC. Compiling their plans takes longer than it saves.
+# The views' times are UTC. JIT is off because compiling their plans takes longer than it saves.
 _BEGIN = """
 BEGIN READ ONLY;
 SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off; SET LOCAL standard_conforming_strings = on
@@ -37,7 +37,7 @@ _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
 class Reader:
-    """A connection for one query of a user's, on the user's thread."""
+    """A connection that runs one user query, on the user's thread."""
 
     def __init__(self, connect: Callable[[], psycopg.Connection[Any]]) -> None:
         self._connect = connect
@@ -69,14 +69,15 @@ def _fetch(
     connection.adapters.register_loader("jsonb", TextLoader)
     connection.adapters.register_loader("numeric", _NumberLoader)
     connection.execute(_BEGIN, prepare=False)
-    # The server refuses to prepare two statements, so none can follow a COMMIT that we missed.
+    # Always prepare the query. The server refuses to prepare two statements, so no statement can
+    # follow a COMMIT that our check missed.
     connection.prepare_threshold = 0
     cursor = psycopg.RawCursor(connection).execute(statement, values)
     return [column.name for column in cursor.description or ()], cursor.fetchall()
 
 
 class _NumberLoader(Loader):
-    """Sums and means of integers are `numeric` here. DuckDB gives an int and a float."""
+    """Loads `numeric`, the type of integer sums and means, as int or float, as DuckDB does."""
 
     def load(self, data: Buffer) -> int | float:
         text = bytes(data)
@@ -84,7 +85,7 @@ class _NumberLoader(Loader):
 
 
 def _tokens(sql: str) -> Iterator[tuple[str | None, str]]:
-    """Each piece of the text, and whether it is blank or a parameter."""
+    """Yield the kind and text of each token. Only the kinds "blank" and "parameter" matter."""
     start = 0
     while found := _TOKEN.match(sql, start):
         end = _end_of_comment(sql, start) if found[0] == "/*" else found.end()
@@ -102,7 +103,7 @@ def _end_of_comment(sql: str, start: int) -> int:
 
 
 def _translate(sql: str) -> tuple[str, list[str]]:
-    """The query with `$1`, `$2`… for its parameters, and the name or number that each had."""
+    """Rewrite parameters as `$1`, `$2`…, and also return their original names or numbers."""
     tokens = list(_tokens(sql))
     words = [text.lower() for kind, text in tokens if kind != "blank"]
     while words[-1:] == [";"]:
@@ -115,7 +116,8 @@ def _translate(sql: str) -> tuple[str, list[str]]:
     for kind, text in tokens:
         if kind == "parameter":
             name = text[1:].lower() or str(highest + 1)
-            highest = max(highest, int(name)) if name.isdecimal() else highest
+            if name.isdecimal():
+                highest = max(highest, int(name))
             # Unlike `LIMIT?`, `LIMIT$1` would be one word.
             text = f" ${places.setdefault(name, len(places) + 1)} "
         pieces.append(text)
@@ -152,5 +154,5 @@ def _adapted(value: object) -> object:
 
 
 def _without_nul(text: str) -> str:
-    """As the views' text columns show it."""
+    """Replace NUL characters in the same way as the views' text columns."""
     return text.replace("\0", "\ufffd")

@@ -1,4 +1,4 @@
-"""Numbered migrations: ours, and Procrastinate's. All that are due share one transaction."""
+"""Applies our schema migrations and Procrastinate's. All pending ones run in one transaction."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def _applied(connection: Connection) -> set[str] | None:
 
 
 def bring_up_to_date(connection: Connection, url: Url, *, create: bool) -> bool:
-    """Returns False if the database has no journal, and none was to be made."""
+    """Apply pending migrations. Returns False if there is no journal and `create` is false."""
     known, applied = _known(), _applied(connection)
     if applied is None and not create:
         return False

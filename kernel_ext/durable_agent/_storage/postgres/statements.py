@@ -1,7 +1,11 @@
-"""The SQL of `PostgresLog`. `seen`, `writer` and `own` say how much of the log it knows.
+"""The SQL statements of `PostgresLog`.
 
-A young table has no statistics, and a prepared plan outlives them. So `+ 0`, `OFFSET 0` and
-`ORDER BY` leave each query only the one index that keeps its cost apart from the journal's size.
+The parameters `seen`, `writer` and `own` describe the rows that the process knows: all rows up to
+position `seen`, and the rows of its own epoch, `writer`, up to position `own`.
+
+A new table has no statistics, and a prepared plan is kept after the statistics change. So `+ 0`,
+`OFFSET 0` and `ORDER BY` force each query to use the one index that makes its cost independent of
+the journal's size.
 """
 
 from typing import Final
@@ -12,7 +16,7 @@ _UNKNOWN: Final = """(
     SELECT * FROM log WHERE pos > %(seen)s AND (epoch <> %(writer)s OR pos + 0 > %(own)s)
     ORDER BY pos OFFSET 0
 ) log"""
-# As the index on `type` has it, so that the planner can use that.
+# This must match the condition of the partial index on `type`, so that the planner can use it.
 _RARE: Final = (
     "type NOT IN ('step.planned', 'step.started', 'step.ended', 'step.printed', 'reply.streamed')"
 )
