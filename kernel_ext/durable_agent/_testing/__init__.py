@@ -1,1 +1,1 @@
-"""What `durable_agent.testing` offers: crash tests, replay and conformance checks."""
+"""The implementation of `durable_agent.testing`: crash tests, replay and conformance checks."""

@@ -1,4 +1,4 @@
-"""`check_harness`: runs a harness through the real runtime, and says what it does not keep."""
+"""`check_harness`: runs a harness in the real runtime, and reports the rules that it breaks."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -18,25 +18,25 @@ from .store_rig import Fault
 RECALL = "Use no tool. Repeat all that commands have printed in this conversation."
 
 
-def _plainly(command: str) -> str:
+def _default_prompt(command: str) -> str:
     return f"Run this shell command once, as it is, and say what it printed: {command}"
 
 
 def check_harness(
     make: Callable[[Path], Harness],
     *,
-    prompt: Callable[[str], str] = _plainly,
+    prompt: Callable[[str], str] = _default_prompt,
     recall: str | None = RECALL,
     timeout: float = 120,
 ) -> Report:
     """Test a harness against its interface. It sends nine short prompts, which may be billed.
 
     Args:
-        make: Given a new folder, makes a harness with that `cwd`.
-        prompt: Given a shell command, the prompt at which its model runs that, and then answers.
-        recall: A prompt that its model answers with all that commands have printed so far.
-            With None, what it restores is not checked.
-        timeout: Seconds for each check.
+        make: Given a new folder, returns a harness with that `cwd`.
+        prompt: Given a shell command, returns a prompt that makes the model run it and answer.
+        recall: A prompt that makes the model repeat everything that commands have printed so far.
+            With None, restoring a conversation is not checked.
+        timeout: The time limit for each check, in seconds.
     """
     if not callable(make) or not callable(prompt):
         raise InvalidInput("make and prompt are functions, such as `lambda folder: Mine(folder)`.")
@@ -46,7 +46,7 @@ def check_harness(
         raise InvalidInput(f"timeout is a number of seconds above zero, not {timeout!r}.")
     report, setting = Report({}, {}), Setting(make, prompt, recall, timeout)
 
-    def sit(check: Callable[..., None], *given: Workshop) -> None:
+    def run_check(check: Callable[..., None], *given: Workshop) -> None:
         if report.checks.get(OneCommand.asks_before_acting.__name__):
             report.skipped[check.__name__] = "they rest on the one that failed."
         elif check is restores_from_the_history_alone and recall is None:
@@ -56,11 +56,11 @@ def check_harness(
 
     with registry.aside(), host.borrowed(Unseen()):
         with _workshop(setting) as shop:
-            for question in OneCommand(shop).checks:
-                sit(question)
+            for shared_check in OneCommand(shop).checks:
+                run_check(shared_check)
         for check in CHECKS:
             with _workshop(setting) as shop:
-                sit(check, shop)
+                run_check(check, shop)
     return report
 
 

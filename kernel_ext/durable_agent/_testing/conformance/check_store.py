@@ -1,4 +1,4 @@
-"""`check_store`: runs each check on a new journal, and reports them all."""
+"""`check_store`: runs each check on a new journal, and reports all the results."""
 
 import contextlib
 import threading
@@ -23,8 +23,8 @@ _NEED_REPLACE = (
     methods.replace_leaves_only_the_new_entries,
     contents.purge_erases_what_no_fork_needs,
 )
-_LAST_WORDS = 1.0
-"""For a check whose time is up to say what it was waiting for."""
+_GRACE_SECONDS = 1.0
+"""Extra seconds for a check that has timed out to report what it was waiting for."""
 
 
 def check_store(
@@ -33,13 +33,14 @@ def check_store(
     reopen: Callable[[Any], object] | None = None,
     timeout: float = 60,
 ) -> Report:
-    """Test a store against what a journal needs. It calls no model, and removes nothing it made.
+    """Test that a store meets a journal's needs. No model is called, and test data is not removed.
 
     Args:
-        make: Gives a new, empty `Store`, path or URL. It is called for each check.
-        reopen: Given one of those, makes another object on the same entries, as a second process
-            would. Without it the one object is shared, which hides what it keeps to itself.
-        timeout: Seconds for each check.
+        make: Returns a new, empty `Store`, path or URL. It is called for each check.
+        reopen: Given a result of `make`, returns another object for the same entries, as a second
+            process would. Without it, one object is shared, so the checks cannot detect data that
+            the object keeps only in memory.
+        timeout: The time limit for each check, in seconds.
     """
     if not callable(make) or not (reopen is None or callable(reopen)):
         raise InvalidInput("make and reopen are functions, such as `lambda: MyStore(new_path())`.")
@@ -50,37 +51,37 @@ def check_store(
     can_purge = not is_own or hasattr(place, "replace")
     with registry.aside():
         for group in (methods.CHECKS if is_own else [], contents.CHECKS + guarantees.CHECKS):
-            is_hopeless = not report.ok
+            earlier_group_failed = not report.ok
             for check in group:
-                if is_hopeless:
+                if earlier_group_failed:
                     report.skipped[check.__name__] = "they rest on those that failed."
                 elif check in _NEED_REPLACE and not can_purge:
                     report.skipped[check.__name__] = "it has no replace(), so it cannot be purged."
                 else:
                     place = make() if report.checks else place
                     bench = Bench(place, reopen, timeout)
-                    report.checks[check.__name__] = _sit(check, bench, timeout)
+                    report.checks[check.__name__] = _run_with_timeout(check, bench, timeout)
     return report
 
 
-def _sit(check: Check, bench: Bench, timeout: float) -> str | None:
-    """On a thread of its own, since a store may hang."""
-    call_check: Future[str | None] = Future()
+def _run_with_timeout(check: Check, bench: Bench, timeout: float) -> str | None:
+    """Run a check on a separate thread, because a store may hang. Returns the problem, if any."""
+    outcome: Future[str | None] = Future()
 
-    def sit() -> None:
+    def run_check() -> None:
         with host.borrowed(Unseen()):
             try:
-                call_check.set_result(_problem(check, bench))
+                outcome.set_result(_problem(check, bench))
             except BaseException as error:
-                call_check.set_exception(error)
+                outcome.set_exception(error)
 
-    threading.Thread(target=sit, name="durable-agent check_store", daemon=True).start()
+    threading.Thread(target=run_check, name="durable-agent check_store", daemon=True).start()
     try:
         with contextlib.suppress(TimeoutError):
-            return result_of(call_check, timeout + _LAST_WORDS)
+            return result_of(outcome, timeout + _GRACE_SECONDS)
         return f"It did not end in {timeout:g} s. No method may block, not even acquire()."
     finally:
-        if not call_check.done():
+        if not outcome.done():
             threading.Thread(target=bench.clear_away, daemon=True).start()
 
 

@@ -1,4 +1,4 @@
-"""Checks that what one process has written is what another reads, by every way of reading."""
+"""Checks that a process reads exactly what another process wrote, through every way of reading."""
 
 import json
 
@@ -10,7 +10,7 @@ _DATA = {"z": _TEXT, "a": [10**200, -(2**63) - 1, 1.0, 1e-7, None], "": {"b": 1,
 _NAMES = ["a'; DROP TABLE events; --", "../x", "%_\\", "Übung 😀", "case", "CASE"]
 
 
-def _picture(journal: Journal) -> list[object]:
+def _all_steps(journal: Journal) -> list[object]:
     return [
         (session.name, s.number, s.kind, s.name, s.status, s.input, s.output, s.attempts)
         for session in sorted(journal.sessions, key=lambda session: session.name)
@@ -37,7 +37,7 @@ def values_round_trip(bench: Bench) -> None:
 
 
 def large_values_round_trip(bench: Bench) -> None:
-    """The second is stored as the first one's hash."""
+    """The second copy of the value is stored as a hash that refers to the first."""
     large = " ".join(f"{n}é" for n in range(150_000))
     for name in ("first", "second"):
         process = bench.process()
@@ -60,7 +60,7 @@ def any_name_is_just_a_name(bench: Bench) -> None:
 
 
 def commits_keep_their_order(bench: Bench) -> None:
-    """Sessions that run side by side share commits."""
+    """Sessions that run concurrently share commits."""
     first = bench.process()
     runs = [first.start(prompt("look a, look b", f"send {n}"), f"s{n}") for n in range(6)]
     written = [[(e.seq, e.type, e.data) for e in run.wait().session.events()] for run in runs]
@@ -78,7 +78,7 @@ def openers_see_each_others_writes(bench: Bench) -> None:
     bench.until(lambda: run.status == "done", "the first opener to see the second's decision")
     same("The step that was denied", run.steps[2].status, "denied")
     bench.until(lambda: session.runs[0].status == "done", "the second opener to see the answer")
-    same("What the second sees", _picture(second.journal), _picture(first.journal))
+    same("What the second sees", _all_steps(second.journal), _all_steps(first.journal))
 
 
 def forks_inherit_and_change_nothing(bench: Bench) -> None:
@@ -86,14 +86,14 @@ def forks_inherit_and_change_nothing(bench: Bench) -> None:
     parent = first.run(prompt("send a", "look b")).session
     parent.fork(3, name="fork", output="other").resume().session.fork(2, name="grandchild")
     parent.fork(1, name="early")
-    expected = _picture(first.journal)
+    expected = _all_steps(first.journal)
     first.leave()
     journal = bench.process().journal
-    # Before their parent, of which only the beginning is read then.
+    # Read a fork before its parent, so that only the start of the parent is loaded.
     same("A fork's steps", len(journal.session("early").steps), 1)
     for name, output in (("fork", "other"), ("first", "a")):
         same(f"The result in {name!r}", journal.session(name).steps[2].output, output)
-    same("The steps", _picture(journal), expected)
+    same("The steps", _all_steps(journal), expected)
     for name, items in (("grandchild", []), ("fork", ["a"])):
         same(f"The document of {name!r}", journal.session(name).document(Receipts).items, items)
 
@@ -127,7 +127,7 @@ def views_agree_with_the_api(bench: Bench) -> None:
         "SELECT session, step, kind, name, status, input, output, attempts FROM steps"
     )
     found = [(*r[:5], *(json.loads(value or "null") for value in r[5:7]), r[7]) for r in rows]
-    same("The view steps", sorted(found, key=lambda row: row[:2]), _picture(journal))
+    same("The view steps", sorted(found, key=lambda row: row[:2]), _all_steps(journal))
     same(
         "The view runs",
         sorted(journal.sql("SELECT session, status, steps FROM runs")),
@@ -164,7 +164,7 @@ def purge_erases_what_no_fork_needs(bench: Bench) -> None:
     parent.archive()
     first.run(prompt("send secret"), "gone").session.archive()
     first.engine.loop.let_go()
-    expected = _picture(second.journal)
+    expected = _all_steps(second.journal)
     first.journal.purge()
     first.leave()
     second.run("Written afterwards.", "later")
@@ -172,7 +172,7 @@ def purge_erases_what_no_fork_needs(bench: Bench) -> None:
     for journal in (second.journal, bench.process().journal):
         events = journal.sql("SELECT data, value FROM events")
         require("secret" not in str([*events]), "An archived session's text is still there.")
-        same("The fork", _picture(journal)[:2], expected)
+        same("The fork", _all_steps(journal)[:2], expected)
         same("The sessions", [session.name for session in journal.sessions], ["fork", "later"])
 
 

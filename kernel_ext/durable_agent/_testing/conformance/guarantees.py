@@ -1,4 +1,4 @@
-"""Checks of the guarantees, across deaths and commits that fail."""
+"""Checks that the runtime's guarantees hold on a store, despite crashes and failed commits."""
 
 import contextlib
 import itertools
@@ -104,7 +104,7 @@ def looking_runs_nothing(bench: Bench) -> None:
 
 
 def call_in_flight_is_left_alone(bench: Bench) -> None:
-    """A second process is either kept out, or knows that the first is alive."""
+    """A second process must either be locked out or know that the first process is alive."""
     hold, text = bench.hold("send a"), prompt("send a")
     run = bench.process().start(text)
     bench.until(lambda: bench.effects, "the call to begin")
@@ -118,7 +118,7 @@ def call_in_flight_is_left_alone(bench: Bench) -> None:
 
 
 def _nth_commit(n: int) -> Callable[[Sequence[Row]], bool]:
-    """Of those with an intent or an outcome, whose number does not depend on timing."""
+    """Match the nth commit with an intent or an outcome. Timing does not affect their count."""
     seen = itertools.count(1)
     kinds = ("step.started", "step.ended")
     return lambda rows: any(row.type in kinds for row in rows) and next(seen) >= n
@@ -131,7 +131,8 @@ def _require_sound(bench: Bench, run: Run, item: str, when: str) -> None:
         attempts == 1 and (status, made) in [("done", 1), ("interrupted", 0), ("interrupted", 1)],
         f"{when}, an unsafe call is {status}, with {attempts} intents and {made} effects.",
     )
-    same(f"{when}, the document", run.session.document(Receipts).items, [item] * (status == "done"))
+    expected = [item] if status == "done" else []
+    same(f"{when}, the document", run.session.document(Receipts).items, expected)
 
 
 def death_at_any_commit(bench: Bench) -> None:
@@ -159,7 +160,8 @@ def _commit_raises(bench: Bench, *, stored: bool) -> None:
         bench.until(process.tripped.is_set, f"the commit of an {item}")
         process.engine.loop.call(lambda: None)  # a write ends the back-off
         _require_sound(bench, run.wait(), item, f"When the commit of an {item} has raised")
-        # An intent that was stored after all cannot be told from one whose call began.
+        # If the intent was stored despite the error, recovery cannot know that the call never
+        # began.
         expected = "interrupted" if stored and item == "intent" else "done"
         same(f"The call whose {item} raised", run.steps[2].status, expected)
         process.leave()

@@ -1,4 +1,4 @@
-"""The checks of a harness."""
+"""The individual checks that `check_harness` runs."""
 
 import re
 import time
@@ -7,12 +7,12 @@ from ..._core.data import as_text
 from .harness_rig import Job, Workshop
 from .store_rig import require, same
 
-_AFTER_A_CUT = 2.0
-"""Seconds that a harness is watched for, if it goes on without its link."""
+_WATCH_SECONDS = 2.0
+"""The number of seconds to watch a harness that keeps running after its link has failed."""
 
 
 class OneCommand:
-    """Programs are slow to start, so these checks share the run that the first makes."""
+    """Checks that share one run, which the first check makes, because harnesses start slowly."""
 
     def __init__(self, shop: Workshop) -> None:
         self._shop, self._job = shop, shop.job()
@@ -42,7 +42,7 @@ class OneCommand:
     def mirrors_before_asking(self) -> None:
         job, harness = self._job, self._shop.harness
         mirrored = next(text for use, text in harness.asked if job.name in repr(use.arguments))
-        copies = 1 + (job.name in self._shop.setting.prompt(job.command))
+        copies = 2 if job.name in self._shop.setting.prompt(job.command) else 1
         require(
             mirrored and (not self._is_legible or mirrored.count(job.name) >= copies),
             "It asked before the prompt and the reply that holds the call had been mirrored.",
@@ -58,9 +58,11 @@ class OneCommand:
     def mirrors_before_answering(self) -> None:
         harness, word = self._shop.harness, self._job.word
         mirrored = harness.mirrored_by_answer
-        # Words, since it is stored with whatever escapes the program likes.
+        # Compare single words, because the program may escape the answer in any way when it stores
+        # it.
         has_answer = all(part in mirrored for part in re.findall("[A-Za-z0-9]+", self._answer))
-        is_whole = has_answer and mirrored.count(word) >= 1 + (word in self._answer)
+        copies = 2 if word in self._answer else 1
+        is_whole = has_answer and mirrored.count(word) >= copies
         require(
             mirrored != harness.asked[-1][1] and (is_whole or not self._is_legible),
             "send() returned before the result and the answer had been mirrored.",
@@ -79,7 +81,7 @@ class OneCommand:
 
     @property
     def _is_legible(self) -> bool:
-        """Of a history that is packed or encrypted, only the growth can be seen."""
+        """Whether the history is plain text. In a packed or encrypted one, only growth shows."""
         return self._job.name in self._shop.harness.mirrored_by_answer
 
 
@@ -95,25 +97,29 @@ def dead_link_prevents_the_effect(shop: Workshop) -> None:
     run = shop.start(job := shop.job())
     shop.until(lambda: shop.harness.asked or run.status in ("done", "failed"), "it to ask")
     require(shop.harness.asked, f"It never asked to run `{job.command}`: {run!r}")
-    enough = time.monotonic() + _AFTER_A_CUT
-    shop.until(lambda: not shop.harness.running or time.monotonic() > enough, "it to stop")
+    deadline = time.monotonic() + _WATCH_SECONDS
+    shop.until(lambda: not shop.harness.running or time.monotonic() > deadline, "it to stop")
     require(not job.has_run_by_now(), "The command ran, though link.ask() raised. That is a no.")
 
 
 def stops_when_cancelled(shop: Workshop) -> None:
-    shop.start(_under_way(shop)).cancel()
+    shop.start(_start_slow_job(shop)).cancel()
     shop.wait_until_stopped()
 
 
 def goes_on_after_a_death_in_a_command(shop: Workshop) -> None:
-    job = _under_way(shop)
+    job = _start_slow_job(shop)
     shop.die_and_come_back()
     shop.answer(shop.start(job))
     same("Runs of the interrupted command", job.runs, 1)
 
 
 def restores_from_the_history_alone(shop: Workshop) -> None:
-    """A fork in another folder: any copy of the program's own is elsewhere, or has too much."""
+    """Check that the harness restores a conversation only from `link.history`.
+
+    The check continues a fork in another folder. Any history that the program saved for itself is
+    then either in the wrong folder or includes turns from after the fork.
+    """
     earlier, later = shop.job(), shop.job()
     for job in (earlier, later):
         run = shop.start(job)
@@ -126,7 +132,7 @@ def restores_from_the_history_alone(shop: Workshop) -> None:
     require(later.word not in recalled, "A fork knew what came after it. Use only link.history.")
 
 
-def _under_way(shop: Workshop) -> Job:
+def _start_slow_job(shop: Workshop) -> Job:
     run = shop.start(job := shop.job(is_slow=True))
     run.session.approve(shop.gate(run, job))
     shop.until(lambda: job.runs, "the approved command to start")

@@ -1,4 +1,4 @@
-"""Stands between a harness and the runtime, and notes what passes."""
+"""A wrapper around a harness that records its communication with the runtime."""
 
 import contextlib
 from asyncio.subprocess import Process
@@ -15,7 +15,8 @@ class Watched(Harness):
         self.name, self.tools, self.limits = inner.name, inner.tools, inner.limits
         self._inner = inner
         self.asked: list[tuple[ToolUse, str]] = []
-        """Each call, with all that had been mirrored by then."""
+        """Each call that the harness asked to make, with all the history it had mirrored by then.
+        """
         self.mirrored_by_answer = ""
         self.running = 0
         self.has_guarded = self.is_cut_off = False

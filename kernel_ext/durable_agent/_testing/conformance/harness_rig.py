@@ -1,4 +1,4 @@
-"""What a check of a harness works with: a new folder and journal, and commands that leave marks."""
+"""Fixtures for harness checks: a new folder and journal, and commands that record their runs."""
 
 import contextlib
 import secrets
@@ -22,8 +22,8 @@ from .harness_recorder import Watched
 from .store_rig import Fault, require
 
 NAME = "check_harness"
-_MOMENT = 0.3
-"""Seconds for an effect that must not happen to show itself."""
+_EFFECT_DELAY = 0.3
+"""The number of seconds to wait before concluding that a command has not run."""
 _TIME_TO_STOP = 10.0
 
 
@@ -41,8 +41,8 @@ class Job:
     def __init__(self, folder: Path, *, is_slow: bool) -> None:
         self.name, self.word = f"job{secrets.token_hex(4)}", f"word{secrets.token_hex(4)}"
         self.command, self._marks = f"sh {self.name}.sh", folder / f"{self.name}.ran"
-        # A slow one ends with its folder, even if nothing stops it.
-        wait = f"while [ -e {self.name}.sh ]; do sleep 0.1; done\n" * is_slow
+        # A slow job ends when its folder is deleted, even if nothing stops it.
+        wait = f"while [ -e {self.name}.sh ]; do sleep 0.1; done\n" if is_slow else ""
         script = f"echo ran >> {self._marks.name}\n{wait}echo {self.word}\n"
         (folder / f"{self.name}.sh").write_text(script)
 
@@ -51,7 +51,7 @@ class Job:
         return len(self._marks.read_text().split()) if self._marks.exists() else 0
 
     def has_run_by_now(self) -> bool:
-        time.sleep(_MOMENT)
+        time.sleep(_EFFECT_DELAY)
         return self.runs > 0
 
 
@@ -66,11 +66,11 @@ class Workshop:
         self._engine = Engine(self._root / "journal.duckdb")
 
     def move(self) -> None:
-        """Go on with a new harness, in a new folder."""
+        """Continue with a new harness, in a new folder."""
         self._folder = Path(tempfile.mkdtemp(dir=self._root))
-        self._hire()
+        self._make_agent()
 
-    def _hire(self) -> None:
+    def _make_agent(self) -> None:
         made = self.setting.make(self._folder)
         if not isinstance(made, Harness) or made.cwd != self._folder:
             raise InvalidInput(f"make(folder) must give a Harness with that cwd, not {made!r}.")
@@ -81,13 +81,13 @@ class Workshop:
         self._engine.abandon()
         self.wait_until_stopped()
         self._open()
-        self._hire()
+        self._make_agent()
 
     def job(self, *, is_slow: bool = False) -> Job:
         return Job(self._folder, is_slow=is_slow)
 
     def start(self, job: Job) -> Run:
-        """The same job gives the same run, after a death too."""
+        """Start the job's run. The same job always gives the same run, even after a crash."""
         text = self.setting.prompt(job.command)
         return self.agent.start(text, session=NAME, request_id=job.name)
 
@@ -97,7 +97,7 @@ class Workshop:
             time.sleep(0.01)
 
     def gate(self, run: Run, job: Job) -> Step:
-        """Waits for the job's gate, and denies any other."""
+        """Wait for the job's gate, and deny any other gate."""
 
         def found() -> list[Step]:
             return [step for step in run.pending if job.command in encode(step.input)]
@@ -108,7 +108,7 @@ class Workshop:
         return found()[0]
 
     def answer(self, run: Run) -> str:
-        """Waits for it, and denies all that is asked."""
+        """Wait for the run's answer, and deny every gate."""
         self.until(lambda: self._has_ended(run), "its answer")
         return str(run.output)
 
@@ -129,7 +129,7 @@ class Workshop:
         require(not left, f"It left {left} running. Start programs with link.launch().")
 
     def _processes(self) -> list[str]:
-        """By their folder, which finds those that have lost their parents too."""
+        """The processes that run in our folder. Searching by folder also finds orphaned ones."""
         known = (process.info for process in psutil.process_iter(["cwd", "name", "pid"]))
         here = (p for p in known if p["cwd"] and Path(p["cwd"]).is_relative_to(self._root))
         return [f"{process['name']} (pid {process['pid']})" for process in here]

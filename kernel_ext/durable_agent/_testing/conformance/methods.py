@@ -1,4 +1,4 @@
-"""Checks of a `Store`'s own methods. They come first, since their faults explain the others."""
+"""Checks of a `Store`'s methods. They run first, because a fault here also fails later checks."""
 
 import json
 import string
@@ -55,7 +55,7 @@ def long_entry_is_whole(bench: Bench) -> None:
 
 
 def entries_keep_their_order(bench: Bench) -> None:
-    """Enough of them to tell an order by number from one by text."""
+    """Uses enough entries to distinguish numeric order from alphabetical order."""
     entries = [f"entry {n * 7 % 101}" for n in range(101)]
     _fill(bench.place, entries)
     for start in (0, 1, 9, 100, 101, 102):

@@ -1,4 +1,4 @@
-"""What the suites share: their report, and a host that shows nothing else."""
+"""The report that the conformance suites return, and a host that hides their runs."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from ..._integrations.models.conformance import ModelReport
 @dataclass(frozen=True)
 class Report(ModelReport):
     skipped: dict[str, str]
-    """By name, why a check was not run."""
+    """The reason why each skipped check was not run, by the check's name."""
 
     def __repr__(self) -> str:
         lines = [super().__repr__()]
@@ -20,7 +20,7 @@ class Report(ModelReport):
 
 
 class Unseen(host.ScriptHost):
-    """A notebook must neither draw these runs nor remember their journals."""
+    """A host that keeps a notebook from showing the checks' runs or remembering their journals."""
 
     def requester(self, *, magic: bool = False) -> RequestSource:
         return Click()

@@ -1,4 +1,4 @@
-"""What a check works with: one new journal, processes that can die, and a record of effects."""
+"""Fixtures for store checks: a new journal, simulated processes and a record of tool effects."""
 
 import contextlib
 import json
@@ -26,7 +26,7 @@ NAME = "check_store"
 
 
 class Fault(Exception):
-    pass
+    """Raised when a check fails. The message describes the problem."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -48,12 +48,12 @@ class Stock(Document, scope="journal"):
 
 
 def prompt(*replies: str | list[tuple[str, Any]]) -> str:
-    """It is the model's script. `"look a, pay b"` is one reply with two calls."""
+    """Build a prompt that scripts the model. `"look a, pay b"` is one reply with two calls."""
     calls = ([c.split() for c in r.split(",")] if isinstance(r, str) else r for r in replies)
     return json.dumps([*calls])
 
 
-def _obey(messages: list[dict[str, Any]]) -> str | list[ToolCall]:
+def _follow_script(messages: list[dict[str, Any]]) -> str | list[ToolCall]:
     start = max(n for n, message in enumerate(messages) if message["role"] == "user")
     text = messages[start]["content"]
     if not text.startswith("["):
@@ -67,7 +67,7 @@ class Bench:
         self.place, self.effects = place, list[str]()
         self._address = host.resolve(place)
         self._reopen, self._deadline = reopen, time.monotonic() + limit
-        self._holds: dict[str, threading.Event] = {}
+        self._blockers: dict[str, threading.Event] = {}
         self._processes: list[Process] = []
 
     def is_empty(self) -> bool:
@@ -80,7 +80,7 @@ class Bench:
             engine.abandon()
 
     def again(self) -> Any:
-        """The same place, as another process would come by it."""
+        """The same store, path or URL, opened as another process would open it."""
         return self._reopen(self.place) if self._reopen else self.place
 
     def process(self) -> "Process":
@@ -89,10 +89,10 @@ class Bench:
 
     def hold(self, effect: str) -> threading.Event:
         """A call that has had this effect does not return until the event is set."""
-        return self._holds.setdefault(effect, threading.Event())
+        return self._blockers.setdefault(effect, threading.Event())
 
     def act(self, effect: str) -> None:
-        held = self._holds.get(effect)
+        held = self._blockers.get(effect)
         self.effects.append(effect)
         if held:
             held.wait()
@@ -106,22 +106,23 @@ class Bench:
         for process in self._processes:
             with contextlib.suppress(JournalError):
                 process.die()
-        for hold in self._holds.values():
+        for hold in self._blockers.values():
             hold.set()
 
 
 class Process:
-    """It shares nothing with the others but the store, as if it were a program of its own."""
+    """A simulated process, which shares nothing with the others except the store."""
 
     def __init__(self, bench: Bench, place: object) -> None:
         self._bench = bench
         address = OwnStore(place.name, place) if isinstance(place, Store) else host.resolve(place)
         self.engine = Engine(address)
-        # No spans and no armed crashes. But a scratch file would skip its checkpoints.
+        # A scratch log has no spans and no armed crashes. A file is not marked as scratch, because
+        # it would then skip its checkpoints.
         self.engine.ledger.log.is_scratch = not isinstance(address, Path)
         self.journal = Journal._on(self.engine)
         self.agent = Agent(
-            NAME, model=ScriptedModel(_obey), tools=self._tools(), journal=self.journal
+            NAME, model=ScriptedModel(_follow_script), tools=self._tools(), journal=self.journal
         )
         self.tripped = threading.Event()
 
@@ -154,7 +155,7 @@ class Process:
         return self.agent.start(text, session=name, request_id=name)
 
     def trip(self, at: Callable[[Sequence[Row]], bool], *, stored: bool, fatal: bool) -> None:
-        """Make one commit raise, before or after it is stored. If `fatal`, no other follows."""
+        """Make one commit raise, before or after it is stored. If `fatal`, later ones fail too."""
         log = self.engine.ledger.log
         append = log.append
 
@@ -170,7 +171,7 @@ class Process:
         log.append = guarded  # type: ignore[method-assign]
 
     def open_at_once(self) -> None:
-        """Raises `JournalBusy` without the usual wait."""
+        """Open and release the journal. If it is in use, raise `JournalBusy` without waiting."""
 
         def take() -> None:
             self.engine.ledger.log.open(NAME, 0, create=False)

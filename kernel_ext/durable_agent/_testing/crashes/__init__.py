@@ -1,1 +1,1 @@
-"""`crash_test`: a user's own agent, killed at every point and recovered by the real runtime."""
+"""`crash_test`: crashes a user's agent at every point, and recovers it with the real runtime."""

@@ -1,4 +1,4 @@
-"""Finds the crash points in a clean run, tries each, and judges what comes of it."""
+"""Finds the crash points of a clean run, crashes at each one, and checks the recovered run."""
 
 import inspect
 import tempfile
@@ -32,24 +32,27 @@ def crash_test(
 ) -> CrashReport:
     """Run a prompt once cleanly, then again for each point at which its process could die.
 
-    The agent's tools really run, many times over, so give them a fake world. Its journal is not
-    used. A request that the model has answered once is not sent again. Sleeps take no time, and
-    an interrupted task is resolved as a person who had looked into it would.
+    The agent's tools really run, many times, so point them at fake services. The agent's journal
+    is not used. A request that the model has answered once is not sent again. Sleeps take no time,
+    and an interrupted task is resolved according to what really happened to it.
 
     Args:
         agent: The agent or the workflow to test.
         arguments: The agent's prompt, or the workflow's arguments.
         prompt: The agent's prompt, by name.
-        setup: Resets the fake world before each trial.
-        check: Given the recovered run, asserts on it and on the world. Returning False fails too.
-        auto_approve: Approve gated calls. One that may repeat an effect is denied.
-        signals: By name, what to send each time that it is waited for. Any other wait times out.
-        rollback: Roll the run back once it is done, so that this is crashed too.
+        setup: Resets the fake services before each trial.
+        check: Called with the recovered run. The trial fails if it raises or returns False.
+        auto_approve: Approve gated calls. A call that may repeat an effect is denied.
+        signals: The value to send whenever the run waits for a signal, by name. Other waits
+            time out.
+        rollback: Roll the run back once it is done, so that the rollback is tested too.
 
     Returns:
         A report with `ok`, `points` and `failures`, which displays as a grid.
     """
-    given_prompts = [*arguments, *[prompt] * (prompt is not None)]
+    given_prompts = list(arguments)
+    if prompt is not None:
+        given_prompts.append(prompt)
     if isinstance(agent, Workflow):
         text = agent._dump(arguments, {} if prompt is None else {"prompt": prompt})
     elif not isinstance(agent, Agent):
@@ -76,10 +79,10 @@ def crash_test(
             trial = Trial(agent, Path(folder, "crash-test.duckdb"), replies, fatal)
             people.append(Person(auto_approve, signals or {}, rollback))
             with trial.run(text, people[-1]) as run:
-                # A workflow may be meant to fail, so that its rollback is tested.
+                # A workflow may fail on purpose, so that its rollback is tested.
                 failing.append(run.status == "failed")
-                unmeant = fatal is None and not run._read(lambda _, stored: stored.rollback)
-                if failing[-1] and (unmeant or len(trial.model_errors) >= MODEL_TRIES):
+                is_unexpected = fatal is None and not run._read(lambda _, stored: stored.rollback)
+                if failing[-1] and (is_unexpected or len(trial.model_errors) >= MODEL_TRIES):
                     raise RunFailed(run.reason)
                 left_running.append(trial.left_running)
                 return trial, _judge(trial, run, fatal, check, may_fail=failing[0])
@@ -116,7 +119,7 @@ def _judge(
     may_fail: bool,
 ) -> CrashPoint:
     ledger, status = run._engine.ledger, run.status
-    # The journal is the trial's own, so any other session is a child's.
+    # Each trial has its own journal, so any other session belongs to a child run.
     sessions = run._read(lambda *_: list(ledger.catalog.sessions))
     steps = run._read(lambda *_: [step for s in sessions for step in ledger.state_of(s).steps])
     problems = run._read(lambda *_: [text for s in sessions for text in audit(ledger.history(s))])
@@ -131,8 +134,8 @@ def _judge(
     repeated = list(dict.fromkeys(s.name for s in cut_off if trial.calls[s.id] > 1))
     panel, rows = Panel.of(run).draw()
     picture = bounded({"panels": [panel], "rows": rows, "specs": []})
-    if complaint := _complaint(check, run):
-        problems.append(complaint)
+    if check_failure := _run_check(check, run):
+        problems.append(check_failure)
         problems += [
             f'{name} is marked replay="safe", and ran twice. If that did the harm, drop the mark, '
             "or make it use context.idempotency_key."
@@ -150,15 +153,16 @@ def _judge(
     return CrashPoint(side, moment.kind, moment.what, status, problem, repeated, reached, picture)
 
 
-def _complaint(check: Callable[[Run], object] | None, run: Run) -> str | None:
+def _run_check(check: Callable[[Run], object] | None, run: Run) -> str | None:
+    """Run the user's check, and describe its failure. Returns None if it passes."""
     try:
-        call_check = check(run) if check else None
-        if inspect.iscoroutine(call_check):
-            call_check.close()
+        result = check(run) if check else None
+        if inspect.iscoroutine(result):
+            result.close()
             return "The check returned a coroutine, which was not run. Make it a plain function."
-        passed = call_check is None or bool(call_check)
+        passed = result is None or bool(result)
     except KeyboardInterrupt:
         raise
-    except BaseException as error:  # pytest.fail() raises no Exception
+    except BaseException as error:  # what pytest.fail() raises is not an Exception
         return f"The check raised {explain(error).rstrip('.')}."
-    return None if passed else f"The check returned {call_check!r}."
+    return None if passed else f"The check returned {result!r}."

@@ -1,4 +1,4 @@
-"""Each moment at which a recorded run could have died, and what `plan` would make of it."""
+"""Lists the moments at which a recorded run could have crashed, and how `plan` would recover."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,11 @@ def _title(step: Step) -> str:
 
 
 class Moment:
-    """One moment of death. `known`, `happened` and `recovery` are lists of sentences."""
+    """One possible crash. `known`, `happened` and `recovery` are lists of sentences.
+
+    `kept` is the number of records that were stored before the crash. `acted` is the number of the
+    step whose call had returned but whose outcome was not stored, or 0.
+    """
 
     def __init__(self, name: str, recording: "_Recording", kept: int, acted: int = 0) -> None:
         self.name, self._recording, self._kept, self._acted = name, recording, kept, acted
@@ -47,12 +51,12 @@ class Moment:
 
     @property
     def known(self) -> list[str]:
-        """What the journal holds of each step."""
+        """What the journal says about each step."""
         return [f"{_title(step).capitalize()}: {_as_stored(step)}" for step in self._steps]
 
     @property
     def happened(self) -> list[str]:
-        """What had really become of each."""
+        """What had really happened to each step."""
         return [f"{_title(step).capitalize()}: {self._truth(step)}" for step in self._steps]
 
     def _truth(self, step: Step) -> str:
@@ -69,7 +73,8 @@ class Moment:
     @functools.cached_property
     def recovery(self) -> list[str]:
         """What a new process would do, up to its first call or its first wait."""
-        state, said = self._state(), list[str]()
+        state = self._state()
+        descriptions: list[str] = []
         run = state.runs[self._recording.run]
         for _ in range(MOST_ROUNDS):
             actions = (
@@ -78,15 +83,16 @@ class Moment:
             for action in actions:
                 if isinstance(action, e.Event):
                     apply(state, e.Record(state.id, state.seq + 1, state.at, _NEW_PROCESS, action))
-                said += filter(None, [self._in_words(state, action)])
+                if sentence := self._in_words(state, action):
+                    descriptions.append(sentence)
             if not any(isinstance(action, e.Event) for action in actions):
                 break
-        said += [f"Waits for a person to approve {_title(step)}." for step in run.pending]
-        said += [
+        descriptions += [f"Waits for a person to approve {_title(step)}." for step in run.pending]
+        descriptions += [
             f"Waits for a person to say whether {_title(step)}, ran."
             for step in run.unresolved_tasks
         ]
-        return [*dict.fromkeys(said)] or ["Nothing."]
+        return [*dict.fromkeys(descriptions)] or ["Nothing."]
 
     def _in_words(self, state: SessionState, action: Action) -> str | None:
         match action:
@@ -94,7 +100,8 @@ class Moment:
                 cost = "it is paid twice" if step.kind == "model" else "it runs twice"
                 return f"Starts {_title(step)}, again: {cost}."
             case Start(step):
-                return f"Starts {_title(step)}{', again' * bool(step.attempts)}."
+                again = ", again" if step.attempts else ""
+                return f"Starts {_title(step)}{again}."
             case e.AttemptFailed(step=number):
                 return f"Finds {_title(state.step(number))}, cut off. It is safe to repeat."
             case e.StepEnded(step=number, status="interrupted"):
@@ -129,7 +136,7 @@ def _as_stored(step: Step) -> str:
 
 @dataclass
 class _Recording:
-    """Stands in for the agent's code, which `plan` would otherwise ask about."""
+    """A recorded run. It answers the questions that `plan` normally asks the agent's code."""
 
     records: Sequence[e.Record]
     run: str
@@ -150,7 +157,7 @@ class _Recording:
             agent=agent,
             fate=lambda epoch: "alive" if epoch == _NEW_PROCESS else "died",
             in_flight=lambda step: False,
-            call_check=self._verdict,
+            call_check=self._recorded_check,
             started_elsewhere=lambda step: None,
             read_answer=str,
             transcript=lambda: Transcript().catch_up(state.steps),
@@ -165,7 +172,7 @@ class _Recording:
             undoing=self,
         )
 
-    def _verdict(self, step: Step) -> CallCheck:
+    def _recorded_check(self, step: Step) -> CallCheck:
         then = self.whole.step(step.number) if step.number <= len(self.whole.steps) else step
         digest = then.attempts[-1].intent.digest if then.attempts else ""
         invalid = then.error if then.status == "failed" and not then.attempts else None
@@ -179,7 +186,7 @@ class _Recording:
 
 
 def moments(records: Sequence[e.Record], run: str) -> Iterator[Moment]:
-    """Of a run, given its session's history."""
+    """Yield the possible crash moments of a run. `records` is the history of its session."""
     recording = _Recording(records, run, fold(records))
     points = [("before", "intent"), ("after", "intent"), ("after", "effect"), ("after", "outcome")]
     for index, (*_, event) in enumerate(records):
@@ -192,5 +199,6 @@ def moments(records: Sequence[e.Record], run: str) -> Iterator[Moment]:
             yield Moment(f"at the gate of {_title(step)}", recording, index + 1)
         for side, stage in points:
             if (point := Point(side, stage)).fits(event, step):
-                name, acted = f"{side} the {stage} of {_title(step)}", stage == "effect"
-                yield Moment(name, recording, point.kept(records, index), step.number * acted)
+                name = f"{side} the {stage} of {_title(step)}"
+                acted = step.number if stage == "effect" else 0
+                yield Moment(name, recording, point.kept(records, index), acted)

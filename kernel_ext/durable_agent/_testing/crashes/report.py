@@ -1,4 +1,4 @@
-"""What a crash test found, and how that is shown."""
+"""The results of a crash test, and their display as text and HTML."""
 
 from dataclasses import dataclass, field
 from html import escape
@@ -9,14 +9,14 @@ from ..._ui.views.rows import Drawn
 from ..._ui.views.still import as_html, as_plain_text
 
 MOST_TIMELINES = 100
-"""Beyond the failures. Each is saved in the notebook."""
+"""The most timelines to show besides those of failures, since each is saved in the notebook."""
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 10px"
 
 
 @dataclass(frozen=True, repr=False)
 class CrashPoint:
-    """One trial: where the process died, and what came of it."""
+    """The result of one trial: where the process crashed, and how the run recovered."""
 
     side: str
     """`before` or `after`. It is empty for the run with no crash."""
@@ -24,12 +24,12 @@ class CrashPoint:
     """`commit` or `call`."""
     what: str
     status: str
-    """The run's, once it was recovered."""
+    """The status of the run after recovery."""
     problem: str | None
     tools: list[str]
-    """Those that are marked safe, and that this crash made run twice."""
+    """The tools that are marked safe and that ran twice because of this crash."""
     reached: bool
-    """False if the run went another way this time, and never came to this point."""
+    """False if the run took a different path in this trial, and never reached this point."""
     _picture: Drawn = field(compare=False)
 
     @property
@@ -40,7 +40,9 @@ class CrashPoint:
     def name(self) -> str:
         if not self.side:
             return "with no crash"
-        return f"{self.side} {'storing ' * (self.kind == 'commit')}{self.what}"
+        if self.kind == "commit":
+            return f"{self.side} storing {self.what}"
+        return f"{self.side} {self.what}"
 
     @property
     def timeline(self) -> str:
@@ -68,7 +70,7 @@ class CrashReport:
         return not self.failures
 
     def __bool__(self) -> bool:
-        """So that `assert crash_test(...)` can fail."""
+        """False if any trial failed, so that `assert crash_test(...)` works."""
         return self.ok
 
     def _headline(self) -> str:
@@ -80,7 +82,7 @@ class CrashReport:
 
     def _details(self) -> list[str]:
         found = [f"{p.name[0].upper()}{p.name[1:]}: {p.problem}" for p in self.failures]
-        more = [f"… and {len(found) - 10} more."] * (len(found) > 10)
+        more = [f"… and {len(found) - 10} more."] if len(found) > 10 else []
         return [visible(line) for line in (*found[:10], *more, *self.notes)]
 
     def __repr__(self) -> str:
@@ -106,8 +108,12 @@ class CrashReport:
 
 
 def _cell(point: CrashPoint, with_timeline: bool, span: int = 1) -> str:
-    label = f"✓ {point.status}" if point.ok else "✕ failed"
-    label = label if point.reached or not point.ok else "not reached"
+    if not point.ok:
+        label = "✕ failed"
+    elif point.reached:
+        label = f"✓ {point.status}"
+    else:
+        label = "not reached"
     tint = "" if point.ok else ";background:rgba(211,47,47,.16)"
     summary = f'<summary style="cursor:pointer;white-space:nowrap">{label}</summary>'
     body = f"<details>{summary}{point._repr_html_()}</details>"

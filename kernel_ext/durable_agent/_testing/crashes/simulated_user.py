@@ -1,4 +1,4 @@
-"""All that a run needs from outside in a trial: decisions, signals, and the passing of time."""
+"""A simulated user for crash trials, who makes decisions, sends signals and advances the clock."""
 
 import time
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from ..._ui.views.asks import is_in_doubt
 
 DENIAL = "It may have run already, so it is not made again."
 MOST_WAITS = 25
-"""A proactive agent never ends."""
+"""The most waits in one trial. A limit is needed because a proactive agent never ends."""
 
 
 @dataclass
@@ -30,13 +30,13 @@ class Person:
         return time.time() + self._skipped
 
     def act(self, run: Run, outcomes: Mapping[str, Json]) -> bool:
-        """Do the next thing for a run that is at rest. Returns False if there is none."""
+        """Take the next action that an idle run needs. Returns False if there is none."""
         engine, ledger = run._engine, run._engine.ledger
 
         def look(state: core.SessionState, own: core.Run) -> list[tuple[core.Step, Step, bool]]:
             asking = [] if own.ended else ownership.asking(ledger, state, own)
-            lines = map(ledger.state_of, list(ledger.catalog.sessions))
-            asking += [(h, s) for h in lines for s in h.steps if s.kind == "undo"]
+            states = map(ledger.state_of, list(ledger.catalog.sessions))
+            asking += [(home, s) for home in states for s in home.steps if s.kind == "undo"]
             return [(s, Step(engine, home.id, s), is_in_doubt(home, s)) for home, s in asking]
 
         for stored, step, in_doubt in run._read(look):

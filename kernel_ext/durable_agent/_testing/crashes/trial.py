@@ -1,4 +1,4 @@
-"""One run in a scratch journal, which dies at one chosen point and is recovered."""
+"""One trial of a crash test: a run in a scratch journal, crashed at one point and recovered."""
 
 import contextlib
 import dataclasses
@@ -41,7 +41,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Moment:
-    """A commit or a call. It is known by what it does, since parallel calls end in any order."""
+    """A commit or a call, identified by its content because parallel calls end in any order."""
 
     kind: str
     key: tuple[object, ...]
@@ -49,11 +49,14 @@ class Moment:
 
 
 class _Dead(Exception):
-    pass
+    """Raised in place of any commit or call after the simulated crash."""
 
 
 class Trial:
-    """With no `fatal` point, nothing dies, and `moments` lists those that could."""
+    """One run that crashes at the `fatal` point.
+
+    Without `fatal`, the run does not crash, and `moments` lists the points where it could.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class Trial:
         self.died = self.left_running = False
         self.model_errors: list[ModelError] = []
         self.outcomes: dict[str, Json] = {}
-        """What each call that returned gave, by the step's id, even if that was never stored."""
+        """The result of each call that returned, by the step's id, even if it was never stored."""
         self._path, self._fatal = path, fatal
         self._counts = Counter[object]()
         self._dead = False
@@ -76,9 +79,9 @@ class Trial:
         self._changed = threading.Condition()
         self._subject, self._watchers = subject, Watchers(self, replies)
 
-    # Dying.
+    # Simulating the crash.
 
-    def _pass(self, side: str, moments: Sequence[Moment]) -> None:
+    def _crash_if_due(self, side: str, moments: Sequence[Moment]) -> None:
         with self._changed:
             if self._fatal and self._fatal[0] == side and self._fatal[1] in moments:
                 self._fatal, self._dead, self.died = None, True, True
@@ -92,13 +95,15 @@ class Trial:
         if attempt and attempt.given_up.is_set():
             raise _Dead  # its thread had not got this far when the process died
         with self._changed:
-            self._counts[name] += not attempt
+            if not attempt:
+                self._counts[name] += 1
             key = (attempt.step, attempt.attempt, name) if attempt else (name, self._counts[name])
             what = f"{name} (step {attempt.step})" if attempt else f"model call {key[1]}"
             moment = Moment("call", key, what)
-            self._pass("before", [moment])
+            self._crash_if_due("before", [moment])
             self.moments.append(moment)
-            self.calls.update([attempt.step_id] if attempt else [])
+            if attempt:
+                self.calls[attempt.step_id] += 1
             self._busy += 1
         try:
             yield
@@ -106,21 +111,21 @@ class Trial:
             with self._changed:
                 self._busy -= 1
                 self._changed.notify_all()
-                self._pass("after", [moment])
+                self._crash_if_due("after", [moment])
 
     def _guard(self, append: Callable[[Sequence[Row]], None]) -> Callable[[Sequence[Row]], None]:
         def guarded(rows: Sequence[Row]) -> None:
             events = [(r.type, json.loads(r.data).get("step")) for r in rows if r.type in _MEANINGS]
-            # A prompt's own step is the first, and adds nothing to "the prompt".
+            # Step 1 is the prompt, which `run.requested` already describes.
             events = [event for event in events if event[1] != 1]
             what = " and ".join(_MEANINGS[kind].format(step) for kind, step in events)
             self._counts.update(events)
             moments = [Moment("commit", (*event, self._counts[event]), what) for event in events]
             try:
-                self._pass("before", moments)
+                self._crash_if_due("before", moments)
                 append(rows)
                 self.moments += moments[:1]
-                self._pass("after", moments)
+                self._crash_if_due("after", moments)
             except _Dead:
                 raise JournalError("The process is dead.") from None
 
@@ -130,7 +135,7 @@ class Trial:
 
     @contextlib.contextmanager
     def run(self, prompt: str, person: Person) -> Iterator[Run]:
-        """Gives the run once it has ended or needs a person."""
+        """Yield the run once it has ended, or needs something that `person` does not provide."""
         while True:
             engine = Engine(self._path)
             log = engine.ledger.log
@@ -142,13 +147,14 @@ class Trial:
             try:
                 run = self._drive(engine, prompt, person)
                 if run and not scheduler.attempts.running:
-                    self._let_calls_end()  # one that timed out would reach into the next trial
+                    self._let_calls_end()  # a timed-out call could disturb the next trial
                 if run and not self._dead:
                     yield run
                     return
             finally:
                 engine.abandon()
-            # A thread cannot be killed. Had the kill come a moment later, it would have ended.
+            # A thread cannot be killed, so let running calls finish. A real kill that came a moment
+            # later would have the same result.
             self._let_calls_end()
             self._dead = False
 
@@ -160,10 +166,10 @@ class Trial:
         agent = self._subject
         prompt = Prompt(agent, text, Click(), 0, agent.name, request_id="trial")
         try:
-            # A run that has failed is left so. Asking for it again would make it go on.
+            # Do not submit the prompt again for a failed run, because that would resume the run.
             place = engine.loop.call(lambda: _place_of(engine, prompt), create=True)
             run = Run(engine, *place, agent)
-            while self._comes_to_rest(run):
+            while self._wait_until_idle(run):
                 if not person.act(run, self.outcomes):
                     return run
         except JournalError:
@@ -171,17 +177,17 @@ class Trial:
                 raise
         return None
 
-    def _comes_to_rest(self, run: Run) -> bool:
+    def _wait_until_idle(self, run: Run) -> bool:
         engine = run._engine
 
-        def at_rest() -> bool:
+        def is_idle() -> bool:
             state, stored = run._locate()
-            steps = (engine.ledger.state_of(f.session).step(f.step) for f in running.values())
+            steps = (engine.ledger.state_of(a.session).step(a.step) for a in running.values())
             calling = any(not step.called for step in steps)
             return not (calling or engine.scheduler.is_busy(state, stored))
 
         running = engine.scheduler.attempts.running
-        engine.wait_for(None, lambda: self._dead or at_rest())
+        engine.wait_for(None, lambda: self._dead or is_idle())
         if outage := not self._dead and engine.loop.outage:
             raise outage
         return not self._dead

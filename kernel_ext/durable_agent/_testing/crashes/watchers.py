@@ -1,4 +1,4 @@
-"""Agents, tools and models as a trial runs them: each call is a point at which it can die."""
+"""Wrappers for a trial's agents, tools and models, which make every call a possible crash point."""
 
 import contextlib
 import dataclasses
@@ -26,7 +26,7 @@ Replies = dict[str, tuple[Reply, Usage | None]]
 
 
 class Watchers:
-    """Gives the same watcher each time, since the runtime knows a tool by its identity."""
+    """Creates and caches the wrappers, because the runtime recognises a tool by object identity."""
 
     def __init__(self, trial: "Trial", replies: Replies) -> None:
         self.trial, self._replies = trial, replies
@@ -43,8 +43,10 @@ class Watchers:
     def _definition(self, real: Definition) -> Definition:
         if id(real) not in self._definitions:
             tools = {name: self.tool(tool) for name, tool in real.tools.items()}
-            model = real.model and _Remembering(real.model, self._replies, self.trial)
-            others = tuple(_Remembering(each, self._replies, self.trial) for each in real.fallbacks)
+            model = real.model and _CachingModel(real.model, self._replies, self.trial)
+            others = tuple(
+                _CachingModel(each, self._replies, self.trial) for each in real.fallbacks
+            )
             own = real.program
             program = own and dataclasses.replace(own, current=lambda t: self.tool(own.current(t)))
             watched = dataclasses.replace(
@@ -96,8 +98,8 @@ class _Tool:
         return result
 
 
-class _Remembering:
-    """A request that has been answered, in this trial or another, is not paid for again."""
+class _CachingModel:
+    """A model wrapper that caches replies across trials, so that each request is paid for once."""
 
     def __init__(self, model: Model, replies: Replies, trial: "Trial") -> None:
         self.spec, self._model, self._replies, self._trial = model.spec, model, replies, trial
@@ -112,7 +114,7 @@ class _Remembering:
                 try:
                     self._replies[key] = await complete(self._model, request, on_text)
                 except ModelError as error:
-                    # A run would sit out a day's outage. A test must not.
+                    # A real run would keep retrying through a long outage. A test must fail early.
                     self._trial.model_errors.append(error)
                     if len(self._trial.model_errors) < MODEL_TRIES:
                         raise

@@ -1,1 +1,1 @@
-"""`replay`: today's agent or workflow, held to a session that was recorded."""
+"""`replay`: checks the current code of an agent or a workflow against a recorded session."""

@@ -1,4 +1,4 @@
-"""The side of a replay that concerns tools, tasks and undos: their checks, gates and children."""
+"""Replay checks for calls of tools, tasks and undos: arguments, gates and child agents."""
 
 import queue
 from collections.abc import Callable
@@ -17,8 +17,8 @@ from .comparison import same
 _FIT = "They fit."
 
 
-def _verdict(step: Step, tool: Tool) -> CallCheck:
-    """A lazy tool is examined twice: the first time only imports it."""
+def _check_call(step: Step, tool: Tool) -> CallCheck:
+    """Check a call with the current tool. A lazy tool needs two rounds: the first imports it."""
     ready: queue.SimpleQueue[list[Callable[[], None]]] = queue.SimpleQueue()
     call_checker = CallChecker(lambda session, *jobs: ready.put([*jobs]), lambda session: False)
     while (call_check := call_checker.get("", step, tool)) is None:
@@ -29,22 +29,23 @@ def _verdict(step: Step, tool: Tool) -> CallCheck:
 
 
 def admitted(step: Step, tool: Tool, event: e.Event, *, knows_gates: bool) -> None:
-    """Before the first that became of a call: its gate, its intent, or its refusal."""
-    call_check = _verdict(step, tool)
+    """Compare the current argument check and approval policy with the recording.
+
+    `event` is the first thing that happened to the call: its gate, its intent or its refusal.
+    """
+    call_check = _check_call(step, tool)
     refusal = event.error if isinstance(event, e.StepEnded) else None
     if refusal and tool.delegate and not call_check.invalid:
-        return  # it was the subagent that could not start
+        return  # the arguments were valid, but the subagent could not start
     same(step.number, "the check of its arguments", refusal or _FIT, call_check.invalid or _FIT)
     gate = event if isinstance(event, e.GateOpened) else None
-    # A gate that warns, or is in doubt, opens whatever the policy.
-    if knows_gates and not (refusal or step.gate or (gate and (gate.warning or gate.broken))):
-        held = [f"waits for approval: {why}" for why in (gate and gate.reason, call_check.hold)]
-        if bool(gate) != bool(call_check.hold) or call_check.broken:
-            sides = (
-                held[0] if gate else "runs unasked",
-                held[1] if call_check.hold else "runs unasked",
-            )
-            same(step.number, "its gate", *sides)
+    # A gate for a warning, or for a policy that raised, opens whatever the current policy says.
+    if not knows_gates or refusal or step.gate or (gate and (gate.warning or gate.broken)):
+        return
+    if bool(gate) != bool(call_check.hold) or call_check.broken:
+        recorded = f"waits for approval: {gate.reason}" if gate else "runs unasked"
+        now = f"waits for approval: {call_check.hold}" if call_check.hold else "runs unasked"
+        same(step.number, "its gate", recorded, now)
 
 
 def edited(step: Step, tool: Tool) -> None:
@@ -55,7 +56,10 @@ def edited(step: Step, tool: Tool) -> None:
 
 
 def defined_as(kind: str, name: str, caller: Tool | None) -> AgentSource | None:
-    """What the code of the tool that started it names, or else the latest of that name."""
+    """Find the agent or workflow with this name.
+
+    Prefer one that the code of the calling tool refers to. Otherwise use the latest definition.
+    """
     source = getattr(caller, "_source", None)
     named: list[Any] = objects_named(source) if isinstance(source, FunctionType) else []
     for found in [*named, *(defined.agent for defined in reversed(registry.all()))]:

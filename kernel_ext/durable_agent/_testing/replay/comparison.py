@@ -1,4 +1,4 @@
-"""Holding what today's code gives to what was recorded."""
+"""Compares values and settings from the current code with the recorded ones."""
 
 from ..._core.data import Json, as_text, digest, encode, well_formed
 from ..._core.exact_values import has_both_forms, readable
@@ -8,14 +8,14 @@ from ..._transfer.chat import PROVIDER as IMPORTED
 
 
 class Differs(Exception):
-    """Ends the walk through a session."""
+    """Raised at the first difference, to end the replay of a session."""
 
     def __init__(self, step: int, what: str, recorded: str, now: str) -> None:
         self.step, self.what, self.recorded, self.now = step, what, recorded, now
 
 
 def same(step: int, what: str, recorded: Json, now: Json) -> None:
-    """Raises `Differs` unless the journal would store the two alike."""
+    """Raise `Differs` unless the journal would store the two values identically."""
     if has_both_forms(recorded) != has_both_forms(now):  # an earlier release recorded only one
         recorded, now = readable(recorded), readable(now)
     if digest(recorded) == digest(now):
@@ -28,7 +28,7 @@ def same(step: int, what: str, recorded: Json, now: Json) -> None:
 
 
 def same_model(step: int, recorded: ModelSpec, was_first: bool, now: AgentSpec) -> None:
-    """Where it is served does not count. A scripted model stands in for any."""
+    """Compare the models, ignoring server addresses. A scripted model matches any model."""
     if now.model.provider == "scripted" or recorded.provider == IMPORTED:
         return
     then, *models = [
@@ -40,7 +40,7 @@ def same_model(step: int, recorded: ModelSpec, was_first: bool, now: AgentSpec) 
 
 
 def same_settings(step: int, then: AgentSpec, today: AgentSpec) -> None:
-    """All that a model is sent but the messages, which follow from the steps before."""
+    """Compare everything sent to a model except the messages, which follow from earlier steps."""
     if then.fingerprint == today.fingerprint:
         return
     if then.model.provider == IMPORTED and not then.instructions:
@@ -51,7 +51,7 @@ def same_settings(step: int, then: AgentSpec, today: AgentSpec) -> None:
     same(step, "the output type", then.output_schema, today.output_schema)
     same(step, "the list of tools", sorted(then.tools), sorted(today.tools))
     for name in then.tools:
-        told = (
+        schemas = (
             s.tools[name].model_dump(include={"description", "parameters"}) for s in (then, today)
         )
-        same(step, f"the schema of the tool {name}", *told)
+        same(step, f"the schema of the tool {name}", *schemas)

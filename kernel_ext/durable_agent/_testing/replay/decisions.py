@@ -1,4 +1,4 @@
-"""What hooks decided, beside what today's decide."""
+"""Compares the recorded decisions of hooks with the decisions of the current hooks."""
 
 import dataclasses
 
@@ -13,8 +13,8 @@ from ..._runtime.plan_inputs import PlanInputsBuilder
 from .comparison import Differs, same
 from .stage import Stage
 
-_ONLY_TOLD = ("gate_open", "session_end")
-"""These are for reaching the world outside, so they are never called."""
+_NOTIFICATION_POINTS = ("gate_open", "session_end")
+"""Hooks at these points exist only for their side effects, so a replay never calls them."""
 
 
 class Decisions:
@@ -22,46 +22,53 @@ class Decisions:
         self._stage, self._engine = stage, engine
 
     def recorded(self, here: PlanInputsBuilder, event: e.HookDecided, answer: Json) -> None:
-        """Before the decision is taken in."""
+        """Check a recorded decision. Call this before the event is applied to the state."""
         if not event.about.startswith("end/"):
             self._stage.decisions += 1
             step = here.state.step(event.step) if event.step else None
-            self._hold_to(here, RunHooks(event.point, step, event.about, answer), event)
+            self._compare(here, RunHooks(event.point, step, event.about, answer), event)
 
     def unasked(
         self, here: PlanInputsBuilder, point: e.Point, step: Step | None = None, answer: Json = None
     ) -> None:
-        """At a point that the recording passed. If it had no hook there, today's must not mind."""
+        """If no decision was recorded at this point, check that current hooks change nothing."""
         if not (step.decided(point) if step else here.run.decisions.get(point)):
             blank = e.HookDecided(point=point, run=here.run.id, step=step.number if step else None)
-            self._hold_to(here, RunHooks(point, step, "", answer), blank)
+            self._compare(here, RunHooks(point, step, "", answer), blank)
 
     def after(self, here: PlanInputsBuilder, step: Step) -> None:
-        told = step.status == "done" or (step.status == "failed" and step.kind != "model")
+        has_result = step.status == "done" or (step.status == "failed" and step.kind != "model")
         if (
-            told
+            has_result
             and step.attempts
             and step.kind in ("model", "tool", "task")
             and not step.unreviewed
         ):
             self.unasked(here, hooks.point_after(step), step)
 
-    def _hold_to(self, here: PlanInputsBuilder, consult: RunHooks, recorded: e.HookDecided) -> None:
+    def _compare(
+        self, here: PlanInputsBuilder, run_hooks: RunHooks, recorded: e.HookDecided
+    ) -> None:
         assert here.agent is not None
-        point, step, state = consult.point, consult.step, here.state
+        point, step, state = run_hooks.point, run_hooks.step, here.state
         now = e.HookDecided(point=point, run=here.run.id)
-        todays, request = here.agent.hooks.get(point), None
-        if todays and not (self._stage.live_hooks and point not in _ONLY_TOLD):
-            if point not in _ONLY_TOLD:
+        current_hooks, request = here.agent.hooks.get(point), None
+        if current_hooks and not (self._stage.live_hooks and point not in _NOTIFICATION_POINTS):
+            if point not in _NOTIFICATION_POINTS:
                 self._stage.note('Hooks were not called. With hooks="live", they are checked too.')
             return
-        number = step.number if step else len(state.steps) + (point != "run_end")
+        if step:
+            number = step.number
+        elif point == "run_end":
+            number = len(state.steps)
+        else:
+            number = len(state.steps) + 1
         what = f"what the {point} hooks decide"
         describe = self._engine.scheduler.hook_runner._describe
-        if todays or recorded.rewritten:
-            event, request = describe(state, here.run, here.agent, consult)
-        if todays:
-            decided = runner._decide(todays, event, request, now, only_told=False)
+        if current_hooks or recorded.rewritten:
+            event, request = describe(state, here.run, here.agent, run_hooks)
+        if current_hooks:
+            decided = runner._decide(current_hooks, event, request, now, only_told=False)
             if isinstance(decided, str):
                 raise Differs(number, what, "They answer.", decided)
             is_final = step and step.approved and point == "before_tool"

@@ -1,4 +1,4 @@
-"""A safe tool or task, called for real with the documents that it had."""
+"""Runs a safe tool or task again with its recorded documents, and compares the results."""
 
 from concurrent.futures import Future
 
@@ -20,7 +20,7 @@ from .stage import Stage
 
 
 def why_not(step: Step, tool: Tool) -> str | None:
-    """Why a safe call keeps its recorded result all the same."""
+    """The reason why a safe call must not be run again, or None if it may be."""
     if step.gate or tool.undo or step.kind == "undo":
         return "it has a gate or an undo, and so an effect"
     return "it starts runs of its own" if step.called else None
@@ -30,13 +30,16 @@ class LiveCall:
     def __init__(
         self, stage: Stage, engine: Engine, state: SessionState, step: Step, tool: Tool
     ) -> None:
-        """`state` stands just after the call's intent, and `step` is as it ended."""
+        """`state` is the session just after the call's intent. `step` is the finished step."""
         self._stage, self._engine, self._state = stage, engine, state
         self._step, self._tool = step, tool
         self._outcome = step.raw or step.outcome
 
     def check(self, *, as_text: bool) -> None:
-        """With `as_text`, the recording has only what the model was told."""
+        """Run the call, and compare its result and documents with the recording.
+
+        `as_text` means that the recording has only the text that the model received.
+        """
         step, outcome = self._step, self._outcome
         assert outcome is not None
         try:
@@ -54,7 +57,7 @@ class LiveCall:
                 same(step.number, f"the document {kind.__document_name__}", kept[kind], value)
 
     def _call(self) -> Success | Failure:
-        """With its retries, and no back-off."""
+        """Call the tool with its usual retries, but without back-off."""
         for attempt in range(1, self._tool.spec.retries + 2):
             result = self._attempt(attempt)
             if isinstance(result, Success) or result.trouble == "fatal":

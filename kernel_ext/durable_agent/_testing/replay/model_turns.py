@@ -1,4 +1,4 @@
-"""The agent loop's side of a replay: what is asked of the model, and what follows a reply."""
+"""Replay checks for the agent loop: each request to the model, and the action after each reply."""
 
 from ..._core import agent_loop, budgets, compaction, failover
 from ..._core import events as e
@@ -38,12 +38,11 @@ def _in_words(action: Action | None) -> str:
 
 
 def proposed(here: PlanInputsBuilder, number: int, recorded: e.Event) -> None:
-    """Before an event that the agent loop had proposed."""
+    """Check that the current agent loop proposes the recorded event, before it is applied."""
     assert here.agent is not None
-    world = here.plan_inputs()._replace(
-        read_answer=here.agent.read_answer
-    )  # on this thread, at once
-    now = agent_loop.propose(here.state, here.run, _spec(here), world)[0]
+    # Validate the answer immediately, on this thread.
+    inputs = here.plan_inputs()._replace(read_answer=here.agent.read_answer)
+    now = agent_loop.propose(here.state, here.run, _spec(here), inputs)[0]
     same(number, _NEXT, _in_words(recorded), _in_words(now))
     if isinstance(recorded, e.RunEnded) and isinstance(now, e.RunEnded):
         decision = here.run.decisions.get("run_end")
@@ -52,7 +51,7 @@ def proposed(here: PlanInputsBuilder, number: int, recorded: e.Event) -> None:
 
 
 def answer(here: PlanInputsBuilder) -> Json:
-    """What the run is about to answer."""
+    """The answer that the run is about to give."""
     assert here.agent is not None
     found = here.agent.read_answer(here.run.last.output["text"])
     if isinstance(found, InvalidOutput):
@@ -61,29 +60,36 @@ def answer(here: PlanInputsBuilder) -> Json:
 
 
 def limit(here: PlanInputsBuilder, number: int, *, reached: bool) -> None:
-    """Whether today's limits, too, hold the run here or let it go on."""
+    """Check that the current limits pause the run here if, and only if, `reached` is true."""
     reason = budgets.limit_reached(here.run, _spec(here), here.plan_inputs().spent)
     if reached != bool(reason):
         pause = f"pauses: {reason}" if reason else "pauses at a limit"
-        same(number, "its limits", *((pause, "goes on") if reached else ("goes on", pause)))
+        if reached:
+            same(number, "its limits", pause, "goes on")
+        else:
+            same(number, "its limits", "goes on", pause)
 
 
-def _room_made(here: PlanInputsBuilder, step: Step, fallback: int) -> Action | None:
+def _compaction_before(here: PlanInputsBuilder, step: Step, fallback: int) -> Action | None:
     spec = _spec(here)
     served = spec.served_by(fallback if fallback <= len(spec.fallbacks) else 0)
     return compaction.before_call(here.state, here.run, step, served, here.plan_inputs())
 
 
 def summary(here: PlanInputsBuilder, recorded: e.StepPlanned, then: AgentSpec | None) -> None:
-    """Before a summary that a model call had set off. `then` is what that call was made with."""
+    """Check that the current code also makes a summary before this model call.
+
+    `then` is the agent's settings when the call was recorded.
+    """
     step, spec = next(iter(here.run.open.values())), _spec(here)
-    same_settings(step.number, then or spec, spec)  # they take room too, and so would be the cause
-    now = _room_made(here, step, failover.choose(here.state, step, spec, here.state.at))
+    # Settings use context space too, so a change in them would be the real cause of a difference.
+    same_settings(step.number, then or spec, spec)
+    now = _compaction_before(here, step, failover.choose(here.state, step, spec, here.state.at))
     same(recorded.step, _NEXT, _in_words(recorded), _in_words(now))
 
 
 def request(here: PlanInputsBuilder, step: Step, intent: e.StepStarted) -> None:
-    """Before the last intent of a model call or a summary."""
+    """Check the model and the settings of a model call or a summary, before its last intent."""
     if here.run.configured is None:
         return
     then, now = here.run.configured.agent, _spec(here)
@@ -91,5 +97,5 @@ def request(here: PlanInputsBuilder, step: Step, intent: e.StepStarted) -> None:
     if step.kind == "model":
         same_settings(step.number, then, now)
         if intent.messages and not here.state.only:
-            first = _room_made(here, step, intent.fallback)
+            first = _compaction_before(here, step, intent.fallback)
             same(step.number, _NEXT, _in_words(None), _in_words(first))

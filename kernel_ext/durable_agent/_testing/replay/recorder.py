@@ -1,4 +1,4 @@
-"""What the `recorded` fixture gives a test."""
+"""The object behind the `recorded` pytest fixture, which records a run once and then replays it."""
 
 import contextlib
 import re
@@ -60,23 +60,25 @@ class Recorder(contextlib.ExitStack):
             else (agent._dump(arguments, {}), [])
         )
         self._calls += 1
-        path = Path(f"{self._stem}{f'.{self._calls}' * (self._calls > 1)}.jsonl")
+        suffix = f".{self._calls}" if self._calls > 1 else ""
+        path = Path(f"{self._stem}{suffix}.jsonl")
         if self._records == "none" and not path.exists():
             raise AssertionError(f"{path} is missing. Record it with --record-agents=missing.")
-        is_wanted = self._records == "all" or not path.exists()
-        if not is_wanted:
+        must_record = self._records == "all" or not path.exists()
+        if not must_record:
             found = _other_prompt(path, text, items)
             found = found or replay(path, agent, tools=tools, hooks=hooks).first_difference
-            is_wanted = found is not None
+            must_record = found is not None
             if found and self._records != "changed":
                 raise AssertionError(
                     f"{found!r}\nThe recording is {path}. "
                     "If the change is meant, record it again with --record-agents=changed."
                 )
-        if is_wanted:
+        if must_record:
             prompt = Prompt(agent, text, Click(), 0, agent.name, items=items)
             self._record(prompt, agent, then, path)
-        # It comes from the file each time, so that a test sees the same on its first run.
+        # Always load the session from the file, so that a test's first run sees the same as later
+        # runs.
         session = self._journal().load(path)
         last = session.runs[-1]
         is_own = last._read(lambda _, run: run.agent == agent.name)
@@ -93,7 +95,7 @@ class Recorder(contextlib.ExitStack):
         then: Callable[[Run], object] | None,
         path: Path,
     ) -> None:
-        """A run that fails raises, so an outage or a wrong key is never kept as the truth."""
+        """Record a run. A failed run raises, so an outage or a wrong key is never recorded."""
         run = agent._submit(self._journal()._engine, prompt)._settle()
         if then:
             then(run)

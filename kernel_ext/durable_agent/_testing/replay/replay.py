@@ -1,4 +1,4 @@
-"""Walks through a session and its children, and reports the earliest difference."""
+"""Replays a session and its child sessions, and reports the earliest difference."""
 
 import os
 import tempfile
@@ -27,16 +27,17 @@ def replay(
     tools: Mode = "recorded",
     hooks: Mode = "recorded",
 ) -> ReplayReport:
-    """Hold today's agent or workflow to a recorded session, and find where the two first differ.
+    """Compare the current agent or workflow with a recorded session, and find the first difference.
 
-    No model is asked, and the session's journal is only read. Replies, results, approvals and
+    No model is called, and the session's journal is only read. Replies, results, approvals and
     signals come from the recording.
 
     Args:
         session: A session, or the path of a file that `journal.load` could read.
         agent: The agent or the workflow as it is now.
         tools: With "live", safe tools and tasks really run, and must give the recorded results.
-        hooks: With "live", the hooks that can rewrite or block are called, and must decide alike.
+        hooks: With "live", the hooks that can rewrite or block are called, and must make the
+            recorded decisions.
 
     Returns:
         A report with `ok` and `first_difference`, which displays as a diff.
@@ -80,17 +81,18 @@ def _nothing_for(bundle: Bundle, agent: AgentSource) -> InvalidInput:
 
 
 def _first_difference(stage: Stage, agent: AgentSource) -> Difference | None:
-    root, found = stage.bundle.sessions[0], list[tuple[float, Difference]]()
+    root = stage.bundle.sessions[0]
+    found: list[tuple[float, Difference]] = []
     recordings = {root: Recording(stage.bundle.history(root))}
-    waiting, walked = {root: _cast(stage, recordings[root], agent)}, set[tuple[str, str]]()
+    waiting = {root: _agents_by_run(stage, recordings[root], agent)}
+    walked: set[tuple[str, str]] = set()
     while waiting:
         for session, agents in waiting.items():
             if session not in recordings:
                 recordings[session] = Recording(stage.bundle.history(session))
             walked |= {(session, run) for run in agents}
-            found += filter(
-                None, [Walk(stage, session, recordings[session], agents).first_difference()]
-            )
+            if difference := Walk(stage, session, recordings[session], agents).first_difference():
+                found.append(difference)
         waiting = {}
         for (session, run), child in stage.children.items():
             if (session, run) not in walked:
@@ -98,17 +100,24 @@ def _first_difference(stage: Stage, agent: AgentSource) -> Difference | None:
     return min(found, key=lambda pair: pair[0])[1] if found else None
 
 
-def _cast(stage: Stage, recording: Recording, agent: AgentSource) -> dict[str, AgentSource]:
-    """The agent takes the runs of its name, or failing that, of the last that is of its kind."""
+def _agents_by_run(
+    stage: Stage, recording: Recording, agent: AgentSource
+) -> dict[str, AgentSource]:
+    """Choose the current agent or workflow that replays each recorded run, by run id.
+
+    `agent` replays the runs that have its name. If there are none, it replaces the last recorded
+    agent of the same kind. Other runs use the latest definition with their name.
+    """
     runs = recording.state.runs.values()
     names = [run.agent for run in runs if run.kind == agent._kind]
     if not names:
         raise _nothing_for(stage.bundle, agent)
-    own, cast = agent.name if agent.name in names else names[-1], {}
+    own = agent.name if agent.name in names else names[-1]
+    by_run = {}
     for run in runs:
         is_own = (run.kind, run.agent) == (agent._kind, own)
         if found := agent if is_own else code_calls.defined_as(run.kind, run.agent, None):
-            cast[run.id] = found
+            by_run[run.id] = found
         else:
             stage.note(f"The {run.kind} {run.agent!r} was not replayed: it is not defined.")
-    return cast
+    return by_run

@@ -1,4 +1,4 @@
-"""What a replay found, and how that is shown."""
+"""The result of a replay, and its display as text and HTML."""
 
 import difflib
 from dataclasses import dataclass
@@ -9,22 +9,22 @@ from ..._core.data import both_ends, visible
 from ..._core.figures import counted
 
 MOST_SHOWN = 20_000
-"""Characters of a diff. `Difference.diff` has them all."""
+"""The most characters of a diff to display. `Difference.diff` has the full text."""
 
 _TINTS = {"+": "rgba(46,160,67,.18)", "-": "rgba(211,47,47,.16)"}
 
 
 @dataclass(frozen=True, repr=False)
 class Difference:
-    """Where today's code leaves the recording."""
+    """A point at which the current code differs from the recording."""
 
     session: str
-    """Its name, which is a child's if the difference is in one."""
+    """The name of the session that has the difference, which may be a child session."""
     step: int
     kind: str
     name: str
     what: str
-    """Such as `the instructions`."""
+    """The thing that differs, such as `the instructions`."""
     recorded: str
     now: str
 
@@ -49,14 +49,14 @@ class Difference:
             for line in self._shown().split("\n")
         )
         head = f"<p><b>{escape(self._headline())}</b></p>"
-        return _as_it_is(f'{head}<pre style="white-space:pre-wrap">{lines}</pre>')
+        return _without_mathjax(f'{head}<pre style="white-space:pre-wrap">{lines}</pre>')
 
 
 @dataclass(frozen=True, repr=False)
 class ReplayReport:
     first_difference: Difference | None
     steps: int
-    """How many were replayed, with those of children."""
+    """The number of steps that were replayed, including those of child sessions."""
     notes: list[str]
     """What could not be checked."""
 
@@ -69,7 +69,7 @@ class ReplayReport:
         return self.first_difference.diff if self.first_difference else ""
 
     def __bool__(self) -> bool:
-        """So that `assert replay(...)` can fail."""
+        """False if there is a difference, so that `assert replay(...)` works."""
         return self.ok
 
     def _passed(self) -> str:
@@ -85,8 +85,10 @@ class ReplayReport:
     def _repr_html_(self) -> str:
         found = self.first_difference
         head = found._repr_html_() if found else f"<p><b>{self._passed()}</b></p>"
-        return _as_it_is(head + "".join(f"<p>{escape(visible(note))}</p>" for note in self.notes))
+        return _without_mathjax(
+            head + "".join(f"<p>{escape(visible(note))}</p>" for note in self.notes)
+        )
 
 
-def _as_it_is(html: str) -> str:
+def _without_mathjax(html: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

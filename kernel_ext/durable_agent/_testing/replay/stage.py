@@ -1,4 +1,4 @@
-"""What the sessions of one replay share."""
+"""The state that all sessions of one replay share: the recording, counters, notes and engines."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,10 +22,11 @@ class Stage:
     live_hooks: bool
     steps: int = 0
     decisions: int = 0
-    """Of hooks, which can end a run before it has a step."""
+    """The number of hook decisions. They count because a hook can end a run before its first step.
+    """
     notes: dict[str, None] = field(default_factory=dict)
     children: dict[tuple[str, str], AgentSource] = field(default_factory=dict)
-    """By session and run, today's code for each child that has been met."""
+    """The current code for each child run that has been found, by session and run."""
     _engines: list[Engine] = field(default_factory=list)
     _copy: Engine | None = None
 
@@ -33,22 +34,22 @@ class Stage:
         self.notes[text] = None
 
     def idle_engine(self) -> Engine:
-        """It answers the runtime's questions about a line. It has no file, and refuses all work."""
+        """An engine that only answers questions about a session, with no file and no runs."""
         self._engines.append(engine := Engine(self.folder / "none.duckdb"))
         engine.loop.shut(JournalError(NO_RUNS))
         return engine
 
     def copy(self) -> Engine:
-        """A scratch journal of the recording, in which a workflow can look at its children."""
+        """An engine on a scratch copy of the recording, where a workflow can read its children."""
         if self._copy is None:
             self._copy = Engine(self.folder / "replay.duckdb")
             self._copy.ledger.log.is_scratch = True
-            self._copy.scheduler.draining = True  # no call starts, whatever is done to a child
+            self._copy.scheduler.draining = True  # so that no action on a child starts a call
             adopt(self._copy, self.bundle)
         return self._copy
 
     def shared(self, name: str, *, at: float = 0, upto: int | None = None) -> DocumentLog:
-        """A document of the whole journal, at a time or up to one of its changes."""
+        """A journal-scoped document, as of the time `at` or up to the change with `seq` `upto`."""
         log = DocumentLog()
         for record in self.bundle.streams.get(document_stream(name), ()):
             is_past = record.at <= at if upto is None else record.seq <= upto

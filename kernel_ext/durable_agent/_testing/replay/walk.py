@@ -1,7 +1,7 @@
-"""Folds a recorded session, and before each event that code had decided, asks today's code.
+"""Folds a recorded session, and checks each decision that code made against the current code.
 
-Replies, results and all that people did come from the recording, in the order in which they came.
-So nothing depends on timing, and up to the first difference the state is the one that today's code
+Replies, results and people's actions all come from the recording, in their recorded order. So
+nothing depends on timing, and up to the first difference the state is the one that the current code
 would have reached.
 """
 
@@ -28,23 +28,22 @@ from .stage import Stage
 
 
 class Recording:
-    """A session as it stood at its end."""
+    """The records of a session, and its final state."""
 
     def __init__(self, records: list[e.Record]) -> None:
         self.records, self.state = records, SessionState()
         self.flows: dict[int, Flow] = {}
-        """By the number of the prompt that began each."""
+        """The workflow passes, by the number of the prompt step that began each one."""
         self.on_demand: set[int | None] = set()
         """The summaries that a person asked for."""
         self.start = 0
-        """What came before a fork was given another agent is not that agent's."""
+        """The `seq` at which a fork got a different agent. Earlier events are not checked."""
         for record in records:
             apply(self.state, record)
             match event := record.event:
-                case e.StepPlanned(kind="prompt", run=str(run)) if flow := self.state.runs[
-                    run
-                ].flow:
-                    self.flows[event.step] = flow
+                case e.StepPlanned(kind="prompt", run=str(run)):
+                    if flow := self.state.runs[run].flow:
+                        self.flows[event.step] = flow
                 case e.RequestMade():
                     self.on_demand.add(event.summary)
                 case e.SessionCreated(fingerprint=str()):
@@ -55,17 +54,17 @@ class Walk:
     def __init__(
         self, stage: Stage, session: str, recording: Recording, agents: Mapping[str, AgentSource]
     ) -> None:
-        """`agents` has today's code for each run that is to be replayed."""
+        """`agents` has the current code for each run to replay, by run id."""
         self._stage, self._recording, self._final = stage, recording, recording.state
         self._name = stage.bundle.name(session)
         self._agents: dict[str, Definition] = {run: a._definition() for run, a in agents.items()}
         self._state, self._engine = SessionState(), stage.idle_engine()
         self._decisions = Decisions(stage, self._engine)
-        self._laps: dict[str, workflow_passes.WorkflowPass] = {}
-        self._met: set[int] = set()
+        self._passes: dict[str, workflow_passes.WorkflowPass] = {}
+        self._steps_seen: set[int] = set()
 
     def first_difference(self) -> tuple[float, Difference] | None:
-        """With the time at which the recording came to it."""
+        """The first difference and the recorded time at which it occurs, or None."""
         try:
             for record in self._recording.records:
                 self._take(record)
@@ -76,7 +75,7 @@ class Walk:
             place = self._name, found.step, kind, name
             return self._state.at, Difference(*place, found.what, found.recorded, found.now)
         finally:
-            self._stage.steps += len(self._met)
+            self._stage.steps += len(self._steps_seen)
         return None
 
     def _take(self, record: e.Record) -> None:
@@ -93,7 +92,7 @@ class Walk:
                 state.id, self._name, event
             )
         if here and isinstance(event, e.StepEnded) and state.step(event.step).kind == "prompt":
-            self._begin_lap(here, event.step)
+            self._begin_pass(here, event.step)
         if here and is_own:
             self._after(here, record)
 
@@ -104,13 +103,15 @@ class Walk:
         step = state.step(number)
         return state.run_of(step) or (state.latest if step.kind == "summary" else None)
 
-    def _begin_lap(self, here: PlanInputsBuilder, number: int) -> None:
+    def _begin_pass(self, here: PlanInputsBuilder, number: int) -> None:
         flow, run = self._recording.flows.get(number), self._final.runs.get(here.run.id)
         if flow and run and here.agent and here.agent.program:
             has_children = any(step.kind in CHILD_KINDS for step in flow.steps.values())
             engine = self._stage.copy() if has_children else self._engine
             prompt = self._final.step(number)
-            self._laps[run.id] = workflow_passes.play(here.agent.program, run, prompt, flow, engine)
+            self._passes[run.id] = workflow_passes.play(
+                here.agent.program, run, prompt, flow, engine
+            )
 
     # Before an event.
 
@@ -198,36 +199,38 @@ class Walk:
                 raise Differs(step.number, "the undo", "none", tool.undo.spec.name)
 
     def _answer(self, here: PlanInputsBuilder) -> Json:
-        return self._laps[here.run.id].output if here.run.flow else model_turns.answer(here)
+        return self._passes[here.run.id].output if here.run.flow else model_turns.answer(here)
 
     # After an event.
 
     def _after(self, here: PlanInputsBuilder, record: e.Record) -> None:
-        state, event, lap = here.state, record.event, self._laps.get(here.run.id)
-        if lap and lap.difference and record.seq >= lap.due:
-            raise lap.difference
+        state, event, workflow_pass = here.state, record.event, self._passes.get(here.run.id)
+        if workflow_pass and workflow_pass.difference and record.seq >= workflow_pass.due:
+            raise workflow_pass.difference
         if number := getattr(event, "step", None):
-            self._met.add(number)
+            self._steps_seen.add(number)
         match event:
             case e.StepStarted() if self._is_last_attempt(record, event):
                 self._started(here, state.step(event.step), event)
             case e.StepCalled():
-                self._meet(event.child, event.child_run, self._tool(here, state.step(event.step)))
+                self._add_child(
+                    event.child, event.child_run, self._tool(here, state.step(event.step))
+                )
             case e.StepEnded(replaced=False):
                 self._decisions.after(here, state.step(event.step))
 
     def _started(self, here: PlanInputsBuilder, step: Step, intent: e.StepStarted) -> None:
         tool, ended = self._tool(here, step), self._final.step(step.number)
         if step.kind == "tool" and tool and not _is_imported(here.run):
-            sides = (
-                "a subagent" if is_one else "a function" for is_one in (intent.child, tool.delegate)
-            )
-            same(step.number, "the tool", *sides)
+            recorded = "a subagent" if intent.child else "a function"
+            now = "a subagent" if tool.delegate else "a function"
+            same(step.number, "the tool", recorded, now)
         if intent.child and intent.child_run and step.kind != "undo":
             agent = tool.delegate if tool else registry.current(self._bound(here.run, step))
-            self._meet(intent.child, intent.child_run, agent=agent)
+            self._add_child(intent.child, intent.child_run, agent=agent)
         elif tool and self._stage.live_tools and tool.spec.replay == "safe" and not tool.delegate:
-            # Both must agree, as after a crash. A list of messages does not say.
+            # As after a crash, both the recording and the current tool must say that the call is
+            # safe. An imported list of messages does not record this.
             was_safe = intent.replay == "safe" or _is_imported(here.run)
             outcome = ended.outcome
             if not (outcome and outcome.status in ("done", "failed")) or outcome.replaced:
@@ -241,9 +244,10 @@ class Walk:
                 call = live.LiveCall(self._stage, self._engine, here.state, ended, tool)
                 call.check(as_text=_is_imported(here.run))
 
-    def _meet(
+    def _add_child(
         self, session: str, run: str, caller: Tool | None = None, agent: AgentSource | None = None
     ) -> None:
+        """Add a child run to the runs to replay, or note why it cannot be replayed."""
         bundle = self._stage.bundle
         events = (record.event for record in bundle.streams.get(session, ()))
         asked = next((x for x in events if isinstance(x, e.RunRequested) and x.run == run), None)
@@ -255,15 +259,15 @@ class Walk:
             return None
         return self._stage.note(f"The {kind} {asked.agent!r} was not replayed: it is not defined.")
 
-    # Finding today's code.
+    # Finding the current code.
 
     def _is_last_attempt(self, record: e.Record, intent: e.StepStarted) -> bool:
         attempts = self._final.step(intent.step).attempts
         return bool(attempts) and attempts[-1].seq == record.seq
 
     def _bound(self, run: Run, step: Step) -> Json:
-        lap = self._laps.get(run.id)
-        return lap.bound.get(step.key) if lap else None
+        workflow_pass = self._passes.get(run.id)
+        return workflow_pass.bound.get(step.key) if workflow_pass else None
 
     def _tool(self, here: PlanInputsBuilder, step: Step) -> Tool | None:
         if step.kind == "undo" and not rollback.is_of_a_child(step):
@@ -276,5 +280,5 @@ class Walk:
 
 
 def _is_imported(run: Run) -> bool:
-    """From a list of messages, which has no tools, gates or limits."""
+    """Whether the run was imported from a list of messages, which has no tools, gates or limits."""
     return bool(run.configured and run.configured.agent.model.provider == IMPORTED)

@@ -1,4 +1,4 @@
-"""A workflow's function, run over its recorded steps just as after a restart."""
+"""Runs a workflow's function over its recorded steps, as after a restart, to find differences."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -22,55 +22,55 @@ _NEXT = "what the workflow does next"
 
 @dataclass(frozen=True)
 class WorkflowPass:
-    """A pass of the function, from a prompt to an ending or to `carry_on`."""
+    """The result of one pass of the function, from a prompt to the end or to `carry_on`."""
 
     bound: dict[str, Any]
-    """By key, the task, the agent or the signal's type."""
+    """The task, the agent or the signal type of each step, by the step's key."""
     output: Json
     difference: Differs | None
     due: int
-    """The event at which the difference shows, so that any earlier one is found first."""
+    """The `seq` at which to report the difference, so that any earlier one is reported first."""
 
 
 def play(program: Program, run: Run, prompt: Step, flow: Flow, engine: Engine) -> WorkflowPass:
-    """`run`, `prompt` and `flow` are as they stood at the end of the recording."""
+    """Run one pass. `run`, `prompt` and `flow` are in their state at the end of the recording."""
     answer: Future[Progress] = Future()
     upto = run.rollback_seq if run.rollback and flow is run.flow else float("inf")
-    replay = WorkflowInstance(
-        program, prompt.output, lambda news, *_: answer.set_result(news), engine
+    instance = WorkflowInstance(
+        program, prompt.output, lambda progress, *_: answer.set_result(progress), engine
     )
-    replay.load(flow.steps)
-    replay.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
-    _threads.spawn(replay.run)
+    instance.load(flow.steps)
+    instance.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
+    _threads.spawn(instance.run)
     try:
         progress = result_of(answer)
     finally:
-        replay.suspend()
+        instance.suspend()
     end, steps = progress.end, [prompt, *flow.steps.values()]
     output = end.output if isinstance(end, Returned) else None
     if isinstance(end, Diverged):
         stored = end.stored
         found = Differs(stored.number, _NEXT, f"asks for {stored.call}", end.instead)
-        return WorkflowPass(replay.bound, output, found, stored.planned_seq)
+        return WorkflowPass(instance.bound, output, found, stored.planned_seq)
     last = max(steps, key=lambda step: step.number)
     if isinstance(end, Missing):
         first = next(
-            (s for s in steps[1:] if s.key not in replay.bound and s.kind != "value"), last
+            (s for s in steps[1:] if s.key not in instance.bound and s.kind != "value"), last
         )
         found = Differs(first.number, _NEXT, "goes on", f"uses {end.name}, which is not defined")
-        return WorkflowPass(replay.bound, output, found, first.planned_seq)
+        return WorkflowPass(instance.bound, output, found, first.planned_seq)
     try:
         _same_ending(run, flow, last, progress)
     except Differs as difference:
         due = max(step.ended_seq or step.planned_seq for step in steps)
-        return WorkflowPass(replay.bound, output, difference, min(due, run.rollback_seq or due))
-    return WorkflowPass(replay.bound, output, None, 0)
+        return WorkflowPass(instance.bound, output, difference, min(due, run.rollback_seq or due))
+    return WorkflowPass(instance.bound, output, None, 0)
 
 
 def _same_ending(run: Run, flow: Flow, last: Step, progress: Progress) -> None:
     recorded, now = _ending(run, flow, last), progress.end
     if recorded is None and not _is_at_rest(run):
-        return  # it was cut off, so anything may have come next
+        return  # the recording was interrupted, so any next action is acceptable
     if progress.calls and not isinstance(now, Raised):
         call = progress.calls[0]
         asks = f"asks for {call_in_words(call.kind, call.name, call.input)}"
