@@ -1,4 +1,4 @@
-"""What was said, in the shapes that the GenAI conventions give. It is sent only if asked for."""
+"""Prompts, replies and tool definitions as GenAI span attributes. Sent only with `content=True`."""
 
 from ..._core.data import Json, as_text, decode, encode
 from ..._core.messages import Message, Reply
@@ -30,8 +30,8 @@ def of_answer(output: Json) -> dict[str, Json]:
 def of_reply(reply: Reply) -> dict[str, Json]:
     parts = _text(reply.text) + [_call(c.id, c.name, c.arguments) for c in reply.calls]
     finish = _FINISHES.get(finish_of(reply), finish_of(reply))
-    said = {"role": "assistant", "parts": parts, "finish_reason": finish}
-    return {"gen_ai.output.messages": encode([said])}
+    message = {"role": "assistant", "parts": parts, "finish_reason": finish}
+    return {"gen_ai.output.messages": encode([message])}
 
 
 def finish_of(reply: Reply) -> str:
@@ -52,5 +52,5 @@ def _message(message: Message) -> Json:
         return {"role": "tool", "parts": [result]}
     calls = zip(message.call_ids, message.calls, strict=True)
     parts = [_call(call_id, name, decode(text)) for call_id, (name, text) in calls]
-    # The text marks where each image was. Their bytes would be more than collectors take.
+    # The text marks where each image was. Image data is left out: it is too large for collectors.
     return {"role": message.role, "parts": _text(message.text) + parts}

@@ -1,4 +1,4 @@
-"""Hands spans to OpenTelemetry. Only this module imports it."""
+"""Sends spans to OpenTelemetry. No other module imports OpenTelemetry at run time."""
 
 import copy
 import logging
@@ -43,25 +43,29 @@ class _Ids:
 class _Trace(NamedTuple):
     id: int
     root: str
-    """The name of its first span."""
+    """The name of the trace's root span."""
 
 
 class Emitter:
-    """Samplers, processors and exporters are the user's code, so they run on another thread."""
+    """Builds spans from committed events, and sends them on a separate thread.
+
+    The thread is needed because samplers, processors and exporters are the user's code.
+    """
 
     def __init__(self, provider: trace.TracerProvider | None, content: bool) -> None:
         self._provider, self._content = provider, content
         self._tracers: dict[int, tuple[object, Any]] = {}
         self._starting: dict[tuple[str, int], tuple[_Trace, int]] = {}
-        """By session and step, the span of a call between its intent and its start."""
+        """The trace and span id of each call between its intent and its start, by session and step.
+        """
         self._backlog: deque[tuple[_Trace, Span]] = deque()
         self._changed = threading.Condition()
         self._busy_since: float | None = None
-        """When the span that is being handed over began to be."""
+        """When sending the current span began. None if no span is being sent."""
 
     @property
     def _tracer(self) -> Any:
-        """The global provider may be set after we are."""
+        """The tracer of the current provider. The global one may be set after `instrument()`."""
         provider = self._provider or trace.get_tracer_provider()
         if id(provider) not in self._tracers:
             self._tracers[id(provider)] = provider, provider.get_tracer("durable_agent")
@@ -75,20 +79,20 @@ class Emitter:
             if (run := _run_of(state, event)) is None:
                 continue
             place = RunPlace(ledger, state, run)
-            of_run = _Trace(place.trace_id, name_of(place.root))
+            run_trace = _Trace(place.trace_id, name_of(place.root))
             if isinstance(event, e.StepStarted):
                 step = state.step(event.step)
                 if step.status == "running" and not event.child:
                     own = place.attempt_id(step, step.attempts[-1])
-                    self._starting[state.id, step.number] = of_run, own
+                    self._starting[state.id, step.number] = run_trace, own
             for span in ended_by(place, record, with_content=self._content):
                 with self._changed:
-                    self._backlog.append((of_run, span))
+                    self._backlog.append((run_trace, span))
                     if self._busy_since is None:
                         self._busy_since = time.monotonic()
-                        _threads.spawn(self._hand_over)
+                        _threads.spawn(self._send_backlog)
 
-    def _hand_over(self) -> None:
+    def _send_backlog(self) -> None:
         while True:
             with self._changed:
                 self._busy_since = time.monotonic() if self._backlog else None
@@ -102,37 +106,43 @@ class Emitter:
                 logging.getLogger("durable_agent").exception("A span could not be handed over")
 
     def catch_up(self) -> None:
-        """So that a run's spans are there when it returns, unless the exporter is slow."""
+        """Wait briefly for queued spans, so that a run's spans have been sent when it returns."""
         with self._changed:
             if (since := self._busy_since) is not None:
                 left = since + FLUSH_TIMEOUT - time.monotonic()
                 self._changed.wait_for(lambda: self._busy_since is None, left)
 
     def enter(self, attempt: RunningAttempt) -> None:
-        """Spans that the call makes are then its children. Its context ends when it does."""
-        if own := self._starting.pop((attempt.session, attempt.step), None):
-            context.attach(trace.set_span_in_context(self._stand_in(*own)))
+        """Make the attempt's span the parent of any spans that the call creates.
 
-    def _stand_in(self, of_run: _Trace, span_id: int) -> trace.Span:
-        """For a parent that has not ended. It is sampled if the trace's root is going to be."""
-        sampler, trace_id = getattr(self._tracer, "sampler", None), of_run.id
-        call_check = sampler and sampler.should_sample(context.Context(), trace_id, of_run.root)
-        flags = trace.TraceFlags(int(call_check.decision.is_sampled() if call_check else True))
+        The context is never detached, because it ends with the call.
+        """
+        if own := self._starting.pop((attempt.session, attempt.step), None):
+            context.attach(trace.set_span_in_context(self._placeholder(*own)))
+
+    def _placeholder(self, run_trace: _Trace, span_id: int) -> trace.Span:
+        """A placeholder for a parent span that has not ended. It is sampled if the root will be."""
+        sampler, trace_id = getattr(self._tracer, "sampler", None), run_trace.id
+        sampling = sampler and sampler.should_sample(context.Context(), trace_id, run_trace.root)
+        is_sampled = sampling.decision.is_sampled() if sampling else True
+        flags = trace.TraceFlags(int(is_sampled))
         return trace.NonRecordingSpan(trace.SpanContext(trace_id, span_id, False, flags))
 
-    def _emit(self, of_run: _Trace, span: Span) -> None:
+    def _emit(self, run_trace: _Trace, span: Span) -> None:
         tracer, parent = self._tracer, span.parent
         if hasattr(tracer, "id_generator"):
             tracer = copy.copy(tracer)
-            tracer.id_generator = _Ids(of_run.id, span.id)
-        else:  # another implementation: only a parent can put the span in its trace
+            tracer.id_generator = _Ids(run_trace.id, span.id)
+        else:  # not the SDK's tracer, so only a parent can set the span's trace id
             parent = parent or span.id
-        above = context.Context()
+        parent_context = context.Context()
         if parent:
-            above = trace.set_span_in_context(self._stand_in(of_run, parent), above)
+            parent_context = trace.set_span_in_context(
+                self._placeholder(run_trace, parent), parent_context
+            )
         made = tracer.start_span(
             span.name,
-            context=above,
+            context=parent_context,
             kind=trace.SpanKind.CLIENT if span.is_client else trace.SpanKind.INTERNAL,
             attributes={key: value for key, value in span.attributes.items() if value is not None},
             start_time=_nanoseconds(span.start),
@@ -150,7 +160,7 @@ def _run_of(state: SessionState, event: _Traced) -> Run | None:
     step = state.step(event.step)
     if step.run or step.kind != "summary":
         return state.run_of(step)
-    # One that was asked for between runs is a trace of its own.
+    # A summary that was requested between runs gets its own trace.
     return Run(step.id, step.id, state.latest.agent if state.latest else "", "", 0)
 
 

@@ -1,7 +1,8 @@
-"""Where a span belongs. Ids are hashes of what the journal holds, so every process agrees on them.
+"""Computes the ids and parents of spans. Ids are hashes of journal data, so all processes agree.
 
-A run that ends and then goes on, by `resume()` or a rollback, has a span for each such leg. A leg
-is known by the `seq` of the ending before it, and the first by 0.
+A run can end and then continue, through `resume()` or a rollback. Each such part of the run is a
+"leg", and has its own span. A leg is identified by the `seq` of the `run.ended` event before it,
+and the first leg by 0.
 """
 
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class RunPlace:
 
     @property
     def inherited(self) -> int:
-        """Events up to this `seq` are those of a fork's parent, and are in its trace."""
+        """The last `seq` that a fork inherited. Events up to it belong to the parent's trace."""
         return self.ledger.entry(self.state.id).created.upto
 
     @property
@@ -58,7 +59,7 @@ class RunPlace:
             ended = run.ended_seq
         elif run.failed_seq is None and run.rollback is None:
             ended = 0
-        else:  # it has ended since, and the fold remembers only the last time
+        else:  # the run has ended since `seq`, and the state has only its latest ending
             since = max(run.steps[0].planned_seq if run.steps else 0, self.inherited)
             earlier = reversed(self.ledger.between(self.state.id, since, max(seq - 1, since)))
             ends = (
@@ -72,9 +73,10 @@ class RunPlace:
         if not leg and steps and steps[0].planned_seq > self.inherited:
             return steps[0].planned_at
         later = self.ledger.between(self.state.id, leg or self.inherited, end.seq)
-        going_on = (e.RunResumed, e.RollbackBegun, e.StepPlanned)
+        starting_events = (e.RunResumed, e.RollbackBegun, e.StepPlanned)
         return next(
-            (r.at for r in later if isinstance(r.event, going_on) and r.event.run == run), end.at
+            (r.at for r in later if isinstance(r.event, starting_events) and r.event.run == run),
+            end.at,
         )
 
     def parent_of(self, leg: int, start: float) -> int | None:
@@ -84,5 +86,5 @@ class RunPlace:
         attempt = next((a for a in reversed(step.attempts) if a.started_at <= start), None)
         if attempt and step.kind not in CHILD_KINDS:
             return owner.attempt_id(step, attempt)
-        # A workflow's step that is a whole run has no span but that run's.
+        # A workflow step that runs a child has no span apart from the child run's span.
         return owner.leg_id(owner.leg_at(attempt.seq if attempt else step.planned_seq))

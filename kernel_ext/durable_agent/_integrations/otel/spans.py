@@ -1,6 +1,7 @@
-"""The spans that an event ends, by the GenAI semantic conventions.
+"""Builds the spans that end at an event, following the GenAI semantic conventions.
 
-A span is made whole at its end, from the journal's own times. No process need see it begin.
+A span is built all at once when it ends, from the times in the journal. So the process that builds
+it need not have seen it begin.
 """
 
 import contextlib
@@ -42,10 +43,10 @@ class Span:
     start: float
     end: float
     attributes: dict[str, Json] = field(default_factory=dict)
-    """None stands for no value."""
+    """Attributes whose value is None are not sent."""
     content: dict[str, Json] = field(default_factory=dict)
     error: str | None = None
-    """Its type."""
+    """The type of the error."""
     error_text: str | None = None
     is_client: bool = False
     recoveries: list[float] = field(default_factory=list)
@@ -56,7 +57,10 @@ def name_of(place: RunPlace) -> str:
 
 
 def ended_by(place: RunPlace, record: e.Record, *, with_content: bool) -> Iterator[Span]:
-    """The line may have gone on since the record, to the end of its commit."""
+    """Yield the spans that this record ends.
+
+    The session's state may already include later events of the same commit.
+    """
     match event := record.event:
         case e.RunEnded():
             spans = [_run(place, record, event, with_content)]
@@ -101,7 +105,8 @@ def _run(place: RunPlace, record: e.Record, ended: e.RunEnded, with_content: boo
     span.recoveries = [b.until for step in run.steps for b in step.breaks if b.until >= start]
     if with_content:
         span.content = content.of_prompt(run.prompt)
-        span.content |= content.of_answer(readable(ended.output)) if ended.status == "done" else {}
+        if ended.status == "done":
+            span.content |= content.of_answer(readable(ended.output))
     return span
 
 
@@ -137,13 +142,12 @@ def _step(
         and step.kind in CODE_KINDS
         and ended.status in ("failed", "denied")
     ):
-        span = _within(place, record, "", record.at)  # a call that was wrong, or was blocked
+        span = _within(place, record, "", record.at)  # an invalid or blocked call
     elif attempt is None or (ended and attempt.failure):
         return []
     else:
-        began = (
-            step.planned_seq if step.kind == "summary" else attempt.seq
-        )  # it can outlive its run
+        # A summary can outlive its run, so it belongs to the leg in which it was planned.
+        began = step.planned_seq if step.kind == "summary" else attempt.seq
         parent: int | None = place.leg_id(place.leg_at(began))
         if not step.run:
             first = step.attempts[0]
@@ -159,7 +163,7 @@ def _step(
     span.attributes["durable_agent.attempt"] = attempt and attempt.intent.attempt
     if status not in ("done", "cancelled"):
         span.error, span.error_text = status, event.error
-    # What a hook is to review may be what it is there to keep in.
+    # Leave out output that a hook reviews, because the hook may exist to keep that output private.
     reviewed = step.unreviewed or step.decided("after_model") or step.decided("after_tool")
     done = ended if ended and status == "done" else None
     if attempt and step.kind not in CODE_KINDS:
@@ -168,19 +172,25 @@ def _step(
             found := model_requests.rebuild(place.ledger, place.state, step, attempt)
         ):
             span.content = content.of_request(found[0])
-            span.content |= content.of_reply(_reply(done)) if done and not reviewed else {}
+            if done and not reviewed:
+                span.content |= content.of_reply(_reply(done))
     else:
         _describe_tool(span, step)
         if with_content:
             span.content = {"gen_ai.tool.call.arguments": as_text(step.input)}
         if with_content and done and not reviewed:
             span.content["gen_ai.tool.call.result"] = as_text(readable(done.output))
-    span.error_text = None if reviewed else span.error_text
+    if reviewed:
+        span.error_text = None
     return [span]
 
 
 def _last_heard(place: RunPlace, step: Step, attempt: Attempt) -> float | None:
-    """A call that died with its process is closed only when that is found, long afterwards."""
+    """The time at which the attempt's process was last known to be alive, if it crashed.
+
+    The span ends then, because the journal ends the attempt only when the crash is discovered,
+    which may be much later.
+    """
     if attempt.intent.child:
         return None
     for other in place.state.steps[step.number - 1 :]:
@@ -191,7 +201,7 @@ def _last_heard(place: RunPlace, step: Step, attempt: Attempt) -> float | None:
 
 
 def _reply(ended: e.StepEnded) -> Reply:
-    output = ended.output  # of a summary, only the text is kept
+    output = ended.output  # a summary stores only its text
     return Reply(text=output) if isinstance(output, str) else Reply.model_validate(output)
 
 

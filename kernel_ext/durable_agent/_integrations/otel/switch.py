@@ -44,7 +44,7 @@ def instrument(provider: "TracerProvider | None" = None, *, content: bool = Fals
 
     Args:
         provider: By default, OpenTelemetry's global tracer provider.
-        content: Whether spans hold prompts, replies, arguments, results and the text of errors.
+        content: Whether spans include prompts, replies, arguments, results and the text of errors.
     """
     if provider is not None and not hasattr(provider, "get_tracer"):
         raise InvalidInput(f"instrument() takes a TracerProvider, not {provider!r}.")
