@@ -96,7 +96,7 @@ def drive(runs: list[Run]) -> None:
         done = [run for run in runs if run.status == "done"]
         for run in runs:
             if run.status == "paused":
-                run.session._go_on()
+                run.session._resume_unfinished()
             for step in run.pending:
                 run.session.approve(step)
                 record("approved", step.id)

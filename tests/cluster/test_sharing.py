@@ -63,7 +63,7 @@ def test_call_in_flight_elsewhere_is_no_crash_and_is_not_made_again(desk, proces
     later = desk.agent(journal=other, instructions="Ben's.").start("hello", session="both")
     [seen, _] = other.session("both").runs
     assert (seen.status, seen.reason, later.status) == ("running", None, "queued")
-    assert other.session("both")._go_on() == later
+    assert other.session("both")._resume_unfinished() == later
     hold.set()
     assert (run.wait(30).output, later.wait(30).output) == ("did send 1", "heard hello")
     assert desk.effects == ["send 1"]
@@ -164,7 +164,7 @@ def test_commands_from_everywhere_leave_every_session_sound(desk, process):
             head = next((r for r in run.session.runs if r.status in ("running", "waiting")), run)
             try:
                 dice.choice([head.cancel, head.pause, journal.session(name).approve_all])()
-                run.session._go_on()
+                run.session._resume_unfinished()
             except InvalidInput:
                 continue
 
@@ -172,7 +172,7 @@ def test_commands_from_everywhere_leave_every_session_sound(desk, process):
     [thread.start() for thread in threads], [thread.join(100) for thread in threads]
     for session in journals[0].sessions:
         session.allow("pay")
-        session._go_on()
+        session._resume_unfinished()
     for session in journals[0].sessions:
         steps = [step for run in session.runs for step in run.wait(60).steps]
         history = session._read(lambda line: journals[0]._engine.ledger.history(line.id))

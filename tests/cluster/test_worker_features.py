@@ -103,7 +103,7 @@ def test_cancel_that_crosses_an_outcome_still_reaches_the_hooks(desk, work, monk
     run = desk.agent(hooks=[hook("run_end")(lambda e: heard.append(e.status))]).start("use send 1")
     log = work()._log
     soon(lambda: desk.effects)
-    monkeypatch.setattr(log, "news", lambda: PostgresLog.news(log) if refused else [])
+    monkeypatch.setattr(log, "new_events", lambda: PostgresLog.new_events(log) if refused else [])
     refused, abandon = [], log.abandon
     monkeypatch.setattr(log, "abandon", lambda **how: (refused.append(1), abandon(**how)))
     run.cancel()
@@ -166,7 +166,7 @@ def test_parents_that_share_a_child_session_leave_each_other_alone(desk, work, j
     soon(lambda: len(journal.session("desk").runs) == 2)
     second.pause()
     soon(lambda: first.pending)
-    second.session._go_on()
+    second.session._resume_unfinished()
     soon(lambda: is_idle(url))
     first.session.approve_all()
     assert (answer(first), answer(second)) == ("1 | did pay 2", "heard hello")
@@ -307,7 +307,7 @@ def test_conversations_and_their_children_leave_no_job_and_no_hold(
     run.session.reset("afresh")
     assert late.wait(PATIENCE).steps[2].status == "denied"
     soon(lambda: limited.status == "paused")
-    limited.session._go_on()
+    limited.session._resume_unfinished()
     assert answer(limited) == "did look 1"
     hold, doomed = desk.hold("send 9"), agent.start("use send 9\nuse send 10")
     busy = agent.start("use send 9\nuse send 11")

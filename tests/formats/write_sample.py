@@ -91,9 +91,9 @@ FIRST = """
     shout = hook("run_end")(lambda event: event.output.upper())
     Agent("hooked", model=[gone, "test-model"], hooks=[shout]).run("hi", session="hooked")
     # As an edit of its cell would.
-    from durable_agent._runtime import lines
+    from durable_agent._features.sessions import branches
     engine, old = journal._engine, support.run("before the edit", session="edited").session
-    engine.loop.call(lambda: lines.rewind(engine, engine.ledger.entry(old._id), 1))
+    engine.loop.call(lambda: branches.rewind(engine, engine.ledger.entry(old._id), 1))
     support.run("after the edit", session="edited")
     journal.close()
     Path("die send f").touch()
@@ -105,9 +105,9 @@ SECOND = """
     support.start("queued", session="crashed")
 """
 OF_A_LESSON = """
-    from durable_agent._runtime import tripwire
+    from durable_agent._runtime import failpoints
     from durable_agent.course import Lesson
-    tripwire.forget(Journal()._engine)
+    failpoints.forget(Journal()._engine)
     Lesson(1).crash("a lesson")
 """
 

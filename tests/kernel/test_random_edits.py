@@ -218,9 +218,10 @@ LEFT_OUT = {
     "closures": BLIND.format("name.endswith('@make')"),
     "files": BLIND.format("name.startswith('file:')"),
     "environment": BLIND.format("name.startswith('env:')"),
-    "agent": "from durable_agent._runtime import comparing as _c\n"
+    "agent": "from durable_agent._features.inputs import comparing as _c\n"
     "_c._changes_to_agent = lambda *_: []",
-    "page": "from durable_agent._core.matching import Claims as _C\n_C.misplaced = lambda *_: None",
+    "page": "from durable_agent._core.matching import RequestMatcher as _C\n"
+    "_C.misplaced = lambda *_: None",
 }
 
 

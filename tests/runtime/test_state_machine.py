@@ -219,7 +219,7 @@ class Machine(RuleBasedStateMachine):
     def fork_at_a_call_in_flight(self, index):
         stream, _, number = self.pick(self.open_calls, index).step.partition(".")
         [session] = [session for session in self.journal.sessions if session._id == stream]
-        session.fork(int(number))._go_on()
+        session.fork(int(number))._resume_unfinished()
 
     @precondition(lambda self: self.gates)
     @rule(index=any_index)
@@ -231,7 +231,7 @@ class Machine(RuleBasedStateMachine):
     @rule(index=any_index, at=any_index)
     def fork(self, index, at):
         session = self.pick([s for s in self.journal.sessions if s.steps], index)
-        session.fork(self.pick(session.steps, at))._go_on()
+        session.fork(self.pick(session.steps, at))._resume_unfinished()
 
     @precondition(lambda self: self.unfinished)
     @rule(index=any_index, action=st.sampled_from(["pause", "resume", "resume", "cancel"]))
@@ -239,7 +239,7 @@ class Machine(RuleBasedStateMachine):
         run = self.pick(self.unfinished, index)
         if action == "resume":
             self.resumes[run._session] += 1
-            run.session._go_on()
+            run.session._resume_unfinished()
         else:
             getattr(run, action)()
 

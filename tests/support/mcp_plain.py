@@ -34,8 +34,13 @@ def call(number, params):
     name, arguments = params["name"], params.get("arguments", {})
     if "progress" in arguments:
         token = params["_meta"]["progressToken"]
-        news = {"progressToken": token, "progress": 1, "total": 2, "message": arguments["progress"]}
-        send(method="notifications/progress", params=news)
+        new_events = {
+            "progressToken": token,
+            "progress": 1,
+            "total": 2,
+            "message": arguments["progress"],
+        }
+        send(method="notifications/progress", params=new_events)
     note(name)
     while Path(f"hold {name}").exists():
         time.sleep(0.01)

@@ -157,7 +157,7 @@ class Journal:
             return [entry.id for entry in self._entries() if wanted(entry)]
 
         ids = self._engine.loop.read(find)
-        runs = [Session(self._engine, session)._go_on() for session in ids]
+        runs = [Session(self._engine, session)._resume_unfinished() for session in ids]
         with contextlib.ExitStack() as stack:
             for run in runs:
                 stack.enter_context(run._stoppable())
@@ -241,7 +241,7 @@ class Journal:
         others = _open.get(self._engine, WeakSet())
         others.discard(self)
         if others:
-            self._engine.loop.let_go()
+            self._engine.loop.release_file()
         else:
             self._engine.close(failed=script.is_failing())
 

@@ -153,7 +153,7 @@ class Launcher:
             else:
                 review = prompts.review_for(engine, prompt)
                 review.carry_out(lambda: results.append(prompts.submit(engine, prompt, review)))
-            run = Run._of_ticket(engine, results[0])
+            run = Run._of_submission(engine, results[0])
             host.current().show(run, results[0])
         except KeyboardInterrupt:
             engine.loop.call(stop)  # jobs run in order, so this runs after the submit

@@ -72,7 +72,7 @@ class Run:
         self._reused, self._stale = reused, stale
 
     @classmethod
-    def _of_ticket(cls, engine: Engine, submitted: SubmitResult) -> "Run":
+    def _of_submission(cls, engine: Engine, submitted: SubmitResult) -> "Run":
         flags = {"reused": submitted.from_journal, "stale": submitted.stale}
         return cls(engine, submitted.session, submitted.run, submitted.prompt.agent, **flags)
 

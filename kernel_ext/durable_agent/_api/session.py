@@ -248,7 +248,7 @@ class Session:
 
     def resume(self) -> Run:
         """Continue the session's unfinished runs. Blocks and returns like `Agent.run()`."""
-        run = self._go_on()
+        run = self._resume_unfinished()
         host.current().show(run, None)
         return self._in_the_way(run._settle())._settle()
 
@@ -257,7 +257,7 @@ class Session:
         head = self._read(lambda state: state.head.id if state.head else run._id)
         return Run(self._engine, self._id, head) if run.status == "queued" else run
 
-    def _go_on(self) -> Run:
+    def _resume_unfinished(self) -> Run:
         """Resume the unfinished runs, or else the last run, without blocking. Return the last."""
         context = callers_context()
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .._runtime.ledger import Ledger
 
 
-def terms_of(ledger: "Ledger") -> CommitConditions:
+def conditions_of(ledger: "Ledger") -> CommitConditions:
     records = ledger.staged_records()
     topics = [leases.topics(record.event) for record in records]
     streams = {record.stream for record in records} - {e.JOURNAL_STREAM}

@@ -214,18 +214,18 @@ class LeaseCoordinator(Coordinator):
 
     # Events from other processes.
 
-    def on_news(self, everything: bool) -> None:
+    def on_new_events(self, everything: bool) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
         if ledger.log.accepted:
             quarantine.pause_if_in_doubt(ledger)
         self._notice_if_lost()
-        if everything or any(isinstance(record.event, e.MoveBegun) for record in ledger.news):
+        if everything or any(isinstance(record.event, e.MoveBegun) for record in ledger.new_events):
             scheduler.batches.forget()
             scheduler.wake_all()
         changed = scheduler.driven if everything else ledger.touched & scheduler.driven
         for session in [*changed, *self._waiting]:
             self._current.pop(session, None)
-            scheduler.stir(session)
+            scheduler.wake_with_children(session)
         scheduler.batches.recount(ledger.touched)
         for attempt in list(scheduler.attempts.running.values()):
             if not (everything or attempt.session in ledger.touched):
@@ -234,8 +234,8 @@ class LeaseCoordinator(Coordinator):
             held = self.has(attempt.session) and attempt.session in ledger.catalog.sessions
             if not held or ledger.state_of(attempt.session).step(attempt.step).outcome:
                 scheduler.attempts.drop(attempt)
-        ours = (record for record in ledger.news if self.has(record.stream))
-        run_end.say(self._engine, [r for r in ours if r.stream in ledger.catalog.sessions])
+        ours = (record for record in ledger.new_events if self.has(record.stream))
+        run_end.handle_endings(self._engine, [r for r in ours if r.stream in ledger.catalog.sessions])
 
     def _notice_if_lost(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler
@@ -256,10 +256,10 @@ class LeaseCoordinator(Coordinator):
         """Schedule a `sweep` while a caller waits or watches: a process dies without an event."""
 
         def post_sweep() -> None:
-            if self._engine.wants_news and not self._engine.loop.has_stalled_work:
+            if self._engine.wants_new_events and not self._engine.loop.has_stalled_work:
                 self._engine.loop.post(self.sweep)
 
-        if self._engine.wants_news and time.monotonic() >= self._sweep_at:
+        if self._engine.wants_new_events and time.monotonic() >= self._sweep_at:
             delay = min(self.log.heartbeat.interval, 1)
             self._sweep_at = time.monotonic() + delay
             self._engine.loop.later(delay, post_sweep)

@@ -44,7 +44,7 @@ class SharedLoop(CommitLoop):
             if self._log.changed and not self.has_stalled_work:
                 self.post(lambda: None)
 
-        if self._work.wants_news and (urgent or not self._will_look):
+        if self._work.wants_new_events and (urgent or not self._will_look):
             self._will_look = True
             self.later(0 if urgent else LAG, look)
 
@@ -53,20 +53,20 @@ class SharedLoop(CommitLoop):
         if not log.attached:
             return self._catch_up()
         before = ledger.catalog
-        ledger.news = []
+        ledger.new_events = []
         locks = self._must_lock or any(job.locks or (job.future and not job.reads) for job in jobs)
         is_due = log.has_urgent_news or (log.changed and time.monotonic() - self._looked_at >= LAG)
         is_sure = ledger.loaded and ledger.epoch is not None and not fresh
-        news = False
+        new_events = False
         if is_due or not is_sure or (not locks and any(job.future for job in jobs)):
-            news = ledger.catch_up()
+            new_events = ledger.catch_up()
             self._looked_at = time.monotonic()
         if locks:
             log.lock()
-            news = ledger.catch_up() or news
+            new_events = ledger.catch_up() or new_events
             self._must_lock = False
-        if news:
-            self._work.on_news(ledger.catalog is not before)
+        if new_events:
+            self._work.on_new_events(ledger.catalog is not before)
         return ledger.catalog is not before
 
     def _turn(self, jobs: list[Job]) -> None:
@@ -80,7 +80,7 @@ class SharedLoop(CommitLoop):
         # would not tell the hooks about it.
         with contextlib.suppress(JournalError):
             if self._log.attached:
-                self._ledger.news += self._log.news() or ()
+                self._ledger.new_events += self._log.new_events() or ()
         super()._read_again()
 
     def _fail(self, jobs: list[Job], error: JournalError) -> None:

@@ -57,7 +57,7 @@ class Worker:
         """
         for agent in agents:
             registry.define(agent, self._url, 0)  # whatever journal the agent's own code names
-        self._engine.loop.call(self._engine.ledger.introduce, create=True)
+        self._engine.loop.call(self._engine.ledger.register_process, create=True)
         self._engine.loop.call(self._coordinator.wake_the_lacking)
         self._log.patience = float("inf")
 

@@ -26,7 +26,7 @@ LACKING = (5.0, 3600.0)
 
 
 class WorkerCoordinator(LeaseCoordinator):
-    needs_news = True
+    needs_new_events = True
 
     def __init__(self, engine: "Engine", log: "PostgresLog") -> None:
         super().__init__(engine, log)
@@ -132,7 +132,7 @@ class WorkerCoordinator(LeaseCoordinator):
 
     def sign_off(self) -> None:
         super().sign_off()
-        self.needs_news = False
+        self.needs_new_events = False
 
     def rejoin(self) -> None:
         """Register again after this worker's heartbeat was deleted. That needs a new epoch too."""
@@ -140,7 +140,7 @@ class WorkerCoordinator(LeaseCoordinator):
         if self._ledger.epoch is not None and self.liveness.is_gone(self._ledger.epoch):
             self.declare_lost(self._ledger.epoch)
             self._notice_if_lost()
-        self._ledger.introduce()
+        self._ledger.register_process()
 
     def settle(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler

@@ -93,7 +93,7 @@ def has_words_for(state: SessionState, step: Step) -> bool:
 
 
 def news_for(state: SessionState, step: Step, harness: str) -> News:
-    news = News()
+    new_events = News()
     mirror = state.mirrors.get(harness)
     steps = []
     for earlier in (state.step(number) for number in range(step.number - 1, 0, -1)):
@@ -106,22 +106,24 @@ def news_for(state: SessionState, step: Step, harness: str) -> News:
     is_own = True
     for each in reversed(steps):
         if each.kind in MESSAGE_KINDS:
-            news.parts.append((None, each.output))
+            new_events.parts.append((None, each.output))
         elif each.kind == "model" and each.status == "done":
             # This reply is from another agent, or the harness has no record of it.
             is_own = each.output.get("provider") == f"{PROVIDER}:{harness}"
             if text := each.output["text"]:
-                news.parts.append(("", f"[The assistant replied: {text}]"))
+                new_events.parts.append(("", f"[The assistant replied: {text}]"))
         elif each.kind == "tool":
             call = (call_of(state, each).get("id") or "") if is_own else ""
             result = result_for_model(each)
-            news.results[call] = (result, each.status != "done")
+            new_events.results[call] = (result, each.status != "done")
             what = f"{each.name} {shorten(as_text(each.proposed), 2000)}"
-            news.parts.append((call, f"[The call {what} has ended so: {result}]"))
+            new_events.parts.append((call, f"[The call {what} has ended so: {result}]"))
         elif each.kind == "undo" and each.status == "done":
-            news.parts.append((None, f"[This call has been undone: {each.proposed['undoes']}]"))
-    news.results.pop("", None)
+            new_events.parts.append(
+                (None, f"[This call has been undone: {each.proposed['undoes']}]")
+            )
+    new_events.results.pop("", None)
     said = [*step.notes, *([step.proposed["correction"]] if step.proposed else [])]
-    news.parts += [(None, text) for text in said]
-    news.was_cut_off = bool(mirror and mirror.seq > step.planned_seq)
-    return news
+    new_events.parts += [(None, text) for text in said]
+    new_events.was_cut_off = bool(mirror and mirror.seq > step.planned_seq)
+    return new_events

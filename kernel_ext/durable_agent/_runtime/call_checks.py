@@ -53,7 +53,9 @@ class CallChecker:
     def forget(self, session: str) -> None:
         self._cases.pop(session, None)
 
-    def examine(self, session: str, step: Step, tool: Tool, context: Context | None = None) -> bool:
+    def start_check(
+        self, session: str, step: Step, tool: Tool, context: Context | None = None
+    ) -> bool:
         """Start to check a call. Returns True if the check finished at once, without a thread."""
         if self._case(session, step, tool) or self.imports(session, step, tool):
             return False

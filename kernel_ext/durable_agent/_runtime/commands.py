@@ -44,7 +44,7 @@ def approve(
         approval = e.GateApproved(step=step.number, arguments=arguments if edited else None)
         engine.ledger.write(state.id, approval)
     if step.outcome is None:
-        go_on(engine, state)
+        continue_session(engine, state)
 
 
 def require_open_gate(engine: Engine, state: SessionState, step: Step) -> Run:
@@ -72,7 +72,7 @@ def _check_edited_arguments(
             "Those arguments hold a key or a password, which the journal never stores. Nothing was "
             "approved, and the call still waits. Let the tool read it from the environment."
         )
-    if tool := engine.scheduler.situation(state, run).tool(step):
+    if tool := engine.scheduler.plan_inputs_builder(state, run).tool(step):
         try:
             engine.loop.ask_caller(step.id, lambda: tool.check(arguments))
         except BadArguments as error:
@@ -95,7 +95,7 @@ def deny(engine: Engine, state: SessionState, step: Step, reason: str) -> None:
     if step.kind not in CODE_KINDS or step.outcome or step.attempts:
         _run_at_gate(engine, state, step, "denied")
     engine.ledger.write(state.id, e.StepEnded(step=step.number, status="denied", error=reason))
-    go_on(engine, state)
+    continue_session(engine, state)
 
 
 def keep(engine: Engine, state: SessionState, step: Step) -> None:
@@ -119,7 +119,7 @@ def keep(engine: Engine, state: SessionState, step: Step) -> None:
         )
     for event in precedents.reuse(state, step, precedent, kept=gate.inputs):
         endings.write(engine, state, event)
-    go_on(engine, state)
+    continue_session(engine, state)
 
 
 def _run_at_gate(engine: Engine, state: SessionState, step: Step, verb: str) -> Run:
@@ -133,7 +133,7 @@ def _run_at_gate(engine: Engine, state: SessionState, step: Step, verb: str) -> 
     return run
 
 
-def go_on(engine: Engine, state: SessionState) -> None:
+def continue_session(engine: Engine, state: SessionState) -> None:
     """Continue a session and its parents after a decision. A run that lacks code keeps waiting."""
     for each in [state, *(owner.state for owner in ownership.owners(engine.ledger, state))]:
         if engine.scheduler.runs(each.id) or not (
@@ -232,7 +232,7 @@ def cancel(
         above = [owner.state for owner in ownership.owners(engine.ledger, state, run)]
         endings.cancel(engine, state, run, reason)
         if above:
-            go_on(engine, above[0])
+            continue_session(engine, above[0])
 
 
 def archive(engine: Engine, state: SessionState) -> None:

@@ -45,9 +45,9 @@ class Work(Protocol):
     def has_runs(self) -> bool: ...
 
     @property
-    def wants_news(self) -> bool: ...
+    def wants_new_events(self) -> bool: ...
 
-    def on_news(self, everything: bool) -> None:
+    def on_new_events(self, everything: bool) -> None:
         """Called when another process has written, or when the state has been reloaded."""
 
     def advance(self) -> None: ...
@@ -200,7 +200,7 @@ class CommitLoop:
         """
         self._put((time.monotonic() + delay, action))
 
-    def let_go(self, *, closing: bool = False) -> None:
+    def release_file(self, *, closing: bool = False) -> None:
         """Release the file now if nothing needs it. With `closing`, the thread ends too."""
 
         def release() -> None:
@@ -359,10 +359,10 @@ class CommitLoop:
         if not self._ledger.log.attached:
             self._ledger.forget()
             self._ledger.log.note_missing()
-        news = self._ledger.catch_up()
-        if news:
-            self._work.on_news(True)
-        return news
+        new_events = self._ledger.catch_up()
+        if new_events:
+            self._work.on_new_events(True)
+        return new_events
 
     def _perform(self, job: Job) -> Callable[[], None]:
         """Run a job. Returns a function that gives the result or the error to the job's caller."""

@@ -18,7 +18,7 @@ class Coordinator:
     `LeaseCoordinator` overrides it for journals that several processes use at once.
     """
 
-    needs_news = False
+    needs_new_events = False
     """Whether to read other processes' events even when no run is driven or watched."""
 
     def __init__(self, engine: "Engine") -> None:
@@ -89,7 +89,7 @@ class Coordinator:
 
     # On the commit loop.
 
-    def on_news(self, everything: bool) -> None:
+    def on_new_events(self, everything: bool) -> None:
         """React to other processes' events.
 
         `everything` means that any session may have changed.

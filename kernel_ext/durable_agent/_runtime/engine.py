@@ -82,17 +82,17 @@ class Engine:
         return bool(self.scheduler.driven)
 
     @property
-    def wants_news(self) -> bool:
-        return bool(self._listeners or self.scheduler.driven or self.coordinator.needs_news)
+    def wants_new_events(self) -> bool:
+        return bool(self._listeners or self.scheduler.driven or self.coordinator.needs_new_events)
 
-    def on_news(self, everything: bool) -> None:
-        self.coordinator.on_news(everything)
+    def on_new_events(self, everything: bool) -> None:
+        self.coordinator.on_new_events(everything)
 
     def advance(self) -> None:
         self.scheduler.advance()
         self.coordinator.settle()
         self.ledger.evict(self._listeners)
-        if self.wants_news:
+        if self.wants_new_events:
             self._keep_polling()
 
     def on_change(self, streams: set[str] | None) -> None:
@@ -193,7 +193,7 @@ class Engine:
     def _poll(self) -> None:
         """Notice what other processes write, such as an approval, without holding the file."""
         self._polling = False
-        if self.wants_news:
+        if self.wants_new_events:
             self._keep_polling()
             if not self.ledger.current and not self.loop.has_stalled_work:
                 self.loop.post(lambda: None)
@@ -254,7 +254,7 @@ class Engine:
         """Leave the journal as a kill would, with no exit event and no checkpoint. For tests."""
 
         def abandon() -> None:
-            self.scheduler.stand_down()
+            self.scheduler.stop_all()
             self.ledger.log.abandon(unlock=True)
             self._listeners.clear()
             self.loop.shut(dead := JournalError(f"The process that had {self.path} is dead."))
@@ -295,12 +295,12 @@ class Engine:
             if not is_idle():
                 self.wait_for(None, is_idle, left)
         with self.loop.lock:
-            scheduler.stand_down()
+            scheduler.stop_all()
         scheduler.services.close(min(self.grace, TEARDOWN))
         with contextlib.suppress(JournalError):
             if self.ledger.epoch is not None:
                 self.loop.call(lambda: self._sign_off(failed))
-        self.loop.let_go(closing=True)
+        self.loop.release_file(closing=True)
         with self.loop.lock:
             # A script that opens the journal again counts as a new script. Cells keep their runs.
             by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}

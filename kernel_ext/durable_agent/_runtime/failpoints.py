@@ -25,7 +25,9 @@ def arm(point: Point | None, fired: e.CrashFired | None = None) -> None:
     """Set the crash point. It replaces any earlier one."""
     global armed
     armed = point
-    ledgers.tripwires[:] = [functools.partial(_watch, point, fired)] if point and fired else []
+    ledgers.failpoints_armed[:] = (
+        [functools.partial(_watch, point, fired)] if point and fired else []
+    )
 
 
 def _watch(point: Point, fired: e.CrashFired, ledger: Ledger) -> None:

@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from .._cluster.commit_conditions import terms_of
+from .._cluster.commit_conditions import conditions_of
 from .._core import events as e
 from .._core.actions import Fate
 from .._core.catalog import CATALOG_EVENTS, Catalog, Process, SessionEntry
@@ -51,7 +51,7 @@ observers: list[Callable[["Ledger", list[e.Record]], None]] = []
 """Callbacks that get the records of each commit. They run on the commit loop, and must be quick."""
 backlogs: list[Callable[[], None]] = []
 """Functions that wait briefly for work that an observer has passed to its own thread."""
-tripwires: list[Callable[["Ledger"], None]] = []
+failpoints_armed: list[Callable[["Ledger"], None]] = []
 """Failpoint callbacks. They run just before each commit, and may kill the process."""
 
 
@@ -73,7 +73,7 @@ class Ledger:
         self.is_worker = False
         self.by: str | None = None
         """In a shared journal, the person whose command is being carried out."""
-        self.news: list[e.Record] = []
+        self.new_events: list[e.Record] = []
         """In a shared journal, the records of other processes that were read in this turn."""
         self.created: set[str] = set()
         """The sessions that the current commit creates."""
@@ -128,8 +128,8 @@ class Ledger:
         """Read and fold what other processes have written. Returns whether anything was new."""
         if self.server:
             self.server.loaded = ChainMap[str, Any](self._streams, self._shared)
-        news = self.log.news() if self.loaded and not self.log.accepted else None
-        if news is None or any(isinstance(r.event, e.JournalPurged) for r in news):
+        new_events = self.log.new_events() if self.loaded and not self.log.accepted else None
+        if new_events is None or any(isinstance(r.event, e.JournalPurged) for r in new_events):
             self.forget()
             if self.log.attached:
                 for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
@@ -139,11 +139,11 @@ class Ledger:
                 self.epoch = None
             self.loaded = True
             return True
-        for record in news:
+        for record in new_events:
             self._fold(record)
         if self.server:
-            self.news += news
-        return bool(news)
+            self.new_events += new_events
+        return bool(new_events)
 
     def forget(self) -> None:
         self.catalog, self.loaded = Catalog(), False
@@ -203,7 +203,7 @@ class Ledger:
         self._read([session])
         return self._streams[session][after - inherited : upto - inherited]
 
-    def glance(self, entry: SessionEntry) -> SessionState | Totals:
+    def state_or_totals(self, entry: SessionEntry) -> SessionState | Totals:
         """The session's state if it is loaded or unfinished, and otherwise only its totals.
 
         Listing sessions must not read the events of all of them.
@@ -339,7 +339,7 @@ class Ledger:
 
     # Writing.
 
-    def introduce(self) -> int:
+    def register_process(self) -> int:
         """Write `ProcessStarted` if this process has no epoch yet. Returns the epoch."""
         if self.epoch is None:
             self.log.require_writable()
@@ -365,7 +365,7 @@ class Ledger:
     def write(self, stream: str, event: e.Event) -> e.Record:
         if stream in self.catalog.moves.gone and not isinstance(event, e.SessionArchived):
             self.catalog.require_here(stream)
-        epoch = self.epoch or self.introduce()
+        epoch = self.epoch or self.register_process()
         if self.by and hasattr(event, "by"):
             event = replace(event, by=self.by)  # type: ignore[call-arg]
         # A fork's `seq` continues from its parent's, so its whole history has a single order.
@@ -421,11 +421,11 @@ class Ledger:
         """Store the staged events. Returns the callbacks to run after the commit."""
         if self._staged:
             if not self.log.is_scratch:
-                for failpoint in tripwires:
+                for failpoint in failpoints_armed:
                     failpoint(self)
             rows = [row for _, row in self._staged]
             if self.server:
-                self.server.append(rows, terms_of(self))
+                self.server.append(rows, conditions_of(self))
             else:
                 self.log.append(rows)
             self.commits += 1

@@ -101,7 +101,9 @@ def _awaited(engine: Engine, run: Run) -> list[ownership.RunLocation]:
     about to resume them.
     """
     found = ownership.children(engine.ledger, run)
-    return [c for c in found if c.step.child or c.run.pending or engine.scheduler.goes_on(c.state)]
+    return [
+        c for c in found if c.step.child or c.run.pending or engine.scheduler.is_continuing(c.state)
+    ]
 
 
 def _halt(engine: Engine, state: SessionState, run: Run) -> str | None:
@@ -120,7 +122,7 @@ def _halt(engine: Engine, state: SessionState, run: Run) -> str | None:
 def _obstacle(engine: Engine, state: SessionState, run: Run) -> str | None:
     """Why no process is advancing the run, such as missing code, or None."""
     scheduler = engine.scheduler
-    if scheduler.goes_on(state):
+    if scheduler.is_continuing(state):
         return scheduler.lacks(state)
     if not engine.coordinator.is_own(state, run):
         return "It waits for the notebook or script that sent it, which is not running it now."

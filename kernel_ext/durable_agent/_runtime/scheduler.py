@@ -100,9 +100,9 @@ class Scheduler:
             return
         self.driven.add(session)
         self._only_summary.discard(session)
-        self.stir(session)
+        self.wake_with_children(session)
 
-    def stir(self, session: str) -> None:
+    def wake_with_children(self, session: str) -> None:
         """Wake the session and its children."""
         self._stirred.add(session)
         self.wake(session)
@@ -120,7 +120,7 @@ class Scheduler:
         """Whether this process is running the session's runs."""
         return session in self.driven and session not in self._only_summary
 
-    def goes_on(self, state: SessionState) -> bool:
+    def is_continuing(self, state: SessionState) -> bool:
         """Whether this process or another one is running the session."""
         return self.runs(state.id) or self._engine.coordinator.is_elsewhere(state)
 
@@ -146,7 +146,7 @@ class Scheduler:
         self._dirty |= dict.fromkeys(s for s in self._ledger.catalog.sessions if s in self.driven)
         self._dirty |= dict.fromkeys(self.driven)
 
-    def stand_down(self) -> None:
+    def stop_all(self) -> None:
         self.attempts.abandon_all()
         for session in list(self.driven):
             self._drop(session)
@@ -161,7 +161,7 @@ class Scheduler:
         self.batches.forget()
         self.draining = False
 
-    def situation(self, state: SessionState, run: Run) -> PlanInputsBuilder:
+    def plan_inputs_builder(self, state: SessionState, run: Run) -> PlanInputsBuilder:
         source = self.agent_of(state, run)
         return PlanInputsBuilder(self._engine, state, run, source._definition() if source else None)
 
@@ -200,7 +200,7 @@ class Scheduler:
                 busy &= within is None or step.kind == "sleep"
             elif below := [c for c in ownership.children_of(self._ledger, step) if not c.run.ended]:
                 busy = any(self.is_busy(child.state, child.run, within) for child in below)
-                busy |= not (step.child or any(self.goes_on(child.state) for child in below))
+                busy |= not (step.child or any(self.is_continuing(child.state) for child in below))
             else:
                 busy = step.status != "waiting"
             if busy or run.rollback:
@@ -241,7 +241,7 @@ class Scheduler:
             )
             if is_done or not coordinator.keeps(state):
                 self.leave(session)
-        run_end.say(self._engine, self._ledger.staged_records())
+        run_end.handle_endings(self._engine, self._ledger.staged_records())
 
     def _release_idle(self, state: SessionState, run: Run) -> None:
         """Release the threads and the batch slot of an idle run and its parents."""
@@ -382,7 +382,7 @@ class Scheduler:
             case Start(step) if agent and (step.approved or not self._is_draining(state, run)):
                 return self._start(here, step, agent)
             case CheckCall(step) if tool := here.tool(step):
-                return self.call_checker.examine(
+                return self.call_checker.start_check(
                     state.id, step, tool, self.bindings.context_of(state, run)
                 )
             case Compare(step) if agent:
@@ -437,7 +437,9 @@ class Scheduler:
             self.attempts.configure(state, run, agent)
             delegation.start(self._engine, state, run, step, "agent", tool.delegate.name)
             return True
-        if isinstance(tool, HarnessTool) and (excuse := self.harnesses.excuse(state, step)):
+        if isinstance(tool, HarnessTool) and (
+            excuse := self.harnesses.outcome_if_skipped(state, step)
+        ):
             self._ledger.write(state.id, excuse)
             return True
         if missing := catalogue.lacking(getattr(tool, "services", ())):

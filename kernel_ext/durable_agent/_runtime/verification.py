@@ -48,7 +48,7 @@ def accept_restored(engine: Engine) -> None:
 
     def accept() -> None:
         if engine.ledger.log.attached:
-            engine.ledger.introduce()  # raises for a user who may only read
+            engine.ledger.register_process()  # raises for a user who may only read
             engine.ledger.log.accepted = True
             quarantine.pause_if_in_doubt(engine.ledger)
 

@@ -103,7 +103,7 @@ class Log(ABC):
     # Reading.
 
     @abstractmethod
-    def news(self) -> list[Record] | None:
+    def new_events(self) -> list[Record] | None:
         """The events that other processes have appended, or None if all must be read again."""
 
     @abstractmethod

@@ -246,7 +246,7 @@ def test_command_cannot_pass_for_a_notebook_tool(tmp_path):
 
 
 def test_command_that_never_ends_makes_way_for_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr(acp_client, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(acp_client, "_RUNNING_CALL_TIMEOUT", 0.01)
 
     async def story():
         link = AsyncMock(tools=[], **{"ask.return_value": None})

@@ -188,7 +188,7 @@ def test_a_server_that_died_while_idle_costs_no_call(connect, world, monkeypatch
 
     kill()
     assert made(tools, "pay")[0].status == "done"
-    monkeypatch.setattr("durable_agent._integrations.mcp.server.COMEBACK", 0)
+    monkeypatch.setattr("durable_agent._integrations.mcp.server.RECONNECT_TIMEOUT", 0)
     Path("down").touch()
     kill()
     (step,) = made(tools, "pay")

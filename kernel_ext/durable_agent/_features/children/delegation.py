@@ -69,7 +69,7 @@ def _child(
     elif (session := entry.id) in above:
         raise InvalidInput(f"The session {entry.name!r} is waiting for this very call.")
     else:
-        branches.clear_the_way(engine, ledger.state_of(session))
+        branches.end_abandoned_runs(engine, ledger.state_of(session))
     requested = e.RunRequested(
         run=(child := branches.new_id()),
         # With the same request as the earlier child, the run asks before repeating an unsafe call.

@@ -77,7 +77,7 @@ class HarnessLink:
     # For the commit loop.
 
     @property
-    def goes_on(self) -> bool:
+    def is_continuing(self) -> bool:
         """Whether more output can come: the program is running, or its answer is not yet taken."""
         failed = isinstance(self._ending, Exception)
         return self._task is not None and not (self.is_stopped or failed)
@@ -85,7 +85,7 @@ class HarnessLink:
     def is_asking(self, call: str) -> bool:
         """Whether the program is waiting for an answer about this call."""
         waiting = self._open.get(call)
-        return bool(self.goes_on and waiting and not waiting.call_check.done())
+        return bool(self.is_continuing and waiting and not waiting.call_check.done())
 
     def stop(self) -> None:
         was_stopped, self.is_stopped = self.is_stopped, True
@@ -102,17 +102,17 @@ class HarnessLink:
 
     # For the steps.
 
-    async def turn(self, news: News, on_text: Callable[[str], None]) -> Completion:
+    async def turn(self, new_events: News, on_text: Callable[[str], None]) -> Completion:
         """Let the program continue until it asks for a tool or gives its answer."""
         self._on_text = on_text
         on_text("".join(self._text))
         if self._task is None:
-            self._news, self._task = news, asyncio.create_task(self._run(news))
+            self._news, self._task = new_events, asyncio.create_task(self._run(new_events))
         for call, waiting in list(self._open.items()):
-            if waiting.is_a_step and call in news.results:
+            if waiting.is_a_step and call in new_events.results:
                 del self._open[call]
                 if not waiting.call_check.done():
-                    waiting.call_check.set_result(ToolResult(*news.results[call]))
+                    waiting.call_check.set_result(ToolResult(*new_events.results[call]))
         self._may_continue.set()
         try:
             while not self._calls and self._ending is None:
@@ -155,7 +155,7 @@ class HarnessLink:
             self.stop()  # stopping the program is the only way to end its call
             raise
 
-    async def _run(self, news: News) -> None:
+    async def _run(self, new_events: News) -> None:
         """Start the harness, send it the prompt, and clean up when it has answered or failed."""
         harness = self._harness
         try:
@@ -169,7 +169,7 @@ class HarnessLink:
             self._programs = Programs(harness.cwd)
             async with asyncio.timeout(None) as exit_timeout, harness.start(self) as send:
                 try:
-                    answer = await send(news.prompt(self._delivered))
+                    answer = await send(new_events.prompt(self._delivered))
                     if not isinstance(answer, str):
                         raise InvalidInput(f"A harness's send() returns text, not {answer!r}.")
                     self._end(answer)
@@ -186,7 +186,7 @@ class HarnessLink:
             error = error.exceptions[0]
         ours = isinstance(error, DurableAgentError)
         text = str(error) if ours else f"{self._harness.name} failed: {explain(error)}"
-        stderr = self._programs.last_words() if self._programs else ""
+        stderr = self._programs.stderr_tail() if self._programs else ""
         return mask(text + (f"\nIts last words were:\n{stderr}" if stderr else ""))
 
     def _end(self, ending: str | Exception) -> None:

@@ -53,7 +53,7 @@ class Programs:
         self._launched.append(process)
         return process
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         """Return the end of what the processes have written to stderr."""
         with contextlib.suppress(OSError), self._stderr.open("rb") as stderr:
             stderr.seek(max(self._stderr.stat().st_size - LAST_WORDS, 0))

@@ -53,10 +53,10 @@ class Turn:
 
     spec: ModelSpec
     link: HarnessLink
-    news: News
+    new_events: News
 
     async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
-        return await _on_its_loop(self.link.turn(self.news, on_text))
+        return await _on_its_loop(self.link.turn(self.new_events, on_text))
 
 
 async def _on_its_loop(work: Coroutine[Any, Any, T]) -> T:
@@ -74,15 +74,15 @@ class HarnessRuns:
     ) -> Turn:
         """Prepare a model step, with the running program if possible, or else with a new start."""
         harness = model.harness
-        news = harness_steps.news_for(state, step, harness.name)
+        new_events = harness_steps.news_for(state, step, harness.name)
         served, link = self._links.get(state.id, (None, None))
-        is_at_work = link is not None and link.goes_on and served == run.id
+        is_at_work = link is not None and link.is_continuing and served == run.id
         if link is None or not is_at_work or harness_steps.has_words_for(state, step):
             self.stop(state.id)
             before, link = link, self._new_link(state, harness, request)
             self._links[state.id] = (run.id, link)
             link.after = before
-        return Turn(model.spec, link, news)
+        return Turn(model.spec, link, new_events)
 
     def _new_link(self, state: SessionState, harness: Harness, request: Request) -> HarnessLink:
         session, mirror = state.id, state.mirrors.get(harness.name) or Mirror()
@@ -107,7 +107,7 @@ class HarnessRuns:
         link = HarnessLink(harness, request, history, store)
         return link
 
-    def excuse(self, state: SessionState, step: Step) -> e.StepEnded | None:
+    def outcome_if_skipped(self, state: SessionState, step: Step) -> e.StepEnded | None:
         """Return the outcome of a call that the program will not make, or None if it will."""
         _, link = self._links.get(state.id, (None, None))
         is_asked = link and link.is_asking(harness_steps.call_of(state, step).get("id", ""))

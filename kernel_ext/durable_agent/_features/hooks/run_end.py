@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
 
-def say(engine: "Engine", records: list[e.Record]) -> None:
+def handle_endings(engine: "Engine", records: list[e.Record]) -> None:
     """Handle each `RunEnded` and `SessionArchived` event among the records.
 
     A session that another process has leased is skipped, because that process handles it.

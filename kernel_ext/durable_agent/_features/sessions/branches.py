@@ -72,7 +72,7 @@ def create(engine: "Engine", name: str, *, for_run: bool) -> SessionState:
     return engine.ledger.state_of(session)
 
 
-def clear_the_way(engine: "Engine", state: SessionState) -> list[Run]:
+def end_abandoned_runs(engine: "Engine", state: SessionState) -> list[Run]:
     """End the runs that the user has abandoned, so that a new run does not queue behind them.
 
     Failed runs are ended permanently. Returns the paused runs that were cancelled.
@@ -91,7 +91,7 @@ def clear_the_way(engine: "Engine", state: SessionState) -> list[Run]:
 def begin_rollback(engine: "Engine", state: SessionState, begun: e.RollbackBegun) -> None:
     """Start a rollback. A run that had ended joins the session's queue again."""
     if state.runs[begun.run].over:
-        clear_the_way(engine, state)
+        end_abandoned_runs(engine, state)
     engine.ledger.write(state.id, begun)
 
 
@@ -127,7 +127,7 @@ def branch(engine: "Engine", entry: SessionEntry, name: str, upto: int) -> Sessi
     return engine.ledger.state_of(session)
 
 
-def describe_old_line(engine: "Engine", old: SessionState, kept_steps: int) -> tuple[str, bool]:
+def describe_old_branch(engine: "Engine", old: SessionState, kept_steps: int) -> tuple[str, bool]:
     """Describe the old branch. Also returns whether the dropped steps include unsafe calls."""
     calls = [
         f"{step.call} at step {step.number} ({step.status})"

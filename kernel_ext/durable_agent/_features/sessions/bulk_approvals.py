@@ -44,7 +44,7 @@ def allow(engine: Engine, state: SessionState, tool: str) -> None:
     if tool not in engine.ledger.allowed(state):
         engine.ledger.write(state.id, e.ToolAllowed(tool=tool, allowed=True))
     if state.head:
-        commands.go_on(engine, state)
+        commands.continue_session(engine, state)
 
 
 def revoke(engine: Engine, state: SessionState, tool: str) -> None:

@@ -80,7 +80,7 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionSt
     state = (
         engine.ledger.state_of(entry.id) if entry else branches.create(engine, name, for_run=False)
     )
-    branches.clear_the_way(engine, state)
+    branches.end_abandoned_runs(engine, state)
     origin, before = e.Origin(outside=True), next(reversed(state.runs.values()), None)
     engine.ledger.write(
         state.id,
@@ -90,7 +90,7 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionSt
     )
     new = state.runs[run]
     if engine.ledger.server is None:
-        commands.go_on(engine, state)
+        commands.continue_session(engine, state)
     elif missing_code(engine, state, new) or (before and is_handed(engine.ledger, state, before)):
         engine.coordinator.hand_over(state, new)
     else:
@@ -444,7 +444,7 @@ class _Submission:
         self, old: SessionState, new: SessionState, kept_steps: int, what: str
     ) -> None:
         """Tell the user about the old branch, and release the requests that only it has."""
-        text, effects = branches.describe_old_line(self.engine, old, kept_steps)
+        text, effects = branches.describe_old_branch(self.engine, old, kept_steps)
         self.submitted.notices.append(
             Notice(f"{what} {text}".strip(), "warning" if effects else "info")
         )
@@ -461,7 +461,9 @@ class _Submission:
         if found and self._is_redone(state, run):
             return self._redo(state, run, request, found)
         if run.flow and run.ended and run.ended.resumable and prompt.fresh:
-            branches.clear_the_way(self.engine, state)  # resuming might only replay the failure
+            branches.end_abandoned_runs(
+                self.engine, state
+            )  # resuming might only replay the failure
         passed_by = run.over and run.status == "failed" and not run.rollback
         passed_by |= bool(prompt.owner and run.owner and run.status == "cancelled")
         if passed_by and prompt.rewinds and run.failed_seq and self._may_rewind(state, run):
@@ -478,7 +480,7 @@ class _Submission:
             self.submitted.notices.append(Notice(text, "warning"))
         if found:
             self._notify_lost(found)
-        taken_over = not (run.over or self.engine.scheduler.goes_on(state))
+        taken_over = not (run.over or self.engine.scheduler.is_continuing(state))
         if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
             self.submitted.notices.append(Notice(change, "warning"))
         if _is_stalled(run) and not self.ledger.entry(state.id).old_line_of:
@@ -539,7 +541,7 @@ class _Submission:
         elif state is None:
             name = prompt.session_name or branches.free_name(self.engine, f"{prompt.agent.name}-")
             state = branches.create(self.engine, name, for_run=prompt.alone)
-        for left in branches.clear_the_way(self.engine, state):
+        for left in branches.end_abandoned_runs(self.engine, state):
             text = f"The unfinished run of {shorten(left.prompt, 40)!r} was cancelled first."
             self.submitted.notices.append(Notice(text))
         run = branches.new_id()

@@ -43,7 +43,7 @@ from .event_loop import WorkflowEventLoop
 if TYPE_CHECKING:
     from ..._runtime.engine import Engine
 
-BREATH = 1000
+MOST_CALLS_AHEAD = 1000
 """After this many calls without a wait, the function blocks until they are stored."""
 MOST_RAISES = 100
 """A function that catches `Suspended` this often would loop forever, so its thread is blocked."""
@@ -109,7 +109,7 @@ class WorkflowInstance:
         """`publish` reports to the commit loop.
 
         It receives the new progress, the number of outcomes taken from the inbox, and whether the
-        function is blocked until its calls are stored (see `BREATH`).
+        function is blocked until its calls are stored (see `MOST_CALLS_AHEAD`).
         """
         self.program, self.engine = program, engine
         self.bound: dict[str, Any] = {}
@@ -325,7 +325,7 @@ class WorkflowInstance:
         if alike := self._round and self._round.get(identity(call)):
             call.key = alike.popleft().key
             return self._unmatched.pop(call.key)
-        if len(self._progress.calls) >= BREATH:
+        if len(self._progress.calls) >= MOST_CALLS_AHEAD:
             if self._unmatched:
                 self._stop_diverged("")
             self._room.clear()

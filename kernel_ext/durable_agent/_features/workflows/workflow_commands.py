@@ -52,7 +52,7 @@ def signal(engine: Engine, state: SessionState, command: session_commands.Sessio
         state.id, e.SignalSent(run=run.id, id=branches.new_id(), name=name, value=value)
     )
     session_commands.record(engine, state, command, run=run.id)
-    commands.go_on(engine, state)
+    commands.continue_session(engine, state)
 
 
 def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[object]) -> None:
@@ -90,7 +90,7 @@ def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[obj
         events.append(e.GateApproved(step=number, arguments=step.edited))
     for event in events:
         engine.ledger.write(state.id, event)
-    commands.go_on(engine, state)
+    commands.continue_session(engine, state)
 
 
 def given_result(kind: Typed, value: object) -> Json:
@@ -105,7 +105,9 @@ def given_result(kind: Typed, value: object) -> Json:
 
 
 def _as_result(engine: Engine, state: SessionState, run: Run, step: Step, value: object) -> Json:
-    kind: Typed = getattr(engine.scheduler.situation(state, run).tool(step), "result", ANYTHING)
+    kind: Typed = getattr(
+        engine.scheduler.plan_inputs_builder(state, run).tool(step), "result", ANYTHING
+    )
 
     def convert() -> Json:
         data = given_result(kind, value)
@@ -127,7 +129,7 @@ def roll_back(engine: Engine, state: SessionState, run: Run) -> None:
         raise InvalidInput("Another run is waiting for this one. Cancel it, or roll that one back.")
     if run.rollback and not run.over:
         return commands.resume(engine, state, run)
-    here = engine.scheduler.situation(state, run)
+    here = engine.scheduler.plan_inputs_builder(state, run)
     if run.rollback is None or rollback.has_effects(state, run, here, again=True, own=False):
         error = run.rollback.error if run.rollback else None
         branches.begin_rollback(engine, state, e.RollbackBegun(run=run.id, error=error, again=True))

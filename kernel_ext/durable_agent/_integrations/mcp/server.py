@@ -20,7 +20,7 @@ from .link import Link, Unreachable
 
 T = TypeVar("T")
 
-COMEBACK = 5.0
+RECONNECT_TIMEOUT = 5.0
 """Seconds for which a call waits for a disconnected server to come back."""
 LONGEST_DELAY = 30.0
 
@@ -94,7 +94,7 @@ class Server:
                 await self._link()
 
     async def use(self, call: Callable[[Link], Coroutine[Any, Any, T]]) -> T:
-        deadline = time.monotonic() + COMEBACK
+        deadline = time.monotonic() + RECONNECT_TIMEOUT
         delay = 0.0
         while True:
             with contextlib.suppress(Unreachable):

@@ -157,7 +157,7 @@ class StoreLog(Log):
 
     # Reading.
 
-    def news(self) -> list[Record] | None:
+    def new_events(self) -> list[Record] | None:
         delivered, self._rows_delivered = self._rows_delivered, len(self._history.rows)
         return None if delivered is None else _records(self._history.rows[delivered:])
 

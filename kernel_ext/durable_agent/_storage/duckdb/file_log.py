@@ -128,7 +128,7 @@ class FileLog(Log):
         self._forget()
         self._signature = files.signature(self.database.path)
 
-    def news(self) -> list[Record] | None:
+    def new_events(self) -> list[Record] | None:
         position, micros = self._last
         known = self._fetch("SELECT epoch_us(written_at) FROM log WHERE pos = ?", [position])
         if known != [(micros,)]:

@@ -58,7 +58,7 @@ class PostgresLog(Log):
         self.heartbeat = Heartbeat(url, _heartbeat())
         self.patience = RESTART
         self.loaded: Container[str] = ()
-        """The streams whose new events `news` returns in full.
+        """The streams whose new events `new_events` returns in full.
 
         For other streams, it returns only catalog events and the last `seq`.
         """
@@ -233,9 +233,9 @@ class PostgresLog(Log):
     def silences(self) -> dict[int, float]:
         return self._run(lambda connection: Jobs(connection).silences())
 
-    # Reading. No read returns unseen rows, because `news` would then return them a second time.
+    # Reading. No read returns unseen rows, because `new_events` would then return them a second time.
 
-    def news(self) -> list[Record] | None:
+    def new_events(self) -> list[Record] | None:
         if self._head == self._seen and not self._has_lost_rows:
             return []
         grown = self._fetch(statements.GROWN)
@@ -295,9 +295,9 @@ class PostgresLog(Log):
 
     # Writing.
 
-    def append(self, rows: Sequence[Row], terms: CommitConditions | None = None) -> None:
-        """Without `terms`, any unseen event from another process makes the commit fail."""
-        topics = terms.topics if terms else [["*"]] * len(rows)
+    def append(self, rows: Sequence[Row], conditions: CommitConditions | None = None) -> None:
+        """Without `conditions`, any unseen event from another process makes the commit fail."""
+        topics = conditions.topics if conditions else [["*"]] * len(rows)
         huge = {row.hash: row.value for row in rows if row.value and len(row.value) > HUGE}
         rows = [row._replace(value=None) if row.hash in huge else row for row in rows]
         batch = [(*row, " ".join(each) or None) for row, each in zip(rows, topics, strict=True)]
@@ -306,9 +306,9 @@ class PostgresLog(Log):
             "seen": self._seen,
             "writer": last.epoch,
             "own": self._own if last.epoch == self._writer else 0,
-            "watched": [*terms.watched] if terms else None,
+            "watched": [*conditions.watched] if conditions else None,
             "batch": to_json(batch).decode(),
-            "urgent": terms.urgent if terms else True,
+            "urgent": conditions.urgent if conditions else True,
         }
         sent = False
 
@@ -322,7 +322,7 @@ class PostgresLog(Log):
                 return found
             for shared in huge.items():
                 connection.execute(statements.SHARE, shared)
-            before = self._send(connection, given, terms or CommitConditions())
+            before = self._send(connection, given, conditions or CommitConditions())
             # The first try may have arrived late, and caused the retry to be refused.
             return self._look_up(connection, rows) if again and before is None else before
 
@@ -343,14 +343,14 @@ class PostgresLog(Log):
             self._seen = self._own
 
     def _send(
-        self, connection: Connection, given: dict[str, Any], terms: CommitConditions
+        self, connection: Connection, given: dict[str, Any], conditions: CommitConditions
     ) -> int | None:
-        in_transaction = self.locked or bool(terms.wake_ups)
+        in_transaction = self.locked or bool(conditions.wake_ups)
         self._head = None
-        if terms.wake_ups:
+        if conditions.wake_ups:
             if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 connection.execute("BEGIN")
-            Jobs(connection).defer(terms.wake_ups, self._skew)
+            Jobs(connection).defer(conditions.wake_ups, self._skew)
         before: int | None = connection.execute(statements.APPEND, given).fetchall()[0][0]
         if in_transaction:
             connection.execute("ROLLBACK" if before is None else "COMMIT")

@@ -103,7 +103,7 @@ def documents_lose_no_update(bench: Bench) -> None:
     for number, process in enumerate([first, second, first]):
         with process.journal.edit(Stock) as stock:
             stock.things[f"a/{number}"] = [number]
-        process.engine.loop.let_go()
+        process.engine.loop.release_file()
     expected = {"things": {f"a/{number}": [number] for number in range(3)}}
     journal = bench.process().journal
     same("The document", journal.document(Stock).model_dump(), expected)
@@ -163,7 +163,7 @@ def purge_erases_what_no_fork_needs(bench: Bench) -> None:
     parent.fork(2, name="fork")
     parent.archive()
     first.run(prompt("send secret"), "gone").session.archive()
-    first.engine.loop.let_go()
+    first.engine.loop.release_file()
     expected = _all_steps(second.journal)
     first.journal.purge()
     first.leave()

@@ -22,7 +22,7 @@ def _check_call(step: Step, tool: Tool) -> CallCheck:
     ready: queue.SimpleQueue[list[Callable[[], None]]] = queue.SimpleQueue()
     call_checker = CallChecker(lambda session, *jobs: ready.put([*jobs]), lambda session: False)
     while (call_check := call_checker.get("", step, tool)) is None:
-        if not call_checker.examine("", step, tool):
+        if not call_checker.start_check("", step, tool):
             for job in ready.get():
                 job()
     return call_check

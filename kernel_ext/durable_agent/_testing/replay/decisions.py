@@ -68,7 +68,7 @@ class Decisions:
         if current_hooks or recorded.rewritten:
             event, request = describe(state, here.run, here.agent, run_hooks)
         if current_hooks:
-            decided = runner._decide(current_hooks, event, request, now, only_told=False)
+            decided = runner._decide(current_hooks, event, request, now, notify_only=False)
             if isinstance(decided, str):
                 raise Differs(number, what, "They answer.", decided)
             is_final = step and step.approved and point == "before_tool"

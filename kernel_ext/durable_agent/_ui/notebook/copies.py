@@ -116,7 +116,7 @@ class Copies:
         if notebook_beside(other.with_name(name)).exists():
             engine_for(own).become_copy_of(other)
         else:
-            engine_for(own).loop.let_go()
+            engine_for(own).loop.release_file()
             own.unlink(missing_ok=True)
             self._place.move_journal(other, own)
         self._place.settle(record.notebook)

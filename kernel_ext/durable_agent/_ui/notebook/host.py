@@ -142,7 +142,7 @@ class KernelHost:
         if self._cells.calling.setting_up and run.status == "running":
             self._page.recovery.now_in_a_run()
         if self.waits_alone and not self._cells.calling.is_partial:
-            panel = Panel.for_ticket(run._engine, submitted) if submitted else Panel.of(run)
+            panel = Panel.for_submission(run._engine, submitted) if submitted else Panel.of(run)
             panel.notices[:0] = self.announce(run._engine.path)
             self.outputs.show(panel)
 

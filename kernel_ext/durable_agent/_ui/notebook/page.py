@@ -57,7 +57,7 @@ class Page:
             "begin": self._begin,
             "renamed": self._place.renamed,
             "answer_offer": lambda journal, accept: self.copies.answer(journal, accept),
-            "go_on": self._go_on,
+            "go_on": self._resume_unfinished,
         }
         try:
             return own[method](**params) if method in own else self.service.call(method, params)
@@ -88,10 +88,10 @@ class Page:
             self.journal_changed()
         return chosen
 
-    def _go_on(self, failed: bool, paused: bool) -> None:
+    def _resume_unfinished(self, failed: bool, paused: bool) -> None:
         """Continue unfinished runs as an idle kernel does, and if asked, failed and paused ones."""
 
-        def go_on(engine: Engine) -> None:
+        def continue_session(engine: Engine) -> None:
             def each() -> None:
                 for state, run in overview.own(engine):
                     if (failed and run.ended) or (paused and run.paused):
@@ -103,7 +103,7 @@ class Page:
 
         self._place.note_use()
         for path in self._place.written_to():
-            go_on(engine_for(path))
+            continue_session(engine_for(path))
 
     # Announcing changes. The callbacks may be called under a journal's lock, so they take none.
 

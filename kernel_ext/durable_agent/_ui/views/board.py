@@ -181,8 +181,8 @@ class Board:
         new = review.carry_out(
             lambda: prompts.run_again(engine, asked, review, *engine.locate(*place))
         )
-        self.panels[self.panels.index(panel)] = Panel.for_ticket(engine, new)
-        self.on_new_run(Run._of_ticket(engine, new))
+        self.panels[self.panels.index(panel)] = Panel.for_submission(engine, new)
+        self.on_new_run(Run._of_submission(engine, new))
 
 
 def _step(session: Session, step_id: object) -> Step:
@@ -232,7 +232,7 @@ def _follow_up(panel: Panel, state: SessionState, text: str) -> None:
     agent = panel.asked and panel.asked.agent
     if agent and agent.name == last.agent and (not registry.is_kept or registry.is_kept(agent)):
         engine.scheduler.bind(state.id, run.id, agent, host.current().execution)
-        commands.go_on(engine, state)
+        commands.continue_session(engine, state)
 
 
 def _parse(text: str, what: str) -> Json:

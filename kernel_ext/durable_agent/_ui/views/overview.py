@@ -25,7 +25,7 @@ def sessions(engine: Engine) -> list[Drawn]:
     for order, entry in enumerate(catalog.sessions.values()):
         if entry.archived:
             continue
-        seen = engine.ledger.glance(entry)
+        seen = engine.ledger.state_or_totals(entry)
         if isinstance(seen, SessionState):
             status, steps, usage = status_of(engine, seen), len(seen.steps), usage_of(engine, seen)
         else:

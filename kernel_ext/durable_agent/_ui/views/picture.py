@@ -62,7 +62,7 @@ class Panel:
         return cls(handle._engine, handle._session, handle._id)
 
     @classmethod
-    def for_ticket(cls, engine: Engine, submitted: SubmitResult) -> "Panel":
+    def for_submission(cls, engine: Engine, submitted: SubmitResult) -> "Panel":
         prompt = submitted.prompt
         asked = Asked(submitted.from_journal, prompt.rewinds, prompt.alone, prompt.agent)
         return cls(engine, submitted.session, submitted.run, [*submitted.notices], asked)

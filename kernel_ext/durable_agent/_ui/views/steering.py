@@ -118,7 +118,7 @@ def _outlook(engine: Engine, state: SessionState) -> Drawn:
     """Whether the session will continue by itself, and the reason if its run is paused."""
     run = state.head
     pause_reason = run and run.paused and run.paused.reason
-    return {"goes_on": run is None or engine.scheduler.goes_on(state), "held": pause_reason}
+    return {"goes_on": run is None or engine.scheduler.is_continuing(state), "held": pause_reason}
 
 
 def steer(engine: Engine, state: SessionState, text: str) -> Drawn:

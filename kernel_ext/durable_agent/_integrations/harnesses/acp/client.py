@@ -21,7 +21,7 @@ from .usage import Meter
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 30
+_RUNNING_CALL_TIMEOUT = 30
 _STILL_RUNNING = ToolResult("It began, and had not ended when the agent made its next call.")
 _UNREPORTED = ToolResult("The agent did not say how this call ended. It may have run.", True)
 _ASKED_AGAIN = ToolResult("Allowed. The agent then asked for more, for the same call.")
@@ -151,7 +151,7 @@ class Client:
             # so its step ends at once. Any other call gets time to finish, but it may be a server
             # that never does.
             if all(call.kind != "other" for call, _ in running):
-                await asyncio.sleep(_PATIENCE_SECONDS)
+                await asyncio.sleep(_RUNNING_CALL_TIMEOUT)
             with suppress(RequestError), self._catching_failure():
                 async with self._order:
                     for call, use in running:
