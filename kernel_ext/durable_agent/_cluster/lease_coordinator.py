@@ -235,7 +235,9 @@ class LeaseCoordinator(Coordinator):
             if not held or ledger.state_of(attempt.session).step(attempt.step).outcome:
                 scheduler.attempts.drop(attempt)
         ours = (record for record in ledger.new_events if self.has(record.stream))
-        run_end.handle_endings(self._engine, [r for r in ours if r.stream in ledger.catalog.sessions])
+        run_end.handle_endings(
+            self._engine, [r for r in ours if r.stream in ledger.catalog.sessions]
+        )
 
     def _notice_if_lost(self) -> None:
         ledger, scheduler = self._ledger, self._engine.scheduler

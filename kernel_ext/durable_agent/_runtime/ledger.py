@@ -13,7 +13,6 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from .._cluster.commit_conditions import conditions_of
@@ -28,7 +27,7 @@ from .._core.inputs import ChangeGraph
 from .._core.state import Run, SessionState
 from .._core.transcript import Transcript
 from .._storage.address import Address, Url
-from .._storage.duckdb.file_log import FileLog
+from .._storage.backends import log_for
 from .._storage.duckdb.validation import damaged
 from .._storage.log import Log, Totals
 from .._storage.rows import Row, encode_row
@@ -66,7 +65,7 @@ class NotLoaded(Exception):
 
 class Ledger:
     def __init__(self, path: Address) -> None:
-        self.log: Log = FileLog(path) if isinstance(path, Path) else path.log()
+        self.log: Log = log_for(path)
         self.server = cast("PostgresLog", self.log) if isinstance(path, Url) else None
         """The same object as `log` if the journal is on a shared server, and otherwise None."""
         self.home: str | None = None
@@ -425,7 +424,14 @@ class Ledger:
                     failpoint(self)
             rows = [row for _, row in self._staged]
             if self.server:
-                self.server.append(rows, conditions_of(self))
+                conditions = conditions_of(
+                    self.staged_records(),
+                    self.catalog,
+                    relied_on=self.relied_on,
+                    created=self.created,
+                    wake_ups=self.wake_ups,
+                )
+                self.server.append(rows, conditions)
             else:
                 self.log.append(rows)
             self.commits += 1

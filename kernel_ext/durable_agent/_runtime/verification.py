@@ -11,6 +11,7 @@ from .._core.documents import DocumentLog
 from .._core.errors import InvalidInput, JournalError
 from .._core.fold import fold
 from .._storage.address import Address, Url
+from .._storage.backends import log_for
 from .._storage.duckdb.inspection import Reading, read_copy, write_new
 from .._storage.rows import Row, decode_row, encode_row, is_known
 from . import quarantine
@@ -33,7 +34,7 @@ def check(path: Path) -> JournalReport:
 
 def check_server(url: Url) -> JournalReport | None:
     """Verify a journal on a server. Returns None if the database has no journal."""
-    url.log()  # raises if the optional dependencies are missing
+    log_for(url)  # raises if the optional dependencies are missing
     from .._storage.postgres.maintenance import read_all
 
     reading = read_all(url)

@@ -2,19 +2,15 @@
 
 import re
 import threading
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
-from .._core.errors import InvalidInput, JournalError
+from .._core.errors import InvalidInput
 from .._secrets.known import learn
 from .custom.interface import Store
-
-if TYPE_CHECKING:
-    from .log import Log
 
 FORM = "postgresql://USER@HOST:PORT/DATABASE"
 
@@ -26,7 +22,7 @@ _HOST = re.compile(r"(\[[^\]]+\]|[^:\[\]]*)(:\d{0,5})?")
 _SECRET_OPTIONS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key")
 
 
-class Elsewhere(ABC):
+class Elsewhere:
     """The address of a journal that is not a file. Like a `Path`, it has `name` and `exists`."""
 
     @property
@@ -36,9 +32,6 @@ class Elsewhere(ABC):
     def exists(self) -> bool:
         """Always True, because the only way to find out is to open the journal."""
         return True
-
-    @abstractmethod
-    def log(self) -> "Log": ...
 
 
 Address: TypeAlias = Path | Elsewhere
@@ -56,16 +49,6 @@ class Url(Elsewhere):
     def remote(self) -> "Url":
         return replace(self, execute=False)
 
-    def log(self) -> "Log":
-        try:
-            from .postgres.log import PostgresLog
-        except ImportError as error:
-            raise JournalError(
-                f"A journal on PostgreSQL needs the extra `postgres` ({error}). In a clone of "
-                'durable-agent, run `pip install ".[postgres]"`.'
-            ) from None
-        return PostgresLog(self)
-
     def __str__(self) -> str:
         return self.public
 
@@ -82,11 +65,6 @@ class OwnStore(Elsewhere):
     def __init__(self, name: str, store: Store | None = None) -> None:
         self._name, self.store = name, store
         self.in_use = threading.Lock()
-
-    def log(self) -> "Log":
-        from .custom.log import StoreLog
-
-        return StoreLog(self)
 
     def __str__(self) -> str:
         return self._name

@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .._core.errors import JournalError
 from .._core.events import EffectBegun, Record
+from .address import Address
 from .rows import Row, is_known
 from .sharing import ReadOnly
-
-if TYPE_CHECKING:
-    from .address import Address
 
 
 class Totals(NamedTuple):
@@ -52,7 +50,7 @@ class Log(ABC):
 
     @property
     @abstractmethod
-    def address(self) -> "Address": ...
+    def address(self) -> Address: ...
 
     @property
     @abstractmethod

@@ -4,23 +4,35 @@ Each of these libraries is imported only when one of its values is handled.
 """
 
 import base64
+import builtins
 import importlib
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from .._core.data import Json, shorten, well_formed
 from .._core.errors import InvalidInput
 from .._inputs.libraries import is_a
 
-if TYPE_CHECKING:
-    from .exact import Reader, Writer
+
+class ValueWriter(Protocol):
+    """Writes the values inside an array or a frame, and counts them against the size limits."""
+
+    def write(self, value: Any) -> Json: ...
+
+    def bytes(self, data: builtins.bytes, *, may_be_text: bool = True) -> str: ...
+
+    def count(self, values: int = 0, characters: int = 0) -> None: ...
+
+
+class ValueReader(Protocol):
+    def read(self, data: Json) -> Any: ...
 
 
 class Unstorable(Exception):
     """A value cannot be stored. The message says why, and what to do."""
 
 
-def write(value: Any, writer: "Writer") -> Json:
+def write(value: Any, writer: ValueWriter) -> Json:
     """Encode a NumPy, pandas or Polars value.
 
     Returns None for any other value, and for a subclass that may have additional state.
@@ -39,7 +51,7 @@ def write(value: Any, writer: "Writer") -> Json:
     return ["polars", name, writer.bytes(frame.rechunk().write_ipc(None).getvalue())]
 
 
-def _numpy(value: Any, writer: "Writer") -> Json:
+def _numpy(value: Any, writer: ValueWriter) -> Json:
     numpy = importlib.import_module("numpy")
     if isinstance(value, numpy.generic):
         return ["scalar", _numpy(numpy.array(value), writer)]
@@ -57,7 +69,7 @@ def _numpy(value: Any, writer: "Writer") -> Json:
     return ["array", writer.write(layout), [*value.shape], data]
 
 
-def _items(items: list[Any], writer: "Writer") -> list[Json]:
+def _items(items: list[Any], writer: ValueWriter) -> list[Json]:
     """Encode a list of cells. If all are text, only their characters count toward the limits."""
     if set(map(type, items)) == {str} and well_formed(text := "\n".join(items)) == text:
         writer.count(characters=len(text))
@@ -65,7 +77,7 @@ def _items(items: list[Any], writer: "Writer") -> list[Json]:
     return [writer.write(item) for item in items]
 
 
-def _pandas(value: Any, name: str, writer: "Writer") -> Json:
+def _pandas(value: Any, name: str, writer: ValueWriter) -> Json:
     pandas, write = importlib.import_module("pandas"), writer.write
     if value is pandas.NA or value is pandas.NaT:
         return ["pandas", "NA" if value is pandas.NA else "NaT"]
@@ -94,11 +106,11 @@ def _pandas(value: Any, name: str, writer: "Writer") -> Json:
     return None
 
 
-def _zone(zone: Any, writer: "Writer") -> Json:
+def _zone(zone: Any, writer: ValueWriter) -> Json:
     return zone.zone if hasattr(zone, "zone") else writer.write(zone)  # pytz zones: by name
 
 
-def _column(column: Any, writer: "Writer") -> Json:
+def _column(column: Any, writer: ValueWriter) -> Json:
     """Encode the values of a series or an index."""
     kind, values = column.dtype, column.array
     if is_a(kind, "numpy.dtype"):
@@ -122,7 +134,7 @@ def _column(column: Any, writer: "Writer") -> Json:
     return ["extension", label, _items(values.tolist(), writer)]
 
 
-def read(data: list[Json], reader: "Reader") -> Any:
+def read(data: list[Json], reader: ValueReader) -> Any:
     match data:
         case ["polars", name, text]:
             frame = importlib.import_module("polars").read_ipc(io.BytesIO(base64.b64decode(text)))
@@ -140,7 +152,7 @@ def read(data: list[Json], reader: "Reader") -> Any:
     return _read_pandas(data, reader)
 
 
-def _read_pandas(data: list[Json], reader: "Reader") -> Any:
+def _read_pandas(data: list[Json], reader: ValueReader) -> Any:
     pandas, read = importlib.import_module("pandas"), reader.read
 
     def series(column: Json, **labels: object) -> Any:

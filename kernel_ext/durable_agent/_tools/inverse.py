@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from .._core.data import Json
 from .._core.errors import DurableAgentError, InvalidInput
@@ -12,11 +12,23 @@ from .context import Context
 from .document import Document, is_document
 from .interface import BadArguments
 from .services import key_of
-from .signature import injected, underlying
+from .signature import Signature, injected, underlying
+from .typed import Typed
 from .values import to_data
 
-if TYPE_CHECKING:
-    from .function import FunctionTool
+
+class Undoable(Protocol):
+    """The tool whose calls an `Inverse` undoes."""
+
+    spec: ToolSpec
+    undo: "Inverse | None"
+    _scope: Mapping[str, Any]
+    _signature: Signature
+
+    @property
+    def result(self) -> Typed: ...
+
+    def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]: ...
 
 
 class Inverse:
@@ -29,7 +41,7 @@ class Inverse:
     preview = delegate = undo = None
     check_runs_code = True
 
-    def __init__(self, undo: Callable[..., Any], of: "FunctionTool[..., Any]") -> None:
+    def __init__(self, undo: Callable[..., Any], of: Undoable) -> None:
         if not callable(undo):
             raise InvalidInput(f"The undo of {of.spec.name!r} must be a function, not {undo!r}.")
         self.given, self._of = undo, of

@@ -233,7 +233,7 @@ class PostgresLog(Log):
     def silences(self) -> dict[int, float]:
         return self._run(lambda connection: Jobs(connection).silences())
 
-    # Reading. No read returns unseen rows, because `new_events` would then return them a second time.
+    # Reading. No read returns unseen rows, or `new_events` would return them a second time.
 
     def new_events(self) -> list[Record] | None:
         if self._head == self._seen and not self._has_lost_rows:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ..._core.data import Json, digest
 from ..._core.events import Usage
@@ -17,18 +17,24 @@ from ..._tools.document import Document
 from ..._tools.exact_arrays import Unstorable
 from ..._tools.interface import Tool
 
-if TYPE_CHECKING:
-    from .trial import Trial
-
 MODEL_TRIES = 4
 
 Replies = dict[str, tuple[Reply, Usage | None]]
 
 
+class CallObserver(Protocol):
+    """The trial, as its wrappers see it."""
+
+    model_errors: list[ModelError]
+    outcomes: dict[str, Json]
+
+    def calling(self, name: str, is_tool: bool) -> contextlib.AbstractContextManager[None]: ...
+
+
 class Watchers:
     """Creates and caches the wrappers, because the runtime recognises a tool by object identity."""
 
-    def __init__(self, trial: "Trial", replies: Replies) -> None:
+    def __init__(self, trial: CallObserver, replies: Replies) -> None:
         self.trial, self._replies = trial, replies
         self._tools: dict[int, Any] = {}
         self._definitions: dict[int, tuple[Definition, Definition]] = {}
@@ -101,7 +107,7 @@ class _Tool:
 class _CachingModel:
     """A model wrapper that caches replies across trials, so that each request is paid for once."""
 
-    def __init__(self, model: Model, replies: Replies, trial: "Trial") -> None:
+    def __init__(self, model: Model, replies: Replies, trial: CallObserver) -> None:
         self.spec, self._model, self._replies, self._trial = model.spec, model, replies, trial
 
     async def complete(

@@ -10,6 +10,7 @@ from ..._api import host
 from ..._core.data import visible
 from ..._core.errors import InvalidInput
 from ..._storage.address import FORM, Url
+from ..._storage.backends import log_for
 
 
 @click.command()
@@ -40,7 +41,7 @@ def worker(source: str, journal: str | None, concurrency: int, grace: float) -> 
     url = host.resolve(journal) if journal else host.journal_from_environment()
     if not isinstance(url, Url):
         raise InvalidInput(f"A worker needs a journal on PostgreSQL: --journal {FORM}.")
-    url.log()  # raises a clear error if the PostgreSQL extra is not installed
+    log_for(url)  # raises a clear error if the PostgreSQL extra is not installed
 
     from ..._cluster.worker import Worker, log
     from .sources import load
