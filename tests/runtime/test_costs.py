@@ -96,7 +96,7 @@ def test_finished_sessions_leave_memory_and_come_back_whole(journal, monkeypatch
     monkeypatch.setattr("durable_agent._runtime.ledger.KEPT_EVENTS", 40)
     agent = looker(journal, 2)
     runs = [agent.run(f"Go {number}.") for number in range(8)]
-    assert len(journal._engine.ledger._lines) < 5
+    assert len(journal._engine.ledger._states) < 5
     assert [(run.output, len(run.steps)) for run in runs] == [("Done.", 6)] * 8
     assert runs[0].session.fork(3).resume().output == "Done."
 
@@ -113,7 +113,7 @@ def test_fork_reads_no_more_of_its_parent_than_it_inherits(journal, monkeypatch)
     looker(journal, 20).run("Go.").session.fork(3, name="early")
     journal._engine.abandon()
     assert journal.sessions
-    unsealed = count_calls(monkeypatch, file_log, "unseal_all")
+    decoded = count_calls(monkeypatch, file_log, "decode_rows")
     assert len(journal.session("early").steps) == 3
-    assert sum(len(rows) for (rows,) in unsealed) < 20
+    assert sum(len(rows) for (rows,) in decoded) < 20
     assert len(journal.session("early").parent.steps) == 42

@@ -270,10 +270,9 @@ def test_failover_replays_while_the_model_that_answered_is_listed(shop):
     assert report.ok and shop.calls == [] and 'hooks="live"' in report.notes[0]
     models = [Named("first", []), Named("third", [])]
     assert where(replay(session, shop.guarded(model=models))) == (2, "the model")
-    assert where(replay(session, shop.guarded(hooks=[]))) == (
-        3,
-        "what the before_tool hooks decide",
-    )
+    first = next(event.step for event in session.events() if event.type == "hook.decided")
+    difference = where(replay(session, shop.guarded(hooks=[])))  # the two calls' hooks race
+    assert difference == (first, "what the before_tool hooks decide")
 
 
 POINTS = ["session_start", "run_start", "before_model", "after_model", "before_tool", "after_tool"]
