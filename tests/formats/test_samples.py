@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from durable_agent import Agent, AgentChanged, InvalidInput, Journal
+from durable_agent import Agent, AgentChanged, Block, InvalidInput, Journal, hook
 from durable_agent._core.events import EVENT_TYPES
 from durable_agent._runtime.verification import check, check_server
 from durable_agent._storage.duckdb.validation import FORMAT
@@ -32,6 +32,18 @@ def test_sample_reads_the_same_and_its_waiting_run_goes_on(number, desk, tmp_pat
     journal = Journal(path)
     assert seen_through_the_api(journal) == json.loads(sample(number, "json"))
     go_on(desk, journal)
+
+
+def test_views_of_a_released_file_are_upgraded_to_hide_a_withheld_result(desk, tmp_path):
+    @hook("after_tool")
+    def withhold(event):
+        raise Block("Private.")
+
+    (tmp_path / "sample.duckdb").write_bytes(sample(1, "duckdb"))
+    journal = Journal("sample.duckdb")
+    desk.agent(journal=journal, hooks=[withhold]).run("use look salary", session="new")
+    [(output,)] = journal.sql("SELECT output FROM steps WHERE session = 'new' AND kind = 'tool'")
+    assert json.loads(output) == "The result was withheld. Private."
 
 
 @pytest.mark.slow

@@ -118,6 +118,18 @@ def test_file_that_is_swapped_while_a_call_runs_gets_no_more_writes(desk, elsewh
     assert desk.agent().run("hello", session="new").status == "done"
 
 
+def test_mark_that_the_previous_release_left_beside_a_journal_still_counts(desk, elsewhere):
+    desk.agent().run("one")
+    desk.journal.close()
+    older = elsewhere(desk.journal.path)
+    desk.agent().run("two")
+    desk.journal.close()
+    older.with_name(".test.duckdb.mark").write_bytes(mark_of(desk.journal.path).read_bytes())
+    with pytest.raises(JournalDamaged, match="rolled back"):
+        Journal(older)
+    assert mark_of(older).exists()
+
+
 def test_copy_without_its_wal_is_noticed_anywhere(desk, kill, elsewhere):
     desk.agent().run("one")
     desk.journal.close()
