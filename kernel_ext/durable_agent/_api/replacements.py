@@ -19,7 +19,7 @@ from .._tools.values import explain, to_data
 def as_data(value: object, refusal: str) -> Json:
     """Convert a user's value to JSON data, or raise `InvalidInput` starting with `refusal`.
 
-    A tool's result is always stored, even in part. A user's value can still be refused.
+    `to_data` cuts a value that is too large. Here, such a dict or list is refused instead.
     """
     try:
         data = decode(encode([to_data(value)]))[0]

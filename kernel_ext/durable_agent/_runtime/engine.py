@@ -1,6 +1,7 @@
 """The engine, which ties together one journal's ledger, commit loop, scheduler and coordinator.
 
 A process has one engine for each journal, and all handles on that journal share it.
+It also lets callers watch and wait for changes, moves or copies the file, and closes it at exit.
 """
 
 import atexit

@@ -69,6 +69,7 @@ class Ledger:
         self.server = cast("PostgresLog", self.log) if isinstance(path, Url) else None
         """The same object as `log` if the journal is on a shared server, and otherwise None."""
         self.home: str | None = None
+        """In a shared journal, the label of this process's notebook or script."""
         self.is_worker = False
         self.by: str | None = None
         """In a shared journal, the person whose command is being carried out."""
@@ -234,7 +235,7 @@ class Ledger:
     def started_elsewhere(self, state: SessionState, run: Run, tool: str) -> str | None:
         """The related branch, or the copy of the journal, that has already started this tool.
 
-        Every unsafe call records an effect, so the effects are read only when a session needs them.
+        Effects can be many, so they are read only if the session may have relatives or copies.
         """
         family = self.entry(state.id).created.family
         in_copies = self.log.effects_in_copies(tool, family, run.request)

@@ -36,6 +36,7 @@ def write(value: Any, writer: ValueWriter) -> Json:
     """Encode a NumPy, pandas or Polars value.
 
     Returns None for any other value, and for a subclass that may have additional state.
+    Also None for Polars object columns and some structured arrays. May raise `Unstorable`.
     """
     library, name = type(value).__module__.partition(".")[0], type(value).__name__
     if library == "numpy":

@@ -16,7 +16,7 @@ CELL = 200
 WIDEST = 2_000
 """The maximum number of characters in a cell that is sent to the model, for a small table."""
 TEXT = 8_000
-"""The maximum number of characters in a table that is sent to the model."""
+"""The target size, in characters, of a table for the model. The smallest layout may exceed it."""
 
 _LAYOUTS = [(ROWS, WIDEST), (ROWS, CELL), (25, CELL), (25, 60), (10, 60), (5, 30)]
 """Pairs of (rows, characters in a cell). The model gets the first layout that fits in `TEXT`."""

@@ -26,7 +26,7 @@ _PLAIN = frozenset([str, int, float, bool, type(None)])
 def present(value: object) -> Presentation | None:
     """Return the text and items for a result, or None if it contains no frame or image.
 
-    This never fails, because the tool has already run.
+    Any error also gives None, because the tool has already run and its result must be stored.
     """
     if type(value) in _PLAIN:
         return None

@@ -121,7 +121,8 @@ def open_claims(engine: Engine, requester: RequestSource) -> None:
 class _Submission:
     """The handling of one prompt.
 
-    A question to the review can restart the job, so all such questions come before the first write.
+    The `Review` checks whether stored runs are out of date. It may raise `NeedsWork`, which
+    restarts this job, so every call to it comes before the first write.
     """
 
     def __init__(
@@ -464,12 +465,12 @@ class _Submission:
             branches.end_abandoned_runs(
                 self.engine, state
             )  # resuming might only replay the failure
-        passed_by = run.over and run.status == "failed" and not run.rollback
-        passed_by |= bool(prompt.owner and run.owner and run.status == "cancelled")
-        if passed_by and prompt.rewinds and run.failed_seq and self._may_rewind(state, run):
+        cannot_resume = run.over and run.status == "failed" and not run.rollback
+        cannot_resume |= bool(prompt.owner and run.owner and run.status == "cancelled")
+        if cannot_resume and prompt.rewinds and run.failed_seq and self._may_rewind(state, run):
             state = self._back_to_failure(state, run, run.failed_seq)
             run = state.runs[run.id]
-        elif run.over and (prompt.fresh or passed_by):
+        elif run.over and (prompt.fresh or cannot_resume):
             return self._again(state, run, request)
 
         claim(self.engine, prompt.requester, request)

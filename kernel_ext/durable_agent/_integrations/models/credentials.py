@@ -1,4 +1,4 @@
-"""Finds the secrets in an address, a header or a query, which must not be stored or shown."""
+"""Finds the secrets in addresses and headers, and strips an address of its login and query."""
 
 import base64
 import re

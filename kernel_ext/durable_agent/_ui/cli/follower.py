@@ -1,4 +1,7 @@
-"""Follows sessions in a terminal, and prints each step and run when it changes."""
+"""Follows sessions in a terminal, and prints each step and run when it changes.
+
+Also chooses the exit status, and writes the shell commands that answer a waiting step.
+"""
 
 import json
 import shlex

@@ -21,7 +21,7 @@ _CHANGING = re.compile(
     rf"|update|upsert)(?!_values|_index)(_\w+)?|{_CONFIGURING.pattern}"
 )
 """Methods that change their object, whether or not their result is used."""
-_LOOKING = re.compile(
+_METHODS_THAT_CHANGE_NOTHING = re.compile(
     r"run|start|resume|wait|pause|cancel|approve|deny|fork|archive|sql|close|head|tail|info|show"
     r"|map|signal|resolve|rollback|retry_failed|df"
     r"|describe|plot|hist|debug|warning|error|(to|print|get|read|write|is)(_\w+)?"
@@ -43,6 +43,7 @@ class Names:
     """For a function's body: the function changes one of its arguments."""
     builds_agent: bool = False
     loads_us: bool = False
+    """The statement is `%load_ext durable_agent`, or chooses a journal with `%agent journal`."""
     is_service: bool = False
     """The statement defines a service. Tools request it by type, so no code has to name it."""
     when_called: "Names | None" = None
@@ -181,7 +182,11 @@ class _Reader(ast.NodeVisitor):
             case ast.Expr(ast.Call(ast.Attribute(value, method))) if node is not self._displayed:
                 # A call whose result is thrown away was made for its effect.
                 name = root(value)
-                if name and name not in self._imports and not _LOOKING.fullmatch(method):
+                if (
+                    name
+                    and name not in self._imports
+                    and not _METHODS_THAT_CHANGE_NOTHING.fullmatch(method)
+                ):
                     names.changes |= set() if _CHANGING.fullmatch(method) else {name}
             case ast.Call() if magic(node)[0]:
                 self._magic(*magic(node)[:2])

@@ -1,6 +1,6 @@
 """The data that the inspector shows for one session.
 
-Functions that take a session's state must be called under the journal's read lock.
+Functions that take a session's state must be called through `loop.read`.
 """
 
 import bisect
@@ -87,7 +87,7 @@ def _step(state: SessionState, number: int) -> Step:
 
 
 def moment(engine: Engine, state: SessionState, number: int, messages: int, whole: bool) -> Drawn:
-    """The end of the transcript, and the documents, as they were when a step ended."""
+    """The last `messages` messages when a step ended, or the documents if `messages` is 0."""
     step, transcript = _step(state, number), engine.ledger.transcript(state)
     end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
     start = max(end - messages, 0)

@@ -179,7 +179,10 @@ class Service:
 
     @method
     def act(self, session: str | None, action: str) -> None:
-        """Pause, resume, cancel or archive a session. None means all of our unfinished sessions."""
+        """Pause, resume, cancel or archive a session.
+
+        None means all unfinished sessions, except other notebooks' in a shared journal.
+        """
         if session is None:
             for _, found in self._from_each(overview.own):
                 for state, _ in found:

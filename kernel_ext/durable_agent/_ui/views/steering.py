@@ -1,6 +1,6 @@
 """Describes sessions for the command line, and sends its prompts, steering messages and signals.
 
-Call these functions under the journal's lock.
+Call `steer`, `signal` and `send` through `loop.call`, and the others through `loop.read`.
 """
 
 from dataclasses import asdict
