@@ -40,7 +40,7 @@ def test_each_kind_of_change_is_named_at_its_first_step(shop):
         """Look an item up."""
 
     def swapped(old, function=None, **options):
-        new = tool(function or old._function, name=old.spec.name, **options)
+        new = tool(function or old.function, name=old.spec.name, **options)
         return {"tools": [new if t is old else t for t in (shop.look, shop.pay, shop.hang)]}
 
     for change, expected in [

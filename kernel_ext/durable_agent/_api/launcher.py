@@ -58,7 +58,7 @@ class Launcher:
     def name(self) -> str:
         return self._name
 
-    def _as_input(self) -> tuple[str, None]:
+    def __as_input__(self) -> tuple[str, None]:
         """Return what represents this object among the inputs of code that uses it.
 
         Only the name counts, because the runs that such code starts are child runs, which record

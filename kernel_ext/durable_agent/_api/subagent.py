@@ -48,7 +48,7 @@ class Subagent(FunctionTool[..., Any]):
         """Return no dependencies, because the child run records its own inputs."""
         return Dependencies()
 
-    def _as_input(self) -> tuple[str, object]:
+    def __as_input__(self) -> tuple[str, object]:
         return self.spec.name, self._agent
 
     def __repr__(self) -> str:

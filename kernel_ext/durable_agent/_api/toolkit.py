@@ -31,16 +31,22 @@ class Offer(NamedTuple):
     """Tools that can be called, but are not in the model's list."""
 
 
-@runtime_checkable
 class Library(Protocol):
     """A collection, such as skills, that the model reaches through a few tools.
 
     Libraries of the same type are merged, and share these tools.
     """
 
-    def _offer(self) -> Offer: ...
+    def offer(self) -> Offer: ...
 
-    def _joined(self, other: Self) -> Self: ...
+    def joined(self, other: Self) -> Self: ...
+
+
+@runtime_checkable
+class HasLibrary(Protocol):
+    """An object for `tools=`, such as `Skills`, that holds a library."""
+
+    def __tool_library__(self) -> Library: ...
 
 
 class Listing(NamedTuple):
@@ -54,15 +60,21 @@ class Listing(NamedTuple):
     """Builds a tool from its name on the server, its name for the model, and the server's label."""
 
 
-@runtime_checkable
 class Server(Protocol):
     """A source of tools whose list another program provides, and may change."""
 
-    def _listing(self) -> Listing:
+    def listing(self) -> Listing:
         """Return the same object until the list changes. Raise `InvalidInput` if there is none."""
 
-    def _prepare(self) -> None:
+    def prepare(self) -> None:
         """Try to get a listing, if there is none. This may block."""
+
+
+@runtime_checkable
+class HasServer(Protocol):
+    """An object for `tools=`, such as `MCPTools`, that holds a server."""
+
+    def __tool_server__(self) -> Server: ...
 
 
 class Toolkit:
@@ -73,12 +85,14 @@ class Toolkit:
         """`reserved` has the names of the tools that are built into the agent's harness."""
         self.given = tuple(map(_checked, _flat(given)))
         self._functions = [each for each in self.given if isinstance(each, FunctionTool)]
-        self._servers = [each for each in self.given if isinstance(each, Server)]
+        self._servers = [
+            each.__tool_server__() for each in self.given if isinstance(each, HasServer)
+        ]
         libraries: dict[type, Library] = {}
-        for each in (each for each in self.given if isinstance(each, Library)):
-            earlier = libraries.get(type(each))
-            libraries[type(each)] = earlier._joined(each) if earlier else each
-        self._fixed = [library._offer() for library in libraries.values()]
+        for each in (each for each in self.given if isinstance(each, HasLibrary)):
+            earlier, library = libraries.get(type(each)), each.__tool_library__()
+            libraries[type(each)] = earlier.joined(library) if earlier else library
+        self._fixed = [library.offer() for library in libraries.values()]
         tools = [*self._functions, *(t for o in self._fixed for t in (*o.tools, *o.unlisted))]
         self._taken = Counter([*reserved, *(tool.spec.name for tool in tools)])
         if twice := next((name for name, count in self._taken.items() if count > 1), None):
@@ -94,7 +108,7 @@ class Toolkit:
     def prepare(self) -> None:
         """Get missing listings from the servers. Runs on the caller's thread, before a prompt."""
         for server in self._servers:
-            server._prepare()
+            server.prepare()
 
     def functions(self) -> list[Tool]:
         interactive = host.current().interactive
@@ -107,7 +121,7 @@ class Toolkit:
         """
         if self._servers:
             with self._lock:
-                listings = [server._listing() for server in self._servers]
+                listings = [server.listing() for server in self._servers]
                 if listings != self._listings:
                     self._rest = _together([*self._fixed, *self._named(listings)])
                     self._listings = listings
@@ -177,7 +191,7 @@ def _flat(given: Iterable[Any]) -> Iterator[Any]:
 
 
 def _checked(given: Any) -> Any:
-    return given if isinstance(given, Library | Server) else as_tool(given)
+    return given if isinstance(given, HasLibrary | HasServer) else as_tool(given)
 
 
 def as_tool(given: Any, name: str | None = None) -> FunctionTool[..., Any]:

@@ -66,7 +66,7 @@ class Workflow(Launcher):
         if isinstance(function, FunctionTool | Launcher):
             raise InvalidInput("A function is a workflow or a task, and cannot be both.")
         self._function = typed = _Function(function, name=name, scope=_scope)
-        if typed.documents or typed.services or typed._signature.contexts:
+        if typed.documents or typed.services or typed.takes_context:
             raise InvalidInput(
                 f"The workflow {typed.spec.name!r} takes a Context, a document or a service, which "
                 "would not be the same at every replay. Give that parameter to a task."
@@ -74,7 +74,7 @@ class Workflow(Launcher):
         super().__init__(typed.spec.name, journal)
         functools.update_wrapper(self, function, updated=())
         self._program = Program(
-            typed._source,
+            typed.source,
             lambda text: typed.call(decode(text), Context(""), {}),
             self._dump,
             typed.result,

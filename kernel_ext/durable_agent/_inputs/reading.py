@@ -330,7 +330,7 @@ class _Reader:
 
     def _follow_handle(self, handle: Any) -> None:
         self._reading.handles.append(handle)
-        name, content = handle._as_input()
+        name, content = handle.__as_input__()
         if content is not None and self._dependencies.follows_tools:
             self.add_root(name, content)
 

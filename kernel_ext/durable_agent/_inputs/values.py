@@ -99,12 +99,13 @@ def is_users_function(value: object) -> bool:
 
 def is_handle(value: object) -> bool:
     """Whether the value is one of this library's tools, agents or workflows."""
-    return hasattr(type(value), "_as_input")
+    return hasattr(type(value), "__as_input__")
 
 
 def attributes_of(value: object) -> dict[str, object]:
     found = dict(getattr(value, "__dict__", ()))
-    for name in copyreg._slotnames(type(value)):  # type: ignore[attr-defined]
+    # No public function lists the slots of a class and its bases, with their mangled names.
+    for name in copyreg._slotnames(type(value)):  # type: ignore[attr-defined]  # noqa: SLF001
         with contextlib.suppress(AttributeError):
             found[name] = object.__getattribute__(value, name)
     found.pop("__pydantic_fields_set__", None)
@@ -214,7 +215,7 @@ class _Walk:
             return f"function:{code.digest_of(value.__code__)}"
         if is_handle(value):
             self.reached[id(value)] = value
-            return f"handle:{value._as_input()[0]!a}"
+            return f"handle:{value.__as_input__()[0]!a}"
         if issubclass(kind, type):
             if not is_users_class(value):
                 return f"class:{type_name(value)}"

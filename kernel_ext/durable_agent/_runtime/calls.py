@@ -181,7 +181,7 @@ class RunningAttempt:
                 given = stack.enter_context(
                     self.engine.scheduler.services.lease(needs, self.session)
                 )
-                context._services.update(given)
+                context.__services__.update(given)
                 value = tool.call(arguments, context, documents)
                 return _holding(stack.pop_all(), value) if inspect.isawaitable(value) else value
 

@@ -69,7 +69,8 @@ def current() -> Secrets:
 
     Code may set a variable at any time. Comparing the raw table is fast enough to do on each call.
     """
-    table = os.environ._data  # type: ignore[attr-defined]
+    # Every public way to read the environment decodes each variable.
+    table = os.environ._data  # type: ignore[attr-defined]  # noqa: SLF001
     if table != _registry.environment:
         with _registry.lock:
             seen = dict(table)

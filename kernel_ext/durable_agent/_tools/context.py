@@ -22,7 +22,8 @@ class Context:
     attempt: int = 1
     _given_up: Event = field(default_factory=Event, repr=False)
     _read: Callable[[Any], Any] = field(default=lambda kind: kind(), repr=False)
-    _services: dict[str, Any] = field(default_factory=dict, repr=False)
+    __services__: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The values of the services that the call needs, by key. The runtime fills it in."""
 
     @property
     def cancelled(self) -> bool:

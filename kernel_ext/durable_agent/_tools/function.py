@@ -56,15 +56,15 @@ class FunctionTool(Generic[P, R]):
         depends_on: Callable[[], object] | None = None,
     ) -> None:
         if isinstance(function, FunctionTool):
-            function = function._function
+            function = function.function
         if not callable(function):
             raise InvalidInput(
                 f"A {self.noun} must be a function, not {function!r}. "
                 f'Options go by name, as in @{self.noun}(replay="safe").'
             )
         functools.update_wrapper(self, function, updated=())
-        self._function: Callable[..., R] = function
-        self._source = underlying(function)
+        self.function: Callable[..., R] = function
+        self.source = underlying(function)
         name = name or getattr(function, "__name__", None) or named_by(function).__name__
         _check_options(self.noun, name, replay, needs_approval, timeout, retries)
         if not (depends_on is None or callable(depends_on)):
@@ -74,38 +74,39 @@ class FunctionTool(Generic[P, R]):
             )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"The {self.noun} {name!r} is a generator. Make it return a result.")
-        self._signature = read_signature(function, name, scope or {}, self.noun)
-        self._scope = scope or {}
+        self.signature = read_signature(function, name, scope or {}, self.noun)
+        self.scope = scope or {}
+        """The local names where the tool was defined, which its type hints may refer to."""
         self._depends_on = depends_on
         self._successor: FunctionTool[..., Any] | None = None
         self._given_policy = needs_approval
         self.needs_approval = replay != "safe" if needs_approval is None else needs_approval
         self.preview = preview
         self.is_async = inspect.iscoroutinefunction(function)
-        self.documents = tuple(self._signature.documents.values())
-        self.services = tuple(self._signature.services.values())
-        self.takes_context = bool(self._signature.contexts)
-        description, summary = self._signature.description, self._signature.summary
+        self.documents = tuple(self.signature.documents.values())
+        self.services = tuple(self.signature.services.values())
+        self.takes_context = bool(self.signature.contexts)
+        description, summary = self.signature.description, self.signature.summary
         if retries is None:
             retries = DEFAULT_RETRIES if replay == "safe" else 0
         self.spec = ToolSpec(
             name=name,
             description=description,
-            parameters=self._signature.schema,
+            parameters=self.signature.schema,
             replay=replay,
             retries=retries,
             timeout=timeout,
             lost_on_restart=lost_on_restart,
             summary=summary if summary != description else None,
         )
-        self.arguments = Arguments(name, self._signature, takes_any_value=self.noun != "tool")
+        self.arguments = Arguments(name, self.signature, takes_any_value=self.noun != "tool")
         self.undo = None if undo is None else Inverse(undo, self)
 
     @functools.cached_property
     def result(self) -> Typed:
         """The type that stores and restores the tool's results, for a workflow or for `undo`."""
         try:
-            return Typed(result_hint(self._function, self._scope))
+            return Typed(result_hint(self.function, self.scope))
         except Exception:
             return ANYTHING
 
@@ -114,7 +115,7 @@ class FunctionTool(Generic[P, R]):
 
     @functools.cached_property
     def check_runs_code(self) -> bool:
-        return runs_code(self._signature.arguments.__pydantic_core_schema__)
+        return runs_code(self.signature.arguments.__pydantic_core_schema__)
 
     @property
     def delegate(self) -> Any:
@@ -128,7 +129,7 @@ class FunctionTool(Generic[P, R]):
                     f"{self.spec.name} is not safe to repeat, so it is not called while runs are "
                     "brought back. Move the call to a statement of its own."
                 )
-            return self._function(*args, **kwargs)
+            return self.function(*args, **kwargs)
         if self.is_async:
             return cast(R, self._ask(caller, args, kwargs))
         return cast(R, caller.ask_for(self, args, kwargs).result())
@@ -138,13 +139,13 @@ class FunctionTool(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
         """Bind a tool that is defined in a class to the instance, like a method."""
-        if instance is None or not inspect.isfunction(self._function):
+        if instance is None or not inspect.isfunction(self.function):
             return self
         undo: Any = self.undo.given if self.undo else None
         return type(self)(
-            self._function.__get__(instance, owner),
-            scope=self._scope,
-            undo=undo.__get__(instance, owner) if _is_method(undo, self._function) else undo,
+            self.function.__get__(instance, owner),
+            scope=self.scope,
+            undo=undo.__get__(instance, owner) if _is_method(undo, self.function) else undo,
             replay=self.spec.replay,
             needs_approval=self._given_policy,
             timeout=self.spec.timeout,
@@ -161,11 +162,11 @@ class FunctionTool(Generic[P, R]):
         return f"<{self.noun} {self.spec.name}({arguments}): replay={self.spec.replay!r}, {policy}>"
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
-        return self._check_with(self._signature.arguments, arguments)
+        return self._check_with(self.signature.arguments, arguments)
 
     def _check_with(self, model: type[BaseModel], arguments: Mapping[str, Json]) -> dict[str, Any]:
         try:
-            decoded = decoded_arguments(self._signature.schema, dict(arguments))
+            decoded = decoded_arguments(self.signature.schema, dict(arguments))
             checked = model.model_validate_json(encode(decoded))
         except BaseException as error:
             # Validators are the user's code, and may raise anything.
@@ -179,19 +180,19 @@ class FunctionTool(Generic[P, R]):
     def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> Any:
-        unsent = {k: v for k, v in self._signature.defaults.items() if k not in arguments}
-        values = self.check(arguments) | unsent | dict.fromkeys(self._signature.contexts, context)
-        for parameter, kind in self._signature.documents.items():
+        unsent = {k: v for k, v in self.signature.defaults.items() if k not in arguments}
+        values = self.check(arguments) | unsent | dict.fromkeys(self.signature.contexts, context)
+        for parameter, kind in self.signature.documents.items():
             values[parameter] = documents[kind.__document_name__]
-        values |= {name: context._services[key] for name, key in self._signature.services.items()}
-        positional = [values.pop(name) for name in self._signature.positional]
-        return self._function(*positional, **values)
+        values |= {name: context.__services__[key] for name, key in self.signature.services.items()}
+        positional = [values.pop(name) for name in self.signature.positional]
+        return self.function(*positional, **values)
 
     @functools.cached_property
     def _dependencies(self) -> Dependencies:
-        checks = code_in(self._signature.arguments.__pydantic_core_schema__)
+        checks = code_in(self.signature.arguments.__pydantic_core_schema__)
         declared = self._depends_on and (self.spec.name, self._depends_on)
-        return Dependencies(checks | {self.spec.name: self._function}, declared=declared)
+        return Dependencies(checks | {self.spec.name: self.function}, declared=declared)
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
         own = self._dependencies
@@ -200,17 +201,17 @@ class FunctionTool(Generic[P, R]):
             more |= self.undo.dependencies().functions
         return replace(own, functions={**own.functions, **more}) if more else own
 
-    def _as_input(self) -> tuple[str, object]:
+    def __as_input__(self) -> tuple[str, object]:
         """Return the name and the object that represent this tool in a caller's inputs."""
-        return self.spec.name, self._function
+        return self.spec.name, self.function
 
     def latest(self) -> "FunctionTool[..., Any]":
         """Return the tool that the notebook now has under the function's name, or this tool.
 
         So running the function's cell again is enough to update the tool.
         """
-        source = self._source
-        if source is not inspect.unwrap(self._function) or not inspect.isfunction(source):
+        source = self.source
+        if source is not inspect.unwrap(self.function) or not inspect.isfunction(source):
             return self
         found = source.__globals__.get(source.__qualname__)
         if not callable(found) or (newer := underlying(found)) is source:
@@ -219,7 +220,7 @@ class FunctionTool(Generic[P, R]):
             return self
         if isinstance(found, FunctionTool):
             return found if found.spec.name == self.spec.name else self
-        if self._successor is None or self._successor._function is not found:
+        if self._successor is None or self._successor.function is not found:
             # An undecorated function is not declared safe, so it gets the cautious defaults.
             self._successor = FunctionTool(found, name=self.spec.name)
         return self._successor

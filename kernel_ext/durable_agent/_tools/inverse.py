@@ -8,6 +8,7 @@ from .._core.data import Json
 from .._core.errors import DurableAgentError, InvalidInput
 from .._core.settings import ToolSpec
 from .._inputs.reading import Dependencies
+from .._inputs.values import is_handle
 from .context import Context
 from .document import Document, is_document
 from .interface import BadArguments
@@ -22,8 +23,8 @@ class Undoable(Protocol):
 
     spec: ToolSpec
     undo: "Inverse | None"
-    _scope: Mapping[str, Any]
-    _signature: Signature
+    scope: Mapping[str, Any]
+    signature: Signature
 
     @property
     def result(self) -> Typed: ...
@@ -45,7 +46,9 @@ class Inverse:
         if not callable(undo):
             raise InvalidInput(f"The undo of {of.spec.name!r} must be a function, not {undo!r}.")
         self.given, self._of = undo, of
-        self._function: Callable[..., Any] = getattr(undo, "_function", undo)
+        self._function: Callable[..., Any] = (
+            getattr(undo, "__wrapped__", undo) if is_handle(undo) else undo
+        )
         name = getattr(undo, "__name__", "")
         self.spec: ToolSpec = getattr(undo, "spec", None) or ToolSpec(
             name=name if name.isidentifier() else f"undo_{of.spec.name}",
@@ -62,11 +65,11 @@ class Inverse:
             self._parameters = dict(inspect.signature(self._function).parameters)
         except (TypeError, ValueError):
             raise InvalidInput(f"The parameters of {undo!r} are hidden. Wrap it.") from None
-        self._injected = injected(self._function, of._scope)
+        self._injected = injected(self._function, of.scope)
         kinds = [kind for kind in self._injected.values() if kind is not Context]
         self.documents = tuple(filter(is_document, kinds))
         self.services = tuple(key_of(kind) for kind in kinds if not is_document(kind))
-        self._sources = self._match([parameter.name for parameter in of._signature.parameters])
+        self._sources = self._match([parameter.name for parameter in of.signature.parameters])
 
     def _match(self, names: list[str]) -> dict[str, list[str | None]]:
         """Map each parameter of the undo to the arguments that fill it. None means the result."""
@@ -88,7 +91,7 @@ class Inverse:
         return sources
 
     def _signature_error(self, why: str) -> InvalidInput:
-        names = ", ".join(["result", *(p.name for p in self._of._signature.parameters)])
+        names = ", ".join(["result", *(p.name for p in self._of.signature.parameters)])
         return InvalidInput(
             f"The undo of {self._of.spec.name!r} is called as {self.spec.name}({names}), but {why}."
         )
@@ -96,7 +99,7 @@ class Inverse:
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         if not ("result" in arguments and isinstance(arguments.get("arguments"), dict)):
             raise BadArguments('An undo takes a "result", and an object of "arguments".')
-        values = self._of._signature.defaults | self._of.check(arguments["arguments"])
+        values = self._of.signature.defaults | self._of.check(arguments["arguments"])
         try:
             return {"result": self._of.result.load(arguments["result"]), "arguments": values}
         except DurableAgentError as error:
@@ -150,4 +153,4 @@ def _injected_value(kind: Any, context: Context, documents: Mapping[str, Documen
         return context
     if is_document(kind):
         return documents[kind.__document_name__]
-    return context._services[key_of(kind)]
+    return context.__services__[key_of(kind)]

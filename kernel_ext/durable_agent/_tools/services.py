@@ -29,18 +29,18 @@ def key_of(kind: Any) -> str:
     return f"{getattr(kind, '__module__', '')}.{getattr(kind, '__qualname__', kind)}"
 
 
-class Service:
-    """A service, as returned by `@service`."""
+class ServiceDefinition:
+    """The generator of a service, the type that it provides, and the services that it needs."""
 
     def __init__(
         self, function: Callable[..., Any], scope: Scope, names: Mapping[str, Any]
     ) -> None:
-        self._function, self._scope = function, scope
-        self._name = getattr(function, "__name__", repr(function))
+        self.function, self.scope = function, scope
+        self.name = getattr(function, "__name__", repr(function))
         if not (inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)):
-            raise self._refusal("it must be a generator, which sets up, yields, and tears down")
+            raise self.refusal("it must be a generator, which sets up, yields, and tears down")
         if scope not in ("session", "journal"):
-            raise self._refusal(f'scope is "session" or "journal", not {scope!r}')
+            raise self.refusal(f'scope is "session" or "journal", not {scope!r}')
         signature, source = inspect.signature(function), underlying(function)
         try:
             result = evaluate(signature.return_annotation, source, names)
@@ -48,32 +48,42 @@ class Service:
                 n: evaluate(p.annotation, source, names) for n, p in signature.parameters.items()
             }
         except Exception as error:
-            raise self._refusal(f"one of its types is unknown ({error}). Define it first") from None
+            raise self.refusal(f"one of its types is unknown ({error}). Define it first") from None
         if typing.get_origin(result) in _YIELDING:
             result = next(iter(typing.get_args(result)), Any)
         if not _can_stand_for_a_service(result):
-            raise self._refusal(
+            raise self.refusal(
                 "tools ask for it by its type, so annotate it, as in `-> Iterator[Connection]`. "
                 "For a plain type such as str, make a typing.NewType"
             )
-        self._key = key_of(result)
-        self._needs = {name: key_of(bare(kind)) for name, kind in needs.items()}
+        self.key = key_of(result)
+        self.needs = {name: key_of(bare(kind)) for name, kind in needs.items()}
         for name, kind in needs.items():
             if not _can_stand_for_a_service(bare(kind)):
-                raise self._refusal(f"its parameter {name!r} must have the type of another service")
+                raise self.refusal(f"its parameter {name!r} must have the type of another service")
 
-    def _refusal(self, why: str) -> InvalidInput:
-        return InvalidInput(f"The service {self._name!r}: {why}.")
+    def refusal(self, why: str) -> InvalidInput:
+        return InvalidInput(f"The service {self.name!r}: {why}.")
+
+    def __repr__(self) -> str:
+        return f"<service {self.name}: {_short(self.key)}, for each {self.scope}>"
+
+
+class Service:
+    """A service, as returned by `@service`."""
+
+    def __init__(self, definition: ServiceDefinition) -> None:
+        self._definition = definition
 
     def withdraw(self) -> None:
         """Tear down the services that depend on this one, and then this one.
 
         Calls that need the service then wait until it is defined again.
         """
-        catalogue.withdraw(self)
+        catalogue.withdraw(self._definition)
 
     def __repr__(self) -> str:
-        return f"<service {self._name}: {_short(self._key)}, for each {self._scope}>"
+        return repr(self._definition)
 
 
 def _short(key: str) -> str:
@@ -92,33 +102,33 @@ class Catalogue:
     """The services that are defined in this process, by the type that each provides."""
 
     def __init__(self) -> None:
-        self._services: dict[str, Service | None] = {}
+        self._services: dict[str, ServiceDefinition | None] = {}
         """A withdrawn service has the value None, because tools may still ask for its type."""
         self.on_change: Callable[[str], None] = lambda key: None
 
     def provides(self, kind: Any) -> bool:
         return bool(self._services) and key_of(kind) in self._services
 
-    def get(self, key: str) -> Service | None:
+    def get(self, key: str) -> ServiceDefinition | None:
         return self._services.get(key)
 
-    def define(self, new: Service) -> None:
-        services = self._services | {new._key: new}
-        for path in _paths(services, [new._key]):
+    def define(self, new: ServiceDefinition) -> None:
+        services = self._services | {new.key: new}
+        for path in _paths(services, [new.key]):
             if path[-1] in path[:-1]:
-                raise new._refusal(f"it would depend on itself: {' → '.join(map(_short, path))}")
+                raise new.refusal(f"it would depend on itself: {' → '.join(map(_short, path))}")
         for each in filter(None, services.values()):
-            needed = filter(None, map(services.get, each._needs.values()))
-            if each._scope == "journal" and (brief := [s for s in needed if s._scope == "session"]):
-                why = f"{each._name} lasts for the journal, so it cannot depend on {brief[0]._name}"
-                raise new._refusal(f"{why}, which lasts for a session")
+            needed = filter(None, map(services.get, each.needs.values()))
+            if each.scope == "journal" and (brief := [s for s in needed if s.scope == "session"]):
+                why = f"{each.name} lasts for the journal, so it cannot depend on {brief[0].name}"
+                raise new.refusal(f"{why}, which lasts for a session")
         self._services = services
-        self.on_change(new._key)
+        self.on_change(new.key)
 
-    def withdraw(self, old: Service) -> None:
-        if self._services.get(old._key) is old:
-            self._services = self._services | {old._key: None}
-            self.on_change(old._key)
+    def withdraw(self, old: ServiceDefinition) -> None:
+        if self._services.get(old.key) is old:
+            self._services = self._services | {old.key: None}
+            self.on_change(old.key)
 
     def lacking(self, keys: tuple[str, ...]) -> str | None:
         """Return the type name of the first missing service among these and their dependencies."""
@@ -129,17 +139,19 @@ class Catalogue:
         """Return the functions of these services and of their dependencies, by name."""
         paths = (path for key in keys for path in _paths(self._services, [key]))
         found = filter(None, (self._services.get(path[-1]) for path in paths))
-        return {each._name: each._function for each in found}
+        return {each.name: each.function for each in found}
 
     def clear(self) -> None:
         self._services = {}
 
 
-def _paths(services: Mapping[str, Service | None], path: list[str]) -> Iterator[list[str]]:
+def _paths(
+    services: Mapping[str, ServiceDefinition | None], path: list[str]
+) -> Iterator[list[str]]:
     yield path
     found = services.get(path[-1])
     if found and path[-1] not in path[:-1]:
-        for key in found._needs.values():
+        for key in found.needs.values():
             yield from _paths(services, [*path, key])
 
 
@@ -167,8 +179,8 @@ def service(function: Callable[..., Any] | None = None, /, *, scope: Scope = "se
     names = sys._getframe(1).f_locals
 
     def make(function: Callable[..., Any]) -> Service:
-        made = Service(function, scope, names)
-        catalogue.define(made)
-        return made
+        definition = ServiceDefinition(function, scope, names)
+        catalogue.define(definition)
+        return Service(definition)
 
     return make if function is None else make(function)

@@ -42,16 +42,16 @@ class Task(FunctionTool[P, R]):
         super().__init__(function, **options)
         self._options = options
         self.needs_approval = options.get("needs_approval") or False
-        self.result = typed_result(self._function, self._scope, f"The task {self.spec.name!r}")
+        self.result = typed_result(self.function, self.scope, f"The task {self.spec.name!r}")
 
     def as_tool(self) -> FunctionTool[P, R]:
-        return FunctionTool(self._function, **self._options)
+        return FunctionTool(self.function, **self._options)
 
     def check(self, arguments: Mapping[str, Json]) -> dict[str, Any]:
         exact = frozenset(name for name, data in arguments.items() if has_both_forms(data))
         if not exact:
             return super().check(arguments)
-        model = _unchecked(self._signature.arguments, exact)
+        model = _unchecked(self.signature.arguments, exact)
         checked = self._check_with(model, {**arguments, **dict.fromkeys(exact)})
         try:
             return checked | {name: ANYTHING.load(arguments[name]) for name in exact}

@@ -184,7 +184,7 @@ def test_a_server_that_died_while_idle_costs_no_call(connect, world, monkeypatch
 
     def kill():
         os.kill(pids()[-1], signal.SIGKILL)
-        until(lambda: tools._server._links[-1].retired)
+        until(lambda: tools._toolset._server._links[-1].retired)
 
     kill()
     assert made(tools, "pay")[0].status == "done"

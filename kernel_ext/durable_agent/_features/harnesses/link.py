@@ -155,12 +155,17 @@ class HarnessLink:
             self.stop()  # stopping the program is the only way to end its call
             raise
 
+    async def wait_closed(self) -> None:
+        """Wait until the harness has ended and its programs are closed, if it was ever started."""
+        if self._task:
+            await asyncio.wait([self._task])
+
     async def _run(self, new_events: News) -> None:
         """Start the harness, send it the prompt, and clean up when it has answered or failed."""
         harness = self._harness
         try:
-            if self.after and self.after._task:
-                await asyncio.wait([self.after._task])
+            if self.after:
+                await self.after.wait_closed()
             self.after = None
             if not harness.cwd.is_dir():
                 raise NotFound(f"{harness.name} is to work in {harness.cwd}, which is no folder.")

@@ -71,5 +71,6 @@ class Programs:
                 if process.stdin:
                     process.stdin.close()
                 await asyncio.wait_for(process.wait(), EXIT_TIMEOUT)
-            process._transport.close()  # type: ignore[attr-defined]
+            # asyncio has no public way to close the pipes of a process.
+            process._transport.close()  # type: ignore[attr-defined]  # noqa: SLF001
         shutil.rmtree(self._folder, ignore_errors=True)

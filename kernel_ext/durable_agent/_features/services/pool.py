@@ -14,7 +14,7 @@ from typing import Any
 
 from ... import _threads
 from ..._core.errors import FatalError
-from ..._tools.services import Service, catalogue
+from ..._tools.services import ServiceDefinition, catalogue
 
 TEARDOWN_TIMEOUT = 30.0
 """Seconds that a new service waits for the service that it replaces to stop.
@@ -25,7 +25,7 @@ The wait is limited because the old service's last call may be waiting for the n
 
 @dataclass(eq=False)
 class _Running:
-    service: Service
+    service: ServiceDefinition
     session: str | None
     needs: list["_Running"] = field(default_factory=list)
     users: int = 0
@@ -53,7 +53,7 @@ class ServicePool:
     def _take(self, key: str, session: str, stack: contextlib.ExitStack) -> _Running:
         def alike() -> list[_Running]:
             return [
-                r for r in self._running if r.service._key == key and r.session in (None, session)
+                r for r in self._running if r.service.key == key and r.session in (None, session)
             ]
 
         with self._changed:
@@ -65,7 +65,7 @@ class ServicePool:
                     f"The service for {key} has been withdrawn. The call was not made."
                 )
             is_new = found is None
-            found = found or _Running(service, session if service._scope == "session" else None)
+            found = found or _Running(service, session if service.scope == "session" else None)
             if is_new:
                 self._running.append(found)
             found.users += 1
@@ -76,10 +76,10 @@ class ServicePool:
 
     def _start(self, new: _Running, session: str, stack: contextlib.ExitStack) -> None:
         try:
-            given = {n: self._take(key, session, stack) for n, key in new.service._needs.items()}
+            given = {n: self._take(key, session, stack) for n, key in new.service.needs.items()}
             new.needs = [*given.values()]
             values = {name: running.value for name, running in given.items()}
-            new.value, new.stop = _enter(new.service._function, values)
+            new.value, new.stop = _enter(new.service.function, values)
             new.started = True
         finally:
             with self._changed:
@@ -101,7 +101,7 @@ class ServicePool:
 
         Returns after those that no call is using have stopped.
         """
-        self._mark_for_stop(lambda running: running.service._key == key)
+        self._mark_for_stop(lambda running: running.service.key == key)
         self._sweep()
 
     def end_session(self, session: str) -> None:

@@ -34,7 +34,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
         self._tasks: dict[asyncio.Future[Any], None] = {}
 
     def drive(self, awaitable: Awaitable[Any]) -> Any:
-        asyncio._set_running_loop(self)
+        asyncio._set_running_loop(self)  # noqa: SLF001 (the only way for a custom loop to do this)
         main = asyncio.ensure_future(awaitable, loop=self)
         while True:
             self._run_due()
@@ -45,7 +45,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
     def _run_due(self) -> None:
         while self._due:
             if not (handle := self._due.popleft()).cancelled():
-                handle._run()
+                handle._run()  # noqa: SLF001 (a handle has no public way to run its callback)
 
     def unwind(self) -> None:
         """Cancel all asyncio tasks now, and close the loop.
@@ -60,11 +60,14 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
                 self._run_due()
             if not (self._tasks or self._due):
                 break
-        asyncio._set_running_loop(None)
+        asyncio._set_running_loop(None)  # noqa: SLF001 (as in `drive`)
         self.close()
 
     def is_running(self) -> bool:
-        return asyncio._get_running_loop() is self
+        try:
+            return asyncio.get_running_loop() is self
+        except RuntimeError:
+            return False
 
     def time(self) -> float:
         return 0.0

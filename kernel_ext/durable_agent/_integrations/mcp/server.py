@@ -47,7 +47,7 @@ class Server:
         self.trouble = "It has not answered yet."
         self._links: list[Link] = []
         """The last link is the current one. The others are finishing their calls."""
-        self._pid = os.getpid()
+        self.owner_pid = os.getpid()
         self._retrying: asyncio.Task[None] | None = None
 
     def _listed(self, link: Link) -> None:
@@ -60,9 +60,9 @@ class Server:
         _threads.spawn(announce_change)
 
     async def _link(self) -> Link:
-        if self._pid != os.getpid():  # a fork has none of its parent's tasks
+        if self.owner_pid != os.getpid():  # a fork has none of its parent's tasks
             _inherited.append(self._links)
-            self._links, self._pid = [], os.getpid()
+            self._links, self.owner_pid = [], os.getpid()
         if not self._links or self._links[-1].retired:
             self._links = [link for link in self._links if not link.task.done()]
             self._links.append(Link(self.address, self.connect_timeout, self._listed))
@@ -136,7 +136,7 @@ class Lease:
 
 def _release(server: Server, loop: asyncio.AbstractEventLoop) -> None:
     """Stop the server. The garbage collector may call this at any time, so it takes no lock."""
-    if server._pid == os.getpid():
+    if server.owner_pid == os.getpid():
         asyncio.run_coroutine_threadsafe(server.stop(at_once=False), loop)
 
 

@@ -4,13 +4,12 @@ import importlib.util
 import logging
 import os
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ..._api.launcher import is_amount
-from ..._api.toolkit import Listing, legal
+from ..._api.toolkit import Listing, Server, legal
 from ..._core.errors import InvalidInput, listing
 from ..._core.settings import ReplayPolicy
 from ..._tools.function import Policy
@@ -128,7 +127,8 @@ class MCPTools:
             command, url = None, command
         flags, limits = (trust_hints, use_instructions), (timeout, connect_timeout)
         options = _Options(name, include, safe, needs_approval, *flags, *limits)
-        self._await(self._start(address_of(command, cwd, env, url, headers, transport), options))
+        self._toolset = _Toolset(address_of(command, cwd, env, url, headers, transport), options)
+        self._toolset.wait_for_start()
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str], *servers: str, **options: Any) -> list[Self]:
@@ -147,26 +147,63 @@ class MCPTools:
             name: _Options(name, **_options_for(name, addresses, named, options))
             for name in addresses
         }
-        made = {name: cls.__new__(cls) for name in addresses}
-        starts = [each._start(addresses[name], chosen[name]) for name, each in made.items()]
-        for each, started in zip(made.values(), starts, strict=True):
-            each._await(started)
-        return [*made.values()]
+        # Start all the servers before waiting for any, so that they start in parallel.
+        toolsets = [_Toolset(address, chosen[name]) for name, address in addresses.items()]
+        for toolset in toolsets:
+            toolset.wait_for_start()
+        return [cls._from_toolset(toolset) for toolset in toolsets]
 
-    def _start(self, address: Address, options: _Options) -> Future[bool]:
+    @classmethod
+    def _from_toolset(cls, toolset: "_Toolset") -> Self:
+        made = super().__new__(cls)
+        made._toolset = toolset
+        return made
+
+    @property
+    def name(self) -> str:
+        """The given name, or else the name that the server reports, or else its program or host."""
+        return self._toolset.name
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the tools, as a model sees them unless they collide with other names."""
+        return [*map(legal, self._toolset.listing().names)] if self._toolset.has_listing else []
+
+    def close(self) -> None:
+        """Disconnect, and end the program. A later call connects again."""
+        self._toolset.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        summary = listing(self.names) if self._toolset.has_listing else "not connected"
+        return f"<MCPTools {self.name}: {summary}>"
+
+    def __tool_server__(self) -> Server:
+        return self._toolset
+
+
+class _Toolset:
+    """The tools of one MCP server, with the user's options applied. Making it starts the server."""
+
+    def __init__(self, address: Address, options: _Options) -> None:
         if importlib.util.find_spec("mcp") is None:
             raise InvalidInput("MCPTools needs the MCP SDK. Run: pip install 'mcp==2.4.*'")
         from . import server as mcp_server
 
         self._options = options
         self._cached: tuple[Known, Listing] | None = None
-        self._lease, started = mcp_server.start(address, options.connect_timeout)
+        self._lease, self._started = mcp_server.start(address, options.connect_timeout)
         self._server = self._lease.server
-        return started
 
-    def _await(self, started: Future[bool]) -> None:
+    def wait_for_start(self) -> None:
+        """Wait for the first attempt to connect. Warn if it fails, or if a named tool is absent."""
         try:
-            connected = started.result()
+            connected = self._started.result()
         except KeyboardInterrupt:
             from .server import on_loop
 
@@ -187,43 +224,30 @@ class MCPTools:
 
     @property
     def name(self) -> str:
-        """The given name, or else the name that the server reports, or else its program or host."""
         known, address = self._server.known, self._server.address
         return (
             self._options.name or address.secrets.in_result(known and known.name) or address.label
         )
 
     @property
-    def names(self) -> list[str]:
-        """The names of the tools, as a model sees them unless they collide with other names."""
-        return [*map(legal, self._listing().names)] if self._server.known else []
+    def has_listing(self) -> bool:
+        return self._server.known is not None
 
     def close(self) -> None:
-        """Disconnect, and end the program. A later call connects again."""
         from .server import on_loop
 
         on_loop(self._server.stop(at_once=True)).result()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        summary = listing(self.names) if self._server.known else "not connected"
-        return f"<MCPTools {self.name}: {summary}>"
-
     def _absent(self) -> str:
         return f"The MCP server {self.name!r} is not connected yet. {self._server.trouble}"
 
-    def _prepare(self) -> None:
+    def prepare(self) -> None:
         from .server import on_loop
 
         if self._server.known is None:
             on_loop(self._server.start()).result()
 
-    def _listing(self) -> Listing:
+    def listing(self) -> Listing:
         if (known := self._server.known) is None:
             raise InvalidInput(self._absent())
         if self._cached is None or self._cached[0] is not known:

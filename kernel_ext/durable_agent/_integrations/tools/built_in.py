@@ -30,7 +30,7 @@ class BuiltIn(FunctionTool[P, R]):
         """Only the settings, such as a folder, are inputs. Our own code and constants are not."""
         return Dependencies(settings=self._settings)
 
-    def _as_input(self) -> tuple[str, object]:
+    def __as_input__(self) -> tuple[str, object]:
         return self.spec.name, None
 
 

@@ -1,14 +1,13 @@
 """`LazyTools`: offers any number of tools through three, and imports each at its first use."""
 
 import contextlib
-import copy
 import difflib
 import importlib.metadata
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Self, cast
 
-from ..._api.toolkit import Offer, legal
+from ..._api.toolkit import Library, Offer, legal
 from ..._core.data import decode, shorten
 from ..._core.errors import InvalidInput, NotFound, listing
 from ..._core.messages import Call
@@ -48,30 +47,38 @@ class LazyTools:
             named += [(p.name, f"{p.module}:{p.attr or ''}") for p in group]
         if not named:
             raise InvalidInput('LazyTools needs paths such as "pkg.mod:func", or entry_points=.')
-        self._tools = _by_name(_tool(name, path) for name, path in named)
+        self._library = _LazyLibrary(_tool(name, path) for name, path in named)
 
     @property
     def names(self) -> list[str]:
-        return [*self._tools]
+        return [*self._library.tools]
 
     def __repr__(self) -> str:
-        return f"<LazyTools: {listing(self._tools)}>"
+        return f"<LazyTools: {listing(self._library.tools)}>"
 
-    def _joined(self, other: Self) -> Self:
-        both = copy.copy(self)
-        both._tools = _by_name([*self._tools.values(), *other._tools.values()])
-        return both
+    def __tool_library__(self) -> Library:
+        return self._library
+
+
+class _LazyLibrary:
+    """Lazy tools by name, and the three tools through which a model reaches them."""
+
+    def __init__(self, tools: Iterable[LazyTool]) -> None:
+        self.tools = _by_name(tools)
+
+    def joined(self, other: Self) -> Self:
+        return type(self)([*self.tools.values(), *other.tools.values()])
 
     def _tool(self, name: str) -> LazyTool:
-        if name not in self._tools:
-            near = difflib.get_close_matches(name[:200], self._tools, 5, 0)
+        if name not in self.tools:
+            near = difflib.get_close_matches(name[:200], self.tools, 5, 0)
             raise NotFound(
                 f"find_tools has no tool {shorten(name)!r}. The nearest: {listing(near)}. "
                 "Call the tools of your own list directly."
             )
-        return self._tools[name]
+        return self.tools[name]
 
-    def _offer(self) -> Offer:
+    def offer(self) -> Offer:
         def find_tools(query: str) -> str:
             """Search the further tools by name and description.
 
@@ -79,7 +86,7 @@ class LazyTools:
                 query: A few words about what the tool should do.
             """
             return name_index.search(
-                query, {name: tool.summary for name, tool in self._tools.items()}
+                query, {name: tool.summary for name, tool in self.tools.items()}
             )
 
         def describe_tool(name: str) -> dict[str, Any]:
@@ -100,17 +107,17 @@ class LazyTools:
             raise InvalidInput(f"{name} was not called. Send the call again.")
 
         instructions = (
-            f"You have {len(self._tools)} further tools. Search them with find_tools, read how to "
+            f"You have {len(self.tools)} further tools. Search them with find_tools, read how to "
             "call one with describe_tool, then call it with call_tool."
         )
-        if len(names := ", ".join(self._tools)) <= NAMES:
+        if len(names := ", ".join(self.tools)) <= NAMES:
             instructions += f" Their names: {names}"
         tools: tuple[Tool, ...] = (
             BuiltIn(find_tools, replay="safe"),
             BuiltIn(describe_tool, replay="safe"),
             _Dispatcher(call_tool, replay="safe"),
         )
-        return Offer(tools, instructions, cast(tuple[Tool, ...], (*self._tools.values(),)))
+        return Offer(tools, instructions, cast(tuple[Tool, ...], (*self.tools.values(),)))
 
 
 class _Dispatcher(BuiltIn[..., None]):

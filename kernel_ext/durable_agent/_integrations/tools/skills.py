@@ -1,6 +1,5 @@
 """`Skills`: folders with a `SKILL.md`, which the model loads when it needs them."""
 
-import copy
 import difflib
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from ..._api.toolkit import Offer
+from ..._api.toolkit import Library, Offer
 from ..._core.data import shorten
 from ..._core.errors import InvalidInput, NotFound, listing
 from ..._text import read_text
@@ -52,30 +51,39 @@ class Skills:
             raise InvalidInput('Skills needs a folder, as in Skills("skills").')
         if type(prompt_limit) is not int or prompt_limit < 0:
             raise InvalidInput(f"prompt_limit is a number of characters, not {prompt_limit!r}.")
-        self._limit = prompt_limit
-        self._skills = _by_name(s for folder in folders for s in _read_all(folder_path(folder)))
+        skills = (skill for folder in folders for skill in _read_all(folder_path(folder)))
+        self._library = _SkillLibrary(skills, prompt_limit)
 
     @property
     def names(self) -> list[str]:
-        return [*self._skills]
+        return [*self._library.skills]
 
     def __repr__(self) -> str:
-        return f"<Skills: {listing(self._skills)}>"
+        return f"<Skills: {listing(self._library.skills)}>"
 
-    def _joined(self, other: Self) -> Self:
-        both = copy.copy(self)
-        both._skills = _by_name([*self._skills.values(), *other._skills.values()])
-        both._limit = max(self._limit, other._limit)
-        return both
+    def __tool_library__(self) -> Library:
+        return self._library
+
+
+class _SkillLibrary:
+    """Skills by name, and the tools through which a model reads them."""
+
+    def __init__(self, skills: Iterable[Skill], prompt_limit: int) -> None:
+        self.skills = _by_name(skills)
+        self.prompt_limit = prompt_limit
+
+    def joined(self, other: Self) -> Self:
+        skills = [*self.skills.values(), *other.skills.values()]
+        return type(self)(skills, max(self.prompt_limit, other.prompt_limit))
 
     def _skill(self, name: str) -> Skill:
-        if name not in self._skills:
-            near = difflib.get_close_matches(name[:200], self._skills, 5, 0)
+        if name not in self.skills:
+            near = difflib.get_close_matches(name[:200], self.skills, 5, 0)
             raise NotFound(f"There is no skill {shorten(name)!r}. The nearest: {listing(near)}.")
-        return self._skills[name]
+        return self.skills[name]
 
-    def _offer(self) -> Offer:
-        described = {name: skill.description for name, skill in self._skills.items()}
+    def offer(self) -> Offer:
+        described = {name: skill.description for name, skill in self.skills.items()}
 
         def load_skill(name: str) -> str:
             """Get a skill's instructions, and the names of the files that come with it."""
@@ -111,12 +119,12 @@ class Skills:
         instructions = (
             "Skills are instructions for particular tasks. When one fits, call load_skill first."
         )
-        if len(full := name_index.lines(described)) <= self._limit:
+        if len(full := name_index.lines(described)) <= self.prompt_limit:
             instructions += f" The skills:\n{full}"
         else:
             functions.append(find_skills)
             instructions += f" There are {len(described)}, and find_skills searches them."
-            if len(names := ", ".join(described)) <= self._limit:
+            if len(names := ", ".join(described)) <= self.prompt_limit:
                 instructions += f" Their names: {names}"
         return Offer(
             tuple(BuiltIn(function, replay="safe") for function in functions), instructions

@@ -60,7 +60,7 @@ def defined_as(kind: str, name: str, caller: Tool | None) -> AgentSource | None:
 
     Prefer one that the code of the calling tool refers to. Otherwise use the latest definition.
     """
-    source = getattr(caller, "_source", None)
+    source = getattr(caller, "source", None)
     named: list[Any] = objects_named(source) if isinstance(source, FunctionType) else []
     for found in [*named, *(defined.agent for defined in reversed(registry.all()))]:
         if getattr(type(found), "_kind", None) == kind and found.name == name:
