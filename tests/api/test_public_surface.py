@@ -53,6 +53,14 @@ def test_exports():
     )
 
 
+def test_dir_and_a_star_import_have_every_export():
+    imported = {}
+    exec("from durable_agent import *", imported)
+    assert imported.keys() - {"__builtins__"} == set(durable_agent.__all__)
+    others = "harnesses load_ipython_extension testing tools workflows"
+    assert dir(durable_agent) == sorted([*durable_agent.__all__, *others.split()])
+
+
 @pytest.mark.parametrize("name", MEMBERS)
 def test_members(name):
     public = [member for member in dir(getattr(durable_agent, name)) if member[0] != "_"]
