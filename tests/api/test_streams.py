@@ -6,7 +6,8 @@ import threading
 
 import pytest
 
-from durable_agent import InvalidInput, RunFailed, tool
+from durable_agent import InvalidInput, JournalBusy, RunFailed, tool
+from durable_agent._storage.duckdb.file_log import FileLog
 from support.programs import run_script
 from support.server import Stream, delta, error
 from support.waiting import until
@@ -121,17 +122,29 @@ def test_follower_sits_out_another_process_that_holds_the_file(desk, monkeypatch
     session = desk.agent().run("hello", session="talk").session
     events = session.events(len(list(session.events())), follow=True)
     desk.journal.close()
+    holding, open_file = desk.journal.path.with_name("holding"), FileLog.open
+
+    def release_once_refused(log, holder, patience, **options):
+        try:
+            return open_file(log, holder, patience, **options)
+        except JournalBusy:
+            if patience:  # background work does not wait for the file, so this is the follower
+                holding.unlink(missing_ok=True)
+            raise
+
+    monkeypatch.setattr(FileLog, "open", release_once_refused)
     code = """
         @tool(replay="safe")
         def stay(item: str):
             Path("holding").touch()
-            time.sleep(0.5)
+            while Path("holding").exists():
+                time.sleep(0.01)
 
         Agent("b", model="m", tools=[stay], journal="test.duckdb").run("use stay a", session="talk")
     """
     other = threading.Thread(target=run_script, args=[code])
     other.start()
-    until(desk.journal.path.with_name("holding").exists)
+    until(holding.exists)
     seen = list(itertools.takewhile(lambda event: event.type != "run.ended", events))
     other.join()
     assert seen == list(session.events(seen[0].seq - 1))[:-1]

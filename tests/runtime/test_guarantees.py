@@ -7,7 +7,7 @@ import pytest
 from durable_agent import Agent, InvalidInput, Journal, JournalError, NotFound, tool
 from durable_agent._storage.duckdb.file_log import FileLog
 from support.programs import plain_duckdb, run_script
-from support.waiting import until
+from support.waiting import is_reading_the_journal, until
 
 pytestmark = pytest.mark.quick
 
@@ -65,7 +65,7 @@ def test_guarantee_1_outcome_is_not_shown_or_sent_before_it_is_stored(desk, disk
     seen = []
     reader = threading.Thread(target=lambda: seen.append(run.steps[2].status))
     reader.start()
-    reader.join(0.1)
+    until(lambda: seen or is_reading_the_journal(reader))
     assert (seen, len(desk.requests)) == ([], 1)
     disk.let_through.set()
     reader.join()

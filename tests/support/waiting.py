@@ -1,3 +1,4 @@
+import sys
 import time
 
 
@@ -9,3 +10,11 @@ def until(condition, timeout=60, what=None, pause=0.02):
             raise AssertionError(f"Timed out waiting for {what or condition}")
         time.sleep(pause)
     return value
+
+
+def is_reading_the_journal(thread):
+    """Whether the thread is at the lock that makes readers wait for a commit in progress."""
+    from durable_agent._runtime.commit_loop import CommitLoop
+
+    frame = sys._current_frames().get(thread.ident)
+    return frame is not None and frame.f_code is CommitLoop.read.__code__

@@ -98,7 +98,7 @@ def test_gate_of_a_notebook_tool_outlasts_the_timers_for_mcp(desk):
     desk.replies = [rig.notebook_tool("weigh", {})]
     run = desk.agent(dict.fromkeys(timers, "1000"), tools=[weigh]).start("Go.")
     step = gate(run)
-    time.sleep(1.5)
+    time.sleep(1.5)  # A slow approval, longer than the timers. Nothing shows when they are due.
     run.session.approve(step)
     assert run.wait(60).output == "Done."
     assert "7341 g" in desk.sent

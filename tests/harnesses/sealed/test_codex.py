@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from codex_cli_bin import bundled_codex_path
 from durable_agent import Agent, InvalidInput, NotFound, tool
 from durable_agent._integrations.harnesses.codex import hook as codex_hook
 from durable_agent._integrations.harnesses.codex.tools import as_diff
+from durable_agent._integrations.harnesses.codex.turn import Turn
 from durable_agent.harnesses import Codex
 from durable_agent.testing import ToolCall
 from support import rigs
@@ -96,7 +96,24 @@ def script(*lines):
     return ToolCall("exec", {"input": "\n".join(lines)})
 
 
-def test_each_call_in_a_script_has_a_gate_and_the_model_waits_for_it(shed):
+@pytest.fixture
+def model_calls(monkeypatch):
+    """Notes each time that Codex asks whether it may call its model, and each time that it may."""
+    noted, hooked = [], Turn.hooked
+
+    async def noting(turn, event):
+        if event["hook_event_name"] != "PreModelRequest":
+            return await hooked(turn, event)
+        noted.append("asked")
+        refusal = await hooked(turn, event)
+        noted.append("allowed")
+        return refusal
+
+    monkeypatch.setattr(Turn, "hooked", noting)
+    return noted
+
+
+def test_each_call_in_a_script_has_a_gate_and_the_model_waits_for_it(shed, model_calls):
     @tool(replay="safe")
     def weigh() -> str:
         """Weigh the spade."""
@@ -113,8 +130,9 @@ def test_each_call_in_a_script_has_a_gate_and_the_model_waits_for_it(shed):
     wait = ToolCall("wait", {"cell_id": "1"})
     run = shed.start(work, wait, "Done.", model=SCRIPTING, tools=[weigh])
     step = gate(run)
-    time.sleep(1.5)
-    assert len(shed.server.requests) == 1
+    until(lambda: model_calls.count("asked") >= 2, what="the script to yield to the model")
+    shed.journal.sql("SELECT 1")  # Returns after what the hook has begun to store.
+    assert (model_calls, len(shed.server.requests)) == (["asked", "allowed", "asked"], 1)
     run.session.deny(step, "No fires.")
     run.session.approve(gate(run))
     step = gate(run)
