@@ -1,11 +1,11 @@
 /** Turns the widget's snapshot and increment into the current picture. */
 
-import type { Picture, Row } from './protocol';
+import type { Frame, Picture, Row } from './models';
 
 /** A trait's value. It is empty until the kernel has drawn something. */
-export type Frame = Partial<Picture & { base: number }>;
+export type Trait = Partial<Frame>;
 
-export function currentPicture(snapshot: Frame, increment: Frame, previous?: Picture): Picture {
+export function currentPicture(snapshot: Trait, increment: Trait, previous?: Picture): Picture {
   // The two traits can arrive apart, and an increment only fits its own snapshot.
   const changes = increment.base === snapshot.base ? increment : {};
   const rows = byKey([...(snapshot.rows ?? []), ...(changes.rows ?? [])]);

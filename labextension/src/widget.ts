@@ -1,26 +1,22 @@
 /** Hosts the view in an anywidget: pictures come as traits, and commands go as messages. */
 
-import { currentPicture, type Frame } from './frames';
-import type { Command, Host } from './protocol';
+import { currentPicture, type Trait } from './frames';
+import type { Host } from './host';
+import type { Command, WidgetReply, WidgetRequest } from './models';
 import { mount } from './view';
 
 interface Traits {
-  _frames: Frame | null;
-  _changes: Frame | null;
+  _frames: Trait | null;
+  _changes: Trait | null;
   /** The class of the static copy of this timeline, or nothing. */
   _fallback: string;
-}
-
-interface Reply {
-  id: string;
-  error: string | null;
 }
 
 interface Events {
   'change:_frames': () => void;
   'change:_changes': () => void;
   'change:_fallback': () => void;
-  'msg:custom': (reply: Reply) => void;
+  'msg:custom': (reply: WidgetReply) => void;
 }
 
 /** The part of anywidget's model that is used here. */
@@ -28,7 +24,7 @@ interface Model {
   get<Name extends keyof Traits>(name: Name): Traits[Name];
   on<Name extends keyof Events>(event: Name, listener: Events[Name]): void;
   off<Name extends keyof Events>(event: Name, listener: Events[Name]): void;
-  send(message: { id: string; command: Command }): void;
+  send(message: WidgetRequest): void;
 }
 
 function pictures(model: Model): Pick<Host, 'picture' | 'subscribe'> {
@@ -53,7 +49,7 @@ function send(model: Model, command: Command): Promise<void> {
   // Replies go to every view and browser tab. `randomUUID` is missing on plain HTTP.
   const id = crypto.getRandomValues(new Uint32Array(4)).join('-');
   return new Promise((resolve, reject) => {
-    const onReply = (reply: Reply) => {
+    const onReply = (reply: WidgetReply) => {
       if (reply.id !== id) return;
       model.off('msg:custom', onReply);
       if (reply.error === null) resolve();

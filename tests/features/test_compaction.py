@@ -86,7 +86,7 @@ def test_context_is_summarised_before_the_window_fills(provider, server):
         [m["content"] for m in body["messages"] if m["role"] != "system"]
         for body in server.requests
     ]
-    for request, facts in run.session._read(rebuilt):
+    for request, facts, _ in run.session._read(rebuilt):
         assert facts["verified"]
         assert [message.text for message in request.messages] in sent
 

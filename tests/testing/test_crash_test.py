@@ -96,7 +96,7 @@ def test_idempotency_key_makes_a_safe_charge_pass_beside_a_parallel_call(desk):
     report = crash_test(agent, "use charge y use look <b>", **at_most_once(charges))
     assert report.ok, report
     assert all(point.reached for point in report.points)
-    assert "<b>&quot;" not in report._repr_html_()
+    assert "look &lt;b&gt;" in report._repr_html_() and "look <b>" not in report._repr_html_()
 
 
 def test_gated_tool_does_not_run_without_auto_approve(desk):

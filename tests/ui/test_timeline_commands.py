@@ -1,10 +1,12 @@
 """What the timeline's controls do to a session, and what it then shows. No browser is needed."""
 
 import time
+import typing
 
 import pytest
 
-from durable_agent import InvalidInput
+from durable_agent import DurableAgentError, InvalidInput
+from durable_agent._display import models
 from durable_agent._ui.views.board import Board
 from durable_agent._ui.views.picture import Panel
 from durable_agent._ui.views.service import Service
@@ -149,3 +151,16 @@ def test_subagent_is_listed_under_its_owner_and_its_gates_once(desk, boss):
     desk.journal.session(child["name"]).archive()
     desk.journal.purge()
     assert Screen(run).rows[2]["notes"] == ["its subagent's session has been purged"]
+
+
+@pytest.mark.parametrize("model", typing.get_args(models.Command))
+def test_board_knows_every_command_that_the_view_can_send(desk, model):
+    screen = Screen(desk.agent().run("hello"))
+    hints = typing.get_type_hints(model)
+    examples = {"steps": [], "values": {}, "run": screen.panel["runs"][0]["id"]}
+    fields = {name: examples.get(name, "x") for name in hints.keys() - {"type", "panel"}}
+    for kind in typing.get_args(hints["type"]):
+        try:
+            screen.press(kind, **fields)
+        except DurableAgentError as error:
+            assert "does not know" not in str(error)

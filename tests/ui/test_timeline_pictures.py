@@ -10,7 +10,8 @@ from PIL import Image
 
 from durable_agent import Agent, Journal, tool
 from durable_agent._core.data import encode
-from durable_agent._ui.views import listings, shown
+from durable_agent._display import shown
+from durable_agent._ui.views import listings
 from durable_agent._ui.views.board import Board
 from durable_agent._ui.views.picture import Panel
 from durable_agent._ui.views.saved import BUDGET, bounded
@@ -39,10 +40,10 @@ def test_listing_is_exactly_its_text(language):
 def test_only_a_line_feed_starts_a_line_of_a_diff():
     diff = "--- a\n+++ b\n@@ -1 +1 @@\n--- gone\n+new\f-not gone\n same"
     assert listings.listing("diff", diff)["tokens"] == [
-        ["place", "--- a\n+++ b\n@@ -1 +1 @@\n"],
-        ["removed", "--- gone\n"],
-        ["added", "+new\f-not gone\n"],
-        ["", " same"],
+        ("place", "--- a\n+++ b\n@@ -1 +1 @@\n"),
+        ("removed", "--- gone\n"),
+        ("added", "+new\f-not gone\n"),
+        ("", " same"),
     ]
 
 
@@ -50,7 +51,7 @@ def test_only_plain_images_reach_html():
     svg = {"type": "image", "media_type": "image/svg+xml", "data": "AAAA"}
     odd = {"type": "image", "media_type": "image/png", "data": '"><b>'}
     for item in shown.checked([svg, odd, {"type": "table", "rows": 1}, None]):
-        assert shown.as_html(item).startswith("<small>")
+        assert shown.data_url(item) is None
 
 
 @pytest.mark.slow
@@ -58,7 +59,7 @@ def test_gate_shows_code_and_a_cell_gets_the_code_that_ran(desk):
     script = [ToolCall("run_python", {"code": "print('\u202e<b>')"}), "Done."]
     run = desk.agent(run_python, model=ScriptedModel(script)).run("Go.")
     picture = picture_of(run)
-    assert ["builtin", "print"] in picture["rows"][2]["gate"]["preview"]["tokens"]
+    assert ("builtin", "print") in picture["rows"][2]["gate"]["preview"]["tokens"]
     assert "│ print('\\u202e<b>')" in as_plain_text(picture)
     assert "<b>')" not in as_html(picture)
 

@@ -1,11 +1,11 @@
 """`Rerun`: the result of `Step.rerun()`."""
 
 import difflib
-from html import escape
 from typing import TYPE_CHECKING
 
 from .._core import state as core
 from .._core.data import Json, as_text, visible
+from .._display import html
 
 if TYPE_CHECKING:
     from .session import Session
@@ -63,12 +63,5 @@ class Rerun:
         return visible("\n".join(parts))
 
     def _repr_html_(self) -> str:
-        tints = {"+": "rgba(46,160,67,.18)", "-": "rgba(211,47,47,.16)"}
-        diff_lines = visible(self.diff).split("\n")[2:] if self.same is False else []
-        lines = "".join(
-            f'<div style="background:{tints.get(line[:1], "none")}">{escape(line)}</div>'
-            for line in diff_lines
-        )
-        head = f"<p>{escape(visible(self._headline()))}</p>"
-        body = f'<pre style="white-space:pre-wrap">{lines}</pre>'
-        return f'<div class="tex2jax_ignore mathjax_ignore">{head}{body}</div>'
+        lines = visible(self.diff).split("\n")[2:] if self.same is False else []
+        return html.render("rerun.html", headline=self._headline(), lines=lines)

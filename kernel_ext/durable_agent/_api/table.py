@@ -1,11 +1,11 @@
 """The result of `journal.sql()`."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from typing import Any
 
 from .._core.data import shorten
 from .._core.errors import DurableAgentError
+from .._display import html
 
 SHOWN = 50
 
@@ -47,12 +47,6 @@ class Table(list[tuple[Any, ...]]):
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: list[str]) -> str:
-            style = 'style="text-align:left"'
-            return f"<tr>{''.join(f'<{tag} {style}>{escape(c)}</{tag}>' for c in cells)}</tr>"
-
-        body = "".join(row("td", cells) for cells in self._cells())
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{row("th", self.columns)}</thead>'
-            f"<tbody>{body}</tbody></table>{self._more()}"
+        return html.render(
+            "table.html", columns=self.columns, rows=self._cells(), more=self._more()
         )

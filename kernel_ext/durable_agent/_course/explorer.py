@@ -1,21 +1,18 @@
 """`CrashExplorer`: a slider that shows what a crash at each moment of a recorded run would do."""
 
-from html import escape
 from typing import Any
 
 from .._api.run import Run
 from .._api.session import Session
 from .._core.data import visible
 from .._core.errors import InvalidInput
+from .._display import html
 from .._testing.crashes.moments import Moment, moments
 
 MOST_STEPS = 12
 """The maximum number of steps in the table. Earlier steps have finished, and are left out."""
 MOST_STILLS = 200
 """The maximum number of moments in the plain-text form."""
-
-_CELL = "text-align:left;vertical-align:top;padding:4px 10px;line-height:1.5"
-_OPEN = "background:rgba(255,170,0,.2);font-weight:600"
 
 
 class CrashExplorer:
@@ -63,22 +60,5 @@ class CrashExplorer:
 
 
 def as_html(moment: Moment) -> str:
-    def cell(text: str, style: str = "", tag: str = "td", more: str = "") -> str:
-        return f'<{tag} style="{_CELL};{style}"{more}>{text}</{tag}>'
-
     steps = [*zip(moment.known, moment.happened, strict=True)][-MOST_STEPS:]
-    rows = []
-    for known, happened in steps:
-        style = _OPEN if "no outcome" in known else ""
-        rows.append("".join(cell(escape(visible(text)), style) for text in (known, happened)))
-    recovery = "<br>".join(escape(visible(text)) for text in moment.recovery)
-    rows[0] += cell(recovery, more=f' rowspan="{len(rows)}"')
-    titles = ("What the journal knows", "What really happened", "What recovery will do")
-    rule = "border-bottom:1px solid var(--jp-border-color1,gray)"
-    heads = "".join(cell(title, rule, "th", ' scope="col"') for title in titles)
-    return (
-        '<table class="da-explorer tex2jax_ignore mathjax_ignore" '
-        'style="width:100%;table-layout:fixed;border-collapse:collapse">'
-        f'<caption style="{_CELL}"><b>Killed {escape(visible(moment.name))}</b></caption>'
-        f"<thead><tr>{heads}</tr></thead><tbody><tr>{'</tr><tr>'.join(rows)}</tr></tbody></table>"
-    )
+    return html.render("crash_explorer.html", moment=moment, steps=steps)

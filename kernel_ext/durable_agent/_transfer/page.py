@@ -1,56 +1,66 @@
 """Renders a bundle as one self-contained HTML page, with no scripts, links or network requests.
 
-The page is built as an element tree, so that no text from a journal can become markup.
+A step's line, tables and images are the same view models as in a notebook's timeline. This module
+adds the details that a step opens to. The layout is in `_display/templates/page.html`.
 """
 
 import itertools
-import xml.etree.ElementTree as ET
-from collections.abc import Iterator
-from importlib.resources import files
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from .._core import events as e
-from .._core.data import Json, as_text, encode, shorten, visible
+from .._core.data import Json, as_text, encode
 from .._core.documents import document_stream
 from .._core.figures import cost_in_words, counted
 from .._core.fold import fold
 from .._core.state import Run, SessionState, Step
-from .._core.step_kinds import CHILD_KINDS, CODE_KINDS, KINDS_WITHOUT_INTENT, MESSAGE_KINDS
+from .._core.step_kinds import MESSAGE_KINDS
 from .._core.usage import Usage
+from .._display import html, models, shown
+from .._display.steps import draw_line
 from .._runtime.run_status import moment
 from .bundle import Bundle
 
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-_OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
+@dataclass(frozen=True)
+class _Entry:
+    """A value under a title, or a line of facts if there is no title."""
 
-Child = ET.Element | None
+    title: str | None
+    text: str
 
 
-def _node(tag: str, text: str = "", *children: Child, **attributes: str) -> ET.Element:
-    node = ET.Element(
-        tag, {name.rstrip("_").replace("_", "-"): v for name, v in attributes.items()}
-    )
-    # Keep zero-width joiners, which text and emoji need. Escape other invisible characters.
-    node.text = "\u200d".join(map(visible, text.replace("\r\n", "\n").split("\u200d")))
-    node.extend(child for child in children if child is not None)
-    return node
+@dataclass(frozen=True)
+class _Step:
+    line: models.StepLine
+    took: str
+    details: list[_Entry]
+    shown: list[models.Shown]
+    children: list["_Child"]
+    breaks: list[str]
+
+
+@dataclass
+class _Section:
+    """Consecutive steps of one run. A run's first section has its heading, and its last its end."""
+
+    steps: list[_Step]
+    agent: str | None = None
+    facts: list[_Entry] = field(default_factory=list)
+    settings: list[_Entry] = field(default_factory=list)
+    reason: str | None = None
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class _Child:
+    title: str
+    section: _Section
+    documents: dict[str, str]
 
 
 def write(bundle: Bundle) -> str:
-    root, page = bundle.sessions[0], _Page(bundle)
-    head = _node(
-        "head",
-        "",
-        _node("meta", charset="utf-8"),
-        _node("meta", http_equiv="Content-Security-Policy", content=POLICY),
-        _node("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        _node("title", bundle.name(root)),
-        _node("style", files(__package__).joinpath("page.css").read_text("utf-8")),
-    )
-    main = _node("main", "", _node("h1", bundle.name(root)), *page.session(root))
-    html = _node("html", "", head, _node("body", "", main), lang="en")
-    return f"<!DOCTYPE html>\n{ET.tostring(html, 'unicode', method='html')}\n"
+    return _Page(bundle).render(bundle.sessions[0])
 
 
 class _Page:
@@ -58,80 +68,67 @@ class _Page:
         self._bundle = bundle
         self._states = {session: fold(bundle.history(session)) for session in bundle.sessions}
 
-    def session(self, session: str) -> Iterator[Child]:
+    def render(self, session: str) -> str:
         state, created = self._states[session], self._bundle.created(session)
         facts = [counted(len(state.runs), "run"), counted(len(state.steps), "step")]
         if created and created.parent and created.cause == "fork":
             parent = self._bundle.name(created.parent)
             facts.insert(0, f"fork of {parent} at step {created.at_step}")
-        yield _facts(*facts, _spent(state.usage), f"as of {moment(state.at)}")
         # A summary or a reset that belongs to no run can come in the middle of one.
-        for run_id, steps in itertools.groupby(state.steps, lambda step: step.run):
-            yield self._run(state.runs.get(run_id or ""), [*steps], "h2")
-        for run in state.runs.values():
-            yield None if run.steps else _value(f"Prompt that is {run.status}", run.prompt)
-        yield from _documents(state)
+        by_run = itertools.groupby(state.steps, lambda step: step.run)
+        unstarted = (run for run in state.runs.values() if not run.steps)
+        return html.render(
+            "page.html",
+            name=self._bundle.name(session),
+            facts=[_facts(*facts, _spent(state.usage), f"as of {moment(state.at)}")],
+            sections=[self._section(state.runs.get(run or ""), [*steps]) for run, steps in by_run],
+            unstarted=_present(_value(f"Prompt that is {r.status}", r.prompt) for r in unstarted),
+            session_documents=_documents(state),
+        )
 
-    def _run(self, run: Run | None, steps: list[Step], level: str) -> ET.Element:
-        section = _node("section")
+    def _section(self, run: Run | None, steps: list[Step]) -> _Section:
+        section = _Section([*map(self._step, steps)])
         if run and run.steps and steps[0] is run.steps[0]:
             agent = run.configured.agent if run.configured and not run.flow else None
             if agent and agent.model.provider == "scripted":
                 model = "scripted model"
             else:
                 model = agent.model.name if agent else run.kind
-            section.extend([_node(level, run.agent), _facts(model, run.status, _spent(run.usage))])
+            section.agent = run.agent
+            section.facts = [_facts(model, run.status, _spent(run.usage))]
             if agent and (agent.instructions or agent.tools):
                 tools = {n: tool.model_dump(exclude={"name"}) for n, tool in agent.tools.items()}
-                instructions_node = _value("Instructions", agent.instructions or None)
-                section.append(
-                    _collapsible(
-                        "Instructions and tools", instructions_node, _value("Tools", tools)
-                    )
-                )
-        section.append(_node("ol", "", *(self._step(step) for step in steps)))
+                instructions = _value("Instructions", agent.instructions or None)
+                section.settings = _present([instructions, _value("Tools", tools)])
         if run and steps[-1] is run.steps[-1]:
-            stop = run.ended or run.paused
-            if stop and stop.reason:
-                section.append(_node("p", stop.reason, class_="reason"))
+            if stop := run.ended or run.paused:
+                section.reason = stop.reason
             if run.ended and run.status == "done":
-                section.append(_node("p", as_text(run.output, indent=2), class_="answer"))
+                section.answer = as_text(run.output, indent=2)
         return section
 
-    def _step(self, step: Step) -> ET.Element:
-        begun = step.attempts or step.kind in KINDS_WITHOUT_INTENT
-        label = (
-            step.name if step.kind in (*CODE_KINDS, *CHILD_KINDS, "signal", "value") else step.kind
-        )
+    def _step(self, step: Step) -> _Step:
         took = (step.ended_at or 0) - step.attempts[0].started_at if step.attempts else 0
-        marks = ("●" if begun else "○") + _OUTCOME_MARKS.get(step.status, "○")
-        row = _node(
-            "summary",
-            "",
-            _node("span", str(step.number), class_="number"),
-            _node("span", marks, class_="marks", aria_hidden="true"),
-            _node("b", label),
-            _node("span", step.status, class_="status"),
-            _node("span", _gist(step), class_="gist"),
-            _node("span", f"{took:.2f} s" if took > 0 else "", class_="took"),
+        return _Step(
+            line=draw_line(step),
+            took=f"{took:.2f} s" if took > 0 else "",
+            details=_present(self._details(step)),
+            shown=shown.checked(step.shown.items) if step.shown else [],
+            children=[*self._children(step)],
+            breaks=[
+                f"The process {'died' if outage.recovery.died else 'was shut down'} here"
+                for outage in step.breaks
+            ],
         )
-        whole = _node("div", "", *self._details(step), class_="whole")
-        item = _node("li", "", _node("details", "", row, whole), data_status=step.status)
-        if step.shown:
-            for shown in step.shown.items:
-                item.extend([*_shown(shown)])
+
+    def _children(self, step: Step) -> Iterator[_Child]:
         for session, run_id in dict.fromkeys(step.children):
             child = self._states.get(session)
             if child and (run := child.runs.get(run_id)) and run.steps:
                 title = f"{self._bundle.name(session)} · {run.status}"
-                inside = [self._run(run, run.steps, "h3"), *_documents(child)]
-                item.append(_collapsible(title, *inside, class_="child"))
-        for outage in step.breaks:
-            what = "died" if outage.recovery.died else "was shut down"
-            item.append(_node("p", f"The process {what} here", class_="break"))
-        return item
+                yield _Child(title, self._section(run, run.steps), _documents(child))
 
-    def _details(self, step: Step) -> Iterator[Child]:
+    def _details(self, step: Step) -> Iterator[_Entry | None]:
         approval = f"approved by {step.approved_by}" if step.approved_by else "approved"
         if step.edited is not None:
             approval += " with edited arguments"
@@ -181,36 +178,8 @@ class _Page:
                     yield record.event
 
 
-def _gist(step: Step) -> str:
-    """Return a one-line summary of the step."""
-    if step.kind == "model" and step.status == "done":
-        calls = ", ".join(call["name"] for call in step.output["calls"])
-        return " · ".join(
-            filter(None, [shorten(step.output["text"], 160), calls and f"calls {calls}"])
-        )
-    result = step.error if step.output is None else as_text(step.output)
-    has_arguments = step.input and step.kind not in (*MESSAGE_KINDS, "model", "summary")
-    arguments = step.call.partition("(")[2][:-1] if has_arguments else ""
-    return " → ".join(filter(None, [arguments, shorten(result or "", 160)]))
-
-
-def _shown(item: Json) -> Iterator[ET.Element]:
-    def row(tag: str, cells: list[Json]) -> ET.Element:
-        return _node("tr", "", *(_node(tag, as_text(cell)) for cell in cells))
-
-    match item:
-        case {"type": "image", "media_type": kind, "data": str(data)} if kind in IMAGE_TYPES:
-            yield _node("img", src=f"data:{kind};base64,{data}", alt="A figure")
-        case {"type": "table", "columns": list(columns), "rows": list(rows), "total_rows": total}:
-            body = (row("td", cells) for cells in rows if isinstance(cells, list))
-            extent = _node("caption", f"{len(rows)} of {total} rows")
-            table = _node("table", "", extent, row("th", columns), *body)
-            yield _node("div", "", table, class_="table", tabindex="0")
-
-
-def _documents(state: SessionState) -> Iterator[ET.Element]:
-    for name, log in state.documents.items():
-        yield _collapsible(f"Document {name}", _node("pre", encode(log.value, indent=2)))
+def _documents(state: SessionState) -> dict[str, str]:
+    return {name: encode(log.value, indent=2) for name, log in state.documents.items()}
 
 
 def _spent(usage: Usage) -> str:
@@ -218,16 +187,13 @@ def _spent(usage: Usage) -> str:
     return " · ".join(filter(None, [tokens, cost_in_words(usage.cost)]))
 
 
-def _facts(*facts: str) -> ET.Element:
-    return _node("p", " · ".join(filter(None, facts)), class_="facts")
+def _facts(*facts: str) -> _Entry:
+    return _Entry(None, " · ".join(filter(None, facts)))
 
 
-def _collapsible(title: str, *inside: Child, class_: str = "more") -> ET.Element:
-    return _node("details", "", _node("summary", title), *inside, class_=class_)
+def _value(title: str, value: Json) -> _Entry | None:
+    return None if value is None else _Entry(title, as_text(value, indent=2))
 
 
-def _value(title: str, value: Json) -> Child:
-    if value is None:
-        return None
-    shown = _node("dd", "", _node("pre", as_text(value, indent=2)))
-    return _node("dl", "", _node("dt", title), shown)
+def _present(entries: Iterable[_Entry | None]) -> list[_Entry]:
+    return [entry for entry in entries if entry]

@@ -4,7 +4,7 @@ import { useMemo } from 'preact/hooks';
 import { Board } from '../kernel/board';
 import { useWatched } from '../kernel/hooks';
 import type { Link } from '../kernel/link';
-import type { Spec } from '../kernel/shapes';
+import type { Spec } from '../models';
 import { SendContext } from '../view/commands';
 import { Notice } from '../view/Notice';
 import { Timeline } from '../view/Timeline';

@@ -4,7 +4,7 @@ import { useMemo } from 'preact/hooks';
 
 import { useFeed } from '../kernel/hooks';
 import type { Link } from '../kernel/link';
-import type { Comparison as Picture } from '../kernel/shapes';
+import type { Comparison as Picture } from '../models';
 import { count } from '../view/format';
 import { Notice } from '../view/Notice';
 import { Differing } from '../view/StepRow';

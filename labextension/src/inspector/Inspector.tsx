@@ -5,7 +5,7 @@ import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Feed } from '../kernel/feed';
 import { useFeed, useWatched } from '../kernel/hooks';
 import type { Link } from '../kernel/link';
-import type { Overview, Waterfall as Picture } from '../kernel/shapes';
+import type { Overview, Waterfall as Picture } from '../models';
 import { count, spending } from '../view/format';
 import { Notice } from '../view/Notice';
 import { VIEW } from '../view/Timeline';

@@ -3,9 +3,8 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 
 import { useFeed } from '../kernel/hooks';
-import type { Moment } from '../kernel/shapes';
 import { Action } from '../lab/Action';
-import type { Clip } from '../protocol';
+import type { Clip, Moment } from '../models';
 import { escapeInvisible } from '../view/ExactJson';
 import { count } from '../view/format';
 import { Notice } from '../view/Notice';

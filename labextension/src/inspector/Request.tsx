@@ -4,8 +4,8 @@ import { Clipboard } from '@jupyterlab/apputils';
 import { useState } from 'preact/hooks';
 
 import { useFeed } from '../kernel/hooks';
-import type { ExactRequest } from '../kernel/shapes';
 import { Action } from '../lab/Action';
+import type { ExactRequest } from '../models';
 import { Notice } from '../view/Notice';
 import { Clipped } from './Moment';
 import type { Place } from './StepPane';

@@ -2,7 +2,7 @@
 
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 
-import type { Bar, Span, Waterfall as Picture } from '../kernel/shapes';
+import type { Bar, Span, Waterfall as Picture } from '../models';
 import { duration } from '../view/format';
 import { useElementId } from '../view/ids';
 import { Marks } from '../view/Marks';

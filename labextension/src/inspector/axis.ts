@@ -3,7 +3,7 @@
  * a second, so stretches with no call in flight are squeezed, and marked as such.
  */
 
-import type { Span } from '../kernel/shapes';
+import type { Span } from '../models';
 
 const LONGEST_GAP = 0.15;
 const SHORTEST_AXIS = 0.001;

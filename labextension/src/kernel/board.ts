@@ -1,9 +1,9 @@
 /** Hosts the view on a link: a timeline that any kernel of the notebook can draw. */
 
-import type { Command, Host, Picture } from '../protocol';
+import type { Host } from '../host';
+import type { BoardPicture, Command, Picture } from '../models';
 import { Feed } from './feed';
 import type { Link } from './link';
-import type { BoardPicture } from './shapes';
 
 const WITHOUT_KERNEL: Record<Link['state'], string> = {
   unknown: 'No kernel is connected',

@@ -5,6 +5,7 @@
 
 import { UUID } from '@lumino/coreutils';
 
+import type { Increment } from '../models';
 import type { Link } from './link';
 import { Listeners } from './listeners';
 import { type Params, Refusal } from './request';
@@ -13,12 +14,9 @@ export interface Rows {
   rows: { key: string }[];
 }
 
-interface Increment<Value extends Rows> {
-  seq: number;
-  whole: boolean;
+interface IncrementOf<Value extends Rows> extends Increment {
   head: Partial<Value>;
   rows: Value['rows'];
-  gone: string[];
 }
 
 export class Feed<Value extends Rows> {
@@ -88,7 +86,7 @@ export class Feed<Value extends Rows> {
   private async ask(): Promise<void> {
     const params = { ...this.params(), feed: this.name, seq: this.seq };
     try {
-      const news = await this.link.call<Increment<Value>>(this.method, params);
+      const news = await this.link.call<IncrementOf<Value>>(this.method, params);
       const kept = news.whole ? [] : (this.value?.rows ?? []);
       const rows = new Map([...kept, ...news.rows].map((row) => [row.key, row]));
       for (const key of news.gone) rows.delete(key);

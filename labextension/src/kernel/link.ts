@@ -3,12 +3,12 @@
 import type { ISessionContext } from '@jupyterlab/apputils';
 import type { Kernel, KernelMessage } from '@jupyterlab/services';
 
+import { type Announcement, MIME } from '../models';
 import { Listeners } from './listeners';
 import { type Params, Refusal, request, serverRoot } from './request';
-import { MIME } from './shapes';
 
 /** Null stands for everything: the link has come or gone. */
-export type Change = { boards: string[]; journal: boolean } | null;
+export type Change = Announcement | null;
 
 const GONE = ['restarting', 'autorestarting', 'terminating', 'dead'];
 const STARTING_MS = 6000;

@@ -3,7 +3,7 @@
 import type { ComponentChildren } from 'preact';
 
 import { useWatched } from '../kernel/hooks';
-import type { Plan } from '../kernel/shapes';
+import type { Plan } from '../models';
 import { escapeInvisible } from '../view/ExactJson';
 import { count } from '../view/format';
 import { Notice } from '../view/Notice';

@@ -3,7 +3,7 @@
 import { useEffect, useState } from 'preact/hooks';
 
 import type { Link } from '../kernel/link';
-import type { Hit, SessionRow } from '../kernel/shapes';
+import type { Hit, SessionRow } from '../models';
 import { cost, count } from '../view/format';
 import { Action } from './Action';
 

@@ -1,8 +1,7 @@
 /** The current notebook's pending approvals and sessions. */
 
 import { useWatched } from '../kernel/hooks';
-import type { Inbox as InboxPicture } from '../kernel/shapes';
-import type { Command } from '../protocol';
+import type { Command, Inbox as InboxPicture } from '../models';
 import { ApproveAll, Gates } from '../view/ApproveAll';
 import { SendContext } from '../view/commands';
 import { count } from '../view/format';

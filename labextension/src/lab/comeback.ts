@@ -6,7 +6,7 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import type { Link } from '../kernel/link';
 import { Listeners } from '../kernel/listeners';
-import type { Plan, SetUpStep } from '../kernel/shapes';
+import type { Plan, SetUpStep } from '../models';
 import { count } from '../view/format';
 import type { Settings } from './settings';
 import { report, retag } from './tags';

@@ -6,7 +6,7 @@ import { h } from 'preact';
 
 import { Feed } from '../kernel/feed';
 import { Link } from '../kernel/link';
-import type { Inbox, Overview } from '../kernel/shapes';
+import type { Inbox, Overview } from '../models';
 import { Banner } from './Banner';
 import { Comeback } from './comeback';
 import { Outputs, rendererFactory } from './outputs';

@@ -9,18 +9,16 @@ import { Widget } from '@lumino/widgets';
 import { Board } from '../kernel/board';
 import { Feed } from '../kernel/feed';
 import type { Link } from '../kernel/link';
-import { type BoardPicture, MIME } from '../kernel/shapes';
+import { type BoardPicture, MIME, type SavedTimeline } from '../models';
 import { mount } from '../view';
-
-type Saved = BoardPicture & { version: number; id: string };
 
 const SAVING_PAUSE_MS = 250;
 
 /** A notebook is anybody's file, so this may be anything. */
-function savedIn({ data }: IRenderMime.IMimeModel): Saved | null {
-  const saved = data[MIME] as Partial<Saved> | null | undefined;
+function savedIn({ data }: IRenderMime.IMimeModel): SavedTimeline | null {
+  const saved = data[MIME] as Partial<SavedTimeline> | null | undefined;
   const whole = [saved?.specs, saved?.panels, saved?.rows].every(Array.isArray);
-  return whole && saved?.version === 1 && typeof saved.id === 'string' ? (saved as Saved) : null;
+  return whole && saved?.version === 1 && typeof saved.id === 'string' ? (saved as SavedTimeline) : null;
 }
 
 export class Outputs {
@@ -37,7 +35,7 @@ export class Outputs {
     return this.keepers.size > 0;
   }
 
-  boardFor(saved: Saved): Board {
+  boardFor(saved: SavedTimeline): Board {
     const board = this.boards.get(saved.id) ?? new Board(this.link, saved.id, saved);
     this.boards.set(saved.id, board);
     board.known = saved;
@@ -76,7 +74,7 @@ export class Outputs {
     }
   }
 
-  private keep(output: IOutputModel, { version, id, ...first }: Saved): () => void {
+  private keep(output: IOutputModel, { version, id, ...first }: SavedTimeline): () => void {
     const board = this.boardFor({ version, id, ...first });
     const params = () => ({ ...board.address, saved: true });
     const feed = new Feed<BoardPicture>(this.link, 'board', params, SAVING_PAUSE_MS);

@@ -2,7 +2,7 @@
 
 import type { Cell, ICellModel } from '@jupyterlab/cells';
 
-import type { CellReport } from '../kernel/shapes';
+import type { CellReport } from '../models';
 
 const TAG = 'durable-setup';
 const KEY = 'durable_agent';

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
 
-import type { RunPicture } from '../protocol';
+import type { RunPicture } from '../models';
 import { renderMarkdown } from './markdown';
 
 export function Answer({ format, text }: NonNullable<RunPicture['answer']>) {

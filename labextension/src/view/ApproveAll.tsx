@@ -3,7 +3,7 @@
 import { type ComponentChildren, createContext } from 'preact';
 import { useContext, useLayoutEffect, useMemo, useState } from 'preact/hooks';
 
-import type { Row } from '../protocol';
+import type { Row } from '../models';
 import { CommandButton } from './Button';
 import { useSender } from './commands';
 import { Feedback } from './Feedback';

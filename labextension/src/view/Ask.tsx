@@ -1,7 +1,7 @@
 import { Fragment } from 'preact';
 import { useState } from 'preact/hooks';
 
-import type { Field, Row } from '../protocol';
+import type { Field, Row } from '../models';
 import { CommandButton } from './Button';
 import { useConnected, useSender } from './commands';
 import { Feedback } from './Feedback';

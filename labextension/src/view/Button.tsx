@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 
-import type { Command } from '../protocol';
+import type { Command } from '../models';
 import { type Sender, useConnected } from './commands';
 import { useFocusRescue } from './keyboard';
 

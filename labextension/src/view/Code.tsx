@@ -3,7 +3,8 @@
 import { createContext } from 'preact';
 import { useContext, useState } from 'preact/hooks';
 
-import type { InsertCell, Listing } from '../protocol';
+import type { InsertCell } from '../host';
+import type { Listing } from '../models';
 import { Exact } from './ExactJson';
 
 export const InsertContext = createContext<InsertCell | undefined>(undefined);

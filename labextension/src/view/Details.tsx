@@ -1,4 +1,4 @@
-import type { Attempt, Clip, Row } from '../protocol';
+import type { Attempt, Clip, Row } from '../models';
 import { CommandButton } from './Button';
 import { Code } from './Code';
 import { useSender } from './commands';

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 
-import type { Gate as GatePicture, Row } from '../protocol';
+import type { Gate as GatePicture, Row } from '../models';
 import { useLeftOut } from './ApproveAll';
 import { Button, CommandButton } from './Button';
 import { Code, TakeCode } from './Code';

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 
-import type { MessageKind, Panel } from '../protocol';
+import type { MessageKind, Panel } from '../models';
 import { Button } from './Button';
 import { useConnected, useSender } from './commands';
 import { Feedback } from './Feedback';

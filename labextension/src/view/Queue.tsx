@@ -1,4 +1,4 @@
-import type { Queued } from '../protocol';
+import type { Queued } from '../models';
 import { CommandButton } from './Button';
 import { useSender } from './commands';
 import { Feedback } from './Feedback';

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 
-import type { Row } from '../protocol';
+import type { Row } from '../models';
 import { Button } from './Button';
 import { useSender } from './commands';
 import { Editor } from './Editor';

@@ -1,4 +1,4 @@
-import type { Row, RunAction, RunPicture } from '../protocol';
+import type { Row, RunAction, RunPicture } from '../models';
 import { Answer } from './Answer';
 import { CommandButton } from './Button';
 import { useSender } from './commands';

@@ -1,6 +1,6 @@
 import { Fragment } from 'preact';
 
-import type { Panel, Row } from '../protocol';
+import type { Panel, Row } from '../models';
 import { Allowed } from './Allowed';
 import { ApproveAll, Gates } from './ApproveAll';
 import { CommandButton } from './Button';

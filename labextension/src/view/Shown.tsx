@@ -1,6 +1,6 @@
 /** The tables and images of a prompt or a result. */
 
-import type { Row, Shown as Item, Table as TablePicture } from '../protocol';
+import type { Row, Shown as Item, Table as TablePicture } from '../models';
 import { CommandButton } from './Button';
 import { useSender } from './commands';
 import { Feedback } from './Feedback';

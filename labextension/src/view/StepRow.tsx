@@ -1,7 +1,7 @@
 import { createContext } from 'preact';
 import { useContext, useState } from 'preact/hooks';
 
-import type { Row } from '../protocol';
+import type { Row } from '../models';
 import { Ask } from './Ask';
 import { CommandButton } from './Button';
 import { TakeCode } from './Code';

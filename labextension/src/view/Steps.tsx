@@ -1,6 +1,6 @@
 import { useMemo } from 'preact/hooks';
 
-import type { Row } from '../protocol';
+import type { Row } from '../models';
 import { StepRow } from './StepRow';
 
 /** The line: rows in order, with the breaks between them. */

@@ -1,4 +1,4 @@
-import type { Child, SessionGate } from '../protocol';
+import type { Child, SessionGate } from '../models';
 import { Ask } from './Ask';
 import { count, spending } from './format';
 import { Gate } from './Gate';

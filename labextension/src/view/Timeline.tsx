@@ -1,4 +1,4 @@
-import type { Picture } from '../protocol';
+import type { Picture } from '../models';
 import { useConnected } from './commands';
 import { notebookKeys } from './keyboard';
 import { Legend } from './Legend';

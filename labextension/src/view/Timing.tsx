@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 
-import type { Row } from '../protocol';
+import type { Row } from '../models';
 import { useConnected } from './commands';
 import { duration, wholeSeconds } from './format';
 import { isMessage, type Standing } from './standing';

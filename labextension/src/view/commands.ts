@@ -3,7 +3,8 @@
 import { createContext } from 'preact';
 import { useContext, useRef, useState } from 'preact/hooks';
 
-import type { Command, Host } from '../protocol';
+import type { Host } from '../host';
+import type { Command } from '../models';
 
 const PATIENCE_MS = 3000;
 

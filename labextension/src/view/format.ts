@@ -1,6 +1,6 @@
 /** Numbers as they are read on screen. */
 
-import type { Usage } from '../protocol';
+import type { Usage } from '../models';
 
 export function count(number: number, noun: string): string {
   return `${number.toLocaleString('en')} ${noun}${number === 1 ? '' : 's'}`;

@@ -2,7 +2,7 @@
 
 import { render } from 'preact';
 
-import type { Host, InsertCell } from '../protocol';
+import type { Host, InsertCell } from '../host';
 import { InsertContext } from './Code';
 import { SendContext } from './commands';
 import { Timeline } from './Timeline';

@@ -1,6 +1,6 @@
 /** Which rows go under which run. `_ui/views/sections.py` does the same for stills. */
 
-import type { Row, RunPicture } from '../protocol';
+import type { Row, RunPicture } from '../models';
 
 export interface Section {
   /** Null for what comes before any run. */

@@ -1,6 +1,6 @@
 /** How a step stands: its status, refined by what its attempts say. */
 
-import type { Row, StepStatus } from '../protocol';
+import type { Row, StepStatus } from '../models';
 
 export type Standing = StepStatus | 'retrying' | 'cut-off';
 

@@ -216,10 +216,10 @@ def test_own_fields_go_back_to_their_model_alone_and_trouble_is_retried(
 
 def inspected(step, attempt=0):
     engine = step._engine
-    request, facts = step.session._read(
+    request, _, reply = step.session._read(
         lambda line: inspection.find_request(engine, line, step.number, attempt)
     )
-    return json.loads(inspection.request_text(request, facts["reply"], True)["text"])
+    return json.loads(inspection.request_text(request, reply, True)["text"])
 
 
 def test_request_of_an_own_model_is_what_it_was_given_or_says_that_it_sent(desk):

@@ -1,17 +1,14 @@
 """The results of a crash test, and their display as text and HTML."""
 
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 from ..._core.data import visible
-from ..._ui.views.rows import Drawn
+from ..._display import html, models
 from ..._ui.views.still import as_html, as_plain_text
 
 MOST_TIMELINES = 100
 """The most timelines to show besides those of failures, since each is saved in the notebook."""
-
-_CELL = "text-align:left;vertical-align:top;padding:3px 10px"
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +27,7 @@ class CrashPoint:
     """The tools that are marked safe and that ran twice because of this crash."""
     reached: bool
     """False if the run took a different path in this trial, and never reached this point."""
-    _picture: Drawn = field(compare=False)
+    _picture: models.Picture = field(compare=False)
 
     @property
     def ok(self) -> bool:
@@ -52,7 +49,8 @@ class CrashPoint:
         return f"<Crash point {visible(self.name)}: {visible(self.problem or 'ok')}>"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(repr(self)[1:-1])}</p>{as_html(self._picture, how=None)}"
+        timeline = as_html(self._picture, how=None)
+        return html.render("crash_point.html", title=repr(self)[1:-1], timeline=timeline)
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,30 +90,11 @@ class CrashReport:
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        rows = [f'<tr><th style="{_CELL}">no crash</th>{_cell(self.clean, True, span=2)}</tr>']
-        for index in range(0, len(self.points), 2):
-            pair = self.points[index : index + 2]
-            title = pair[0].name.removeprefix("before ")
-            cells = "".join(_cell(point, index < MOST_TIMELINES) for point in pair)
-            rows.append(f'<tr><th style="{_CELL}">{escape(visible(title))}</th>{cells}</tr>')
-        heads = "".join(f'<th style="{_CELL}">{h}</th>' for h in ("Killed", "Before", "After"))
-        details = "".join(f"<li>{escape(line)}</li>" for line in self._details())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{self._headline()}</b></p>'
-            f'<ul>{details}</ul><table style="margin-left:0;table-layout:auto">'
-            f"<thead><tr>{heads}</tr></thead><tbody>{''.join(rows)}</tbody></table></div>"
+        return html.render(
+            "crash_report.html",
+            headline=self._headline(),
+            details=self._details(),
+            clean=self.clean,
+            points=self.points,
+            most_timelines=MOST_TIMELINES,
         )
-
-
-def _cell(point: CrashPoint, with_timeline: bool, span: int = 1) -> str:
-    if not point.ok:
-        label = "✕ failed"
-    elif point.reached:
-        label = f"✓ {point.status}"
-    else:
-        label = "not reached"
-    tint = "" if point.ok else ";background:rgba(211,47,47,.16)"
-    summary = f'<summary style="cursor:pointer;white-space:nowrap">{label}</summary>'
-    body = f"<details>{summary}{point._repr_html_()}</details>"
-    shown = body if with_timeline or not point.ok else label
-    return f'<td colspan="{span}" style="{_CELL}{tint}">{shown}</td>'

@@ -2,16 +2,14 @@
 
 import difflib
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 from ..._core.data import both_ends, visible
 from ..._core.figures import counted
+from ..._display import html
 
 MOST_SHOWN = 20_000
 """The most characters of a diff to display. `Difference.diff` has the full text."""
-
-_TINTS = {"+": "rgba(46,160,67,.18)", "-": "rgba(211,47,47,.16)"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,12 +42,9 @@ class Difference:
         return f"{self._headline()}\n{self._shown()}"
 
     def _repr_html_(self) -> str:
-        lines = "".join(
-            f'<div style="background:{_TINTS.get(line[:1], "none")}">{escape(line)}</div>'
-            for line in self._shown().split("\n")
+        return html.render(
+            "replay_report.html", headline=self._headline(), diff=self._shown(), notes=[]
         )
-        head = f"<p><b>{escape(self._headline())}</b></p>"
-        return _without_mathjax(f'{head}<pre style="white-space:pre-wrap">{lines}</pre>')
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,11 +79,9 @@ class ReplayReport:
 
     def _repr_html_(self) -> str:
         found = self.first_difference
-        head = found._repr_html_() if found else f"<p><b>{self._passed()}</b></p>"
-        return _without_mathjax(
-            head + "".join(f"<p>{escape(visible(note))}</p>" for note in self.notes)
+        return html.render(
+            "replay_report.html",
+            headline=found._headline() if found else self._passed(),
+            diff=found._shown() if found else None,
+            notes=self.notes,
         )
-
-
-def _without_mathjax(html: str) -> str:
-    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

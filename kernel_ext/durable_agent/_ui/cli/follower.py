@@ -11,9 +11,10 @@ from typing import Any
 
 import click
 
-from ..._core.data import visible
-from ..views.rows import Drawn
+from ..._core.data import Json, visible
+from ..._display import models
 from ..views.sections import sections
+from ..views.steering import Unfinished
 from ..views.still import harmless, row_as_text
 
 Call = Callable[..., Any]
@@ -35,16 +36,18 @@ def how_to_act(target: str) -> Callable[[str, str, str], str]:
     return command
 
 
-def exit_status(unfinished: Iterable[Drawn]) -> int:
+def exit_status(unfinished: Iterable[Unfinished]) -> int:
     statuses = {session["status"] for session in unfinished}
     if "failed" in statuses:
         return FAILED
     return WAITING if statuses else DONE
 
 
-def _code_of(row: Drawn) -> str | None:
-    code: str | None = (row["gate"] or row.get("ask") or {}).get("code")
-    return code
+def _code_of(row: models.Row) -> str | None:
+    if row["gate"]:
+        return row["gate"]["code"]
+    ask = row.get("ask")
+    return ask["code"] if ask and ask["type"] == "resolve" else None
 
 
 class Follower:
@@ -55,7 +58,7 @@ class Follower:
         self._others: set[str] = set()
         """With `own`, the ids of the sessions in which another notebook's run has been seen."""
         self._how, self._only, self._as_json = how_to_act(target), only, as_json
-        self._listed: dict[str, Drawn] | None = None
+        self._listed: dict[str, models.SessionRow] | None = None
         self._next: dict[str, int] = {}
         """The number of each session's first step that may still change, by session id."""
         self._printed: dict[tuple[str, object], object] = {}
@@ -77,7 +80,7 @@ class Follower:
             if not start:
                 self._listed[session["key"]] = session
 
-    def catch_up(self, call: Call) -> list[Drawn]:
+    def catch_up(self, call: Call) -> list[Unfinished]:
         """Print the changes. Return the unfinished sessions, as they were before printing."""
         self.begin(call)
         assert self._listed is not None
@@ -95,7 +98,7 @@ class Follower:
                 self._print(key, call("timeline", name=name, first=self._next.get(key, 1)))
         return unfinished
 
-    def _print(self, key: str, picture: Drawn) -> None:
+    def _print(self, key: str, picture: models.Picture) -> None:
         [panel], rows = picture["panels"], picture["rows"]
         for section in sections(panel, rows):
             for row in section.rows:
@@ -109,19 +112,21 @@ class Follower:
         unsettled = [row["number"] for row in [*(r for r in rows if not r["outcome"]), *last]]
         self._next[key] = min(unsettled, default=self._next.get(key, 1))
 
-    def _print_row(self, key: str, panel: Drawn, row: Drawn) -> None:
+    def _print_row(self, key: str, panel: models.Panel, row: models.Row) -> None:
         if self._only is None:
             # A subagent's session is being followed too, and prints its own gates.
-            row = {name: value for name, value in row.items() if name != "child"}
+            row = row.copy()
+            row.pop("child", None)
         codes = [*map(_code_of, row["child"]["gates"])] if "child" in row else []
         state = (row["status"], len(row["attempts"]), len(row["breaks"]), codes)
         if self._record_change(key, row["number"], state) and row["status"] != "planned":
-            facts = {name: row[name] for name in ("kind", "name", "status", "summary")}
+            facts: dict[str, Json] = {"kind": row["kind"], "name": row["name"]}
+            facts |= {"status": row["status"], "summary": row["summary"]}
             facts |= {"step": row["number"], "code": _code_of(row)}
             facts |= {"child_codes": codes} if codes else {}
             self._echo(panel, facts, row_as_text(panel, row, self._how))
 
-    def _print_run(self, key: str, panel: Drawn, run: Drawn) -> None:
+    def _print_run(self, key: str, panel: models.Panel, run: models.RunPicture) -> None:
         if self._record_change(key, run["id"], run["status"]) and run["status"] != "running":
             answer = run["answer"]["text"] if run["answer"] else None
             facts = {"run": run["id"], "status": run["status"], "reason": run["reason"]}
@@ -135,7 +140,7 @@ class Follower:
         self._printed[session, what] = state
         return known != state
 
-    def _echo(self, panel: Drawn, facts: Drawn, lines: list[str]) -> None:
+    def _echo(self, panel: models.Panel, facts: dict[str, Json], lines: list[str]) -> None:
         if self._as_json:
             click.echo(json.dumps({"session": panel["session"], **facts}))
         else:

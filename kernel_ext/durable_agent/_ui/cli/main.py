@@ -16,8 +16,8 @@ from ..._api.table import Table
 from ..._core.data import decode, visible
 from ..._core.errors import DurableAgentError, InvalidInput, JournalBusy
 from ..._core.figures import counted
-from ..views.rows import Drawn
 from ..views.service import Service
+from ..views.steering import Outlook
 from ..views.still import as_plain_text, harmless
 from . import teaching
 from .connection import Connection, KernelGone
@@ -240,7 +240,7 @@ def _parsed(text: str, what: str) -> Any:
         ) from None
 
 
-def _report(connection: Connection, what: str, outlook: Drawn) -> None:
+def _report(connection: Connection, what: str, outlook: Outlook) -> None:
     notebook = connection.target.typed if connection.target.notebook else "NOTEBOOK"
     if outlook["held"]:
         what += f" The run is paused: {outlook['held']}"

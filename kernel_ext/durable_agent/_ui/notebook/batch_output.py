@@ -4,7 +4,6 @@ import contextlib
 import secrets
 import time
 from collections.abc import Callable
-from html import escape
 from typing import Any
 
 from IPython.display import display, update_display
@@ -13,6 +12,7 @@ from ..._api.batch import Batch
 from ..._api.batch_progress import BatchProgress
 from ..._core.data import shorten, visible
 from ..._core.errors import DurableAgentError
+from ..._display import html
 from ..._features.sessions.submissions import Notice
 from .cells import Execution
 from .output_identity import metadata_for, output_id
@@ -20,33 +20,6 @@ from .redrawing import painter
 
 EVERY = 0.5
 MOST_LISTED = 500
-_COLOURS = {
-    "done": "#2e8540",
-    "failed": "#d32f2f",
-    "cancelled": "#757575",
-    "waiting": "#e69500",
-    "paused": "#8e6bbf",
-    "running": "#1976d2",
-}
-
-
-def as_html(progress: BatchProgress, notes: list[str]) -> str:
-    total, counts = len(progress.statuses) or 1, progress.counts
-    parts = "".join(
-        f'<div style="width:{counts[status] / total:.2%};min-width:2px;background:{colour}"></div>'
-        for status, colour in _COLOURS.items()
-        if status in counts
-    )
-    name = escape(visible(progress.name))
-    bar = (
-        f'<div role="progressbar" aria-label="{name}" aria-valuemax="{total}" '
-        f'aria-valuenow="{counts.get("done", 0)}" style="display:flex;height:10px;margin:4px 0;'
-        f'max-width:48em;border-radius:5px;overflow:hidden;background:rgba(128,128,128,.25)">'
-        f"{parts}</div>"
-    )
-    said = "".join(f"<div><small>{escape(visible(note))}</small></div>" for note in notes)
-    head = f"<div><b>{name}</b> · {escape(progress.facts)}</div>"
-    return f'<div class="da-batch tex2jax_ignore mathjax_ignore">{head}{bar}{said}</div>'
 
 
 class BatchOutput:
@@ -79,7 +52,8 @@ class BatchOutput:
         if self._controls:
             self._controls.update(progress)
         text = "\n".join([progress.text, *map(visible, notes)])
-        return {"text/plain": text, "text/html": as_html(progress, notes)}
+        bar = html.render("batch.html", progress=progress, notes=notes)
+        return {"text/plain": text, "text/html": bar}
 
     def paint(self) -> None:
         if self._closed:

@@ -7,6 +7,7 @@ from typing import Any
 from ... import _threads
 from ..._core.data import Json, well_formed
 from ..._core.errors import DurableAgentError
+from ..._display import models
 from ..._tools.values import explain
 
 REQUEST, REPLY, CHANGE = "durable_agent_request", "durable_agent_reply", "durable_agent_change"
@@ -46,5 +47,5 @@ def _keep_status(kernel: Any) -> None:
     kernel._publish_status = publish_unless_ours
 
 
-def announce(kernel: Any, content: dict[str, Json]) -> None:
+def announce(kernel: Any, content: models.Announcement) -> None:
     kernel.session.send(kernel.iopub_socket, CHANGE, content)

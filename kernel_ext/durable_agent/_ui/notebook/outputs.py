@@ -7,10 +7,11 @@ from IPython.display import display, update_display
 
 from ..._api.batch import Batch
 from ..._api.session import Session
+from ..._display import models
 from ..._features.sessions.submissions import Notice
 from ..views.board import Board
 from ..views.picture import Panel
-from ..views.saved import MIME, VERSION, bounded
+from ..views.saved import VERSION, bounded
 from ..views.still import as_plain_text, as_stills, is_busy
 from .batch_output import BatchOutput
 from .cells import Cells, Execution
@@ -74,7 +75,8 @@ class Output:
         self._busy = is_busy(picture)
         self._shown = {**as_stills(picture, self._widget._fallback if self._widget else "")}
         if not self._widget:
-            self._shown[MIME] = {"version": VERSION, "id": self._id, **picture}
+            saved: models.SavedTimeline = {"version": VERSION, "id": self._id, **picture}
+            self._shown[models.MIME] = saved
         return self._shown
 
     def paint(self) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 
 from ..._core.data import Json
 from ..._core.errors import DurableAgentError
+from ..._display import models
 from ..._runtime import commands
 from ..._runtime.engine import Engine, engine_for
 from ..._storage.address import from_text
 from ..views import overview
-from ..views.rows import Drawn
 from ..views.service import Service
 from . import control
 from .cells import Cells
@@ -77,12 +77,14 @@ class Page:
     def _show(self, cells: list[list[str]]) -> None:
         self.cells = {cell[0]: cell[1] for cell in cells}
 
-    def _plan(self, cells: list[dict[str, Any]]) -> Drawn:
+    def _plan(self, cells: list[models.CellReport]) -> models.Plan:
         offer = self.copies.offer([cell["source"] for cell in cells])
-        offered = offer and {"journal": offer.journal.name, "orphan": offer.orphan}
-        return self.recovery.plan(cells) | {"offer": offered}
+        offered = models.Offer(journal=offer.journal.name, orphan=offer.orphan) if offer else None
+        return {**self.recovery.plan(cells), "offer": offered}
 
-    def _begin(self, cells: list[dict[str, Any]], asked: bool, shown: bool = True) -> list[Drawn]:
+    def _begin(
+        self, cells: list[models.CellReport], asked: bool, shown: bool = True
+    ) -> list[models.SetUpStep]:
         chosen = self.recovery.begin(cells, asked, shown)
         if chosen:
             self.journal_changed()

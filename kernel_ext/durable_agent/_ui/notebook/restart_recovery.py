@@ -3,9 +3,9 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from ..._core.data import digest, shorten
+from ..._display import models
 from ..._inputs.namespace import namespace
 from ..._records import sources
 from ..._runtime.engine import Engine, engine_for
@@ -14,7 +14,6 @@ from ..._tools.caller import refuses_unsafe_calls
 from ..._tools.values import explain
 from ..setup.choice import CodeCell, set_up_cells
 from ..views import overview
-from ..views.rows import Drawn
 from .cells import Cells, Execution
 from .location import NotebookLocation
 from .restoring import SetUpStep, from_the_page, from_the_record
@@ -52,10 +51,10 @@ class RestartRecovery:
         """A cell's effect depends on where it runs, so permission is given for one folder."""
         return digest(str(self._place.folder))
 
-    def plan(self, reports: list[dict[str, Any]]) -> Drawn:
+    def plan(self, reports: list[models.CellReport]) -> models.SetUpPlan:
         return self._plan(reports)[0]
 
-    def _plan(self, reports: list[dict[str, Any]]) -> tuple[Drawn, list[SetUpStep]]:
+    def _plan(self, reports: list[models.CellReport]) -> tuple[models.SetUpPlan, list[SetUpStep]]:
         known = {report["id"]: sources.look_up(report["source"]) for report in reports}
         cells = [_code_cell(report, known[report["id"]]) for report in reports]
         setup = set_up_cells(cells)
@@ -80,7 +79,7 @@ class RestartRecovery:
         held = bool(runs) and any(map(_is_held, engines))
         own = {step.cell.source.strip() for step in steps if step.cell}
         untouched = not (self._done or own & self._cells.sources.keys())
-        plan = {
+        plan: models.SetUpPlan = {
             "setup": [cell.id for cell in setup],
             "todo": list(dict.fromkeys(step.cell.id for step in todo if step.cell)),
             "restores": [step.variable for step in todo if step.variable],
@@ -118,7 +117,7 @@ class RestartRecovery:
         waited = time.monotonic() - self._heard
         return bool(running and running.setting_up) or bool(self._pending and waited < CLAIM)
 
-    def _stopped(self, todo: list[SetUpStep]) -> Drawn | None:
+    def _stopped(self, todo: list[SetUpStep]) -> models.SetUpFailure | None:
         record = self._place.record
         fatal = record and record.get("setting_up")
         for step in todo:
@@ -149,7 +148,9 @@ class RestartRecovery:
         found = [mark for path in self._place.journals() for mark in look(engine_for(path))]
         return len(found), any(found)
 
-    def begin(self, reports: list[dict[str, Any]], asked: bool, shown: bool) -> list[Drawn]:
+    def begin(
+        self, reports: list[models.CellReport], asked: bool, shown: bool
+    ) -> list[models.SetUpStep]:
         """Return the steps for the caller to run. If several pages ask at once, one gets them."""
         count = self._cells.count
         time.sleep(0 if asked else QUIET)
@@ -245,7 +246,7 @@ def _is_held(engine: Engine) -> bool:
     return engine.loop.read(look)
 
 
-def _code_cell(report: dict[str, Any], ran: sources.Ran | None) -> CodeCell:
+def _code_cell(report: models.CellReport, ran: sources.Ran | None) -> CodeCell:
     return CodeCell(
         report["id"],
         report["source"],

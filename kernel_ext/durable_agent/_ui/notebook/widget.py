@@ -9,9 +9,9 @@ import traitlets
 from ..._api.run import Run
 from ..._api.session import Session
 from ..._core.errors import DurableAgentError, InvalidInput
+from ..._display import models
 from ..views.board import Board
 from ..views.picture import Panel
-from ..views.rows import Drawn
 from ..views.still import as_stills, is_busy
 from .redrawing import painter
 
@@ -27,8 +27,8 @@ class Timeline(anywidget.AnyWidget):
     _css = (_STATIC / "widget.css").read_text("utf-8")
 
     # These are synced state, not messages, so a view created late or reloaded misses nothing.
-    _frames = traitlets.Dict().tag(sync=True)
-    _changes = traitlets.Dict().tag(sync=True)
+    _frames: Any = traitlets.Dict().tag(sync=True)
+    _changes: Any = traitlets.Dict().tag(sync=True)
     _fallback = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, session: Session | Run, **kwargs: Any) -> None:
@@ -39,14 +39,14 @@ class Timeline(anywidget.AnyWidget):
                 "Journal().session(name) gives a session by its name."
             )
         self._board = Board([panel or Panel.of(session)], lambda: painter.request(self._paint))
-        self._base_rows: dict[str, Drawn] = {}
+        self._base_rows: dict[str, models.Row] = {}
         with painter.lock:
             super().__init__(_frames=self._snapshot(self._board.draw(), 1), **kwargs)
         self.on_msg(self._on_message)
 
-    def _snapshot(self, picture: Drawn, base: int) -> Drawn:
+    def _snapshot(self, picture: models.Picture, base: int) -> models.Frame:
         self._base_rows = {row["key"]: row for row in picture["rows"]}
-        return {"base": base, **picture}
+        return {"base": base, "panels": picture["panels"], "rows": picture["rows"]}
 
     def _paint(self) -> None:
         if self.comm is None:
@@ -60,7 +60,7 @@ class Timeline(anywidget.AnyWidget):
         if gone or len(changed) > MOST_CHANGES or any("shown" in row for row in changed):
             self._frames = self._snapshot(picture, base + 1)
         else:
-            self._changes = {"base": base, "panels": picture["panels"], "rows": changed}
+            self._changes = models.Frame(base=base, panels=picture["panels"], rows=changed)
         if is_busy(picture):
             painter.request(self._paint, 1.0)  # no event marks a call as silent
 
@@ -74,7 +74,7 @@ class Timeline(anywidget.AnyWidget):
             except DurableAgentError as error:
                 refusal = str(error)
             self._paint()
-            self.send({"id": message.get("id"), "error": refusal})
+            self.send(models.WidgetReply(id=message.get("id"), error=refusal))
 
     def close(self) -> None:
         if hasattr(self, "_board"):

@@ -1,10 +1,9 @@
 """Forms on a workflow's steps: to send a signal, or to resolve a task that may have run."""
 
-from typing import Any
-
 from ..._core.data import Json, as_text, decode, encode, shorten
 from ..._core.errors import InvalidInput
 from ..._core.state import SessionState, Step
+from ..._display import models
 
 Schema = dict[str, Json]
 
@@ -19,7 +18,7 @@ def is_in_doubt(state: SessionState, step: Step) -> bool:
     return step.kind == "undo" or bool(run and not run.over and not run.rollback)
 
 
-def draw(state: SessionState, step: Step) -> dict[str, Any] | None:
+def draw(state: SessionState, step: Step) -> models.Ask | None:
     if is_in_doubt(state, step):
         return {"type": "resolve", "code": step.code}
     if step.kind != "signal" or step.outcome:
@@ -51,13 +50,13 @@ def _choices(schema: Schema) -> list[Json] | None:
     return [True, False] if schema.get("type") == "boolean" else schema.get("enum")
 
 
-def _draw_field(name: str, schema: Schema, required: bool) -> dict[str, Any]:
+def _draw_field(name: str, schema: Schema, required: bool) -> models.Field:
     kind = schema.get("type")
     hint = schema.get("format") or _HINTS.get(str(kind), "JSON" if kind else "text or JSON")
     hint = f"{schema.get('description') or hint}"
     hint = shorten(hint if required else f"{hint}, optional", 120)
-    choices = [[encode(choice), shorten(as_text(choice))] for choice in _choices(schema) or ()]
-    field: dict[str, Any] = {"name": name, "hint": hint, "required": required}
+    choices = [(encode(choice), shorten(as_text(choice))) for choice in _choices(schema) or ()]
+    field: models.Field = {"name": name, "hint": hint, "required": required}
     if choices:
         field["choices"] = choices
     return field

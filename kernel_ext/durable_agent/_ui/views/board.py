@@ -5,7 +5,6 @@ It works the same for the widget and for the extension.
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
 
 from ..._api import host
 from ..._api.agent import Agent
@@ -19,6 +18,7 @@ from ..._core.errors import DurableAgentError, InvalidInput, NotFound
 from ..._core.events import Origin
 from ..._core.matching import Click
 from ..._core.state import SessionState
+from ..._display import models
 from ..._features.children import ownership
 from ..._features.sessions import bulk_approvals, forks, prompts, session_commands
 from ..._features.sessions.branches import checked_prompt
@@ -27,7 +27,7 @@ from ..._runtime import commands
 from ..._runtime.agents import AgentSource, registry
 from . import asks
 from .picture import ROWS, Panel
-from .rows import Drawn, editable
+from .rows import editable
 
 _RUN_COMMANDS = {
     "pause": commands.pause,
@@ -43,9 +43,9 @@ class Board:
         self.on_new_run: Callable[[Run], None] = lambda run: None
         self._on_change = on_change
         self._watching: dict[str, Callable[[], None]] = {}
-        self._last: Drawn = {"panels": [], "rows": [], "specs": []}
+        self._last: models.BoardPicture = {"panels": [], "rows": [], "specs": []}
 
-    def draw(self) -> Drawn:
+    def draw(self) -> models.BoardPicture:
         """Return the current picture, or the previous one if the journal cannot be read now."""
         with contextlib.suppress(DurableAgentError):
             self._watch()
@@ -66,9 +66,9 @@ class Board:
         while self._watching:
             self._watching.popitem()[1]()
 
-    def handle(self, command: dict[str, Any]) -> None:
+    def handle(self, command: models.Command) -> None:
         """Carry out a command without blocking, or raise an error that the view can show."""
-        if command.get("type") == "approve_all":
+        if "type" in command and command["type"] == "approve_all":
             self._approve_all(command["steps"])
             return
         panel = next((p for p in self.panels if p.id == command.get("panel")), None)
@@ -76,21 +76,21 @@ class Board:
             raise NotFound("That part of the timeline is gone. Run its cell again.")
         session = Session(panel.engine, panel.session)
         match command:
-            case {"type": "approve", "step": step, "arguments": text}:
+            case {"type": "approve", "step": step, "arguments": str() | None as text}:
                 arguments = None if text is None else _parse(text, "The arguments are")
                 if text is not None and not isinstance(arguments, dict):
                     raise InvalidInput("The arguments must be a JSON object, in { }.")
                 session.approve(_step(session, step), arguments)
-            case {"type": "deny", "step": step, "reason": reason}:
+            case {"type": "deny", "step": step, "reason": str(reason)}:
                 session.deny(_step(session, step), reason)
-            case {"type": "resolve", "step": step, "output": text}:
+            case {"type": "resolve", "step": step, "output": str() | None as text}:
                 given = {"rerun": True} if text is None else {"output": asks.result_from(text)}
                 session.resolve(_step(session, step), **given)
             case {"type": "signal", "step": step, "values": dict(values)}:
                 _signal(_step(session, step), values)
             case {"type": "allow", "step": step}:
                 _allow(session, _step(session, step))
-            case {"type": "revoke", "tool": tool}:
+            case {"type": "revoke", "tool": str(tool)}:
                 session.revoke(tool)
             case {"type": "steer", "text": text}:
                 steer = session_commands.SessionCommand("steer", checked_prompt(text), Click())
@@ -99,22 +99,22 @@ class Board:
                 session._call(lambda state: _follow_up(panel, state, checked_prompt(text)))
             case {"type": "withdraw", "id": str(item)}:
                 session._call(lambda state: session_commands.withdraw(panel.engine, state, item))
-            case {"type": "fork", "step": step, "output": text}:
+            case {"type": "fork", "step": step, "output": str() | None as text}:
                 self._fork(panel, session, _step(session, step), text)
-            case {"type": "expand", "step": step}:
+            case {"type": "expand", "step": str(step)}:
                 panel.expanded.add(step)
             case {"type": "earlier" | "later"}:
                 panel.most_rows += 2 * ROWS
             case {"type": "again" | "restart"} if run := command.get("run") or panel.run:
-                self._again(panel, run)
+                self._again(panel, str(run))
             case {"type": "keep", "step": step}:
                 session.keep(_step(session, step))
-            case {"type": action, "run": run} if action in _RUN_COMMANDS:
+            case {"type": str(action), "run": str(run)} if action in _RUN_COMMANDS:
                 Run(panel.engine, panel.session, run)._command(_RUN_COMMANDS[action])
             case _:
                 raise InvalidInput(f"This kernel does not know {shorten(repr(command))}.")
 
-    def _approve_all(self, steps: list[Drawn]) -> None:
+    def _approve_all(self, steps: list[models.StepReference]) -> None:
         """Approve only the steps that were on screen. Others may have reached a gate since."""
 
         def approve(panel: Panel, seen: set[str]) -> None:

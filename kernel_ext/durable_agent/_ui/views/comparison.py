@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ..._core.data import Json, as_text, encode, shorten
 from ..._core.figures import dollars
 from ..._core.state import SessionState, Step
+from ..._display import models
 from ..._runtime.engine import Engine
 from .overview import status_of, usage_of
-from .rows import Drawn
 
 MOST_MARKED = 2000
 ALWAYS_SHOWN = ("Session", "Status", "Steps", "Tokens spent")
@@ -42,18 +42,19 @@ def side(engine: Engine, state: SessionState) -> Side:
     return Side(state.steps[:], facts)
 
 
-def compare(left: Side, right: Side) -> Drawn:
+def compare(left: Side, right: Side) -> models.Comparison:
     pairs = enumerate(itertools.zip_longest(left.steps, right.steps), 1)
     unlike = (n for n, (a, b) in pairs if not (a and b and (a.id == b.id or _gist(a) == _gist(b))))
     differing = list(itertools.islice(unlike, MOST_MARKED))
     # Related sessions diverge where their own steps begin, even if those steps are equal.
     inherited = sum(a.id == b.id for a, b in zip(left.steps, right.steps, strict=False))
     part = min([*differing[:1], (inherited or len(left.steps)) + 1])
-    rows = []
+    rows: list[models.ComparedFact] = []
     for order, name in enumerate(left.facts | right.facts):
         a, b = left.facts.get(name, "none"), right.facts.get(name, "none")
         if a != b or name in ALWAYS_SHOWN:
-            rows.append({"key": name, "order": order, **_where_they_differ(a, b)})
+            a, b = _where_they_differ(a, b)
+            rows.append({"key": name, "order": order, "left": a, "right": b})
     return {"part": part, "differing": differing, "rows": rows}
 
 
@@ -65,8 +66,8 @@ def _gist(step: Step) -> Json:
     return [step.kind, step.name if step.kind == "tool" else "", step.status, step.input, output]
 
 
-def _where_they_differ(left: str, right: str) -> dict[str, str]:
+def _where_they_differ(left: str, right: str) -> tuple[str, str]:
     same = next((i for i, (a, b) in enumerate(zip(left, right, strict=False)) if a != b), None)
     start = (min(len(left), len(right)) if same is None else same) - 100
     cut, mark = (start, "…") if start > 100 else (0, "")
-    return {"left": mark + shorten(left[cut:], 400), "right": mark + shorten(right[cut:], 400)}
+    return mark + shorten(left[cut:], 400), mark + shorten(right[cut:], 400)

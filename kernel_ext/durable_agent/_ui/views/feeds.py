@@ -2,17 +2,18 @@
 
 import itertools
 
-from .rows import Drawn
+from ..._core.data import Json
+from ..._display import models
 
 MOST_FEEDS = 1000
 
 
 class Feeds:
     def __init__(self) -> None:
-        self._sent: dict[str, tuple[int, Drawn]] = {}
+        self._sent: dict[str, tuple[int, dict[str, Json]]] = {}
         self._numbers = itertools.count(1)
 
-    def increment(self, feed: str, seq: int, picture: Drawn) -> Drawn:
+    def increment(self, feed: str, seq: int, picture: dict[str, Json]) -> models.Increment:
         """Return the changes since answer `seq`, or everything if that was not the last answer."""
         known_seq, known = self._sent.pop(feed, (None, {}))
         whole = known_seq != seq

@@ -4,37 +4,40 @@ Functions that take a session's state must be called through `loop.read`.
 """
 
 import bisect
-from dataclasses import asdict
+from typing import Literal
 
 from ..._core.data import Json, encode
+from ..._core.documents import DocumentLog
 from ..._core.errors import NotFound
 from ..._core.state import SessionState, Step
-from ..._core.step_kinds import KINDS_WITHOUT_INTENT, MESSAGE_KINDS, WAIT_KINDS
+from ..._core.step_kinds import MESSAGE_KINDS, WAIT_KINDS
+from ..._display import models
+from ..._display.steps import draw_line
 from ..._integrations.models.interface import Request
 from ..._integrations.models.wire import sent_for
 from ..._runtime import model_requests
 from ..._runtime.engine import Engine
 from .overview import status_of, usage_of
 from .picture import origin_of
-from .rows import CLIP, Drawn, clipped, describe_break, draw_attempt, is_orphan, summary_of
+from .rows import CLIP, clipped, describe_break, draw_attempt, draw_usage, is_orphan
 
 LONG_CLIP = 50_000
 
 
-def waterfall(engine: Engine, state: SessionState, start: int, count: int) -> Drawn:
+def waterfall(engine: Engine, state: SessionState, start: int, count: int) -> models.Waterfall:
     entry = engine.ledger.entry(state.id)
     return {
         "name": entry.name,
         "origin": origin_of(engine, entry),
         "status": status_of(engine, state),
-        "usage": asdict(usage_of(engine, state)),
+        "usage": draw_usage(usage_of(engine, state)),
         "total": len(state.steps),
         "rows": [_bar(engine, state, step) for step in state.steps[start : start + count]],
     }
 
 
-def _bar(engine: Engine, state: SessionState, step: Step) -> Drawn:
-    def span(start: float, end: float | None, kind: str, label: str) -> Drawn:
+def _bar(engine: Engine, state: SessionState, step: Step) -> models.Bar:
+    def span(start: float, end: float | None, kind: models.SpanKind, label: str) -> models.Span:
         return {"start": start, "end": end, "kind": kind, "label": label}
 
     orphan = is_orphan(engine, state, step)
@@ -54,16 +57,8 @@ def _bar(engine: Engine, state: SessionState, step: Step) -> Drawn:
             end = _last_heard(state, step, attempt.started_at, end)
         label = f"Attempt {attempt.intent.attempt}: {result}"
         spans.append(span(attempt.started_at, end, result, label))
-    return {
-        "key": str(step.number),
-        "number": step.number,
-        "kind": step.kind,
-        "name": step.name,
-        "status": step.status,
-        "intent": bool(step.attempts) or step.kind in KINDS_WITHOUT_INTENT,
-        "summary": summary_of(step)[:80],
-        "spans": spans,
-    }
+    line = draw_line(step)
+    return {**line, "key": str(step.number), "summary": line["summary"][:80], "spans": spans}
 
 
 def _last_heard(state: SessionState, step: Step, started: float, ended: float | None) -> float:
@@ -86,13 +81,15 @@ def _step(state: SessionState, number: int) -> Step:
     return state.step(number)
 
 
-def moment(engine: Engine, state: SessionState, number: int, messages: int, whole: bool) -> Drawn:
+def moment(
+    engine: Engine, state: SessionState, number: int, messages: int, whole: bool
+) -> models.Moment:
     """The last `messages` messages when a step ended, or the documents if `messages` is 0."""
     step, transcript = _step(state, number), engine.ledger.transcript(state)
     end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
     start = max(end - messages, 0)
     most = None if whole else CLIP
-    rows = [
+    rows: list[models.Message] = [
         {
             "key": str(index),
             "number": index,
@@ -108,13 +105,16 @@ def moment(engine: Engine, state: SessionState, number: int, messages: int, whol
     return {"earlier": start, "rows": rows, "documents": documents}
 
 
-def _documents(engine: Engine, state: SessionState, step: Step, most: int | None) -> list[Drawn]:
+def _documents(
+    engine: Engine, state: SessionState, step: Step, most: int | None
+) -> list[models.DocumentValue]:
     changed = {change.name for change in step.changes}
     changed |= step.outcome.shared.keys() if step.outcome else set()
     shared: dict[str, int] = {}
     for earlier in state.steps[: step.number]:
         shared |= earlier.outcome.shared if earlier.outcome else {}
     upto = step.ended_seq or state.seq
+    logs: list[tuple[str, Literal["session", "journal"], DocumentLog]]
     logs = [(name, "session", log.as_of(upto)) for name, log in state.documents.items()]
     logs += [(n, "journal", engine.ledger.shared(n).as_of(seq)) for n, seq in shared.items()]
     return [
@@ -131,8 +131,11 @@ def _documents(engine: Engine, state: SessionState, step: Step, most: int | None
 
 def find_request(
     engine: Engine, state: SessionState, number: int, attempt: int
-) -> tuple[Request, Drawn]:
-    """Rebuild the model request of an attempt. Attempt 0 means the last attempt."""
+) -> tuple[Request, models.RequestFacts, Json]:
+    """Rebuild the model request of an attempt, where attempt 0 means the last one.
+
+    Returns the request, the facts to show about it, and the reply if there is one.
+    """
     step = _step(state, number)
     made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
     found = model_requests.rebuild(engine.ledger, state, step, made) if made else None
@@ -141,11 +144,15 @@ def find_request(
         raise NotFound(f"Step {number} {why}, so it has no request.")
     request, verified = found
     address = request.agent.model.address
-    facts = {"attempts": len(step.attempts), "address": address, "verified": verified}
+    facts: models.RequestFacts = {
+        "attempts": len(step.attempts),
+        "address": address,
+        "verified": verified,
+    }
     outcome = (step.raw or step.outcome) if made is step.attempts[-1] else None
-    return request, facts | {"reply": outcome and outcome.output}
+    return request, facts, outcome and outcome.output
 
 
-def request_text(request: Request, reply: Json, whole: bool) -> Drawn:
+def request_text(request: Request, reply: Json, whole: bool) -> models.Clip:
     """Format a request for display. It can be megabytes, so call this outside the lock."""
     return clipped(encode(sent_for(request, reply), indent=2), None if whole else LONG_CLIP)

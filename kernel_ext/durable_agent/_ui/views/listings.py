@@ -9,6 +9,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, is_token_subtype
 
 from ..._core.data import Json
+from ..._display import models
 
 LANGUAGES = ("python", "bash")
 MOST_COLOURED = 10_000
@@ -30,7 +31,7 @@ _KINDS = [
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "place"}
 
 
-def of_preview(preview: Json) -> Json:
+def of_preview(preview: Json) -> models.Listing | None:
     """The listing of a gate's preview. None for an unknown kind: the gate then shows arguments."""
     match preview:
         case {"type": "diff", "text": str(text)} if text:
@@ -41,16 +42,16 @@ def of_preview(preview: Json) -> Json:
 
 
 @functools.lru_cache(256)
-def listing(language: str, text: str) -> Json:
+def listing(language: str, text: str) -> models.Listing:
     tokens = _diff(text) if language == "diff" else _code(language, text)
     merged = itertools.groupby((token for token in tokens if token[1]), lambda token: token[0])
     return {
         "language": language,
-        "tokens": [[kind, "".join(part for _, part in alike)] for kind, alike in merged],
+        "tokens": [(kind, "".join(part for _, part in alike)) for kind, alike in merged],
     }
 
 
-def text_of(drawn: Json) -> str:
+def text_of(drawn: models.Listing) -> str:
     return "".join(text for _, text in drawn["tokens"])
 
 

@@ -1,18 +1,19 @@
 """Lists a journal's sessions, unfinished runs and gates. Call these under the read lock."""
 
-from dataclasses import asdict
+from typing import cast
 
 from ..._core.catalog import Catalog, SessionEntry
 from ..._core.state import Run, SessionState
 from ..._core.usage import Usage
+from ..._display import models
 from ..._features.children import ownership
 from ..._runtime.engine import Engine
 from ..._runtime.run_status import standing
 from .picture import origin_of
-from .rows import Drawn, draw_row
+from .rows import draw_row, draw_usage
 
 
-def status_of(engine: Engine, state: SessionState) -> str:
+def status_of(engine: Engine, state: SessionState) -> models.SessionStatus:
     return standing(engine, state, state.latest).status if state.latest else "empty"
 
 
@@ -20,8 +21,9 @@ def usage_of(engine: Engine, state: SessionState) -> Usage:
     return state.usage + ownership.in_progress(engine.ledger, state, state.head)
 
 
-def sessions(engine: Engine) -> list[Drawn]:
-    catalog, rows = engine.ledger.catalog, []
+def sessions(engine: Engine) -> list[models.SessionRow]:
+    catalog = engine.ledger.catalog
+    rows: list[models.SessionRow] = []
     for order, entry in enumerate(catalog.sessions.values()):
         if entry.archived:
             continue
@@ -29,7 +31,8 @@ def sessions(engine: Engine) -> list[Drawn]:
         if isinstance(seen, SessionState):
             status, steps, usage = status_of(engine, seen), len(seen.steps), usage_of(engine, seen)
         else:
-            status, steps = seen.status, max(seen.steps, entry.created.at_step or 0)
+            status = cast(models.SessionStatus, seen.status)
+            steps = max(seen.steps, entry.created.at_step or 0)
             usage = Usage(
                 input_tokens=seen.input_tokens, output_tokens=seen.output_tokens, cost=seen.cost
             )
@@ -43,7 +46,7 @@ def sessions(engine: Engine) -> list[Drawn]:
                 "origin": origin_of(engine, entry),
                 "status": status,
                 "steps": steps,
-                "usage": asdict(usage),
+                "usage": draw_usage(usage),
                 "subagent": entry.created.owner is not None,
                 "own": not isinstance(seen, SessionState) or _is_own(engine, seen),
                 "order": order,
@@ -119,16 +122,19 @@ def _is_inactive(engine: Engine, state: SessionState, run: Run) -> bool:
     return bool(engine.ledger.entry(state.id).old_line_of and (run.paused or run.ended))
 
 
-def gates(engine: Engine, most: int) -> tuple[list[Drawn], int]:
+def gates(engine: Engine, most: int) -> tuple[list[models.InboxGate], int]:
     """Rows for the first `most` gates, with ours first, and the number of further gates.
 
     A subagent's gate is listed only under the subagent's own session.
     """
     waiting = [(state, step) for state, run in unfinished(engine) for step in run.pending]
     waiting.sort(key=lambda found: not _is_own(engine, found[0]))
-    rows = [
-        draw_row(engine, state, step, state.id)
-        | {"session": engine.ledger.entry(state.id).name, "own": _is_own(engine, state)}
+    rows: list[models.InboxGate] = [
+        {
+            **draw_row(engine, state, step, state.id),
+            "session": engine.ledger.entry(state.id).name,
+            "own": _is_own(engine, state),
+        }
         for state, step in waiting[:most]
     ]
     return rows, len(waiting) - len(rows)

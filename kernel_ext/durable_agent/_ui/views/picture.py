@@ -8,12 +8,13 @@ from ..._api.session import Session
 from ..._core.catalog import SessionEntry
 from ..._core.data import shorten, well_formed
 from ..._core.state import Run, SessionState, Step
+from ..._display import models, shown
 from ..._features.sessions.submissions import Notice, SubmitResult
 from ..._runtime.agents import AgentSource
 from ..._runtime.engine import Engine
-from . import caveats, shown
+from . import caveats
 from .asks import is_in_doubt
-from .rows import Drawn, draw_row
+from .rows import draw_row
 from .runs import draw_queue, draw_run, follow_ups
 from .subagents import draw_child
 
@@ -53,7 +54,7 @@ class Panel:
     most_rows: int = ROWS
     expanded: set[str] = field(default_factory=set)
     _seen: int | None = None
-    _ended_rows: dict[tuple[object, ...], Drawn] = field(default_factory=dict)
+    _ended_rows: dict[tuple[object, ...], models.Row] = field(default_factory=dict)
 
     @classmethod
     def of(cls, handle: RunHandle | Session) -> "Panel":
@@ -68,31 +69,39 @@ class Panel:
         return cls(engine, submitted.session, submitted.run, [*submitted.notices], asked)
 
     @property
-    def spec(self) -> Drawn:
+    def spec(self) -> models.Spec:
         """What a later kernel needs to draw this panel again."""
-        asked = self.asked and [self.asked.from_journal, self.asked.rewinds, self.asked.alone]
-        notices = [[shorten(well_formed(n.text), 1000), n.level] for n in self.notices]
-        fields = {"run": self.run, "asked": asked, "notices": notices, "first": self.first}
-        given = {name: value for name, value in (fields | {"only": self.only}).items() if value}
-        return {"id": self.id, "session": self.session, **given}
+        spec: models.Spec = {"id": self.id, "session": self.session}
+        if self.run:
+            spec["run"] = self.run
+        if self.asked:
+            spec["asked"] = [self.asked.from_journal, self.asked.rewinds, self.asked.alone]
+        if self.notices:
+            spec["notices"] = [(shorten(well_formed(n.text), 1000), n.level) for n in self.notices]
+        if self.first:
+            spec["first"] = self.first
+        if self.only:
+            spec["only"] = True
+        return spec
 
     @classmethod
-    def from_spec(cls, engine: Engine, spec: Drawn) -> "Panel":
+    def from_spec(cls, engine: Engine, spec: models.Spec) -> "Panel":
+        asked = spec.get("asked")
         return cls(
             engine,
             spec["session"],
             spec.get("run"),
             [Notice(text, level) for text, level in spec.get("notices", ())],
-            Asked(*spec["asked"][:3]) if "asked" in spec else None,
+            Asked(asked[0], asked[1], asked[2]) if asked is not None else None,
             str(spec["id"]),
             spec.get("first"),
             bool(spec.get("only")),
         )
 
-    def draw(self) -> tuple[Drawn, list[Drawn]]:
+    def draw(self) -> tuple[models.Panel, list[models.Row]]:
         return self.engine.loop.read(self._draw)
 
-    def _draw(self) -> tuple[Drawn, list[Drawn]]:
+    def _draw(self) -> tuple[models.Panel, list[models.Row]]:
         self._follow_conversation()
         entry = self.engine.ledger.entry(self.session)
         state = self.engine.ledger.state_of(self.session)
@@ -108,7 +117,7 @@ class Panel:
         runs = [state.runs[run] for run in dict.fromkeys(ids) if run]
         last = steps[-1].number if steps else 0
         notices = [*self.notices, *caveats.about(entry, runs)]
-        panel = {
+        panel: models.Panel = {
             "id": self.id,
             "session": entry.name,
             "origin": origin_of(self.engine, entry),
@@ -118,10 +127,10 @@ class Panel:
             "runs": [self._run(entry, state, run, last) for run in runs],
         }
         if at_end and not entry.archived:
-            panel |= self._footer(entry, state, runs, is_last=after is None)
+            self._add_footer(panel, entry, state, runs, is_last=after is None)
         return panel, self._rows(state, steps)
 
-    def _rows(self, state: SessionState, steps: list[Step]) -> list[Drawn]:
+    def _rows(self, state: SessionState, steps: list[Step]) -> list[models.Row]:
         known = self._ended_rows
         self._ended_rows = {}
         rows = []
@@ -165,27 +174,33 @@ class Panel:
         start = min([whole.stop - (ROWS_IN_A_RUSH if rush else self.most_rows), *gates[:1]])
         return range(max(start, whole.start), whole.stop)
 
-    def _footer(
-        self, entry: SessionEntry, state: SessionState, runs: list[Run], *, is_last: bool
-    ) -> Drawn:
-        """The message box, the queue and the allowed tools.
+    def _add_footer(
+        self,
+        panel: models.Panel,
+        entry: SessionEntry,
+        state: SessionState,
+        runs: list[Run],
+        *,
+        is_last: bool,
+    ) -> None:
+        """Add the message box, the queue and the allowed tools.
 
         These are shown only at the current end of the conversation, not under every earlier cell.
         """
         at_head = any(run is state.head for run in runs)
         listens = self.first is None and not (entry.created.owner or entry.old_line_of)
         listens &= not (state.latest and state.latest.flow)
-        accepts = []
+        accepts: list[models.MessageKind] = []
         if at_head:
             accepts.append("steer")
         if is_last and state.runs:
             accepts.append("follow_up")
-        found = {
-            "accepts": accepts if listens else [],
-            "queued": draw_queue(state, runs, self.run),
-            "allowed": self.engine.ledger.allowed(state) if at_head or is_last else [],
-        }
-        return {name: value for name, value in found.items() if value}
+        if accepts and listens:
+            panel["accepts"] = accepts
+        if queued := draw_queue(state, runs, self.run):
+            panel["queued"] = queued
+        if (at_head or is_last) and (allowed := self.engine.ledger.allowed(state)):
+            panel["allowed"] = allowed
 
     def _follow_conversation(self) -> None:
         """Switch to the conversation's current branch, if that also has this finished run.
@@ -200,7 +215,9 @@ class Panel:
             if run and run.over and ledger.state_of(entry.id).runs[run.id].over:
                 self.session = current.id
 
-    def _run(self, entry: SessionEntry, state: SessionState, run: Run, last_shown: int) -> Drawn:
+    def _run(
+        self, entry: SessionEntry, state: SessionState, run: Run, last_shown: int
+    ) -> models.RunPicture:
         drawn = draw_run(self.engine, state, run, last_shown)
         if self.asked and run.id == self.run:
             drawn["from_journal"] = self.asked.from_journal or run.is_all_reused

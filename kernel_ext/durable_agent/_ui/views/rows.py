@@ -1,7 +1,7 @@
-"""Builds a timeline's row for one step. labextension/src/protocol.ts defines the shapes."""
+"""Builds a timeline's row for one step."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import cast
 
 from ..._cluster.wake_ups import is_handed
 from ..._core import inputs
@@ -11,29 +11,30 @@ from ..._core.figures import counted, dollars
 from ..._core.gates import is_routine
 from ..._core.harness_steps import UNASKED
 from ..._core.messages import Reply
-from ..._core.state import Attempt, Break, SessionState, Step, call_in_words
+from ..._core.state import Attempt, Break, SessionState, Step
 from ..._core.step_kinds import (
     CHILD_KINDS,
-    CODE_KINDS,
-    KINDS_WITHOUT_INTENT,
     MESSAGE_KINDS,
-    WAIT_KINDS,
 )
+from ..._core.usage import Usage
+from ..._display import models, shown
+from ..._display.steps import draw_line
 from ..._runtime.calls import RunningAttempt
 from ..._runtime.engine import Engine
-from ..._runtime.run_status import moment
 from ..._secrets.masking import mask
-from . import asks, listings, shown
+from . import asks, listings
 
 CLIP = 2000
 MOST_INPUTS = 50
 
-Drawn = dict[str, Any]
 
-
-def clipped(text: str, most: int | None) -> Drawn:
+def clipped(text: str, most: int | None) -> models.Clip:
     kept = text[:most]
     return {"text": kept, "omitted": len(text) - len(kept)}
+
+
+def draw_usage(usage: Usage) -> models.Usage:
+    return cast(models.Usage, asdict(usage))
 
 
 def is_orphan(engine: Engine, state: SessionState, step: Step) -> bool:
@@ -44,14 +45,17 @@ def is_orphan(engine: Engine, state: SessionState, step: Step) -> bool:
 
 def draw_row(
     engine: Engine, state: SessionState, step: Step, panel: str, *, whole: bool = False
-) -> Drawn:
-    def clip(text: str | None) -> Drawn | None:
-        return None if text is None else clipped(text, None if whole else CLIP)
+) -> models.Row:
+    most = None if whole else CLIP
 
-    def attempt(made: Attempt) -> Drawn:
+    def clip(text: str | None) -> models.Clip | None:
+        return None if text is None else clipped(text, most)
+
+    def attempt(made: Attempt) -> models.Attempt:
         drawn = draw_attempt(step, made, orphan)
-        lost = made.partial and drawn["result"] in ("cut off", "failed")
-        return drawn | {"partial": clip(made.partial)} if lost else drawn
+        if made.partial and drawn["result"] in ("cut off", "failed"):
+            drawn["partial"] = clipped(made.partial, most)
+        return drawn
 
     running = engine.scheduler.attempts.running.get(step.id)
     orphan = is_orphan(engine, state, step)
@@ -64,40 +68,28 @@ def draw_row(
         for name, seq in step.outcome.shared.items():
             # A salvaged journal may lack the change.
             changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
-    done = step.status == "done"
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
     borrowed = run.borrowed if run else engine.ledger.entry(state.id).created.cause == "fork"
-    optional = {
-        "saved": _saved(step.breaks[-1]) if step.breaks else None,
-        "told": [*step.notes],
-        "code": _code(step),
-        "inputs": _inputs(step),
-        "ask": asks.draw(state, step),
-        "due": step.due if step.outcome is None else None,
-        "shown": shown.checked(step.shown.items) if step.shown else None,
-    }
-    return {
-        **{name: value for name, value in optional.items() if value},
+    line = draw_line(step)
+    row: models.Row = {
+        "number": line["number"],
+        "kind": line["kind"],
+        "name": line["name"],
+        "status": "interrupted" if orphan and unsafe else line["status"],
+        "intent": line["intent"] or bool(step.again and step.status == "done"),
+        "summary": line["summary"],
         "key": f"{panel}:{step.number}",
         "panel": panel,
         "run": step.run,
         "id": step.id,
-        "number": step.number,
-        "kind": step.kind,
-        "name": step.name,
-        "status": "interrupted" if orphan and unsafe else step.status,
-        "intent": bool(step.attempts)
-        or step.kind in KINDS_WITHOUT_INTENT
-        or bool(step.again and done),
         "outcome": step.outcome is not None,
         "inherited": step.inherited and borrowed,
-        "summary": summary_of(step),
         "notes": _notes(engine, step),
         "started_at": step.started_at,
         "ended_at": step.attempts[-1].ended_at if step.attempts else step.ended_at,
         "retry_at": step.failure.retry_at if retrying and step.failure else None,
         "silent": bool(running and running.silent),
-        "usage": asdict(step.usage) if step.usage else None,
+        "usage": draw_usage(step.usage) if step.usage else None,
         "input": clip(_input(step)),
         "output": clip(output),
         "output_format": output_format,
@@ -105,7 +97,8 @@ def draw_row(
         "traceback": clip(ending.traceback if ending else None),
         "printed": clip("".join(step.printed) or None),
         "changes": [
-            {"document": change.name, "patch": clip(_patch(change.patch))} for change in changes
+            {"document": change.name, "patch": clipped(_patch(change.patch), most)}
+            for change in changes
         ],
         "attempts": [*map(attempt, step.attempts)],
         "streaming": _streaming(step, running, orphan) or None,
@@ -115,6 +108,25 @@ def draw_row(
             *(["The process ended during this call"] if orphan else []),
         ],
     }
+    _add_optional_fields(row, state, step)
+    return row
+
+
+def _add_optional_fields(row: models.Row, state: SessionState, step: Step) -> None:
+    if step.breaks and (saved := _saved(step.breaks[-1])):
+        row["saved"] = saved
+    if step.notes:
+        row["told"] = [*step.notes]
+    if code := _code(step):
+        row["code"] = code
+    if depended_on := _inputs(step):
+        row["inputs"] = depended_on
+    if ask := asks.draw(state, step):
+        row["ask"] = ask
+    if step.due and step.outcome is None:
+        row["due"] = step.due
+    if step.shown and step.shown.items:
+        row["shown"] = shown.checked(step.shown.items)
 
 
 def _streaming(step: Step, attempt: RunningAttempt | None, orphan: bool) -> str | None:
@@ -123,7 +135,7 @@ def _streaming(step: Step, attempt: RunningAttempt | None, orphan: bool) -> str 
     return step.attempts[-1].partial if step.status == "running" and not orphan else None
 
 
-def editable(step: Step) -> tuple[str | None, str]:
+def editable(step: Step) -> tuple[str | None, models.OutputFormat]:
     """A step's result as the text that a person edits for a fork, and that text's format."""
     if step.status != "done":
         return None, "text"
@@ -142,7 +154,7 @@ def _input(step: Step) -> str | None:
     return as_text(given, indent=2) if step.kind not in (*MESSAGE_KINDS, "summary") else None
 
 
-def _inputs(step: Step) -> list[Drawn]:
+def _inputs(step: Step) -> list[models.Input]:
     at_gate = step.gate.inputs if step.gate else {}
     hashes = step.inputs.hashes if step.inputs else at_gate
     untracked = step.inputs.untracked if step.inputs else []
@@ -153,36 +165,12 @@ def _inputs(step: Step) -> list[Drawn]:
     ]
 
 
-def _code(step: Step) -> Json:
+def _code(step: Step) -> models.Listing | None:
     """The coloured code of a `run_python` call. None for any other step."""
     match step.kind, step.name, step.input:
         case "tool", "run_python", {"code": str(code)} if code.strip():
             return listings.listing("python", code)
     return None
-
-
-def label_of(kind: str, name: str) -> str:
-    return name if kind in (*CODE_KINDS, *CHILD_KINDS, "signal", "value") else kind
-
-
-def summary_of(step: Step) -> str:
-    if step.kind in (*MESSAGE_KINDS, "summary"):
-        return shorten(as_text(step.output) if step.status == "done" else step.error or "", 160)
-    if step.kind == "model":
-        if step.status != "done":
-            return shorten(step.error or "", 160)
-        reply = Reply.model_validate(step.output)
-        calls = f"calls {', '.join(call.name for call in reply.calls)}" if reply.calls else ""
-        return shorten(" · ".join(filter(None, [shorten(reply.text, 120), calls])), 160)
-    arguments = step.call.removeprefix(step.name)[1:-1]
-    result = as_text(step.output) if step.status == "done" else step.error
-    if step.kind in WAIT_KINDS:
-        arguments = "waits for a signal" if step.kind == "signal" and not step.outcome else ""
-        arguments += f"until {moment(step.due)}" if step.kind == "sleep" and step.due else ""
-        result = step.error if step.kind == "sleep" else result
-    elif step.kind == "workflow":
-        arguments = call_in_words("", "", step.input["arguments"])[1:-1]
-    return " → ".join(filter(None, [arguments, result and shorten(result, 100)]))
 
 
 def _notes(engine: Engine, step: Step) -> list[str]:
@@ -245,11 +233,14 @@ def _patch(operations: list[dict[str, Json]]) -> str:
     )
 
 
-def draw_attempt(step: Step, attempt: Attempt, orphan: bool) -> Drawn:
+def draw_attempt(step: Step, attempt: Attempt, orphan: bool) -> models.Attempt:
+    result: models.AttemptResult
     if attempt.failure:
         result = "cut off" if attempt.failure.cut_off else "failed"
-    elif step.status in ("done", "failed") or (step.status == "running" and not orphan):
+    elif step.status in ("done", "failed"):
         result = step.status
+    elif step.status == "running" and not orphan:
+        result = "running"
     else:
         result = "cut off"
     return {
@@ -261,22 +252,23 @@ def draw_attempt(step: Step, attempt: Attempt, orphan: bool) -> Drawn:
     }
 
 
-def _gate(step: Step) -> Drawn | None:
+def _gate(step: Step) -> models.Gate | None:
     if step.gate is None or step.status != "waiting":
         return None
-    optional = {
-        "preview": listings.of_preview(step.gate.preview),
-        "deadline": step.gate.deadline,
-        "may_keep": bool(step.gate.earlier),
-    }
-    return {
+    gate: models.Gate = {
         "code": step.code,
         "arguments": encode(step.input, indent=2),
         "reason": step.gate.reason,
         "warning": step.gate.warning,
         "routine": is_routine(step),
-        **{name: value for name, value in optional.items() if value},
     }
+    if preview := listings.of_preview(step.gate.preview):
+        gate["preview"] = preview
+    if step.gate.deadline:
+        gate["deadline"] = step.gate.deadline
+    if step.gate.earlier:
+        gate["may_keep"] = True
+    return gate
 
 
 def _saved(outage: Break) -> str | None:

@@ -1,28 +1,27 @@
 """Builds a timeline's data for a run, and for the prompts and messages queued behind it."""
 
 import itertools
-from dataclasses import asdict
 
 from ..._core.data import as_text, shorten
 from ..._core.figures import counted, dollars
 from ..._core.inputs import in_words
 from ..._core.state import Run, SessionState
 from ..._core.usage import Usage
+from ..._display import models
 from ..._features.children import ownership
 from ..._runtime.engine import Engine
 from ..._runtime.run_status import standing
-from .rows import Drawn
+from .rows import draw_usage
 
 
-def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> Drawn:
+def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> models.RunPicture:
     now = standing(engine, state, run)
     agent = run.configured and run.configured.agent
-    answer = None
+    answer: models.Answer | None = None
     if run.ended and now.status == "done" and run.last.number <= last_shown:
-        output = run.output
-        kind = "markdown" if isinstance(output, str) else "json"
-        answer = {"format": kind, "text": as_text(output, indent=2)}
-    actions = [] if run.over else ["cancel"]
+        text = as_text(run.output, indent=2)
+        answer = {"format": "markdown" if isinstance(run.output, str) else "json", "text": text}
+    actions: list[models.RunAction] = [] if run.over else ["cancel"]
     at_gate = ownership.asking(engine.ledger, state, run)
     asleep = now.status == "waiting" and not (at_gate or now.obstacle)
     if now.status in ("running", "queued") or asleep:
@@ -32,9 +31,7 @@ def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> 
     elif not run.over and not (now.status == "waiting" and at_gate):
         actions.insert(0, "resume")
     usage = ownership.usage_of(engine.ledger, state, run)
-    budgets = _budgets(run, usage)
-    agreed = state.step(run.paused.fork_at) if run.paused and run.paused.fork_at else None
-    return {
+    drawn: models.RunPicture = {
         "id": run.id,
         "agent": run.agent,
         "model": agent.model.name if agent else "",
@@ -45,12 +42,17 @@ def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> 
         "reason": now.obstacle if now.status == "waiting" else now.reason,
         "answer": answer,
         "from_journal": False,
-        **({"redone": text} if (text := _redone(run)) else {}),
-        "usage": asdict(usage),
-        **({"budgets": budgets} if budgets else {}),
-        **({"fork_at": {"number": agreed.number, "step": agreed.id}} if agreed else {}),
+        "usage": draw_usage(usage),
         "actions": actions,
     }
+    if redone := _redone(run):
+        drawn["redone"] = redone
+    if budgets := _budgets(run, usage):
+        drawn["budgets"] = budgets
+    if run.paused and run.paused.fork_at:
+        agreed = state.step(run.paused.fork_at)
+        drawn["fork_at"] = {"number": agreed.number, "step": agreed.id}
+    return drawn
 
 
 def _redone(run: Run) -> str | None:
@@ -74,10 +76,10 @@ def _ranges(numbers: list[int]) -> str:
     return in_words(parts)
 
 
-def _budgets(run: Run, spent: Usage) -> list[Drawn]:
+def _budgets(run: Run, spent: Usage) -> list[models.Budget]:
     """How much of each budget is spent. Resuming a run at its limit grants the budget again."""
     agent = run.configured and run.configured.agent
-    found: list[Drawn] = []
+    found: list[models.Budget] = []
     if agent and agent.token_budget:
         limit = run.granted.tokens + agent.token_budget
         text = f"{spent.tokens:,} of {counted(limit, 'token')}"
@@ -109,15 +111,17 @@ def follow_ups(engine: Engine, state: SessionState, run: str) -> tuple[list[Run]
     return found, None
 
 
-def draw_queue(state: SessionState, runs: list[Run], own: str | None) -> list[Drawn]:
+def draw_queue(state: SessionState, runs: list[Run], own: str | None) -> list[models.Queued]:
     """The queued prompts and steering messages to show in a timeline of these runs.
 
     The timeline's own run and the session's current run are left out: they are drawn as runs.
     """
-    ids, found = {run.id for run in runs}, []
+    ids = {run.id for run in runs}
+    found: list[models.Queued] = []
     at_head = state.head is not None and state.head.id in ids
     for run in (run for run in state.unfinished.values() if at_head or run.id in ids):
         if not run.steps and run is not state.head and run.id != own:
-            found.append((run.id, "prompt", run.prompt))
-        found += [(steer.id, steer.kind, steer.text) for steer in run.steers.values()]
-    return [{"id": key, "kind": kind, "text": shorten(text, 300)} for key, kind, text in found]
+            found.append({"id": run.id, "kind": "prompt", "text": shorten(run.prompt, 300)})
+        for steer in run.steers.values():
+            found.append({"id": steer.id, "kind": steer.kind, "text": shorten(steer.text, 300)})
+    return found

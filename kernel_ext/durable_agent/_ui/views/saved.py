@@ -4,20 +4,20 @@ The saved form does not say whether a run was reused, so running a cell again le
 file unchanged.
 """
 
-from ..._core.data import encode
-from . import shown, thumbnails
-from .listings import text_of
-from .rows import Drawn
+from typing import Final
 
-MIME = "application/vnd.durable-agent.timeline+json"
+from ..._core.data import encode
+from ..._display import models, shown
+from . import thumbnails
+from .listings import text_of
+
 VERSION = 1
 BUDGET = 64_000
 """The size limit of a saved timeline, in characters of JSON."""
 
 _LIMITS = [(40, 1000), (25, 400), (12, 150), (4, 40)]
 """Limits on the rows and on the characters in each field. The first pair that fits is used."""
-_CLIPS = ("input", "output", "error", "traceback", "printed")
-_LISTS = ("queued", "allowed")
+_CLIPS: Final = ("input", "output", "error", "traceback", "printed")
 _PANELS = 6
 _ANSWER = 20_000
 _IMAGES = 4
@@ -25,7 +25,7 @@ _IMAGE_ROOM = 8_000
 """The characters that are reserved for each image. The rows may use the rest of the budget."""
 
 
-def bounded(picture: Drawn) -> Drawn:
+def bounded(picture: models.BoardPicture) -> models.BoardPicture:
     for rows, characters in _LIMITS:
         smaller = _within(picture, rows, characters)
         images = _images(picture, smaller)
@@ -41,7 +41,9 @@ def bounded(picture: Drawn) -> Drawn:
     return smaller
 
 
-def _images(picture: Drawn, smaller: Drawn) -> list[tuple[list[Drawn], int, Drawn]]:
+def _images(
+    picture: models.BoardPicture, smaller: models.BoardPicture
+) -> list[tuple[list[models.Shown], int, models.Image]]:
     """The last few images, each with the list and index where it belongs in `smaller`."""
     originals = {row["key"]: row["shown"] for row in picture["rows"] if "shown" in row}
     return [
@@ -52,7 +54,7 @@ def _images(picture: Drawn, smaller: Drawn) -> list[tuple[list[Drawn], int, Draw
     ][-_IMAGES:]
 
 
-def _within(picture: Drawn, most_rows: int, most: int) -> Drawn:
+def _within(picture: models.BoardPicture, most_rows: int, most: int) -> models.BoardPicture:
     # The first panel is the cell's own run, and the others are forks made from it.
     kept = [*picture["panels"][:1], *picture["panels"][1:][1 - _PANELS :]]
     panels, rows = [], []
@@ -63,15 +65,16 @@ def _within(picture: Drawn, most_rows: int, most: int) -> Drawn:
         runs = [run for run in panel["runs"] if run["id"] in with_rows or run["id"] not in left_out]
         runs = runs[: 2 * most_rows]
         answer = max(_ANSWER // len(kept) // max(len(runs), 1), most)
-        panels.append(
-            panel
-            | {
-                "earlier": panel["earlier"] + len(own) - len(last),
-                "notices": [n | {"text": _cut(n["text"], 1000)} for n in panel["notices"]],
-                "runs": [_run(run, answer) for run in runs],
-                **{name: panel[name][:most_rows] for name in _LISTS if name in panel},
-            }
-        )
+        smaller = panel | {
+            "earlier": panel["earlier"] + len(own) - len(last),
+            "notices": [n | {"text": _cut(n["text"], 1000)} for n in panel["notices"]],
+            "runs": [_run(run, answer) for run in runs],
+        }
+        if "queued" in panel:
+            smaller["queued"] = panel["queued"][:most_rows]
+        if "allowed" in panel:
+            smaller["allowed"] = panel["allowed"][:most_rows]
+        panels.append(smaller)
         rows += [_row(row, most) for row in last]
     ids = {panel["id"] for panel in kept}
     specs = [
@@ -82,9 +85,9 @@ def _within(picture: Drawn, most_rows: int, most: int) -> Drawn:
     return {"specs": specs, "panels": panels, "rows": rows}
 
 
-def _run(run: Drawn, most: int) -> Drawn:
+def _run(run: models.RunPicture, most: int) -> models.RunPicture:
     answer = run["answer"] and run["answer"] | {"text": _cut(run["answer"]["text"], most)}
-    saved: Drawn = run | {
+    saved = run | {
         "answer": answer,
         "reason": run["reason"] and _cut(run["reason"], 1000),
         "from_journal": False,
@@ -95,8 +98,8 @@ def _run(run: Drawn, most: int) -> Drawn:
     return saved
 
 
-def _row(row: Drawn, most: int) -> Drawn:
-    def clip(field: Drawn) -> Drawn:
+def _row(row: models.Row, most: int) -> models.Row:
+    def clip(field: models.Clip) -> models.Clip:
         text = field["text"][:most]
         return {"text": text, "omitted": field["omitted"] + len(field["text"]) - len(text)}
 
@@ -105,7 +108,6 @@ def _row(row: Drawn, most: int) -> Drawn:
         for attempt in row["attempts"][-5:]
     ]
     smaller = row | {
-        **{name: clip(row[name]) for name in _CLIPS if row[name]},
         "name": row["name"][:100],
         "changes": [change | {"patch": clip(change["patch"])} for change in row["changes"][:3]],
         "attempts": attempts,
@@ -113,6 +115,9 @@ def _row(row: Drawn, most: int) -> Drawn:
         "streaming": row["streaming"] and row["streaming"][:most],
         "gate": row["gate"] and _gate(row["gate"], 5 * most),
     }
+    for name in _CLIPS:
+        if field := row[name]:
+            smaller[name] = clip(field)
     # Code that is too long is dropped, because a part of a program is no use as a cell.
     if "code" in row and len(encode(row["code"])) > 8 * most:
         del smaller["code"]
@@ -121,25 +126,28 @@ def _row(row: Drawn, most: int) -> Drawn:
     if "shown" in row:
         smaller["shown"] = [_item(item, most) for item in row["shown"][: max(most // 100, 2)]]
     if child := row.get("child"):
-        gates = [_row(gate, most) for gate in child["gates"][: most // 100]]
+        gates: list[models.SessionGate] = [
+            {**_row(gate, most), "session": gate["session"]}
+            for gate in child["gates"][: most // 100]
+        ]
         reason = child["reason"] and _cut(child["reason"], most)
         smaller["child"] = child | {"gates": gates, "reason": reason}
     return smaller
 
 
-def _gate(gate: Drawn, most: int) -> Drawn:
+def _gate(gate: models.Gate, most: int) -> models.Gate:
     smaller = gate | {"arguments": _cut(gate["arguments"], most)}
     if "preview" in gate and len(encode(gate["preview"])) > 2 * most:
-        tokens = [["", _cut(text_of(gate["preview"]), most)]]
+        tokens = [("", _cut(text_of(gate["preview"]), most))]
         smaller["preview"] = gate["preview"] | {"tokens": tokens}
     return smaller
 
 
-def _item(item: Drawn, most: int) -> Drawn:
+def _item(item: models.Shown, most: int) -> models.Shown:
     """Shrink a table, or replace an item by a note. `bounded` puts back the images that fit."""
-    fits = item["type"] == "table" and most >= 100
-    smaller: Drawn = shown.smaller(item, most // 50, 12, 40) if fits else shown.left_out(item)
-    return smaller
+    if item["type"] == "table" and most >= 100:
+        return shown.smaller(item, most // 50, 12, 40)
+    return shown.left_out(item)
 
 
 def _cut(text: str, most: int) -> str:

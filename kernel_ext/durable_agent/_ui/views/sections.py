@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, field
 
-from .rows import Drawn
+from ..._display import models
 
 
 @dataclass
 class Section:
-    run: Drawn | None
+    run: models.RunPicture | None
     """None for the section that comes before the first run."""
-    rows: list[Drawn] = field(default_factory=list)
-    after: list[Drawn] = field(default_factory=list)
+    rows: list[models.Row] = field(default_factory=list)
+    after: list[models.Row] = field(default_factory=list)
     """Steps that belong to no run, such as a reset, and that follow this run's answer."""
 
 
-def sections(panel: Drawn, rows: list[Drawn]) -> list[Section]:
+def sections(panel: models.Panel, rows: list[models.Row]) -> list[Section]:
     current = start = Section(None)
     by_run = {run["id"]: Section(run) for run in panel["runs"]}
     for row in (row for row in rows if row["panel"] == panel["id"]):
-        if own := by_run.get(row["run"]):
+        if own := by_run.get(row["run"] or ""):
             own.rows += [*own.after, row]
             own.after, current = [], own
         else:

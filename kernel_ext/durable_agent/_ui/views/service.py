@@ -2,7 +2,7 @@
 
 A kernel serves these methods on its control channel. With no kernel, the command line calls them
 directly. Clients use the names of the methods and of their parameters.
-labextension/src/kernel/shapes.ts defines the shapes of the answers.
+`_display/models.py` defines the shapes of the answers.
 """
 
 import threading
@@ -13,6 +13,7 @@ from ..._api.session import Session
 from ..._core.data import Json
 from ..._core.errors import InvalidInput, NotFound, listing
 from ..._core.state import SessionState
+from ..._display import models
 from ..._features.sessions.branches import own_name
 from ..._runtime import commands
 from ..._runtime.engine import Engine, engine_for
@@ -21,7 +22,6 @@ from . import comparison, inspection, overview, steering
 from .board import Board
 from .feeds import Feeds
 from .picture import Panel
-from .rows import Drawn
 from .saved import bounded
 from .still import as_stills, is_busy
 
@@ -118,7 +118,7 @@ class Service:
 
     # Timelines.
 
-    def _board(self, name: str, specs: list[Drawn]) -> Board:
+    def _board(self, name: str, specs: list[models.Spec]) -> Board:
         if board := self.boards.get(name):
             return board
         try:
@@ -134,7 +134,9 @@ class Service:
         return self.boards.add(name, panels)
 
     @method
-    def board(self, board: str, specs: list[Drawn], saved: bool = False) -> Drawn:
+    def board(
+        self, board: str, specs: list[models.Spec], saved: bool = False
+    ) -> models.BoardPicture:
         picture = self._board(board, specs).draw()
         if not saved:
             return picture
@@ -142,14 +144,14 @@ class Service:
         return picture | {"still": None if is_busy(picture) else as_stills(picture)}
 
     @method
-    def command(self, board: str, specs: list[Drawn], command: Drawn) -> None:
+    def command(self, board: str, specs: list[models.Spec], command: models.Command) -> None:
         self._board(board, specs).handle(command)
         self._on_board_change(board)
 
     # All sessions.
 
     @method
-    def overview(self) -> Drawn:
+    def overview(self) -> models.Overview:
         found = self._from_each(overview.sessions)
         rows = [row for _, some in found for row in some]
         # A subagent's run counts as a part of its parent's run.
@@ -164,12 +166,12 @@ class Service:
         }
 
     @method
-    def inbox(self) -> Drawn:
+    def inbox(self) -> models.Inbox:
         found = [gates for _, gates in self._from_each(lambda e: overview.gates(e, MOST_GATES))]
         return {"rows": [r for rows, _ in found for r in rows], "more": sum(n for _, n in found)}
 
     @method
-    def search(self, text: str) -> list[Drawn]:
+    def search(self, text: str) -> list[models.Hit]:
         def search(engine: Engine) -> dict[str, int]:
             log = engine.ledger.log
             return engine.loop.call(lambda: log.search(text) if log.attached else {}, reads=True)
@@ -204,33 +206,35 @@ class Service:
     # The inspector.
 
     @method
-    def waterfall(self, session: str, start: int, count: int) -> Drawn:
+    def waterfall(self, session: str, start: int, count: int) -> models.Waterfall:
         return self._read(session, inspection.waterfall, start, count)
 
     @method
-    def moment(self, session: str, step: int, messages: int, whole: bool = False) -> Drawn:
+    def moment(self, session: str, step: int, messages: int, whole: bool = False) -> models.Moment:
         return self._read(session, inspection.moment, step, messages, whole)
 
     @method
-    def request(self, session: str, step: int, attempt: int = 0, whole: bool = False) -> Drawn:
-        request, facts = self._read(session, inspection.find_request, step, attempt)
-        body = inspection.request_text(request, facts.pop("reply"), whole)
+    def request(
+        self, session: str, step: int, attempt: int = 0, whole: bool = False
+    ) -> models.ExactRequest:
+        request, facts, reply = self._read(session, inspection.find_request, step, attempt)
+        body = inspection.request_text(request, reply, whole)
         return {**facts, "body": body, "rows": []}
 
     @method
-    def comparison(self, left: str, right: str) -> Drawn:
+    def comparison(self, left: str, right: str) -> models.Comparison:
         return comparison.compare(*(self._read(side, comparison.side) for side in (left, right)))
 
     # The command line, which knows sessions by name.
 
     @method
-    def timeline(self, name: str, first: int = 1) -> Drawn:
+    def timeline(self, name: str, first: int = 1) -> models.Picture:
         session = self._named(name)
         panel, rows = Panel(session._engine, session._id, first=first, most_rows=2**62).draw()
         return {"panels": [panel], "rows": rows}
 
     @method
-    def describe(self, name: str) -> Drawn:
+    def describe(self, name: str) -> dict[str, Json]:
         return self._read(self._named(name)._id, steering.describe)
 
     @method
@@ -238,7 +242,7 @@ class Service:
         self._named(name).export(path)
 
     @method
-    def load(self, path: str, name: str | None, agent: str | None) -> list[Drawn]:
+    def load(self, path: str, name: str | None, agent: str | None) -> list[steering.Loaded]:
         from ..._transfer import files
 
         engine = engine_for(self._journals()[0])
@@ -249,44 +253,44 @@ class Service:
         ]
 
     @method
-    def unfinished(self) -> list[Drawn]:
+    def unfinished(self) -> list[steering.Unfinished]:
         return [row for _, rows in self._from_each(steering.unfinished) for row in rows]
 
     @method
-    def approve(self, name: str, code: str, arguments: Json = None) -> Drawn:
+    def approve(self, name: str, code: str, arguments: Json = None) -> steering.Decided:
         self._named(name).approve(code, arguments)
         return self._read(self._named(name)._id, steering.decided, code)
 
     @method
-    def deny(self, name: str, code: str, reason: str = "") -> Drawn:
+    def deny(self, name: str, code: str, reason: str = "") -> steering.Decided:
         self._named(name).deny(code, reason)
         return self._read(self._named(name)._id, steering.decided, code)
 
     @method
-    def keep(self, name: str, code: str) -> Drawn:
+    def keep(self, name: str, code: str) -> steering.Decided:
         self._named(name).keep(code)
         return self._read(self._named(name)._id, steering.decided, code)
 
     @method
-    def resolve(self, name: str, code: str, output: list[Json]) -> Drawn:
+    def resolve(self, name: str, code: str, output: list[Json]) -> steering.Decided:
         """Resolve an interrupted task with the one item in `output`, or if empty, run it again."""
         self._named(name).resolve(code, **({"output": output[0]} if output else {"rerun": True}))
         return self._read(self._named(name)._id, steering.decided, code)
 
     @method
-    def signal(self, name: str, signal: str, value: Json, request_id: str | None) -> Drawn:
+    def signal(self, name: str, signal: str, value: Json, request_id: str | None) -> steering.Sent:
         session = self._named(name)
         return session._call(
             lambda state: steering.signal(session._engine, state, signal, value, request_id)
         )
 
     @method
-    def steer(self, name: str, text: str) -> Drawn:
+    def steer(self, name: str, text: str) -> steering.Steered:
         session = self._named(name)
         return session._call(lambda state: steering.steer(session._engine, state, text))
 
     @method
-    def send(self, name: str, text: str, agent: str | None = None) -> Drawn:
+    def send(self, name: str, text: str, agent: str | None = None) -> steering.Sent:
         try:
             engine = self._named(name)._engine
         except NotFound:

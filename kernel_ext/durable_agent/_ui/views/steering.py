@@ -5,12 +5,14 @@ Call `steer`, `signal` and `send` through `loop.call`, and the others through `l
 
 from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import TypedDict
 
 from ..._api import finding
 from ..._core.data import Json, encode
 from ..._core.errors import NotFound, listing
 from ..._core.matching import Click
 from ..._core.state import Run, SessionState, Step
+from ..._display import models
 from ..._features.children import ownership
 from ..._features.sessions import prompts, session_commands
 from ..._features.sessions.branches import checked_name, checked_prompt, own_name
@@ -20,10 +22,46 @@ from ..._runtime.engine import Engine
 from ..._runtime.run_status import has_settled, standing
 from . import overview
 from .asks import is_in_doubt
-from .rows import Drawn
 
 
-def describe(engine: Engine, state: SessionState) -> Drawn:
+class Unfinished(TypedDict):
+    """A session that has an unfinished run."""
+
+    name: str
+    status: models.RunStatus
+    from_step: int
+    own: bool
+    at_rest: bool
+
+
+class Outlook(TypedDict):
+    goes_on: bool
+    """Whether the session will continue by itself."""
+    held: str | None
+    """The reason, if its run is paused."""
+
+
+class Decided(Outlook):
+    call: str
+    step: int
+
+
+class Sent(Outlook):
+    from_step: int
+
+
+class Steered(Sent):
+    steered: bool
+    """Whether a run was under way."""
+
+
+class Loaded(TypedDict):
+    name: str
+    status: str
+    steps: int
+
+
+def describe(engine: Engine, state: SessionState) -> dict[str, Json]:
     """The output of `show --json`. Its format is public."""
     entry = engine.ledger.entry(state.id)
     parent, owner = entry.created.parent, entry.created.owner
@@ -49,7 +87,7 @@ def _name_of(engine: Engine, session: str | None) -> str | None:
     return entry.name if entry else None
 
 
-def _run(engine: Engine, state: SessionState, run: Run) -> Drawn:
+def _run(engine: Engine, state: SessionState, run: Run) -> dict[str, Json]:
     now = standing(engine, state, run)
     return {
         "id": run.id,
@@ -62,7 +100,7 @@ def _run(engine: Engine, state: SessionState, run: Run) -> Drawn:
     }
 
 
-def _step(engine: Engine, state: SessionState, step: Step) -> Drawn:
+def _step(engine: Engine, state: SessionState, step: Step) -> dict[str, Json]:
     def moment(seconds: float | None) -> str | None:
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
@@ -89,7 +127,7 @@ def _step(engine: Engine, state: SessionState, step: Step) -> Drawn:
     }
 
 
-def unfinished(engine: Engine) -> list[Drawn]:
+def unfinished(engine: Engine) -> list[Unfinished]:
     running = engine.scheduler.attempts.running
     return [
         {
@@ -109,19 +147,18 @@ def _open_steps(engine: Engine, run: Run) -> list[Step]:
     return [step for each in runs for step in each.open.values() if not step.called]
 
 
-def decided(engine: Engine, state: SessionState, code: str) -> Drawn:
+def decided(engine: Engine, state: SessionState, code: str) -> Decided:
     _, step = finding.gated(engine.ledger, state, code)
     return {"call": step.call, "step": step.number, **_outlook(engine, state)}
 
 
-def _outlook(engine: Engine, state: SessionState) -> Drawn:
-    """Whether the session will continue by itself, and the reason if its run is paused."""
+def _outlook(engine: Engine, state: SessionState) -> Outlook:
     run = state.head
-    pause_reason = run and run.paused and run.paused.reason
+    pause_reason = run.paused.reason if run and run.paused else None
     return {"goes_on": run is None or engine.scheduler.is_continuing(state), "held": pause_reason}
 
 
-def steer(engine: Engine, state: SessionState, text: str) -> Drawn:
+def steer(engine: Engine, state: SessionState, text: str) -> Steered:
     busy = state.head is not None
     first = min(state.head.open if state.head else (), default=len(state.steps) + 1)
     session_commands.steer(
@@ -132,7 +169,7 @@ def steer(engine: Engine, state: SessionState, text: str) -> Drawn:
 
 def signal(
     engine: Engine, state: SessionState, name: str, value: Json, request_id: str | None
-) -> Drawn:
+) -> Sent:
     first = min(state.head.open if state.head else (), default=len(state.steps) + 1)
     text = encode([checked_name(name, "A signal's name"), value])
     request_id = None if request_id is None else checked_name(request_id, "The request id")
@@ -142,7 +179,7 @@ def signal(
     return {"from_step": first, **_outlook(engine, state)}
 
 
-def send(engine: Engine, name: str, text: str, agent: str | None) -> Drawn:
+def send(engine: Engine, name: str, text: str, agent: str | None) -> Sent:
     catalog = engine.ledger.catalog
     name = checked_name(name, "A session's name")
     name = own if (own := own_name(engine, name)) in catalog.names else name

@@ -3,26 +3,20 @@
 import functools
 import re
 from collections.abc import Callable
-from html import escape
-
-from markdown_it import MarkdownIt
 
 from ..._core.data import encode, visible
 from ..._core.figures import cost_in_words, counted, dollars
+from ..._display import html, models, shown
+from ..._display.steps import label_of, marks_of
 from ..._runtime.run_status import moment
-from . import shown
 from .listings import text_of
-from .rows import Drawn, label_of
 from .sections import sections
 
-_OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
 How = Callable[[str, str, str], str] | None
 """Writes the command for an action, given a session's name, a verb, and a code or signal name."""
 
-_CELL = 'style="text-align:left;vertical-align:top;padding:2px 8px"'
 
-
-def is_busy(picture: Drawn) -> bool:
+def is_busy(picture: models.Picture) -> bool:
     return any(run["status"] == "running" for panel in picture["panels"] for run in panel["runs"])
 
 
@@ -31,19 +25,14 @@ def harmless(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: visible(found[0]), text)
 
 
-def _marks(row: Drawn) -> str:
-    """A row's two marks: one for the intent, then one for the outcome."""
-    return ("●" if row["intent"] else "○") + _OUTCOME_MARKS.get(row["status"], "○")
-
-
-def _status(row: Drawn) -> str:
+def _status(row: models.Row) -> str:
     words: str = "interrupted: may have run" if row["status"] == "interrupted" else row["status"]
     if len(row["attempts"]) > 1:
         words += f" ({row['attempts'][-1]['number']} attempts)"
     return words
 
 
-def _cost(row: Drawn) -> str:
+def _cost(row: models.Row) -> str:
     parts = []
     if row["attempts"] and row["ended_at"] and row["attempts"][-1]["result"] != "cut off":
         parts.append(f"{row['ended_at'] - row['attempts'][-1]['started_at']:.2f} s")
@@ -53,15 +42,11 @@ def _cost(row: Drawn) -> str:
     return ", ".join(parts)
 
 
-def _label(row: Drawn) -> str:
-    return label_of(row["kind"], row["name"])
-
-
-def _summary(row: Drawn) -> str:
+def _summary(row: models.Row) -> str:
     return visible(" ".join([row["summary"], *(f"[{note}]" for note in row["notes"])]))
 
 
-def _heading(panel: Drawn, run: Drawn) -> str:
+def _heading(panel: models.Panel, run: models.RunPicture) -> str:
     parts = [
         panel["session"] + (f" ({panel['origin']})" if panel["origin"] else ""),
         "scripted model" if run["scripted"] else run["model"],
@@ -84,7 +69,7 @@ def _from_python(session: str, verb: str, what: str) -> str:
     return f"Journal().session({session!r}).{verb}({encode(what)}{rest[verb]}"
 
 
-def _asks(session: str, row: Drawn, how: How) -> list[str]:
+def _asks(session: str, row: models.Row, how: How) -> list[str]:
     ask = row.get("ask")
     if ask is None or how is None:
         return _gate(session, row["gate"], how) if row["gate"] else []
@@ -98,7 +83,7 @@ def _asks(session: str, row: Drawn, how: How) -> list[str]:
     return lines
 
 
-def _gate(session: str, gate: Drawn, how: How) -> list[str]:
+def _gate(session: str, gate: models.Gate, how: How) -> list[str]:
     lines = [" ".join(filter(None, ["Waiting for approval:", gate["reason"], gate["warning"]]))]
     if "preview" in gate:
         # The margin stops a line of the preview from looking like one of our own lines.
@@ -112,7 +97,7 @@ def _gate(session: str, gate: Drawn, how: How) -> list[str]:
     return [*map(visible, lines)]
 
 
-def _under(panel: Drawn, row: Drawn, how: How) -> str:
+def _under(panel: models.Panel, row: models.Row, how: How) -> str:
     """The text that goes under a row."""
     lines = [visible(f"The model was told: {text}") for text in row.get("told", ())]
     lines += _asks(panel["session"], row, how)
@@ -121,7 +106,7 @@ def _under(panel: Drawn, row: Drawn, how: How) -> str:
         title = f"{child.get('noun', 'subagent').capitalize()} {child['session']}"
         facts = [title, child["status"], counted(child["steps"], "step")]
         facts += [f"{usage['input_tokens']}+{usage['output_tokens']} tokens"]
-        facts += [cost_in_words(usage["cost"]), child["reason"]]
+        facts += [cost_in_words(usage.get("cost", 0)), child["reason"] or ""]
         lines.append(visible(" · ".join(filter(None, facts))))
         for step in child["gates"]:
             lines.append(visible(f"Step {step['number']} of {step['session']}, {step['name']}"))
@@ -129,14 +114,14 @@ def _under(panel: Drawn, row: Drawn, how: How) -> str:
     return "\n".join(lines)
 
 
-def _breaks(row: Drawn) -> list[str]:
+def _breaks(row: models.Row) -> list[str]:
     labels = [*row["breaks"]]
     if "saved" in row:
         labels[-1] += f". {row['saved']}"
     return [f"┄┄ {label} ┄┄" for label in labels]
 
 
-def _preamble(panel: Drawn) -> list[str]:
+def _preamble(panel: models.Panel) -> list[str]:
     lines = [("Warning: " if n["level"] == "warning" else "") + n["text"] for n in panel["notices"]]
     if panel["earlier"]:
         lines.append(f"({panel['earlier']} earlier steps are left out.)")
@@ -146,26 +131,32 @@ def _preamble(panel: Drawn) -> list[str]:
     return lines
 
 
-def _postscript(panel: Drawn) -> list[str]:
+def _postscript(panel: models.Panel) -> list[str]:
     lines = [f"Queued {item['kind']}: {item['text']}" for item in panel.get("queued", ())]
     if tools := panel.get("allowed"):
         lines.append(f"Always allowed in this session: {', '.join(tools)}")
     return [*map(visible, lines)]
 
 
-def row_as_text(panel: Drawn, row: Drawn, how: How) -> list[str]:
-    cost = f"  ({cost})" if (cost := _cost(row)) else ""
-    head = f"{row['number']:>3} {_marks(row)} {visible(_label(row)):<10}"
+def _cells(row: models.Row) -> list[str]:
+    """A row's number, marks, label, status, summary and cost."""
+    label = visible(label_of(row["kind"], row["name"]))
+    return [str(row["number"]), marks_of(row), label, _status(row), _summary(row), _cost(row)]
+
+
+def row_as_text(panel: models.Panel, row: models.Row, how: How) -> list[str]:
+    number, marks, label, status, summary, cost = _cells(row)
+    line = f"{number:>3} {marks} {label:<10} {status:<8} {summary}"
     under = _under(panel, row, how).splitlines()
     under += [line for item in row.get("shown", ()) for line in shown.as_lines(item)]
     return [
-        f"{head} {_status(row):<8} {_summary(row)}{cost}".rstrip(),
+        f"{line}  ({cost})" if cost else line.rstrip(),
         *(f"       {text}" for text in under),
         *(f"    {label}" for label in _breaks(row)),
     ]
 
 
-def as_plain_text(picture: Drawn, how: How = _from_python) -> str:
+def as_plain_text(picture: models.Picture, how: How = _from_python) -> str:
     lines: list[str] = []
     for panel in picture["panels"]:
         lines += _preamble(panel)
@@ -181,54 +172,24 @@ def as_plain_text(picture: Drawn, how: How = _from_python) -> str:
     return "\n".join(lines).rstrip()
 
 
-def as_html(picture: Drawn, css_class: str = "", how: How = _from_python) -> str:
+def as_html(picture: models.Picture, css_class: str = "", how: How = _from_python) -> str:
     """Render a picture as HTML. A live widget hides this copy by its `css_class`, if it has one."""
 
-    def table(panel: Drawn, rows: list[Drawn]) -> str:
-        body = "".join(_html_row(panel, row, not css_class, how) for row in rows)
-        return body and f'<table style="margin-left:0"><tbody>{body}</tbody></table>'
-
-    parts: list[str] = []
-    for panel in picture["panels"]:
-        parts += [f"<p><small>{escape(line)}</small></p>" for line in _preamble(panel)]
-        for section in sections(panel, picture["rows"]):
-            if run := section.run:
-                parts.append(f"<p><b>{escape(_heading(panel, run))}</b></p>")
-                parts += [f"<p>{escape(visible(run['redone']))}</p>"] if "redone" in run else []
-                parts.append(table(panel, section.rows))
-                parts += [f"<p>{escape(harmless(run['reason']))}</p>"] if run["reason"] else []
-                parts += [_html_answer(run["answer"])] if run["answer"] else []
-            parts.append(table(panel, section.after))
-        parts += [f"<p><small>{escape(line)}</small></p>" for line in _postscript(panel)]
-    classes = f"da-static {css_class} tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}">{"".join(parts)}</div>'
+    return html.render(
+        "timeline.html",
+        picture=picture,
+        css_class=css_class,
+        sections=sections,
+        # The same text as in `as_plain_text`.
+        preamble=_preamble,
+        heading=_heading,
+        cells=_cells,
+        under=functools.partial(_under, how=how),
+        breaks=_breaks,
+        postscript=_postscript,
+        harmless=harmless,
+    )
 
 
-def as_stills(picture: Drawn, css_class: str = "") -> dict[str, str]:
+def as_stills(picture: models.Picture, css_class: str = "") -> dict[str, str]:
     return {"text/plain": as_plain_text(picture), "text/html": as_html(picture, css_class)}
-
-
-def _html_answer(answer: Drawn) -> str:
-    text = harmless(answer["text"])
-    is_prose = answer["format"] == "markdown"
-    return str(_markdown().render(text)) if is_prose else f"<pre>{escape(text)}</pre>"
-
-
-def _html_row(panel: Drawn, row: Drawn, tagged: bool, how: How) -> str:
-    cells = [str(row["number"]), _marks(row), visible(_label(row)), _status(row)]
-    cells += [_summary(row), _cost(row)]
-    tags = f' data-step="{row["number"]}" data-status="{row["status"]}"' if tagged else ""
-    html = f"<tr{tags}>{''.join(f'<td {_CELL}>{escape(cell)}</td>' for cell in cells)}</tr>"
-    extras = [*map(shown.as_html, row.get("shown", ()))]
-    extras += [f"<i>{escape(label)}</i>" for label in _breaks(row)]
-    if under := _under(panel, row, how):
-        extras.insert(0, f'<pre style="margin:0;white-space:pre-wrap">{escape(under)}</pre>')
-    return html + "".join(f'<tr><td></td><td colspan="5" {_CELL}>{x}</td></tr>' for x in extras)
-
-
-@functools.cache
-def _markdown() -> MarkdownIt:
-    # Raw HTML stays text. Images are off: a browser fetches them at once, which can leak data.
-    markdown = MarkdownIt("js-default", {"html": False}).disable("image")
-    markdown.validateLink = lambda url: bool(re.match(r"https?://|mailto:", url, re.I))  # type: ignore[method-assign]
-    return markdown

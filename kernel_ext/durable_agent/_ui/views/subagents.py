@@ -1,17 +1,17 @@
 """Builds the summary of a subagent's progress and gates, shown under the step that waits for it."""
 
-from dataclasses import asdict
-
 from ..._core.state import Step
+from ..._display import models
+from ..._display.steps import label_of, summary_of
 from ..._features.children import ownership
 from ..._runtime.engine import Engine
 from ..._runtime.run_status import standing
-from .rows import Drawn, draw_row, label_of, noun_for_child, summary_of
+from .rows import draw_row, draw_usage, noun_for_child
 
 LATEST = 3
 
 
-def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
+def draw_child(engine: Engine, step: Step, panel: str) -> models.Child | None:
     """Summarise a step's child. None after the step ends, since its own row shows the result."""
     ledger = engine.ledger
     found = [] if step.outcome else ownership.children_of(ledger, step)
@@ -26,7 +26,7 @@ def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
         # Whatever blocks the child also blocks the parent run, which shows the reason.
         "reason": now.reason if now.status == "running" else None,
         "steps": len(child.state.steps),
-        "usage": asdict(ownership.usage_of(ledger, child.state, child.run)),
+        "usage": draw_usage(ownership.usage_of(ledger, child.state, child.run)),
         "latest": [
             {
                 "number": s.number,
@@ -38,7 +38,7 @@ def draw_child(engine: Engine, step: Step, panel: str) -> Drawn | None:
             if s.status != "waiting" or s.kind == "sleep"
         ],
         "gates": [
-            draw_row(engine, home, gated, panel) | {"session": ledger.entry(home.id).name}
+            {**draw_row(engine, home, gated, panel), "session": ledger.entry(home.id).name}
             for each in found
             for home, gated in ownership.asking(ledger, each.state, each.run)
         ],

@@ -4,14 +4,14 @@ import base64
 import functools
 import io
 
-from ..._core.data import Json
+from ..._display import models
 
 _SIDES = (900, 640, 440, 300, 200)
 _COLOURS = 48
 _MOST_PIXELS = 16_000_000
 
 
-def within(image: Json, most: int) -> Json:
+def within(image: models.Image, most: int) -> models.Image | None:
     """The largest copy of the image that fits in `most` characters, or None."""
     if len(image["data"]) <= most:
         return image

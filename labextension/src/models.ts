@@ -1,0 +1,642 @@
+// Generated from _display/models.py by scripts/export_types.py. Do not edit.
+
+/** The media type of a `SavedTimeline` in a notebook. */
+export const MIME = "application/vnd.durable-agent.timeline+json";
+
+export type RunStatus =
+  | "queued"
+  | "running"
+  | "waiting"
+  | "paused"
+  | "done"
+  | "failed"
+  | "cancelled";
+
+export type StepStatus =
+  | "planned"
+  | "waiting"
+  | "running"
+  | "done"
+  | "failed"
+  | "denied"
+  | "interrupted"
+  | "cancelled";
+
+export type SessionStatus = RunStatus | "empty";
+
+export type RunAction = "pause" | "resume" | "cancel" | "again" | "continue" | "restart";
+
+export type MessageKind = "steer" | "follow_up";
+
+export type NoticeLevel = "info" | "warning";
+
+export type OutputFormat = "text" | "json";
+
+/** `cut off` means that the process died, or the call was abandoned, before the call ended. */
+export type AttemptResult = "running" | "done" | "failed" | "cut off";
+
+/** Text that may be truncated. The `expand` command fetches the rest. */
+export interface Clip {
+  text: string;
+  omitted: number;
+}
+
+export interface Usage {
+  input_tokens: number;
+  output_tokens: number;
+  /** In US dollars. Null if a price is unknown. */
+  cost?: number | null;
+  cached_tokens?: number;
+  cache_write_tokens?: number;
+  reasoning_tokens?: number;
+}
+
+/** Code or a diff, split into tokens for colouring. */
+export interface Listing {
+  language: string;
+  /** Pairs of a kind and a text. Joined, the texts equal the original exactly. */
+  tokens: [string, string][];
+}
+
+export interface Table {
+  type: "table";
+  columns: string[];
+  rows: string[][];
+  total_rows: number;
+  total_columns: number;
+}
+
+export interface Image {
+  type: "image";
+  media_type: string;
+  /** In base64. */
+  data: string;
+}
+
+/** A sentence in place of a value. The `expand` command fetches a value that is `left_out`. */
+export interface Placeholder {
+  type: "left_out" | "unknown";
+  text: string;
+}
+
+/** A value that a step shows to the user. */
+export type Shown = Table | Image | Placeholder;
+
+export interface Attempt {
+  number: number;
+  started_at: number;
+  ended_at: number | null;
+  result: AttemptResult;
+  error: string | null;
+  /** The part of the reply that had arrived when the attempt failed or was cut off. */
+  partial?: Clip;
+}
+
+export interface Gate {
+  /** The argument for `session.approve()`. */
+  code: string;
+  /** The exact arguments, as indented JSON. Only a saved output truncates them. */
+  arguments: string;
+  /** Why the call needs approval. */
+  reason: string;
+  /** Set if the call may repeat an effect. */
+  warning: string | null;
+  /** Whether approving many calls at once may include this one. Never true with a warning. */
+  routine?: boolean;
+  /** What the call would do, as its tool describes it. */
+  preview?: Listing;
+  /** When the call is denied, if nobody has decided. */
+  deadline?: number;
+  /** Whether the same call was made with other inputs, so that its result can be kept. */
+  may_keep?: boolean;
+}
+
+/** One field of a signal's form. A signal that is not an object has one field, with no name. */
+export interface Field {
+  name: string;
+  hint: string;
+  required: boolean;
+  /** Pairs of the text to send and its label. */
+  choices?: [string, string][];
+}
+
+export interface ResolveForm {
+  type: "resolve";
+  code: string;
+}
+
+export interface SignalForm {
+  type: "signal";
+  fields: Field[];
+}
+
+/** What a step needs from a person, other than an approval. */
+export type Ask = ResolveForm | SignalForm;
+
+export interface DocumentChange {
+  document: string;
+  patch: Clip;
+}
+
+/** Something that a call depended on. */
+export interface Input {
+  /** Names in it are between backticks. */
+  label: string;
+  untracked: boolean;
+  changed: boolean;
+}
+
+export interface ChildStep {
+  number: number;
+  name: string;
+  summary: string;
+  status: StepStatus;
+}
+
+/** The session that an open step is waiting for. */
+export interface Child {
+  session: string;
+  /** What to call the child. The default is `subagent`. */
+  noun?: string;
+  status: RunStatus;
+  reason: string | null;
+  steps: number;
+  /** Includes the usage of its own children. */
+  usage: Usage;
+  latest: ChildStep[];
+  /** Its gates and those of its children. The `panel` of each is the parent's panel. */
+  gates: SessionGate[];
+}
+
+/** A step in one line, as timelines, the waterfall and the exported page all show it. */
+export interface StepLine {
+  number: number;
+  /** Such as `prompt`, `model`, `tool` or `task`. A view must also show an unknown kind. */
+  kind: string;
+  name: string;
+  status: StepStatus;
+  /** Whether an intent is stored. If not, the call never started. */
+  intent: boolean;
+  /** The start of the prompt, of the reply, or of the arguments and the result. */
+  summary: string;
+}
+
+/** A step in a timeline. */
+export interface Row extends StepLine {
+  /** Unique in a picture. The id is not, because two panels can show one inherited step. */
+  key: string;
+  panel: string;
+  /** A reset or a summary may belong to no run. */
+  run: string | null;
+  id: string;
+  /** Whether an outcome is stored. */
+  outcome: boolean;
+  /** Whether the step belongs to the session that this one was forked from. */
+  inherited: boolean;
+  /** Short remarks, such as "approved with edited arguments". */
+  notes: string[];
+  started_at: number | null;
+  ended_at: number | null;
+  /** When the next attempt is due, during back-off. */
+  retry_at: number | null;
+  /** Whether the running call has shown no activity for a minute. */
+  silent: boolean;
+  usage: Usage | null;
+  input: Clip | null;
+  /** The result, in the form in which it is edited for a fork. */
+  output: Clip | null;
+  output_format: OutputFormat;
+  error: Clip | null;
+  traceback: Clip | null;
+  printed: Clip | null;
+  changes: DocumentChange[];
+  attempts: Attempt[];
+  /** The reply so far, while a model call runs. */
+  streaming: string | null;
+  gate: Gate | null;
+  /** A label for each crash or shutdown just after this step. */
+  breaks: string[];
+  /** A sentence about the calls that resuming saved, after the last of those. */
+  saved?: string;
+  ask?: Ask;
+  /** When a sleep ends, or the wait for a signal times out. */
+  due?: number;
+  /** Notes that were sent to the model with this step. */
+  told?: string[];
+  /** The Python code that the call runs, which can become a cell. It is never truncated. */
+  code?: Listing;
+  inputs?: Input[];
+  shown?: Shown[];
+  child?: Child;
+}
+
+/** A step that waits for a person, shown outside its own session. */
+export interface SessionGate extends Row {
+  session: string;
+}
+
+export interface Answer {
+  format: "markdown" | "json";
+  text: string;
+}
+
+export interface Budget {
+  text: string;
+  /** The fraction of the limit that is spent. Null if that is unknown. */
+  share: number | null;
+}
+
+export interface ForkPoint {
+  number: number;
+  step: string;
+}
+
+export interface RunPicture {
+  id: string;
+  agent: string;
+  model: string;
+  /** Whether the model is the scripted one. A view must say so. */
+  scripted: boolean;
+  /** The start of the prompt, to show while the run has no step. */
+  prompt: string;
+  status: RunStatus;
+  reason: string | null;
+  answer: Answer | null;
+  /** Whether the answer was stored earlier, and so cost nothing now. */
+  from_journal: boolean;
+  /** When that stored answer was given. */
+  answered_at?: number;
+  /** When a new answer was given. A saved output has this time as `answered_at`. */
+  ended_at?: number;
+  /** Why the run was redone, and which steps were reused. */
+  redone?: string;
+  /** Includes the usage of its subagents. */
+  usage: Usage;
+  budgets?: Budget[];
+  /** The last step on which an edited workflow and its journal agree. */
+  fork_at?: ForkPoint;
+  actions: RunAction[];
+}
+
+export interface Queued {
+  /** For a prompt, the id of its run. */
+  id: string;
+  kind: "prompt" | "steer" | "reset";
+  text: string;
+}
+
+export interface Notice {
+  level: NoticeLevel;
+  text: string;
+}
+
+/** A session, or one run of it. Forking in the view adds a panel. */
+export interface Panel {
+  id: string;
+  session: string;
+  /** Such as "fork of support at step 3". */
+  origin: string | null;
+  notices: Notice[];
+  /** The number of steps left out before the first row. The `earlier` command fetches more. */
+  earlier: number;
+  /** The number of steps left out after the last row. The `later` command fetches more. */
+  later: number;
+  runs: RunPicture[];
+  /** The kinds of message that can be sent from this panel. The first is the default. */
+  accepts?: MessageKind[];
+  queued?: Queued[];
+  /** The tools that are always allowed in this session. */
+  allowed?: string[];
+}
+
+/** All the data of a timeline. */
+export interface Picture {
+  panels: Panel[];
+  rows: Row[];
+}
+
+/** What any kernel needs to draw a panel again. */
+export interface Spec {
+  id: string;
+  session: string;
+  run?: string;
+  /** How a cell requested the run: `from_journal`, `rewinds` and `alone`. */
+  asked?: boolean[];
+  notices?: [string, NoticeLevel][];
+  /** The number of the first step to show. By default the last steps are shown. */
+  first?: number;
+  /** Whether to show only that step. */
+  only?: boolean;
+}
+
+export interface BoardPicture extends Picture {
+  specs: Spec[];
+  /** The timeline as text and HTML, by media type. Null while a run is running. */
+  still?: Record<string, string> | null;
+}
+
+/** A timeline as a notebook's output. */
+export interface SavedTimeline extends BoardPicture {
+  version: number;
+  /** The name of its board in the kernel. */
+  id: string;
+}
+
+/** A trait of the widget: a snapshot, or the panels and the rows that have changed since one. */
+export interface Frame extends Picture {
+  /** The number of the snapshot. */
+  base: number;
+}
+
+export interface ApproveCommand {
+  type: "approve";
+  panel: string;
+  step: string;
+  /** The edited arguments as JSON, or null to approve them as they are. */
+  arguments: string | null;
+}
+
+export interface DenyCommand {
+  type: "deny";
+  panel: string;
+  step: string;
+  reason: string;
+}
+
+export interface SignalCommand {
+  type: "signal";
+  panel: string;
+  step: string;
+  values: Record<string, string>;
+}
+
+export interface ResultCommand {
+  type: "fork" | "resolve";
+  panel: string;
+  step: string;
+  /** The step's new result. With null, a fork keeps the result, and a task is run again. */
+  output: string | null;
+}
+
+export interface StepCommand {
+  type: "expand" | "allow" | "keep";
+  panel: string;
+  step: string;
+}
+
+export interface StepReference {
+  panel: string;
+  step: string;
+}
+
+export interface ApproveAllCommand {
+  type: "approve_all";
+  steps: StepReference[];
+}
+
+export interface RevokeCommand {
+  type: "revoke";
+  panel: string;
+  tool: string;
+}
+
+export interface MessageCommand {
+  type: MessageKind;
+  panel: string;
+  text: string;
+}
+
+export interface WithdrawCommand {
+  type: "withdraw";
+  panel: string;
+  id: string;
+}
+
+export interface MoreRowsCommand {
+  type: "earlier" | "later";
+  panel: string;
+}
+
+export interface RunCommand {
+  type: RunAction;
+  panel: string;
+  run: string;
+}
+
+export type Command =
+  | ApproveCommand
+  | DenyCommand
+  | SignalCommand
+  | ResultCommand
+  | StepCommand
+  | ApproveAllCommand
+  | RevokeCommand
+  | MessageCommand
+  | WithdrawCommand
+  | MoreRowsCommand
+  | RunCommand;
+
+export interface WidgetRequest {
+  id: string;
+  command: Command;
+}
+
+export interface WidgetReply {
+  id: string | null;
+  error: string | null;
+}
+
+/** The kernel's message that something has changed. Clients then request the changes. */
+export interface Announcement {
+  boards: string[];
+  journal: boolean;
+}
+
+/** The difference between an answer and the previous answer to the same client. */
+export interface Increment {
+  seq: number;
+  /** Whether this is the complete answer, which replaces the previous one. */
+  whole: boolean;
+  /** The changed fields, other than `rows`. */
+  head: Record<string, unknown>;
+  /** The new and changed rows. */
+  rows: unknown[];
+  /** The keys of the removed rows. */
+  gone: string[];
+}
+
+export interface SessionRow {
+  /** The session's id. */
+  key: string;
+  name: string;
+  /** The name of the session that it branched from. */
+  parent: string | null;
+  /** The id of the session that it is listed under. */
+  under: string | null;
+  origin: string | null;
+  status: SessionStatus;
+  steps: number;
+  usage: Usage;
+  subagent: boolean;
+  /** False if its current run was sent by another notebook or script. */
+  own: boolean;
+  order: number;
+}
+
+export interface Overview {
+  journals: string[];
+  /** Like `waiting`, this counts only the notebook's own runs. */
+  running: number;
+  waiting: number;
+  /** The number of waiting runs of other notebooks and scripts, in a shared journal. */
+  others_waiting: number;
+  rows: SessionRow[];
+}
+
+/** A gate in the inbox. Its `panel` is the id of its session. */
+export interface InboxGate extends SessionGate {
+  own: boolean;
+}
+
+export interface Inbox {
+  rows: InboxGate[];
+  more: number;
+}
+
+export interface Hit {
+  session: string;
+  step: number;
+}
+
+export type SpanKind = AttemptResult | "gate" | "outage";
+
+export interface Span {
+  start: number;
+  /** Null if the span has not ended. */
+  end: number | null;
+  kind: SpanKind;
+  label: string;
+}
+
+export interface Bar extends StepLine {
+  key: string;
+  spans: Span[];
+}
+
+export interface Waterfall {
+  name: string;
+  origin: string | null;
+  status: SessionStatus;
+  usage: Usage;
+  total: number;
+  rows: Bar[];
+}
+
+export interface DocumentValue {
+  name: string;
+  scope: "session" | "journal";
+  value: Clip;
+  changed: boolean;
+}
+
+export interface Message {
+  key: string;
+  number: number;
+  step: number;
+  role: string;
+  text: Clip;
+  calls: string[];
+  images: number;
+}
+
+/** The transcript or the documents of a session, at the end of a step. */
+export interface Moment {
+  documents: DocumentValue[];
+  earlier: number;
+  rows: Message[];
+}
+
+export interface RequestFacts {
+  attempts: number;
+  address: string | null;
+  /** Whether the rebuilt request has the hash that the intent recorded. */
+  verified: boolean;
+}
+
+export interface ExactRequest extends RequestFacts {
+  body: Clip;
+  /** Always empty. An answer must have rows to be sent as an `Increment`. */
+  rows: unknown[];
+}
+
+export interface ComparedFact {
+  key: string;
+  order: number;
+  left: string;
+  right: string;
+}
+
+export interface Comparison {
+  /** The number of the first step that the sessions do not share. */
+  part: number;
+  differing: number[];
+  rows: ComparedFact[];
+}
+
+export interface CellReport {
+  id: string;
+  source: string;
+  /** Whether the user has marked it as a set-up cell. Null if the user has not decided. */
+  chosen: boolean | null;
+  tagged: boolean;
+}
+
+export interface SetUpStep {
+  cell: string | null;
+  /** Null means the whole cell. */
+  code: string | null;
+  variable: string | null;
+}
+
+export interface SetUpFailure {
+  /** Null if the step was restoring a value. */
+  cell: string | null;
+  /** Null if the step killed the kernel. */
+  error: string | null;
+}
+
+/** Another notebook's journal, which this notebook could take or copy. */
+export interface Offer {
+  journal: string;
+  orphan: boolean;
+}
+
+export interface SetUpPlan {
+  setup: string[];
+  /** The cells with set-up that this kernel has not run. */
+  todo: string[];
+  /** The variables that will be restored from snapshots. */
+  restores: string[];
+  /** Whether only some statements of those cells will be run. */
+  partly: boolean;
+  unfinished: boolean;
+  /** The number of unfinished runs that wait for the set-up. */
+  runs: number;
+  /** Whether the set-up may run without asking the user. */
+  unasked: boolean;
+  under_way: boolean;
+  foreign: boolean;
+  /** Whether `%agent crash` interrupted a run, which is kept for the user to study. */
+  held: boolean;
+  /** The cells that this user has never run. */
+  unknown: string[];
+  /** For each cell that does more than set-up, the first line that does. */
+  more: Record<string, string>;
+  /** For the cells in `unknown` and `more`, the code that the user is asked about. */
+  code: Record<string, string>;
+  stopped: SetUpFailure | null;
+}
+
+export interface Plan extends SetUpPlan {
+  offer: Offer | null;
+}
