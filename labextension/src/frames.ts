@@ -20,7 +20,7 @@ function byKey(rows: Row[]): Map<string, Row> {
   return new Map(rows.map((row) => [row.key, row]));
 }
 
-/** Increments are cumulative, so equal rows keep arriving. The view skips those it has seen. */
+/** Increments are cumulative, so equal rows arrive again. Reusing the object avoids a redraw. */
 function reuse(old: Row | undefined, row: Row): Row {
   return old && (old === row || JSON.stringify(old) === JSON.stringify(row)) ? old : row;
 }

@@ -8,7 +8,7 @@ import { mount } from './view';
 interface Traits {
   _frames: Trait | null;
   _changes: Trait | null;
-  /** The class of the static copy of this timeline, or nothing. */
+  /** The CSS class of this timeline's static copy. Empty if there is none. */
   _fallback: string;
 }
 
@@ -59,13 +59,15 @@ function send(model: Model, command: Command): Promise<void> {
     try {
       model.send({ id, command });
     } catch {
-      // After a restart JupyterLab throws "Cannot send" where other front ends say nothing.
+      // After a restart, JupyterLab throws "Cannot send", and other front ends fail silently.
       // Either way no reply comes, and the view then tells the user what to do.
     }
   });
 }
 
-/** The rules live inside the widget, so the static copy comes back when the widget goes. */
+/**
+ * The CSS that hides the static copy. It is inside the widget, so it is removed with the widget.
+ */
 function rulesToHide(fallback: string): string {
   if (!/^da-static-[0-9a-f]+$/.test(fallback)) return '';
   // Inside an Output widget, one outer output holds both the copy and the live view.

@@ -9,7 +9,7 @@ import { SendContext } from '../view/commands';
 import { Notice } from '../view/Notice';
 import { Timeline } from '../view/Timeline';
 
-/** Part of a session as a timeline, with its gates and forks at work. */
+/** Part of a session as a timeline, in which the user can approve calls and fork. */
 export function BoardView({ link, ...spec }: { link: Link } & Omit<Spec, 'id'>) {
   const board = useMemo(() => {
     const id = UUID.uuid4();

@@ -1,4 +1,4 @@
-/** Two sessions side by side, from the step where they part. */
+/** Two sessions side by side, from the step where they diverge. */
 
 import { useMemo } from 'preact/hooks';
 

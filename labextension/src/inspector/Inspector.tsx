@@ -1,4 +1,6 @@
-/** One session: its calls in time, and all that was known at any step. Or two, side by side. */
+/**
+ * The inspector: one session's calls over time and its state at any step, or two sessions compared.
+ */
 
 import { useLayoutEffect, useState } from 'preact/hooks';
 

@@ -56,7 +56,9 @@ export function StepPane(place: Place) {
   );
 }
 
-/** Each step gets a board in the kernel, so those that are only scrubbed past are skipped. */
+/**
+ * Each step shown needs a board in the kernel, so skip the steps that the user only scrubs past.
+ */
 function Step({ link, session, step }: Place) {
   const [settled, setSettled] = useState(step);
   useEffect(() => {

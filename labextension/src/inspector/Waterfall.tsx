@@ -1,4 +1,4 @@
-/** A row for each step, with its attempts on a time axis. Only the rows in sight are drawn. */
+/** A row for each step, with its attempts on a time axis. Only the visible rows are drawn. */
 
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 
@@ -10,7 +10,7 @@ import { isMessage, labelOf, STANDING_LABELS } from '../view/standing';
 import { type Axis, axisFor } from './axis';
 
 const ROW = 28;
-/** Rows are fetched in blocks, a block ahead of the scrolling on each side. */
+/** Rows are fetched in blocks, with one extra block above and below the visible rows. */
 const BLOCK = 100;
 export const FIRST_WINDOW = { start: 0, count: 3 * BLOCK };
 

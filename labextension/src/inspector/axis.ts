@@ -1,6 +1,6 @@
 /**
- * A time axis for the rows in sight. A gate that waited overnight would leave no room for calls of
- * a second, so stretches with no call in flight are squeezed, and marked as such.
+ * A time axis for the visible rows. A gate that waited overnight would leave no room for short
+ * calls, so periods with no running call are compressed, and marked as compressed.
  */
 
 import type { Span } from '../models';
@@ -33,7 +33,7 @@ export function axisFor(spans: Span[], now: number): Axis {
   const longest = Math.max(busy, SHORTEST_AXIS) * LONGEST_GAP;
   const squeezed = gaps.filter(({ start, end }) => end - start > 2 * longest);
 
-  // The corners of a line that rises with time, and more slowly where it is squeezed.
+  // The points of a piecewise linear map from time to position. Compressed periods are flatter.
   const [times, widths] = [[first], [0]];
   const reach = (time: number, width?: number) => {
     widths.push((widths.at(-1) ?? 0) + (width ?? time - (times.at(-1) ?? 0)));

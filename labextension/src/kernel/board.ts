@@ -1,4 +1,4 @@
-/** Hosts the view on a link: a timeline that any kernel of the notebook can draw. */
+/** The timeline's host in the extension. Any kernel of the notebook can supply its data. */
 
 import type { Host } from '../host';
 import type { BoardPicture, Command, Picture } from '../models';

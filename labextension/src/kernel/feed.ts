@@ -1,6 +1,6 @@
 /**
- * A picture that the kernel keeps current. It announces a change, we ask, and it answers with
- * what differs from the last answer. So a lost message, or a new kernel, needs no special care.
+ * Data that is kept up to date. When the kernel announces a change, the feed requests what differs
+ * from the last answer. So a lost message or a new kernel needs no special handling.
  */
 
 import { UUID } from '@lumino/coreutils';
@@ -21,7 +21,7 @@ interface IncrementOf<Value extends Rows> extends Increment {
 
 export class Feed<Value extends Rows> {
   value: Value | null = null;
-  /** The value comes from the kernel that is there now. */
+  /** Whether the value came from the kernel that is connected now. */
   current = false;
   refusal: string | null = null;
   private readonly listeners = new Listeners();
@@ -31,7 +31,7 @@ export class Feed<Value extends Rows> {
   private stale = false;
   private unlink: (() => void) | null = null;
 
-  /** With a `board` among the params, only changes to that one count. */
+  /** If the params include a `board`, only changes to that board cause a refresh. */
   constructor(
     private readonly link: Link,
     private readonly method: string,
@@ -69,7 +69,7 @@ export class Feed<Value extends Rows> {
     });
   }
 
-  /** One question at a time, however many changes there are. */
+  /** Sends one request at a time, however many changes are announced. */
   refresh(): Promise<void> {
     this.stale = true;
     this.asking ??= Promise.resolve().then(async () => {

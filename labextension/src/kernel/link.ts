@@ -1,4 +1,6 @@
-/** A notebook's line to whichever kernel it has now, through restarts, deaths and refreshes. */
+/**
+ * A notebook's connection to its current kernel. It survives restarts, crashes and page reloads.
+ */
 
 import type { ISessionContext } from '@jupyterlab/apputils';
 import type { Kernel, KernelMessage } from '@jupyterlab/services';
@@ -7,7 +9,7 @@ import { type Announcement, MIME } from '../models';
 import { Listeners } from './listeners';
 import { type Params, Refusal, request, serverRoot } from './request';
 
-/** Null stands for everything: the link has come or gone. */
+/** Null means that anything may have changed, because the link has connected or disconnected. */
 export type Change = Announcement | null;
 
 const GONE = ['restarting', 'autorestarting', 'terminating', 'dead'];
@@ -16,8 +18,8 @@ const HELLO_MS = 10_000;
 const AGAIN_MS = HELLO_MS + 1000;
 
 /**
- * Runs none of the notebook's code, and leaves no name behind in it. Until a cell is run, the
- * notebook's folder is kept off the import path: a duckdb.py in it must not run on opening.
+ * The code that attaches a kernel. It runs no notebook code and defines no variable. Until a cell
+ * is run, the notebook's folder is off the import path, so that a duckdb.py in it is not run.
  */
 function greeting(place: Params): string {
   const code = `
@@ -48,13 +50,15 @@ export class Link {
   readonly changes = new Listeners<Change>();
   /** `absent`: the kernel does not have the package. */
   state: 'unknown' | 'asking' | 'absent' | 'live' = 'unknown';
-  /** The last kernel died, rather than being restarted. */
+  /** Whether the previous kernel crashed, rather than being restarted. */
   afterDeath = false;
   private process: string | null = null;
   private generation = 0;
   private shown: string | null = null;
 
-  /** `isOurs` says whether the notebook has anything to do with us. If not, its kernel is let be. */
+  /**
+   * `isOurs` says whether the notebook uses durable-agent. If not, nothing is sent to its kernel.
+   */
   constructor(
     private readonly context: ISessionContext,
     private readonly path: () => string,
@@ -93,7 +97,7 @@ export class Link {
   call<Answer>(method: string, params: Params = {}): Promise<Answer> {
     const { kernel } = this;
     if (!kernel || !this.live) return Promise.reject(new Error('No kernel is connected.'));
-    // A kernel that another client restarts leaves its last requests unanswered, without a sign.
+    // If another client restarts the kernel, pending requests get neither a reply nor an error.
     return new Promise<Answer>((resolve, reject) => {
       const stop = this.changes.add(() => {
         if (!this.live) reject(new Error('The kernel went away before it answered.'));
@@ -102,7 +106,9 @@ export class Link {
     });
   }
 
-  /** A conversation follows the order of its cells. `insist`: another tab may have sent its own. */
+  /**
+   * Sends the cells' order. `insist` sends it even if unchanged, as another tab may have sent one.
+   */
   showPage(insist = false): void {
     const cells = this.cells();
     const text = JSON.stringify(cells);
@@ -125,8 +131,8 @@ export class Link {
       stop_on_error: false,
       user_expressions: { attached: 'get_ipython().meta["durable_agent"]["attached"]' },
     });
-    // Behind a long cell the greeting waits its turn, but a kernel that knows us answers at once.
-    // One that does not logs an error, so a kernel that is only slow to start gets longer.
+    // The greeting queues behind a running cell, but an attached kernel answers `hello` at once.
+    // An unattached kernel logs an error for it, so wait longer if the kernel is only starting.
     const busy = [kernel.status, this.context.session?.model.kernel?.execution_state];
     const queued = setTimeout(() => void this.hello(), busy.includes('busy') ? 500 : STARTING_MS);
     future.onIOPub = () => clearTimeout(queued);
@@ -143,7 +149,9 @@ export class Link {
     );
   }
 
-  /** A restart can lose a greeting or its answer, and an idle kernel sends nothing to wake us. */
+  /**
+   * A restart can lose a greeting or its reply, and an idle kernel sends nothing to cause a retry.
+   */
   private askAgainIfUnanswered(generation: number): void {
     setTimeout(() => {
       if (generation !== this.generation || this.state !== 'asking') return;
@@ -156,14 +164,16 @@ export class Link {
     }, AGAIN_MS);
   }
 
-  /** Tells the kernel where its notebook is. A new kernel's stray reply also shows a restart. */
+  /**
+   * Tells the kernel where its notebook is. Any message that this causes also reveals a restart.
+   */
   async hello(): Promise<void> {
     const { kernel, generation } = this;
     if (!kernel) return;
     try {
       await request(kernel, 'hello', this.place, HELLO_MS);
     } catch (error) {
-      // A refusal, such as of a move, is an answer all the same.
+      // A refusal, for example to move the journal, still shows that the kernel is attached.
       if (!(error instanceof Refusal)) return;
     }
     if (generation === this.generation && !this.live) this.enter('live');
@@ -182,8 +192,9 @@ export class Link {
 
   private hear({ header, content, parent_header: parent }: KernelMessage.IMessage): void {
     const type: string = header.msg_type;
-    // Status signals miss a restart by another client, but every process signs its messages anew.
-    // The server's own have no parent.
+    // Status signals miss a restart by another client, but each kernel process has a new session
+    // id.
+    // Status messages from the server itself have no parent, and are ignored.
     if (type === 'status' && 'msg_id' in parent) {
       if (this.process !== null && this.process !== header.session) this.reset();
       this.process = header.session;

@@ -5,7 +5,7 @@ export class Listeners<News = void> {
     return this.all.size;
   }
 
-  /** Returns the way to stop. */
+  /** Returns a function that removes the listener. */
   add(listener: (news: News) => void): () => void {
     this.all.add(listener);
     return () => this.all.delete(listener);

@@ -1,11 +1,11 @@
-/** One question to a kernel, on the control channel, which answers while a cell is busy. */
+/** Sends a request on a kernel's control channel, which is served even while a cell is running. */
 
 import { PageConfig } from '@jupyterlab/coreutils';
 import { type Kernel, KernelMessage } from '@jupyterlab/services';
 
 export type Params = Record<string, unknown>;
 
-/** The kernel answered, and said no. */
+/** The kernel replied with an error. */
 export class Refusal extends Error {}
 
 export function serverRoot(): string {
@@ -31,7 +31,7 @@ export function request<Answer>(
       const reply = content as { result: Answer; error?: string };
       if (reply.error === undefined) resolve(reply.result);
       else reject(new Refusal(reply.error));
-      // The kernel does not say "busy" and "idle" for these, so the future would never be done.
+      // The kernel publishes no status for these requests, so the future would never finish.
       future.dispose();
     };
     future.done.catch(() => reject(new Error('The kernel went away before it answered.')));

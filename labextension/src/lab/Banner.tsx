@@ -1,4 +1,4 @@
-/** Above the notebook: whatever keeps its runs from coming back by themselves. */
+/** A banner above the notebook, which says why its runs cannot resume automatically. */
 
 import type { ComponentChildren } from 'preact';
 

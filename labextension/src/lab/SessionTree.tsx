@@ -13,7 +13,7 @@ const PAGE = 100;
 const DEEPEST = 8;
 const TYPING_MS = 200;
 
-/** Depth first, the newest family first. A match brings its ancestors with it. */
+/** Depth first, with the newest family first. The ancestors of a match are included. */
 function outline(sessions: SessionRow[], matches: (session: SessionRow) => boolean) {
   const byId = new Map(sessions.map((session) => [session.key, session]));
   const wanted = new Set(sessions.filter(matches));

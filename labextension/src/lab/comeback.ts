@@ -15,14 +15,14 @@ const SETTLE_MS = 400;
 
 export class Comeback {
   plan: Plan | null = null;
-  /** The cells as the plan saw them. Consent is given to these, and not to later edits. */
+  /** The cells as they were when the plan was made. Consent does not cover later edits. */
   cells: ReturnType<typeof report>[] = [];
   starting = false;
   dismissed = false;
   refusal: string | null = null;
   private readonly listeners = new Listeners();
   private timer: number | undefined;
-  /** A notebook that has only been opened is not changed. */
+  /** False until something is run, so that opening a notebook does not modify it. */
   private mayTag = false;
 
   constructor(
@@ -71,7 +71,7 @@ export class Comeback {
   reviewSoon(): void {
     this.timer ??= window.setTimeout(() => {
       this.timer = undefined;
-      // If the kernel has gone, the next one is asked in its turn.
+      // If the kernel has gone, the review is repeated when the next one connects.
       this.review().catch(() => null);
     }, SETTLE_MS);
   }
@@ -103,7 +103,9 @@ export class Comeback {
     this.reviewSoon();
   }
 
-  /** All at once, as Run All does: no other cell gets in between, and an error aborts the rest. */
+  /**
+   * Queues all steps at once, like Run All: no cell runs in between, and an error aborts the rest.
+   */
   private async run(steps: SetUpStep[]): Promise<boolean> {
     const { sessionContext } = this.panel;
     const kernel = sessionContext.session?.kernel;
@@ -128,7 +130,9 @@ export class Comeback {
     throw new Error('A set-up cell has just changed, so nothing was run.');
   }
 
-  /** It would hide the run coming back, and has only an OK button. */
+  /**
+   * Replaces JupyterLab's "kernel died" dialog, which would hide the resuming run, with a toast.
+   */
   private replaceDeathDialog(): void {
     Notification.warning(`The kernel of ${this.panel.title.label} died.`, { autoClose: 5000 });
     Dialog.tracker.forEach((dialog) => {

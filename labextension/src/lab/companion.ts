@@ -1,4 +1,4 @@
-/** All that the extension has for one open notebook. */
+/** The extension's state and components for one open notebook. */
 
 import type { Cell } from '@jupyterlab/cells';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
@@ -58,7 +58,7 @@ export class Companion {
       this.scan();
       link.connect();
     });
-    // A restart through the server's API makes no sound until somebody speaks to the kernel.
+    // A restart through the server's API is only noticed when a message is sent to the kernel.
     const heartbeat = setInterval(() => {
       const { running = 0, waiting = 0 } = this.overview.value ?? {};
       if (link.live && running + waiting > 0) void link.hello();
@@ -82,7 +82,7 @@ export class Companion {
     );
   }
 
-  /** Only prompts need their text. */
+  /** The id of each code cell, with its source only if it is a prompt. */
   private get page(): [string, string][] {
     return [...(this.panel.model?.cells ?? [])]
       .filter((cell) => cell.type === 'code')
@@ -95,7 +95,7 @@ export class Companion {
     this.comeback.reviewSoon();
   }
 
-  /** The greeting goes ahead of the cell, so that its very first output is one of ours. */
+  /** Attaches before the cell runs, so that even its first timeline uses the extension. */
   private readonly beforeCell = (_: unknown, { notebook, cell }: { notebook: unknown; cell: Cell }) => {
     if (notebook !== this.panel.content) return;
     this.link.connect();
@@ -124,7 +124,7 @@ export class Companion {
     if (this.comeback.plan?.runs) this.comeback.reviewSoon();
   }
 
-  /** The header is laid out by its children's least heights, which it does not measure itself. */
+  /** The header is sized by its children's `min-height`, so set that from the banner's content. */
   private placeBanner(): void {
     const { banner } = this;
     const { contentHeader } = this.panel;

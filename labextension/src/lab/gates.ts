@@ -1,4 +1,4 @@
-/** A notification for each new gate of the notebook's own runs, which goes once the gate is decided. */
+/** Shows a notification for each new gate of the notebook's own runs, until the gate is decided. */
 
 import { Notification } from '@jupyterlab/apputils';
 

@@ -1,4 +1,4 @@
-/** One inspector tab for each session that is being looked at. */
+/** Keeps one inspector tab for each inspected session. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { UUID } from '@lumino/coreutils';

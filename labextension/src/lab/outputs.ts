@@ -1,4 +1,4 @@
-/** A notebook's timeline outputs: brings them alive, and keeps what is saved of them current. */
+/** Connects a notebook's timeline outputs to the kernel, and keeps their saved data up to date. */
 
 import type { ICodeCellModel } from '@jupyterlab/cells';
 import type { NotebookPanel } from '@jupyterlab/notebook';
@@ -14,7 +14,7 @@ import { mount } from '../view';
 
 const SAVING_PAUSE_MS = 250;
 
-/** A notebook is anybody's file, so this may be anything. */
+/** A notebook is untrusted input, so check the shape of the data. */
 function savedIn({ data }: IRenderMime.IMimeModel): SavedTimeline | null {
   const saved = data[MIME] as Partial<SavedTimeline> | null | undefined;
   const whole = [saved?.specs, saved?.panels, saved?.rows].every(Array.isArray);
@@ -53,7 +53,7 @@ export class Outputs {
     return true;
   }
 
-  /** Goes by the models, since a cell that is out of sight may have no renderer. */
+  /** Scans the output models, because a cell that is off screen may have no renderer. */
   scan(): void {
     const present = new Set<IOutputModel>();
     for (const cell of this.panel.model?.cells ?? []) {
@@ -132,7 +132,7 @@ class Renderer extends Widget implements IRenderMime.IRenderer {
   }
 }
 
-/** Safe in a notebook that is not trusted: all that it draws is text, or sanitised. */
+/** Safe in an untrusted notebook: everything that it draws is text or is sanitised. */
 export function rendererFactory(outputs: Outputs | null): IRenderMime.IRendererFactory {
   return {
     safe: true,

@@ -1,4 +1,6 @@
-/** A journal follows its notebook. If a kernel may have the file, that kernel moves it. */
+/**
+ * Moves a journal when its notebook is renamed. If a kernel may have it open, the kernel moves it.
+ */
 
 import { Notification } from '@jupyterlab/apputils';
 import type { Contents, Kernel, ServiceManager } from '@jupyterlab/services';
@@ -27,7 +29,7 @@ async function follow(services: ServiceManager.IManager, from: string, to: strin
   const { contents, sessions } = services;
   const isNotebook = from.endsWith('.ipynb') && to.endsWith('.ipynb');
   let moved = false;
-  // A session has the old path or the new one, depending on whether it has heard yet.
+  // A Jupyter session has the old path or the new one, depending on whether it has been updated.
   for (const { path, kernel } of lives ? [...sessions.running()] : []) {
     const known = [from, to].find((place) => path === place || path.startsWith(`${place}/`));
     if (known === undefined || !kernel || !path.endsWith('.ipynb')) continue;
@@ -37,14 +39,14 @@ async function follow(services: ServiceManager.IManager, from: string, to: strin
   }
   if (moved || !isNotebook || !(await exists(contents, journalOf(from)))) return;
   if (await exists(contents, journalOf(to))) throw new Error(`${journalOf(to)} exists.`);
-  // The log goes first. Alone it does no harm, and a journal without it would lack commits.
+  // Move the write-ahead log first. Alone it is harmless, but a journal without it lacks commits.
   for (const suffix of ['.wal', '']) {
     const file = journalOf(from) + suffix;
     if (await exists(contents, file)) await contents.rename(file, journalOf(to) + suffix);
   }
 }
 
-/** Returns false if the kernel does not know us. */
+/** Returns false if the kernel has not loaded durable-agent. */
 async function ask(services: ServiceManager.IManager, model: Kernel.IModel, from: string, to: string) {
   const kernel = services.kernels.connectTo({ model, handleComms: false });
   try {

@@ -6,7 +6,7 @@ export interface Settings {
   notifications: boolean;
 }
 
-/** The object follows the user's settings. Until they have loaded, nothing is run unasked. */
+/** The object is updated when the settings change. Until they load, nothing runs automatically. */
 export function followSettings(registry: ISettingRegistry | null, id: string, changed: () => void) {
   const settings: Settings = { autoResume: registry === null, notifications: true };
   void registry?.load(id).then((stored) => {

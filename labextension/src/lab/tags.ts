@@ -1,4 +1,4 @@
-/** The `durable-setup` tag: ours to give, until the user has had a say about that cell. */
+/** The `durable-setup` tag. It is set automatically, unless the user has decided for that cell. */
 
 import type { Cell, ICellModel } from '@jupyterlab/cells';
 
@@ -28,14 +28,16 @@ export function setTagged(cell: ICellModel, tagged: boolean, by: Decider): void 
   cell.setMetadata(KEY, tagged || by === 'user' ? { setup: by } : undefined);
 }
 
-/** A tag that we did not give, or one of ours that has gone, is the user's doing. */
+/** If the tag differs from what the extension last set, the user has changed it. */
 export function report(cell: ICellModel): CellReport {
   const [tagged, decider] = [isTagged(cell), deciderOf(cell)];
   const byUser = decider === 'user' || tagged !== (decider === 'auto');
   return { id: cell.id, source: cell.sharedModel.getSource(), tagged, chosen: byUser ? tagged : null };
 }
 
-/** Writes such a choice down, so that it outlasts the next change to the tag. */
+/**
+ * Stores the user's choice in the cell's metadata, so that it survives the next change to the tag.
+ */
 export function noteChoice(cell: ICellModel): void {
   const { chosen } = report(cell);
   if (chosen !== null && deciderOf(cell) !== 'user') setTagged(cell, chosen, 'user');

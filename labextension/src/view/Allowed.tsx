@@ -3,7 +3,7 @@ import { useSender } from './commands';
 import { Feedback } from './Feedback';
 import { useElementId } from './ids';
 
-/** The tools that a session lets through their gates. */
+/** The tools that are always allowed in a session. */
 export function Allowed({ panel, tools }: { panel: string; tools: string[] }) {
   if (tools.length === 0) return null;
   return (

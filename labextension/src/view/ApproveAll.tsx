@@ -1,4 +1,4 @@
-/** One click for all the gates on screen, but for those that need a look of their own. */
+/** A button that approves all gates on screen, except those that need individual review. */
 
 import { type ComponentChildren, createContext } from 'preact';
 import { useContext, useLayoutEffect, useMemo, useState } from 'preact/hooks';
@@ -15,7 +15,7 @@ type Mark = (step: string, editing: boolean) => void;
 const Edited = createContext<readonly string[]>([]);
 const MarkEdited = createContext<Mark | null>(null);
 
-/** Goes around gates and their `ApproveAll`. */
+/** Wraps a group of gates and their `ApproveAll`. */
 export function Gates({ children }: { children: ComponentChildren }) {
   const [edited, setEdited] = useState<string[]>([]);
   const mark = useMemo<Mark>(

@@ -14,7 +14,7 @@ interface Props {
   titleId: string;
 }
 
-/** What a workflow's step needs of a person. */
+/** The form for a workflow's step: to send a signal, or to resolve an interrupted task. */
 export function Ask({ row, titleId }: Props) {
   if (row.ask?.type === 'resolve') return <Resolve key={row.id} row={row} titleId={titleId} />;
   if (row.ask?.type !== 'signal') return null;

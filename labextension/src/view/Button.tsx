@@ -6,7 +6,7 @@ import { useFocusRescue } from './keyboard';
 
 interface Appearance {
   look?: 'plain' | 'primary' | 'quiet';
-  /** The id of what tells this button from the others of the same name. */
+  /** The id of the element that distinguishes this button from others with the same name. */
   describedBy?: string;
   children: ComponentChildren;
 }
@@ -16,7 +16,7 @@ interface ButtonProps extends Appearance {
   onPress: () => void;
 }
 
-/** A button that is of no use without a kernel. While busy it ignores presses, but keeps focus. */
+/** A button that needs a kernel. While busy it ignores presses, but keeps the focus. */
 export function Button({ look = 'plain', describedBy, busy, onPress, children }: ButtonProps) {
   return (
     <button
@@ -27,7 +27,7 @@ export function Button({ look = 'plain', describedBy, busy, onPress, children }:
       aria-disabled={busy ? true : undefined}
       aria-describedby={describedBy}
       onClick={(event) => {
-        // A quick kernel answers between the halves of a double click. The second half would
+        // A fast kernel can answer between the clicks of a double click. The second click would
         // then fork again, or approve the next gate that has moved under the pointer.
         if (!busy && event.detail < 2) onPress();
       }}

@@ -1,4 +1,4 @@
-/** Code and diffs, which the kernel has cut into tokens. As with JSON, nothing in them can hide. */
+/** Code and diffs, which the kernel has split into tokens. Invisible characters are escaped. */
 
 import { createContext } from 'preact';
 import { useContext, useState } from 'preact/hooks';
@@ -21,7 +21,7 @@ export function Code({ listing }: { listing: Listing }) {
   );
 }
 
-/** Takes code into the notebook, and never runs it. A host that has no cells copies it. */
+/** Inserts code as a cell, without running it. If the host has no cells, copies the code. */
 export function TakeCode({ listing, describedBy }: { listing: Listing; describedBy: string }) {
   const insert = useContext(InsertContext);
   const [said, say] = useState('');

@@ -19,9 +19,9 @@ const OUTPUT_LABELS: Partial<Record<string, string>> = {
   summary: 'Summary',
 };
 
-/** What a row opens to. */
+/** The details of an expanded row. */
 export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
-  // A prompt is its own result, and once is enough.
+  // A prompt's input equals its result, so show it only once.
   const echo = row.kind === 'prompt' && row.input?.text === row.output?.text;
   const asksModel = row.kind === 'model' || row.kind === 'summary';
   const input =

@@ -1,4 +1,4 @@
-/** JSON that a person is asked to approve, shown so that nothing in it can hide. */
+/** JSON that a person is asked to approve, with its invisible characters escaped. */
 
 /** Controls, direction marks, fillers, and every blank but the space and the line feed. */
 const INVISIBLE = /((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/gu;

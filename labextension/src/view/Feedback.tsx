@@ -4,7 +4,7 @@ const OVERDUE =
   'No answer from the kernel yet. It may be busy with a cell. ' +
   'If it was restarted, run this cell again.';
 
-/** What became of a command, shown beside its control. */
+/** A command's progress or error, shown beside its control. */
 export function Feedback({ sender, accepted }: { sender: Sender; accepted?: string }) {
   const { progress } = sender;
   if (progress.phase === 'idle') return null;
@@ -15,7 +15,7 @@ export function Feedback({ sender, accepted }: { sender: Sender; accepted?: stri
       </p>
     );
   }
-  // It is there, empty, from the moment of sending: only a change to a live region is spoken.
+  // Render it empty from the start, because screen readers announce only changes to a live region.
   return (
     <div role="status">
       {progress.phase === 'overdue' && <p class="da-notice da-notice-warning">{OVERDUE}</p>}

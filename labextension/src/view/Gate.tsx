@@ -96,7 +96,7 @@ export function Gate({ row, gate, titleId }: { row: Row; gate: GatePicture; titl
   );
 }
 
-/** A preview is the tool's own account. What is approved is the arguments. */
+/** A preview is only the tool's description of the call. The user approves the arguments. */
 function Call({ gate }: { gate: GatePicture }) {
   if (!gate.preview) return <ExactJson json={gate.arguments} />;
   return (

@@ -18,7 +18,7 @@ export function MessageBox({ panel }: { panel: Panel }) {
   const sender = useSender();
   const kinds = panel.accepts ?? [];
   const [first] = kinds;
-  // A draft outlasts the box's use, so that what was typed can still be copied.
+  // Keep a draft on screen even when it cannot be sent, so that the user can still copy it.
   if (!draft && !(first && connected)) return null;
 
   function send(type: MessageKind) {

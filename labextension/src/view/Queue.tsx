@@ -4,7 +4,7 @@ import { useSender } from './commands';
 import { Feedback } from './Feedback';
 import { useElementId } from './ids';
 
-/** What has been sent to a session, and has not had its turn. */
+/** The prompts and messages that are queued in a session. */
 export function Queue({ panel, queued }: { panel: string; queued: Queued[] }) {
   if (queued.length === 0) return null;
   return (

@@ -7,7 +7,7 @@ import { Feedback } from './Feedback';
 import { count } from './format';
 import { Notice } from './Notice';
 
-/** A saved output is anybody's JSON. These types run no script and fetch nothing. */
+/** A saved output is untrusted input. These types cannot run a script or fetch anything. */
 const IMAGE_TYPE = /^image\/(?:png|jpeg|gif|webp)$/;
 const NUMBER = /^[-+]?[\d.,]+(?:e[-+]?\d+)?%?$/i;
 

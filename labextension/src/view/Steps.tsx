@@ -3,7 +3,7 @@ import { useMemo } from 'preact/hooks';
 import type { Row } from '../models';
 import { StepRow } from './StepRow';
 
-/** The line: rows in order, with the breaks between them. */
+/** The rows in order, with a marker for each crash or shutdown between them. */
 export function Steps({ rows }: { rows: Row[] }) {
   if (rows.length === 0) return null;
   return (

@@ -5,7 +5,7 @@ import { Gate } from './Gate';
 import { useElementId } from './ids';
 import { Notice } from './Notice';
 
-/** The session that a step has handed its work to: how far it is, and what it waits for. */
+/** The child session that a step waits for: its progress and its gates. */
 export function Subagent({ child }: { child: Child }) {
   return (
     <div class="da-child" data-child={child.session}>

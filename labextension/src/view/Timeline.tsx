@@ -4,7 +4,7 @@ import { notebookKeys } from './keyboard';
 import { Legend } from './Legend';
 import { SessionPanel } from './SessionPanel';
 
-/** For any root. The last two stop MathJax 3 and 2 from reading "$5 or $6" as a formula. */
+/** The classes of a view's root. The last two stop MathJax from reading "$5 or $6" as a formula. */
 export const VIEW = 'da-view mathjax_ignore tex2jax_ignore';
 
 interface Props {

@@ -14,7 +14,7 @@ export function Timing({ row, standing }: { row: Row; standing: Standing }) {
       <Ticking text={(now) => (due > now ? `in ${wholeSeconds(Math.ceil(due - now))}` : 'due')} />
     );
   }
-  // An interrupted step ends when it is found, which says nothing of how long it ran.
+  // An interrupted step's end is the time of the recovery, so its duration is unknown.
   if (start === null || isMessage(row.kind) || row.kind === 'value') return null;
   if (standing === 'interrupted') return null;
   if (standing === 'running') {
@@ -42,7 +42,7 @@ const AGES: [Intl.RelativeTimeFormatUnit, number][] = [
   ['minute', 60],
 ];
 
-/** It is worked out here, so that a saved output is right whenever it is opened. */
+/** Computed in the browser, so that a saved output is correct whenever it is opened. */
 export function Age({ at }: { at: number }) {
   useTicks(30_000);
   const seconds = Date.now() / 1000 - at;

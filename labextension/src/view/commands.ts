@@ -1,4 +1,4 @@
-/** Sending a command to the kernel, and following what becomes of it. */
+/** Sends a command to the kernel, and tracks its progress. */
 
 import { createContext } from 'preact';
 import { useContext, useRef, useState } from 'preact/hooks';
@@ -34,7 +34,7 @@ export function useSender(): Sender {
     if (!deliver || inFlight.current) return;
     inFlight.current = true;
     setProgress({ phase: 'sent' });
-    // Never give up: a busy kernel will still act on the command when its cell ends.
+    // There is no timeout: a busy kernel will still carry out the command when its cell ends.
     const timer = setTimeout(() => setProgress({ phase: 'overdue' }), PATIENCE_MS);
     try {
       await deliver(command);

@@ -1,4 +1,4 @@
-/** Numbers as they are read on screen. */
+/** Formats numbers for display. */
 
 import type { Usage } from '../models';
 
@@ -11,7 +11,7 @@ export function tokens(usage: Usage): string {
   return `${sent.toLocaleString('en')} → ${count(received, 'token')}`;
 }
 
-/** Nothing for a model that is free. An unknown price is never passed off as that. */
+/** Shows nothing for a free model. An unknown price is never shown as free. */
 export function cost({ cost: dollars }: Usage): string {
   if (dollars === null) return 'cost unknown';
   if (!dollars) return '';
@@ -32,7 +32,7 @@ export function duration(seconds: number): string {
   return wholeSeconds(seconds);
 }
 
-/** A time that ticks. The browser's clock may differ from the kernel's, so it stops at zero. */
+/** A running timer. The browser's clock may differ from the kernel's, so the minimum is zero. */
 export function wholeSeconds(seconds: number): string {
   const total = Math.max(0, Math.floor(seconds));
   const minutes = Math.floor(total / 60);

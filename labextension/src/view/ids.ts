@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 
-/** An id for labelling. Preact's own would clash: each widget loads its own copy of Preact. */
+/** A unique id for a label. Preact's ids would clash, because each widget loads its own Preact. */
 export function useElementId(): string {
   return useState(() => `da-${Math.random().toString(36).slice(2)}`)[0];
 }

@@ -7,7 +7,9 @@ import { InsertContext } from './Code';
 import { SendContext } from './commands';
 import { Timeline } from './Timeline';
 
-/** Draws the host's picture in `element` and keeps it current. Returns the way to remove it. */
+/**
+ * Draws the host's picture in `element` and keeps it current. Returns a function that removes it.
+ */
 export function mount(element: HTMLElement, host: Host, insertCell?: InsertCell): () => void {
   const draw = () => {
     render(

@@ -1,12 +1,12 @@
-/** Keys and focus, in a notebook that has its own ideas about both. */
+/** Keeps the notebook's shortcuts and focus handling from interfering with the view. */
 
 import { useLayoutEffect, useRef } from 'preact/hooks';
 
 const SUPPRESS_SHORTCUTS = 'data-lm-suppress-shortcuts';
 
 /**
- * Marking the root is not enough. JupyterLab looks for the mark on its way up from the focused
- * element, and a notebook's shortcuts match that element itself, before it gets any further.
+ * Marks the focused element itself. JupyterLab searches upwards from that element, and would match
+ * a notebook's shortcut there before it reached a mark on the view's root.
  */
 function onFocusIn({ target }: FocusEvent) {
   if (target instanceof Element) target.setAttribute(SUPPRESS_SHORTCUTS, 'true');
@@ -16,16 +16,16 @@ function onKeyDown(event: KeyboardEvent) {
   const { target } = event;
   if (!(target instanceof Element)) return;
   if (event.key === 'Escape' && !event.isComposing) {
-    // Back to the cell, where the notebook's shortcuts work again.
+    // Return the focus to the cell, where the notebook's shortcuts work again.
     target.closest<HTMLElement>('.jp-Cell')?.focus({ preventScroll: true });
   } else if (event.key === 's' && (event.ctrlKey || event.metaKey)) {
-    // Saving is the one shortcut let through, or the browser would offer to save the page.
+    // Let JupyterLab handle this shortcut, or the browser would offer to save the page.
     target.removeAttribute(SUPPRESS_SHORTCUTS);
     setTimeout(() => target.setAttribute(SUPPRESS_SHORTCUTS, 'true'));
   }
 }
 
-/** For the root. Without these, "dd" on a focused button would delete the cell. */
+/** Handlers for the view's root. Without them, "dd" on a focused button would delete the cell. */
 export const notebookKeys = { onFocusIn, onKeyDown };
 
 /**

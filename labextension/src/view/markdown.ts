@@ -1,4 +1,4 @@
-/** Markdown from a model, which may have been told what to write by a page that it read. */
+/** Renders a model's Markdown. It is untrusted, because a prompt injection can control it. */
 
 import DOMPurify from 'dompurify';
 import { Marked } from 'marked';

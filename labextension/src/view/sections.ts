@@ -1,12 +1,12 @@
-/** Which rows go under which run. `_ui/views/sections.py` does the same for stills. */
+/** Groups rows by run. `_ui/views/sections.py` does the same for static timelines. */
 
 import type { Row, RunPicture } from '../models';
 
 export interface Section {
-  /** Null for what comes before any run. */
+  /** Null for the section before the first run. */
   run: RunPicture | null;
   rows: Row[];
-  /** Steps of no run, such as a reset, that follow this one's answer. */
+  /** Steps that belong to no run, such as a reset, and that follow this run's answer. */
   after: Row[];
 }
 

@@ -1,4 +1,4 @@
-/** How a step stands: its status, refined by what its attempts say. */
+/** A step's displayed status: its stored status, refined by its attempts. */
 
 import type { Row, StepStatus } from '../models';
 
@@ -17,7 +17,7 @@ export const STANDING_LABELS: Record<Standing, string> = {
   cancelled: 'cancelled',
 };
 
-/** A person's own words: there is no call, and so nothing to time or to try again. */
+/** Whether the step is a person's message. It makes no call, so it has no duration or retries. */
 export function isMessage(kind: string): boolean {
   return kind === 'prompt' || kind === 'steer' || kind === 'reset';
 }
@@ -31,6 +31,6 @@ export function labelOf({ kind, name }: { kind: string; name: string }): string 
 export function standingOf(row: Row): Standing {
   if (row.status !== 'running' && row.status !== 'planned') return row.status;
   if (row.retry_at !== null) return 'retrying';
-  // After a crash the step is still open, but nothing runs until its run goes on.
+  // After a crash the step is still open, but nothing runs until its run is resumed.
   return row.attempts.at(-1)?.result === 'cut off' ? 'cut-off' : row.status;
 }
