@@ -21,6 +21,12 @@ def render(template: str, /, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
+def preload(*templates: str) -> None:
+    """Import Jinja and compile these templates now, so that their first rendering is quick."""
+    for template in templates:
+        _environment().get_template(template)
+
+
 @functools.cache
 def _environment() -> "Environment":
     from jinja2 import Environment, FunctionLoader, StrictUndefined

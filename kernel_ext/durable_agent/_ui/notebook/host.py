@@ -13,6 +13,7 @@ from ..._api.session import Session
 from ..._api.toolkit import Toolkit
 from ..._core.errors import DurableAgentError
 from ..._core.matching import Cell, Click, RequestSource
+from ..._display import html
 from ..._features.sessions.submissions import Notice, SubmitResult
 from ..._inputs import tracking
 from ..._inputs.ownership import Project
@@ -122,6 +123,9 @@ class KernelHost:
         return found, text.strip() if is_raw else fill(text.strip(), self._shell.user_ns)
 
     def before_prompt(self, journal: Address, text: str) -> None:
+        # A run starts before its output is shown. If the kernel died while the first output was
+        # being compiled, the cell would have no timeline in which to continue the run.
+        html.preload("timeline.html", "batch.html", "parts.html")
         self._cells.note_progress()
         self._page.copies.before_prompt(journal, text)
         self.place.note_prompt()
