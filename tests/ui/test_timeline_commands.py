@@ -155,11 +155,11 @@ def test_subagent_is_listed_under_its_owner_and_its_gates_once(desk, boss):
 
 @pytest.mark.parametrize("model", typing.get_args(models.Command))
 def test_board_knows_every_command_that_the_view_can_send(desk, model):
-    screen = Screen(desk.agent().run("hello"))
     hints = typing.get_type_hints(model)
-    examples = {"steps": [], "values": {}, "run": screen.panel["runs"][0]["id"]}
-    fields = {name: examples.get(name, "x") for name in hints.keys() - {"type", "panel"}}
     for kind in typing.get_args(hints["type"]):
+        screen = Screen(desk.agent().run("hello", session=kind))
+        examples = {"steps": [], "values": {}, "run": screen.panel["runs"][0]["id"]}
+        fields = {name: examples.get(name, "x") for name in hints.keys() - {"type", "panel"}}
         try:
             screen.press(kind, **fields)
         except DurableAgentError as error:
