@@ -30,7 +30,7 @@ class Finite(Workload):
 
 def _ours(url: str, workload: Finite) -> tuple[Callable[[], None], Callable[[], None]]:
     from durable_agent import Agent, Journal, tool
-    from durable_agent._cluster.worker import Worker
+    from durable_agent._client import client_for
     from durable_agent._storage.address import parse_url
     from durable_agent.testing import ScriptedModel, ToolCall
 
@@ -46,7 +46,7 @@ def _ours(url: str, workload: Finite) -> tuple[Callable[[], None], Callable[[], 
                 Agent("reader", journal=journal, **options).start(str(session))
 
     def work() -> None:
-        worker = Worker(parse_url(url), CONCURRENCY)
+        worker = client_for(parse_url(url)).worker(CONCURRENCY)
         worker.open([Agent("reader", **options)])
         worker.run()
 
@@ -126,9 +126,9 @@ def limits(url: str, rounds: int) -> Figures:
     began = time.perf_counter()
     journal = Journal(url)
     figures = {"open_ms": 1000 * (time.perf_counter() - began)}
-    engine = journal._engine
-    log, first = engine.ledger.log, journal.sessions[0]._id
-    history = engine.loop.call(lambda: engine.ledger.history(first))
+    engine = journal.__ref__.client._engine
+    log, first = engine.cache.log, journal.sessions[0].__ref__.id
+    history = engine.loop.call(lambda: engine.cache.history(first))
     turn = [r.event for r in history if getattr(r.event, "step", 0) in (2, 3)]
 
     def append(name: str, events: list[Any]) -> float:

@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 from durable_agent import Agent, Journal, tool
-from durable_agent._features.inputs import input_records, reviews
+from durable_agent._features.inputs import input_records
+from durable_agent._features.reuse import reviews
 from durable_agent.testing import ScriptedModel, ToolCall
 
 BLOCK, BLOCKS, CALLS = 4, 100, 1000

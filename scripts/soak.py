@@ -22,7 +22,7 @@ from typing import Any
 import click
 
 from durable_agent import Agent, Context, Document, Journal, Run, tool
-from durable_agent._runtime.verification import check
+from durable_agent._client.verification import check
 from durable_agent.testing import ScriptedModel, ToolCall
 
 SESSIONS = 20
@@ -96,7 +96,7 @@ def drive(runs: list[Run]) -> None:
         done = [run for run in runs if run.status == "done"]
         for run in runs:
             if run.status == "paused":
-                run.session._resume_unfinished()
+                run.session.__ref__.resume()
             for step in run.pending:
                 run.session.approve(step)
                 record("approved", step.id)

@@ -4,16 +4,20 @@ import weakref
 
 import pytest
 from hypothesis import settings
+from jupyter_client.connect import LocalPortCache
 
 from durable_agent import Agent, Journal, tool
-from durable_agent._runtime import engine, identity
+from durable_agent._client import engines
+from durable_agent._runtime import identity
 from durable_agent._runtime.agents import registry
 from durable_agent._secrets import known
 from durable_agent._tools.services import catalogue
 from durable_agent.testing import ScriptedModel
 from support.both_apis import BothAPIs
+from support.engines import Given
 from support.fleet import Fleet
 from support.obedient import obedient
+from support.ports import kernel_port
 from support.postgres import Postgres
 from support.server import Server
 from support.warm import warm_kernels
@@ -28,6 +32,7 @@ def own_home(tmp_path_factory):
     """No test reads or writes the settings, keys or kernels of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch, warm_kernels():
+        patch.setattr(LocalPortCache, "find_available_port", kernel_port)
         for name in list(os.environ):
             if name.startswith(("OPENAI_", "JPY_", "PG")) or name == "DURABLE_AGENT_JOURNAL":
                 patch.delenv(name)
@@ -46,6 +51,14 @@ def own_records(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def runtime():
+    """The clock, the limits and the log of every journal that the test opens in this process."""
+    given = Given()
+    with engines.using(given.settings):
+        yield given
+
+
+@pytest.fixture(autouse=True)
 def server(tmp_path, tmp_path_factory, monkeypatch):
     """Every model client is pointed at this, so that no test can reach a real provider."""
     running = Server()
@@ -54,9 +67,9 @@ def server(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield running
     running.close()
-    for opened in engine.engines():
+    for opened in engines.engines():
         opened.close(deadline=0)
-    engine._engines.clear()
+    engines._engines.clear()
     registry.clear()
     catalogue.clear()
 

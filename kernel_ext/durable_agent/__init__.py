@@ -15,11 +15,11 @@ if _typing.TYPE_CHECKING:
     # The list of exports. Type checkers take `X as X` for an export, and so does `_read_exports`.
     from ._api.agent import Agent as Agent
     from ._api.batch import Batch as Batch
+    from ._api.handles import UNCHANGED as UNCHANGED
+    from ._api.handles import Run as Run
+    from ._api.handles import Session as Session
+    from ._api.handles import Step as Step
     from ._api.journal import Journal as Journal
-    from ._api.run import Run as Run
-    from ._api.session import UNCHANGED as UNCHANGED
-    from ._api.session import Session as Session
-    from ._api.step import Step as Step
     from ._api.waits import sleep as sleep
     from ._api.waits import wait_for as wait_for
     from ._api.workflow import Workflow as Workflow
@@ -48,7 +48,7 @@ if _typing.TYPE_CHECKING:
     from ._integrations.otel.switch import instrument as instrument
     from ._integrations.tools.lazy import LazyTools as LazyTools
     from ._integrations.tools.skills import Skills as Skills
-    from ._storage.custom.interface import Store as Store
+    from ._storage.store import Store as Store
     from ._tools.context import Context as Context
     from ._tools.document import Document as Document
     from ._tools.function import tool as tool

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pytest
 
 from durable_agent import Agent, InvalidInput, NotFinished, NotFound, RunFailed
-from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent.testing import ScriptedModel, ToolCall
 from support.waiting import until
 
@@ -14,9 +13,9 @@ pytestmark = pytest.mark.quick
 
 
 @pytest.fixture
-def commits(monkeypatch):
-    made, append = [], FileLog.append
-    monkeypatch.setattr(FileLog, "append", lambda log, rows: (made.append(rows), append(log, rows)))
+def commits(runtime):
+    made = []
+    runtime.append = lambda append, log, rows: (made.append(rows), append(rows))
     return made
 
 
@@ -121,8 +120,8 @@ def test_cancel_ends_a_run_whose_calls_hang_and_the_conversation_goes_on(desk):
     assert run.steps[2].status == "interrupted"
 
 
-def test_silent_call_is_flagged(desk, monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.calls.SILENCE", 0.05)
+def test_silent_call_is_flagged(desk, runtime):
+    runtime.limits.silence = 0.05
     desk.hold("look a")
     run = desk.agent().start("use look a")
     until(lambda: "Step 3 has been silent" in (run.reason or ""))

@@ -51,8 +51,8 @@ def as_stored(value):
 @pytest.mark.slow
 @settings(max_examples=20, **SHARES_FIXTURES)
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 60)), min_size=6, max_size=14))
-def test_steps_runs_and_sessions_agree_with_the_api(desk, monkeypatch, moves):
-    monkeypatch.setattr("durable_agent._api.run.SIBLING_GRACE", 0)
+def test_steps_runs_and_sessions_agree_with_the_api(desk, runtime, moves):
+    runtime.limits.sibling_grace = 0
     journal = Journal(next(files))
     agent = desk.agent(journal=journal)
     broken = desk.agent(name="broken", model=ScriptedModel([]), journal=journal)
@@ -75,7 +75,9 @@ def test_steps_runs_and_sessions_agree_with_the_api(desk, monkeypatch, moves):
     ]
     for session in journal.sessions:
         stored = journal.sql("SELECT status, steps FROM runs WHERE session = ?", [session.name])
-        assert stored == [run._read(lambda _, r: (r.status, len(r.steps))) for run in session.runs]
+        assert stored == [
+            run.__ref__.read(lambda _, r: (r.status, len(r.steps))) for run in session.runs
+        ]
     assert journal.sql("SELECT name, input_tokens, output_tokens FROM sessions") == [
         (s.name, s.usage.input_tokens, s.usage.output_tokens) for s in journal.sessions
     ]

@@ -7,7 +7,6 @@ import threading
 import pytest
 
 from durable_agent import InvalidInput, JournalBusy, RunFailed, tool
-from durable_agent._storage.duckdb.file_log import FileLog
 from support.programs import run_script
 from support.server import Stream, delta, error
 from support.waiting import until
@@ -117,22 +116,22 @@ def test_secret_that_spans_two_batches_is_not_stored(desk, server, monkeypatch):
     assert run.wait().output == "a [redacted] b"
 
 
-def test_follower_sits_out_another_process_that_holds_the_file(desk, monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.01)
+def test_follower_sits_out_another_process_that_holds_the_file(desk, runtime):
+    runtime.limits.lock_timeout = 0.01
     session = desk.agent().run("hello", session="talk").session
     events = session.events(len(list(session.events())), follow=True)
     desk.journal.close()
-    holding, open_file = desk.journal.path.with_name("holding"), FileLog.open
+    holding = desk.journal.path.with_name("holding")
 
-    def release_once_refused(log, holder, patience, **options):
+    def release_once_refused(open_file, log, holder, patience, **options):
         try:
-            return open_file(log, holder, patience, **options)
+            return open_file(holder, patience, **options)
         except JournalBusy:
             if patience:  # background work does not wait for the file, so this is the follower
                 holding.unlink(missing_ok=True)
             raise
 
-    monkeypatch.setattr(FileLog, "open", release_once_refused)
+    runtime.open = release_once_refused
     code = """
         @tool(replay="safe")
         def stay(item: str):

@@ -76,7 +76,7 @@ def test_nothing_unsafe_is_repeated_and_nothing_is_lost(fleet, postgres, world, 
             assert made <= step.attempts
         attempts += sum(step.attempts for step in run.steps if step.kind == "model")
         sent = [step.input["item"] for step in steps[::2] if step.status == "done"]
-        assert run.session._read(
+        assert run.session.__ref__.read(
             lambda line: getattr(line.documents.get("Case"), "value", None)
         ) == ({"paid": sent} if sent else None)
     unsafe = {(status, made) for name, status, made in outcomes if name == "send"}

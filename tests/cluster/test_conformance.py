@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from durable_agent import InvalidInput
+from durable_agent._client.engines import engines
 from durable_agent._runtime.agents import registry
-from durable_agent._runtime.engine import engines
 from durable_agent.testing import check_store
 from support.stores import EXAMPLES, ListStore
 

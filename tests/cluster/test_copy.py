@@ -6,10 +6,11 @@ import sys
 import pytest
 
 from durable_agent import Document, InvalidInput, Journal
-from durable_agent._runtime.verification import check, check_server
+from durable_agent._client.verification import check, check_server
 from support import warm
 from support.command import cli
 from support.command_here import cli_here
+from support.engines import engine_of
 from support.notebook import Notebook
 from support.paths import TESTS
 from support.postgres import run_sql
@@ -34,7 +35,7 @@ def copy(source, target, *options, command=cli_here, **expected):
     said = command("copy", *map(str, typed), *options, **expected)
     for side in (source, target):
         if isinstance(side, Journal):
-            side._engine.loop.call(lambda: None)  # rather than wait for its notification
+            engine_of(side).loop.call(lambda: None)  # rather than wait for its notification
     return said
 
 
@@ -150,8 +151,8 @@ def test_notebook_finds_its_runs_on_either_side_and_no_other_does(url, server, t
     notebook.run("where", f"%agent journal {url}")
     notebook.run_each("first", "second").run("first", "%%agent support\nhelo")  # the old line
     assert len(server.requests) == asked
-    home = notebook.value("support._open().ledger.home")
-    catalog = Journal(url)._engine.ledger.catalog
+    home = notebook.value("support.__launcher__.client()._engine.claims.home")
+    catalog = engine_of(Journal(url)).cache.catalog
     assert {*catalog.names} == {f"{home}/support", f"{home}/support~2", "support-1"}
     assert {each.home for each in catalog.requests.values()} == {home}
 

@@ -61,8 +61,14 @@ def session_of(journal, notebook):
 
 
 def click(notebook, session, **command):
-    specs = [{"id": "panel", "session": session._id}]
-    ask(notebook, "command", board=session._id, specs=specs, command={"panel": "panel", **command})
+    specs = [{"id": "panel", "session": session.__ref__.id}]
+    ask(
+        notebook,
+        "command",
+        board=session.__ref__.id,
+        specs=specs,
+        command={"panel": "panel", **command},
+    )
 
 
 def test_each_notebook_has_its_own_conversations_and_requests(open_notebook, url, server, world):

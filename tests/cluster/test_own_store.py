@@ -3,8 +3,8 @@
 import pytest
 
 from durable_agent import InvalidInput, Journal, JournalBusy, JournalDamaged, JournalError
+from durable_agent._client import engines
 from durable_agent._records.notebooks import NotebookRecord
-from durable_agent._runtime import engine
 from durable_agent._storage.address import from_text
 from support.command import cli
 from support.notebook import Notebook
@@ -25,7 +25,7 @@ def journal(store):
 
 def forget(journal):
     journal.close()
-    engine._engines.clear()
+    engines._engines.clear()
 
 
 def test_objects_with_one_name_are_one_journal_and_the_last_is_used(desk, store):
@@ -87,8 +87,8 @@ def test_error_of_the_store_is_a_journal_error_without_its_password(desk, store)
     assert desk.agent().run("hi").output == "heard hi"
 
 
-def test_store_that_another_process_holds_is_busy(monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.05)
+def test_store_that_another_process_holds_is_busy(runtime):
+    runtime.limits.lock_timeout = 0.05
     store = ListStore()
     store.acquire()
     with pytest.raises(JournalBusy, match=store.name):
@@ -124,7 +124,7 @@ def test_kernel_goes_on_after_a_kill_and_serves_the_command_line(tmp_path, world
             Journal(from_text(recorded))
 
         notebook.start().run_each("store", "tools", "agent", "agent")
-        notebook.until("support._open().ledger.commits")  # with no prompt
+        notebook.until("support.__launcher__.client().commits")  # with no prompt
         shown = notebook.run("prompt").text
         assert f"Journal: {tmp_path / 'own.sqlite'}" in shown
         assert "may have run" in shown

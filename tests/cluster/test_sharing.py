@@ -9,9 +9,10 @@ import pytest
 
 from durable_agent import Document, InvalidInput, Journal, JournalBusy, tool
 from durable_agent._core.audit import audit
-from durable_agent._runtime.engine import Engine
+from durable_agent._runtime.settings import this_process
 from durable_agent._storage.postgres.log import PostgresLog
 from durable_agent._storage.sharing import Conflict
+from support.engines import engine_of
 from support.postgres import run_sql
 from support.waiting import until
 
@@ -27,7 +28,7 @@ def process(url, monkeypatch):
     monkeypatch.setenv("DURABLE_AGENT_HEARTBEAT", "0.1")
 
     def open_as(name, home=None):
-        monkeypatch.setattr(Engine, "find_home", lambda: home or name)
+        monkeypatch.setattr(this_process, "find_home", lambda: home or name)
         return Journal(f"{url}?application_name={name}")
 
     return open_as
@@ -39,18 +40,18 @@ def journal(process):
 
 
 @pytest.fixture
-def conflicts(monkeypatch):
+def conflicts(monkeypatch, runtime):
     """No process hears of another's commit, until its own is refused."""
-    refused, append = [], PostgresLog.append
+    refused = []
 
-    def counted(log, *given):
+    def counted(append, log, *given):
         try:
-            append(log, *given)
+            append(*given)
         except Conflict:
             refused.append(log)
             raise
 
-    monkeypatch.setattr(PostgresLog, "append", counted)
+    runtime.append = counted
     monkeypatch.setattr(PostgresLog, "changed", property(lambda log: log in refused))
     monkeypatch.setattr(PostgresLog, "has_urgent_news", False)
     return refused
@@ -109,7 +110,7 @@ def test_edit_from_elsewhere_waits_for_a_tool_that_has_the_document(desk, proces
             notes.lines.append("ben")
 
     (editor := threading.Thread(target=edit)).start()
-    until(lambda: len(run._engine.ledger.catalog.leases.holders) == 2, what="the editor's hold")
+    until(lambda: len(engine_of(run).cache.catalog.leases.holders) == 2, what="the editor's hold")
     go.set(), editor.join(30), run.wait(30)
     assert run.session.document(Notes).lines == ["1", "ben", "2"]
 
@@ -119,7 +120,7 @@ def test_editor_that_falls_silent_loses_its_edit_and_not_the_other_s(process, jo
         left: int = 5
 
     with pytest.raises(JournalBusy, match="lost its hold"), journal.edit(Stock) as slow:
-        journal._engine.ledger.server.heartbeat.beat = None
+        engine_of(journal).cache.log.heartbeat.beat = None
         with process("ben").edit(Stock) as quick:
             quick.left -= 1
         slow.left -= 2
@@ -131,7 +132,7 @@ def test_process_that_freezes_with_the_lock_holds_others_up_only_briefly(
 ):
     monkeypatch.setattr("durable_agent._storage.postgres.connection.IDLE_SECONDS", 1)
     other, locked, thaw = process("ben"), threading.Event(), threading.Event()
-    call = other._engine.loop.call
+    call = engine_of(other).loop.call
     (frozen := threading.Thread(target=call, args=[lambda: (locked.set(), thaw.wait(30))])).start()
     locked.wait(30)
     with pytest.raises(psycopg.errors.LockNotAvailable):
@@ -145,7 +146,7 @@ def test_process_that_freezes_with_the_lock_holds_others_up_only_briefly(
 def test_resume_covers_only_the_runs_of_the_same_home(desk, process, journal):
     desk.hold("look 1"), desk.agent().start("use look 1")
     until(lambda: desk.effects)
-    journal._engine.abandon()
+    engine_of(journal).abandon()
     desk.hold("look 1").set()
     assert process("ben").resume() == []
     desk.agent(journal=(again := process("ada-again", home="ada")))
@@ -175,7 +176,7 @@ def test_commands_from_everywhere_leave_every_session_sound(desk, process):
         session._resume_unfinished()
     for session in journals[0].sessions:
         steps = [step for run in session.runs for step in run.wait(60).steps]
-        history = session._read(lambda line: journals[0]._engine.ledger.history(line.id))
+        history = session.__ref__.read(lambda line: engine_of(journals[0]).cache.history(line.id))
         assert audit(history) == []
         done = {
             f"{s.name} {s.input['item']}" for s in steps if (s.kind, s.status) == ("tool", "done")

@@ -199,11 +199,13 @@ def test_cells_give_the_agents_that_they_give_in_a_kernel(load, tmp_path):
     try:
         for index, source in enumerate(SHOP):
             kernel.run(f"cell{index}", source)
-        theirs = kernel.value("{a.name: a._definition().spec.fingerprint for a in (support, sell)}")
+        theirs = kernel.value(
+            "{a.name: a.__definition__().spec.fingerprint for a in (support, sell)}"
+        )
     finally:
         kernel.close()
     expression = """[
-        {name: agent._definition().spec.fingerprint for name, agent in agents.items()},
+        {name: agent.__definition__().spec.fingerprint for name, agent in agents.items()},
         agents["sell"].run("hat").output,
         agents["support"].run("hat").session.document(sys.modules["__main__"].Seen).items,
     ]"""

@@ -9,13 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from durable_agent import Journal, Usage, hook, service, sleep, task, tool, wait_for, workflow
-from durable_agent._cluster.worker import Worker
+from durable_agent._client import client_for
 from durable_agent._runtime.agents import registry
 from durable_agent._storage.address import parse_url
 from durable_agent._storage.postgres.log import PostgresLog
 from durable_agent._storage.sharing import Conflict
 from durable_agent.testing import ScriptedModel
 from durable_agent.workflows import carry_on
+from support.engines import engine_of
 from support.obedient import obedient
 from support.postgres import run_sql
 from support.waiting import until
@@ -36,7 +37,9 @@ def work(url):
     started = []
 
     def start(concurrency=8):
-        worker = Worker(parse_url(f"{url}?application_name=worker{len(started)}"), concurrency)
+        worker = client_for(parse_url(f"{url}?application_name=worker{len(started)}")).worker(
+            concurrency
+        )
         worker.open([defined.agent for defined in registry.all()])
         started.append((worker, thread := threading.Thread(target=worker.run)))
         thread.start()
@@ -49,16 +52,16 @@ def work(url):
 
 
 @pytest.fixture
-def refusals(monkeypatch):
+def refusals(runtime):
     """Every commit that could cross another process's is refused."""
-    append, chance, setting = PostgresLog.append, random.Random(1), SimpleNamespace(odds=1)
+    chance, setting = random.Random(1), SimpleNamespace(odds=1)
 
-    def refuse(log, *given):
+    def refuse(append, log, *given):
         if not log.locked and chance.random() < setting.odds:
             raise Conflict("It crossed another.")
-        append(log, *given)
+        append(*given)
 
-    monkeypatch.setattr(PostgresLog, "append", refuse)
+    runtime.append = refuse
     return setting
 
 
@@ -318,5 +321,5 @@ def test_conversations_and_their_children_leave_no_job_and_no_hold(
     assert answer(busy) == "did send 9 | did send 11"
     soon(lambda: is_idle(url))
     assert "send 10" not in desk.effects
-    engine = journal._engine
-    soon(lambda: not engine.loop.call(lambda: engine.ledger.catalog.leases.holders))
+    engine = engine_of(journal)
+    soon(lambda: not engine.loop.call(lambda: engine.cache.catalog.leases.holders))

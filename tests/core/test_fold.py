@@ -6,6 +6,7 @@ from durable_agent._core import events as e
 from durable_agent._core.error_codes import code_in_stored_text
 from durable_agent._core.transcript import result_for_model
 from durable_agent._core.usage import Usage
+from durable_agent._features.documents.documents import SessionDocuments
 from support.histories import NOW, REQUESTED, calling, done, started, state_of
 
 pytestmark = pytest.mark.quick
@@ -52,7 +53,9 @@ def test_guarantee_5_a_document_is_the_fold_of_its_steps_changes():
     first = [started(3, "send"), change(3, op="replace", path="", value={"paid": []}), done(3)]
     second = [started(4, "send"), change(4, op="add", path="/paid/0", value="a"), done(4)]
     state = state_of([*calling("send", "send"), *first, *second])
-    values = [state.documents["Case"].as_of(state.step(n).ended_seq).value for n in (3, 4)]
+    values = [
+        SessionDocuments.of(state).logs["Case"].as_of(state.step(n).ended_seq).value for n in (3, 4)
+    ]
     assert values == [{"paid": []}, {"paid": ["a"]}]
 
 

@@ -1,12 +1,17 @@
 """These events give these actions. Each table is one guarantee of docs/guarantees.md."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import pytest
 
 from durable_agent._core import events as e
-from durable_agent._core.actions import CallCheck, Comparison, InputChecks, Verification
+from durable_agent._core.gates import CallCheck, Comparison, GateFacts
 from durable_agent._core.plan import plan
+from durable_agent._features.built_in import RULES
+from durable_agent._features.compensation.rules import Undoing
+from durable_agent._features.reuse.rules import Unverified, Verification
+from durable_agent._features.workflows.progress import Progress, Raised, Returned
+from durable_agent._features.workflows.rules import Signalled
 from support.histories import (
     AGENT,
     NOW,
@@ -51,7 +56,7 @@ def actions(history, facts):
     history, decided = [*history], []
     for _ in range(10):
         state = state_of(history)
-        proposed = plan(state, facts_for(history, state, **facts))
+        proposed = plan(state, facts_for(history, state, **facts), RULES)
         events = [action for action in proposed if isinstance(action, e.Event)]
         if not events:
             return [*decided, *map(in_words, proposed)]
@@ -88,12 +93,12 @@ ALLOW = e.ToolAllowed(tool="pay", allowed=True)
         ),
         "a call is checked before it starts": (
             calling("send"),
-            {"call_check": lambda step: None},
+            {"unknown": [CallCheck]},
             ["CheckCall 3"],
         ),
         "a call with bad arguments never starts": (
             calling("send"),
-            {"call_check": lambda step: CallCheck(invalid="No item.")},
+            {"given": [CallCheck(invalid="No item.")]},
             ["end 3 failed", "plan 4 model", "Start 4"],
         ),
         "a call with no intent has never started, so it starts after a crash": (
@@ -201,7 +206,7 @@ def test_guarantee_3_repeats_are_declared(history, facts, expected):
         ),
         "unless its policy raised": (
             [*calling("pay"), ALLOW],
-            {"call_check": lambda step: CallCheck(hold="It raised.", broken=True)},
+            {"given": [CallCheck(hold="It raised.", broken=True)]},
             ["gate 3"],
         ),
         "a gate past its deadline denies": (
@@ -216,7 +221,7 @@ def test_guarantee_4_approval_is_durable_and_exact(history, facts, expected):
 
 
 INTERRUPTED = e.StepEnded(step=3, status="interrupted")
-ELSEWHERE = {"started_elsewhere": lambda step: "another branch"}
+ELSEWHERE = {"given": [GateFacts("another branch", is_allowed=True)]}
 
 
 @table(
@@ -306,30 +311,14 @@ def test_guarantee_10_a_paused_run_starts_nothing_even_if_approved(cause):
     assert actions([*paused, e.RunResumed(run="r")], {}) == ["Start 3"]
 
 
-@dataclass
-class Inputs(InputChecks):
-    compared: Comparison | None = field(default_factory=Comparison)
-    verified: Verification | None = None
-    was_restarted: bool = False
-
-    def comparison(self, step):
-        return self.compared
-
-    def verification(self):
-        return self.verified
-
-    def is_unverified(self):
-        return self.was_restarted
-
-
-def after_restart(found):
-    return {"inputs": Inputs(verified=found, was_restarted=True)}
+def after_restart(*found):
+    return {"given": [Unverified(), *found]}
 
 
 @table(
     {
-        "an approved call is compared first": (APPROVED, {"inputs": Inputs(None)}, ["Compare 3"]),
-        "a run is verified after a restart": (calling("send"), after_restart(None), ["Verify"]),
+        "an approved call is compared first": (APPROVED, {"unknown": [Comparison]}, ["Compare 3"]),
+        "a run is verified after a restart": (calling("send"), after_restart(), ["Verify"]),
         "it waits for missing values": (
             calling("send"),
             after_restart(Verification({}, missing=["`sales`"])),
@@ -342,7 +331,7 @@ def after_restart(found):
         ),
         "other values void an approval": (
             APPROVED,
-            {"inputs": Inputs(Comparison(changed=["`customer`"]))},
+            {"given": [Comparison(changed=["`customer`"])]},
             ["gate 3"],
         ),
     }
@@ -356,3 +345,96 @@ def test_raising_a_limit_lifts_its_pause():
     assert actions(history, {"agent": AGENT.changed(max_turns=1)}) == ["pause: limit"]
     paused = [*history, e.RunPaused(run="r", cause="limit", reason="")]
     assert actions(paused, {}) == ["RunResumed", "plan 4 model", "Start 4"]
+
+
+IN_A_WORKFLOW = [
+    REQUESTED[0],
+    replace(REQUESTED[1], workflow=True),
+    *PROMPTED[2:],
+]
+
+
+def asked(number, kind, name, **more):
+    return e.StepPlanned(
+        step=number, key=f"0/{number}", kind=kind, name=name, input={}, run="r", **more
+    )
+
+
+def function_has(end=None, more=()):
+    return {"given": [Progress(end=end), *more]}
+
+
+SENT = [*IN_A_WORKFLOW, asked(2, "task", "send"), started(2, "send"), done(2)]
+RAISED = Raised("ValueError", None)
+
+
+@table(
+    {
+        "its function is replayed first": (SENT, {}, ["StartWorkflow"]),
+        "it ends with its function": (SENT, function_has(end=Returned(1)), ["run done"]),
+        "an interrupted task is neither repeated nor passed over": (
+            [*IN_A_WORKFLOW, asked(2, "task", "send"), started(2, "send"), RESTART],
+            function_has(end=Returned(1)),
+            ["RunRecovered", "end 2 interrupted"],
+        ),
+        "a sleep keeps its time through a restart": (
+            [*IN_A_WORKFLOW, asked(2, "sleep", "sleep", due=NOW + 5), RESTART],
+            function_has(),
+            ["RunRecovered", "WakeAt"],
+        ),
+        "a sleep that is over ends": (
+            [*IN_A_WORKFLOW, asked(2, "sleep", "sleep", due=NOW)],
+            function_has(),
+            ["end 2 done"],
+        ),
+        "a signal is delivered": (
+            [*IN_A_WORKFLOW, asked(2, "signal", "go")],
+            function_has(more=[Signalled(NOW)]),
+            ["Deliver 2"],
+        ),
+        "an error with nothing to undo fails it": (
+            SENT,
+            function_has(end=RAISED, more=[Undoing({}, {})]),
+            ["run failed"],
+        ),
+        "an error undoes its effects": (
+            SENT,
+            function_has(end=RAISED, more=[Undoing({2: "pay"}, {})]),
+            ["RollbackBegun", "plan 3 pay", "gate 3"],
+        ),
+    }
+)
+def test_workflow_follows_the_same_rules(history, facts, expected):
+    assert actions(history, facts) == expected
+
+
+HOOKED = AGENT.changed(hooks=["before_tool", "after_tool"])
+LOOKING = [*calling("look"), e.RunConfigured(run="r", agent=HOOKED)]
+
+
+def decided(point, **decision):
+    return e.HookDecided(point=point, run="r", step=3, **decision)
+
+
+@table(
+    {
+        "they see a call first": (LOOKING, {"agent": HOOKED}, ["RunHooks 3"]),
+        "a stored decision is not asked for again": (
+            [*LOOKING, decided("before_tool"), RESTART],
+            {"agent": HOOKED},
+            ["RunRecovered", "Start 3"],
+        ),
+        "a blocked call never starts": (
+            [*LOOKING, decided("before_tool", blocked="No.")],
+            {"agent": HOOKED},
+            ["end 3 denied", "plan 4 model", "Start 4"],
+        ),
+        "the model waits until they have seen a result": (
+            [*LOOKING, decided("before_tool"), started(3, "look"), done(3)],
+            {"agent": HOOKED},
+            ["RunHooks 3"],
+        ),
+    }
+)
+def test_hooks_decide_once(history, facts, expected):
+    assert actions(history, facts) == expected

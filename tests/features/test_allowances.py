@@ -1,7 +1,5 @@
 """Deciding many calls at once, or none."""
 
-import time
-
 import pytest
 
 from durable_agent import InvalidInput, tool
@@ -73,10 +71,10 @@ def test_gate_denies_at_its_deadline(desk):
     assert (run.steps[2].status, desk.effects) == ("denied", [])
 
 
-def test_deadline_passes_while_no_process_is_running(desk, monkeypatch):
-    run, now = desk.agent(approval_timeout=600).run("use pay a"), time.time
+def test_deadline_passes_while_no_process_is_running(desk, runtime):
+    run = desk.agent(approval_timeout=600).run("use pay a")
     desk.journal.close()
-    monkeypatch.setattr(time, "time", lambda: now() + 601)
+    runtime.skipped = 601
     with pytest.raises(InvalidInput, match="deadline"):
         run.session.approve(run.pending[0])
     run.resume()

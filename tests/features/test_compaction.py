@@ -80,13 +80,13 @@ def test_context_is_summarised_before_the_window_fills(provider, server):
 
     def rebuilt(line):
         calls = [step for step in line.steps if step.kind != "tool" and step.attempts]
-        return [find_request(run._engine, line, step.number, 0) for step in calls]
+        return [find_request(run.__ref__.client, line, step.number, 0) for step in calls]
 
     sent = [
         [m["content"] for m in body["messages"] if m["role"] != "system"]
         for body in server.requests
     ]
-    for request, facts, _ in run.session._read(rebuilt):
+    for request, facts, _ in run.session.__ref__.read(rebuilt):
         assert facts["verified"]
         assert [message.text for message in request.messages] in sent
 

@@ -50,8 +50,8 @@ def test_run_finishes_on_the_other_server_when_one_stops(desk, server, second):
 def test_first_is_left_and_later_tried_again(
     desk, server, second, quick_retries, monkeypatch, refusals
 ):
-    monkeypatch.setattr("durable_agent._core.failover.REST", 0)
-    monkeypatch.setattr("durable_agent._core.failover.SLOWNESS", 0)
+    monkeypatch.setattr("durable_agent._features.agent.failover.REST", 0)
+    monkeypatch.setattr("durable_agent._features.agent.failover.SLOWNESS", 0)
     server.queue = [*refusals]
     assert names(both(desk, server, second).run("use look a")) == ["second", "first"]
 

@@ -7,6 +7,7 @@ import pytest
 from durable_agent import Block, InvalidInput, RunFailed, hook, task, workflow
 from durable_agent._tools.hooks import POINTS
 from durable_agent.testing import ToolCall
+from support.engines import engine_of
 from support.waiting import until
 
 
@@ -22,7 +23,7 @@ def test_every_point_is_seen_once_in_order_across_a_crash(desk, journal):
     seen = []
     agent = desk.agent(hooks=[hook(*POINTS)(seen.append)])
     name = agent.run("use pay a").session.name
-    journal._engine.abandon()
+    engine_of(journal).abandon()
     run = journal.session(name).resume()
     run.session.approve(seen[-1].code)
     run.wait()
@@ -85,7 +86,7 @@ def test_each_rewrite_takes_effect_and_is_stored(desk, journal, server):
         "Hooked.",
         "use look a please",
     ]
-    journal._engine.abandon()
+    engine_of(journal).abandon()
     steps = journal.session("s").steps
     assert [step.request for step in steps[1::2]] == server.requests
     assert journal.sql("SELECT input ->> 'item', output ->> '$' FROM steps WHERE step = 3") == [
@@ -163,7 +164,7 @@ def test_crash_in_a_hook_keeps_the_result_from_the_model_and_does_not_repeat_the
     run = desk.agent(hooks=[after_tool]).start("use send a", session="s")
     until(lambda: calls)
     assert len(run.session.messages) == 2
-    journal._engine.abandon()
+    engine_of(journal).abandon()
     hang.set()
     assert (journal.session("s").resume().output, desk.effects) == ("clean", ["send a"])
 

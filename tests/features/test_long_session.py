@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from durable_agent import Journal
-from durable_agent._runtime.verification import check
+from durable_agent._client.verification import check
 from durable_agent.testing import ToolCall
 from support.server import Raw, error, streamed
 from support.sizes import size

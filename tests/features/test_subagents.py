@@ -2,6 +2,7 @@ import pytest
 
 from durable_agent import Agent, Document, InvalidInput, RunFailed, tool
 from durable_agent.testing import ScriptedModel, ToolCall
+from support.engines import engine_of
 from support.server import error
 from support.waiting import until
 
@@ -36,7 +37,7 @@ def test_gate_of_a_grandchild_shows_on_the_top_run_and_holds_no_file(desk, by):
     run = boss(desk, boss(desk, desk.agent(), "use pay a", name="middle"), "Do it.").run("Go.")
     [gate] = run.pending
     assert (run.status, gate.code in run.reason, gate.input) == ("waiting", True, {"item": "a"})
-    assert not run._engine.needs_file
+    assert not engine_of(run).loop.work.needs_file
     run.session.approve(by(gate))
     assert run.wait().output == "did pay a"
     run.session.approve(by(gate))

@@ -14,7 +14,7 @@ import pytest
 from pydantic import BaseModel
 
 from durable_agent import RunFailed, sleep, task, tool, wait_for, workflow
-from durable_agent._runtime import engine
+from durable_agent._client import engines
 from support.eventful import Shop
 from support.server import error
 from support.waiting import until
@@ -74,7 +74,7 @@ def failed_calls(shop, server):
 
 def restart_at_a_gate(shop, server):
     name = agent_of(shop).run("use pay a").session.name
-    engine.engine_for(shop.journal.path).abandon()
+    engines.engine_for(shop.journal.path).abandon()
     return approved(shop.journal.session(name).resume())
 
 

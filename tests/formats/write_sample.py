@@ -91,9 +91,10 @@ FIRST = """
     shout = hook("run_end")(lambda event: event.output.upper())
     Agent("hooked", model=[gone, "test-model"], hooks=[shout]).run("hi", session="hooked")
     # As an edit of its cell would.
-    from durable_agent._features.sessions import branches
-    engine, old = journal._engine, support.run("before the edit", session="edited").session
-    engine.loop.call(lambda: branches.rewind(engine, engine.ledger.entry(old._id), 1))
+    from durable_agent._runtime import branches
+    engine = journal.__ref__.client._engine
+    old = support.run("before the edit", session="edited").session
+    engine.loop.call(lambda: branches.rewind(engine, engine.cache.entry(old.__ref__.id), 1))
     support.run("after the edit", session="edited")
     journal.close()
     Path("die send f").touch()
@@ -107,7 +108,7 @@ SECOND = """
 OF_A_LESSON = """
     from durable_agent._runtime import failpoints
     from durable_agent.course import Lesson
-    failpoints.forget(Journal()._engine)
+    Journal().__ref__.client.forget_crashes()
     Lesson(1).crash("a lesson")
 """
 

@@ -15,6 +15,7 @@ from durable_agent._core.audit import audit
 from durable_agent._features.harnesses.programs import Programs
 from durable_agent._ui.views.picture import Panel
 from durable_agent.harnesses import Harness
+from support.engines import engine_of
 from support.play_harness import Play
 from support.waiting import until
 
@@ -31,8 +32,8 @@ def coder(play, journal):
 
 def restart(run):
     """The same run, in the process that comes after a kill."""
-    name, path = run.session.name, run._engine.path
-    run._engine.abandon()
+    name, path = run.session.name, engine_of(run).path
+    engine_of(run).abandon()
     return Journal(path).session(name).runs[-1]
 
 
@@ -52,7 +53,7 @@ def test_reads_run_and_the_rest_waits_with_its_command_shown(coder, play):
     )
     assert [status for _, status in rows(run)] == ["done", "failed", "done", "denied"]
     assert (run.usage.input_tokens, run.usage.cost, len(play.prompts)) == (30, 1.5, 1)
-    assert audit(run._read(lambda line, _: run._engine.ledger.history(line.id))) == []
+    assert audit(run.__ref__.read(lambda line, _: engine_of(run).cache.history(line.id))) == []
     until(lambda: not play.running)
 
 
@@ -61,7 +62,7 @@ def test_notebook_tools_have_their_own_gates_and_unasked_calls_are_marked(desk, 
     run = Agent("coder", harness=play, tools=[send], journal=journal).run("use send 1\nuse sneak 2")
     assert (run.output, desk.effects) == ("did send 1 | sneaked", ["send 1"])
     assert rows(run) == [("send", "done"), ("unasked_tool", "done")]
-    _, drawn = Panel.of(run).draw()
+    _, drawn = Panel.of(run.__ref__).draw()
     assert "without asking" in drawn[4]["notes"][0]
 
 
@@ -82,9 +83,9 @@ def test_approval_given_after_a_restart_passes_once_to_the_same_call(coder, play
     run.session.approve(run.pending[0])
     assert run.wait(30).output == "did pay 1"
     assert (rows(run), play.effects) == ([("pay", "cancelled"), ("pay", "done")], ["pay 1"])
-    assert Panel.of(run).draw()[1][4]["notes"] == ["approved at step 3"]
-    assert "call it again" in Panel.of(run).draw()[1][2]["notes"][1]
-    assert not run._read(lambda _, state: state.owed)
+    assert Panel.of(run.__ref__).draw()[1][4]["notes"] == ["approved at step 3"]
+    assert "call it again" in Panel.of(run.__ref__).draw()[1][2]["notes"][1]
+    assert not run.__ref__.read(lambda _, state: state.owed)
     assert run.session.fork(3).resume().status == "waiting"
 
 
@@ -132,8 +133,8 @@ def test_forks_resets_and_other_agents_give_it_the_right_history(coder, play, de
     coder.run("Other.", session=fork)
     assert play.prompts[1:] == ["Two.", "Other."]
     assert play.histories[1] == play.histories[2] == {"log": f"{play.prompts[0]}\n"}
-    assert "are not rewound" in str(Panel.of(fork).draw()[0]["notices"])
-    assert Panel.of(first).draw()[0]["notices"] == []
+    assert "are not rewound" in str(Panel.of(fork.__ref__).draw()[0]["notices"])
+    assert Panel.of(first.__ref__).draw()[0]["notices"] == []
     with pytest.raises(InvalidInput, match="history of its own"):
         fork.fork(first.steps[-1], output="Another reply.")
     with pytest.raises(InvalidInput, match="history of its own"):
@@ -169,7 +170,7 @@ def test_worker_stops_it_at_a_gate_and_another_goes_on(fleet, play):
 
 def test_its_limits_are_on_its_timeline(play, coder):
     play.limits = ["It reads files without asking."]
-    [notice] = Panel.of(coder.run("Hello.")).draw()[0]["notices"]
+    [notice] = Panel.of(coder.run("Hello.").__ref__).draw()[0]["notices"]
     assert notice["text"] == "Play: It reads files without asking."
 
 

@@ -279,11 +279,11 @@ def test_session_run_branches_unless_someone_else_has_prompted_since(shop, serve
 def test_changing_back_finds_the_earlier_branch(shop, server):
     shop.run("a", ask("use price tea"))
     shop.run("b", "alone = shop.run('use price jam')")
-    first = shop.value("[run.session._id, alone.session._id]")
+    first = shop.value("[run.session.__ref__.id, alone.session.__ref__.id]")
     for prices in ("PRICES = {'tea': 5, 'jam': 5}", PRICES):
         shop.run("prices", prices)
         shop.run_each("a", "b")
-    assert shop.value("[run.session._id, alone.session._id]") == first
+    assert shop.value("[run.session.__ref__.id, alone.session.__ref__.id]") == first
     assert (shop.value("[run.reused, alone.reused]"), server.count) == ([True, True], 6)
 
 

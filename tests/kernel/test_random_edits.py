@@ -208,7 +208,7 @@ def test_guarantee_11_run_all_gives_what_an_empty_journal_gives(trial, seed):
 
 
 BLIND = """
-from durable_agent._features.inputs.comparing import Comparer as _Comparer
+from durable_agent._features.reuse.comparing import Comparer as _Comparer
 _Comparer.whole = getattr(_Comparer, "whole", _Comparer.present)
 _Comparer.present = lambda self, name, reading: None if {} else self.whole(name, reading)
 """
@@ -218,7 +218,7 @@ LEFT_OUT = {
     "closures": BLIND.format("name.endswith('@make')"),
     "files": BLIND.format("name.startswith('file:')"),
     "environment": BLIND.format("name.startswith('env:')"),
-    "agent": "from durable_agent._features.inputs import comparing as _c\n"
+    "agent": "from durable_agent._features.reuse import comparing as _c\n"
     "_c._changes_to_agent = lambda *_: []",
     "page": "from durable_agent._core.matching import RequestMatcher as _C\n"
     "_C.misplaced = lambda *_: None",

@@ -11,8 +11,9 @@ from durable_agent._core import transcript
 from durable_agent._core.messages import Message
 from durable_agent._storage.duckdb import file_log
 from durable_agent._storage.duckdb.file_log import FileLog
-from durable_agent._storage.files import wal_of
+from durable_agent._storage.duckdb.files import wal_of
 from durable_agent.testing import ScriptedModel, ToolCall
+from support.engines import engine_of
 from support.paths import ROOT
 
 
@@ -84,7 +85,7 @@ def test_long_wal_is_folded_in_while_a_run_goes_on(journal, monkeypatch):
     sizes, wal = [], wal_of(journal.path)
 
     def note_size(messages):
-        sizes.append(journal._engine.loop.call(lambda: wal.exists() and wal.stat().st_size))
+        sizes.append(engine_of(journal).loop.call(lambda: wal.exists() and wal.stat().st_size))
 
     assert len(looker(journal, 20, note_size).run("Go.").steps) == 42
     assert max(sizes) < 8 * (sizes[2] - sizes[1]) + sizes[0]
@@ -92,11 +93,11 @@ def test_long_wal_is_folded_in_while_a_run_goes_on(journal, monkeypatch):
     assert Journal(journal.path).sql("SELECT count(*) FROM steps") == [(42,)]
 
 
-def test_finished_sessions_leave_memory_and_come_back_whole(journal, monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.ledger.KEPT_EVENTS", 40)
+def test_finished_sessions_leave_memory_and_come_back_whole(journal, runtime):
+    runtime.limits.kept_events = 40
     agent = looker(journal, 2)
     runs = [agent.run(f"Go {number}.") for number in range(8)]
-    assert len(journal._engine.ledger._states) < 5
+    assert len(engine_of(journal).cache._states) < 5
     assert [(run.output, len(run.steps)) for run in runs] == [("Done.", 6)] * 8
     assert runs[0].session.fork(3).resume().output == "Done."
 
@@ -111,7 +112,7 @@ def test_text_stays_text_in_the_statement_that_stores_it(journal, text):
 
 def test_fork_reads_no_more_of_its_parent_than_it_inherits(journal, monkeypatch):
     looker(journal, 20).run("Go.").session.fork(3, name="early")
-    journal._engine.abandon()
+    engine_of(journal).abandon()
     assert journal.sessions
     decoded = count_calls(monkeypatch, file_log, "decode_rows")
     assert len(journal.session("early").steps) == 3

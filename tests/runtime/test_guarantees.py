@@ -5,7 +5,6 @@ import threading
 import pytest
 
 from durable_agent import Agent, InvalidInput, Journal, JournalError, NotFound, tool
-from durable_agent._storage.duckdb.file_log import FileLog
 from support.programs import plain_duckdb, run_script
 from support.waiting import is_reading_the_journal, until
 
@@ -15,28 +14,27 @@ pytestmark = pytest.mark.quick
 class Disk:
     """Stands between the runtime and the file, to hold or to spoil the commit of one event."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self, runtime):
         self.reached, self.let_through = threading.Event(), threading.Event()
         self.trap, self.fault = None, None
-        append = FileLog.append
 
-        def guarded(log, rows):
+        def guarded(append, log, rows):
             if self.reached.is_set() or not any(self.trap and self.trap(row) for row in rows):
-                return append(log, rows)
+                return append(rows)
             self.reached.set()
             self.let_through.wait()
             if self.fault != "before":
-                append(log, rows)
+                append(rows)
             if self.fault:
                 raise JournalError("The disk failed.")
             return None
 
-        monkeypatch.setattr(FileLog, "append", guarded)
+        runtime.append = guarded
 
 
 @pytest.fixture
-def disk(monkeypatch):
-    made = Disk(monkeypatch)
+def disk(runtime):
+    made = Disk(runtime)
     yield made
     made.let_through.set()
 

@@ -22,6 +22,7 @@ from durable_agent import (
     workflow,
 )
 from durable_agent.testing import ScriptedModel, ToolCall
+from support.engines import engine_of
 from support.obedient import obedient
 from support.stores import ListStore
 from support.waiting import until
@@ -160,7 +161,7 @@ def test_users_code_never_runs_on_the_commit_thread(desk, journal):
         start_with(place, lambda place=place: note(place), journal).wait(30)
 
     assert {*threads} == {"migration", "spec", "policy", "depends_on", "hook", *PLACES}
-    committer = journal._engine.loop.call(threading.current_thread)
+    committer = engine_of(journal).loop.call(threading.current_thread)
     assert committer is not threading.current_thread()
     assert [what for what, seen in threads.items() if committer in seen] == []
 

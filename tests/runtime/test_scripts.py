@@ -48,8 +48,8 @@ def test_other_unfinished_run_goes_on_only_when_resumed_or_queued_behind(server,
 def test_exit_waits_for_a_hung_call_only_for_a_bounded_time(world):
     world.hold("send a")
     source = """
-        from durable_agent._runtime.engine import Engine
-        Engine.grace = 0.2
+        from durable_agent._runtime.settings import this_process
+        this_process.grace = 0.2
         support.start('use send a')
         while not Path('effects').exists():
             time.sleep(0.01)

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 # Each life is a fork. It dies just before a commit, when the most has been done and not stored.
 DRIVER = """
     import itertools, shutil, signal, traceback
-    from durable_agent._runtime.verification import check
+    from durable_agent._client.verification import check
     from durable_agent._storage.duckdb.file_log import FileLog
     from durable_agent.testing import ScriptedModel, ToolCall
 

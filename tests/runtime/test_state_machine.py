@@ -23,11 +23,12 @@ from hypothesis.stateful import (
 )
 
 from durable_agent import Agent, Context, Document, Journal, JournalError, tool
+from durable_agent._client import engines
 from durable_agent._core.audit import audit
 from durable_agent._runtime import identity
 from durable_agent._runtime.agents import registry
-from durable_agent._storage.duckdb.file_log import FileLog
 from durable_agent.testing import ScriptedModel
+from support.engines import Given, engine_of
 from support.obedient import obedient
 from support.sizes import size
 from support.waiting import until
@@ -65,23 +66,19 @@ class Machine(RuleBasedStateMachine):
         """The type and the step's id, for each row that has reached the disk."""
         self.approved, self.requests, self.resumes = {}, {}, Counter()
         self.next_commit = None
-        self.patch = pytest.MonkeyPatch()
-        self.patch.setattr("durable_agent._runtime.commit_loop.LINGER", 60)
-        self.patch.setattr("durable_agent._runtime.commit_loop.RETRY", 0.01)
-        self.patch.setattr(FileLog, "append", self.watch(FileLog.append))
+        self.given = Given()
+        self.given.limits.linger, self.given.limits.retry = 60, 0.01
+        self.given.append = self.append
         self.start()
 
-    def watch(self, append):
-        def watched(log, rows):
-            fault, self.next_commit = self.next_commit, None
-            if fault != "lost":
-                append(log, rows)
-                for row in rows:
-                    self.stored.add((row.type, f"{row.stream}.{json.loads(row.data).get('step')}"))
-            if fault:
-                raise JournalError("The disk failed.")
-
-        return watched
+    def append(self, real, log, rows):
+        fault, self.next_commit = self.next_commit, None
+        if fault != "lost":
+            real(rows)
+            for row in rows:
+                self.stored.add((row.type, f"{row.stream}.{json.loads(row.data).get('step')}"))
+        if fault:
+            raise JournalError("The disk failed.")
 
     def start(self, with_agent=True):
         self.life += 1
@@ -112,9 +109,10 @@ class Machine(RuleBasedStateMachine):
             return act("send", item, context)
 
         registry.clear()
-        self.journal = Journal(self.path)
-        self.engine = self.journal._engine
-        self.engine.ledger.log.is_scratch = True
+        with engines.using(self.given.settings):
+            self.journal = Journal(self.path)
+        self.engine = engine_of(self.journal)
+        self.engine.cache.log.is_scratch = True
         self.define = lambda: Agent(
             "a", model=ScriptedModel(obedient), tools=[look, pay, send], journal=self.journal
         )
@@ -125,9 +123,8 @@ class Machine(RuleBasedStateMachine):
 
         def resting():
             held = {call.step for call in self.open_calls}
-            scheduler = self.engine.scheduler
-            is_busy = self.engine.loop.trouble or scheduler.jobs
-            return not is_busy and scheduler.attempts.running.keys() <= held
+            is_busy = self.engine.loop.trouble or self.engine.jobs
+            return not is_busy and self.engine.attempts.running.keys() <= held
 
         def look():
             try:
@@ -142,7 +139,6 @@ class Machine(RuleBasedStateMachine):
         self.engine.abandon()
         for call in self.calls:
             call.finish.set()
-        self.patch.undo()
         self.folder.cleanup()
 
     @property
@@ -218,7 +214,7 @@ class Machine(RuleBasedStateMachine):
     @rule(index=any_index)
     def fork_at_a_call_in_flight(self, index):
         stream, _, number = self.pick(self.open_calls, index).step.partition(".")
-        [session] = [session for session in self.journal.sessions if session._id == stream]
+        [session] = [session for session in self.journal.sessions if session.__ref__.id == stream]
         session.fork(int(number))._resume_unfinished()
 
     @precondition(lambda self: self.gates)
@@ -238,7 +234,7 @@ class Machine(RuleBasedStateMachine):
     def steer(self, index, action):
         run = self.pick(self.unfinished, index)
         if action == "resume":
-            self.resumes[run._session] += 1
+            self.resumes[run.__ref__.session] += 1
             run.session._resume_unfinished()
         else:
             getattr(run, action)()
@@ -259,7 +255,7 @@ class Machine(RuleBasedStateMachine):
     def hand_to_another_user(self):
         self.engine.abandon()
         self.patch.setattr(identity, "_user_key", lambda key=b"%d" % self.life: key)
-        wrote, calls = self.engine.ledger.epoch, len(self.calls)
+        wrote, calls = self.engine.cache.epoch, len(self.calls)
         started = {step for kind, step in self.stored if kind == "step.started"}
         self.start()
         self.drive_all()
@@ -269,8 +265,8 @@ class Machine(RuleBasedStateMachine):
             self.approved = {step: item for step, item in self.approved.items() if step in started}
 
     def drive_all(self):
-        sessions = [session._id for session in self.journal.sessions]
-        self.engine.loop.call(lambda: [self.engine.scheduler.drive(s) for s in sessions])
+        sessions = [session.__ref__.id for session in self.journal.sessions]
+        self.engine.loop.call(lambda: [self.engine.drive(s) for s in sessions])
         self.at_rest()
 
     # What must hold.
@@ -290,7 +286,7 @@ class Machine(RuleBasedStateMachine):
 
     def check_session(self, session):
         steps = session.steps
-        history = self.engine.loop.call(lambda: self.engine.ledger.history(session._id))
+        history = self.engine.loop.call(lambda: self.engine.cache.history(session.__ref__.id))
         assert audit(history) == []
         for step in steps:
             assert step.status != "done" or ("step.ended", step.id) in self.stored, "guarantee 1"
@@ -300,12 +296,12 @@ class Machine(RuleBasedStateMachine):
 
         sends = [call for call in self.calls if call.tool == "send"]
         for order, call in enumerate(sends):
-            if call.step.startswith(session._id) and call.step not in self.approved:
+            if call.step.startswith(session.__ref__.id) and call.step not in self.approved:
                 self.check_unasked(session, call, sends[:order])
 
     def check_unasked(self, session, call, earlier):
         def family(step):
-            return self.engine.ledger.entry(step.partition(".")[0]).created.family
+            return self.engine.cache.entry(step.partition(".")[0]).created.family
 
         seen = {step.id: step for step in session.steps}
         [run] = [r for r in session.runs if seen[call.step] in r.steps]

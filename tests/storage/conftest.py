@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from durable_agent._runtime import engine
+from durable_agent._client import engines
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def kill(desk):
     """Leaves the desk's journal as SIGKILL would, with its WAL beside it."""
 
     def abandon():
-        engine.engine_for(desk.journal.path).abandon()
+        engines.engine_for(desk.journal.path).abandon()
         return desk.journal.path
 
     return abandon

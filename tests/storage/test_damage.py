@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from durable_agent import InvalidInput, Journal, JournalDamaged, JournalError
-from durable_agent._runtime import engine
-from durable_agent._storage.files import safety_copy, wal_of
+from durable_agent._client import engines
+from durable_agent._storage.duckdb.files import safety_copy, wal_of
 from durable_agent._ui.cli.main import main
 from support.waiting import until
 
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def file_is_kept(monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.LINGER", 60)
+def file_is_kept(runtime):
+    runtime.limits.linger = 60
 
 
 def check(path, *options, status):
@@ -252,9 +252,9 @@ def test_check_finds_a_broken_guarantee_and_passes_a_purged_journal(desk):
     desk.journal.close()
     check(desk.journal.path, status=0)
 
-    opened = engine.engine_for(desk.journal.path)
+    opened = engines.engine_for(desk.journal.path)
     intent = run.steps[2]._read(lambda step: step.attempts[0].intent)
-    opened.loop.call(lambda: opened.ledger.write(run._session, intent))
+    opened.loop.call(lambda: opened.write(run.__ref__.session, intent))
     desk.journal.close()
     assert "'talk': Guarantee 2: step 3 was started after" in check(desk.journal.path, status=1)
 
@@ -296,8 +296,8 @@ def test_purge_elsewhere_is_no_loss_and_purge_spares_a_users_tables(desk, elsewh
 def test_kill_before_the_first_commit_of_a_wal_leaves_no_false_alarm(desk, kill, elsewhere):
     desk.agent().run("one")
     desk.journal.close()
-    opened = engine.engine_for(desk.journal.path)
-    opened.loop.call(opened.ledger.log.database.before_write)
+    opened = engines.engine_for(desk.journal.path)
+    opened.loop.call(opened.cache.log.database.before_write)
     path = kill()
     assert len(Journal(elsewhere(path)).sessions) == 1
     with Journal(path) as journal:

@@ -74,9 +74,9 @@ def test_vanished_journal_with_no_effects_is_replaced_with_a_notice(repository, 
     assert world.effects == ["look a"] * 2
 
 
-def test_this_release_and_the_previous_one_keep_each_other_out(desk, tmp_path, monkeypatch):
+def test_this_release_and_the_previous_one_keep_each_other_out(desk, tmp_path, runtime):
     """That one locks the file `.NAME.lock`, and keeps its mark beside the journal."""
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.05)
+    runtime.limits.lock_timeout = 0.05
     with FileLock(tmp_path / ".old.duckdb.lock"):
         (tmp_path / ".old.duckdb.holder").write_text("an older kernel")
         with pytest.raises(JournalBusy, match="an older kernel"):

@@ -112,8 +112,8 @@ def test_close_straight_after_a_query_lets_the_file_go(tmp_path):
         assert not (tmp_path / ".queried.duckdb.lock/holder").exists()
 
 
-def test_busy_journal_names_its_holder(world, monkeypatch):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.1)
+def test_busy_journal_names_its_holder(world, runtime):
+    runtime.limits.lock_timeout = 0.1
     world.hold("look a")
     with start_script("support.run('use look a')") as script:
         try:

@@ -34,8 +34,8 @@ def test_copy_and_connect_in_this_process_let_no_second_writer_in(desk, tmp_path
 
 
 @pytest.mark.parametrize("read_only", [False, True])
-def test_users_open_connection_makes_the_journal_busy(desk, monkeypatch, read_only):
-    monkeypatch.setattr("durable_agent._runtime.commit_loop.LOCK_TIMEOUT", 0.1)
+def test_users_open_connection_makes_the_journal_busy(desk, read_only, runtime):
+    runtime.limits.lock_timeout = 0.1
     desk.agent().run("one")
     desk.journal.close()
     with duckdb.connect(desk.journal.path, read_only), pytest.raises(JournalBusy, match="close it"):

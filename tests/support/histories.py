@@ -1,11 +1,11 @@
 """Sessions written as lists of events, for tests of `fold` and `plan`."""
 
 from durable_agent._core import events as e
-from durable_agent._core.actions import CallCheck, PlanInputs
+from durable_agent._core.actions import PlanInputs
 from durable_agent._core.fold import fold
+from durable_agent._core.gates import CallCheck, Comparison, GateFacts
 from durable_agent._core.settings import AgentSpec, ModelSpec, ToolSpec
-from durable_agent._core.transcript import Transcript
-from durable_agent._core.usage import NOTHING
+from durable_agent._features.built_in import PROJECTIONS
 
 NOW = 1000.0
 RESTART = "restart"
@@ -83,33 +83,28 @@ def state_of(history):
         if isinstance(event, e.SessionCreated) and event.parent:
             stream = event.name
         records.append(e.Record(stream, len(records) + 1, NOW - 1, epoch, event))
-    return fold(records)
+    return fold(records, PROJECTIONS)
 
 
-def facts_for(history, state, *, running=(), agent=AGENT, **changes):
-    """What the history's last process knows, while it makes the `running` calls."""
-    epoch = 1 + history.count(RESTART)
+def facts_for(history, state, *, running=(), agent=AGENT, given=(), unknown=()):
+    """What the history's last process knows, while it makes the `running` calls.
 
-    def check(step):
-        return CallCheck("arguments", hold="It needs approval." if step.name == "pay" else None)
-
-    usual = {
-        "now": NOW,
-        "agent": agent,
-        "fate": lambda other: "alive" if other == epoch else "died",
-        "in_flight": lambda step: step.number in running,
-        "call_check": check,
-        "started_elsewhere": lambda step: None,
-        "read_answer": lambda text: text,
-        "transcript": lambda: Transcript().catch_up(state.steps),
-        "is_here": lambda other: other == epoch,
-        "is_allowed": lambda name: name in state.allowed,
-        "spent": lambda: state.usage,
-        "child": lambda step: (None, NOTHING),
-        "tool": lambda step: agent.tools.get(step.name),
-        "progress": lambda: None,
-        "is_working": lambda: False,
-        "signalled": lambda step: None,
-        "undoing": None,
-    }
-    return PlanInputs(**usual | changes)
+    `given` has facts in place of the usual ones, about the run and each of its open steps.
+    `unknown` has the types of the usual facts that the process does not have yet.
+    """
+    run, known = state.head, {}
+    for number, step in run.open.items() if run else ():
+        hold = "It needs approval." if step.name == "pay" else None
+        tool = agent and agent.tools.get(step.name)
+        allowed = GateFacts(is_allowed=step.name in state.allowed)
+        for fact in (tool, CallCheck("arguments", hold=hold), Comparison(), allowed, *given):
+            known[type(fact), number] = fact
+    known |= {(type(fact), None): fact for fact in given}
+    is_here = run is None or run.epoch == 1 + history.count(RESTART)
+    return PlanInputs(
+        NOW,
+        agent,
+        "alive" if is_here else "died",
+        {state.step(number).id for number in running},
+        {key: fact for key, fact in known.items() if key[0] not in unknown},
+    )

@@ -39,7 +39,7 @@ def made(tools, *calls):
 
 
 def offered(agent):
-    return agent._definition().spec.tools
+    return agent.__definition__().spec.tools
 
 
 def pids():

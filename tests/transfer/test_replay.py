@@ -10,6 +10,7 @@ from pydantic import BaseModel, field_validator
 
 from durable_agent import Agent, Block, Context, InvalidInput, RunFailed, hook, service, tool
 from durable_agent.testing import ScriptedModel, replay
+from support.engines import engine_of
 from support.eventful import Case, Named, Stock
 from support.waiting import until
 
@@ -109,7 +110,7 @@ def test_run_that_was_killed_and_recovered_replays(desk):
     holds = [desk.hold("look a"), desk.hold("send b")]
     desk.agent().start("use look a use send b\nuse send b", session="killed")
     until(lambda: len(desk.effects) == 2)
-    desk.journal._engine.abandon()
+    engine_of(desk.journal).abandon()
     for hold in holds:
         hold.set()
     agent = desk.agent()

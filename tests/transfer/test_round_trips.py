@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from durable_agent import InvalidInput, Journal, tool
-from durable_agent._runtime.verification import check
+from durable_agent._client.verification import check
 from durable_agent._ui.cli.main import main
 from support.eventful import Case, Shop, Stock, seen
 from support.paths import ROOT

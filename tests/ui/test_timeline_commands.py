@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 class Screen:
     def __init__(self, handle):
         self.changes = []
-        self.board = Board([Panel.of(handle)], lambda: self.changes.append(1))
+        self.board = Board([Panel.of(handle.__ref__)], lambda: self.changes.append(1))
 
     @property
     def panel(self):

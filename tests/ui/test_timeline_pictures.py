@@ -19,11 +19,12 @@ from durable_agent._ui.views.service import Service
 from durable_agent._ui.views.still import as_html, as_plain_text
 from durable_agent.testing import ScriptedModel, ToolCall
 from durable_agent.tools import run_python
+from support.engines import engine_of
 from support.waiting import until
 
 
 def picture_of(handle):
-    return Board([Panel.of(handle)], lambda: None).draw()
+    return Board([Panel.of(handle.__ref__)], lambda: None).draw()
 
 
 def noise(seed, side):
@@ -75,7 +76,7 @@ def test_tables_and_images_show_and_a_saved_output_stays_small(desk):
 
     script = [*(ToolCall("draw", {"item": str(n)}) for n in range(7)), "Done."]
     run = desk.agent(draw, model=ScriptedModel(script)).run("Draw.")
-    panel = Panel.of(run)
+    panel = Panel.of(run.__ref__)
     rows = [row for row in panel.draw()[1] if "shown" in row]
     assert [row["shown"][1]["type"] for row in rows] == ["left_out"] * 2 + ["image"] * 5
     panel.expanded.add(rows[0]["id"])
@@ -108,7 +109,7 @@ def test_steps_of_no_run_keep_their_place_in_every_view(desk):
         text = still(picture_of(session))
         assert text.index("summary") < text.index("Begin again.") < text.index("heard two")
 
-    service, key = Service(lambda: [desk.journal.path]), session._id
+    service, key = Service(lambda: [desk.journal.path]), session.__ref__.id
     bars = service.call("waterfall", {"session": key, "start": 0, "count": 9})["rows"]
     assert all(bar["spans"] and bar["intent"] for bar in bars)
     assert service.call("request", {"session": key, "step": summary.number})["verified"]
@@ -132,7 +133,7 @@ def test_break_says_what_was_saved_and_keeps_the_partial_reply(desk, server):
     server.queue = [ToolCall("look", {"item": "a"}), server.hang("half a rep")]
     run = desk.agent(model="gpt-4o").start("use look a", session="chat")
     until(lambda: any(event.type == "reply.streamed" for event in run.session.events()))
-    run._engine.abandon()
+    engine_of(run).abandon()
 
     journal = Journal(desk.journal.path)
     Agent("support", model="gpt-4o", tools=desk.tools, journal=journal)
@@ -147,7 +148,7 @@ def test_break_says_what_was_saved_and_keeps_the_partial_reply(desk, server):
 
 
 def test_break_at_a_gate_is_not_mistaken_for_one_after_the_call(desk):
-    desk.agent().run("use pay 1", session="chat")._engine.abandon()
+    engine_of(desk.agent().run("use pay 1", session="chat")).abandon()
     journal = Journal(desk.journal.path)
     Agent("support", model="m", tools=desk.tools, journal=journal)
     session = journal.session("chat")

@@ -7,27 +7,32 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from .._core.data import Json, well_formed
+from .._client import Definition, HarnessModel, tools_of
+from .._core.data import well_formed
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec, ModelSpec, ToolSpec
-from .._features.harnesses.runs import HarnessModel
-from .._features.harnesses.tools import tools_of
-from .._features.sessions.branches import checked_name, checked_prompt
 from .._integrations.models.harness import Harness
 from .._integrations.models.interface import Model
 from .._integrations.models.openai_model import OpenAIModel
-from .._runtime.agents import Definition
 from .._secrets import known as secrets
+from .._secrets.checked import checked_name, checked_prompt
 from .._secrets.masking import mask, mask_data
-from .._storage.custom.interface import Store
+from .._storage.store import Store
 from .._tools.function import FunctionTool, Policy
 from .._tools.hooks import gather
 from .._tools.rich import prompt_parts
 from .batch import Batch
+from .handles import Run, Session
 from .journal import Journal
-from .launcher import Launcher, OnChange, checked_on_change, is_amount
-from .run import Run
-from .session import Session
+from .launcher import (
+    Launcher,
+    OnChange,
+    PromptParts,
+    Runnable,
+    checked_on_change,
+    finished,
+    is_amount,
+)
 from .subagent import Subagent
 from .toolkit import Toolkit
 
@@ -63,7 +68,12 @@ def _as_sent(tool: ToolSpec) -> ToolSpec:
     return tool if masked == texts else tool.model_copy(update=masked)
 
 
-class Agent(Launcher):
+def _request(item: Any) -> PromptParts:
+    text, items = prompt_parts(item) if isinstance(item, list | tuple) else (item, [])
+    return checked_prompt(text), items
+
+
+class Agent(Runnable):
     """A model with instructions and tools, whose runs are recorded in a journal.
 
     After a restart, unfinished runs find their agent again by its name.
@@ -94,7 +104,7 @@ class Agent(Launcher):
     applies from the next call.
     """
 
-    _kind = "agent"
+    __kind__ = "agent"
     harness: Harness | None
     model: Any
     hooks: tuple[Any, ...]
@@ -125,7 +135,8 @@ class Agent(Launcher):
         harness: Harness | None = None,
         on_change: OnChange = "rerun",
     ) -> None:
-        super().__init__(checked_name(name, "An agent's name"), journal)
+        self._name = checked_name(name, "An agent's name")
+        self.__launcher__ = Launcher(self, journal, _request, self._prepare)
         self._cached: Definition | None = None
         self._offered: object = None
         self._output: TypeAdapter[Any] | None = None
@@ -134,7 +145,7 @@ class Agent(Launcher):
         for setting, value in zip(_SETTINGS, given, strict=True):
             vars(self)[setting] = self._checked(setting, value)
         self._read_specs()
-        self._announce()
+        self.__launcher__.announce()
 
     def __setattr__(self, setting: str, value: Any) -> None:
         if setting not in _SETTINGS:
@@ -144,7 +155,7 @@ class Agent(Launcher):
         vars(self)[setting] = self._checked(setting, value)
         self._read_specs()
         self._cached = None
-        return self._announce()
+        return self.__launcher__.announce()
 
     def _checked(self, setting: str, value: Any) -> Any:
         def refuse(expected: str) -> InvalidInput:
@@ -219,7 +230,7 @@ class Agent(Launcher):
         models = self.model if isinstance(self.model, tuple) else (self.model,)
         self._specs = [each.spec for each in models] if any(map(_computes_spec, models)) else []
 
-    def _definition(self) -> Definition:
+    def __definition__(self) -> Definition:
         models = self.model if isinstance(self.model, tuple) else (self.model,)
         models = (HarnessModel(self.harness),) if self.harness else models
         specs = self._specs or [model.spec for model in models]
@@ -288,7 +299,7 @@ class Agent(Launcher):
             request_id: Identifies the run in the journal. The same id always returns the same run.
             fresh: Run the prompt again, even if the journal has its answer.
         """
-        return self.start(prompt, session=session, request_id=request_id, fresh=fresh)._settle()
+        return finished(self.start(prompt, session=session, request_id=request_id, fresh=fresh))
 
     def start(
         self,
@@ -299,29 +310,11 @@ class Agent(Launcher):
         fresh: bool = False,
     ) -> Run:
         """Like `run()`, but return as soon as the prompt is stored."""
-        return self._send(prompt, session, request_id, fresh)
-
-    def _send(
-        self,
-        given: Prompt,
-        session: Session | str | None,
-        request_id: str | None,
-        fresh: bool,
-        *,
-        magic: bool = False,
-        rewinds: bool = False,
-    ) -> Run:
-        text, items = self._request(given)
-        self._prepare()
-        return self._launch(text, items, session, request_id, fresh, magic=magic, rewinds=rewinds)
+        return self.__launcher__.launch(_request(prompt), session, request_id, fresh)
 
     def _prepare(self) -> None:
         self._toolkit.prepare()
         self._read_specs()
-
-    def _request(self, item: Any) -> tuple[str, list[dict[str, Json]]]:
-        text, items = prompt_parts(item) if isinstance(item, list | tuple) else (item, [])
-        return checked_prompt(text), items
 
     def map(
         self,
@@ -347,8 +340,7 @@ class Agent(Launcher):
                 or "keep" them. By default, `map` raises `AgentChanged`.
             fresh: Run finished items again, even if the journal has their answers.
         """
-        self._prepare()
-        return self._map(prompts, name, concurrency, cost_budget, on_change, fresh)
+        return self.__launcher__.map(prompts, name, concurrency, cost_budget, on_change, fresh)
 
     def __repr__(self) -> str:
         tools = ", ".join(t.spec.name if hasattr(t, "spec") else repr(t) for t in self.tools)

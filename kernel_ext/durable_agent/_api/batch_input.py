@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
+from .._client import Item
 from .._core.data import Json, digest, shorten, well_formed
 from .._core.errors import InvalidInput
-from .._features.batches.mapping import Item
 from .._secrets.masking import mask
 from .._tools.values import to_data
 

@@ -4,17 +4,15 @@ from collections.abc import Generator
 from copy import deepcopy
 from typing import Any, NoReturn
 
+from .._client import AgentSource, Client, RunRef, StepRequest, WorkflowInstance
 from .._core import state as core
 from .._core.data import Json, decode
 from .._core.errors import InvalidInput, NotFinished, NotFound, RunFailed
-from .._core.progress import StepRequest
-from .._features.workflows.instance import WorkflowInstance
-from .._runtime.agents import AgentSource
 from .._secrets.masking import mask_data
 from .._tools.exact import Writer
 from .._tools.exact_arrays import Unstorable
 from .._tools.values import to_data
-from .run import Run, as_answer
+from .handles import Run, as_answer
 
 
 class ChildRun(Run):
@@ -26,27 +24,23 @@ class ChildRun(Run):
     def __init__(
         self, caller: WorkflowInstance, agent: AgentSource, text: str, **options: Json
     ) -> None:
-        given = {"arguments": decode(text)} if agent._kind == "workflow" else {"prompt": text}
+        given = {"arguments": decode(text)} if agent.__kind__ == "workflow" else {"prompt": text}
         given |= {name: value for name, value in options.items() if value}
-        self._caller, self._engine, self._agent = caller, caller.engine, agent
+        self._caller, self._agent = caller, agent
         self._asked = caller.ask(
-            StepRequest(agent._kind, agent.name, mask_data(to_data(given))), _checked, agent
+            StepRequest(agent.__kind__, agent.name, mask_data(to_data(given))), _checked, agent
         )
 
     @property
-    def _place(self) -> tuple[str, str]:
+    def __ref__(self) -> RunRef:
         step = self._asked.ended()
         if not step.children:
             raise NotFound(f"Step {step.number} has a result, but no run was made for it.")
-        return step.children[0]
+        return RunRef(self._client, *step.children[0], self._agent)
 
     @property
-    def _session(self) -> str:  # type: ignore[override]
-        return self._place[0]
-
-    @property
-    def _id(self) -> str:  # type: ignore[override]
-        return self._place[1]
+    def _client(self) -> Client:
+        return Client(self._caller.engine)
 
     @property
     def status(self) -> core.RunStatus:
@@ -69,18 +63,15 @@ class ChildRun(Run):
             raise InvalidInput(f"The result of {step.name} cannot be used here: {why}.") from None
         return answer
 
-    def _settle(self) -> Run:
-        self._asked.result()
-        return self
-
     def wait(self, timeout: float | None = None) -> Run:
         if timeout is not None:
             raise InvalidInput("To limit a wait in a workflow, await it under asyncio.timeout().")
-        return self._settle()
+        self._asked.result()
+        return self
 
     def __await__(self) -> Generator[Any, None, Run]:
         yield from self._asked.until_ended()
-        return self._settle()
+        return self.wait()
 
     def cancel(self) -> None:
         self._asked.drop()

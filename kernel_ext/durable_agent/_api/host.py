@@ -16,13 +16,11 @@ from typing import TYPE_CHECKING, Protocol
 from .._core.errors import InvalidInput
 from .._records import journal_places
 from .._storage.address import Address, Elsewhere, address_of, is_url, parse_url
-from .._storage.custom.interface import Store
+from .._storage.store import Store
 
 if TYPE_CHECKING:
+    from .._client import BatchRef, RunRef, SubmitResult
     from .._core.matching import Cell, RequestSource
-    from .._features.sessions.submissions import SubmitResult
-    from .batch import Batch
-    from .run import Run
 
 JOURNAL_VARIABLE = "DURABLE_AGENT_JOURNAL"
 DEFAULT_JOURNAL = "durable_agent.duckdb"
@@ -61,18 +59,18 @@ class Host(Protocol):
     def before_prompt(self, journal: Address, text: str) -> None:
         """Called before a prompt is stored. It may raise to refuse the prompt at no cost."""
 
-    def show(self, run: "Run", submitted: "SubmitResult | None") -> None:
+    def show(self, run: "RunRef", submitted: "SubmitResult | None") -> None:
         """Called when a run is started or resumed, before anything waits for it."""
 
-    def waiting_for(self, run: "Run") -> None: ...
+    def waiting_for(self, run: "RunRef") -> None: ...
 
-    def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
+    def waiting_for_batch(self, batch: "BatchRef", *, over: bool) -> None:
         """Called periodically during `Batch.wait()`, and with `over=True` when the wait ends."""
 
     def display(self, handle: object) -> None:
         """Show a run, a session or a batch that is the value of a cell."""
 
-    def show_batch(self, batch: "Batch") -> None: ...
+    def show_batch(self, batch: "BatchRef", handle: object) -> None: ...
 
 
 def resolve(path: object, folder: Path | None = None) -> Address:
@@ -132,7 +130,7 @@ class ScriptHost:
     def before_prompt(self, journal: Address, text: str) -> None:
         self.folder = self.folder or Path.cwd()
 
-    def show(self, run: "Run", submitted: "SubmitResult | None") -> None:
+    def show(self, run: "RunRef", submitted: "SubmitResult | None") -> None:
         if submitted is None:
             return
         log = logging.getLogger("durable_agent")
@@ -141,21 +139,21 @@ class ScriptHost:
             log.warning(
                 "The last attempt of this script did not end well, so its answers come from %s. "
                 "For new ones, pass fresh=True.",
-                run._engine.path.name,
+                run.client.path.name,
             )
         for notice in submitted.notices:
             log.log(logging.WARNING if notice.level == "warning" else logging.INFO, notice.text)
 
-    def waiting_for(self, run: "Run") -> None:
+    def waiting_for(self, run: "RunRef") -> None:
         pass
 
-    def show_batch(self, batch: "Batch") -> None:
+    def show_batch(self, batch: "BatchRef", handle: object) -> None:
         pass
 
-    def waiting_for_batch(self, batch: "Batch", *, over: bool) -> None:
+    def waiting_for_batch(self, batch: "BatchRef", *, over: bool) -> None:
         if sys.stderr and sys.stderr.isatty():
             end = "\n" if over else ""
-            print(f"\r{batch._progress().text}\x1b[K", end=end, file=sys.stderr, flush=True)
+            print(f"\r{batch.progress().text}\x1b[K", end=end, file=sys.stderr, flush=True)
 
     def display(self, handle: object) -> None:
         print(repr(handle))

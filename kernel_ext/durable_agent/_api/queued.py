@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .._features.sessions import session_commands
-from .._runtime.engine import Engine
+from .._client import Client
 
 
 @dataclass(frozen=True)
@@ -14,14 +13,10 @@ class Queued:
     """`prompt`, `steer` or `reset`."""
     text: str
     _id: str = field(repr=False)
-    _engine: Engine = field(repr=False)
+    _client: Client = field(repr=False)
     _session: str = field(repr=False)
 
     def withdraw(self) -> None:
         """Remove this entry from the queue. Raises `InvalidInput` if it is no longer queued."""
-        engine = self._engine
-        engine.loop.call(
-            lambda: session_commands.withdraw(
-                engine, engine.ledger.state_of(self._session), self._id
-            )
-        )
+        client = self._client
+        client.call(lambda: client.withdraw(client.state_of(self._session), self._id))

@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Mapping
 
+from .._client import given_result
 from .._core import limits
 from .._core.data import Json, decode, encode
 from .._core.errors import InvalidInput
 from .._core.messages import Reply
 from .._core.state import SessionState, Step
 from .._core.step_kinds import MESSAGE_KINDS
-from .._features.sessions.branches import checked_name
-from .._features.workflows.workflow_commands import given_result
 from .._integrations.models.scripted import ToolCall, to_reply
+from .._secrets.checked import checked_name
 from .._tools.typed import ANYTHING
 from .._tools.values import explain, to_data
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from .._client import Client, current_call
 from .._core import state as core
 from .._core.data import Json, shorten, well_formed
 from .._core.errors import InvalidInput
-from .._runtime.calls import current_attempt
-from .._runtime.engine import Engine
 from .._tools.function import tool
 
 MOST_FOR_MODEL = 10
@@ -23,32 +22,31 @@ def matching(steps: Iterable[core.Step], needle: str) -> list[core.Step]:
     return [step for step in steps if any(needle in text.lower() for text in _texts(step))]
 
 
-def in_journal(engine: Engine, needle: str) -> list[tuple[str, core.Step]]:
+def in_journal(client: Client, needle: str) -> list[tuple[str, core.Step]]:
     """Return each matching step once, with the id of the first session that has it.
 
     Old branches that edits left behind are searched last.
     """
-    ledger = engine.ledger
 
     def candidates() -> list[str]:
-        hits = ledger.log.search(needle) if ledger.log.attached else {}
-        entries = [entry for entry in ledger.catalog.sessions.values() if not entry.archived]
+        hits = client.search(needle)
+        entries = [entry for entry in client.catalog.sessions.values() if not entry.archived]
         return [
             entry.id
             for entry in sorted(entries, key=lambda entry: entry.old_line_of is not None)
-            if any(stream in hits for stream, _ in ledger.catalog.lineage(entry.id))
+            if any(stream in hits for stream, _ in client.catalog.lineage(entry.id))
         ]
 
     found: dict[str, tuple[str, core.Step]] = {}
-    for session in engine.loop.call(candidates, reads=True):
-        for step in matching(steps_of(engine, session), needle):
+    for session in client.call(candidates, reads=True):
+        for step in matching(steps_of(client, session), needle):
             found.setdefault(step.id, (session, step))
     return list(found.values())
 
 
-def steps_of(engine: Engine, session: str) -> list[core.Step]:
+def steps_of(client: Client, session: str) -> list[core.Step]:
     """Return a copy of the session's list of steps, so that searching it delays no commit."""
-    return engine.loop.read(lambda: engine.ledger.state_of(session).steps[:])
+    return client.read(lambda: client.state_of(session).steps[:])
 
 
 def _texts(step: core.Step) -> Iterator[str]:
@@ -81,12 +79,12 @@ def search_history(text: str, before_step: int | None = None) -> str:
         text: A word or phrase. Case does not matter.
         before_step: Look only at earlier steps than this, to see more matches.
     """
-    attempt = current_attempt.get()
-    if attempt is None or attempt.engine is None:
+    attempt = current_call()
+    if attempt is None:
         raise InvalidInput("search_history is for an agent's tools=. Use session.search(text).")
     steps = [
         step
-        for step in steps_of(attempt.engine, attempt.session)
+        for step in steps_of(Client(attempt.engine), attempt.session)
         if step.number < min(before_step or attempt.step, attempt.step)
         and step.kind != "summary"
         and step.name != "search_history"

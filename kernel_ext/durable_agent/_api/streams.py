@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, Self, TypeVar
 
+from .._client import Client, RunRef
 from .._core import state as core
 from .._core.errors import InvalidInput, JournalBusy, RunFailed
-from .._runtime.engine import Engine
-from .._runtime.run_status import has_settled
 from .._storage.rows import as_data
 from .._threads import on_daemon_thread
 from . import host
@@ -23,8 +22,8 @@ T = TypeVar("T")
 BATCH = 500
 
 
-async def wait_for(engine: Engine, session: str, ready: Callable[[], bool]) -> None:
-    ended = asyncio.wrap_future(engine.when(session, ready))
+async def wait_for(client: Client, session: str, ready: Callable[[], bool]) -> None:
+    ended = asyncio.wrap_future(client.when(session, ready))
     try:
         # Wait in short intervals: ipykernel 7 handles Stop only when its event loop next wakes.
         while not ended.done():
@@ -37,8 +36,8 @@ async def wait_for(engine: Engine, session: str, ready: Callable[[], bool]) -> N
 class Stream(Generic[T]):
     """An iterator that works with both `for` and `async for`."""
 
-    def __init__(self, engine: Engine, session: str) -> None:
-        self._engine, self._session = engine, session
+    def __init__(self, client: Client, session: str) -> None:
+        self._client, self._session = client, session
         self._items: deque[T] = deque()
         self._over = False
 
@@ -59,7 +58,7 @@ class Stream(Generic[T]):
         while not (self._items or self._over):
             self._pull()
             if not (self._items or self._over):
-                self._engine.wait_for(self._session, self._has_new_events)
+                self._client.wait_for(self._session, self._has_new_events)
         if not self._items:
             self._finish()
             raise StopIteration
@@ -72,7 +71,7 @@ class Stream(Generic[T]):
         while not (self._items or self._over):
             await on_daemon_thread(self._pull)
             if not (self._items or self._over):
-                await wait_for(self._engine, self._session, self._has_new_events)
+                await wait_for(self._client, self._session, self._has_new_events)
         if not self._items:
             self._finish()
             raise StopAsyncIteration
@@ -94,11 +93,11 @@ class Event:
 class Events(Stream[Event]):
     """The iterator that `Session.events()` returns."""
 
-    def __init__(self, engine: Engine, session: str, after: int, follow: bool) -> None:
-        super().__init__(engine, session)
+    def __init__(self, client: Client, session: str, after: int, follow: bool) -> None:
+        super().__init__(client, session)
         if isinstance(after, bool) or not isinstance(after, int) or after < 0:
             raise InvalidInput(f"after= is the seq of an event, or 0, not {after!r}.")
-        last = engine.loop.read(lambda: engine.ledger.state_of(session).seq)
+        last = client.read(lambda: client.state_of(session).seq)
         if after > last:
             raise InvalidInput(
                 f"The session's last event is {last}, so event {after} was another session's: "
@@ -110,7 +109,7 @@ class Events(Stream[Event]):
     def _pull(self) -> None:
         def pull() -> None:
             upto = min(self._after + BATCH, 2**62 if self._last is None else self._last)
-            for record in self._engine.ledger.between(self._session, self._after, upto):
+            for record in self._client.between(self._session, self._after, upto):
                 data = as_data(record.event)
                 at = datetime.fromtimestamp(record.at, UTC)
                 self._items.append(Event(record.seq, record.event.TYPE, data.get("step"), at, data))
@@ -118,14 +117,14 @@ class Events(Stream[Event]):
             self._over = self._after == self._last
 
         try:
-            self._engine.loop.read(pull)
+            self._client.read(pull)
         except JournalBusy:
             # With `follow=True`, keep waiting for as long as another process has the file.
             if self._last is not None:
                 raise
 
     def _has_new_events(self) -> bool:
-        return self._engine.ledger.state_of(self._session).seq > self._after
+        return self._client.state_of(self._session).seq > self._after
 
     def __repr__(self) -> str:
         after = self._after - len(self._items)
@@ -139,9 +138,9 @@ class Text(Stream[str]):
     A blank line separates two replies, and also separates a cut-off reply from its retry.
     """
 
-    def __init__(self, engine: Engine, session: str, run: str) -> None:
-        super().__init__(engine, session)
-        self._run, self._seen, self._index = run, 0, 0
+    def __init__(self, run: RunRef) -> None:
+        super().__init__(run.client, run.session)
+        self._run, self._seen, self._index = run.id, 0, 0
         self._reply: tuple[int, int] | None = None
         """The step and the attempt that `_sent` came from."""
         self._sent = ""
@@ -149,8 +148,8 @@ class Text(Stream[str]):
 
     def _pull(self) -> None:
         def pull() -> None:
-            state, run = self._engine.locate(self._session, self._run)
-            settled = has_settled(self._engine, state, run)
+            state, run = self._client.locate(self._session, self._run)
+            settled = self._client.has_settled(state, run)
             for step in run.steps[self._index :]:
                 if step.kind == "model":
                     self._take(step)
@@ -160,7 +159,7 @@ class Text(Stream[str]):
             self._seen, self._over = state.seq, settled
             self._failure = run.ended.reason if run.ended and run.status == "failed" else None
 
-        self._engine.loop.read(pull)
+        self._client.read(pull)
 
     def _take(self, step: core.Step) -> None:
         if step.status not in ("running", "done") or not (step.attempts or step.output):
@@ -174,8 +173,8 @@ class Text(Stream[str]):
             self._reply, self._sent = reply, text
 
     def _has_new_events(self) -> bool:
-        state, run = self._engine.locate(self._session, self._run)
-        return state.seq != self._seen or has_settled(self._engine, state, run)
+        state, run = self._client.locate(self._session, self._run)
+        return state.seq != self._seen or self._client.has_settled(state, run)
 
     def _finish(self) -> None:
         if self._failure:

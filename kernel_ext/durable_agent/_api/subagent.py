@@ -1,15 +1,16 @@
 """`Subagent`: the tool that `Agent.as_tool()` returns."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from .._client import AgentSource, registry
 from .._core.data import Json, shorten
 from .._inputs.reading import Dependencies
-from .._runtime.agents import registry
 from .._tools.function import FunctionTool, Policy
 
-if TYPE_CHECKING:
-    from .agent import Agent
+
+class Delegate(AgentSource, Protocol):
+    instructions: str
 
 
 class Subagent(FunctionTool[..., Any]):
@@ -20,7 +21,7 @@ class Subagent(FunctionTool[..., Any]):
     """
 
     def __init__(
-        self, agent: "Agent", name: str | None, description: str | None, needs_approval: Policy
+        self, agent: Delegate, name: str | None, description: str | None, needs_approval: Policy
     ) -> None:
         def ask(prompt: str) -> Any:
             """Hand over a task.
@@ -38,18 +39,18 @@ class Subagent(FunctionTool[..., Any]):
             default += f" Its instructions begin: {shorten(agent.instructions, 300)}"
         description = description or default
         self.spec = self.spec.model_copy(update={"description": description})
-        self._agent = agent
+        self.given_agent = agent
 
     @property
     def delegate(self) -> Any:
-        return registry.current(self._agent)
+        return registry.current(self.given_agent)
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
         """Return no dependencies, because the child run records its own inputs."""
         return Dependencies()
 
     def __as_input__(self) -> tuple[str, object]:
-        return self.spec.name, self._agent
+        return self.spec.name, self.given_agent
 
     def __repr__(self) -> str:
-        return f"<tool {self.spec.name}(prompt): the agent {self._agent.name!r}>"
+        return f"<tool {self.spec.name}(prompt): the agent {self.given_agent.name!r}>"

@@ -10,14 +10,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
+from .._client import clients
 from .._core.data import digest
 from .._core.errors import InvalidInput
-from .._runtime.engine import engines
 from .._tools.function import FunctionTool
 from .._tools.interface import Tool
 from .._tools.task import Task
 from . import host
-from .launcher import Launcher
+from .launcher import Runnable
 
 LONGEST_NAME = 64
 
@@ -150,8 +150,8 @@ class Toolkit:
 
 
 def announce_change() -> None:
-    for engine in engines():
-        engine.reconsider()
+    for client in clients():
+        client.reconsider()
     Toolkit.on_ready()
 
 
@@ -195,9 +195,9 @@ def _checked(given: Any) -> Any:
 
 
 def as_tool(given: Any, name: str | None = None) -> FunctionTool[..., Any]:
-    if isinstance(given, Launcher) and given._kind == "agent":
+    if isinstance(given, Runnable) and given.__kind__ == "agent":
         raise InvalidInput(f"To give {given.name!r} tasks, put its .as_tool() in tools=.")
-    if isinstance(given, Launcher):
+    if isinstance(given, Runnable):
         raise InvalidInput(f"A workflow is no tool. Write a tool that calls {given.name}.run().")
     # By default a task needs no approval. That default is wrong for calls that a model chooses.
     if isinstance(given, Task):

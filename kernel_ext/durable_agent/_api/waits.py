@@ -14,13 +14,12 @@ from random import SystemRandom
 from typing import Any, NoReturn
 from uuid import UUID, uuid4
 
+from .._client import Client, StepRequest, WorkflowInstance
 from .._core import limits
 from .._core.data import Json
 from .._core.errors import InvalidInput, TaskFailed, WaitTimeout
-from .._core.progress import StepRequest
 from .._core.state import Step
-from .._features.sessions.branches import checked_name
-from .._features.workflows.instance import WorkflowInstance
+from .._secrets.checked import checked_name
 from .._tools.caller import current_caller
 from .._tools.typed import ANYTHING, Typed
 
@@ -110,7 +109,7 @@ def _value(name: str, make: Callable[[], Json]) -> Json:
 def now() -> datetime:
     """Return the current time in UTC. Every replay of a workflow gets the time first returned."""
     instance = _current_instance()
-    clock = instance.engine.scheduler.timers.clock if instance else time.time
+    clock = Client(instance.engine).settings.clock if instance else time.time
     return datetime.fromisoformat(
         _value("now", lambda: datetime.fromtimestamp(clock(), UTC).isoformat())
     )

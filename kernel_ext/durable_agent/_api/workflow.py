@@ -15,12 +15,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any, overload
 
+from .._client import Definition, Program
 from .._core.data import Json, decode, digest, encode
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec, ModelSpec
-from .._features.sessions.branches import checked_prompt
-from .._runtime.agents import Definition, Program
-from .._storage.custom.interface import Store
+from .._secrets.checked import checked_prompt
+from .._storage.store import Store
 from .._tools.caller import current_caller
 from .._tools.context import Context
 from .._tools.function import FunctionTool
@@ -30,10 +30,9 @@ from .._tools.interface import BadArguments, Tool
 from .._tools.task import Task
 from . import host
 from .batch import Batch
+from .handles import Run, Session
 from .journal import Journal
-from .launcher import Launcher, OnChange, checked_on_change
-from .run import Run
-from .session import Session
+from .launcher import Launcher, OnChange, Runnable, checked_on_change, finished
 
 MAX_STEPS = 100_000
 
@@ -44,13 +43,13 @@ class _Function(Task[..., Any]):
     noun = "workflow"
 
 
-class Workflow(Launcher):
+class Workflow(Runnable):
     """A durable function, as returned by `@workflow`.
 
     After a restart, unfinished runs find their workflow again by its name.
     """
 
-    _kind = "workflow"
+    __kind__ = "workflow"
 
     def __init__(
         self,
@@ -63,7 +62,7 @@ class Workflow(Launcher):
         on_change: OnChange = "rerun",
         _scope: Mapping[str, Any] | None = None,
     ) -> None:
-        if isinstance(function, FunctionTool | Launcher):
+        if isinstance(function, FunctionTool | Runnable):
             raise InvalidInput("A function is a workflow or a task, and cannot be both.")
         self._function = typed = _Function(function, name=name, scope=_scope)
         if typed.documents or typed.services or typed.takes_context:
@@ -71,9 +70,10 @@ class Workflow(Launcher):
                 f"The workflow {typed.spec.name!r} takes a Context, a document or a service, which "
                 "would not be the same at every replay. Give that parameter to a task."
             )
-        super().__init__(typed.spec.name, journal)
+        self._name = typed.spec.name
+        self.__launcher__ = Launcher(self, journal, self._request)
         functools.update_wrapper(self, function, updated=())
-        self._program = Program(
+        self.__program__ = Program(
             typed.source,
             lambda text: typed.call(decode(text), Context(""), {}),
             self._dump,
@@ -99,12 +99,8 @@ class Workflow(Launcher):
             raise InvalidInput(f"max_steps is a whole number from 1 up, not {value!r}.")
         self._max_steps = value
         with contextlib.suppress(InvalidInput):  # it may use an agent that is not ready yet
-            self._definition()  # read the source now, before its file can be edited
-        self._announce()
-
-    def _named(self) -> list[object]:
-        source = self._program.source
-        return objects_named(source) if isinstance(source, FunctionType) else []
+            self.__definition__()  # read the source now, before its file can be edited
+        self.__launcher__.announce()
 
     def _parts(self) -> Iterator[str]:
         """Yield hashes of what the workflow's results depend on.
@@ -114,19 +110,23 @@ class Workflow(Launcher):
         """
         workflows = [self]
         for each in workflows:
-            home = getattr(each._program.source, "__globals__", None)
-            yield _code_of(each._program.source)
-            for found in each._named():
+            home = getattr(each.__program__.source, "__globals__", None)
+            yield _code_of(each.__program__.source)
+            for found in _named_by(each.__program__):
                 if isinstance(found, Workflow):
                     if found not in workflows:
                         workflows.append(found)
-                elif isinstance(found, Launcher):
-                    yield found._definition().spec.fingerprint
+                elif isinstance(found, Runnable):
+                    yield found.__definition__().spec.fingerprint
                 elif isinstance(found, FunctionType) and found.__globals__ is home:
                     yield _code_of(found)
 
-    def _definition(self) -> Definition:
-        tasks = [_current(found) for found in self._named() if isinstance(found, FunctionTool)]
+    def __definition__(self) -> Definition:
+        tasks = [
+            _current(found)
+            for found in _named_by(self.__program__)
+            if isinstance(found, FunctionTool)
+        ]
         parts = sorted({*self._parts()})
         key = (tasks, parts, self.max_steps)
         if self._cached is None or self._cached[0] != key:
@@ -143,7 +143,9 @@ class Workflow(Launcher):
             )
             by_name = {task.spec.name: task for task in tasks}
             result = self._function.result
-            made = Definition(spec, None, by_name, result.adapter, self._program, hooks=self._hooks)
+            made = Definition(
+                spec, None, by_name, result.adapter, self.__program__, hooks=self._hooks
+            )
             self._cached = key, made
         return self._cached[1]
 
@@ -178,7 +180,7 @@ class Workflow(Launcher):
         function. Raises `RunFailed` if the run fails.
         """
         run = self.start(*args, session=session, request_id=request_id, fresh=fresh, **kwargs)
-        return run._settle()
+        return finished(run)
 
     def start(
         self,
@@ -190,7 +192,7 @@ class Workflow(Launcher):
         **kwargs: Any,
     ) -> Run:
         """Like `run()`, but return as soon as the request is stored."""
-        return self._launch(self._dump(args, kwargs), [], session, request_id, fresh)
+        return self.__launcher__.launch((self._dump(args, kwargs), []), session, request_id, fresh)
 
     def map(
         self,
@@ -207,7 +209,7 @@ class Workflow(Launcher):
         Each item is the function's argument. If the function requires several arguments, each item
         is a tuple or a dict of them.
         """
-        return self._map(items, name, concurrency, cost_budget, on_change, fresh)
+        return self.__launcher__.map(items, name, concurrency, cost_budget, on_change, fresh)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Inside another workflow, run this workflow as a child, and return its result."""
@@ -215,15 +217,19 @@ class Workflow(Launcher):
             raise InvalidInput(f"To run the workflow durably, call {self.name}.run(...).")
 
         def start() -> Run:
-            return self._launch(self._dump(args, kwargs), [], None, None, False)
+            return self.__launcher__.launch((self._dump(args, kwargs), []), None, None, False)
 
         async def later() -> Any:
             return (await start()).output
 
-        return later() if self._program.is_async else start().output
+        return later() if self.__program__.is_async else start().output
 
     def __repr__(self) -> str:
         return f"<workflow {self.name}({', '.join(self._function.spec.parameters['properties'])})>"
+
+
+def _named_by(program: Program) -> list[object]:
+    return objects_named(program.source) if isinstance(program.source, FunctionType) else []
 
 
 def _current(task: Tool) -> Tool:

@@ -7,26 +7,23 @@ commits.
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterable
 
 from .._core import events as e
 from .._core.actions import Fate
+from .._core.documents import Key
 from .._core.errors import InvalidInput
 from .._core.leases import session_of
 from .._core.state import Run, SessionState
-from .._features.documents.documents import Key
-from .._features.hooks import run_end
-from .._runtime import quarantine
+from .._features.batches.limiter import Batches
+from .._runtime import endings, quarantine
 from .._runtime.coordinator import Coordinator
+from .._runtime.engine import Engine
+from .._runtime.run_tree import is_handed, root_of
 from . import wake_ups
 from .liveness import Liveness
 from .shared_documents import SharedDocuments
-from .wake_ups import is_handed, root_of, subject
-
-if TYPE_CHECKING:
-    from .._runtime.engine import Engine
-    from .._storage.postgres.log import PostgresLog
+from .shared_state import SharedCache, SharedTransaction
 
 
 class LeaseCoordinator(Coordinator):
@@ -35,9 +32,14 @@ class LeaseCoordinator(Coordinator):
     It runs the runs that it was asked for, unless they belong to the workers.
     """
 
-    def __init__(self, engine: "Engine", log: "PostgresLog") -> None:
-        super().__init__(engine)
-        self.log, self.liveness = log, Liveness(engine.ledger, log)
+    has_workers = True
+    _cache: SharedCache
+
+    def __init__(self, engine: Engine) -> None:
+        assert isinstance(engine.transaction, SharedTransaction)
+        super().__init__(engine.cache)
+        self._engine, self._transaction = engine, engine.transaction
+        self.log, self.liveness = self._cache.log, Liveness(self._cache)
         self.documents = SharedDocuments(engine, self)
         self._asked: set[tuple[str, str]] = set()
         """The runs that this process should run, as (session, run)."""
@@ -53,29 +55,34 @@ class LeaseCoordinator(Coordinator):
         """Sessions whose lease holder is declared lost, or exits, in the current commit."""
         self._listen_at = self._sweep_at = 0.0
 
+    def set_home(self, find: Callable[[], str]) -> None:
+        # Until its first write, a kernel may still find out more exactly which notebook it runs.
+        if self._cache.epoch is None:
+            self._transaction.home = self._engine.claims.home = find()
+
     def holder(self, key: str) -> int | None:
         """The epoch of the process that has this lease, if any."""
-        return self._ledger.catalog.leases.holders.get(key)
+        return self._cache.catalog.leases.holders.get(key)
 
     def has(self, key: str) -> bool:
         """Whether this process has the lease."""
-        return self._ledger.epoch is not None and self.holder(key) == self._ledger.epoch
+        return self._cache.epoch is not None and self.holder(key) == self._cache.epoch
 
     # Who runs what.
 
     def claims(self, session: str, asked_for: Run | None) -> bool:
-        ledger, state = self._ledger, self._ledger.state_of(session)
-        if (run := asked_for or subject(state)) is None:
+        cache, state = self._cache, self._cache.state_of(session)
+        if (run := asked_for or state.subject) is None:
             return False
-        top, root = root_of(ledger, state, run)
+        top, root = root_of(cache, state, run)
         if root is not run:
             if follows := self.has(top.id):
                 self._adopt(state, run)
             return follows
-        if is_handed(ledger, state, run) or not self.log.address.execute:
+        if is_handed(cache, state, run) or not self.log.address.execute:
             # If another kernel is already running the run, that kernel continues it.
             stays = self.is_held_elsewhere(session) and run is state.head and bool(run.steps)
-            if asked_for and (is_handed(ledger, state, run) or not stays):
+            if asked_for and (is_handed(cache, state, run) or not stays):
                 self.hand_over(state, run)
             return self.has(session)
         if asked_for or self.may_take_up(state, run):
@@ -87,20 +94,20 @@ class LeaseCoordinator(Coordinator):
         self._asked.add((state.id, run.id))
 
     def hand_over(self, state: SessionState, run: Run) -> None:
-        scheduler, fingerprint = self._engine.scheduler, None
+        engine, fingerprint = self._engine, None
         if not run.borrowed and self.is_own(state, run):
             with contextlib.suppress(InvalidInput):
-                source = scheduler.agent_of(state, run)
-                fingerprint = source._definition().spec.fingerprint if source else None
+                source = engine.bindings.agent_of(state, run)
+                fingerprint = source.__definition__().spec.fingerprint if source else None
         handed = e.RunHandedOver(session=state.id, run=run.id, fingerprint=fingerprint)
-        self._ledger.write(e.JOURNAL_STREAM, handed)
+        self._transaction.write(e.JOURNAL_STREAM, handed)
 
     def is_own(self, state: SessionState, run: Run) -> bool:
-        catalog = self._ledger.catalog
+        catalog = self._cache.catalog
         if not super().is_own(state, run):
             return False
-        state, run = root_of(self._ledger, state, run)
-        if is_handed(self._ledger, state, run):
+        state, run = root_of(self._cache, state, run)
+        if is_handed(self._cache, state, run):
             asked = state.id if run.borrowed and state.id in catalog.requests else run.request
             return self._engine.claims.is_at_home(catalog.requests[asked])
         return catalog.processes[run.epoch].home in (None, self._engine.claims.home)
@@ -110,10 +117,10 @@ class LeaseCoordinator(Coordinator):
         return is_free and self.is_own(state, run)
 
     def _is_ours(self, state: SessionState, run: Run) -> bool:
-        top, root = root_of(self._ledger, state, run)
+        top, root = root_of(self._cache, state, run)
         if root is not run:
             return self.has(top.id)
-        return (state.id, run.id) in self._asked and not is_handed(self._ledger, state, run)
+        return (state.id, run.id) in self._asked and not is_handed(self._cache, state, run)
 
     def _is_continuing(self, state: SessionState) -> bool:
         return self._current.get(state.id, state) is state.head and self.has(state.id)
@@ -122,7 +129,7 @@ class LeaseCoordinator(Coordinator):
         return self._is_continuing(state) or self._has_a_run_in(state)
 
     def _has_a_run_in(self, state: SessionState) -> bool:
-        runs = [*state.unfinished.values()] or filter(None, [subject(state)])
+        runs = [*state.unfinished.values()] or filter(None, [state.subject])
         return any(self._is_ours(state, run) for run in runs)
 
     def may_step(self, state: SessionState) -> bool:
@@ -134,15 +141,17 @@ class LeaseCoordinator(Coordinator):
         return may
 
     def _may_begin(self, state: SessionState) -> bool:
-        scheduler, run = self._engine.scheduler, subject(state)
+        engine, run = self._engine, state.subject
         self._waiting.discard(state.id)
         if run is None:
             return True
         if self._is_ours(state, run):
-            if scheduler.agent_of(state, run):
+            if engine.bindings.agent_of(state, run):
                 return self._take_session(state)
             # Taking the lease would block a process that has the code.
-            scheduler.lacking[state.id] = f"The {run.kind} {run.agent!r} is not defined here yet."
+            engine.agenda.lacking[state.id] = (
+                f"The {run.kind} {run.agent!r} is not defined here yet."
+            )
         self._leaving.add(state.id)
         return False
 
@@ -159,7 +168,7 @@ class LeaseCoordinator(Coordinator):
             if session:
                 self._waiting.add(session)
             return False
-        if not (self.log.locked or self._ledger.created.issuperset(keys)):
+        if not (self.log.locked or self._transaction.created.issuperset(keys)):
             if session:
                 self._taking.add(session)
                 self._engine.loop.post(lambda: self._take_now(session), locks=True)
@@ -167,39 +176,37 @@ class LeaseCoordinator(Coordinator):
         for holder in holders:
             self.declare_lost(holder)
         if wanted := [key for key in keys if not self.has(key)]:
-            self._ledger.write(e.JOURNAL_STREAM, e.HoldsTaken(keys=wanted))
+            self._transaction.write(e.JOURNAL_STREAM, e.HoldsTaken(keys=wanted))
         return True
 
     def _take_now(self, session: str) -> None:
         self._taking.discard(session)
-        self._engine.scheduler.wake(session)
+        self._engine.agenda.wake(session)
 
     def declare_lost(self, epoch: int) -> None:
-        keys = self._ledger.catalog.leases.of_process.get(epoch, ())
+        keys = self._cache.catalog.leases.of_process.get(epoch, ())
         self._orphaned.update(key for key in keys if key == session_of(key))
-        self._ledger.write(e.JOURNAL_STREAM, e.ProcessLost(process=epoch))
+        self._transaction.write(e.JOURNAL_STREAM, e.ProcessLost(process=epoch))
 
     def is_held_elsewhere(self, session: str) -> bool:
         holder = self.holder(session)
         return not (holder is None or self.has(session) or self.liveness.is_gone(holder))
 
     def is_elsewhere(self, state: SessionState) -> bool:
-        if self.has(state.id) or (run := subject(state)) is None:
+        if self.has(state.id) or (run := state.subject) is None:
             return False
-        top, _ = root_of(self._ledger, state, run)
+        top, _ = root_of(self._cache, state, run)
         held = self.is_held_elsewhere(state.id) or self.is_held_elsewhere(top.id)
-        return held or is_handed(self._ledger, state, run)
+        return held or is_handed(self._cache, state, run)
 
     def is_with_a_worker(self, state: SessionState) -> bool:
-        run = subject(state)
-        return bool(
-            run and self.is_held_elsewhere(state.id) and is_handed(self._ledger, state, run)
-        )
+        run = state.subject
+        return bool(run and self.is_held_elsewhere(state.id) and is_handed(self._cache, state, run))
 
     def fate(self, session: str, epoch: int) -> Fate:
         """A process that released the lease cleanly counts as alive, whatever happened later."""
-        left_it = self._ledger.catalog.leases.abandoned.get(session) == epoch
-        return self._ledger.fate(epoch) if left_it else "alive"
+        left_it = self._cache.catalog.leases.abandoned.get(session) == epoch
+        return self._cache.fate(epoch) if left_it else "alive"
 
     # Documents.
 
@@ -215,39 +222,34 @@ class LeaseCoordinator(Coordinator):
     # Events from other processes.
 
     def on_new_events(self, everything: bool) -> None:
-        ledger, scheduler = self._ledger, self._engine.scheduler
-        if ledger.log.accepted:
-            quarantine.pause_if_in_doubt(ledger)
+        engine, cache = self._engine, self._cache
+        if cache.log.accepted:
+            quarantine.pause_if_in_doubt(self._transaction)
         self._notice_if_lost()
-        if everything or any(isinstance(record.event, e.MoveBegun) for record in ledger.new_events):
-            scheduler.batches.forget()
-            scheduler.wake_all()
-        changed = scheduler.driven if everything else ledger.touched & scheduler.driven
+        if everything or any(isinstance(record.event, e.MoveBegun) for record in cache.new_events):
+            engine.feature(Batches).clear()
+            engine.wake_all()
+        changed = engine.agenda.driven if everything else cache.touched & engine.agenda.driven
         for session in [*changed, *self._waiting]:
             self._current.pop(session, None)
-            scheduler.wake_with_children(session)
-        scheduler.batches.recount(ledger.touched)
-        for attempt in list(scheduler.attempts.running.values()):
-            if not (everything or attempt.session in ledger.touched):
+            engine.agenda.wake_with_children(session)
+        engine.feature(Batches).recount(cache.touched)
+        for attempt in list(engine.attempts.running.values()):
+            if not (everything or attempt.session in cache.touched):
                 continue
             # Drop the attempt if its run was cancelled, or if this process lost the lease.
-            held = self.has(attempt.session) and attempt.session in ledger.catalog.sessions
-            if not held or ledger.state_of(attempt.session).step(attempt.step).outcome:
-                scheduler.attempts.drop(attempt)
-        ours = (record for record in ledger.new_events if self.has(record.stream))
-        run_end.handle_endings(
-            self._engine, [r for r in ours if r.stream in ledger.catalog.sessions]
-        )
+            held = self.has(attempt.session) and attempt.session in cache.catalog.sessions
+            if not held or cache.state_of(attempt.session).step(attempt.step).outcome:
+                engine.attempts.drop(attempt)
+        ours = (record for record in cache.new_events if self.has(record.stream))
+        endings.announce(self._engine, [r for r in ours if r.stream in cache.catalog.sessions])
 
     def _notice_if_lost(self) -> None:
-        ledger, scheduler = self._ledger, self._engine.scheduler
-        if ledger.epoch is not None and ledger.catalog.processes[ledger.epoch].lost:
-            ledger.epoch = None  # later writes get a new epoch, as if from a new process
-            scheduler.attempts.abandon_all()
-            for part in (scheduler.workflow_runner, scheduler.hook_runner, scheduler.harnesses):
-                part.clear()
-            scheduler.batches.forget()
-            scheduler.wake_all()
+        engine, cache = self._engine, self._cache
+        if cache.epoch is not None and cache.catalog.processes[cache.epoch].lost:
+            cache.epoch = None  # later writes get a new epoch, as if from a new process
+            self._engine.drop_work()
+            engine.wake_all()
 
     def _listen(self) -> None:
         if time.monotonic() >= self._listen_at:
@@ -268,30 +270,30 @@ class LeaseCoordinator(Coordinator):
 
     def sweep(self) -> None:
         """Look for lease holders that are gone, and wake the sessions that wait for a lease."""
-        ledger, holding = self._ledger, self._ledger.catalog.leases.of_process
+        cache, holding = self._cache, self._cache.catalog.leases.of_process
         if not any(holding.values()):
             return
         self._listen()
         for epoch in [epoch for epoch, keys in holding.items() if keys]:
             if self.liveness.is_gone(epoch):
-                ledger.touched.update(holding[epoch])  # their displayed status has changed
+                cache.touched.update(holding[epoch])  # their displayed status has changed
                 if self._should_fence(epoch) and not self.log.locked:
                     self._engine.loop.post(self.sweep, locks=True)
                 elif self._should_fence(epoch):
                     self.declare_lost(epoch)
                     self._notice_if_lost()
         for session in self._waiting:
-            self._engine.scheduler.wake(session)
+            self._engine.agenda.wake(session)
 
     def _should_fence(self, epoch: int) -> bool:
         """Whether `sweep` should declare this gone process lost.
 
         A kernel that was only asleep keeps its runs, as long as no other process wants them.
         """
-        return epoch == self._ledger.epoch
+        return epoch == self._cache.epoch
 
     def sign_off(self) -> None:
-        keys = self._ledger.catalog.leases.of_process.get(self._ledger.epoch or 0, ())
+        keys = self._cache.catalog.leases.of_process.get(self._cache.epoch or 0, ())
         self._orphaned.update(key for key in keys if key == session_of(key))
         self._asked, self._waiting, self._taking, self._current = set(), set(), set(), {}
 
@@ -301,47 +303,47 @@ class LeaseCoordinator(Coordinator):
         self._settle(resting=())
 
     def _settle(self, resting: Collection[str]) -> None:
-        ledger, scheduler = self._ledger, self._engine.scheduler
-        if not ledger.log.attached:
+        engine, cache = self._engine, self._cache
+        if not cache.log.attached:
             return
         self.on_watch()
-        left = {s for s in ledger.touched if s not in scheduler.driven and self.has(s)}
+        left = {s for s in cache.touched if s not in engine.agenda.driven and self.has(s)}
         self._leaving = {session for session in self._leaving | left if self.has(session)}
         done = [session for session in self._leaving if not self._is_calling(session)]
         self._release([*done, *self.documents.unused()])
         self._leaving.difference_update(done)
-        known = [ledger.state_of(session) for session in done if session in ledger.catalog.sessions]
+        known = [cache.state_of(session) for session in done if session in cache.catalog.sessions]
         over = {(state.id, run.id) for state in known for run in state.runs.values() if run.over}
-        ledger.after_commit(lambda: self._asked.difference_update(over))
+        self._transaction.after_commit(lambda: self._asked.difference_update(over))
         self._enqueue(done, resting)
 
     def _is_calling(self, session: str) -> bool:
-        scheduler = self._engine.scheduler
-        if scheduler.hook_runner.outstanding(session):
+        engine = self._engine
+        if engine.jobs.will_write(session):
             return True
-        return any(attempt.session == session for attempt in scheduler.attempts.running.values())
+        return any(attempt.session == session for attempt in engine.attempts.running.values())
 
     def _release(self, keys: list[str], lacks: dict[str, str] | None = None) -> None:
         for key in keys:
             self._current.pop(key, None)
         if keys:
-            self._ledger.write(e.JOURNAL_STREAM, e.HoldsReleased(keys=keys, lacks=lacks or {}))
+            self._transaction.write(e.JOURNAL_STREAM, e.HoldsReleased(keys=keys, lacks=lacks or {}))
 
     def _enqueue(self, released: Iterable[str], resting: Collection[str]) -> None:
         """Add wake-ups for the sessions that this commit touches and this process will not run."""
-        ledger = self._ledger
+        cache = self._cache
         orphaned, self._orphaned = self._orphaned, set()
-        if not (ledger.staged and ledger.catalog.leases.handed):
+        if not (cache.staged and cache.catalog.leases.handed):
             return
         sessions = dict.fromkeys([*released, *orphaned])
-        for stream, _, _, _, event in ledger.staged_records():
+        for stream, _, _, _, event in cache.staged:
             sessions[event.session if isinstance(event, e.RunHandedOver) else stream] = None
         for session in [s for s in sessions if not self.has(s)]:
-            sessions |= dict.fromkeys(ledger.catalog.owners(session))
+            sessions |= dict.fromkeys(cache.catalog.owners(session))
         wanted = [session for session in sessions if not self.has(session)]
-        ledger.load(wanted)
-        found = (wake_ups.for_session(ledger, s, even_paused=s in orphaned) for s in wanted)
-        ledger.wake_ups += [
+        cache.load(wanted)
+        found = (wake_ups.for_session(cache, s, even_paused=s in orphaned) for s in wanted)
+        self._transaction.wake_ups += [
             each
             for each in dict.fromkeys(found)
             if each and not (self.has(each.session) or each.session in resting)

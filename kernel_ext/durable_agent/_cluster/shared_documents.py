@@ -5,24 +5,39 @@ A session's lease also covers the session's own documents, except while another 
 
 import time
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from .._core.documents import Key
 from .._core.errors import JournalBusy
 from .._core.leases import document_key, session_of
 from .._core.step_kinds import CODE_KINDS
-from .._features.documents.documents import Key
-
-if TYPE_CHECKING:
-    from .._runtime.engine import Engine
-    from .lease_coordinator import LeaseCoordinator
+from .._features.documents.interceptor import Documents
+from .._runtime.engine import Engine
+from .liveness import Liveness
 
 TURN = 1.0
 PAUSE = 0.1
 """After keeping a document for `TURN` seconds, a process leaves it to others for this long."""
 
 
+class LeaseHolder(Protocol):
+    """What this module needs from the coordinator."""
+
+    liveness: Liveness
+
+    def holder(self, key: str) -> int | None: ...
+
+    def has(self, key: str) -> bool: ...
+
+    def is_held_elsewhere(self, session: str) -> bool: ...
+
+    def take(self, keys: Collection[str], session: str | None) -> bool: ...
+
+    def declare_lost(self, epoch: int) -> None: ...
+
+
 class SharedDocuments:
-    def __init__(self, engine: "Engine", coordinator: "LeaseCoordinator") -> None:
+    def __init__(self, engine: Engine, coordinator: LeaseHolder) -> None:
         self._engine, self._coordinator = engine, coordinator
         self._since: dict[Key, float] = {}
         self._yield_until: dict[Key, float] = {}
@@ -35,8 +50,7 @@ class SharedDocuments:
             if coordinator.has(name) and now - self._since.get(key, now) > TURN:
                 self._yield_until[key] = now + PAUSE
             if self._yield_until.get(key, 0) > now:
-                timers = self._engine.scheduler.timers
-                timers.set(session, timers.clock() + PAUSE)
+                self._engine.timers.set(session, self._engine.clock() + PAUSE)
                 return False
             if not coordinator.has(name) and (coordinator.holder(name) or not session_of(name)):
                 wanted[key] = name
@@ -64,7 +78,7 @@ class SharedDocuments:
             """
             if not (session_of(name) and coordinator.holder(key[0])) or coordinator.has(key[0]):
                 return True
-            run = engine.ledger.state_of(key[0]).head
+            run = engine.cache.state_of(key[0]).head
             steps = run.open.values() if run else ()
             return not any(
                 s.kind in CODE_KINDS and s.status == "running" and not s.child for s in steps
@@ -79,7 +93,7 @@ class SharedDocuments:
             return is_unused()
 
         while not engine.loop.call(take):
-            engine.wait_for(
+            engine.watchers.wait_for(
                 None, lambda: is_free() and (is_unused() or not coordinator.has(name)), 1
             )
 
@@ -92,9 +106,9 @@ class SharedDocuments:
 
     def unused(self) -> list[str]:
         """The keys of the document leases that no call and no edit needs now."""
-        ledger, locks = self._engine.ledger, self._engine.scheduler.attempts.locks
+        locks = self._engine.feature(Documents).locks
         idle = {key: since for key, since in self._since.items() if locks.are_free([key])}
         for key in idle:
             del self._since[key]
-        ledger.on_rollback(lambda: self._since.update(idle))
+        self._engine.transaction.on_rollback(lambda: self._since.update(idle))
         return [name for key in idle if self._coordinator.has(name := document_key(*key))]

@@ -6,15 +6,12 @@ server refuses them. A person's command cannot be tried twice, so its turn takes
 
 import contextlib
 import time
-from typing import TYPE_CHECKING
 
 from .._core.errors import JournalError
-from .._runtime.commit_loop import CommitLoop, Job, Work
-from .._runtime.ledger import Ledger
+from .._runtime.commit_loop import CommitLoop, Job
+from .._runtime.settings import Limits
 from .._storage.sharing import Conflict
-
-if TYPE_CHECKING:
-    from .._storage.postgres.log import PostgresLog
+from .shared_state import SharedCache, SharedTransaction
 
 LAG = 0.03
 """The least seconds between reads of other processes' events.
@@ -24,9 +21,11 @@ People's commands are read at once.
 
 
 class SharedLoop(CommitLoop):
-    def __init__(self, ledger: Ledger, work: Work, log: "PostgresLog") -> None:
-        super().__init__(ledger, work)
-        self._log = log
+    _cache: SharedCache
+
+    def __init__(self, transaction: SharedTransaction, limits: Limits) -> None:
+        super().__init__(transaction, limits)
+        self._log = log = transaction.cache.log
         self._looked_at = 0.0
         self._troubled_since = 0.0
         self._must_lock = self._will_look = False
@@ -44,30 +43,30 @@ class SharedLoop(CommitLoop):
             if self._log.changed and not self.has_stalled_work:
                 self.post(lambda: None)
 
-        if self._work.wants_new_events and (urgent or not self._will_look):
+        if self.work.wants_new_events and (urgent or not self._will_look):
             self._will_look = True
             self.later(0 if urgent else LAG, look)
 
     def _refresh(self, jobs: list[Job], fresh: bool) -> bool:
-        ledger, log = self._ledger, self._log
+        cache, log = self._cache, self._log
         if not log.attached:
             return self._catch_up()
-        before = ledger.catalog
-        ledger.new_events = []
+        before = cache.catalog
+        cache.new_events = []
         locks = self._must_lock or any(job.locks or (job.future and not job.reads) for job in jobs)
         is_due = log.has_urgent_news or (log.changed and time.monotonic() - self._looked_at >= LAG)
-        is_sure = ledger.loaded and ledger.epoch is not None and not fresh
+        is_sure = cache.loaded and cache.epoch is not None and not fresh
         new_events = False
         if is_due or not is_sure or (not locks and any(job.future for job in jobs)):
-            new_events = ledger.catch_up()
+            new_events = cache.catch_up()
             self._looked_at = time.monotonic()
         if locks:
             log.lock()
-            new_events = ledger.catch_up() or new_events
+            new_events = cache.catch_up() or new_events
             self._must_lock = False
         if new_events:
-            self._work.on_new_events(ledger.catalog is not before)
-        return ledger.catalog is not before
+            self.work.on_new_events(cache.catalog is not before)
+        return cache.catalog is not before
 
     def _turn(self, jobs: list[Job]) -> None:
         try:
@@ -80,7 +79,7 @@ class SharedLoop(CommitLoop):
         # would not tell the hooks about it.
         with contextlib.suppress(JournalError):
             if self._log.attached:
-                self._ledger.new_events += self._log.new_events() or ()
+                self._cache.new_events += self._log.new_events() or ()
         super()._read_again()
 
     def _fail(self, jobs: list[Job], error: JournalError) -> None:

@@ -8,8 +8,8 @@ import re
 
 from .._core.data import digest
 from .._core.state import Run, SessionState
-from .._features.children import ownership
-from .._runtime.ledger import Ledger
+from .._runtime.event_cache import EventCache
+from .._runtime.run_tree import is_handed, root_of
 from .._storage.sharing import WakeUp
 
 
@@ -21,28 +21,11 @@ def queue_of(kind: str, name: str) -> str:
     return f"{re.sub('[^A-Za-z0-9]+', '_', name)[:24]}-{digest([kind, name])[:12]}"
 
 
-def subject(state: SessionState) -> Run | None:
-    """The run that the session's next work is for."""
-    return state.head or (state.latest if state.summary else None)
-
-
-def root_of(ledger: Ledger, state: SessionState, run: Run) -> tuple[SessionState, Run]:
-    """The topmost parent of a run, or the run itself. A child runs in the same process as it."""
-    above = [*ownership.owners(ledger, state, run)] if run.owner else []
-    return above[-1][:2] if above else (state, run)
-
-
-def is_handed(ledger: Ledger, state: SessionState, run: Run) -> bool:
-    """Whether the run, or its topmost parent, has been handed over to the workers."""
-    top, root = root_of(ledger, state, run)
-    return (top.id, root.id) in ledger.catalog.leases.handed
-
-
-def wake_up(ledger: Ledger, state: SessionState, run: Run, at: float | None = None) -> WakeUp:
+def wake_up(cache: EventCache, state: SessionState, run: Run, at: float | None = None) -> WakeUp:
     queue = queue_of(run.kind, run.agent)
     # The lock includes the queue, so a job for an agent that no worker has blocks no other job.
     lock = f"{state.id}/{queue}"
-    batch = ledger.catalog.batches.get(state.id)
+    batch = cache.catalog.batches.get(state.id)
     if batch and run.id == next(iter(state.runs)) and not (run.rollback or run.paused):
         # A batch has as many locks as items may run at once, so its limit applies across workers.
         lane = bisect.bisect_left(batch.sessions, state.id) % batch.concurrency
@@ -50,15 +33,15 @@ def wake_up(ledger: Ledger, state: SessionState, run: Run, at: float | None = No
     return WakeUp(state.id, queue, lock, at)
 
 
-def for_session(ledger: Ledger, session: str, *, even_paused: bool = False) -> WakeUp | None:
+def for_session(cache: EventCache, session: str, *, even_paused: bool = False) -> WakeUp | None:
     """The session's wake-up message, or None if the workers have nothing to do in it."""
-    entry = ledger.catalog.sessions.get(session)
+    entry = cache.catalog.sessions.get(session)
     if entry is None or entry.archived:
         return None
-    state = ledger.state_of(session)
-    if (run := subject(state)) is None or not is_handed(ledger, state, run):
+    state = cache.state_of(session)
+    if (run := state.subject) is None or not is_handed(cache, state, run):
         return None
-    top, root = root_of(ledger, state, run)
+    top, root = root_of(cache, state, run)
     if (root.ended or root.paused) and not (even_paused or state.summary):
         return None
-    return wake_up(ledger, top, root)
+    return wake_up(cache, top, root)

@@ -13,8 +13,7 @@ import psycopg
 from .._core import events as e
 from .._core.errors import JournalError
 from .._runtime.agents import AgentSource, registry
-from .._runtime.engine import engine_for
-from .._storage.address import Url
+from .._runtime.engine import Engine
 from .._storage.postgres.connection import cause_of, connect
 from .._storage.postgres.jobs import FOR_FETCHING, Job, Jobs, channels
 from .._storage.postgres.log import MISSED, RESTART
@@ -31,13 +30,11 @@ log = logging.getLogger("durable_agent.worker")
 
 
 class Worker:
-    def __init__(self, url: Url, concurrency: int) -> None:
-        self._url, self._concurrency = url, concurrency
-        self._engine = engine = engine_for(url)
-        assert engine.ledger.server is not None
-        self._log = engine.ledger.server
-        self._coordinator = engine.coordinator = WorkerCoordinator(engine, self._log)
-        engine.ledger.is_worker = True
+    def __init__(self, engine: Engine, concurrency: int) -> None:
+        self._engine, self._concurrency = engine, concurrency
+        self._coordinator = engine.coordinator = WorkerCoordinator(engine)
+        self._log = self._coordinator.log
+        self._url = self._log.address
         self._jobs: dict[int, Job] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._unfinished: set[int] = set()
@@ -57,7 +54,7 @@ class Worker:
         """
         for agent in agents:
             registry.define(agent, self._url, 0)  # whatever journal the agent's own code names
-        self._engine.loop.call(self._engine.ledger.register_process, create=True)
+        self._engine.loop.call(self._engine.transaction.register_process, create=True)
         self._engine.loop.call(self._coordinator.wake_the_lacking)
         self._log.patience = float("inf")
 
@@ -96,12 +93,12 @@ class Worker:
     def _is_done(self) -> bool:
         if self._deadline is None:
             return False
-        scheduler = self._engine.scheduler
-        if not scheduler.draining:
-            log.info("Stopping. %d calls in flight may finish.", len(scheduler.attempts.running))
-            scheduler.draining = True
-            self._engine.loop.post(scheduler.wake_all)
-        is_idle = not (self._jobs or scheduler.attempts.running or scheduler.hook_runner)
+        engine = self._engine
+        if not engine.agenda.draining:
+            log.info("Stopping. %d calls in flight may finish.", len(engine.attempts.running))
+            engine.agenda.draining = True
+            self._engine.loop.post(engine.wake_all)
+        is_idle = not self._jobs and engine.is_idle
         return is_idle or time.monotonic() >= self._deadline
 
     def _serve(self, jobs: Jobs) -> None:
@@ -138,7 +135,7 @@ class Worker:
     def _fetch(self, jobs: Jobs, beat: int) -> float:
         """Fetch jobs up to the concurrency limit. Returns how long to wait for a notification."""
         agents = (each.agent for each in registry.all() if each.journal in (self._url, None))
-        queues = {queue_of(agent._kind, agent.name) for agent in agents}
+        queues = {queue_of(agent.__kind__, agent.name) for agent in agents}
         if queues != self._queues:
             self._queues, self._log.heartbeat.channels = queues, channels(queues)
         while len(self._jobs) < self._concurrency and self._deadline is None:

@@ -99,7 +99,3 @@ def _end_of_value(text: str, start: int) -> int | None:
 def _stands_alone(text: str, end: int, is_fenced: bool) -> bool:
     """Whether a value ends its code fence or its line, unlike the `[1]` of a footnote."""
     return bool((_CLOSING_FENCE if is_fenced else _END_OF_LINE).match(text, end))
-
-
-class Unread:
-    """Marks a reply that the user's validators have not checked yet."""

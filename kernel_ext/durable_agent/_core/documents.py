@@ -136,3 +136,7 @@ def _list_changes(old: list[Json], new: list[Json], path: str) -> Iterator[dict[
         if arrives:
             surplus[after[j]] += 1
             j += 1
+
+
+Key = tuple[str, str]
+"""The stream that stores a document, and the document's name."""

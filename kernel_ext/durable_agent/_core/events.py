@@ -34,7 +34,6 @@ from .journal_events import Presence as Presence
 from .journal_events import ProcessExited as ProcessExited
 from .journal_events import ProcessStarted as ProcessStarted
 from .journal_events import RequestTaken as RequestTaken
-from .mirrors import HistoryMirrored as HistoryMirrored
 from .move_events import MoveArrived as MoveArrived
 from .move_events import MoveBegun as MoveBegun
 from .move_events import MoveEnded as MoveEnded
@@ -48,6 +47,7 @@ from .step_events import AttemptFailed as AttemptFailed
 from .step_events import DocumentChanged as DocumentChanged
 from .step_events import GateApproved as GateApproved
 from .step_events import GateOpened as GateOpened
+from .step_events import HistoryMirrored as HistoryMirrored
 from .step_events import Outcome as Outcome
 from .step_events import ReplyStreamed as ReplyStreamed
 from .step_events import StepEnded as StepEnded

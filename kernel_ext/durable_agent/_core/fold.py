@@ -3,27 +3,61 @@
 A live session and a session that is recovered after a crash use this same code.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Self
 
+from . import decisions
 from . import events as e
-from . import hooks
-from .documents import DocumentLog
-from .harness_steps import call_key
-from .mirrors import Mirror
+from .repeats import call_key
 from .state import Attempt, Break, Flow, Run, SessionState, Step
 from .step_kinds import CODE_KINDS, MODEL_KINDS, WAIT_KINDS
 from .usage import NOTHING, Tally, Usage
 
 
-def fold(records: Iterable[e.Record]) -> SessionState:
+class Projection:
+    """A feature's own state in one session, which is folded from the same events.
+
+    It is created at the first event of a type in `events`. From then on it gets every event of the
+    session, after the core has applied that event.
+    """
+
+    events: ClassVar[tuple[type[e.Event], ...]]
+
+    def apply(self, state: SessionState, record: e.Record) -> None:
+        raise NotImplementedError
+
+    def branch(self) -> None:
+        """Drop whatever a fork must not inherit. By default, it inherits everything."""
+
+    @classmethod
+    def of(cls, state: SessionState) -> Self:
+        """The session's projection. It is empty if the session has none of its events."""
+        found: Self | None = state.projections.get(cls)
+        return cls() if found is None else found
+
+
+Projections = Mapping[type[e.Event], Sequence[type[Projection]]]
+"""For each type of event, the projections that it creates."""
+
+
+def fold(records: Iterable[e.Record], projections: Projections) -> SessionState:
     state = SessionState()
     for record in records:
-        apply(state, record)
+        apply(state, record, projections)
     return state
 
 
-def apply(state: SessionState, record: e.Record) -> None:
+def apply(state: SessionState, record: e.Record, projections: Projections) -> None:
     """Update the state with one event. The cost does not grow with the length of the session."""
+    _apply_to_core(state, record)
+    for kind in projections.get(type(record.event), ()):
+        if kind not in state.projections:
+            state.projections[kind] = kind()
+    for projection in state.projections.values():
+        projection.apply(state, record)
+
+
+def _apply_to_core(state: SessionState, record: e.Record) -> None:
     previous_at = state.at
     state.seq, state.at = record.seq, record.at
     match event := record.event:
@@ -70,8 +104,6 @@ def apply(state: SessionState, record: e.Record) -> None:
             step.carried = event.carried
             if event.carried and (owed := state.runs[step.run or ""].owed):
                 owed.pop(call_key(step), None)
-        case e.HistoryMirrored():
-            state.mirrors.setdefault(event.harness, Mirror()).apply(record.seq, event)
         case e.ToolAllowed():
             state.allowed.pop(event.tool, None)
             if event.allowed:
@@ -84,10 +116,8 @@ def apply(state: SessionState, record: e.Record) -> None:
             state.runs[event.run].steers.pop(event.id, None)
         case e.RunAttached():
             state.runs[event.run].attached = event.items
-        case e.DocumentChanged():
-            state.documents.setdefault(event.name, DocumentLog()).apply(record.seq, event)
-            if event.step is not None:
-                state.step(event.step).changes += (event,)
+        case e.DocumentChanged() if event.step is not None:
+            state.step(event.step).changes += (event,)
         case e.RunRequested():
             run = Run(event.run, event.request, event.agent, event.prompt, record.epoch)
             run.flow = Flow() if event.workflow else None
@@ -111,12 +141,6 @@ def apply(state: SessionState, record: e.Record) -> None:
             state.step(event.step).switches += (event,)
         case e.StepCalled():
             state.step(event.step).called += ((event.child, event.child_run),)
-        case e.SignalSent():
-            state.runs[event.run].signals[event.id] = (event, record.at)
-        case e.SignalTaken():
-            run = state.runs[event.run]
-            run.signals.pop(event.id, None)
-            run.refused = (*run.refused[-2:], event.refused) if event.refused else ()
         case e.RollbackBegun():
             run = state.unfinished[event.run] = state.runs[event.run]
             run.rollback, run.rollback_seq = event, record.seq
@@ -207,7 +231,7 @@ def _start_step(state: SessionState, event: e.StepStarted, record: e.Record) -> 
     configured = run.configured if run else None
     step.name = event.name
     decision = step.decided("before_model")
-    if decision and decision.about != hooks.request_mark(state, event.messages or 0):
+    if decision and decision.about != decisions.request_mark(state, event.messages or 0):
         decision = None
     step.attempts.append(Attempt(event, record.at, configured, record.seq, decision))
     tool = configured.agent.tools.get(step.name) if configured and step.kind == "tool" else None
@@ -292,7 +316,7 @@ def _end_step(state: SessionState, event: e.StepEnded, record: e.Record) -> None
         if event.status == "interrupted":
             run.interrupted.append(step)
         run.unreviewed.pop(step.number, None)
-        step.unreviewed = hooks.needs_review(step)
+        step.unreviewed = decisions.needs_review(step)
         step.raw = None
         if step.unreviewed:
             run.unreviewed[step.number] = step
@@ -305,7 +329,7 @@ def _end_step(state: SessionState, event: e.StepEnded, record: e.Record) -> None
 
 
 def _apply_hook_decision(state: SessionState, event: e.HookDecided, record: e.Record) -> None:
-    hooks.take_in(state, event)
+    decisions.take_in(state, event)
     if event.step and event.point in ("after_model", "after_tool"):
         step, flow = state.step(event.step), state.runs[event.run].flow
         step.ended_seq = record.seq
@@ -326,8 +350,6 @@ def _shift_context(state: SessionState, step: Step) -> None:
         state.summary = None
     if step.status == "done":
         state.context, state.failed_summary = step, None
-        if step.kind == "reset":
-            state.mirrors = {}
     elif step.status == "failed" and not (step.failure and step.failure.trouble == "overflow"):
         state.failed_summary = step
 
@@ -408,10 +430,9 @@ def _end_run(state: SessionState, event: e.RunEnded, record: e.Record) -> None:
     else:
         state.unfinished.pop(run.id, None)
         run.steers.clear()
-        run.signals.clear()
         state.only = None
         for step in list(run.unreviewed.values()):
-            hooks.release(run, step, None)
+            decisions.release(run, step, None)
 
 
 def _branch_from_parent(state: SessionState, event: e.SessionCreated) -> None:
@@ -422,7 +443,9 @@ def _branch_from_parent(state: SessionState, event: e.SessionCreated) -> None:
     """
     state.runs = {run.id: run for run in state.runs.values() if run.steps}
     state.unfinished = {run.id: run for run in state.runs.values() if not run.over}
-    state.spent, state.allowed = Tally(), {}
+    state.spent, state.allowed, state.transcript = Tally(), {}, None
+    for projection in state.projections.values():
+        projection.branch()
     state.only = event.at_step if event.again else None
     if event.cause != "edit":
         state.welcomed = False
@@ -448,26 +471,15 @@ def _branch_from_parent(state: SessionState, event: e.SessionCreated) -> None:
         run.pinned = event.fingerprint or run.pinned
         run.spent, run.granted = Tally(), NOTHING
         run.calls = run.corrections = run.deaths = 0
-        run.deaths_in, run.steers, run.signals = {}, {}, {}
+        run.deaths_in, run.steers = {}, {}
         run.blocked = run.owed = None
         if event.cause == "fork":  # a fork may use different values on purpose
             run.values = run.redone = None
 
 
 def _reset_open_step(state: SessionState, step: Step) -> None:
-    """Make an open step of the parent a newly planned step of this branch."""
-    step.id = _step_id(state.id, step.number)
-    if step.number == state.only:
-        step.rewritten = step.input if step.input != step.proposed else None
-    else:
-        step.decisions = step.rewritten = None
-    step.gate = step.opened_at = step.approved_at = step.edited = None
-    step.approved = step.allowed = False
-    step.attempts = []
-    step.failures = 0
-    step.usage = step.inputs = None
-    step.switches = ()
-    step.printed = ()
-    step.breaks = ()
-    step.called = ()
-    step.own_changes = ()
+    arguments, decided = step.input, step.decisions
+    step.replan(_step_id(state.id, step.number))
+    if step.number == state.only:  # the call is repeated with the arguments that it really had
+        step.decisions = decided
+        step.rewritten = arguments if arguments != step.proposed else None

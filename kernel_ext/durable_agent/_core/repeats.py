@@ -1,8 +1,10 @@
-"""Follows a repeated call, which is always a new step, back to the steps that it replaced."""
+"""Relates a call to the earlier calls that it repeats. A repeated call is always a new step."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from .state import SessionState, Step
+from .data import digest
+from .state import Run, SessionState, Step
 
 
 def chain(state: SessionState, step: Step) -> Iterator[Step]:
@@ -39,3 +41,25 @@ def effect_name(state: SessionState, step: Step) -> str:
     call, so its name includes the idempotency key.
     """
     return f"{step.name}:{idempotency_key(state, step)}" if step.kind == "undo" else step.name
+
+
+class Precedent(NamedTuple):
+    """The same call in an earlier run, made after the same results."""
+
+    state: SessionState
+    run: Run
+    step: Step
+
+
+def has_effect(step: Step) -> bool:
+    """Whether making the call again could repeat a side effect."""
+    if not step.attempts or step.kind == "model":
+        return False
+    intent = step.attempts[-1].intent
+    is_noted = bool(step.inputs and step.inputs.effect)
+    is_shared = bool(step.outcome and step.outcome.shared)
+    return intent.replay != "safe" or intent.undo or bool(step.gate) or is_noted or is_shared
+
+
+def call_key(step: Step) -> str:
+    return digest([step.name, step.input])

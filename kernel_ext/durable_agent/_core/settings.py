@@ -13,6 +13,9 @@ ReplayPolicy = Literal["never", "safe"]
 CHAT, RESPONSES = "openai", "openai-responses"
 """The `provider` of an `OpenAIModel`, by the API that it uses."""
 
+HARNESS = "harness"
+"""The `provider` in the spec of a model that stands for a harness."""
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -74,6 +77,11 @@ class AgentSpec(Frozen):
     """The hook points at which the agent has hooks."""
     limits: list[str] = []
     """The guarantees that the agent's harness cannot keep."""
+
+    @property
+    def has_harness(self) -> bool:
+        """Whether an external coding agent takes the place of the model."""
+        return self.model.provider == HARNESS
 
     @property
     def models(self) -> list[ModelSpec]:

@@ -1,10 +1,9 @@
 """The state of one session: its runs, their steps and their attempts. Only `fold` changes it."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Literal
 
 from .data import Json, digest, encode, shorten, visible
-from .documents import DocumentLog
 from .error_codes import ErrorCode
 from .events import (
     AttemptFailed,
@@ -23,13 +22,11 @@ from .events import (
     RunRecovered,
     RunRedone,
     RunSteered,
-    SignalSent,
     StepEnded,
     StepShown,
     StepStarted,
 )
 from .exact_values import readable, readable_arguments
-from .mirrors import Mirror
 from .step_kinds import KINDS_WITHOUT_INTENT, MESSAGE_KINDS, WAIT_KINDS
 from .usage import NOTHING, Tally, Usage
 
@@ -132,6 +129,15 @@ class Step:
     own_changes: tuple[Change, ...] = ()
     """The changes that the call made to its own inputs."""
 
+    def replan(self, new_id: str) -> None:
+        """Make an open step a newly planned step of a branch, by resetting its fields."""
+        self.id = new_id
+        for each in fields(self):
+            if each.default_factory is not MISSING:
+                setattr(self, each.name, each.default_factory())
+            elif each.default is not MISSING and each.name not in _KEPT_BY_BRANCHES:
+                setattr(self, each.name, each.default)
+
     @property
     def reused(self) -> str | None:
         """The id of the step whose result this step reused instead of making a call."""
@@ -227,6 +233,10 @@ class Step:
         return call_in_words(self.kind, self.name, self.input)
 
 
+_KEPT_BY_BRANCHES = ("planned_at", "due", "schema", "again", "notes", "shown", "changes")
+"""The optional fields that a branch inherits in an open step: its plan and its attachments."""
+
+
 def call_in_words(kind: str, name: str, given: Json) -> str:
     """A call formatted for display, such as `refund(order="1042")`."""
     if kind == "undo":
@@ -296,10 +306,6 @@ class Run:
     """Whether the run was inherited by a fork. It then matches no prompt sent to the fork."""
     flow: Flow | None = None
     """The workflow's state. None for an agent's run."""
-    signals: dict[str, tuple[SignalSent, float]] = field(default_factory=dict)
-    """The signals that have not been taken yet, by id, each with the time that it was sent."""
-    refused: tuple[str, ...] = ()
-    """Why the latest early signals were dropped."""
     owner: tuple[str, int] | None = None
     made_by: str | None = None
     """The id of the step that created the run. Other steps may share the run by its request id."""
@@ -310,7 +316,7 @@ class Run:
     blocked: HookDecided | None = None
     """The hook decision that blocked a model request or reply, which ends the run."""
     owed: dict[str, int] | None = None
-    """The steps with an unused approval, by call key. A harness's identical call can use it."""
+    """The steps with an unused approval, by call key. An identical call may use it."""
     values: dict[str, dict[str, str]] | None = None
     """The hashes of the inputs that the run continues with, by tool. None if not recorded."""
     values_epoch: int = 0
@@ -393,7 +399,6 @@ class SessionState:
     runs: dict[str, Run] = field(default_factory=dict)
     unfinished: dict[str, Run] = field(default_factory=dict)
     """The runs that are not over, in the order in which they will run."""
-    documents: dict[str, DocumentLog] = field(default_factory=dict)
     asked: dict[str, RequestMade] = field(default_factory=dict)
     allowed: dict[str, int] = field(default_factory=dict)
     """The tools that are always allowed, each with the process that allowed it."""
@@ -413,9 +418,12 @@ class SessionState:
     """The ids of the steps whose results this session's steps have reused."""
     only: int | None = None
     """The step to repeat, if this fork exists only to repeat one call."""
-    mirrors: dict[str, Mirror] = field(default_factory=dict)
     characters_a_token: float = 3
     spent: Tally = field(default_factory=Tally)
+    projections: dict[type, Any] = field(default_factory=dict)
+    """The state that features keep about the session, by class. See `fold.Projection`."""
+    transcript: Any = field(default=None, compare=False, repr=False)
+    """The cache of `transcript_of`."""
 
     @property
     def usage(self) -> Usage:
@@ -450,6 +458,11 @@ class SessionState:
         while step.again and self.step(step.again).status == "interrupted":
             step = self.step(step.again)
         return step
+
+    @property
+    def subject(self) -> Run | None:
+        """The run that the session's next work is for. That work may be a summary."""
+        return self.head or (self.latest if self.summary else None)
 
     def run_of(self, step: Step) -> Run | None:
         return self.runs[step.run] if step.run else None

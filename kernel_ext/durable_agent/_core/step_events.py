@@ -210,3 +210,13 @@ class DocumentChanged(Event):
     """Whether the patch replaces the whole value, so that earlier changes need not be read."""
     step: int | None = None
     by: str | None = None
+
+
+@event
+class HistoryMirrored(Event):
+    TYPE = "harness.mirrored"
+    VALUE = "text"
+    harness: str
+    name: str
+    text: str
+    replace: bool = False

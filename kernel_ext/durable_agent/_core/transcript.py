@@ -8,7 +8,7 @@ from typing import Any
 from . import limits
 from .data import Json, as_text, both_ends, encode
 from .messages import Message, Messages, size_of
-from .state import Step
+from .state import SessionState, Step
 from .step_kinds import MESSAGE_KINDS
 
 PRINTED_FOR_MODEL = 4000
@@ -208,3 +208,11 @@ def result_for_model(step: Step) -> str:
     if step.edited is not None and step.attempts:
         return f"A person changed the arguments to {encode(step.edited)}. The result:\n{text}"
     return text
+
+
+def transcript_of(state: SessionState) -> Transcript:
+    """The session's transcript. It is cached, and only new steps are added to it."""
+    if state.transcript is None:
+        state.transcript = Transcript()
+    transcript: Transcript = state.transcript
+    return transcript.catch_up(state.steps)

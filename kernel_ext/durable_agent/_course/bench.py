@@ -12,14 +12,15 @@ from typing import Any
 
 from .._api import host
 from .._api.agent import Agent
+from .._api.handles import Run
 from .._api.journal import Journal
-from .._api.run import Run
 from .._api.workflow import Workflow
+from .._client import registry
 from .._core.errors import DurableAgentError
-from .._runtime.agents import registry
 from .._testing.crashes.crash_test import crash_test
 from .._testing.crashes.simulated_user import Person
 from .._testing.crashes.trial import Trial
+from .._testing.scratch import ScratchProcess
 from .._tools.function import FunctionTool
 from .meter import Meter
 from .world import World
@@ -56,9 +57,9 @@ class Bench:
 
     @functools.cached_property
     def journal(self) -> Journal:
-        journal = Journal(self.folder / "check.duckdb")
-        self._stack.callback(journal._engine.abandon)
-        return journal
+        process = ScratchProcess(self.folder / "check.duckdb", is_throwaway=False)
+        self._stack.callback(process.die)
+        return process.journal
 
     def agent(self, *tools: Any, **options: Any) -> Agent:
         options = {"model": self.meter.model} | options
@@ -98,7 +99,9 @@ class Bench:
                 found.append(str(wrong))
                 raise
 
-        report = crash_test(subject, given, setup=self.world._clear, check=noted, auto_approve=True)
+        report = crash_test(
+            subject, given, setup=self.world.__book__.clear, check=noted, auto_approve=True
+        )
         if report.failures:
             point = report.failures[0]
             when = f"With a kill {point.name}" if point.side else "With no crash"
@@ -106,9 +109,11 @@ class Bench:
 
     def in_no_time(self, flow: Workflow, given: str, signals: Mapping[str, object]) -> Run:
         """Run a workflow, with its sleeps and time-outs skipped."""
-        self.world._clear()
+        self.world.__book__.clear()
         path = Path(tempfile.mkdtemp(dir=self.folder), "trial.duckdb")
-        trial = Trial(flow, path, {}).run(flow._dump([given], {}), Person(True, signals, False))
+        trial = Trial(flow, path, {}).run(
+            flow.__program__.dump([given], {}), Person(True, signals, False)
+        )
         return self._stack.enter_context(trial)
 
 

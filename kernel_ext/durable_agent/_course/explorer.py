@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from .._api.run import Run
-from .._api.session import Session
+from .._api.handles import Run, Session
 from .._core.data import visible
 from .._core.errors import InvalidInput
 from .._display import html
@@ -30,8 +29,9 @@ class CrashExplorer:
             raise InvalidInput(
                 f"CrashExplorer takes a Run, or a Session that has one, not {run!r}."
             )
-        history = given._read(lambda state, _: given._engine.ledger.history(state.id))
-        self.moments = list(moments(history, given._id))
+        ref = given.__ref__
+        history = ref.client.read(lambda: ref.client.history(ref.session))
+        self.moments = list(moments(history, ref.id))
         if not self.moments:
             raise InvalidInput("That run has made no call yet, so there is nothing to explore.")
 

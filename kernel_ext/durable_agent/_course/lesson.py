@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from .._api import host
-from .._api.journal import Journal
+from .._api.journal import Journal, shared_journal
 from .._api.table import Table
+from .._client import arm_crash
 from .._core import events as e
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput, NotFound, listing
 from .._integrations.models.interface import Model
 from .._integrations.models.openai_model import OpenAIModel
-from .._runtime import failpoints
 from .._ui.notebook.host import KernelHost
 from . import exercises
 from .clerk import Chat
@@ -81,7 +81,7 @@ class Lesson:
 
     @property
     def journal(self) -> Journal:
-        return Journal._at(self._path)
+        return shared_journal(self._path)
 
     def file(self, name: str) -> Path:
         """Return a path for one of the student's own files. `reset` deletes these files."""
@@ -95,11 +95,11 @@ class Lesson:
 
         With `hold`, the interrupted runs do not continue automatically after the restart.
         """
-        engine = self.journal._engine
+        client = self.journal.__ref__.client
         point = f"at {name}"
-        in_a_check = self.world._book._scratch is not None
-        if not in_a_check and all(crash.point != point for crash in failpoints.fired_in(engine)):
-            failpoints.fire(engine, e.CrashFired(point=point, origin=e.Origin(), holds=hold))
+        in_a_check = self.world.__book__.is_scratch
+        if not in_a_check and all(crash.point != point for crash in client.crashes()):
+            client.crash(e.CrashFired(point=point, origin=e.Origin(), holds=hold))
 
     def compare(self, guess: Mapping[str, object], **measured: object) -> Table:
         """Return a table of the student's predictions and the measured values."""
@@ -144,14 +144,14 @@ class Lesson:
         """Empty the world and the files, archive the sessions, and forget the crashes."""
         if self._marks:
             return  # marking starts clean, and a reset would make each crash fire on every run
-        failpoints.arm(None)
+        arm_crash(None)
         if self._path.exists():
             journal = self.journal
             for session in journal.sessions:
                 session.archive()
             _empty_shared_documents(journal)
-            failpoints.forget(journal._engine)
-        self.world._clear()
+            journal.__ref__.client.forget_crashes()
+        self.world.__book__.clear()
         shutil.rmtree(self._folder / "files", ignore_errors=True)
         print("The lesson is as new. Take this call out again, or every Run All starts over.")
 
@@ -165,13 +165,8 @@ def _folder_for(journal: Path) -> Path:
 
 
 def _empty_shared_documents(journal: Journal) -> None:
-    engine = journal._engine
     empty = [{"op": "replace", "path": "", "value": {}}]
     found = journal.sql("SELECT name, version FROM documents WHERE scope = 'journal'")
-
-    def write() -> None:
-        for name, version in found:
-            change = e.DocumentChanged(name=name, version=version, patch=empty, whole=True)
-            engine.ledger.write(document_stream(name), change)
-
-    engine.loop.call(write)
+    for name, version in found:
+        change = e.DocumentChanged(name=name, version=version, patch=empty, whole=True)
+        journal.__ref__.client.write(document_stream(name), change)

@@ -6,18 +6,18 @@ import json
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from .._client import as_messages
 from .._core.data import encode
 from .._core.errors import InvalidInput
 from .._core.messages import Reply
 from .._core.settings import AgentSpec, ModelSpec, ToolSpec
-from .._features.hooks.rewrites import as_messages
 from .._integrations.models.interface import Completion, Model, ModelError, Request, complete
 from .._integrations.models.openai_model import OpenAIModel
 from .._integrations.models.scripted import ScriptedModel, ToolCall, as_chat
 from .._threads import event_loop
 from .._tools.function import FunctionTool
 from .clerk import Chat, clerk, last_prompt, text_of
-from .world import Call, World
+from .world import World
 
 if TYPE_CHECKING:
     import httpx2
@@ -33,7 +33,7 @@ class Meter:
     def note(self, messages: Chat, tokens: int) -> None:
         prompt, since = last_prompt(messages)
         turn = 1 + sum(message["role"] == "assistant" for message in since)
-        self._world._note_call(Call(prompt, turn, tokens))
+        self._world.__book__.run("INSERT INTO calls VALUES (?, ?, ?)", prompt, turn, tokens)
 
     def _scripted(self, messages: Chat) -> str | ToolCall:
         reply = clerk(messages)
@@ -74,7 +74,7 @@ class Meter:
         import openai
 
         if self.real:
-            return self.real._connection.sync_client()
+            return self.real.__connection__.sync_client()
 
         def answer(request: httpx2.Request) -> httpx2.Response:
             try:

@@ -34,6 +34,14 @@ class Book:
         self._path, self._lock = path, threading.RLock()
         self._scratch: sqlite3.Connection | None = None
 
+    @property
+    def is_scratch(self) -> bool:
+        return self._scratch is not None
+
+    def clear(self) -> None:
+        self.run("DELETE FROM effects")
+        self.run("DELETE FROM calls")
+
     def run(self, statement: str, *values: object) -> list[Any]:
         with self._lock:
             if self._scratch:
@@ -190,7 +198,7 @@ class World:
     """A `bank`, a `mailbox` and `deploys`, and the bill for the lesson's model."""
 
     def __init__(self, path: Path) -> None:
-        self._book = book = Book(path)
+        self.__book__ = book = Book(path)
         self.bank, self.mailbox, self.deploys = Bank(book), Mailbox(book), Deploys(book)
 
     def order(self, order: str) -> dict[str, Any]:
@@ -200,26 +208,19 @@ class World:
     def effects(self, order: str | None = None) -> Table:
         """Return a table of the effects that really happened, oldest first."""
         query = "SELECT kind, about, detail FROM effects WHERE about = coalesce(?, about)"
-        rows = self._book.run(f"{query} ORDER BY rowid", order and str(order))
+        rows = self.__book__.run(f"{query} ORDER BY rowid", order and str(order))
         return Table(["what", "order", "cents or text"], rows)
 
     def bill(self, text: str = "") -> Bill:
         """Return the model calls that were made for prompts that contain this text."""
         query = "SELECT * FROM calls WHERE instr(prompt, ?) ORDER BY rowid"
-        return Bill([Call(*row) for row in self._book.run(query, str(text))])
+        return Bill([Call(*row) for row in self.__book__.run(query, str(text))])
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Callable[[], None]]:
         """Use an empty, in-memory world during the block. Yields a function that empties it."""
-        with self._book.scratch():
-            yield self._clear
-
-    def _note_call(self, call: Call) -> None:
-        self._book.run("INSERT INTO calls VALUES (?, ?, ?)", *call)
-
-    def _clear(self) -> None:
-        self._book.run("DELETE FROM effects")
-        self._book.run("DELETE FROM calls")
+        with self.__book__.scratch():
+            yield self.__book__.clear
 
     def __repr__(self) -> str:
         return repr(self.effects())

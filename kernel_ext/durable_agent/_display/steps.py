@@ -10,8 +10,8 @@ from .._core.step_kinds import (
     MESSAGE_KINDS,
     WAIT_KINDS,
 )
-from .._runtime.run_status import moment
 from .models import StepLine
+from .times import utc_time
 
 _OUTCOME_MARKS = {"done": "●", "failed": "✕", "interrupted": "?", "denied": "⊘", "cancelled": "-"}
 
@@ -49,7 +49,7 @@ def summary_of(step: Step) -> str:
     result = as_text(step.output) if step.status == "done" else step.error
     if step.kind in WAIT_KINDS:
         arguments = "waits for a signal" if step.kind == "signal" and not step.outcome else ""
-        arguments += f"until {moment(step.due)}" if step.kind == "sleep" and step.due else ""
+        arguments += f"until {utc_time(step.due)}" if step.kind == "sleep" and step.due else ""
         result = step.error if step.kind == "sleep" else result
     elif step.kind == "workflow":
         arguments = call_in_words("", "", step.input["arguments"])[1:-1]

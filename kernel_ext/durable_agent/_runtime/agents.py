@@ -112,21 +112,23 @@ class Definition:
                 functions += tool.dependencies().functions.values()
                 continue
             with contextlib.suppress(InvalidInput):
-                below = tool.delegate._definition()
+                below = tool.delegate.__definition__()
                 if not any(below is known for known in definitions):
                     definitions.append(below)
         return undefined_globals(functions)
 
 
 class AgentSource(Protocol):
+    """An agent or a workflow. Users see these objects, so the runtime's names are dunders."""
+
     @property
     def name(self) -> str: ...
 
     @property
-    def _kind(self) -> str:
+    def __kind__(self) -> str:
         """`agent` or `workflow`. Each kind has its own names."""
 
-    def _definition(self) -> Definition: ...
+    def __definition__(self) -> Definition: ...
 
 
 def binds_the_same(old: Dependencies, new: Dependencies) -> bool:
@@ -151,14 +153,14 @@ def may_take_over(old: AgentSource, new: AgentSource) -> bool:
     pairs = [(old, new)]
     for pair in pairs:
         try:
-            before, now = (each._definition() for each in pair)
+            before, now = (each.__definition__() for each in pair)
         except InvalidInput:
             continue
         parts = [(before.dependencies, now.dependencies)]
         for name in before.tools.keys() & now.tools.keys():
             tools = before.tools[name], now.tools[name]
             parts.append((tools[0].dependencies(), tools[1].dependencies()))
-            below = tools[0].__dict__.get("_agent"), tools[1].__dict__.get("_agent")
+            below = vars(tools[0]).get("given_agent"), vars(tools[1]).get("given_agent")
             if below[0] and below[1] and below not in pairs:
                 pairs.append((below[0], below[1]))
         if not all(binds_the_same(*part) for part in parts):
@@ -189,7 +191,7 @@ class Registry:
     def define(self, agent: AgentSource, journal: Address | None, execution: int) -> None:
         self.clock += 1
         self._successors = {}
-        key = (agent._kind, agent.name, journal)
+        key = (agent.__kind__, agent.name, journal)
         in_a_tool = current_attempt.get() is not None
         self._latest[key] = Defined(agent, journal, execution, self.clock, in_a_tool)
         others = [other for other in self._namesakes.get(key, []) if other is not agent]
@@ -216,14 +218,14 @@ class Registry:
         return sorted(self._latest.copy().values(), key=lambda defined: defined.order)
 
     def agents(self) -> list[AgentSource]:
-        return [defined.agent for defined in self.all() if defined.agent._kind == "agent"]
+        return [defined.agent for defined in self.all() if defined.agent.__kind__ == "agent"]
 
     def current(self, agent: AgentSource) -> AgentSource:
         """The newest version of an agent. In a notebook, running its cell again replaces it."""
         if self.is_kept is None or self.is_kept(agent):
             return agent
         alike = (d.agent for d in reversed(self.all()) if d.agent.name == agent.name)
-        newer = next((a for a in alike if a._kind == agent._kind and self.is_kept(a)), agent)
+        newer = next((a for a in alike if a.__kind__ == agent.__kind__ and self.is_kept(a)), agent)
         return newer if self.is_successor(agent, newer) else agent
 
     def is_successor(self, old: AgentSource, new: AgentSource) -> bool:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from .._core.errors import InvalidInput
 from .._core.state import Run, SessionState
-from .._features.children import ownership
 from .._tools.interface import Tool
+from . import run_tree
 from .agents import AgentSource, binds_the_same, registry
-from .ledger import Ledger
+from .event_cache import EventCache
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class _Binding:
 
 
 class Bindings:
-    def __init__(self, ledger: Ledger, lacking: Container[str]) -> None:
+    def __init__(self, cache: EventCache, lacking: Container[str]) -> None:
         self.wrap: Callable[[AgentSource], AgentSource] | None = None
         """Wraps every agent, so that a crash test can observe it."""
-        self._ledger, self._lacking = ledger, lacking
+        self._cache, self._lacking = cache, lacking
         self._bound: dict[str, dict[str, _Binding]] = {}
         self._contexts: dict[str, dict[str, Context]] = {}
 
@@ -45,7 +45,7 @@ class Bindings:
             self._contexts.setdefault(session, {})[run] = context
         tools = {}
         with contextlib.suppress(InvalidInput):
-            tools = {name: (tool, tool) for name, tool in agent._definition().tools.items()}
+            tools = {name: (tool, tool) for name, tool in agent.__definition__().tools.items()}
         binding = _Binding(agent, execution, registry.clock, pinned, tools)
         self._bound.setdefault(session, {})[run] = binding
 
@@ -63,7 +63,7 @@ class Bindings:
 
     def context_of(self, state: SessionState, run: Run) -> Context | None:
         """The context of the code that asked for the run, or else for one of its parent runs."""
-        above = ownership.owners(self._ledger, state, run) if run.owner else ()
+        above = run_tree.owners(self._cache, state, run) if run.owner else ()
         for home, each, *_ in [(state, run), *above]:
             if (context := self._contexts.get(home.id, {}).get(each.id)) is not None:
                 return context
@@ -93,7 +93,7 @@ class Bindings:
         chosen = self._choose(state, run)
         bound = self._bound.get(state.id, {}).get(run.id)
         is_asked = bound is not None and bound.execution > 0
-        others = [] if is_asked else registry.namesakes(run.kind, run.agent, self._ledger.path)
+        others = [] if is_asked else registry.namesakes(run.kind, run.agent, self._cache.path)
         return [*filter(None, [chosen]), *(other for other in others if other is not chosen)]
 
     def _choose(self, state: SessionState, run: Run) -> AgentSource | None:
@@ -104,7 +104,7 @@ class Bindings:
         is stuck and the new agent may fix that. It never takes over if its tools are bound to other
         values, or if a notebook variable still refers to the old agent.
         """
-        latest = registry.find(run.kind, run.agent, self._ledger.path)
+        latest = registry.find(run.kind, run.agent, self._cache.path)
         bound = self._bound.get(state.id, {}).get(run.id)
         if bound is None:
             return self._as_before(run) or (latest.agent if latest else None)
@@ -113,7 +113,9 @@ class Bindings:
                 return bound.agent
             stuck = run.status == "failed" or state.id in self._lacking
             stuck |= bool(run.paused and run.paused.rule.takes_new_code)
-            cells = {getattr(agent, "_cell", None) for agent in (bound.agent, latest.agent)}
+            cells = {
+                getattr(agent, "__defining_cell__", None) for agent in (bound.agent, latest.agent)
+            }
             is_redefined = latest.execution != bound.execution and (
                 None in cells or len(cells) == 1
             )
@@ -127,13 +129,13 @@ class Bindings:
         """Among several agents with the run's agent name, the one that an earlier process used."""
         if run.flow:
             return None  # a user edits a workflow in order to continue with the new code
-        namesakes = registry.namesakes(run.kind, run.agent, self._ledger.path)
+        namesakes = registry.namesakes(run.kind, run.agent, self._cache.path)
         wanted = run.pinned or (run.configured.agent.fingerprint if run.configured else None)
         if len(namesakes) <= 1:
             return None
         for agent in namesakes:
             with contextlib.suppress(InvalidInput):
                 current = run.pinned or registry.is_kept is None or registry.is_kept(agent)
-                if current and wanted in agent._definition().spec.stored_fingerprints:
+                if current and wanted in agent.__definition__().spec.stored_fingerprints:
                     return agent
         return None

@@ -1,4 +1,4 @@
-"""Makes a model call or tool call, off the commit loop, and collects its output and result."""
+"""One attempt at a call, which runs off the commit loop, and the output that it collects."""
 
 import asyncio
 import contextlib
@@ -10,34 +10,20 @@ import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import Context, ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _threads
+from .._core import events as e
 from .._core import limits
 from .._core.data import Json
-from .._core.errors import DocumentError, FatalError
 from .._core.events import Usage
-from .._core.retries import Failure, Trouble
-from .._integrations.models.interface import Completion, Model, ModelError, Request, checked
+from .._core.retries import Failure
+from .._core.state import SessionState, Step
 from .._secrets.masking import masked_ends, masked_start, settled
-from .._tools import raised
-from .._tools.caller import current_caller
-from .._tools.context import ObservedContext
-from .._tools.document import Document, dump
-from .._tools.exact_arrays import Unstorable
-from .._tools.interface import Interrupted, Tool
-from .._tools.rich import Presentation, present
-from .._tools.values import explain
-from . import capture
+from .._tools.values import Presentation, explain, to_data
 
-if TYPE_CHECKING:
-    from .._features.inputs.input_records import CallRecord
-    from .engine import Engine
-
-SILENCE = 60.0
-"""Seconds without any output after which a call is reported as silent."""
 _PACKAGE = str(Path(__file__).parent.parent)
 
 
@@ -45,50 +31,164 @@ _PACKAGE = str(Path(__file__).parent.parent)
 class Success:
     output: Json
     usage: Usage | None = None
-    documents: dict[type[Document], Json] = field(default_factory=dict)
     shown: Presentation | None = None
 
 
-@dataclass(eq=False)
+class CallScope:
+    """What an interceptor does around one attempt, and in the commit of its outcome."""
+
+    blocks = False
+    """Whether `enter` may block. The attempt then starts on a thread, even if the call is async."""
+
+    # On the call's thread.
+
+    def enter(self) -> None:
+        """Called before the call. If this raises, the attempt fails and the call is not made."""
+
+    def after_success(self) -> Failure | None:
+        """Called when the call has returned. A failure replaces the call's result."""
+        return None
+
+    def exit(self) -> None:
+        """Called when the call has ended in any way, if `enter` has returned."""
+
+    def discard(self) -> None:
+        """Called on any thread, in place of `commit`, if the step no longer waits for the call."""
+
+    # On the commit loop.
+
+    def commit(self, state: SessionState, step: Step, outcome: list[e.Event]) -> list[e.Event]:
+        """The events to store as the outcome. Whatever this writes shares their commit."""
+        return outcome
+
+    def release(self) -> None:
+        """Called when the attempt stops counting as running. The call itself may continue."""
+
+    def restore(self) -> None:
+        """Undo `release`, because its commit has failed."""
+
+
 class RunningAttempt:
-    """One attempt in progress."""
+    """One attempt in progress. An effect overrides `call`, and whatever else it needs."""
 
-    session: str
-    step_id: str
-    step: int
-    attempt: int
-    on_end: Callable[["RunningAttempt", Success | Failure], None]
-    on_activity: Callable[["RunningAttempt", bool], None]
-    """Called on new output. The flag is True if there is text to store and none was waiting."""
-    engine: "Engine | None" = None
-    key: str = ""
-    """The call's idempotency key."""
-    address: str | None = None
-    retries: int = 0
-    echo: bool = False
-    given_up: threading.Event = field(default_factory=threading.Event)
-    streamed: list[str] = field(default_factory=list)
-    last_sign: float = field(default_factory=time.monotonic)
-    prompts: int = 0
-    """How many runs the tool has started."""
-    record: "CallRecord | None" = None
-    context: Context | None = None
-    """The context of the code that asked for the run."""
-    is_task: bool = False
-    has_effect: bool = False
-    """Whether the call has a side effect, even if the tool is safe to repeat."""
-    _printed: list[str] = field(default_factory=list)
-    _held: str = ""
-    """Printed text that is not stored yet, because it may be the start of a secret."""
-    _reply_stored: int = 0
-    _reply_waits: bool = False
-    _room: int = limits.PRINTED
-    _printing: threading.Lock = field(default_factory=threading.Lock)
-    _task: Future[None] | None = None
+    event_loop = "tools"
+    """The name of the event loop for the call, if it is async."""
+    is_async = False
 
-    @property
-    def silent(self) -> bool:
-        return time.monotonic() - self.last_sign > SILENCE
+    def __init__(self, session: str, step: Step, attempt: int) -> None:
+        self.session, self.step_id, self.step = session, step.id, step.number
+        self.attempt = attempt
+        self.timeout: float | None = None
+        self.scopes: list[CallScope] = []
+        self.echo = False
+        self.given_up = threading.Event()
+        self.streamed: list[str] = []
+        self.last_sign = time.monotonic()
+        self._on_activity: Callable[[bool], None] = lambda to_store: None
+        self._printed: list[str] = []
+        self._held = ""
+        """Printed text that is not stored yet, because it may be the start of a secret."""
+        self._reply_stored, self._reply_waits = 0, False
+        self._room = limits.PRINTED
+        self._printing = threading.Lock()
+        self._task: Future[None] | None = None
+
+    # What an effect defines.
+
+    def call(self) -> object:
+        """Make the call. Returns its value, or an awaitable."""
+        raise NotImplementedError
+
+    def result(self, value: object) -> Success | Failure:
+        """Convert the call's value for storage, on the call's thread."""
+        return Success(to_data(value))
+
+    def failure(self, error: BaseException) -> Failure:
+        return Failure(explain(error), trace_of_error(error), "fatal")
+
+    def outcome(self, state: SessionState, step: Step, result: Success | Failure) -> list[e.Event]:
+        """The events that record the result. Called on the commit loop."""
+        if isinstance(result, Failure):
+            return [e.StepEnded(step=self.step, status="failed", error=result.error)]
+        ended = e.StepEnded(step=self.step, status="done", output=result.output, usage=result.usage)
+        if shown := result.shown:
+            return [e.StepShown(step=self.step, items=shown.items, text=shown.text), ended]
+        return [ended]
+
+    def set_up(self) -> None:
+        """Set context variables for the call, before its scopes are entered."""
+
+    # Running it.
+
+    def launch(
+        self,
+        context: Context | None,
+        on_end: Callable[[Success | Failure], None],
+        on_activity: Callable[[bool], None],
+    ) -> None:
+        """Start the call, in a copy of `context`.
+
+        `on_activity` is called on new output, with True if there is text to store and none was
+        waiting.
+        """
+        self._on_activity = on_activity
+        entered, blocks = contextlib.ExitStack(), any(scope.blocks for scope in self.scopes)
+
+        def begin() -> Any:
+            for prelude in preludes:
+                prelude(self)
+            self.set_up()
+            for scope in self.scopes:
+                scope.enter()
+                entered.callback(scope.exit)
+            return self.call()
+
+        def returned(value: object) -> Success | Failure:
+            if isinstance(result := self.result(value), Failure):
+                return result
+            return next(filter(None, (scope.after_success() for scope in self.scopes)), result)
+
+        def end(result: Success | Failure) -> None:
+            try:
+                entered.close()
+            except Exception as error:
+                result = self.failure(error)
+            on_end(result)
+
+        async def run_async(make: Callable[[], Awaitable[object]]) -> None:
+            try:
+                result = returned(await make())
+            except BaseException as error:
+                if self._was_stopped(error):
+                    entered.close()
+                    return self.discard()
+                result = self.failure(error)
+            return end(result)
+
+        def run() -> None:
+            try:
+                value = begin()
+                if inspect.isawaitable(value):
+                    rest = run_async(lambda: value)
+                    if blocks:  # a coroutine that is cancelled early never starts
+                        weakref.finalize(rest, _threads.spawn, entered.close).atexit = False
+                    return self._run_on_loop(rest)  # in this context
+                result = returned(value)
+            except BaseException as error:
+                result = self.failure(error)
+            return end(result)
+
+        if self.is_async and not blocks:
+            (context or Context()).copy().run(self._run_on_loop, run_async(begin))
+        else:
+            _threads.spawn(run, context)
+
+    def discard(self) -> None:
+        for scope in self.scopes:
+            scope.discard()
+
+    def is_silent(self, seconds: float) -> bool:
+        return time.monotonic() - self.last_sign > seconds
 
     def abandon(self) -> None:
         """Cancel an async call. A thread cannot be cancelled, so it is left to finish by itself."""
@@ -127,7 +227,7 @@ class RunningAttempt:
             if self._room <= 0:
                 self._printed.append(f"\n[Only the first {limits.PRINTED:,} characters are kept.]")
         if first:
-            self.on_activity(self, True)
+            self._on_activity(True)
         return self.echo
 
     def _stream(self, text: str) -> None:
@@ -136,10 +236,12 @@ class RunningAttempt:
             self.streamed.append(text)
             first = not self._reply_waits
             self._reply_waits = True
-            self.on_activity(self, first)
+            self._on_activity(first)
 
-    def _run_on(self, loop: str, coroutine: Coroutine[Any, Any, None]) -> None:
-        self._task = asyncio.run_coroutine_threadsafe(coroutine, _threads.event_loop(loop))
+    def _run_on_loop(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._task = asyncio.run_coroutine_threadsafe(
+            coroutine, _threads.event_loop(self.event_loop)
+        )
         if self.given_up.is_set():  # abandoned before there was a task to cancel
             self._task.cancel()
 
@@ -147,109 +249,6 @@ class RunningAttempt:
         """Whether the runtime ended the call. The call's own code can also cancel or exit."""
         stopped = self.given_up.is_set() and isinstance(error, asyncio.CancelledError)
         return stopped or isinstance(error, GeneratorExit)
-
-    def stored(self, tool: Any, value: object) -> Json:
-        """The result as JSON. A task's result must load back exactly; a tool's is for a model."""
-        return tool.result.dump(value) if self.is_task else tool.store(value)
-
-    def call_model(self, model: Model, request: Request, first: Callable[[], None]) -> None:
-        def begin() -> object:
-            first()
-            return model.complete(request, self._stream)
-
-        def end(completion: Completion) -> Success:
-            reply, usage = checked(completion)
-            return Success(reply.to_json(), usage)
-
-        is_async = inspect.iscoroutinefunction(model.complete)
-        self._call("models", is_async, begin, end, _model_failure)
-
-    def call_tool(
-        self, tool: Tool, arguments: Json, context: ObservedContext, documents: dict[str, Document]
-    ) -> None:
-        needs: tuple[str, ...] = getattr(tool, "services", ())
-
-        def begin() -> Any:
-            current_attempt.set(self)
-            current_caller.set(None)
-            capture.sink.set(self._print)
-            if self.record:
-                self.record.begin(tool.dependencies(arguments))
-            if not (needs and self.engine):
-                return tool.call(arguments, context, documents)
-            with contextlib.ExitStack() as stack:
-                given = stack.enter_context(
-                    self.engine.scheduler.services.lease(needs, self.session)
-                )
-                context.__services__.update(given)
-                value = tool.call(arguments, context, documents)
-                return _holding(stack.pop_all(), value) if inspect.isawaitable(value) else value
-
-        def end(value: object) -> Success | Failure:
-            try:
-                output = self.stored(tool, value)
-                changed = {type(document): dump(document) for document in documents.values()}
-            except Unstorable as why:
-                message = f"The task ran, but its result cannot be stored as it is: {why}."
-                if tool.undo:
-                    message += " It will not be undone."
-                return Failure(message, trouble="fatal")
-            except DocumentError as error:
-                return Failure(f"The tool ran. {error}", trouble="fatal")
-            return Success(output, None, changed, present(value))
-
-        def finish() -> None:
-            self.has_effect |= context.has_given_key
-            if self.record:
-                self.record.end()
-
-        capture.install()
-        # Users' coroutines have their own event loop, so one that blocks delays no model call. A
-        # service may block while it starts, so a call that needs one starts on a thread.
-        self._call("tools", tool.is_async and not needs, begin, end, _tool_failure, finish)
-
-    def _call(
-        self,
-        loop: str,
-        is_async: bool,
-        begin: Callable[[], Any],
-        end: Callable[[Any], Success | Failure],
-        failure: Callable[[BaseException], Failure],
-        finish: Callable[[], None] = lambda: None,
-    ) -> None:
-        def start() -> Any:
-            for prelude in preludes:
-                prelude(self)
-            return begin()
-
-        async def run_async(make: Callable[[], Awaitable[object]]) -> None:
-            try:
-                result = end(await make())
-            except BaseException as error:
-                if self._was_stopped(error):
-                    finish()
-                    if self.record:
-                        self.record.post()
-                    return
-                result = failure(error)
-            finish()
-            self.on_end(self, result)
-
-        def run() -> None:
-            try:
-                value = start()
-                if inspect.isawaitable(value):
-                    return self._run_on(loop, run_async(lambda: value))  # in this context
-                result = end(value)
-            except BaseException as error:
-                result = failure(error)
-            finish()
-            return self.on_end(self, result)
-
-        if is_async:
-            (self.context or Context()).copy().run(self._run_on, loop, run_async(start))
-        else:
-            _threads.spawn(run, self.context)
 
 
 current_attempt: ContextVar[RunningAttempt | None] = ContextVar(
@@ -260,34 +259,7 @@ preludes: list[Callable[[RunningAttempt], None]] = []
 """Callbacks that run at the start of each call, in the call's own context."""
 
 
-def _holding(stack: contextlib.ExitStack, awaitable: Awaitable[object]) -> Awaitable[object]:
-    """Wrap `awaitable` so that `stack` stays open until it has finished."""
-
-    async def hold() -> object:
-        with stack:
-            return await awaitable
-
-    coroutine = hold()
-    weakref.finalize(coroutine, _threads.spawn, stack.close).atexit = False  # if it never starts
-    return coroutine
-
-
-def _model_failure(error: BaseException) -> Failure:
-    if isinstance(error, ModelError):
-        return Failure(str(error), None, error.trouble, error.retry_after, usage=error.usage)
-    return Failure(f"The model raised {explain(error)}", _trace(error), "fatal")
-
-
-def _tool_failure(error: BaseException) -> Failure:
-    if isinstance(error, Interrupted):
-        return Failure(str(error), timed_out=True)
-    # A tool that exits or asks for input would do so again, so it is not retried.
-    is_fatal = isinstance(error, SystemExit | KeyboardInterrupt | capture.InputRefused | FatalError)
-    trouble: Trouble = "fatal" if is_fatal else "broken"
-    return Failure(explain(error), _trace(error), trouble, raised=raised.as_data(error))
-
-
-def _trace(error: BaseException) -> str:
+def trace_of_error(error: BaseException) -> str:
     """The masked traceback, starting at the first frame of the user's code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):

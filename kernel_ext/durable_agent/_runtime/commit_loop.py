@@ -18,25 +18,18 @@ from typing import Any, Protocol, TypeVar
 from .. import _threads
 from .._core.errors import DurableAgentError, InvalidInput, JournalBusy, JournalError
 from .._storage.sharing import Unreachable
-from . import identity
-from .ledger import Ledger, NotLoaded, catch_up_observers
+from .event_cache import NotLoaded
+from .settings import Limits, this_process
+from .transaction import Transaction, catch_up_observers
 
 T = TypeVar("T")
 
-LOCK_TIMEOUT = 3.0
-"""Seconds to wait for another process to release the file. It is longer than `LINGER`."""
-LINGER = 0.4
-"""Seconds to keep the file after a commit, in case another commit follows."""
-RETRY = 0.5
 
 log = logging.getLogger("durable_agent")
 
 
 class Work(Protocol):
-    """What the commit loop needs from the engine."""
-
-    @property
-    def holder(self) -> str: ...
+    """What the commit loop needs from the scheduler."""
 
     @property
     def needs_file(self) -> bool: ...
@@ -93,13 +86,16 @@ def result_of(future: Future[T], timeout: float | None = None) -> T:
 
 
 class CommitLoop:
-    def __init__(self, ledger: Ledger, work: Work) -> None:
+    work: Work
+    """The scheduler, which sets this when it is made."""
+
+    def __init__(self, transaction: Transaction, limits: Limits) -> None:
         self.lock = threading.RLock()
         self.trouble: JournalError | None = None
         """The error that currently prevents background work from being stored."""
         self._failures = 0
         self._shut: JournalError | None = None
-        self._ledger, self._work = ledger, work
+        self._transaction, self._cache, self._limits = transaction, transaction.cache, limits
         self._inbox: queue.SimpleQueue[Job | tuple[float, Callable[[], None]]] = queue.SimpleQueue()
         self._timers: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
@@ -115,7 +111,7 @@ class CommitLoop:
 
     @property
     def readers(self) -> set[object]:
-        return self._ledger.log.readers
+        return self._cache.log.readers
 
     @property
     def outage(self) -> JournalError | None:
@@ -182,7 +178,7 @@ class CommitLoop:
         if self._shut:
             raise self._shut
         with self.lock:
-            if self._ledger.current or threading.current_thread() is self._thread:
+            if self._cache.current or threading.current_thread() is self._thread:
                 try:
                     return question()
                 except NotLoaded:
@@ -228,7 +224,7 @@ class CommitLoop:
     # These methods run on the loop's thread.
 
     def _run(self) -> None:
-        self._ledger.owner = threading.get_ident()
+        self._cache.owner = threading.get_ident()
         while True:
             jobs: list[Job] = []
             try:
@@ -241,7 +237,7 @@ class CommitLoop:
             with self._starting:
                 if self._shut or (self._closing and self._idle):
                     self._refuse_the_rest()
-                    self._thread, self._closing, self._ledger.owner = None, False, None
+                    self._thread, self._closing, self._cache.owner = None, False, None
                     return
 
     def _work_through(self, jobs: list[Job]) -> None:
@@ -262,7 +258,7 @@ class CommitLoop:
 
     @property
     def _idle(self) -> bool:
-        busy = self._timers or self._stalled or self._ledger.log.held
+        busy = self._timers or self._stalled or self._cache.log.held
         return not busy and self._inbox.empty()
 
     def _commit_key(self, job: Job) -> object:
@@ -297,15 +293,15 @@ class CommitLoop:
         return jobs
 
     def _turn(self, jobs: list[Job]) -> None:
-        ledger = self._ledger
-        fresh = not ledger.log.attached
+        cache = self._cache
+        fresh = not cache.log.attached
         alone = jobs[0].alone
         only_reading = bool(self._stalled and self.trouble) and all(job.reads for job in jobs)
         try:
             if fresh:
-                lock_timeout = LOCK_TIMEOUT if any(job.future for job in jobs) else 0
+                lock_timeout = self._limits.lock_timeout if any(job.future for job in jobs) else 0
                 create = any(job.create for job in jobs)
-                ledger.log.open(self._work.holder, lock_timeout, create=create)
+                cache.log.open(this_process.holder, lock_timeout, create=create)
         except BaseException as error:
             with self.lock:
                 self._fail(jobs, _as_journal_error(error))
@@ -315,30 +311,30 @@ class CommitLoop:
                 everything = self._refresh(jobs, fresh)
                 results = [self._perform(job) for job in jobs]
                 if alone:
-                    ledger.forget()
+                    cache.forget()
                     everything = self._catch_up()
                 if not only_reading:
-                    self._work.advance()
-                if ledger.staged:
-                    self._release_at = time.monotonic() + LINGER
+                    self.work.advance()
+                if cache.staged:
+                    self._release_at = time.monotonic() + self._limits.linger
                 elif fresh:
-                    self._release_at = time.monotonic() + LINGER / 8
-                waiting = ledger.commit()
+                    self._release_at = time.monotonic() + self._limits.linger / 8
+                waiting = self._transaction.commit()
             except BaseException as error:
-                ledger.rollback()
+                self._transaction.rollback()
                 self._read_again()
                 self._fail(jobs, _as_journal_error(error))
                 return
             if self.trouble and not only_reading:
                 everything = True
                 self.trouble, self._failures = None, 0
-            touched, ledger.touched = ledger.touched, set()
+            touched, cache.touched = cache.touched, set()
             for action in [*waiting, *results]:
                 try:
                     action()
                 except BaseException:
                     log.exception("Unexpected error after a commit")
-            self._work.on_change(None if everything else touched)
+            self.work.on_change(None if everything else touched)
 
     def _refresh(self, jobs: list[Job], fresh: bool) -> bool:
         """Read new events before a turn. Returns whether any stream may have changed."""
@@ -347,42 +343,41 @@ class CommitLoop:
     def _read_again(self) -> None:
         """Reload after a failed commit, so that runs can still be read while the disk is full."""
         try:
-            self._ledger.log.open(self._work.holder, 0, create=False)
+            self._cache.log.open(this_process.holder, 0, create=False)
             self._catch_up()
-            if not self._ledger.staged:
+            if not self._cache.staged:
                 return
         except Exception:
             pass
-        self._ledger.rollback()
+        self._transaction.rollback()
 
     def _catch_up(self) -> bool:
-        if not self._ledger.log.attached:
-            self._ledger.forget()
-            self._ledger.log.note_missing()
-        new_events = self._ledger.catch_up()
+        if not self._cache.log.attached:
+            self._cache.forget()
+            self._cache.log.note_missing()
+        new_events = self._cache.catch_up()
         if new_events:
-            self._work.on_new_events(True)
+            self.work.on_new_events(True)
         return new_events
 
     def _perform(self, job: Job) -> Callable[[], None]:
         """Run a job. Returns a function that gives the result or the error to the job's caller."""
-        future, before = job.future, self._ledger.staged
-        server = self._ledger.server
-        self._ledger.by = identity.person(server.role) if server and future else None
+        future, before = job.future, len(self._cache.staged)
+        self._transaction.by = self._transaction.person() if future else None
         self._answers = job.answers
         try:
             result = job.action()
         except Exception as error:
             # A job should raise before it writes. If it has written, the partial change must not be
             # committed.
-            if self._ledger.staged != before or type(error) in (JournalError, Unreachable):
+            if len(self._cache.staged) != before or type(error) in (JournalError, Unreachable):
                 raise
             refusal = error
             if future is None and not isinstance(error, DurableAgentError):
                 log.exception("Unexpected error in the runtime")
             return lambda: future.set_exception(refusal) if future else None
         finally:
-            self._ledger.by = None
+            self._transaction.by = None
         return lambda: future.set_result(result) if future else None
 
     def _fail(self, jobs: list[Job], error: JournalError) -> None:
@@ -390,28 +385,28 @@ class CommitLoop:
             if job.future:
                 job.future.set_exception(error)
         self._stalled += [job for job in jobs if job.future is None]
-        if self._work.has_runs and not self._stalled:
+        if self.work.has_runs and not self._stalled:
             self._stalled.append(Job(lambda: None))  # the runs may have been about to write
-        self._retry_at = time.monotonic() + RETRY
+        self._retry_at = time.monotonic() + self._limits.retry
         if not isinstance(error, JournalBusy):
             self.trouble, self._failures = error, self._failures + 1
-            self._work.on_change(None)
+            self.work.on_change(None)
 
     @property
     def _may_release(self) -> bool:
-        return not (self._work.needs_file or self.readers) and self._ledger.log.held
+        return not (self.work.needs_file or self.readers) and self._cache.log.held
 
     def _release_if_idle(self) -> None:
-        database = self._ledger.log
+        database = self._cache.log
         if self._may_release and time.monotonic() >= self._release_at:
             with self.lock:
-                self._ledger.log.release(closing=self._closing)
+                self._cache.log.release(closing=self._closing)
         elif self._closing and not database.held:
             with self.lock:
                 database.release(closing=True)
         elif database.attached and not self.readers and database.overdue:
             with self.lock:
-                self._ledger.log.release(keep_lock=True)  # the next turn attaches again
+                self._cache.log.release(keep_lock=True)  # the next turn attaches again
 
 
 def _as_journal_error(error: BaseException) -> JournalError:

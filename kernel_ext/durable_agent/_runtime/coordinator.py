@@ -1,45 +1,46 @@
 """Decides whether this process may run a session or change a document."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection
 
 from .._core.actions import Fate
+from .._core.documents import Key
 from .._core.state import Run, SessionState
-from .._features.documents.documents import Key
-from . import quarantine
-
-if TYPE_CHECKING:
-    from .engine import Engine
+from .event_cache import EventCache
 
 
 class Coordinator:
-    """The coordinator for a journal that only one process can use at a time, such as a file.
+    """Decides which process runs a session. The defaults are right for a process that is alone.
 
-    `LeaseCoordinator` overrides it for journals that several processes use at once.
+    `LocalCoordinator` is for a file, and `_cluster` has those for kernels and workers on a server.
     """
+
+    has_workers = False
+    """Whether runs can be handed over to workers."""
+    has_senders_values = True
+    """Whether this process has the variables and the agents of the code that sent its runs."""
 
     needs_new_events = False
     """Whether to read other processes' events even when no run is driven or watched."""
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine, self._ledger = engine, engine.ledger
+    def __init__(self, cache: EventCache) -> None:
+        self._cache = cache
 
     # Who runs what.
 
     def claims(self, session: str, asked_for: Run | None) -> bool:
         """Whether to drive a session. `asked_for` is a run that a person wants to continue."""
-        return not self._ledger.log.is_read_only
+        return not self._cache.log.is_read_only
 
     def hand_over(self, state: SessionState, run: Run) -> None:
         """Hand the run over to the workers, if this journal can have workers."""
 
     def is_own(self, state: SessionState, run: Run) -> bool:
         """Whether a command about all runs includes this run."""
-        return state.id not in self._ledger.catalog.moves.gone
+        return state.id not in self._cache.catalog.moves.gone
 
     def may_take_up(self, state: SessionState, run: Run) -> bool:
         """Whether this process may resume the run without being asked."""
-        return self.is_own(state, run) and not self._ledger.log.is_read_only
+        return self.is_own(state, run) and not self._cache.log.is_read_only
 
     def may_step(self, state: SessionState) -> bool:
         """Whether this process may plan and act on the session now."""
@@ -68,9 +69,13 @@ class Coordinator:
         """Whether the run counts as idle, because the job queue will wake it in its turn."""
         return False
 
+    def must_finish(self, state: SessionState, run: Run) -> bool:
+        """Whether the run may still start calls while this process shuts down."""
+        return False
+
     def fate(self, session: str, epoch: int) -> Fate:
         """Whether the process that last worked on the session is alive, has exited or has died."""
-        return self._ledger.fate(epoch)
+        return self._cache.fate(epoch)
 
     # Documents.
 
@@ -94,12 +99,9 @@ class Coordinator:
 
         `everything` means that any session may have changed.
         """
-        scheduler = self._engine.scheduler
-        quarantine.pause_if_in_doubt(self._ledger)
-        for session in self._ledger.touched:
-            scheduler.workflow_runner.drop(session)  # another process may have run its next steps
-        scheduler.batches.forget()
-        scheduler.wake_all()
+
+    def set_home(self, find: Callable[[], str]) -> None:
+        """Learn which notebook or script this is, if the journal is shared by several."""
 
     def on_watch(self) -> None:
         """Called when a caller starts to wait for changes or to watch them."""

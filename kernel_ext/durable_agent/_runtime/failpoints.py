@@ -11,41 +11,42 @@ import psutil
 
 from .._core import events as e
 from .._core.crash_points import Point
-from . import ledger as ledgers
 from .engine import Engine
-from .ledger import Ledger
+from .transaction import Transaction, failpoints_armed
 
 LAST_WORDS = 0.2
 """Seconds to wait before the kill, so that the cell's output reaches the browser."""
 
-armed: Point | None = None
+_armed: Point | None = None
 
 
 def arm(point: Point | None, fired: e.CrashFired | None = None) -> None:
     """Set the crash point. It replaces any earlier one."""
-    global armed
-    armed = point
-    ledgers.failpoints_armed[:] = (
-        [functools.partial(_watch, point, fired)] if point and fired else []
-    )
+    global _armed
+    _armed = point
+    failpoints_armed[:] = [functools.partial(_watch, point, fired)] if point and fired else []
 
 
-def _watch(point: Point, fired: e.CrashFired, ledger: Ledger) -> None:
+def armed_point() -> Point | None:
+    return _armed
+
+
+def _watch(point: Point, fired: e.CrashFired, transaction: Transaction) -> None:
     """If the crash point is in the staged events, commit those up to it and kill the process.
 
     An outcome and the next intent share a commit, so the point can be in the middle of a commit.
     """
-    records = ledger.staged_records()
+    records = transaction.cache.staged
     for index, (stream, _, _, _, event) in enumerate(records):
         if not isinstance(event, e.StepStarted | e.StepEnded):
             continue
-        if point.fits(event, ledger.state_of(stream).step(event.step)):
-            ledger.commit_only(point.kept(records, index), fired)
+        if point.fits(event, transaction.cache.state_of(stream).step(event.step)):
+            transaction.commit_only(point.kept(records, index), fired)
             _die()
 
 
 def fire(engine: Engine, fired: e.CrashFired) -> NoReturn:
-    engine.loop.call(lambda: engine.ledger.write(e.JOURNAL_STREAM, fired), create=True)
+    engine.loop.call(lambda: engine.write(e.JOURNAL_STREAM, fired), create=True)
     with engine.loop.lock:
         _die()
 
@@ -57,9 +58,9 @@ def _die() -> NoReturn:
 
 
 def fired_in(engine: Engine) -> list[e.CrashFired]:
-    return engine.loop.read(lambda: [*engine.ledger.catalog.crashes.values()])
+    return engine.loop.read(lambda: [*engine.cache.catalog.crashes.values()])
 
 
 def forget(engine: Engine) -> None:
     if fired_in(engine):
-        engine.loop.call(lambda: engine.ledger.write(e.JOURNAL_STREAM, e.CrashesForgotten()))
+        engine.loop.call(lambda: engine.write(e.JOURNAL_STREAM, e.CrashesForgotten()))

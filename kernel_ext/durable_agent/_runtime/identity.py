@@ -21,7 +21,7 @@ USER_VARIABLE = "DURABLE_AGENT_USER"
 KEY_VARIABLE = "DURABLE_AGENT_USER_KEY"
 
 
-def this_process(journal_id: str, presence: Presence | None = None) -> ProcessStarted:
+def process_started(journal_id: str, presence: Presence | None = None) -> ProcessStarted:
     pid, user = os.getpid(), user_mark(journal_id)
     return ProcessStarted(pid=pid, born=_born(pid), host=_host(), user=user, presence=presence)
 

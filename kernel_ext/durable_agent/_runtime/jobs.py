@@ -1,84 +1,141 @@
-"""Runs the user's code on background threads when planning needs a result from that code."""
+"""The one table of jobs: the user's code that planning needs an answer from.
 
-from collections.abc import Callable
+Policies, validators, hooks and hashing are jobs. They run on other threads, so that they cannot
+delay a commit. Unlike a call, a job has no intent, and after a crash it is simply run again.
+"""
+
+import operator
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from .. import _threads
 from .._core.state import Run, SessionState
-
-if TYPE_CHECKING:
-    from .engine import Engine
+from .agenda import Agenda
+from .bindings import Bindings
+from .commit_loop import CommitLoop
+from .transaction import Transaction
 
 T = TypeVar("T")
+
+JobKey = tuple[Hashable, int | None]
+"""What a job is for, and the number of its step if it has one."""
+
+
+class Same:
+    """Wraps objects so that a job's `basis` compares them by identity."""
+
+    __slots__ = ("objects",)
+
+    def __init__(self, *objects: object) -> None:
+        self.objects = objects
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and all(map(operator.is_, self.objects, other.objects))
 
 
 @dataclass(eq=False)
 class _Job:
+    run: str
     basis: object
-    """The state that the answer is valid for."""
+    """What the answer is valid for."""
     answer: Any = None
+    writes: bool = False
 
 
 class Jobs:
     """The jobs of all sessions, in memory only. A session is woken when one of its jobs ends."""
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self._jobs: dict[str, dict[str, _Job]] = {}
-        """The jobs by session, and then by a key that contains the id of a step or a run."""
+    def __init__(
+        self, transaction: Transaction, loop: CommitLoop, agenda: Agenda, bindings: Bindings
+    ) -> None:
+        self._transaction, self._loop = transaction, loop
+        self._agenda, self._bindings = agenda, bindings
+        self._jobs: dict[str, dict[JobKey, _Job]] = {}
 
     def __bool__(self) -> bool:
-        return any(map(self.outstanding, list(self._jobs)))
+        return any(map(self.is_pending, list(self._jobs)))
 
-    def outstanding(self, session: str) -> bool:
+    def is_pending(self, session: str) -> bool:
+        """Whether one of the session's jobs has yet to answer."""
         jobs = self._jobs.get(session)
-        return bool(jobs) and any(job.answer is None for job in (jobs or {}).values())
+        return bool(jobs and any(job.answer is None for job in jobs.values()))
 
-    def forget(self, session: str, *, but: str | None = None) -> None:
-        if kept := self._jobs.pop(session, {}).get(but or ""):
-            self._jobs[session] = {but or "": kept}
+    def will_write(self, session: str) -> bool:
+        """Whether one of the session's jobs will write an event when it ends."""
+        jobs = self._jobs.get(session)
+        return bool(jobs and any(job.writes for job in jobs.values()))
 
-    def latest(self, session: str, key: str) -> Any:
+    def latest(self, session: str, key: JobKey) -> Any:
         job = self._jobs.get(session, {}).get(key)
         return job and job.answer
 
-    def answer(self, session: str, key: str, basis: object) -> Any:
+    def answer(self, session: str, key: JobKey, basis: object) -> Any:
         """The job's answer, or None until a job with this `basis` has ended."""
         job = self._jobs.get(session, {}).get(key)
         return job.answer if job and job.basis == basis else None
+
+    # Starting.
+
+    def put(self, session: str, run: Run, key: JobKey, basis: object, answer: object) -> None:
+        """Store an answer that was found at once, because none of the user's code was needed."""
+        self._jobs.setdefault(session, {})[key] = _Job(run.id, basis, answer)
 
     def start(
         self,
         state: SessionState,
         run: Run,
-        key: str,
+        key: JobKey,
         basis: object,
         work: Callable[[], Callable[[], Any]],
+        *,
+        overtakes: bool = False,
+        writes: bool = False,
     ) -> None:
-        """Run `work` on a thread, unless the key's job is still running or has the same `basis`.
+        """Run `work` on a thread after this commit, unless the key's job has the same `basis`.
 
         `work` must not raise. It returns a function, which the commit loop calls to get the answer.
+
+        Args:
+            overtakes: Start even if the key's job is still running, and ignore that job's answer.
+            writes: The function writes events, and has no answer. Such a job continues after its
+                session has been left, and the function is not called if the job was cancelled.
         """
-        engine, jobs = self._engine, self._jobs.setdefault(state.id, {})
-        if key in jobs and (jobs[key].basis == basis or jobs[key].answer is None):
+        session = state.id
+        known = self._jobs.get(session, {}).get(key)
+        if known and (known.basis == basis or (known.answer is None and not overtakes)):
             return
-        job = jobs[key] = _Job(basis)
+        job = _Job(run.id, basis, writes=writes)
+
+        def add() -> None:
+            self._jobs.setdefault(session, {})[key] = job
+
+        def remove() -> None:
+            self._keep(session, lambda _, other: other is not job)
 
         def take(answer: Callable[[], Any]) -> None:
+            if self._jobs.get(session, {}).get(key) is not job:
+                return
+            cache = self._transaction.cache
+            cache.touched.update([session, *cache.catalog.owners(session)])
+            self._agenda.wake(session)
+            if writes:
+                remove()
+                self._transaction.on_rollback(add)
             job.answer = answer()
-            engine.ledger.touched.add(state.id)
-            engine.scheduler.wake(state.id)
 
         def in_a_thread() -> None:
             answer = work()
-            engine.loop.post(lambda: take(answer))
+            self._loop.post(lambda: take(answer))
 
-        _threads.spawn(in_a_thread, engine.scheduler.bindings.context_of(state, run))
+        add()
+        context = self._bindings.context_of(state, run)
+        self._transaction.after_commit(lambda: _threads.spawn(in_a_thread, context))
+        self._transaction.on_rollback(remove)
 
     def outcome(
-        self, state: SessionState, run: Run, key: str, basis: object, function: Callable[[], T]
+        self, state: SessionState, run: Run, key: JobKey, basis: object, function: Callable[[], T]
     ) -> Future[T] | None:
         """A future with the function's result or error, or None until the function has finished.
 
@@ -92,3 +149,22 @@ class Jobs:
         self.start(state, run, key, basis, work)
         found: Future[T] | None = self.answer(state.id, key, basis)
         return found
+
+    # Forgetting.
+
+    def _keep(self, session: str, is_kept: Callable[[JobKey, _Job], bool]) -> None:
+        jobs = self._jobs.pop(session, None)
+        if kept := jobs and {key: job for key, job in jobs.items() if is_kept(key, job)}:
+            self._jobs[session] = kept
+
+    def forget(self, session: str) -> None:
+        self._keep(session, lambda _, job: job.writes)
+
+    def forget_steps(self, session: str) -> None:
+        self._keep(session, lambda key, job: job.writes or key[1] is None)
+
+    def cancel_writes(self, session: str, run: str) -> None:
+        self._keep(session, lambda _, job: not (job.writes and job.run == run))
+
+    def clear(self) -> None:
+        self._jobs.clear()

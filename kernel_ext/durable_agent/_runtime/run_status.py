@@ -1,16 +1,14 @@
-"""Computes a run's status and the reason for it, from its events and this process's state."""
+"""Says whether a run is busy or has settled, and computes its status and the reason for it."""
 
-import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from .._cluster.wake_ups import root_of
 from .._core.errors import InvalidInput
 from .._core.state import Run, RunStatus, SessionState, Step
 from .._core.step_kinds import WAIT_KINDS
-from .._features.children import ownership
-from .calls import SILENCE
-from .engine import Engine
+from .._display.times import utc_time
+from . import run_tree
+from .engine import Engine, Feature
+from .run_tree import RunLocation, root_of
 
 LONG_SLEEP = 60.0
 """`run()` waits for a sleep that is shorter than this many seconds."""
@@ -25,21 +23,21 @@ class LiveStatus:
     """The part of the reason that is not shown in any step's own row."""
 
 
-def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
-    if not run.over and (moved := engine.ledger.catalog.whereabouts(state.id)):
+def status_of(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
+    if not run.over and (moved := engine.cache.catalog.whereabouts(state.id)):
         return LiveStatus("paused", moved)
     if run.ended:
         return LiveStatus(run.ended.status, run.ended.reason)
     if run.paused:
         return LiveStatus("paused", run.paused.reason)
-    for owner in ownership.owners(engine.ledger, state, run):
+    for owner in run_tree.owners(engine.cache, state, run):
         if owner.run.paused or owner.run.ended:
-            name = engine.ledger.entry(owner.state.id).name
+            name = engine.cache.entry(owner.state.id).name
             return LiveStatus("paused", f"It works for {name!r}, which is {owner.run.status}.")
-    if (outage := engine.loop.outage) and state.id in engine.scheduler.driven:
+    if (outage := engine.loop.outage) and state.id in engine.agenda.driven:
         return LiveStatus("paused", f"{outage} The run goes on by itself once that is put right.")
     if state.head is not None and state.head is not run:
-        ahead = standing(engine, state, state.head).status
+        ahead = status_of(engine, state, state.head).status
         return LiveStatus("queued", f"An earlier run of this session comes first; it is {ahead}.")
     if halt := _halt(engine, state, run):
         return LiveStatus("paused", halt)
@@ -50,7 +48,7 @@ def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
     waits = [*map(_why_it_waits, idle[: MOST_REASONS + 1])]
     idle_count = len(idle)
     for child in _awaited(engine, run):
-        now = standing(engine, child.state, child.run)
+        now = status_of(engine, child.state, child.run)
         where = f"In the {'subagent' if child.step.kind == 'tool' else child.run.kind} "
         where += f"{child.run.agent!r}:"
         if now.status == "paused":
@@ -68,17 +66,14 @@ def standing(engine: Engine, state: SessionState, run: Run) -> LiveStatus:
         sentences = reasons + waits
         if len(sentences) > MOST_REASONS:
             sentences[MOST_REASONS:] = ["Other steps wait too."]
-        obstacle = " ".join([*obstacles, *run.refused]) or None
-        return LiveStatus("waiting", " ".join([*sentences, *run.refused]), obstacle)
+        remarks = [text for each in engine.features for text in each.remarks(state, run)]
+        obstacle = " ".join([*obstacles, *remarks]) or None
+        return LiveStatus("waiting", " ".join([*sentences, *remarks]), obstacle)
     return LiveStatus(run.status, _delay(engine, state, run))
 
 
-def moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def _why_it_waits(step: Step) -> str:
-    until = f" until {moment(step.due)}" if step.due is not None else ""
+    until = f" until {utc_time(step.due)}" if step.due is not None else ""
     if step.kind == "sleep":
         return f"Step {step.number} sleeps{until}."
     if step.kind == "signal":
@@ -94,39 +89,30 @@ def _why_it_waits(step: Step) -> str:
     return " ".join(sentences)
 
 
-def _awaited(engine: Engine, run: Run) -> list[ownership.RunLocation]:
+def _awaited(engine: Engine, run: Run) -> list[RunLocation]:
     """The child runs that the run is waiting for.
 
     After a crash, this omits idle children that a tool's own code started, because that code is
     about to resume them.
     """
-    found = ownership.children(engine.ledger, run)
-    return [
-        c for c in found if c.step.child or c.run.pending or engine.scheduler.is_continuing(c.state)
-    ]
+    found = run_tree.children(engine.cache, run)
+    return [c for c in found if c.step.child or c.run.pending or engine.is_continuing(c.state)]
 
 
 def _halt(engine: Engine, state: SessionState, run: Run) -> str | None:
-    """Why the run's batch has halted it, or None."""
-    item = engine.scheduler.batches.item_of(state, run)
-    if item is None:
-        return None
-    limiter, item_state, item_run = item
-    if not limiter.halt or item_state.id in limiter.active or item_run.rollback:
-        return None
-    if engine.coordinator.is_with_a_worker(item_state):
-        return None
-    return None if ownership.asking(engine.ledger, state, run) else limiter.halt
+    return next(
+        filter(None, (each.why_halted(state, run) for each in engine.defining(Feature.why_halted))),
+        None,
+    )
 
 
 def _obstacle(engine: Engine, state: SessionState, run: Run) -> str | None:
     """Why no process is advancing the run, such as missing code, or None."""
-    scheduler = engine.scheduler
-    if scheduler.is_continuing(state):
-        return scheduler.lacks(state)
+    if engine.is_continuing(state):
+        return engine.lacks(state)
     if not engine.coordinator.is_own(state, run):
         return "It waits for the notebook or script that sent it, which is not running it now."
-    at_gate = ownership.asking(engine.ledger, state, run)
+    at_gate = run_tree.asking(engine.cache, state, run)
     if missing := missing_code(engine, state, run):
         return missing
     return None if at_gate else "This process is not running it. resume() goes on with it."
@@ -134,11 +120,11 @@ def _obstacle(engine: Engine, state: SessionState, run: Run) -> str | None:
 
 def missing_code(engine: Engine, state: SessionState, run: Run) -> str | None:
     """Describe the code that an earlier process's run needs before it can resume, if any."""
-    source = engine.scheduler.agent_of(state, run)
+    source = engine.bindings.agent_of(state, run)
     if source is None:
         return f"The {run.kind} {run.agent!r} is not defined here yet."
     try:
-        agent = source._definition()
+        agent = source.__definition__()
     except InvalidInput as error:
         return str(error)
     for step in run.open.values():
@@ -152,23 +138,67 @@ def missing_code(engine: Engine, state: SessionState, run: Run) -> str | None:
 
 def _delay(engine: Engine, state: SessionState, run: Run) -> str | None:
     """Why a run that needs no person is not making progress just now, or None."""
-    item, coordinator = engine.scheduler.batches.item_of(state, run), engine.coordinator
+    coordinator, silence = engine.coordinator, engine.limits.silence
     if coordinator.is_elsewhere(state):
-        top, root = root_of(engine.ledger, state, run)
-        if not coordinator.is_held_elsewhere(top.id) and engine.scheduler.is_busy(state, run):
+        top, root = root_of(engine.cache, state, run)
+        if not coordinator.is_held_elsewhere(top.id) and is_busy(engine, state, run):
             return f"It waits for a worker that has the {root.kind} {root.agent!r}."
-    elif item and item[1].id not in item[0].active:
-        return f"It waits for a place in the batch {item[0].config.name!r}."
+    elif why := next(
+        filter(
+            None, (each.why_delayed(state, run) for each in engine.defining(Feature.why_delayed))
+        ),
+        None,
+    ):
+        return why
     for step in run.open.values():
-        attempt = engine.scheduler.attempts.running.get(step.id)
-        if attempt and attempt.silent and not step.called:
-            return f"Step {step.number} has been silent for over {SILENCE:g} s. cancel() ends it."
+        attempt = engine.attempts.running.get(step.id)
+        if attempt and attempt.is_silent(silence) and not step.called:
+            return f"Step {step.number} has been silent for over {silence:g} s. cancel() ends it."
         if step.kind == "model" and step.status == "planned" and state.summary:
             return f"The context is full, so it waits for the summary, step {state.summary.number}."
         if step.status == "planned" and step.failure and not step.failure.cut_off:
-            left = max((step.failure.retry_at or 0) - time.time(), 0)
+            left = max((step.failure.retry_at or 0) - engine.clock(), 0)
             return f"Step {step.number} will be tried again in {left:.0f} s. {step.failure.error}"
     return None
+
+
+def is_busy(engine: Engine, state: SessionState, run: Run, within: float | None = None) -> bool:
+    """Whether the run will make progress by itself, now or `within` some seconds."""
+    coordinator = engine.coordinator
+    if coordinator.rests(state, run):
+        return False
+    if coordinator.is_with_a_worker(state) and not (run.ended or run.paused):
+        return True
+    runs_elsewhere = coordinator.is_elsewhere(state)
+    if (
+        run.ended
+        or run.paused
+        or engine.lacks(state)
+        or not (runs_elsewhere or engine.agenda.runs(state.id))
+    ):
+        return engine.has_calls(run)
+    if engine.jobs.is_pending(state.id):
+        return True
+    if state.head is not run:
+        return state.head is not None and is_busy(engine, state, state.head, within)
+    if any(feature.is_busy(state, run) for feature in engine.defining(Feature.is_busy)):
+        return True
+    if not (run.open or run.unresolved_tasks):
+        return True
+    until = engine.clock() + (engine.limits.soon if within is None else within)
+    for step in run.open.values():
+        if step.kind in WAIT_KINDS:
+            # A signal may never come, so with `within` only a sleep counts as progress.
+            busy = step.due is not None and step.due <= until
+            busy &= within is None or step.kind == "sleep"
+        elif below := [c for c in run_tree.children_of(engine.cache, step) if not c.run.ended]:
+            busy = any(is_busy(engine, child.state, child.run, within) for child in below)
+            busy |= not (step.child or any(engine.is_continuing(child.state) for child in below))
+        else:
+            busy = step.status != "waiting"
+        if busy or run.rollback:
+            return busy
+    return False
 
 
 def has_settled(engine: Engine, state: SessionState, run: Run, *, asleep: bool = True) -> bool:
@@ -178,25 +208,19 @@ def has_settled(engine: Engine, state: SessionState, run: Run, *, asleep: bool =
     run = state.head or run
     if not (run.flow or any(step.children for step in run.open.values())):
         return False
-    if engine.scheduler.is_busy(state, run, LONG_SLEEP):
+    if is_busy(engine, state, run, LONG_SLEEP):
         return False
-    return asleep or bool(ownership.asking(engine.ledger, state, run))
+    return asleep or bool(run_tree.asking(engine.cache, state, run))
 
 
 def _needs_a_person(engine: Engine, state: SessionState, run: Run) -> bool:
-    if (
-        run.ended
-        or run.paused
-        or engine.loop.outage
-        or state.id in engine.ledger.catalog.moves.gone
-    ):
+    if run.ended or run.paused or engine.loop.outage or state.id in engine.cache.catalog.moves.gone:
         return True
     if state.head is not None and state.head is not run:
         return _needs_a_person(engine, state, state.head)
-    scheduler = engine.scheduler
-    if scheduler.call_checker.outstanding(state.id) or scheduler.jobs.outstanding(state.id):
+    if engine.jobs.is_pending(state.id):
         return False
-    if any(o.run.paused or o.run.ended for o in ownership.owners(engine.ledger, state, run)):
+    if any(o.run.paused or o.run.ended for o in run_tree.owners(engine.cache, state, run)):
         return True
     for child in _awaited(engine, run):
         if not child.run.ended and _needs_a_person(engine, child.state, child.run):

@@ -12,10 +12,10 @@ LONGEST = 30.0
 
 
 class Timers:
-    def __init__(self, loop: CommitLoop, wake: Callable[[str], None]) -> None:
-        self.clock: Callable[[], float] = lambda: time.time()
-        """The current time. A crash test moves it forward."""
-        self._loop, self._wake = loop, wake
+    def __init__(
+        self, loop: CommitLoop, clock: Callable[[], float], wake: Callable[[str], None]
+    ) -> None:
+        self._loop, self._clock, self._wake = loop, clock, wake
         self._set: set[tuple[float, str]] = set()
         self._heap: list[tuple[float, str]] = []
         self._armed = math.inf
@@ -41,7 +41,7 @@ class Timers:
         self._set, self._heap, self._armed = set(), [], math.inf
 
     def _arm(self) -> None:
-        delay = min(self._heap[0][0] - self.clock(), LONGEST) if self._heap else math.inf
+        delay = min(self._heap[0][0] - self._clock(), LONGEST) if self._heap else math.inf
         if (at := time.monotonic() + delay) < self._armed - 0.001:
             self._armed = at
             self._loop.later(delay, lambda: self._fire(at))
@@ -49,7 +49,7 @@ class Timers:
     def _fire(self, armed: float) -> None:
         if armed != self._armed:
             return  # a timer with an earlier time has replaced this one
-        now = self.clock()
+        now = self._clock()
         due: list[str] = []
         self._armed = math.inf
         while self._heap and self._heap[0][0] <= now:

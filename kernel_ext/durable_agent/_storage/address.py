@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from .._core.errors import InvalidInput
 from .._secrets.known import learn
-from .custom.interface import Store
+from .store import Store
 
 FORM = "postgresql://USER@HOST:PORT/DATABASE"
 

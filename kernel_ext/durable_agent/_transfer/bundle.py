@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .._core import events as e
 from .._core.documents import document_stream
-from .._runtime.ledger import Ledger
+from .._runtime.event_cache import EventCache
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ class Bundle:
         return records
 
 
-def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle:
+def gather(cache: EventCache, session: str, every_document: bool = False) -> Bundle:
     """Build the bundle of a session. Call this on the commit loop.
 
     Documents with journal scope are included if the session changed them, or with `every_document`.
     """
-    catalog, members = ledger.catalog, [session]
+    catalog, members = cache.catalog, [session]
     upto: dict[str, int] = {}
     documents: set[str] = set()
     for member in members:
-        state = ledger.state_of(member)
+        state = cache.state_of(member)
         children = dict.fromkeys(child for step in state.steps for child, _ in step.children)
         members += [c for c in children if c in catalog.sessions and c not in members]
         documents.update(name for s in state.steps if s.outcome for name in s.outcome.shared)
@@ -55,36 +55,36 @@ def gather(ledger: Ledger, session: str, every_document: bool = False) -> Bundle
     streams: dict[str, list[e.Record]] = {s: [] for s in catalog.sessions if s in upto}
     for stream in streams:
         if stream in members:
-            streams[stream] = [r for r in ledger.history(stream) if r.stream == stream]
+            streams[stream] = [r for r in cache.history(stream) if r.stream == stream]
         else:
-            streams[stream] = ledger.log.beginnings({stream: upto[stream]})
-    shared = shared_streams(ledger) if every_document else sorted(map(document_stream, documents))
+            streams[stream] = cache.log.beginnings({stream: upto[stream]})
+    shared = shared_streams(cache) if every_document else sorted(map(document_stream, documents))
     for stream in shared:
-        streams[stream] = ledger.log.streams([stream])
-    streams[e.JOURNAL_STREAM] = _effects(ledger, members)
+        streams[stream] = cache.log.streams([stream])
+    streams[e.JOURNAL_STREAM] = _effects(cache, members)
     return Bundle(members, {stream: records for stream, records in streams.items() if records})
 
 
-def shared_streams(ledger: Ledger) -> list[str]:
+def shared_streams(cache: EventCache) -> list[str]:
     """Return the streams of the documents that have journal scope."""
-    changes = ledger.log.of_types([e.DocumentChanged.TYPE])
-    return sorted({record.stream for record in changes} - ledger.catalog.sessions.keys())
+    changes = cache.log.of_types([e.DocumentChanged.TYPE])
+    return sorted({record.stream for record in changes} - cache.catalog.sessions.keys())
 
 
-def _effects(ledger: Ledger, members: list[str]) -> list[e.Record]:
-    families = {ledger.entry(member).created.family for member in members}
-    requests = {run.request for member in members for run in ledger.state_of(member).runs.values()}
-    return effects_related_to(ledger, families, requests)
+def _effects(cache: EventCache, members: list[str]) -> list[e.Record]:
+    families = {cache.entry(member).created.family for member in members}
+    requests = {run.request for member in members for run in cache.state_of(member).runs.values()}
+    return effects_related_to(cache, families, requests)
 
 
-def effects_related_to(ledger: Ledger, families: set[str], requests: set[str]) -> list[e.Record]:
+def effects_related_to(cache: EventCache, families: set[str], requests: set[str]) -> list[e.Record]:
     """Return the records of the unsafe calls that related branches have started.
 
     With these records, gates in another journal can still warn about a repeat.
     """
     related = (
         record
-        for record in ledger.log.of_types([e.EffectBegun.TYPE])
+        for record in cache.log.of_types([e.EffectBegun.TYPE])
         if isinstance(effect := record.event, e.EffectBegun)
         if effect.family in families or effect.request in requests
     )

@@ -8,9 +8,10 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from .._core import events as e
-from .._core.agent_loop import said
 from .._core.data import Json, as_text, decode, digest, shorten
+from .._core.message_steps import said
 from .._core.messages import Call, Reply
+from .._core.requests import RunRequest
 from .._core.settings import AgentSpec, ModelSpec
 from .._tools.values import explain
 from .bundle import Bundle
@@ -195,16 +196,7 @@ class _Writer:
         if self._run is None:
             self._run = run = digest([self.session, self.steps])[:16]
             self._turns = 0
-            self._events.append(
-                e.RunRequested(
-                    run=run,
-                    request=run,
-                    agent=self.agent,
-                    prompt=text,
-                    digest=digest(text),
-                    origin=e.Origin(outside=True),
-                )
-            )
+            self._events += RunRequest("agent", self.agent, text).events(run)
         planned, ended = said(self.steps, kind, key, text, self._run)
         shown = [e.StepShown(step=self.steps, items=images)] if images else []
         self._events += [planned, *shown, ended]

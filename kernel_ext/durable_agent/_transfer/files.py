@@ -7,8 +7,8 @@ from pathlib import Path
 
 from .._core.errors import InvalidInput
 from .._core.input_events import without_hashes
-from .._features.sessions.branches import checked_name
 from .._runtime.engine import Engine
+from .._secrets.checked import checked_name
 from .._secrets.known import learn_folder
 from .._storage.rows import encode_row
 from . import chat, json_lines, page
@@ -26,7 +26,7 @@ def checked_path(path: object) -> Path:
 
 
 def bundle_of(engine: Engine, session: str, *, every_document: bool = False) -> Bundle:
-    return engine.loop.call(lambda: gather(engine.ledger, session, every_document), reads=True)
+    return engine.loop.call(lambda: gather(engine.cache, session, every_document), reads=True)
 
 
 def export(engine: Engine, session: str, given: object) -> Path:

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._core import events as e
-from .._core import rollback
 from .._core.closing import may_have_run
 from .._core.documents import document_stream
 from .._core.errors import InvalidInput
 from .._core.fold import fold
 from .._core.state import SessionState, Step
 from .._core.step_kinds import CODE_KINDS
+from .._features.built_in import PROJECTIONS
+from .._features.compensation.rules import is_of_a_child
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
-from .._runtime.ledger import Ledger
+from .._runtime.event_cache import EventCache
 from .._storage.address import Address
 from . import copies
 from .bundle import Bundle
@@ -28,21 +29,23 @@ ASK = "It was imported, so it may have been made where it came from."
 
 def adopt(engine: Engine, bundle: Bundle, name: str | None = None) -> str:
     """Import a bundle and return its session's id. A session that is already stored is reused."""
-    ledger, found = engine.ledger, list[str]()
+    cache, found = engine.cache, list[str]()
 
     def write() -> None:
-        copy, existing = _without_conflicts(ledger, bundle, name)
+        copy, existing = _without_conflicts(cache, bundle, name)
         if copy.sessions[0] not in existing:
-            _Import(ledger, copy, existing, name).write()
+            _Import(cache, copy, existing, name).write()
         found.append(copy.sessions[0])
 
     between_commits(engine, write)
     return found[0]
 
 
-def _without_conflicts(ledger: Ledger, bundle: Bundle, name: str | None) -> tuple[Bundle, set[str]]:
+def _without_conflicts(
+    cache: EventCache, bundle: Bundle, name: str | None
+) -> tuple[Bundle, set[str]]:
     """Return the bundle with conflict-free ids, and its sessions that are already stored."""
-    entries, copy, generations = ledger.catalog.sessions, bundle, itertools.count(1)
+    entries, copy, generations = cache.catalog.sessions, bundle, itertools.count(1)
     while True:
         root, existing = copy.sessions[0], copy.streams.keys() & entries.keys()
         if root in existing:
@@ -50,7 +53,7 @@ def _without_conflicts(ledger: Ledger, bundle: Bundle, name: str | None) -> tupl
         else:  # a stored child that is unfinished already has another owner
             fits = not any(entries[child].unfinished for child in existing & {*copy.sessions})
         if fits and all(
-            copies.begins_with(ledger.log.streams([s]), copy.streams[s]) for s in existing
+            copies.begins_with(cache.log.streams([s]), copy.streams[s]) for s in existing
         ):
             return copy, existing
         copy = copies.copy_of(bundle, next(generations))
@@ -58,21 +61,21 @@ def _without_conflicts(ledger: Ledger, bundle: Bundle, name: str | None) -> tupl
 
 class _Import:
     def __init__(
-        self, ledger: Ledger, bundle: Bundle, existing: set[str], name: str | None
+        self, cache: EventCache, bundle: Bundle, existing: set[str], name: str | None
     ) -> None:
-        self._ledger, self._bundle, self._arrival = ledger, bundle, Arrival(ledger)
+        self._cache, self._bundle, self._arrival = cache, bundle, Arrival(cache)
         # An import never overwrites a document with journal scope, which describes this journal's
         # environment.
         self._streams = {
             stream: records
             for stream, records in bundle.streams.items()
             if stream != e.JOURNAL_STREAM and stream not in existing
-            if bundle.created(stream) or not ledger.log.last_seq(stream)
+            if bundle.created(stream) or not cache.log.last_seq(stream)
         }
         self._names = self._free_names(name)
 
     def _free_names(self, name: str | None) -> dict[str, str]:
-        bundle, taken = self._bundle, {*self._ledger.catalog.names}
+        bundle, taken = self._bundle, {*self._cache.catalog.names}
         if name in taken:
             raise InvalidInput(
                 f"There is already a session named {name!r}. Nothing was imported. "
@@ -87,18 +90,20 @@ class _Import:
         return names
 
     def write(self) -> None:
-        ledger, arrival = self._ledger, self._arrival
+        cache, arrival = self._cache, self._arrival
         arrival.note_effects(self._bundle.streams.get(e.JOURNAL_STREAM, []))
         for stream, stored in self._streams.items():
             arrival.records += [
                 r._replace(epoch=arrival.epoch, event=self._fitted(stream, r.event)) for r in stored
             ]
             if stream in self._bundle.sessions:
-                closing = [*_quarantine(fold(self._bundle.history(stream)), ledger.path)]
+                closing = [
+                    *_quarantine(fold(self._bundle.history(stream), PROJECTIONS), cache.path)
+                ]
             else:
                 closing = [e.SessionArchived()] if stream in self._names else []
             arrival.follow(stored[-1], closing)
-        ledger.log.append(arrival.close())
+        cache.log.append(arrival.close())
 
     def _fitted(self, stream: str, event: e.Event) -> e.Event:
         """Adapt an event, so that it takes no name, cell or request from an existing session."""
@@ -109,7 +114,7 @@ class _Import:
             case e.SessionCreated():
                 changes = {"name": self._names[stream], "key": None, "request_id": None}
             case e.RunRequested():
-                taken = (f"agent:{event.agent}", event.request_id) in self._ledger.catalog.named
+                taken = (f"agent:{event.agent}", event.request_id) in self._cache.catalog.named
                 changes = {"alone": False, "request_id": None if taken else event.request_id}
             case e.StepNoted():
                 changes = {"epochs": [self._arrival.epoch]}
@@ -147,11 +152,11 @@ def _quarantine(state: SessionState, journal: Address) -> Iterator[e.Event]:
 
 def _may_be_unsafe(state: SessionState, step: Step, journal: Address) -> bool:
     if step.kind != "tool":
-        return not rollback.is_of_a_child(step)  # a task's policy is stored only with its intent
+        return not is_of_a_child(step)  # a task's policy is stored only with its intent
     run = state.run_of(step)
     tool = run.configured.agent.tools.get(step.name) if run and run.configured else None
     # An imported list of messages does not describe its tools, so use the agent defined here.
     if tool is None and run and (defined := registry.find(run.kind, run.agent, journal)):
         with contextlib.suppress(InvalidInput):
-            tool = defined.agent._definition().spec.tools.get(step.name)
+            tool = defined.agent.__definition__().spec.tools.get(step.name)
     return not step.problem and (tool is None or tool.replay != "safe")

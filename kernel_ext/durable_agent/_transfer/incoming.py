@@ -1,7 +1,7 @@
 """Builds the single commit that adds another journal's history, for an import or a move.
 
 The events keep their original times, and observers must not see them as new. So they bypass
-`Ledger.write`.
+`EventCache.write`.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from .._core import events as e
 from .._core.errors import JournalError
 from .._runtime import identity
 from .._runtime.engine import Engine
-from .._runtime.ledger import Ledger
+from .._runtime.event_cache import EventCache
 from .._storage.rows import Row, encode_row
 
 
@@ -23,7 +23,7 @@ def between_commits(engine: Engine, write: Callable[[], None]) -> None:
     """
 
     def alone() -> None:
-        if engine.ledger.staged:
+        if engine.cache.staged:
             raise JournalError("Another user has just written. Nothing was added. Try again.")
         write()
 
@@ -42,16 +42,16 @@ class Arrival:
     They are written as if by processes of this user that have since ended.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, cache: EventCache) -> None:
         self.records: list[e.Record] = []
-        self._ledger, self._now = ledger, time.time()
-        self._epochs = itertools.count(max(ledger.catalog.processes, default=0) + 1)
-        self._seqs = itertools.count(ledger.log.last_seq(e.JOURNAL_STREAM) + 1)
+        self._cache, self._now = cache, time.time()
+        self._epochs = itertools.count(max(cache.catalog.processes, default=0) + 1)
+        self._seqs = itertools.count(cache.log.last_seq(e.JOURNAL_STREAM) + 1)
         self.epoch = self.stand_in()
 
     def stand_in(self, home: str | None = None) -> int:
         """Record the start of a placeholder process, and return its epoch."""
-        epoch, user = next(self._epochs), identity.user_mark(self._ledger.log.journal_id)
+        epoch, user = next(self._epochs), identity.user_mark(self._cache.log.journal_id)
         presence = e.Presence(home=home) if home else None
         self.note(
             e.ProcessStarted(pid=0, born=self._now, host="", user=user, presence=presence), epoch
@@ -69,7 +69,7 @@ class Arrival:
             self.records.append(e.Record(last.stream, seq, self._now, self.epoch, event))
 
     def note_effects(self, effects: Iterable[e.Record]) -> None:
-        known = {record.event for record in self._ledger.log.of_types([e.EffectBegun.TYPE])}
+        known = {record.event for record in self._cache.log.of_types([e.EffectBegun.TYPE])}
         for record in effects:
             if record.event not in known:
                 self.note(record.event)

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from .._cluster.shared_state import server_of
 from .._core import events as e
 from .._core import leases
 from .._core.documents import DocumentLog, document_stream
 from .._core.errors import InvalidInput
 from .._core.input_events import without_hashes
-from .._runtime.ledger import Ledger
+from .._runtime.event_cache import EventCache
 from .._storage.sharing import CommitConditions
 from .incoming import Arrival
 from .move_source import Cargo
@@ -32,8 +33,8 @@ class MoveTarget:
     The constructor checks everything and writes nothing.
     """
 
-    def __init__(self, ledger: Ledger, cargo: Cargo, options: MoveOptions) -> None:
-        self._ledger, self._catalog = ledger, ledger.catalog
+    def __init__(self, cache: EventCache, cargo: Cargo, options: MoveOptions) -> None:
+        self._cache, self._catalog = cache, cache.catalog
         self._cargo, self._options = cargo, options
         self.counts = {s: n for s, n in cargo.counts.items() if self._is_due(s, n)}
         self.documents: list[str] = []
@@ -45,7 +46,7 @@ class MoveTarget:
         self.names = Names(self._catalog, cargo, new_records, options.homes, rename=options.rename)
         new_records += self._new_document_records()
 
-        arrival = Arrival(ledger)
+        arrival = Arrival(cache)
         homes = {
             n: options.homes.of_process(process.home) for n, process in cargo.processes.items()
         }
@@ -57,12 +58,12 @@ class MoveTarget:
         for epoch in sorted(self._epochs.keys() - cargo.died):
             arrival.note(e.ProcessExited(left_unfinished=False), self._epochs[epoch])
         arrival.note_effects(cargo.effects)
-        hands_over = ledger.server and options.workers
+        hands_over = server_of(cache) and options.workers
         self.handed = [h for h in cargo.for_workers if hands_over and h.session in self.counts]
         for event in [*self._journal_events(new_records), *self.handed]:
             arrival.note(event)
         self.rows, self._records = arrival.close(), arrival.records
-        if ledger.server and self._size() > LARGEST:
+        if server_of(cache) and self._size() > LARGEST:
             raise InvalidInput(
                 f"These sessions hold {self._size() >> 20} MB, and PostgreSQL takes "
                 f"{LARGEST >> 20} MB in one commit. Move some at a time, with --session."
@@ -74,8 +75,8 @@ class MoveTarget:
     def write(self) -> None:
         if not self.counts:
             return
-        if (server := self._ledger.server) is None:
-            self._ledger.log.append(self.rows)
+        if (server := server_of(self._cache)) is None:
+            self._cache.log.append(self.rows)
             return
         topics = [leases.topics(record.event) for record in self._records]
         watched = {leases.EVERYTHING, *(topic for some in topics for topic in some)}
@@ -111,7 +112,7 @@ class MoveTarget:
     def _new_records(self) -> list[e.Record]:
         """Return the records to add. For a returning session, these are the ones since it left."""
         back = [session for session in self.counts if session in self._catalog.sessions]
-        stored = self._ledger.log.streams(back) if back else []
+        stored = self._cache.log.streams(back) if back else []
         last, known = {r.stream: r.seq for r in stored}, {(r.stream, r.seq): r for r in stored}
         closed = {session for session in back if self._catalog.sessions[session].archived}
         new_records, reached = [], defaultdict[str, int](int)
@@ -226,7 +227,7 @@ class MoveTarget:
         new_records = []
         for stream, records in self._cargo.documents.items():
             name = stream.removeprefix(document_stream(""))
-            stored = self._ledger.log.streams([stream])
+            stored = self._cache.log.streams([stream])
             pairs = enumerate(zip(stored, records, strict=False))
             mismatches = (index for index, pair in pairs if not _is_same(*pair))
             common = next(mismatches, min(len(stored), len(records)))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from .._cluster.shared_state import server_of
 from .._core import events as e
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
 from .._runtime.engine import Engine
@@ -74,30 +75,28 @@ class _Move:
         self.has_begun = True
         written = _with_retries(lambda: self._write_to_target(cargo))
         ended = e.MoveEnded(sessions=cargo.counts)
-        _with_retries(
-            lambda: source.loop.call(lambda: source.ledger.write(e.JOURNAL_STREAM, ended))
-        )
-        if target.ledger.server and len(written.rows) >= LARGE:
+        _with_retries(lambda: source.loop.call(lambda: source.write(e.JOURNAL_STREAM, ended)))
+        if (server := server_of(target.cache)) and len(written.rows) >= LARGE:
             from .._storage.postgres.maintenance import analyze
 
-            analyze(target.ledger.server.address)
+            analyze(server.address)
         live = [entry for entry in cargo.entries.values() if not entry.archived]
         unasked = [entry.name for entry in live if entry.id not in chosen]
         return Moved([entry.name for entry in live], unasked, earlier, written)
 
     def _choose(self, names: Sequence[str]) -> set[str]:
-        ledger, home = self._source.ledger, self._options.homes.leaving
-        if not ledger.log.attached:
-            raise NotFound(f"There is no journal in {ledger.path}.")
-        known = ledger.catalog.names
+        cache, home = self._source.cache, self._options.homes.leaving
+        if not cache.log.attached:
+            raise NotFound(f"There is no journal in {cache.path}.")
+        known = cache.catalog.names
         own = (f"{home}/{name}" if f"{home}/{name}" in known else name for name in names)
-        return {entry.id for entry in (map(ledger.named, own) if names else known.values())}
+        return {entry.id for entry in (map(cache.named, own) if names else known.values())}
 
     def _require_two_journals(self) -> None:
-        ledgers = self._source.ledger, self._target.ledger
-        if ledgers[0].log.journal_id == ledgers[1].log.journal_id:
+        caches = self._source.cache, self._target.cache
+        if caches[0].log.journal_id == caches[1].log.journal_id:
             raise InvalidInput("These are the same journal, or one began as a copy of the other.")
-        for server in filter(None, (ledger.server for ledger in ledgers)):
+        for server in filter(None, (server_of(cache) for cache in caches)):
             if server.attached and not server.may_write:
                 raise InvalidInput(
                     f"The role {server.role!r} may only look at the journal {server.address}, and "
@@ -109,9 +108,9 @@ class _Move:
 
         Also removes from `chosen` the sessions that went to a third journal.
         """
-        catalog, there = self._source.ledger.catalog, 0
+        catalog, there = self._source.cache.catalog, 0
         for session in chosen & catalog.moves.gone.keys():
-            if catalog.moves.gone[session].journal == self._target.ledger.log.journal_id:
+            if catalog.moves.gone[session].journal == self._target.cache.log.journal_id:
                 there += session not in catalog.moves.under_way
             elif by_name:
                 catalog.require_here(session)
@@ -120,13 +119,13 @@ class _Move:
         return there
 
     def _load(self, chosen: Sequence[str] | set[str]) -> Cargo:
-        ledger, journal = self._source.ledger, self._target.ledger.log.journal_id
+        cache, journal = self._source.cache, self._target.cache.log.journal_id
 
         def load() -> Cargo:
-            cargo = move_source.load(ledger, chosen)
+            cargo = move_source.load(cache, chosen)
             for session in cargo.entries.keys() - cargo.unsealed:
                 # Only the journal that a session was sealed for knows whether it has arrived.
-                if (begun := ledger.catalog.moves.gone[session]).journal != journal:
+                if (begun := cache.catalog.moves.gone[session]).journal != journal:
                     raise InvalidInput(
                         f"The move of {cargo.entries[session].name!r} to the journal that was then "
                         f"at {begun.to} was cut short. Finish that one first. If that journal is "
@@ -139,8 +138,8 @@ class _Move:
     def _seal(self, cargo: Cargo) -> None:
         source, target = self._source, self._target
         # Run the target's checks first, while the sessions can still continue in the source.
-        target.loop.call(lambda: MoveTarget(target.ledger, cargo, self._options), reads=True)
-        to, journal = str(target.path), target.ledger.log.journal_id
+        target.loop.call(lambda: MoveTarget(target.cache, cargo, self._options), reads=True)
+        to, journal = str(target.path), target.cache.log.journal_id
 
         def seal() -> None:
             move_source.seal(source, cargo.counts, to, journal)
@@ -149,12 +148,12 @@ class _Move:
         _with_retries(lambda: source.loop.call(seal))
 
     def _write_to_target(self, cargo: Cargo) -> MoveTarget:
-        ledger, made = self._target.ledger, list[MoveTarget]()
+        cache, made = self._target.cache, list[MoveTarget]()
 
         def write_rows() -> None:
-            if ledger.server:
-                ledger.server.unlock()  # workers need not wait while the rows are made
-            made.append(MoveTarget(ledger, cargo, self._options))
+            if server := server_of(cache):
+                server.unlock()  # workers need not wait while the rows are made
+            made.append(MoveTarget(cache, cargo, self._options))
             made[0].write()
 
         between_commits(self._target, write_rows)

@@ -18,7 +18,9 @@ from .._core.step_kinds import MESSAGE_KINDS
 from .._core.usage import Usage
 from .._display import html, models, shown
 from .._display.steps import draw_line
-from .._runtime.run_status import moment
+from .._display.times import utc_time
+from .._features.built_in import PROJECTIONS
+from .._features.documents.documents import SessionDocuments
 from .bundle import Bundle
 
 
@@ -66,7 +68,9 @@ def write(bundle: Bundle) -> str:
 class _Page:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._states = {session: fold(bundle.history(session)) for session in bundle.sessions}
+        self._states = {
+            session: fold(bundle.history(session), PROJECTIONS) for session in bundle.sessions
+        }
 
     def render(self, session: str) -> str:
         state, created = self._states[session], self._bundle.created(session)
@@ -80,7 +84,7 @@ class _Page:
         return html.render(
             "page.html",
             name=self._bundle.name(session),
-            facts=[_facts(*facts, _spent(state.usage), f"as of {moment(state.at)}")],
+            facts=[_facts(*facts, _spent(state.usage), f"as of {utc_time(state.at)}")],
             sections=[self._section(state.runs.get(run or ""), [*steps]) for run, steps in by_run],
             unstarted=_present(_value(f"Prompt that is {r.status}", r.prompt) for r in unstarted),
             session_documents=_documents(state),
@@ -137,7 +141,7 @@ class _Page:
         by, replaced = step.outcome and step.outcome.by, step.outcome and step.outcome.replaced
         ending = {"denied": "denied", "cancelled": "cancelled", "interrupted": "cancelled"}
         yield _facts(
-            moment(step.started_at or step.planned_at),
+            utc_time(step.started_at or step.planned_at),
             _spent(step.usage) if step.usage else "",
             approval if step.approved else "",
             "inherited" if step.borrowed else "",
@@ -179,7 +183,9 @@ class _Page:
 
 
 def _documents(state: SessionState) -> dict[str, str]:
-    return {name: encode(log.value, indent=2) for name, log in state.documents.items()}
+    return {
+        name: encode(log.value, indent=2) for name, log in SessionDocuments.of(state).logs.items()
+    }
 
 
 def _spent(usage: Usage) -> str:

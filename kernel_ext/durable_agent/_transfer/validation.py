@@ -14,6 +14,7 @@ from .._core.messages import Reply
 from .._core.state import SessionState
 from .._core.step_kinds import MESSAGE_KINDS
 from .._core.transcript import Transcript
+from .._features.built_in import PROJECTIONS
 from .._tools.values import explain
 from .bundle import Bundle
 
@@ -83,7 +84,7 @@ def _check_and_apply(state: SessionState, record: e.Record) -> None:
             raise ValueError("it names a step that is not an earlier one")
     elif not 0 < (number := getattr(event, "step", None) or 1) <= max(len(state.steps), 1):
         raise ValueError(f"there is no step {number}")
-    apply(state, record)
+    apply(state, record, PROJECTIONS)
     if isinstance(event, e.StepEnded) and event.status == "done":
         kind = state.step(event.step).kind
         if kind == "model" and not {"text", "calls"} <= Reply(**event.output).model_fields_set:

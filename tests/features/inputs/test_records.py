@@ -6,6 +6,7 @@ from durable_agent import Agent, InvalidInput, Journal, task, tool, workflow
 from durable_agent._core.audit import audit
 from durable_agent._core.events import Change
 from durable_agent._core.inputs import ChangeGraph, follow
+from support.engines import engine_of
 from support.waiting import until
 
 
@@ -61,8 +62,8 @@ def test_redone_run_keeps_the_guarantees_and_can_be_exported(desk, tmp_path):
     [run] = agent.map(["use price tea"], on_change="rerun").wait().runs
 
     assert (run.output, len(desk.requests), run.usage.tokens) == ("tea costs 2", 2, 0)
-    ledger = run._engine.ledger
-    assert audit(run._engine.loop.read(lambda: ledger.history(run._session))) == []
+    ledger = engine_of(run).cache
+    assert audit(engine_of(run).loop.read(lambda: ledger.history(run.__ref__.session))) == []
     assert desk.journal.sql(f"SELECT status FROM runs WHERE session = '{run.session.name}'") == [
         ("done",)
     ]

@@ -3,18 +3,19 @@ import threading
 import pytest
 
 from durable_agent import task
+from durable_agent._client import engines
 from durable_agent._core.audit import audit
-from durable_agent._runtime import engine
+from support.engines import engine_of
 
 
 @pytest.fixture(autouse=True)
-def own_journal(journal, monkeypatch):
+def own_journal(journal, monkeypatch, runtime):
     """Workflows that name no journal use this one. Afterwards it is held to the guarantees."""
     monkeypatch.setenv("DURABLE_AGENT_JOURNAL", str(journal.path))
-    monkeypatch.setattr("durable_agent._api.run.SIBLING_GRACE", 0.05)
+    runtime.limits.sibling_grace = 0.05
     yield
-    now = journal._engine
-    histories = now.loop.read(lambda: [*map(now.ledger.history, [*now.ledger.catalog.sessions])])
+    now = engine_of(journal)
+    histories = now.loop.read(lambda: [*map(now.cache.history, [*now.cache.catalog.sessions])])
     assert [problem for history in histories for problem in audit(history)] == []
 
 
@@ -23,9 +24,9 @@ def crash(journal, monkeypatch):
     """Drops all that is in memory, as a kill would."""
 
     def crash():
-        dead = journal._engine
+        dead = engine_of(journal)
         dead.abandon()
-        assert dead not in engine.engines()
+        assert dead not in engines.engines()
 
     return crash
 

@@ -3,7 +3,8 @@
 import pytest
 
 from durable_agent import Context, RunFailed, task, workflow
-from durable_agent._features.sessions import branches
+from durable_agent._runtime import branches
+from support.engines import engine_of
 from support.waiting import until
 
 
@@ -42,10 +43,10 @@ def test_child_that_is_made_again_asks_before_it_repeats(did, journal):
 def test_line_of_an_edit_asks_before_it_undoes_what_the_old_line_has(did, journal):
     trip = workflow(lambda item: did.book(item), name="trip")
     first, second = (trip.run(item, session="s") for item in "ab")
-    now, old = journal._engine, first.session._id
-    upto = now.loop.read(lambda: now.ledger.state_of(old).seq)
+    now, old = engine_of(journal), first.session.__ref__.id
+    upto = now.loop.read(lambda: now.cache.state_of(old).seq)
     assert first.rollback().ok
-    now.loop.call(lambda: branches.rewind(now, now.ledger.entry(old), upto))
+    now.loop.call(lambda: branches.rewind(now, now.cache.entry(old), upto))
     first, second = journal.session("s").runs
     assert second.rollback().ok
     assert not first.rollback().ok

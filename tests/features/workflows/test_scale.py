@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from durable_agent import task, wait_for, workflow
+from support.engines import engine_of
 from support.programs import run_script
 from support.sizes import size
 
@@ -27,7 +28,7 @@ def test_work_grows_linearly_with_a_workflows_length(crash, journal):
         return number + wait_for("go", int)
 
     def calls_in(action):
-        calls, loop = [0], journal._engine.loop
+        calls, loop = [0], engine_of(journal).loop
 
         def note(frame, event, argument):
             calls[0] += 1

@@ -228,7 +228,7 @@ def test_parallel_tasks_overlap_and_replay_in_the_order_they_ended(crash, journa
 
 
 def test_sync_workflow_starts_tasks_side_by_side(monkeypatch):
-    monkeypatch.setattr("durable_agent._core.workflow_driver.MOST_TASKS", 4)
+    monkeypatch.setattr("durable_agent._features.workflows.rules.MOST_TASKS", 4)
     monkeypatch.setattr("durable_agent._features.workflows.instance.MOST_CALLS_AHEAD", 5)
     together = threading.Barrier(4)
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from durable_agent import InvalidInput, RunFailed, sleep, wait_for, workflow, workflows
 from durable_agent._runtime.agents import registry
 from durable_agent._tools.caller import callers
+from support.engines import engine_of
 from support.sizes import size
 from support.waiting import until
 
@@ -29,11 +30,13 @@ def reviewed():
     return reviewed
 
 
-def skip(journal, seconds):
-    scheduler = journal._engine.scheduler
-    clock = scheduler.timers.clock
-    scheduler.timers.clock = lambda: clock() + seconds
-    journal._engine.loop.call(scheduler.wake_all)
+@pytest.fixture
+def skip(journal, runtime):
+    def skip(seconds):
+        runtime.skipped += seconds
+        engine_of(journal).loop.call(engine_of(journal).wake_all)
+
+    return skip
 
 
 def test_short_sleeps_are_waited_out():
@@ -55,7 +58,7 @@ def test_sleep_refuses_what_is_no_time(duration):
         workflow(lambda: sleep(duration), name="nap").run()
 
 
-def test_long_sleep_returns_holds_no_thread_and_is_not_begun_again(did, crash, journal):
+def test_long_sleep_returns_holds_no_thread_and_is_not_begun_again(did, crash, journal, skip):
     @workflow
     def patient():
         did.send("a")
@@ -68,10 +71,10 @@ def test_long_sleep_returns_holds_no_thread_and_is_not_begun_again(did, crash, j
     assert journal.sql("SELECT status FROM runs") == [("waiting",)]
     until(lambda: not callers)
     crash()
-    skip(journal, 86_400)
+    skip(86_400)
     run = journal.session("s").resume()
     assert run.reason == reason
-    skip(journal, 86_401)
+    skip(86_401)
     assert (run.wait().output, did) == ("did send b", ["send a", "send b"])
 
 
@@ -208,7 +211,7 @@ def test_carrying_on_without_a_wait_is_a_runaway():
 
 
 @pytest.mark.slow
-def test_thousands_of_sleeping_runs_hold_no_threads(journal):
+def test_thousands_of_sleeping_runs_hold_no_threads(journal, skip):
     runs = size(10_000, 1000)
 
     @workflow
@@ -220,12 +223,12 @@ def test_thousands_of_sleeping_runs_hold_no_threads(journal):
     batch = sleeper.map(range(runs), concurrency=100).wait()
     assert journal.sql("SELECT count(*) FROM log WHERE data LIKE '%\"due\"%'") == [(runs,)]
     until(lambda: not callers and threading.active_count() <= before + 1)
-    skip(journal, 86_401)
+    skip(86_401)
     assert [run.output for run in batch.wait().runs] == [*range(runs)]
 
 
 @pytest.mark.parametrize(("late", "output"), [(False, "in time"), (True, "later")])
-def test_signal_and_timer_end_in_the_order_they_fell_due(crash, journal, late, output):
+def test_signal_and_timer_end_in_the_order_they_fell_due(crash, journal, late, output, skip):
     @workflow
     async def impatient():
         try:
@@ -243,7 +246,7 @@ def test_signal_and_timer_end_in_the_order_they_fell_due(crash, journal, late, o
     registry.clear()
     until(lambda: not late or time.time() > began + 0.6)
     journal.session("s").signal("go")
-    skip(journal, 7200)
+    skip(7200)
     impatient.max_steps = 10
     assert journal.session("s").resume().output == output
 

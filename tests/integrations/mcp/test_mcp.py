@@ -51,7 +51,7 @@ def connect():
 
 
 def policies(tools):
-    found = caller([tools])._definition().tools
+    found = caller([tools]).__definition__().tools
     return {name: (each.spec.replay, each.needs_approval) for name, each in found.items()}
 
 
@@ -273,7 +273,7 @@ def test_a_server_that_never_answers_is_given_up_and_ended(connect):
     )
     tools = connect([sys.executable, "-ISc", mute], connect_timeout=0.5)
     with pytest.raises(InvalidInput, match=r"did not answer within 0\.5 s"):
-        caller([tools])._definition()
+        caller([tools]).__definition__()
     until(lambda: has_ended(pids()[0]))
 
 
@@ -352,7 +352,8 @@ def test_another_server_under_the_same_name_is_a_change_but_a_new_key_is_not(con
     def inputs(*words, key):
         tools = connect([*plain("pay"), *words, "--api-key", key], env={"TOKEN": key})
         return {
-            name: each.hashes for name, each in read_values(caller([tools])._definition()).items()
+            name: each.hashes
+            for name, each in read_values(caller([tools]).__definition__()).items()
         }
 
     before = inputs("staging", key="first")

@@ -21,6 +21,7 @@ from durable_agent import (
 )
 from durable_agent._ui.views import inspection
 from durable_agent.testing import ScriptedModel, ToolCall, check_model
+from support.engines import engine_of
 from support.paths import ROOT
 from support.server import error
 
@@ -215,8 +216,8 @@ def test_own_fields_go_back_to_their_model_alone_and_trouble_is_retried(
 
 
 def inspected(step, attempt=0):
-    engine = step._engine
-    request, _, reply = step.session._read(
+    engine = engine_of(step)
+    request, _, reply = step.session.__ref__.read(
         lambda line: inspection.find_request(engine, line, step.number, attempt)
     )
     return json.loads(inspection.request_text(request, reply, True)["text"])

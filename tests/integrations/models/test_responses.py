@@ -313,7 +313,7 @@ def test_bad_options_are_refused(options, message):
 def test_chat_fingerprints_are_as_they_were_and_the_api_is_no_part_of_one():
     def fingerprint(**options):
         given = OpenAIModel("small", temperature=0, **options)
-        return Agent("a", model=given)._definition().spec.fingerprint
+        return Agent("a", model=given).__definition__().spec.fingerprint
 
     assert fingerprint() == fingerprint(api="chat") == "3f2d487d55b3e959611d27c6f464b311"
     assert fingerprint(api="responses") == fingerprint()

@@ -88,7 +88,7 @@ def test_searching_imports_nothing_and_describing_gives_the_schema():
 def test_the_step_and_its_gate_are_the_real_tools(world):
     calls = [through("look", order=1), through("pay", amount=5), through("pay", amount=50)]
     agent = caller([LazyTools(*PATHS)], *calls, through("bare"))
-    before = agent._definition().spec.fingerprint
+    before = agent.__definition__().spec.fingerprint
     run = agent.run("go")
     (gate,) = run.pending
     assert (gate.name, gate.input) == ("pay", {"amount": 50})
@@ -98,7 +98,7 @@ def test_the_step_and_its_gate_are_the_real_tools(world):
     until(lambda: [step.name for step in run.pending] == ["bare"])
     assert world.effects == ["look 1", "pay 5", "pay 20"]
     assert run.session.document(sys.modules["lazy_shop.orders"].Basket).paid == [5, 20]
-    assert agent._definition().spec.fingerprint == before
+    assert agent.__definition__().spec.fingerprint == before
 
 
 def test_no_odd_call_gets_past_a_gate(world):
@@ -179,7 +179,7 @@ def test_five_hundred_tools_cost_the_prompt_no_more_than_three():
     tools = LazyTools(f"lazy_{n}:job_{n}" for n in range(500))
     agent = caller([tools], ("find_tools", {"query": "wombats"}), through("job_321", x=1))
     assert len(offered(agent)) == 3
-    assert agent._definition().spec.size < 1_500
+    assert agent.__definition__().spec.size < 1_500
     run = agent.run("go")
     run.session.approve(run.pending[0])
     assert [step.output for step in calls_of(run.wait())] == ["- job_321: Feed the wombat.", 322]

@@ -28,14 +28,14 @@ def write(path, text=REFUNDS, encoding="utf-8"):
 
 
 def told(*skills):
-    return caller(skills)._definition().spec.instructions
+    return caller(skills).__definition__().spec.instructions
 
 
 def test_a_body_is_loaded_on_use_and_stays_as_it_was_in_the_journal():
     write("skills/refunds/SKILL.md")
     skills = Skills("skills")
     assert told(skills).endswith("\n- refunds: Refund an order. Use when it came late.")
-    assert "receipt" not in repr(caller([skills])._definition().spec)
+    assert "receipt" not in repr(caller([skills]).__definition__().spec)
     run = caller([skills], ("load_skill", {"name": "refunds"})).run("go")
     write("skills/refunds/SKILL.md", REFUNDS.replace("receipt", "invoice"))
     assert "invoice" in made(skills, ("load_skill", {"name": "refunds"}))[0].output
@@ -127,7 +127,7 @@ def test_five_hundred_skills_are_searched_and_not_listed():
         write(f"skills/task-{n}/SKILL.md", f"---\ndescription: {about}\n---\nBody {n}")
     skills = Skills("skills")
     agent = caller([skills])
-    assert agent._definition().spec.size < 8_000
+    assert agent.__definition__().spec.size < 8_000
     assert "task-321" in told(skills)
     assert "find_skills" in offered(agent)
     (found,) = made(skills, ("find_skills", {"query": "a task about a wombat"}))

@@ -36,7 +36,7 @@ def approve(run, **options):
 
 
 def preview_of(step):
-    return step.session._read(lambda line: line.step(step.number).gate.preview)
+    return step.session.__ref__.read(lambda line: line.step(step.number).gate.preview)
 
 
 @pytest.mark.parametrize(

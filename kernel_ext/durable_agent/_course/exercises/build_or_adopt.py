@@ -38,7 +38,7 @@ def _(bench: Bench, same_again: Any) -> None:
     replies = [reply, {"role": "assistant", "content": "No."}, reply]
     path.write_text("".join(json.dumps({"messages": [PROMPT], "reply": r}) + "\n" for r in replies))
     for number, wanted, what in [(1, True, "gives the same reply"), (2, False, "gives another")]:
-        bench.world._clear()
+        bench.world.__book__.clear()
         expect_equal(
             same_again(bench.meter.ask, [], path, number), wanted, f"For a call that {what}"
         )

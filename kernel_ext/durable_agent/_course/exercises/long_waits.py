@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._api.run import Run
+from ..._api.handles import Run
 from ..._api.workflow import Workflow
 from ..bench import Bench, expect
 from .exercise import exercise

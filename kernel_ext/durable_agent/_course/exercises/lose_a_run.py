@@ -52,7 +52,7 @@ def _(bench: Bench, resume: Any) -> None:
         ("From after the charge", [*looked, _asks("charge", first=1), _result(1)], 2, 0),
         ("From a transcript that has its answer", answered, 0, 0),
     ]:
-        world._clear()
+        world.__book__.clear()
         answer = resume(copy.deepcopy(messages), bench.meter.ask, [*bench.tools().values()])
         expect(isinstance(answer, str), f"{when}, it gave {answer!r}, and not the answer's text.")
         made, charged = world.bill().calls, len(world.bank.charges())

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..._api.run import Run
+from ..._api.handles import Run
 from ..._tools.document import is_document, load
 from ..bench import Bench, expect
 from .exercise import exercise, expect_equal

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._api.session import Session
+from ..._api.handles import Session
 from ..._tools.function import FunctionTool
 from ..bench import Bench, expect
 from .exercise import exercise, expect_equal

@@ -1,15 +1,18 @@
 """Limits the items of batches: their concurrency, their total cost, and their model calls."""
 
 import math
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._core import events as e
 from ..._core.state import Run, SessionState, Step
+from ..._core.step_kinds import MODEL_KINDS
 from ..._core.usage import Usage
-from ..._runtime.ledger import Ledger
-from ..children import ownership
+from ..._runtime import run_tree
+from ..._runtime.engine import Engine, Feature
+from ..._runtime.interfaces import Interceptor, Turn
+from ..._runtime.run_status import is_busy
 
 
 class Result(NamedTuple):
@@ -65,15 +68,90 @@ class BatchLimiter:
         self.unpriced += (cost is None) - (before is None)
 
 
-class Batches:
-    def __init__(
-        self, ledger: Ledger, running: Container[str], wake: Callable[[str], None]
-    ) -> None:
-        self._ledger, self._running, self._wake = ledger, running, wake
+class Batches(Interceptor):
+    kinds = MODEL_KINDS
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._cache, self._running = engine.cache, engine.attempts.running
         self._limiters: dict[int, BatchLimiter] = {}
         self._results: dict[str, Result] = {}
 
-    def forget(self) -> None:
+    def may_plan(self, turn: Turn) -> bool:
+        """An item, and every child of an item, waits until the item has a slot."""
+        engine, run = self.engine, turn.run
+        if (item := self.item_of(turn.state, run)) is None or item[2].rollback:
+            return True
+        limiter, spec = item[0], turn.agent.spec
+        # A worker uses its own agent, and the sender would not see why it had halted the batch.
+        is_comparable = engine.coordinator.has_senders_values and item[2] is run
+        if is_comparable and not (run.ended or run.paused):
+            now = self._cache.catalog.leases.fingerprint(run.id, spec.fingerprint)
+            changed = spec.current_form(now) != spec.current_form(limiter.config.fingerprint)
+            if limiter.changed and not changed:
+                engine.wake_all()
+            limiter.changed = changed
+        self._observe(limiter, item[1:], run)
+        return self._enter(*item)
+
+    def may_start(self, turn: Turn, step: Step) -> bool:
+        """A model call waits while its batch is halted, or is slowed down by a rate limit."""
+        engine, session = self.engine, turn.state.id
+        if (item := self.item_of(turn.state, turn.run)) is None:
+            return True
+        limiter = item[0]
+        if limiter.halt:
+            engine.agenda.blocked.add(session)
+        elif limiter.quiet_until > engine.clock():
+            engine.timers.set(session, limiter.quiet_until)
+        elif not self._has_width(limiter):
+            limiter.throttled[session] = None
+        else:
+            limiter.calls.add(step.id)
+            limiter.width += 0.25 / limiter.width
+            return True
+        return False
+
+    def after_planning(self, state: SessionState, run: Run) -> None:
+        """Release the slot of an item that is idle."""
+        item = self.item_of(state, run)
+        if item is None and state.id in self._cache.catalog.batches:
+            item = self.item_of(state, next(iter(state.runs.values())))
+        if item:
+            self._observe(item[0], item[1:], run)
+            if not self._needs_slot(*item):
+                self.leave(item[0], item[1].id)
+
+    def _needs_slot(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
+        if limiter.halt and state.id in limiter.active:
+            below = (child[:2] for child in run_tree.descendants(self._cache, run))
+            return any(self._is_calling(*each) for each in [(state, run), *below])
+        return is_busy(self.engine, state, run)
+
+    def _is_calling(self, state: SessionState, run: Run) -> bool:
+        if any(feature.is_busy(state, run) for feature in self.engine.defining(Feature.is_busy)):
+            return True
+        return any(step.id in self._running and not step.called for step in run.open.values())
+
+    def why_halted(self, state: SessionState, run: Run) -> str | None:
+        if (item := self.item_of(state, run)) is None:
+            return None
+        limiter, item_state, item_run = item
+        if not limiter.halt or item_state.id in limiter.active or item_run.rollback:
+            return None
+        if self.engine.coordinator.is_with_a_worker(item_state):
+            return None
+        return None if run_tree.asking(self._cache, state, run) else limiter.halt
+
+    def why_delayed(self, state: SessionState, run: Run) -> str | None:
+        if (item := self.item_of(state, run)) and item[1].id not in item[0].active:
+            return f"It waits for a place in the batch {item[0].config.name!r}."
+        return None
+
+    def on_takeover(self, sessions: Collection[str]) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         """Drop all limiters and cached results.
 
         Every driven session is about to be planned again, and then takes a slot again.
@@ -86,7 +164,7 @@ class Batches:
             return
         for session in [*sessions]:
             self._results.pop(session, None)
-            limiter = self._limiters.get(id(self._ledger.catalog.batches.get(session)))
+            limiter = self._limiters.get(id(self._cache.catalog.batches.get(session)))
             if limiter and limiter.config.cost_budget is not None:
                 limiter.count(session, self.results([session])[0].usage.cost)
 
@@ -94,10 +172,12 @@ class Batches:
         self, state: SessionState, run: Run
     ) -> tuple[BatchLimiter, SessionState, Run] | None:
         """Return the batch item that the run is, or is a descendant of, with the item's limiter."""
-        configs = self._ledger.catalog.batches
+        configs = self._cache.catalog.batches
         if not configs:
             return None
-        owners = (owner[:2] for owner in ownership.owners(self._ledger, state, run))
+        owners = (
+            [owner[:2] for owner in run_tree.owners(self._cache, state, run)] if run.owner else ()
+        )
         for home, each in [(state, run), *owners]:
             if (config := configs.get(home.id)) and each.id == next(iter(home.runs)):
                 return self._limiter_for(config), home, each
@@ -107,22 +187,22 @@ class Batches:
         if id(config) not in self._limiters:
             limiter = BatchLimiter(config)
             if config.cost_budget is not None:
-                known = [s for s in config.sessions if s in self._ledger.catalog.sessions]
+                known = [s for s in config.sessions if s in self._cache.catalog.sessions]
                 for session, result in zip(known, self.results(known), strict=True):
                     limiter.count(session, result.usage.cost)
             self._limiters[id(config)] = limiter
         return self._limiters[id(config)]
 
     def results(self, sessions: Iterable[str]) -> list[Result]:
-        ledger, sessions = self._ledger, list(sessions)
-        missing = [s for s in sessions if s not in self._results or ledger.entry(s).unfinished]
-        ledger.load(missing)
-        found = {session: self._result_of(ledger.state_of(session)) for session in missing}
+        cache, sessions = self._cache, list(sessions)
+        missing = [s for s in sessions if s not in self._results or cache.entry(s).unfinished]
+        cache.load(missing)
+        found = {session: self._result_of(cache.state_of(session)) for session in missing}
         return [found.get(session) or self._results[session] for session in sessions]
 
     def _result_of(self, state: SessionState) -> Result:
         run = next(iter(state.runs.values()))
-        result = Result(run.status, ownership.usage_of(self._ledger, state, run))
+        result = Result(run.status, run_tree.usage_of(self._cache, state, run))
         if run.over:
             self._results[state.id] = result
         else:
@@ -142,7 +222,7 @@ class Batches:
                     del self._limiters[key]
         new.changed = False
 
-    def enter(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
+    def _enter(self, limiter: BatchLimiter, state: SessionState, run: Run) -> bool:
         """Give an item a slot, or else queue it. Returns whether the item may continue."""
         if run.ended or run.paused:
             return True  # nothing will start
@@ -174,7 +254,7 @@ class Batches:
                 queue = limiter.throttled
             if queue:
                 del queue[session := next(iter(queue))]
-                self._wake(session)
+                self.engine.agenda.wake(session)
                 return True
         return False
 
@@ -182,25 +262,16 @@ class Batches:
         limiter.calls = {step for step in limiter.calls if step in self._running}
         return len(limiter.calls) < limiter.width
 
-    def observe(
-        self, limiter: BatchLimiter, item: tuple[SessionState, Run], run: Run, now: float
-    ) -> None:
+    def _observe(self, limiter: BatchLimiter, item: tuple[SessionState, Run], run: Run) -> None:
         """Record what an item has spent, and any rate limit that one of its runs has hit."""
         if limiter.config.cost_budget is not None:
-            limiter.count(item[0].id, ownership.usage_of(self._ledger, *item).cost)
+            limiter.count(item[0].id, run_tree.usage_of(self._cache, *item).cost)
         if run.flow:
             return
+        now = self.engine.clock()
         for step in run.open.values():
             until = step.failure and step.failure.trouble == "overloaded" and step.failure.retry_at
             if until and until > max(now, limiter.quiet_until):
                 if now >= limiter.quiet_until:
                     limiter.width = max(min(limiter.width, limiter.config.concurrency) / 2, 1)
                 limiter.quiet_until = until
-
-    def may_call(self, limiter: BatchLimiter, session: str, step: Step) -> bool:
-        if not self._has_width(limiter):
-            limiter.throttled[session] = None
-            return False
-        limiter.calls.add(step.id)
-        limiter.width += 0.25 / limiter.width
-        return True

@@ -12,18 +12,22 @@ from ..._core.data import Json, shorten
 from ..._core.errors import AgentChanged, InvalidInput
 from ..._core.inputs import in_words
 from ..._core.matching import Cell, Click, RequestSource, Script
+from ..._core.requests import RunRequest, request_digest
 from ..._core.state import Run, SessionState
-from ..._runtime import commands
+from ..._runtime import branches
 from ..._runtime.agents import AgentSource
+from ..._runtime.continuing import cancel_run
 from ..._runtime.engine import Engine
+from ..._runtime.run_tree import Place
 from ..._threads import callers_context
-from ..children.delegation import request_digest
-from ..inputs import input_records, redoing
-from ..inputs.comparing import Finding
-from ..inputs.reviews import Review
-from ..inputs.traces import Place
-from ..sessions import branches
+from ..inputs import input_records
+from ..reuse import redoing
+from ..reuse.comparing import Finding
+from ..reuse.interceptor import Reuses
+from ..reuse.reviews import Review
+from ..sessions import commands
 from ..sessions.prompts import claim, open_claims
+from .limiter import Batches
 
 OnChange = Literal["rerun", "keep"] | None
 
@@ -74,7 +78,7 @@ class Placed(NamedTuple):
 
 def _match(engine: Engine, order: Order) -> list[Request | None]:
     """Find each item's stored request: by key and content, or else by content alone."""
-    catalog, owner = engine.ledger.catalog, f"agent:{order.agent.name}"
+    catalog, owner = engine.cache.catalog, f"agent:{order.agent.name}"
     exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
     open_claims(engine, order.requester)
     found = [
@@ -92,13 +96,13 @@ def _match(engine: Engine, order: Order) -> list[Request | None]:
         return found
     for number, item in enumerate(order.items):
         if found[number] is None and not item.problem:
-            alike = spare[request_digest(order.agent._kind, item.text, item.attached)]
+            alike = spare[request_digest(order.agent.__kind__, item.text, item.attached)]
             found[number] = alike.popleft() if alike else None
     return found
 
 
 def _may_take(engine: Engine, order: Order, request: Request) -> bool:
-    claims, catalog = engine.claims, engine.ledger.catalog
+    claims, catalog = engine.claims, engine.cache.catalog
     if not (results := catalog.visible(request)):
         return False
     if order.is_named or not isinstance(order.requester, Script):
@@ -110,7 +114,7 @@ def _may_take(engine: Engine, order: Order, request: Request) -> bool:
 
 def stored_places(engine: Engine, order: Order) -> list[Place]:
     requests = filter(None, _match(engine, order))
-    return [place for request in requests for place in engine.ledger.catalog.visible(request)]
+    return [place for request in requests for place in engine.cache.catalog.visible(request)]
 
 
 def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
@@ -126,7 +130,7 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
     if stale and order.on_change is None:
         changed = list(dict.fromkeys(what for found in stale for what in found.changed))
         raise AgentChanged(
-            f"The {order.agent._kind} {order.agent.name!r} has changed since it worked on "
+            f"The {order.agent.__kind__} {order.agent.name!r} has changed since it worked on "
             f"{len(stale):,} of these {len(stored):,} items: {in_words(changed)}. Nothing was run. "
             'Pass on_change="rerun" to do those again, or on_change="keep" to keep them. '
             "Or change it back."
@@ -145,7 +149,7 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
     for item, request, found in zip(order.items, requests, stored, strict=True):
         if found is None or request is None:
             place = _new(engine, order, item, request if order.fresh else None)
-            request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
+            request = engine.cache.catalog.requests[engine.cache.locate(*place)[1].request]
             placed.append(Placed(place))
         elif (place := found.trace.place) in redone:
             placed.append(Placed(_redo(engine, order, item, request, found)))
@@ -158,20 +162,20 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
             engine.claims.taken[request.id] = order.requester
     places = [each.place for each in placed]
     _pause_dropped_items(engine, order)
-    _configure(engine, order, places, order.agent._definition().spec.fingerprint)
+    _configure(engine, order, places, order.agent.__definition__().spec.fingerprint)
     for state, run in unfinished(engine, places):
-        engine.scheduler.bind(state.id, run.id, order.agent, order.execution, order.context)
+        engine.bindings.bind(state.id, run.id, order.agent, order.execution, order.context)
         if not (setting_up or (state.id, run.id) in waiting):
-            input_records.write_values(engine.ledger, state, run, values)
+            input_records.write_values(engine, state, run, values)
             if run.paused and run.paused.ends_when_asked:
                 commands.resume(engine, state, run)
-        engine.scheduler.drive(state.id, run)
+        engine.drive(state.id, run)
     return placed
 
 
 def _waiting(engine: Engine, review: Review, places: Sequence[Place]) -> set[Place]:
     """Return the unfinished items that are missing values which they had before a restart."""
-    is_unverified = engine.scheduler.inputs.is_unverified
+    is_unverified = engine.feature(Reuses).is_unverified
     restarted = [
         (state.id, run.id) for state, run in unfinished(engine, places) if is_unverified(run)
     ]
@@ -186,8 +190,8 @@ def _stored(engine: Engine, review: Review, item: Item, request: Request | None)
     """
     if request is None:
         return None
-    places = engine.ledger.catalog.visible(request)
-    engine.ledger.catalog.require_here(places[-1][0])
+    places = engine.cache.catalog.visible(request)
+    engine.cache.catalog.require_here(places[-1][0])
     findings = review.findings(places)
     last = findings[-1]
     is_empty = last.trace.is_over and last.trace.status == "failed" and not last.trace.has_begun
@@ -200,46 +204,42 @@ def _stored(engine: Engine, review: Review, item: Item, request: Request | None)
 
 
 def _redo(engine: Engine, order: Order, item: Item, request: Request, found: Finding) -> Place:
-    state, run = engine.locate(*found.trace.place)
-    sources = engine.ledger.catalog.visible(request)[::-1]
+    state, run = engine.cache.locate(*found.trace.place)
+    sources = engine.cache.catalog.visible(request)[::-1]
     if found.call:
         branch = redoing.branch_alone(
             engine, state, run, found.call.upto, _name(engine, order, item)
         )
         return branch.id, redoing.continue_in(engine, branch, found, sources).id
-    commands.cancel(engine, state, run, "It was begun again after a change.")
+    cancel_run(engine, state, run, "It was begun again after a change.")
     place = _new(engine, order, item, request)
-    redoing.note_sources(engine, *engine.locate(*place), sources, found.changed)
+    redoing.note_sources(engine, *engine.cache.locate(*place), sources, found.changed)
     return place
 
 
 def _name(engine: Engine, order: Order, item: Item) -> str:
     name = f"{order.name}/{shorten(item.label or '', 60)}"
-    if item.label is None or name in engine.ledger.catalog.names:
+    if item.label is None or name in engine.cache.catalog.names:
         return branches.free_name(engine, name if item.label is None else f"{name}-")
     return name
 
 
 def _new(engine: Engine, order: Order, item: Item, request: Request | None) -> Place:
     state = branches.create(engine, _name(engine, order, item), for_run=True)
-    run = branches.new_id()
-    requested = e.RunRequested(
-        run=run,
-        request=request.id if request else run,
-        agent=order.agent.name,
-        prompt=item.text,
-        digest=request_digest(order.agent._kind, item.text, item.attached),
-        alone=True,
+    asked = RunRequest(
+        order.agent.__kind__,
+        order.agent.name,
+        item.text,
+        item.attached,
+        order.requester.origin,
+        repeats=request.id if request else None,
         request_id=request.request_id if request else item.request_id,
-        origin=order.requester.origin,
-        workflow=order.agent._kind == "workflow",
+        alone=True,
     )
-    engine.ledger.write(state.id, requested)
-    if item.attached:
-        engine.ledger.write(state.id, e.RunAttached(run=run, items=[*item.attached]))
+    run = branches.add_run(engine, state, asked)
     if item.problem:
-        engine.ledger.write(state.id, e.RunEnded(run=run, status="failed", reason=item.problem))
-    return state.id, run
+        engine.write(state.id, e.RunEnded(run=run.id, status="failed", reason=item.problem))
+    return state.id, run.id
 
 
 def _pause_dropped_items(engine: Engine, order: Order) -> None:
@@ -248,14 +248,14 @@ def _pause_dropped_items(engine: Engine, order: Order) -> None:
     reason = "Its batch no longer has this item. Put it back, or resume it."
     if not isinstance(requester, Cell) or requester.in_order or requester.setting_up:
         return
-    for (owner, request_id), request in engine.ledger.catalog.named.items():
+    for (owner, request_id), request in engine.cache.catalog.named.items():
         ours = owner == f"agent:{order.agent.name}" and request_id.startswith(order.prefix)
         if not (ours and engine.claims.is_own(request, requester)):
             continue
         for state, run in unfinished(engine, request.results):
             if not (run.ended or run.paused):
-                engine.ledger.write(state.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
-                engine.scheduler.wake(state.id)
+                engine.write(state.id, e.RunPaused(run=run.id, cause="edit", reason=reason))
+                engine.agenda.wake(state.id)
 
 
 def _configure(engine: Engine, order: Order, places: Sequence[Place], fingerprint: str) -> None:
@@ -266,19 +266,19 @@ def _configure(engine: Engine, order: Order, places: Sequence[Place], fingerprin
         cost_budget=order.cost_budget,
         sessions=sorted(session for session, _ in places),
     )
-    known = engine.ledger.catalog.batches
+    known = engine.cache.catalog.batches
     if not unfinished(engine, places):
         return
     current = known.get(config.sessions[0])
     if current != config or any(known.get(session) is not current for session in config.sessions):
-        engine.ledger.write(e.JOURNAL_STREAM, config)
-    engine.scheduler.batches.regroup(known[config.sessions[0]])
+        engine.write(e.JOURNAL_STREAM, config)
+    engine.feature(Batches).regroup(known[config.sessions[0]])
 
 
 def unfinished(engine: Engine, places: Sequence[Place]) -> list[tuple[SessionState, Run]]:
-    entries = ((engine.ledger.catalog.sessions.get(session), run) for session, run in places)
+    entries = ((engine.cache.catalog.sessions.get(session), run) for session, run in places)
     live = ((entry, run) for entry, run in entries if entry and not entry.archived)
-    return [engine.locate(entry.id, run) for entry, run in live if run in entry.unfinished]
+    return [engine.cache.locate(entry.id, run) for entry, run in live if run in entry.unfinished]
 
 
 def retry_failed(
@@ -290,19 +290,19 @@ def retry_failed(
     """
     values = review.values()
     for session, _ in places:
-        engine.ledger.catalog.require_here(session)
-    results = engine.scheduler.batches.results(session for session, _ in places)
-    fingerprint = order.agent._definition().spec.fingerprint
+        engine.cache.catalog.require_here(session)
+    results = engine.feature(Batches).results(session for session, _ in places)
+    fingerprint = order.agent.__definition__().spec.fingerprint
     after = []
     for item, place, result in zip(order.items, places, results, strict=True):
         failed = result.status == "failed" and not item.problem
         if failed:
-            if not engine.ledger.entry(place[0]).unfinished:
-                request = engine.ledger.catalog.requests[engine.locate(*place)[1].request]
+            if not engine.cache.entry(place[0]).unfinished:
+                request = engine.cache.catalog.requests[engine.cache.locate(*place)[1].request]
                 place = _new(engine, order, item, request)
-            engine.scheduler.bind(*place, order.agent, order.execution, order.context)
-            state, run = engine.locate(*place)
-            input_records.write_values(engine.ledger, state, run, values)
+            engine.bindings.bind(*place, order.agent, order.execution, order.context)
+            state, run = engine.cache.locate(*place)
+            input_records.write_values(engine, state, run, values)
             commands.resume(engine, state, run)
         after.append(place)
     _configure(engine, order, after, fingerprint)

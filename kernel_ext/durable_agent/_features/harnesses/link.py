@@ -15,8 +15,8 @@ from typing import Any
 
 from ..._core.data import Json, decode, encode
 from ..._core.errors import DurableAgentError, InvalidInput, NotFound
-from ..._core.harness_steps import OTHER, PROVIDER, UNASKED, News
 from ..._core.messages import Call, Reply
+from ..._core.settings import HARNESS
 from ..._core.usage import Usage
 from ..._integrations.models.harness import Harness, ToolResult, ToolUse
 from ..._integrations.models.interface import Completion, ModelError, Request
@@ -24,6 +24,7 @@ from ..._secrets.masking import mask
 from ..._threads import event_loop, on_daemon_thread
 from ..._tools.interface import Interrupted
 from ..._tools.values import explain
+from .harness_steps import OTHER, UNASKED, News
 from .programs import EXIT_TIMEOUT, Programs
 
 LOOP = "harnesses"
@@ -141,7 +142,7 @@ class HarnessLink:
             raise ModelError(str(self._ending), "fatal", usage=usage)
         if not calls:
             text, self.is_stopped = str(self._ending), True
-        return Reply(text=text, calls=calls, provider=f"{PROVIDER}:{self._harness.name}"), usage
+        return Reply(text=text, calls=calls, provider=f"{HARNESS}:{self._harness.name}"), usage
 
     async def permit(self, call: str) -> ToolResult:
         """Let the program make a call whose intent is committed, and wait for the result."""

@@ -8,15 +8,16 @@ from typing import Any
 
 from ..._core.data import Json
 from ..._core.errors import FatalError
-from ..._core.harness_steps import OTHER, UNASKED
 from ..._core.settings import ToolSpec
 from ..._inputs.reading import Dependencies
 from ..._integrations.models.harness import Harness
-from ..._runtime.calls import current_attempt
 from ..._secrets.known import is_env_file
 from ..._tools.context import Context
 from ..._tools.document import Document
 from ..._tools.values import to_data
+from ..calls.attempt import current_call
+from .harness_steps import OTHER, UNASKED
+from .runs import Harnesses
 
 _PATH = re.compile(r"(?i)path|file|dir|folder|glob|include")
 _PATH_OR_PATTERN = re.compile(rf"{_PATH.pattern}|pattern")
@@ -56,9 +57,9 @@ class HarnessTool:
     async def call(
         self, arguments: Mapping[str, Json], context: Context, documents: Mapping[str, Document]
     ) -> str:
-        attempt = current_attempt.get()
-        assert attempt and attempt.engine
-        result = await attempt.engine.scheduler.harnesses.make(attempt.session, attempt.step)
+        attempt = current_call()
+        assert attempt is not None
+        result = await attempt.engine.feature(Harnesses).make(attempt.session, attempt.step)
         if result.is_error:
             raise ToolError(result.text)
         return result.text

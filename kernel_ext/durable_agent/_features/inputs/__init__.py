@@ -1,1 +1,1 @@
-"""Recording what calls depend on, and redoing the runs that are out of date."""
+"""Recording the inputs that calls and runs depend on."""

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import Context
-from typing import TYPE_CHECKING
 
 from ..._core import events as e
 from ..._core.data import digest
@@ -14,29 +13,29 @@ from ..._inputs.reading import Dependencies, Reading, variable_name
 from ..._inputs.snapshots import Snapshots, keyed
 from ..._inputs.surroundings import MOST_FILES
 from ..._inputs.tracking import OwnChange, TrackedCall, read_at_rest
+from ..._runtime import run_tree
 from ..._runtime.agents import Definition, registry
-from ..._runtime.ledger import Ledger
+from ..._runtime.engine import Engine
+from ..._runtime.event_cache import EventCache
 from ..._tools.values import explain
-from ..children import ownership
-
-if TYPE_CHECKING:
-    from ..._runtime.engine import Engine
 
 Readings = dict[str, Reading]
 """The reading of each tool's inputs, with the same keys as `Run.values`."""
 
 
-def keyed_hashes(ledger: Ledger, hashes: Mapping[str, str]) -> dict[str, str]:
-    journal = ledger.log.journal_id
+def keyed_hashes(cache: EventCache, hashes: Mapping[str, str]) -> dict[str, str]:
+    journal = cache.log.journal_id
     return {name: keyed(journal, digest) for name, digest in hashes.items()}
 
 
-def tracked_here(ledger: Ledger, dependencies: Dependencies) -> Dependencies:
+def tracked_here(engine: Engine, dependencies: Dependencies) -> Dependencies:
     """Return the dependencies that this process tracks.
 
     A worker never has the same values as the sender of a run, so it only uses `depends_on`.
     """
-    return Dependencies(declared=dependencies.declared) if ledger.is_worker else dependencies
+    if engine.coordinator.has_senders_values:
+        return dependencies
+    return Dependencies(declared=dependencies.declared)
 
 
 def read_definition(agent: Definition) -> Reading:
@@ -54,20 +53,20 @@ def read_values(agent: Definition) -> Readings:
         if not (each.tools or each.dependencies.functions):
             continue
         own = readings[prefix + DEFINITION] = read_definition(each)
-        below = [registry.current(h) for h in own.handles if hasattr(h, "_definition")]
+        below = [registry.current(h) for h in own.handles if hasattr(h, "__definition__")]
         for name, tool in each.tools.items():
             below += filter(None, [tool.delegate])
             with contextlib.suppress(Exception):  # the call will report an error in depends_on
                 readings[prefix + name] = read_at_rest(tool.dependencies())
         for child in below:
             with contextlib.suppress(DurableAgentError):
-                if id(definition := child._definition()) not in seen:
+                if id(definition := child.__definition__()) not in seen:
                     seen.add(id(definition))
                     agents.append((f"{prefix}{child.name}/", definition))
     return readings
 
 
-def as_record(ledger: Ledger, readings: Readings, run: Run | None) -> dict[str, dict[str, str]]:
+def as_record(cache: EventCache, readings: Readings, run: Run | None) -> dict[str, dict[str, str]]:
     """Convert readings to the hashes that are stored as `Run.values`.
 
     A run that has started keeps the hashes of the files that its hooks have read.
@@ -78,38 +77,39 @@ def as_record(ledger: Ledger, readings: Readings, run: Run | None) -> dict[str, 
         if source != DEFINITION:
             hashes = {name: each for name, each in hashes.items() if kind_of(name) in STATE}
         if hashes:
-            record[source] = keyed_hashes(ledger, hashes)
+            record[source] = keyed_hashes(cache, hashes)
     before = ((run and run.values) or {}).get(DEFINITION, {})
     if files := {n: each for n, each in before.items() if kind_of(n) in (Kind.FILE, Kind.FOLDER)}:
         record[DEFINITION] = record.get(DEFINITION, {}) | files
     return record
 
 
-def write_values(ledger: Ledger, state: SessionState, run: Run, readings: Readings) -> None:
-    record = as_record(ledger, readings, run)
-    if record != (run.values or {}) or (record and run.values_epoch != ledger.epoch):
-        ledger.write(state.id, e.RunInputsRead(run=run.id, hashes=record))
+def write_values(engine: Engine, state: SessionState, run: Run, readings: Readings) -> None:
+    cache = engine.cache
+    record = as_record(cache, readings, run)
+    if record != (run.values or {}) or (record and run.values_epoch != cache.epoch):
+        engine.write(state.id, e.RunInputsRead(run=run.id, hashes=record))
 
 
-def refresh(engine: "Engine") -> None:
+def refresh(engine: Engine) -> None:
     """Record the new values for this process's unfinished runs, after cells have run."""
-    ledger, scheduler = engine.ledger, engine.scheduler
+    cache = engine.cache
 
     def is_current(run: Run) -> bool:
-        return not (run.over or run.owner) and (not run.values or ledger.is_here(run.values_epoch))
+        return not (run.over or run.owner) and (not run.values or cache.is_here(run.values_epoch))
 
     def find() -> list[tuple[str, str, Definition, Context | None]]:
         found = []
-        for state in map(ledger.state_of, scheduler.driven & ledger.catalog.sessions.keys()):
+        for state in map(cache.state_of, engine.agenda.driven & cache.catalog.sessions.keys()):
             for run in filter(is_current, state.unfinished.values()):
                 with contextlib.suppress(DurableAgentError):
-                    if source := scheduler.agent_of(state, run):
-                        agent = source._definition()
-                        context = scheduler.bindings.context_of(state, run)
+                    if source := engine.bindings.agent_of(state, run):
+                        agent = source.__definition__()
+                        context = engine.bindings.context_of(state, run)
                         found.append((state.id, run.id, agent, context))
         return found
 
-    runs = engine.loop.read(find) if scheduler.driven else []
+    runs = engine.loop.read(find) if engine.agenda.driven else []
     distinct = {(id(agent), id(context)): (agent, context) for _, _, agent, context in runs}
     readings = {
         key: (context or Context()).copy().run(read_values, agent)
@@ -118,14 +118,14 @@ def refresh(engine: "Engine") -> None:
 
     def changed() -> Iterator[tuple[SessionState, Run, Readings]]:
         for session, run_id, agent, context in runs:
-            state, run = engine.locate(session, run_id)
+            state, run = engine.cache.locate(session, run_id)
             now = _without_new_frames(readings[id(agent), id(context)], run)
-            if is_current(run) and as_record(ledger, now, run) != (run.values or {}):
+            if is_current(run) and as_record(cache, now, run) != (run.values or {}):
                 yield state, run, now
 
     def write() -> None:
         for each in changed():
-            write_values(ledger, *each)
+            write_values(engine, *each)
 
     has_changed = bool(runs) and engine.loop.read(lambda: any(changed()))
     if has_changed:
@@ -153,19 +153,19 @@ def _without_new_frames(readings: Readings, run: Run) -> Readings:
 class CallRecord:
     """Tracks the inputs of one call of user code on its thread, for the commit loop to store."""
 
-    def __init__(self, engine: "Engine", session: str, run: str, step: int | None) -> None:
-        self._engine, self._ledger = engine, engine.ledger
+    def __init__(self, engine: Engine, session: str, run: str, step: int | None) -> None:
+        self._engine, self._cache = engine, engine.cache
         self._place, self._step = (session, run), step
-        self._journal = engine.ledger.log.journal_id
+        self._journal = engine.cache.log.journal_id
         self._call: TrackedCall | None = None
         self._changes: list[e.Change] = []
 
     def begin(self, dependencies: Dependencies, *, files: bool = True) -> None:
-        if self._ledger.log.is_scratch:
+        if self._cache.log.is_scratch:
             return
         try:
-            tracked = tracked_here(self._ledger, dependencies)
-            files &= not self._ledger.is_worker
+            tracked = tracked_here(self._engine, dependencies)
+            files &= self._engine.coordinator.has_senders_values
             self._call = TrackedCall(tracked, self._report_later, files=files)
         except Exception as error:
             raise FatalError(f"depends_on raised {explain(error)}, so no call was made.") from error
@@ -197,31 +197,31 @@ class CallRecord:
             self._engine.loop.post(self._write_without_a_step)
 
     def _write_without_a_step(self) -> None:
-        state, run = self._engine.locate(*self._place)
+        state, run = self._engine.cache.locate(*self._place)
         known = (run.values or {}).get(DEFINITION)
         if self._call and known and run.values and not self._step:
-            hashes = keyed_hashes(self._ledger, self._call.surroundings.hashes) | known
-            if hashes != known and self._ledger.is_here(run.values_epoch):
+            hashes = keyed_hashes(self._cache, self._call.surroundings.hashes) | known
+            if hashes != known and self._cache.is_here(run.values_epoch):
                 event = e.RunInputsRead(run=run.id, hashes=run.values | {DEFINITION: hashes})
-                self._ledger.write(state.id, event)
+                self._engine.write(state.id, event)
         self.write_changes()
 
-    def write_inputs(self, state: SessionState, run: Run, step: Step, *, effect: bool) -> None:
+    def write_inputs(self, state: SessionState, step: Step, *, effect: bool) -> None:
         """Store the call's inputs. Call this before writing its outcome, in the same commit."""
         if self._call is None:
             return
         reading, surroundings = self._call.reading, self._call.surroundings
-        hashes = keyed_hashes(self._ledger, surroundings.hashes | reading.hashes)
+        hashes = keyed_hashes(self._cache, surroundings.hashes | reading.hashes)
         untracked = reading.untracked
         if surroundings.is_incomplete:
             untracked.append(f"{Kind.FILE}:any past the first {MOST_FILES:,}")
-        last = run.last_read.get(step.name)
+        last = state.runs[self._place[1]].last_read.get(step.name)
         before = (last.hashes, last.untracked, last.effect) if last else ({}, [], False)
         if before != (hashes, untracked, effect):
             read = e.CallInputsRead(
                 step=step.number, hashes=hashes, untracked=untracked, effect=effect
             )
-            self._ledger.write(state.id, read)
+            self._engine.write(state.id, read)
 
     def write_changes(self) -> None:
         self._write_changes(self._changes)
@@ -231,11 +231,11 @@ class CallRecord:
         if not changes:
             return
         with contextlib.suppress(NotFound):
-            state, run = self._engine.locate(*self._place)
+            state, run = self._engine.cache.locate(*self._place)
             above = [
-                (p.state, p.run, p.step.number) for p in ownership.owners(self._ledger, state, run)
+                (p.state, p.run, p.step.number) for p in run_tree.owners(self._cache, state, run)
             ]
             for home, each, step in [(state, run, self._step), *above]:
-                self._ledger.write(
+                self._engine.write(
                     home.id, e.InputsChanged(run=each.id, step=step, changes=changes)
                 )

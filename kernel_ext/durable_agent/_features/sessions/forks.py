@@ -6,12 +6,11 @@ from ..._core import events as e
 from ..._core.catalog import Request
 from ..._core.data import Json, digest
 from ..._core.errors import InvalidInput
-from ..._core.harness_steps import PROVIDER
 from ..._core.matching import Cell, Click, RequestSource
 from ..._core.state import SessionState, Step
+from ..._runtime import branches
 from ..._runtime.agents import AgentSource
 from ..._runtime.engine import Engine
-from . import branches
 from .prompts import claim, open_claims
 
 
@@ -30,16 +29,16 @@ class Fork:
 
 def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
     """Return the id of the fork. A repeated request gets the fork that is already stored."""
-    engine.ledger.catalog.require_here(parent.id)
+    engine.cache.catalog.require_here(parent.id)
     open_claims(engine, wanted.requester)
-    if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent._kind:
+    if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent.__kind__:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
     if (wanted.again or (wanted.replace and step.kind == "model")) and _is_harness_step(step):
         raise InvalidInput(
             "A harness has this step in a history of its own, so it cannot be replaced or made "
             "again. Nothing was written. Fork here without output=, or at the step before."
         )
-    spec = wanted.agent._definition().spec if wanted.agent else None
+    spec = wanted.agent.__definition__().spec if wanted.agent else None
     swap = spec and [spec.name, spec.fingerprint]
     key_parts: list[Json] = [step.id, wanted.name, wanted.replace, wanted.output, swap]
     if wanted.again:
@@ -52,8 +51,8 @@ def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
         session = _create(engine, parent, step, key, wanted)
         if not isinstance(wanted.requester, Click):
             engine.claims.taken[session] = wanted.requester
-    if wanted.agent and (head := engine.ledger.state_of(session).head):
-        engine.scheduler.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
+    if wanted.agent and (head := engine.cache.state_of(session).head):
+        engine.bindings.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
     return session
 
 
@@ -61,12 +60,12 @@ def _is_harness_step(step: Step) -> bool:
     """Whether the step is a harness's reply, or a call of one of the harness's own tools."""
     configured = step.attempts[-1].configured if step.attempts else None
     agent = configured.agent if configured else None
-    return bool(agent and agent.model.provider == PROVIDER and step.name not in agent.tools)
+    return bool(agent and agent.has_harness and step.name not in agent.tools)
 
 
 def _stored(engine: Engine, parent: SessionState, key: str, wanted: Fork) -> Request | None:
     # An edit makes a new branch, which inherits the forks of the steps that it keeps.
-    catalog, entry = engine.ledger.catalog, engine.ledger.entry(parent.id)
+    catalog, entry = engine.cache.catalog, engine.cache.entry(parent.id)
     owners = [f"fork:{entry.id}"]
     while entry.created.cause == "edit" and entry.created.parent:
         entry = catalog.sessions[entry.created.parent]
@@ -86,7 +85,7 @@ def _stored(engine: Engine, parent: SessionState, key: str, wanted: Fork) -> Req
     # Only one fork can have this name, so any requester gets that fork.
     if alike and catalog.sessions[alike[-1].id].name != wanted.name:
         _free_name(engine, wanted)
-        engine.ledger.write(alike[-1].id, e.SessionRenamed(name=wanted.name))
+        engine.write(alike[-1].id, e.SessionRenamed(name=wanted.name))
     return alike[-1] if alike else None
 
 
@@ -95,7 +94,7 @@ def _free_name(engine: Engine, wanted: Fork) -> None:
 
     Only an edited cell may reuse a name, and only that of the fork which the cell made before.
     """
-    catalog, requester = engine.ledger.catalog, wanted.requester
+    catalog, requester = engine.cache.catalog, wanted.requester
     holder = catalog.names.get(wanted.name or "")
     if holder is None:
         return
@@ -110,7 +109,7 @@ def _free_name(engine: Engine, wanted: Fork) -> None:
 
 def _create(engine: Engine, parent: SessionState, step: Step, key: str, wanted: Fork) -> str:
     _free_name(engine, wanted)
-    ledger, entry, run = engine.ledger, engine.ledger.entry(parent.id), parent.run_of(step)
+    cache, entry, run = engine.cache, engine.cache.entry(parent.id), parent.run_of(step)
     upto = step.ended_seq or parent.seq
     if step.kind == "summary":
         run = None  # a summary may have ended during a later run
@@ -135,17 +134,17 @@ def _create(engine: Engine, parent: SessionState, step: Step, key: str, wanted: 
         upto=upto,
         at_step=step.number,
         agent=agent_name,
-        fingerprint=wanted.agent._definition().spec.fingerprint if wanted.agent else None,
+        fingerprint=wanted.agent.__definition__().spec.fingerprint if wanted.agent else None,
         key=key,
         again=wanted.again,
         request_id=wanted.request_id,
         origin=wanted.requester.origin,
     )
-    ledger.write(session, created)
+    engine.write(session, created)
     if wanted.replace:
         outcome = e.StepEnded(step=step.number, status="done", output=wanted.output, replaced=True)
-        ledger.write(session, outcome)
-    if head := ledger.state_of(session).head:
+        engine.write(session, outcome)
+    if head := cache.state_of(session).head:
         reason = "A fork starts paused. resume() goes on from here."
-        ledger.write(session, e.RunPaused(run=head.id, cause="fork", reason=reason))
+        engine.write(session, e.RunPaused(run=head.id, cause="fork", reason=reason))
     return session

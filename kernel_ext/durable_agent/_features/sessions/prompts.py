@@ -8,26 +8,25 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..._cluster.wake_ups import is_handed
 from ..._core import events as e
 from ..._core.catalog import Request, SessionEntry
-from ..._core.data import digest, shorten
+from ..._core.data import shorten
 from ..._core.errors import InvalidInput
 from ..._core.inputs import in_words
 from ..._core.matching import Cell, RequestSource, Script
-from ..._core.plan import MAX_DEPTH
+from ..._core.requests import RunRequest, request_digest
 from ..._core.state import Run, SessionState
 from ..._inputs.tracking import after_users_code
-from ..._runtime import commands, endings
+from ..._runtime import branches, endings, run_tree
+from ..._runtime.continuing import cancel_run, continue_session, require_live
 from ..._runtime.engine import Engine
 from ..._runtime.run_status import missing_code
-from ..children import ownership
-from ..children.delegation import note_sources_of_child, request_digest
-from ..inputs import input_records, redoing
-from ..inputs.comparing import Finding
-from ..inputs.reviews import Review
-from ..inputs.traces import Place
-from . import branches
+from ..._runtime.run_tree import MAX_DEPTH, Place, is_handed
+from ..inputs import input_records
+from ..reuse import redoing
+from ..reuse.comparing import Finding
+from ..reuse.reviews import Review
+from .resuming import resume_by_itself, what_has_changed
 from .submissions import Notice, Prompt, SubmitResult
 
 
@@ -51,21 +50,21 @@ def run_again(
     engine: Engine, prompt: Prompt, review: Review, state: SessionState, found: Run
 ) -> SubmitResult:
     """Handle the Run again button. A second click finds the run that the first click made."""
-    catalog = engine.ledger.catalog
+    catalog = engine.cache.catalog
     request = catalog.requests[found.request]
     asked = replace(prompt, request_id=request.request_id)
     is_edited = prompt.cell is not None and prompt.text != found.prompt
-    is_edited &= request_digest(prompt.agent._kind, prompt.text, asked.items) != request.digest
+    is_edited &= request_digest(prompt.agent.__kind__, prompt.text, asked.items) != request.digest
     origin = prompt.cell.origin if prompt.cell and is_edited else request.origin
     if prompt.alone:
-        newest = engine.locate(*request.results[-1])
+        newest = engine.cache.locate(*request.results[-1])
         fresh = newest[1].id == found.id
         submission = _Submission(engine, replace(asked, fresh=fresh), review, origin)
         return submission.take(*((state, found) if fresh else newest))
-    entry = engine.ledger.entry(state.id)
+    entry = engine.cache.entry(state.id)
     current_branch = catalog.names.get(entry.old_line_of or "")
     if current_branch and current_branch.created.family == entry.created.family:
-        state = engine.ledger.state_of(current_branch.id)
+        state = engine.cache.state_of(current_branch.id)
     own = _Submission.runs_of(state).get(request.id)
     asked = replace(asked, fresh=own is None or own.id == found.id)
     submission = _Submission(engine, asked, review, origin)
@@ -76,25 +75,19 @@ def run_again(
 
 def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionState, Run]:
     """Queue a prompt from outside, for an agent that need not be defined in this process."""
-    entry, run = engine.ledger.catalog.names.get(name), branches.new_id()
+    entry = engine.cache.catalog.names.get(name)
     state = (
-        engine.ledger.state_of(entry.id) if entry else branches.create(engine, name, for_run=False)
+        engine.cache.state_of(entry.id) if entry else branches.create(engine, name, for_run=False)
     )
     branches.end_abandoned_runs(engine, state)
-    origin, before = e.Origin(outside=True), next(reversed(state.runs.values()), None)
-    engine.ledger.write(
-        state.id,
-        e.RunRequested(
-            run=run, request=run, agent=agent, prompt=text, digest=digest(text), origin=origin
-        ),
-    )
-    new = state.runs[run]
-    if engine.ledger.server is None:
-        commands.continue_session(engine, state)
-    elif missing_code(engine, state, new) or (before and is_handed(engine.ledger, state, before)):
+    before = next(reversed(state.runs.values()), None)
+    new = branches.add_run(engine, state, RunRequest("agent", agent, text))
+    if not engine.coordinator.has_workers:
+        continue_session(engine, state)
+    elif missing_code(engine, state, new) or (before and is_handed(engine.cache, state, before)):
         engine.coordinator.hand_over(state, new)
     else:
-        engine.scheduler.drive(state.id, new)
+        engine.drive(state.id, new)
     return state, new
 
 
@@ -109,13 +102,13 @@ def claim(engine: Engine, requester: RequestSource, request: Request) -> None:
     )
     if moved or isinstance(requester, Script):
         origin = requester.origin if moved else request.origin
-        engine.ledger.write(e.JOURNAL_STREAM, e.RequestTaken(request=request.id, origin=origin))
+        engine.write(e.JOURNAL_STREAM, e.RequestTaken(request=request.id, origin=origin))
 
 
 def open_claims(engine: Engine, requester: RequestSource) -> None:
     """At a script's first request, find the requests of its earlier attempts that it may take."""
     if isinstance(requester, Script) and engine.claims.left_behind is None:
-        engine.claims.left_behind = set(engine.ledger.left_behind(engine.ledger.home))
+        engine.claims.left_behind = set(engine.cache.left_behind(engine.claims.home))
 
 
 class _Submission:
@@ -129,9 +122,9 @@ class _Submission:
         self, engine: Engine, prompt: Prompt, review: Review | None, origin: e.Origin | None = None
     ) -> None:
         self.engine, self.prompt, self.review = engine, prompt, review
-        self.ledger, self.catalog = engine.ledger, engine.ledger.catalog
+        self.cache, self.catalog = engine.cache, engine.cache.catalog
         self.origin = origin or prompt.requester.origin
-        self.digest = request_digest(prompt.agent._kind, prompt.text, prompt.items)
+        self.digest = request_digest(prompt.agent.__kind__, prompt.text, prompt.items)
         self.submitted = SubmitResult(prompt)
         self._values = review.values() if review else None
 
@@ -179,7 +172,7 @@ class _Submission:
         earlier = [] if self.prompt.fresh else [*self._on_old_branches(state, place)]
         if current := self._first_current(earlier):
             self._prepare(*current)
-            self._swap(self.ledger.entry(state.id), self.ledger.entry(current[0].id))
+            self._swap(self.cache.entry(state.id), self.cache.entry(current[0].id))
             kept = place.steps[0].number - 1 if place.steps else len(state.steps)
             self._leave_branch(
                 state, current[0], kept, "The conversation is back on an earlier line."
@@ -200,8 +193,8 @@ class _Submission:
         return next(run for run in before if run.request == found.id) if found else None
 
     def _check_owner(self, owner: tuple[str, int], state: SessionState | None) -> None:
-        home = self.ledger.state_of(owner[0])
-        above = [home, *(place.state for place in ownership.owners(self.ledger, home))]
+        home = self.cache.state_of(owner[0])
+        above = [home, *(place.state for place in run_tree.owners(self.cache, home))]
         if home.step(owner[1]).outcome:
             raise InvalidInput("The call that sent this prompt has been given up.")
         if len(above) > MAX_DEPTH:
@@ -213,8 +206,8 @@ class _Submission:
 
     def _conversation(self) -> SessionState | None:
         if self.prompt.session_id is not None:
-            state = self.ledger.state_of(self.prompt.session_id)
-            commands.require_live(self.engine, state)
+            state = self.cache.state_of(self.prompt.session_id)
+            require_live(self.engine, state)
             return state
         return branches.called(self.engine, self.prompt.session_name or "")
 
@@ -234,7 +227,7 @@ class _Submission:
         results = self.catalog.visible(request) if request else []
         if request is None or not results:
             return None
-        home, run = self.engine.locate(*results[-1])
+        home, run = self.engine.cache.locate(*results[-1])
         if request.digest != self.digest:
             raise InvalidInput(
                 f"request_id {request_id!r} already names a run with another prompt: "
@@ -269,17 +262,18 @@ class _Submission:
             requester,
             alike,
             self.prompt.text,
-            lambda r: _is_stalled(self.engine.locate(*self.catalog.visible(r)[-1])[1]),
+            lambda r: _is_stalled(self.engine.cache.locate(*self.catalog.visible(r)[-1])[1]),
         )
         own = [
-            self.engine.locate(*place) for place in self._not_given([request] if request else [])
+            self.engine.cache.locate(*place)
+            for place in self._not_given([request] if request else [])
         ]
         if self.prompt.fresh or (own and self._is_current(*own[0], with_values=True)):
             return next(iter(own), None)
         others = self._not_given(
             [r for r in alike if r is not request and claims.may_share(requester, r)]
         )
-        runs = [*own[1:], *(self.engine.locate(*place) for place in others)]
+        runs = [*own[1:], *(self.engine.cache.locate(*place) for place in others)]
         usable = [pair for pair in runs if pair[1].status == "done" or not pair[1].over]
         return self._first_current(usable, with_values=True) or next(iter(own), None)
 
@@ -352,7 +346,7 @@ class _Submission:
             return []
         if self.prompt.alone:
             return self._not_given([request] if request else [])
-        entry, sessions = self.ledger.entry(state.id), self.catalog.sessions
+        entry, sessions = self.cache.entry(state.id), self.catalog.sessions
         places = self.catalog.prompted.get((entry.created.family, self.digest), [])
         return [p for p in reversed(places) if sessions[p[0]].old_line_of == entry.name]
 
@@ -361,14 +355,14 @@ class _Submission:
     ) -> SubmitResult:
         if found.call is None:
             if self.prompt.alone:
-                commands.cancel(self.engine, state, run, "It was begun again after a change.")
+                cancel_run(self.engine, state, run, "It was begun again after a change.")
             return self._again(state, run, request, found.changed)
         if self.prompt.alone:
             name = branches.free_name(self.engine, f"{self.prompt.agent.name}-")
             branch = redoing.branch_alone(self.engine, state, run, found.call.upto, name)
             self._notify_kept(state)
         else:
-            branch = branches.rewind(self.engine, self.ledger.entry(state.id), found.call.upto)
+            branch = branches.rewind(self.engine, self.cache.entry(state.id), found.call.upto)
             self._leave_branch(state, branch, found.call.number - 1, "")
         run = redoing.continue_in(self.engine, branch, found, self._sources(branch, request))
         claim(self.engine, self.prompt.requester, request)
@@ -376,7 +370,7 @@ class _Submission:
         return self._hand_over(branch, run)
 
     def _notify_kept(self, state: SessionState) -> None:
-        name = self.ledger.entry(state.id).name
+        name = self.cache.entry(state.id).name
         self.submitted.notices.append(Notice(f"This is a new run. The old one is kept as {name}."))
 
     def _notify_lost(self, found: Finding) -> None:
@@ -405,11 +399,11 @@ class _Submission:
         self, state: SessionState, place: Run
     ) -> Iterator[tuple[SessionState, Run]]:
         """Yield this prompt's runs on old branches that have the same history, latest first."""
-        entry, before = self.ledger.entry(state.id), _history(self.runs_of(state), place)
+        entry, before = self.cache.entry(state.id), _history(self.runs_of(state), place)
         for old in reversed(self.catalog.old_lines.values()):
             if (old.old_line_of, old.created.family) != (entry.name, entry.created.family):
                 continue
-            runs = self.runs_of(other := self.ledger.state_of(old.id))
+            runs = self.runs_of(other := self.cache.state_of(old.id))
             run = next(iter(list(runs.values())[len(before) :]), None)
             if run and self._asks_the_same(run) and _history(runs, run) == before:
                 yield other, run
@@ -418,7 +412,7 @@ class _Submission:
         """Retire the current branch, and give its name back to an old branch."""
         name = current.name
         branches.retire(self.engine, current)
-        self.ledger.write(old.id, e.SessionRenamed(name=name))
+        self.engine.write(old.id, e.SessionRenamed(name=name))
 
     def _rewind(self, state: SessionState, run: Run, why: str) -> SessionState:
         """Return the conversation as it was just before this run."""
@@ -435,7 +429,7 @@ class _Submission:
                 text = "The prompts queued after this one were withdrawn. Run their cells again."
                 self.submitted.notices.append(Notice(text, "warning"))
             return state
-        new = branches.rewind(self.engine, self.ledger.entry(state.id), first.planned_seq - 1)
+        new = branches.rewind(self.engine, self.cache.entry(state.id), first.planned_seq - 1)
         self._leave_branch(
             state, new, first.number - 1, f"{why}, so the conversation goes on from here."
         )
@@ -481,14 +475,14 @@ class _Submission:
             self.submitted.notices.append(Notice(text, "warning"))
         if found:
             self._notify_lost(found)
-        taken_over = not (run.over or self.engine.scheduler.is_continuing(state))
-        if taken_over and (change := commands.what_has_changed(run, prompt.agent._definition())):
+        taken_over = not (run.over or self.engine.is_continuing(state))
+        if taken_over and (change := what_has_changed(run, prompt.agent.__definition__())):
             self.submitted.notices.append(Notice(change, "warning"))
-        if _is_stalled(run) and not self.ledger.entry(state.id).old_line_of:
-            for child in ownership.descendants(self.ledger, run):
+        if _is_stalled(run) and not self.cache.entry(state.id).old_line_of:
+            for child in run_tree.descendants(self.cache, run):
                 if _is_stalled(child.run):
-                    self.ledger.write(child.state.id, e.RunResumed(run=child.run.id))
-            self.ledger.write(state.id, e.RunResumed(run=run.id))
+                    self.engine.write(child.state.id, e.RunResumed(run=child.run.id))
+            self.engine.write(state.id, e.RunResumed(run=run.id))
         return self._hand_over(state, run)
 
     def _for_setup_cell(self, found: tuple[SessionState, Run] | None) -> SubmitResult:
@@ -503,12 +497,12 @@ class _Submission:
         self._note_given(state, run)
         if not run.over:
             self._bind(state, run)
-            commands.resume_by_itself(self.engine, state.id)
+            resume_by_itself(self.engine, state.id)
         return SubmitResult(self.prompt, state.id, run.id, from_journal=run.status == "done")
 
     def _back_to_failure(self, state: SessionState, run: Run, seq: int) -> SessionState:
-        new = branches.rewind(self.engine, self.ledger.entry(state.id), seq)
-        self.ledger.write(new.id, e.RunPaused(run=run.id, cause="edit", reason="It had failed."))
+        new = branches.rewind(self.engine, self.cache.entry(state.id), seq)
+        self.engine.write(new.id, e.RunPaused(run=run.id, cause="edit", reason="It had failed."))
         self._leave_branch(
             state, new, len(new.steps), "The conversation goes on from where this failed."
         )
@@ -521,7 +515,7 @@ class _Submission:
         if self.prompt.alone:
             self._notify_kept(state)
             return self._new(None, request, changed, first)
-        commands.require_live(self.engine, state)
+        require_live(self.engine, state)
         if changed or (self.prompt.rewinds and self._may_rewind(state, run)):
             state = self._rewind(state, run, "The prompt is being run again")
         return self._new(state, request, changed, first)
@@ -536,43 +530,34 @@ class _Submission:
         """Start a new run. If it redoes a run, `first` has that run and `changed` says why."""
         prompt = self.prompt
         if state is None and prompt.owner and prompt.alone:
-            session = branches.new_id()
-            ownership.create_session(self.ledger, session, prompt.owner, prompt.agent.name)
-            state = self.ledger.state_of(session)
+            state = branches.create_for_child(self.engine, prompt.owner, prompt.agent.name)
         elif state is None:
             name = prompt.session_name or branches.free_name(self.engine, f"{prompt.agent.name}-")
             state = branches.create(self.engine, name, for_run=prompt.alone)
         for left in branches.end_abandoned_runs(self.engine, state):
             text = f"The unfinished run of {shorten(left.prompt, 40)!r} was cancelled first."
             self.submitted.notices.append(Notice(text))
-        run = branches.new_id()
-        requested = e.RunRequested(
-            run=run,
-            request=request.id if request else run,
-            agent=prompt.agent.name,
-            prompt=prompt.text,
-            digest=self.digest,
-            alone=prompt.alone,
+        asked = RunRequest(
+            prompt.agent.__kind__,
+            prompt.agent.name,
+            prompt.text,
+            prompt.items,
+            e.Origin(outside=True) if prompt.owner else self.origin,
+            repeats=request.id if request else None,
             request_id=prompt.request_id,
-            origin=e.Origin(outside=True) if prompt.owner else self.origin,
-            workflow=prompt.agent._kind == "workflow",
+            alone=prompt.alone,
             owner=prompt.owner,
         )
         sources = [*first, *self._sources(state, request if changed else None)]
-        self.ledger.write(state.id, requested)
-        redoing.note_sources(self.engine, state, state.runs[run], sources, changed)
-        if prompt.owner:
-            home = self.ledger.state_of(prompt.owner[0])
-            note_sources_of_child(self.engine, home, home.step(prompt.owner[1]), state.id, run)
-        if prompt.items:
-            self.ledger.write(state.id, e.RunAttached(run=run, items=[*prompt.items]))
+        run = branches.add_run(self.engine, state, asked)
+        redoing.note_sources(self.engine, state, run, sources, changed)
         if isinstance(prompt.requester, Cell | Script):
-            self.engine.claims.taken[requested.request] = prompt.requester
-        return self._hand_over(state, state.runs[run])
+            self.engine.claims.taken[run.request] = prompt.requester
+        return self._hand_over(state, run)
 
     def _bind(self, state: SessionState, run: Run) -> None:
         prompt = self.prompt
-        self.engine.scheduler.bind(state.id, run.id, prompt.agent, prompt.execution, prompt.context)
+        self.engine.bindings.bind(state.id, run.id, prompt.agent, prompt.execution, prompt.context)
 
     def _note_given(self, state: SessionState, run: Run) -> None:
         if isinstance(requester := self.prompt.requester, Cell | Script):
@@ -581,18 +566,18 @@ class _Submission:
     def _hand_over(self, state: SessionState, run: Run) -> SubmitResult:
         """Pass the run to the scheduler if it is unfinished, and complete the result."""
         self._note_given(state, run)
-        if (log := self.ledger.log).notice:
+        if (log := self.cache.log).notice:
             self.submitted.notices.insert(0, Notice(log.notice, "warning"))
             log.notice = None
         if not run.over:
             if self._values is not None:
-                input_records.write_values(self.ledger, state, run, self._values)
+                input_records.write_values(self.engine, state, run, self._values)
             self._bind(state, run)
-            self.engine.scheduler.drive(state.id, run)
+            self.engine.drive(state.id, run)
         if (owner := self.prompt.owner) and run.owner and run.owner[0] == owner[0]:
             called = e.StepCalled(step=owner[1], child=state.id, child_run=run.id)
-            if (state.id, run.id) not in self.ledger.state_of(owner[0]).step(owner[1]).called:
-                self.ledger.write(owner[0], called)
+            if (state.id, run.id) not in self.cache.state_of(owner[0]).step(owner[1]).called:
+                self.engine.write(owner[0], called)
         self.submitted.session, self.submitted.run = state.id, run.id
         return self.submitted
 

@@ -10,7 +10,7 @@ def purge(engine: Engine) -> None:
     """Commit an event that tells other processes to read the file again, then rewrite the file."""
     if engine.loop.call(lambda: _announce(engine)):
         engine.loop.alone(lambda: _erase(engine))
-        log = engine.ledger.log
+        log = engine.cache.log
         stored = engine.loop.call(lambda: log.of_types([e.InputsChanged.TYPE]), reads=True)
         events = (record.event for record in stored if isinstance(record.event, e.InputsChanged))
         kept = {change.after for event in events for change in event.changes}
@@ -18,27 +18,27 @@ def purge(engine: Engine) -> None:
 
 
 def _announce(engine: Engine) -> bool:
-    archived_ids = [entry.id for entry in engine.ledger.catalog.sessions.values() if entry.archived]
+    archived_ids = [entry.id for entry in engine.cache.catalog.sessions.values() if entry.archived]
     if engine.loop.readers or any(
-        attempt.session in archived_ids for attempt in engine.scheduler.attempts.running.values()
+        attempt.session in archived_ids for attempt in engine.attempts.running.values()
     ):
         raise JournalBusy(
             "A query, or a call of an archived session, is still running. Nothing was erased. "
             "Purge again once it has ended."
         )
-    if archived_ids and (tables := engine.ledger.log.foreign_tables()):
+    if archived_ids and (tables := engine.cache.log.foreign_tables()):
         raise InvalidInput(
             f"A purge writes the file anew, which would lose your own {listing(tables)}. "
             "Nothing was erased. Move those to a database of their own first."
         )
     if archived_ids:
-        engine.ledger.log.require_erasable()
-        engine.ledger.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=archived_ids))
+        engine.cache.log.require_erasable()
+        engine.write(e.JOURNAL_STREAM, e.JournalPurged(sessions=archived_ids))
     return bool(archived_ids)
 
 
 def _erase(engine: Engine) -> None:
-    catalog = engine.ledger.catalog
+    catalog = engine.cache.catalog
     keep = {entry.id: 0 for entry in catalog.sessions.values() if entry.archived}
     live = [entry for entry in catalog.sessions.values() if not entry.archived]
     for entry in live:
@@ -62,4 +62,4 @@ def _erase(engine: Engine) -> None:
         for session in keep
         if catalog.sessions[session].created.family not in families and session not in related
     ]
-    engine.ledger.log.erase(keep, unrelated)
+    engine.cache.log.erase(keep, unrelated)

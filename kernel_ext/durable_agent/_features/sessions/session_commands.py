@@ -6,15 +6,18 @@ Each command takes effect once, however often its cell is run.
 from dataclasses import dataclass
 from typing import Literal
 
-from ..._core import agent_loop, compaction
 from ..._core import events as e
 from ..._core.data import digest
 from ..._core.errors import InvalidInput, NotFound
 from ..._core.matching import Click, RequestSource
+from ..._core.message_steps import said
 from ..._core.state import Run, SessionState
-from ..._runtime import commands
+from ..._core.transcript import transcript_of
+from ..._runtime import branches
+from ..._runtime.continuing import cancel_run, require_live
 from ..._runtime.engine import Engine
-from . import branches, prompts
+from ..agent import compaction
+from . import prompts
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,13 @@ def steer(engine: Engine, state: SessionState, command: SessionCommand) -> Run:
         return state.runs[made.run]
     run = state.head
     if run:
-        engine.ledger.write(
+        engine.write(
             state.id,
             e.RunSteered(run=run.id, id=branches.new_id(), kind="steer", text=command.text),
         )
-        engine.scheduler.wake(state.id)
+        engine.agenda.wake(state.id)
     else:
-        name = engine.ledger.entry(state.id).name
+        name = engine.cache.entry(state.id).name
         _, run = prompts.enqueue(engine, name, _latest(state).agent, command.text)
     record(engine, state, command, run=run.id)
     return run
@@ -48,13 +51,11 @@ def reset(engine: Engine, state: SessionState, command: SessionCommand) -> None:
         return
     key = branches.new_id()
     if run := state.head:
-        engine.ledger.write(
-            state.id, e.RunSteered(run=run.id, id=key, kind="reset", text=command.text)
-        )
+        engine.write(state.id, e.RunSteered(run=run.id, id=key, kind="reset", text=command.text))
     else:
-        for event in agent_loop.said(len(state.steps) + 1, "reset", key, command.text, None):
-            engine.ledger.write(state.id, event)
-    engine.scheduler.wake(state.id)
+        for event in said(len(state.steps) + 1, "reset", key, command.text, None):
+            engine.write(state.id, event)
+    engine.agenda.wake(state.id)
     record(engine, state, command)
 
 
@@ -64,26 +65,28 @@ def compact(engine: Engine, state: SessionState, command: SessionCommand) -> int
     if made and (made.summary is None or state.step(made.summary).status == "done"):
         return made.summary
     run = _latest(state)
-    agent = engine.scheduler.agent_of(state, run)
+    agent = engine.bindings.agent_of(state, run)
     if agent is None:
         raise NotFound(
             f"A summary needs the model of the agent {run.agent!r}, which is not defined here. "
             "Nothing was written. Run the code that defines it."
         )
     summary = state.summary
-    if summary and summary.id not in engine.scheduler.attempts.running:
+    if summary and summary.id not in engine.attempts.running:
         # The existing summary may be waiting for a run that is stopped.
         error = "Another summary was asked for in its place."
-        engine.ledger.write(
-            state.id, e.StepEnded(step=summary.number, status="cancelled", error=error)
-        )
+        engine.write(state.id, e.StepEnded(step=summary.number, status="cancelled", error=error))
     if state.summary is None:
-        transcript = engine.ledger.transcript(state)
-        if planned := compaction.on_demand(state, agent._definition().spec, transcript):
-            engine.ledger.write(state.id, planned)
+        transcript = transcript_of(state)
+        if planned := compaction.on_demand(state, agent.__definition__().spec, transcript):
+            engine.write(state.id, planned)
     number = state.summary.number if state.summary else None
     record(engine, state, command, summary=number)
-    engine.scheduler.summarise(state.id)
+    if state.id not in engine.agenda.driven:
+        engine.drive(state.id, state.subject)
+        if state.id in engine.agenda.driven:
+            engine.agenda.only_summary.add(state.id)  # nobody has resumed its run
+    engine.agenda.wake(state.id)
     return number
 
 
@@ -91,7 +94,7 @@ def withdraw(engine: Engine, state: SessionState, item: str) -> None:
     """Withdraw the queued run, steer or reset whose id is `item`. Repeating this does nothing."""
     run = state.runs.get(item)
     if run and not run.steps:
-        commands.cancel(engine, state, run, "It was withdrawn before its turn.")
+        cancel_run(engine, state, run, "It was withdrawn before its turn.")
     elif run or any(step.key == item for step in reversed(state.steps)):
         raise InvalidInput(
             "It has been taken up already, so it cannot be withdrawn. Nothing was changed. "
@@ -99,7 +102,7 @@ def withdraw(engine: Engine, state: SessionState, item: str) -> None:
         )
     for run in state.unfinished.values():
         if item in run.steers:
-            engine.ledger.write(state.id, e.SteerWithdrawn(run=run.id, id=item))
+            engine.write(state.id, e.SteerWithdrawn(run=run.id, id=item))
 
 
 def queued(state: SessionState) -> list[tuple[str, str, str]]:
@@ -128,11 +131,11 @@ def _latest(state: SessionState) -> Run:
 
 def stored(engine: Engine, state: SessionState, command: SessionCommand) -> e.RequestMade | None:
     """Find and claim the stored record of this command, if the command was given before."""
-    commands.require_live(engine, state)
+    require_live(engine, state)
     if command.kind != "signal":
         require_agent(state)
     prompts.open_claims(engine, command.requester)
-    requests, wanted = engine.ledger.catalog.requests, digest(command.text)
+    requests, wanted = engine.cache.catalog.requests, digest(command.text)
     alike = [
         m
         for m in state.asked.values()
@@ -171,5 +174,5 @@ def record(
         run=run,
         summary=summary,
     )
-    engine.ledger.write(state.id, made)
+    engine.write(state.id, made)
     engine.claims.taken[made.request] = command.requester

@@ -8,29 +8,49 @@ import asyncio
 import contextlib
 import functools
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ..._core import limits
 from ..._core.errors import InvalidInput
-from ..._core.progress import StepRequest
 from ..._tools.function import FunctionTool
+from .progress import StepRequest
 
-if TYPE_CHECKING:
-    from .instance import Asked, WorkflowInstance
+
+class Pending(Protocol):
+    """A step that the function has asked for."""
+
+    on_end: list[Callable[[], object]]
+
+    def drop(self) -> None: ...
+
+    def __await__(self) -> Generator[Any, None, Any]: ...
+
+
+class Steps(Protocol):
+    """What the loop needs from the `WorkflowInstance` that it belongs to."""
+
+    def next_outcome(self) -> None: ...
+
+    def ask(self, call: StepRequest, read: Callable[[Any], Any]) -> Pending: ...
+
+    def ask_for(
+        self, tool: Any, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> Pending: ...
+
 
 MOST_ROUNDS = 100
 """How many times `unwind` cancels the tasks, because a task can catch its cancellation."""
 
 
 class WorkflowEventLoop(asyncio.BaseEventLoop):
-    def __init__(self, instance: "WorkflowInstance") -> None:
+    def __init__(self, instance: Steps) -> None:
         super().__init__()
         self.set_debug(False)
         self._instance = instance
         self._due: deque[asyncio.Handle] = deque()
-        self._sleeps: dict[int, Asked] = {}
+        self._sleeps: dict[int, Pending] = {}
         self._tasks: dict[asyncio.Future[Any], None] = {}
 
     def drive(self, awaitable: Awaitable[Any]) -> Any:
@@ -112,7 +132,7 @@ class WorkflowEventLoop(asyncio.BaseEventLoop):
             if isinstance(getattr(func, "__self__", None), Context):
                 func, args = args[0], args[1:]
         launcher: Any = getattr(func, "__self__", None)
-        if hasattr(launcher, "_definition") and func.__name__ == "run":
+        if hasattr(launcher, "__definition__") and func.__name__ == "run":
             return asyncio.ensure_future(launcher.start(*args, **kwargs), loop=self)
         if not isinstance(func, FunctionTool):
             raise _not_a_step("use a thread")

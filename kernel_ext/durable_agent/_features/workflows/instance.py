@@ -11,12 +11,24 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from ..._core.data import shorten
 from ..._core.errors import InvalidInput, TaskFailed
-from ..._core.precedents import is_same_result
-from ..._core.progress import (
+from ..._core.state import Step, call_in_words
+from ..._inputs.reading import Dependencies
+from ..._runtime import capture
+from ..._runtime.agents import Program
+from ..._runtime.engine import Engine
+from ..._tools import raised
+from ..._tools.caller import callers, current_caller, from_another_thread
+from ..._tools.exact import UndefinedClass, find_class
+from ..._tools.global_names import is_or_holds, objects_named
+from ..._tools.values import explain
+from ..inputs.input_records import CallRecord
+from ..reuse.precedents import is_same_result
+from .event_loop import WorkflowEventLoop
+from .progress import (
     CarriedOn,
     Diverged,
     End,
@@ -28,20 +40,6 @@ from ..._core.progress import (
     Unloadable,
     identity,
 )
-from ..._core.state import Step, call_in_words
-from ..._inputs.reading import Dependencies
-from ..._runtime import capture
-from ..._runtime.agents import Program
-from ..._tools import raised
-from ..._tools.caller import callers, current_caller, from_another_thread
-from ..._tools.exact import UndefinedClass, find_class
-from ..._tools.global_names import is_or_holds, objects_named
-from ..._tools.values import explain
-from ..inputs.input_records import CallRecord
-from .event_loop import WorkflowEventLoop
-
-if TYPE_CHECKING:
-    from ..._runtime.engine import Engine
 
 MOST_CALLS_AHEAD = 1000
 """After this many calls without a wait, the function blocks until they are stored."""
@@ -104,7 +102,7 @@ class WorkflowInstance:
         program: Program,
         arguments: str,
         publish: Callable[[Progress, int, bool], None],
-        engine: "Engine",
+        engine: Engine,
     ) -> None:
         """`publish` reports to the commit loop.
 

@@ -1,18 +1,22 @@
 """The commit loop's side of workflows: starts their functions, and collects their requests."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import _threads
-from ..._core.progress import Missing, Progress
+from ..._core.actions import RuntimeAction
 from ..._core.state import Flow, Run, SessionState
+from ..._runtime import run_tree
 from ..._runtime.agents import Definition, Program
+from ..._runtime.engine import Engine
+from ..._runtime.interfaces import Driver, Turn
+from ..._runtime.run_status import is_busy
 from ..inputs.input_records import CallRecord
+from ..reuse.interceptor import Reuses
+from . import mailbox, rules
 from .instance import WorkflowInstance
-
-if TYPE_CHECKING:
-    from ..._runtime.engine import Engine
+from .progress import Missing, Progress
 
 MOST_STARTING = 32
 """How many functions may start at once, so that thousands of runs do not take a thread each."""
@@ -41,22 +45,62 @@ class _Pass:
     lingering: int | None = None
 
 
-class WorkflowRunner:
-    def __init__(self, engine: "Engine", wake: Callable[[str], None]) -> None:
-        self._engine, self._ledger, self._loop = engine, engine.ledger, engine.loop
-        self._wake = wake
+class WorkflowRunner(Driver):
+    actions = (rules.StartWorkflow,)
+    propose = staticmethod(rules.propose)
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._transaction, self._loop, self._wake = (
+            engine.transaction,
+            engine.loop,
+            engine.agenda.wake,
+        )
         self._passes: dict[str, _Pass] = {}
         self._starting: set[_Pass] = set()
         self._queue: dict[str, None] = {}
+
+    @staticmethod
+    def drives(state: SessionState, run: Run) -> bool:
+        return run.flow is not None
+
+    def gather(self, turn: Turn) -> None:
+        if (program := turn.agent.program) and not turn.run.paused:
+            turn.note(self._progress(turn.state, turn.run, program))
+            if self._is_working(turn.state, turn.run):
+                turn.note(rules.Working())
+
+    def perform(self, turn: Turn, action: RuntimeAction) -> bool:
+        self._start(turn.state, turn.run, turn.agent)
+        return False
+
+    def is_busy(self, state: SessionState, run: Run) -> bool:
+        if run.flow is None or run.ended:
+            return False
+        if not self.engine.coordinator.is_elsewhere(state):
+            return self._is_working(state, run)
+        waits = (step for step in run.open.values() if step.kind == "signal")
+        return any(mailbox.signalled(self.engine.cache, state, run, step) for step in waits)
+
+    def after_planning(self, state: SessionState, run: Run) -> None:
+        """Release the threads of an idle run and its parents."""
+        if run.flow and (run.ended or run.paused):
+            self.forget(state.id)
+        if run.flow or run.owner:
+            above = (owner[:2] for owner in run_tree.owners(self.engine.cache, state, run))
+            for home, each in [(state, run), *above]:
+                if is_busy(self.engine, home, each):
+                    break
+                self._rest(home, each)
 
     def _of(self, state: SessionState, run: Run) -> _Pass | None:
         found = self._passes.get(state.id)
         return found if found and found.flow is run.flow else None
 
-    def start(self, state: SessionState, run: Run, agent: Definition) -> None:
+    def _start(self, state: SessionState, run: Run, agent: Definition) -> None:
         if self._of(state, run) or run.flow is None or agent.program is None:
             return
-        self.drop(state.id)
+        self.forget(state.id)
         if len(self._starting) >= MOST_STARTING:
             self._queue[state.id] = None
             return
@@ -66,16 +110,16 @@ class WorkflowRunner:
         def publish(update: Progress, taken: int, awaits_commit: bool) -> None:
             self._loop.post(lambda: self._merge_progress(new, update, taken, awaits_commit))
 
-        record = CallRecord(self._engine, state.id, run.id, None)
-        history = self._engine.scheduler.inputs.history(state, run)
-        new.instance = WorkflowInstance(agent.program, run.prompt, publish, self._engine)
+        record = CallRecord(self.engine, state.id, run.id, None)
+        history = self.engine.feature(Reuses).history(state, run)
+        new.instance = WorkflowInstance(agent.program, run.prompt, publish, self.engine)
         new.instance.load(flow.steps, history.of_lap() if history else {})
         new.instance.record_with(record, agent.dependencies)
         new.instance.deliver([step for step in flow.ended if (step.ended_seq or 0) < upto])
         self._starting.add(new)
-        context = self._engine.scheduler.bindings.context_of(state, run)
-        self._ledger.after_commit(lambda: _threads.spawn(new.instance.run, context))
-        self._ledger.on_rollback(lambda: self.drop(state.id))
+        context = self.engine.bindings.context_of(state, run)
+        self._transaction.after_commit(lambda: _threads.spawn(new.instance.run, context))
+        self._transaction.on_rollback(lambda: self.forget(state.id))
         self._loop.later(SLOW_START, lambda: self._is_slow(new))
 
     def _is_slow(self, slow: _Pass) -> None:
@@ -105,7 +149,7 @@ class WorkflowRunner:
             own.taken, own.awaits_commit = taken, awaits_commit
             self._wake(own.session)
 
-    def progress(self, state: SessionState, run: Run, program: Program) -> Progress | None:
+    def _progress(self, state: SessionState, run: Run, program: Program) -> Progress | None:
         """Return what the function has asked for, or None if that is not known yet.
 
         Also sends the function the outcomes that it has not received, after they are committed.
@@ -120,7 +164,7 @@ class WorkflowRunner:
             or (own.suspended and any(step.kind != "value" for step in outcomes))
             or (progress and isinstance(progress.end, Missing) and own.instance.is_defined())
         ):
-            self.drop(state.id)
+            self.forget(state.id)
             return None
         if progress is None:
             return None
@@ -131,16 +175,16 @@ class WorkflowRunner:
         }
         own.delivered += len(outcomes)
         if outcomes and not (progress.end or own.suspended):
-            self._ledger.after_commit(lambda: own.instance.deliver(outcomes))
+            self._transaction.after_commit(lambda: own.instance.deliver(outcomes))
         if own.awaits_commit and not progress.calls and not run.rollback:
             if own.suspended:
-                self.drop(state.id)
+                self.forget(state.id)
                 return None
             own.awaits_commit, own.taken = False, -1
-            self._ledger.after_commit(own.instance.make_room)
+            self._transaction.after_commit(own.instance.make_room)
         return progress
 
-    def is_working(self, state: SessionState, run: Run) -> bool:
+    def _is_working(self, state: SessionState, run: Run) -> bool:
         """Whether the function will report more progress without any new outcome."""
         own = self._of(state, run)
         if own is None or own.progress is None:
@@ -153,7 +197,7 @@ class WorkflowRunner:
         own = self._of(state, run)
         return own.instance.bound.get(key) if own else None
 
-    def rest(self, state: SessionState, run: Run) -> None:
+    def _rest(self, state: SessionState, run: Run) -> None:
         """Release the function's thread, because the run has a long wait ahead."""
         own = self._of(state, run)
         if own is None or own.progress is None or own.suspended or own.lingering == own.delivered:
@@ -161,7 +205,7 @@ class WorkflowRunner:
         delivered = own.lingering = own.delivered
 
         def suspend() -> None:
-            if own.delivered == delivered and not self.is_working(state, run):
+            if own.delivered == delivered and not self._is_working(state, run):
                 own.suspended = True
                 own.instance.suspend()
 
@@ -170,12 +214,16 @@ class WorkflowRunner:
         else:
             self._loop.later(LINGER, suspend)
 
-    def drop(self, session: str) -> None:
+    def forget(self, session: str) -> None:
         if own := self._passes.pop(session, None):
             self._has_started(own)
             own.instance.suspend()
 
+    def on_takeover(self, sessions: Collection[str]) -> None:
+        for session in sessions:
+            self.forget(session)  # the other process may have run its next steps
+
     def clear(self) -> None:
         for session in list(self._passes):
-            self.drop(session)
+            self.forget(session)
         self._queue.clear()

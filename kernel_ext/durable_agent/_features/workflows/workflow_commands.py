@@ -1,4 +1,4 @@
-"""Commands for workflows: send a signal, resolve an interrupted task, and roll back a run.
+"""Commands for workflows: send a signal, and resolve an interrupted task.
 
 Each command validates its input before it writes anything.
 """
@@ -7,22 +7,23 @@ import functools
 from collections.abc import Sequence
 
 from ..._core import events as e
-from ..._core import rollback
 from ..._core.closing import once_more
 from ..._core.data import Json, decode, digest
 from ..._core.errors import InvalidInput
 from ..._core.exact_values import has_both_forms
 from ..._core.state import Run, SessionState, Step
-from ..._runtime import commands
+from ..._runtime import branches, run_tree
+from ..._runtime.continuing import continue_session, require_live
 from ..._runtime.engine import Engine
+from ..._runtime.interfaces import turn_of
 from ..._secrets.masking import mask_data
 from ..._tools.exact import HOLDS_A_SECRET
 from ..._tools.exact_arrays import Unstorable
 from ..._tools.typed import ANYTHING, Typed
 from ..._tools.values import explain
-from ..children import ownership
-from ..sessions import branches, session_commands
+from ..sessions import session_commands
 from . import mailbox
+from .runner import WorkflowRunner
 
 
 def signal(engine: Engine, state: SessionState, command: session_commands.SessionCommand) -> None:
@@ -39,20 +40,18 @@ def signal(engine: Engine, state: SessionState, command: session_commands.Sessio
             "That signal holds a key or a password, which the journal never stores. Nothing was "
             "sent. Send a name for it, and let a task look it up."
         )
-    waiting = ownership.asking(engine.ledger, state, run)
+    waiting = run_tree.asking(engine.cache, state, run)
     for home, step in [(h, s) for h, s in waiting if (s.kind, s.name) == ("signal", name)][:1]:
-        kind = engine.scheduler.workflow_runner.bound(home, home.runs[step.run or ""], step.key)
+        kind = engine.feature(WorkflowRunner).bound(home, home.runs[step.run or ""], step.key)
         check = functools.partial(mailbox.misfit, step, kind, value)
         if problem := engine.loop.ask_caller(step.id, check):
             raise InvalidInput(
                 f"That does not fit the signal {name!r}: {problem}. Nothing was sent, and the run "
                 "still waits."
             )
-    engine.ledger.write(
-        state.id, e.SignalSent(run=run.id, id=branches.new_id(), name=name, value=value)
-    )
+    engine.write(state.id, e.SignalSent(run=run.id, id=branches.new_id(), name=name, value=value))
     session_commands.record(engine, state, command, run=run.id)
-    commands.continue_session(engine, state)
+    continue_session(engine, state)
 
 
 def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[object]) -> None:
@@ -73,7 +72,7 @@ def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[obj
                 "Nothing was changed. Fork the session to try this one."
             )
         return
-    commands.require_live(engine, state)
+    require_live(engine, state)
     if step.kind == "task" and (run.over or run.rollback):
         raise InvalidInput("The run has ended, so nothing waits for it. Nothing was changed.")
     if run.over and run.rollback:
@@ -89,8 +88,8 @@ def resolve(engine: Engine, state: SessionState, step: Step, given: Sequence[obj
         events.append(e.GateOpened(step=number, reason="It is run again.", warning=warning))
         events.append(e.GateApproved(step=number, arguments=step.edited))
     for event in events:
-        engine.ledger.write(state.id, event)
-    commands.continue_session(engine, state)
+        engine.write(state.id, event)
+    continue_session(engine, state)
 
 
 def given_result(kind: Typed, value: object) -> Json:
@@ -105,9 +104,8 @@ def given_result(kind: Typed, value: object) -> Json:
 
 
 def _as_result(engine: Engine, state: SessionState, run: Run, step: Step, value: object) -> Json:
-    kind: Typed = getattr(
-        engine.scheduler.plan_inputs_builder(state, run).tool(step), "result", ANYTHING
-    )
+    turn = turn_of(engine, state, run)
+    kind: Typed = getattr(turn and turn.tool(step), "result", ANYTHING)
 
     def convert() -> Json:
         data = given_result(kind, value)
@@ -121,17 +119,3 @@ def _as_result(engine: Engine, state: SessionState, run: Run, step: Step, value:
         return data
 
     return engine.loop.ask_caller("result", convert)
-
-
-def roll_back(engine: Engine, state: SessionState, run: Run) -> None:
-    commands.require_live(engine, state)
-    if any(ownership.owners(engine.ledger, state, run)):
-        raise InvalidInput("Another run is waiting for this one. Cancel it, or roll that one back.")
-    if run.rollback and not run.over:
-        return commands.resume(engine, state, run)
-    here = engine.scheduler.plan_inputs_builder(state, run)
-    if run.rollback is None or rollback.has_effects(state, run, here, again=True, own=False):
-        error = run.rollback.error if run.rollback else None
-        branches.begin_rollback(engine, state, e.RollbackBegun(run=run.id, error=error, again=True))
-        engine.scheduler.drive(state.id, run)
-    return None

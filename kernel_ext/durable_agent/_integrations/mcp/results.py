@@ -10,8 +10,8 @@ import mcp_types as types
 from ..._core.data import Json, as_text
 from ..._core.errors import FatalError
 from ..._tools import images
-from ..._tools.rich import Gallery, Presentation
-from ..._tools.values import to_data
+from ..._tools.rich import Gallery
+from ..._tools.values import Presentation, to_data
 from .address import Secrets
 
 

@@ -54,7 +54,7 @@ class OpenAIModel:
         if not isinstance(name, str) or not name.strip():
             raise InvalidInput(f"A model needs the name that its server gives it, not {name!r}.")
         self.name, self._api = name, api
-        self._connection = Connection(base_url, api_key, client, request_options)
+        self.__connection__ = Connection(base_url, api_key, client, request_options)
         extra_body = request_options.pop("extra_body", None) or {}
         self._options = checked_options(api, extra_body, request_options)
         self._spec: ModelSpec | None = None
@@ -67,9 +67,9 @@ class OpenAIModel:
     @property
     def spec(self) -> ModelSpec:
         """The current spec. It follows the environment, so a user can set a variable and resume."""
-        source = (self._connection.url, self._connection.key)
+        source = (self.__connection__.url, self.__connection__.key)
         if self._spec is None or source != self._source:
-            for secret in self._connection.secrets():
+            for secret in self.__connection__.secrets():
                 learn(secret)
             self._spec = self._spec_at(public_address(source[0]), set())
             self._source = source
@@ -122,12 +122,12 @@ class OpenAIModel:
                     )
                     raise ModelError(f"{limit} {FEWER_TOOLS}, {THEN}", "fatal")
         try:
-            await self._connection.exchange(model, path, body, assembler)
+            await self.__connection__.exchange(model, path, body, assembler)
         except ServerError as error:
             raise await self._explained(request, error) from None
         if assembler.is_ollama:
             rows = (*rows, OLLAMA)
-        ask = functools.partial(self._connection.ask, model)
+        ask = functools.partial(self.__connection__.ask, model)
         await truncation.check(request, assembler.bill.usage, rows, ask)
 
     async def _explained(self, request: Request, error: ServerError) -> ModelError:
@@ -143,7 +143,7 @@ class OpenAIModel:
                 self._spec = self._spec_at(now.address or "", {*now.without, meaning.value})
             return ModelError(f"{what}\nIt is sent again {REMEDIES[meaning]}.", "broken")
         offered = await self._offered(model) if meaning is Cause.NO_MODEL else []
-        advice = advice_for(meaning, model, self._connection.about_key, offered)
+        advice = advice_for(meaning, model, self.__connection__.about_key, offered)
         message = f"{what}\n{advice}".strip()
         return ModelError(message, TROUBLES[meaning], retry_after=error.retry_after)
 
@@ -165,7 +165,7 @@ class OpenAIModel:
         """List the server's models, with the names most similar to this model's name first."""
         if not all(row.lists_models for row in providers_of(model.address, model.name)):
             return []
-        answer = await self._connection.ask(model, "models")
+        answer = await self.__connection__.ask(model, "models")
         listed = answer.get("data") if isinstance(answer, dict) else answer
         entries = listed if isinstance(listed, list) else []
         names = {str(e["id"]) for e in entries if isinstance(e, dict) and "id" in e} - {model.name}
@@ -174,10 +174,10 @@ class OpenAIModel:
         return [*closest, f"and {rest} more"] if rest else closest
 
     def _for_the_user(self, message: str, model: ModelSpec) -> str:
-        for secret in self._connection.secrets():
+        for secret in self.__connection__.secrets():
             # A placeholder key such as "ollama" can also be the name of the host.
             if len(secret) > 3 and secret not in (model.address or ""):
                 message = message.replace(secret, MASK)
-        if self._connection.client:
+        if self.__connection__.client:
             return message.replace("OPENAI_BASE_URL or base_url=", "the URL of client=")
         return message

@@ -14,7 +14,7 @@ from ... import _threads
 from ..._core import events as e
 from ..._core.state import Run, SessionState
 from ..._runtime.calls import RunningAttempt
-from ..._runtime.ledger import Ledger
+from ..._runtime.event_cache import EventCache
 from .places import RunPlace
 from .spans import Span, ended_by, name_of
 
@@ -71,14 +71,14 @@ class Emitter:
             self._tracers[id(provider)] = provider, provider.get_tracer("durable_agent")
         return self._tracers[id(provider)][1]
 
-    def observe(self, ledger: Ledger, records: list[e.Record]) -> None:
+    def observe(self, cache: EventCache, records: list[e.Record]) -> None:
         for record in records:
             if not isinstance(event := record.event, _Traced):
                 continue
-            state = ledger.state_of(record.stream)
+            state = cache.state_of(record.stream)
             if (run := _run_of(state, event)) is None:
                 continue
-            place = RunPlace(ledger, state, run)
+            place = RunPlace(cache, state, run)
             run_trace = _Trace(place.trace_id, name_of(place.root))
             if isinstance(event, e.StepStarted):
                 step = state.step(event.step)

@@ -11,7 +11,7 @@ from ..._core import events as e
 from ..._core.data import digest
 from ..._core.state import Attempt, Run, SessionState, Step
 from ..._core.step_kinds import CHILD_KINDS
-from ..._runtime.ledger import Ledger
+from ..._runtime.event_cache import EventCache
 
 
 def span_id(*parts: object) -> int:
@@ -20,23 +20,23 @@ def span_id(*parts: object) -> int:
 
 @dataclass(frozen=True)
 class RunPlace:
-    ledger: Ledger
+    cache: EventCache
     state: SessionState
     run: Run
 
     @property
     def inherited(self) -> int:
         """The last `seq` that a fork inherited. Events up to it belong to the parent's trace."""
-        return self.ledger.entry(self.state.id).created.upto
+        return self.cache.entry(self.state.id).created.upto
 
     @property
     def owner(self) -> tuple["RunPlace", Step] | None:
-        if not self.run.owner or self.run.owner[0] not in self.ledger.catalog.sessions:
+        if not self.run.owner or self.run.owner[0] not in self.cache.catalog.sessions:
             return None
-        state, number = self.ledger.state_of(self.run.owner[0]), self.run.owner[1]
+        state, number = self.cache.state_of(self.run.owner[0]), self.run.owner[1]
         step = state.standing_in(number) if number <= len(state.steps) else None
         run = state.run_of(step) if step else None
-        return (RunPlace(self.ledger, state, run), step) if step and run else None
+        return (RunPlace(self.cache, state, run), step) if step and run else None
 
     @property
     def root(self) -> "RunPlace":
@@ -61,7 +61,7 @@ class RunPlace:
             ended = 0
         else:  # the run has ended since `seq`, and the state has only its latest ending
             since = max(run.steps[0].planned_seq if run.steps else 0, self.inherited)
-            earlier = reversed(self.ledger.between(self.state.id, since, max(seq - 1, since)))
+            earlier = reversed(self.cache.between(self.state.id, since, max(seq - 1, since)))
             ends = (
                 r.seq for r in earlier if isinstance(r.event, e.RunEnded) and r.event.run == run.id
             )
@@ -72,7 +72,7 @@ class RunPlace:
         steps, run = self.run.steps, self.run.id
         if not leg and steps and steps[0].planned_seq > self.inherited:
             return steps[0].planned_at
-        later = self.ledger.between(self.state.id, leg or self.inherited, end.seq)
+        later = self.cache.between(self.state.id, leg or self.inherited, end.seq)
         starting_events = (e.RunResumed, e.RollbackBegun, e.StepPlanned)
         return next(
             (r.at for r in later if isinstance(r.event, starting_events) and r.event.run == run),

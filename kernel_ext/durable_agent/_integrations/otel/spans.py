@@ -17,7 +17,7 @@ from ..._core.messages import Reply
 from ..._core.settings import ModelSpec
 from ..._core.state import Attempt, Step
 from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS, WAIT_KINDS
-from ..._runtime import model_requests
+from ..._features.agent import model_requests
 from . import content
 from .places import RunPlace, span_id
 
@@ -79,7 +79,7 @@ def ended_by(place: RunPlace, record: e.Record, *, with_content: bool) -> Iterat
             "error.type": span.error,
         }
         if with_content:  # a batch names its sessions after its items
-            span.attributes["durable_agent.session"] = place.ledger.entry(place.state.id).name
+            span.attributes["durable_agent.session"] = place.cache.entry(place.state.id).name
             span.attributes |= span.content
         else:
             span.error_text = None
@@ -94,7 +94,7 @@ def _run(place: RunPlace, record: e.Record, ended: e.RunEnded, with_content: boo
         "gen_ai.operation.name": f"invoke_{run.kind}",
         "gen_ai.workflow.name": run.agent if run.flow else None,
         "durable_agent.status": ended.status,
-        "durable_agent.forked_from": place.ledger.entry(place.state.id).created.parent,
+        "durable_agent.forked_from": place.cache.entry(place.state.id).created.parent,
         **_usage(run.usage if ended.status == "done" else None),
     }
     if run.configured and not run.flow:
@@ -168,9 +168,7 @@ def _step(
     done = ended if ended and status == "done" else None
     if attempt and step.kind not in CODE_KINDS:
         _describe_chat(span, step, attempt, event)
-        if with_content and (
-            found := model_requests.rebuild(place.ledger, place.state, step, attempt)
-        ):
+        if with_content and (found := model_requests.rebuild(place.state, step, attempt)):
             span.content = content.of_request(found[0])
             if done and not reviewed:
                 span.content |= content.of_reply(_reply(done))

@@ -3,8 +3,9 @@
 import atexit
 from typing import TYPE_CHECKING
 
+from ..._client import engines
 from ..._core.errors import DurableAgentError, InvalidInput
-from ..._runtime import calls, engine, ledger
+from ..._runtime import calls, transaction
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -21,9 +22,9 @@ class Tracing:
     def stop(self) -> None:
         if self in _current:
             _current.remove(self)
-            ledger.observers.remove(self._emitter.observe)
+            transaction.observers.remove(self._emitter.observe)
             calls.preludes.remove(self._emitter.enter)
-            ledger.backlogs.remove(self._emitter.catch_up)
+            transaction.backlogs.remove(self._emitter.catch_up)
             self._emitter.catch_up()
 
     def __enter__(self) -> "Tracing":
@@ -60,10 +61,10 @@ def instrument(provider: "TracerProvider | None" = None, *, content: bool = Fals
         earlier.stop()
     emitter = Emitter(provider, content)
     _current.append(tracing := Tracing(emitter, content))
-    ledger.observers.append(emitter.observe)
+    transaction.observers.append(emitter.observe)
     calls.preludes.append(emitter.enter)
-    ledger.backlogs.append(emitter.catch_up)
+    transaction.backlogs.append(emitter.catch_up)
     # The last to register is the first to run: calls must finish before the provider shuts down.
-    atexit.unregister(engine.close_at_exit)
-    atexit.register(engine.close_at_exit)
+    atexit.unregister(engines.close_at_exit)
+    atexit.register(engines.close_at_exit)
     return tracing

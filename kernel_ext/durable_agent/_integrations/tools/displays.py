@@ -18,8 +18,8 @@ from typing import Any
 
 from ..._inputs.namespace import ipython
 from ..._runtime import capture
-from ..._tools.rich import Gallery, Presentation, is_rich
-from ..._tools.values import describe
+from ..._tools.rich import Gallery, is_rich
+from ..._tools.values import Presentation, describe
 from .printout import Printout
 
 

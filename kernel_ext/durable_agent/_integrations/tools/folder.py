@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._client.engines import engines
 from ..._core.data import shorten
 from ..._core.errors import InvalidInput
-from ..._runtime.engine import engines
+from ..._storage.duckdb.files import wal_of
 from ..._storage.duckdb.lock import folder_of
-from ..._storage.files import wal_of
 
 
 def folder_path(folder: object) -> Path:

@@ -22,7 +22,7 @@ from ..._inputs.namespace import namespace
 from ..._inputs.reading import Dependencies
 from ..._runtime.calls import current_attempt
 from ..._tools.context import Context
-from ..._tools.rich import Presentation
+from ..._tools.values import Presentation
 from .built_in import NotebookTool
 from .displays import Output, collecting
 

@@ -14,7 +14,8 @@ from ..._secrets import known
 from ..._secrets.masking import mask
 from ..._text import TextFile, decode
 from ..._tools import images
-from ..._tools.rich import Gallery, Presentation
+from ..._tools.rich import Gallery
+from ..._tools.values import Presentation
 from .built_in import BuiltIn
 from .folder import Folder, folder_path
 

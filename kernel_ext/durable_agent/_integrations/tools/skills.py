@@ -15,7 +15,7 @@ from ..._api.toolkit import Library, Offer
 from ..._core.data import shorten
 from ..._core.errors import InvalidInput, NotFound, listing
 from ..._text import read_text
-from ..._tools.rich import Presentation
+from ..._tools.values import Presentation
 from . import name_index
 from .built_in import BuiltIn
 from .folder import folder_path

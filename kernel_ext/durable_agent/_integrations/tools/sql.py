@@ -15,7 +15,7 @@ from ..._inputs.namespace import variables
 from ..._inputs.surroundings import note_read
 from ..._tools import frames
 from ..._tools.context import Context
-from ..._tools.rich import Presentation
+from ..._tools.values import Presentation
 from .built_in import NotebookTool
 
 if TYPE_CHECKING:

@@ -24,7 +24,8 @@ from ..._inputs.surroundings import note_read
 from ..._secrets.masking import masked_start
 from ..._secrets.rule import is_secret_name
 from ..._tools import frames, images
-from ..._tools.rich import Gallery, Presentation
+from ..._tools.rich import Gallery
+from ..._tools.values import Presentation
 from .built_in import NotebookTool
 
 MOST_VARIABLES = 200

@@ -8,12 +8,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ..._core.diffs import unified
 from ..._core.errors import InvalidInput
 from ..._secrets.masking import mask
 from ..._secrets.restoring import restore
-from ..._storage.files import put_in_place
+from ..._storage.duckdb.files import put_in_place
 from ..._text import TextFile
+from ..diffs import unified
 from .built_in import BuiltIn
 from .folder import Folder, folder_path
 from .gate import shown_at_gate

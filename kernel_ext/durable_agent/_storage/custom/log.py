@@ -12,9 +12,9 @@ from ..._secrets.masking import mask
 from ..address import OwnStore
 from ..log import Log, Query, Totals
 from ..rows import Row, decode_rows
+from ..store import Store
 from . import entries
 from .history import History
-from .interface import Store
 from .mirror import Mirror
 
 TRY_AGAIN = 0.02

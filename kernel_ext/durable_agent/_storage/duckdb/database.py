@@ -13,9 +13,8 @@ import duckdb
 
 from ..._core.errors import JournalBusy, JournalDamaged, JournalError
 from ..._records import journal_places
-from .. import files
 from ..log import Log
-from . import instance, marks, trailer, validation
+from . import files, instance, marks, trailer, validation
 from .guard import Guard
 from .lock import JournalLock, busy, sidecar
 from .marks import Mark

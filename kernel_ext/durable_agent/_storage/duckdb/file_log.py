@@ -11,9 +11,9 @@ from pydantic_core import to_json
 from ..._core.data import encode, well_formed
 from ..._core.errors import InvalidInput
 from ..._core.events import EVENT_TYPES, EffectBegun, Record, RunRequested
-from .. import files
 from ..log import Log, Totals
 from ..rows import Row, checksum, decode_rows
+from . import files
 from .database import SCHEMA, Database
 from .shared_effects import Found, SharedEffects
 

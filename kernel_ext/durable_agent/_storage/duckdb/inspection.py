@@ -14,9 +14,8 @@ from typing import Any
 
 from ..._core.data import encode
 from ..._core.errors import JournalError
-from .. import files
 from ..rows import Row, checksum
-from . import instance, marks, trailer
+from . import files, instance, marks, trailer
 from .database import build
 from .file_log import INSERT
 from .lock import JournalLock, make_folder, sidecar

@@ -16,8 +16,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from ..._core.errors import JournalError
-from .. import files
-from . import instance, marks, trailer, validation
+from . import files, instance, marks, trailer, validation
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from ..._core.errors import InvalidInput
 from ..._runtime.agents import registry
 from ..._runtime.commit_loop import result_of
 from ..._secrets.masking import mask
-from ..._storage.custom.interface import Store
+from ..._storage.store import Store
 from . import contents, guarantees, methods
 from .report import Report, Unseen
 from .store_rig import Bench, Fault

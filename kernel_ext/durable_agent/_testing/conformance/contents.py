@@ -118,8 +118,10 @@ def views_agree_with_the_api(bench: Bench) -> None:
     first.run(prompt("pay d"), "cancelled").cancel()
     first.leave()
     second = bench.process()
-    journal, ledger = second.journal, second.engine.ledger
-    totals = second.engine.loop.call(ledger.log.totals, reads=True)[journal.session("first")._id]
+    journal, cache = second.journal, second.engine.cache
+    totals = second.engine.loop.call(cache.log.totals, reads=True)[
+        journal.session("first").__ref__.id
+    ]
     usage = journal.session("first").usage
     same("The totals", totals[:4], (6, usage.input_tokens, usage.output_tokens, "done"))
 

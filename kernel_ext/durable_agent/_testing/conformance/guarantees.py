@@ -5,7 +5,7 @@ import itertools
 import json
 from collections.abc import Callable, Sequence
 
-from ..._api.run import Run
+from ..._api.handles import Run
 from ..._core.errors import JournalBusy, JournalError
 from ..._storage.rows import Row
 from .store_rig import Bench, Receipts, prompt, require, same

@@ -11,13 +11,11 @@ from pathlib import Path
 import psutil
 
 from ..._api.agent import Agent
-from ..._api.journal import Journal
-from ..._api.run import Run
-from ..._api.step import Step
+from ..._api.handles import Run, Step
 from ..._core.data import encode
 from ..._core.errors import InvalidInput, JournalError
 from ..._integrations.models.harness import Harness
-from ..._runtime.engine import Engine
+from ..scratch import ScratchProcess
 from .harness_recorder import Watched
 from .store_rig import Fault, require
 
@@ -63,7 +61,7 @@ class Workshop:
         self._open()
 
     def _open(self) -> None:
-        self._engine = Engine(self._root / "journal.duckdb")
+        self._process = ScratchProcess(self._root / "journal.duckdb", is_throwaway=False)
 
     def move(self) -> None:
         """Continue with a new harness, in a new folder."""
@@ -75,10 +73,10 @@ class Workshop:
         if not isinstance(made, Harness) or made.cwd != self._folder:
             raise InvalidInput(f"make(folder) must give a Harness with that cwd, not {made!r}.")
         self.harness = Watched(made)
-        self.agent = Agent(NAME, harness=self.harness, journal=Journal._on(self._engine))
+        self.agent = Agent(NAME, harness=self.harness, journal=self._process.journal)
 
     def die_and_come_back(self) -> None:
-        self._engine.abandon()
+        self._process.die()
         self.wait_until_stopped()
         self._open()
         self._make_agent()
@@ -136,5 +134,5 @@ class Workshop:
 
     def clear_away(self) -> None:
         with contextlib.suppress(JournalError):
-            self._engine.abandon()
+            self._process.die()
         self._temporary.cleanup()

@@ -10,17 +10,16 @@ from typing import Any
 
 from ..._api import host
 from ..._api.agent import Agent
-from ..._api.journal import Journal
-from ..._api.run import Run
+from ..._api.handles import Run
 from ..._core.data import shorten
 from ..._core.errors import JournalError
 from ..._integrations.models.scripted import ScriptedModel, ToolCall
-from ..._runtime.engine import Engine
 from ..._storage.address import OwnStore
-from ..._storage.custom.interface import Store
 from ..._storage.rows import Row
+from ..._storage.store import Store
 from ..._tools.document import Document
 from ..._tools.function import tool
+from ..scratch import Append, ScratchProcess
 
 NAME = "check_store"
 
@@ -73,11 +72,11 @@ class Bench:
     def is_empty(self) -> bool:
         if isinstance(self.place, Store):
             return not list(self.place.read(0))
-        engine = Engine(self._address)
+        process = ScratchProcess(self._address, is_throwaway=False)
         try:
-            return not engine.loop.read(lambda: engine.ledger.catalog.processes)
+            return not process.client.read(lambda: process.client.catalog.processes)
         finally:
-            engine.abandon()
+            process.die()
 
     def again(self) -> Any:
         """The same store, path or URL, opened as another process would open it."""
@@ -110,17 +109,14 @@ class Bench:
             hold.set()
 
 
-class Process:
+class Process(ScratchProcess):
     """A simulated process, which shares nothing with the others except the store."""
 
     def __init__(self, bench: Bench, place: object) -> None:
         self._bench = bench
         address = OwnStore(place.name, place) if isinstance(place, Store) else host.resolve(place)
-        self.engine = Engine(address)
-        # A scratch log has no spans and no armed crashes. A file is not marked as scratch, because
-        # it would then skip its checkpoints.
-        self.engine.ledger.log.is_scratch = not isinstance(address, Path)
-        self.journal = Journal._on(self.engine)
+        # A file is not marked as a throwaway, because it would then skip its checkpoints.
+        super().__init__(address, is_throwaway=not isinstance(address, Path))
         self.agent = Agent(
             NAME, model=ScriptedModel(_follow_script), tools=self._tools(), journal=self.journal
         )
@@ -156,34 +152,29 @@ class Process:
 
     def trip(self, at: Callable[[Sequence[Row]], bool], *, stored: bool, fatal: bool) -> None:
         """Make one commit raise, before or after it is stored. If `fatal`, later ones fail too."""
-        log = self.engine.ledger.log
-        append = log.append
 
-        def guarded(rows: Sequence[Row], *terms: Any) -> None:
+        def guarded(rows: Sequence[Row], append: Append) -> None:
             is_due = not self.tripped.is_set() and at(rows)
             is_dead = fatal and self.tripped.is_set()
             if not is_dead and (stored or not is_due):
-                append(rows, *terms)
+                append()
             if is_due or is_dead:
                 self.tripped.set()
                 raise JournalError("check_store made this commit fail.")
 
-        log.append = guarded  # type: ignore[method-assign]
+        self.around_commit = guarded
 
     def open_at_once(self) -> None:
         """Open and release the journal. If it is in use, raise `JournalBusy` without waiting."""
 
         def take() -> None:
-            self.engine.ledger.log.open(NAME, 0, create=False)
-            self.engine.ledger.log.release()
+            self.engine.cache.log.open(NAME, 0, create=False)
+            self.engine.cache.log.release()
 
         self.engine.loop.between(take)
 
     def leave(self) -> None:
         self.journal.close()
-
-    def die(self) -> None:
-        self.engine.abandon()
 
     def die_in(self, effect: str, text: str, name: str = "first") -> None:
         bench, before = self._bench, self._bench.effects.count(effect)

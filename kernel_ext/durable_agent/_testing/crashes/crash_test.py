@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..._api.agent import Agent
-from ..._api.run import Run
+from ..._api.handles import Run
 from ..._api.workflow import Workflow
 from ..._core.audit import audit
 from ..._core.errors import InvalidInput, RunFailed
-from ..._features.sessions.branches import checked_prompt
+from ..._secrets.checked import checked_prompt
 from ..._tools.values import explain
 from ..._ui.views.picture import Panel
 from ..._ui.views.saved import bounded
@@ -54,7 +54,7 @@ def crash_test(
     if prompt is not None:
         given_prompts.append(prompt)
     if isinstance(agent, Workflow):
-        text = agent._dump(arguments, {} if prompt is None else {"prompt": prompt})
+        text = agent.__program__.dump(arguments, {} if prompt is None else {"prompt": prompt})
     elif not isinstance(agent, Agent):
         raise InvalidInput(f"crash_test takes an Agent or a workflow, not {agent!r}.")
     elif len(given_prompts) != 1:
@@ -66,7 +66,7 @@ def crash_test(
     for name, given in (("setup", setup), ("check", check)):
         if given is not None and (not callable(given) or inspect.iscoroutinefunction(given)):
             raise InvalidInput(f"{name}= takes a plain function, not {given!r}.")
-    agent._definition()
+    agent.__definition__()
     replies: Replies = {}
     left_running: list[bool] = []
     people: list[Person] = []
@@ -81,7 +81,9 @@ def crash_test(
             with trial.run(text, people[-1]) as run:
                 # A workflow may fail on purpose, so that its rollback is tested.
                 failing.append(run.status == "failed")
-                is_unexpected = fatal is None and not run._read(lambda _, stored: stored.rollback)
+                is_unexpected = fatal is None and not run.__ref__.read(
+                    lambda _, stored: stored.rollback
+                )
                 if failing[-1] and (is_unexpected or len(trial.model_errors) >= MODEL_TRIES):
                     raise RunFailed(run.reason)
                 left_running.append(trial.left_running)
@@ -118,11 +120,11 @@ def _judge(
     *,
     may_fail: bool,
 ) -> CrashPoint:
-    ledger, status = run._engine.ledger, run.status
+    client, status = run.__ref__.client, run.status
     # Each trial has its own journal, so any other session belongs to a child run.
-    sessions = run._read(lambda *_: list(ledger.catalog.sessions))
-    steps = run._read(lambda *_: [step for s in sessions for step in ledger.state_of(s).steps])
-    problems = run._read(lambda *_: [text for s in sessions for text in audit(ledger.history(s))])
+    sessions = client.read(lambda: list(client.catalog.sessions))
+    steps = client.read(lambda: [step for s in sessions for step in client.state_of(s).steps])
+    problems = client.read(lambda: [text for s in sessions for text in audit(client.history(s))])
     problems += [
         f"{step.name} was called {trial.calls[step.id]} times for {len(step.attempts)} intents."
         for step in steps
@@ -132,7 +134,7 @@ def _judge(
         problems.append(f"The run failed: {run.reason}")
     cut_off = [s for s in steps if any(a.failure and a.failure.cut_off for a in s.attempts)]
     repeated = list(dict.fromkeys(s.name for s in cut_off if trial.calls[s.id] > 1))
-    panel, rows = Panel.of(run).draw()
+    panel, rows = Panel.of(run.__ref__).draw()
     picture = bounded({"panels": [panel], "rows": rows, "specs": []})
     if check_failure := _run_check(check, run):
         problems.append(check_failure)

@@ -5,24 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..._core import events as e
-from ..._core.actions import (
-    Action,
-    CallCheck,
-    Follow,
-    PlanInputs,
-    RunHooks,
-    Start,
-    StartWorkflow,
-    WakeAt,
-)
+from ..._core.actions import Action, Fate, PlanInputs, Start, WakeAt
 from ..._core.crash_points import Point, has_returned
 from ..._core.fold import apply, fold
+from ..._core.gates import CallCheck, Comparison, GateFacts
 from ..._core.plan import plan
 from ..._core.settings import ToolSpec
 from ..._core.state import Run, SessionState, Step
 from ..._core.step_kinds import CODE_KINDS, KINDS_WITHOUT_INTENT
-from ..._core.transcript import Transcript
-from ..._core.usage import NOTHING
+from ..._features.agent.agent_loop import Answer, LostState
+from ..._features.budgets.rules import Spent
+from ..._features.built_in import PROJECTIONS, RULES
+from ..._features.children.rules import Child, Follow
+from ..._features.compensation.rules import Undoing
+from ..._features.hooks.rules import RunHooks
+from ..._features.workflows.rules import StartWorkflow
 
 MOST_ROUNDS = 20
 _NEW_PROCESS = -1
@@ -43,7 +40,7 @@ class Moment:
         self.name, self._recording, self._kept, self._acted = name, recording, kept, acted
 
     def _state(self) -> SessionState:
-        return fold(self._recording.records[: self._kept])
+        return fold(self._recording.records[: self._kept], PROJECTIONS)
 
     @functools.cached_property
     def _steps(self) -> list[Step]:
@@ -78,11 +75,17 @@ class Moment:
         run = state.runs[self._recording.run]
         for _ in range(MOST_ROUNDS):
             actions = (
-                plan(state, self._recording.plan_inputs(state, run)) if state.head is run else []
+                plan(state, self._recording.plan_inputs(state, run), RULES)
+                if state.head is run
+                else []
             )
             for action in actions:
                 if isinstance(action, e.Event):
-                    apply(state, e.Record(state.id, state.seq + 1, state.at, _NEW_PROCESS, action))
+                    apply(
+                        state,
+                        e.Record(state.id, state.seq + 1, state.at, _NEW_PROCESS, action),
+                        PROJECTIONS,
+                    )
                 if sentence := self._in_words(state, action):
                     descriptions.append(sentence)
             if not any(isinstance(action, e.Event) for action in actions):
@@ -136,7 +139,7 @@ def _as_stored(step: Step) -> str:
 
 @dataclass
 class _Recording:
-    """A recorded run. It answers the questions that `plan` normally asks the agent's code."""
+    """A recorded run. It supplies the facts that `plan` normally gets from the agent's code."""
 
     records: Sequence[e.Record]
     run: str
@@ -148,29 +151,17 @@ class _Recording:
     def plan_inputs(self, state: SessionState, run: Run) -> PlanInputs:
         configured = run.configured or self.whole.runs[self.run].configured
         agent = configured.agent if configured else None
-
-        def tool(step: Step) -> ToolSpec | None:
-            return agent.tools.get(step.name) if agent else None
-
-        return PlanInputs(
-            now=state.at,
-            agent=agent,
-            fate=lambda epoch: "alive" if epoch == _NEW_PROCESS else "died",
-            in_flight=lambda step: False,
-            call_check=self._recorded_check,
-            started_elsewhere=lambda step: None,
-            read_answer=str,
-            transcript=lambda: Transcript().catch_up(state.steps),
-            is_here=lambda epoch: False,
-            is_allowed=state.allowed.__contains__,
-            spent=lambda: run.usage,
-            child=lambda step: (Run("", "", step.name, "", 0), NOTHING),
-            tool=tool,
-            progress=lambda: None,
-            is_working=lambda: False,
-            signalled=lambda step: None,
-            undoing=self,
-        )
+        known: dict[tuple[type, int | None], object] = {(Spent, None): Spent(run.usage)}
+        for number, step in run.open.items():
+            known[ToolSpec, number] = agent.tools.get(step.name) if agent else None
+            known[CallCheck, number] = self._recorded_check(step)
+            known[Comparison, number] = Comparison()
+            known[GateFacts, number] = GateFacts(is_allowed=step.name in state.allowed)
+            known[Child, number] = Child(Run("", "", step.name, "", 0))
+            known[LostState, number] = LostState([*state.volatile]) if state.volatile else None
+        known[Undoing, None], known[Answer, None] = Undoing({}, {}), Answer(None)
+        fate: Fate = "alive" if run.epoch == _NEW_PROCESS else "died"
+        return PlanInputs(state.at, agent, fate, known=known)
 
     def _recorded_check(self, step: Step) -> CallCheck:
         then = self.whole.step(step.number) if step.number <= len(self.whole.steps) else step
@@ -178,16 +169,10 @@ class _Recording:
         invalid = then.error if then.status == "failed" and not then.attempts else None
         return CallCheck(digest, invalid, hold=then.gate.reason if then.gate else None)
 
-    def inverse(self, step: Step) -> None:
-        return None
-
-    def find(self, session: str, run: str) -> None:
-        return None
-
 
 def moments(records: Sequence[e.Record], run: str) -> Iterator[Moment]:
     """Yield the possible crash moments of a run. `records` is the history of its session."""
-    recording = _Recording(records, run, fold(records))
+    recording = _Recording(records, run, fold(records, PROJECTIONS))
     points = [("before", "intent"), ("after", "intent"), ("after", "effect"), ("after", "outcome")]
     for index, (*_, event) in enumerate(records):
         if not isinstance(event, e.StepStarted | e.StepEnded | e.GateOpened):

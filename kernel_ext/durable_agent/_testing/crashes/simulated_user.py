@@ -4,12 +4,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..._api.run import Run
-from ..._api.step import Step
+from ..._api.handles import Run, Step
 from ..._core import state as core
 from ..._core.data import Json
-from ..._features.children import ownership
-from ..._features.workflows import workflow_commands
 from ..._ui.views.asks import is_in_doubt
 
 DENIAL = "It may have run already, so it is not made again."
@@ -31,15 +28,15 @@ class Person:
 
     def act(self, run: Run, outcomes: Mapping[str, Json]) -> bool:
         """Take the next action that an idle run needs. Returns False if there is none."""
-        engine, ledger = run._engine, run._engine.ledger
+        client = run.__ref__.client
 
         def look(state: core.SessionState, own: core.Run) -> list[tuple[core.Step, Step, bool]]:
-            asking = [] if own.ended else ownership.asking(ledger, state, own)
-            states = map(ledger.state_of, list(ledger.catalog.sessions))
+            asking = [] if own.ended else client.asking(state, own)
+            states = map(client.state_of, list(client.catalog.sessions))
             asking += [(home, s) for home in states for s in home.steps if s.kind == "undo"]
-            return [(s, Step(engine, home.id, s), is_in_doubt(home, s)) for home, s in asking]
+            return [(s, Step(client, home.id, s), is_in_doubt(home, s)) for home, s in asking]
 
-        for stored, step, in_doubt in run._read(look):
+        for stored, step, in_doubt in run.__ref__.read(look):
             if in_doubt and step.id in outcomes:
                 step.session.resolve(step, output=outcomes[step.id])
             elif in_doubt:
@@ -63,21 +60,22 @@ class Person:
         return self.waits <= MOST_WAITS
 
     def _let_time_pass(self, run: Run) -> bool:
-        engine = run._engine
+        client = run.__ref__.client
 
         def next_due(_: core.SessionState, own: core.Run) -> float | None:
-            runs = [own, *(child.run for child in ownership.descendants(engine.ledger, own))]
+            runs = [own, *(child.run for child in client.descendants(own))]
             return min((s.due for r in runs for s in r.open.values() if s.due), default=None)
 
-        due = run._read(next_due) if run.status == "waiting" and not run.pending else None
+        due = run.__ref__.read(next_due) if run.status == "waiting" and not run.pending else None
         if due is None or not self._may_wait():
             return False
         self._skipped += max(due - self.clock(), 0) + 0.001
-        engine.loop.call(engine.scheduler.wake_all)
+        client.reconsider()
+        client.call(lambda: None)  # jobs run in order, so the runs have been planned after this
         return True
 
     def _roll_back(self, run: Run) -> bool:
         if self.rolls_back and run.status == "done":
-            run._command(workflow_commands.roll_back)
+            run.__ref__.call(run.__ref__.client.roll_back)
             return True
         return False

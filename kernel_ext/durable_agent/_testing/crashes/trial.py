@@ -5,11 +5,14 @@ import dataclasses
 import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..._api.run import Run
+from ..._api.handles import Run
+from ..._client import Client
+from ..._client.engines import DEFAULTS
+from ..._client.refs import RunRef
 from ..._core.data import Json
 from ..._core.errors import JournalError
 from ..._core.matching import Click
@@ -19,7 +22,9 @@ from ..._integrations.models.interface import ModelError
 from ..._runtime.agents import AgentSource
 from ..._runtime.calls import current_attempt
 from ..._runtime.engine import Engine
+from ..._runtime.run_status import is_busy
 from ..._storage.rows import Row
+from ..scratch import Append, ScratchProcess
 from .simulated_user import Person
 from .watchers import Replies, Watchers
 
@@ -113,23 +118,20 @@ class Trial:
                 self._changed.notify_all()
                 self._crash_if_due("after", [moment])
 
-    def _guard(self, append: Callable[[Sequence[Row]], None]) -> Callable[[Sequence[Row]], None]:
-        def guarded(rows: Sequence[Row]) -> None:
-            events = [(r.type, json.loads(r.data).get("step")) for r in rows if r.type in _MEANINGS]
-            # Step 1 is the prompt, which `run.requested` already describes.
-            events = [event for event in events if event[1] != 1]
-            what = " and ".join(_MEANINGS[kind].format(step) for kind, step in events)
-            self._counts.update(events)
-            moments = [Moment("commit", (*event, self._counts[event]), what) for event in events]
-            try:
-                self._crash_if_due("before", moments)
-                append(rows)
-                self.moments += moments[:1]
-                self._crash_if_due("after", moments)
-            except _Dead:
-                raise JournalError("The process is dead.") from None
-
-        return guarded
+    def _around_commit(self, rows: Sequence[Row], append: Append) -> None:
+        events = [(r.type, json.loads(r.data).get("step")) for r in rows if r.type in _MEANINGS]
+        # Step 1 is the prompt, which `run.requested` already describes.
+        events = [event for event in events if event[1] != 1]
+        what = " and ".join(_MEANINGS[kind].format(step) for kind, step in events)
+        self._counts.update(events)
+        moments = [Moment("commit", (*event, self._counts[event]), what) for event in events]
+        try:
+            self._crash_if_due("before", moments)
+            append()
+            self.moments += moments[:1]
+            self._crash_if_due("after", moments)
+        except _Dead:
+            raise JournalError("The process is dead.") from None
 
     # Running.
 
@@ -137,22 +139,20 @@ class Trial:
     def run(self, prompt: str, person: Person) -> Iterator[Run]:
         """Yield the run once it has ended, or needs something that `person` does not provide."""
         while True:
-            engine = Engine(self._path)
-            log = engine.ledger.log
-            log.append = self._guard(log.append)  # type: ignore[method-assign, assignment]
-            log.is_scratch = True
-            scheduler = engine.scheduler
-            scheduler.attempts.echo, scheduler.soon = False, 0
-            scheduler.bindings.wrap, scheduler.timers.clock = self._watchers.agent, person.clock
+            limits = replace(DEFAULTS.limits, soon=0)
+            settings = replace(DEFAULTS, clock=person.clock, limits=limits, echo=False)
+            process = ScratchProcess(self._path, settings)
+            process.around_commit, engine = self._around_commit, process.engine
+            engine.bindings.wrap = self._watchers.agent
             try:
                 run = self._drive(engine, prompt, person)
-                if run and not scheduler.attempts.running:
+                if run and not engine.attempts.running:
                     self._let_calls_end()  # a timed-out call could disturb the next trial
                 if run and not self._dead:
                     yield run
                     return
             finally:
-                engine.abandon()
+                process.die()
             # A thread cannot be killed, so let running calls finish. A real kill that came a moment
             # later would have the same result.
             self._let_calls_end()
@@ -168,8 +168,8 @@ class Trial:
         try:
             # Do not submit the prompt again for a failed run, because that would resume the run.
             place = engine.loop.call(lambda: _place_of(engine, prompt), create=True)
-            run = Run(engine, *place, agent)
-            while self._wait_until_idle(run):
+            run = Run(RunRef(Client(engine), *place, agent))
+            while self._wait_until_idle(engine, run):
                 if not person.act(run, self.outcomes):
                     return run
         except JournalError:
@@ -177,26 +177,24 @@ class Trial:
                 raise
         return None
 
-    def _wait_until_idle(self, run: Run) -> bool:
-        engine = run._engine
-
+    def _wait_until_idle(self, engine: Engine, run: Run) -> bool:
         def is_idle() -> bool:
-            state, stored = run._locate()
-            steps = (engine.ledger.state_of(a.session).step(a.step) for a in running.values())
+            state, stored = run.__ref__.locate()
+            steps = (engine.cache.state_of(a.session).step(a.step) for a in running.values())
             calling = any(not step.called for step in steps)
-            return not (calling or engine.scheduler.is_busy(state, stored))
+            return not (calling or is_busy(engine, state, stored))
 
-        running = engine.scheduler.attempts.running
-        engine.wait_for(None, lambda: self._dead or is_idle())
+        running = engine.attempts.running
+        engine.watchers.wait_for(None, lambda: self._dead or is_idle())
         if outage := not self._dead and engine.loop.outage:
             raise outage
         return not self._dead
 
 
 def _place_of(engine: Engine, prompt: Prompt) -> tuple[str, str]:
-    request = engine.ledger.catalog.named.get((f"agent:{prompt.agent.name}", "trial"))
-    if request and engine.locate(*request.results[-1])[1].ended:
-        engine.scheduler.bind(*request.results[-1], prompt.agent, 0)
+    request = engine.cache.catalog.named.get((f"agent:{prompt.agent.name}", "trial"))
+    if request and engine.cache.locate(*request.results[-1])[1].ended:
+        engine.bindings.bind(*request.results[-1], prompt.agent, 0)
         return request.results[-1]
     submitted = prompts.submit(engine, prompt)
     return submitted.session, submitted.run

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from ..._core.data import Json, digest
 from ..._core.events import Usage
 from ..._core.messages import Reply
+from ..._features.calls.attempt import current_call
 from ..._integrations.models.interface import Model, ModelError, Request, complete
 from ..._runtime.agents import AgentSource, Definition
-from ..._runtime.calls import current_attempt
 from ..._tools.context import Context
 from ..._tools.document import Document
 from ..._tools.exact_arrays import Unstorable
@@ -40,7 +40,7 @@ class Watchers:
         self._definitions: dict[int, tuple[Definition, Definition]] = {}
 
     def agent(self, agent: AgentSource) -> AgentSource:
-        return _Agent(agent.name, agent._kind, lambda: self._definition(agent._definition()))
+        return _Agent(agent.name, agent.__kind__, lambda: self._definition(agent.__definition__()))
 
     def tool(self, tool: Tool) -> Tool:
         watched: Tool = self._tools.setdefault(id(tool), _Tool(tool, self))
@@ -65,8 +65,8 @@ class Watchers:
 @dataclasses.dataclass(frozen=True)
 class _Agent:
     name: str
-    _kind: str
-    _definition: Callable[[], Definition]
+    __kind__: str
+    __definition__: Callable[[], Definition]
 
 
 class _Tool:
@@ -98,9 +98,9 @@ class _Tool:
             return self._noted(await result)
 
     def _noted(self, result: object) -> object:
-        if attempt := current_attempt.get():
+        if attempt := current_call():
             with contextlib.suppress(Unstorable):
-                self._watchers.trial.outcomes[attempt.step_id] = attempt.stored(self._tool, result)
+                self._watchers.trial.outcomes[attempt.step_id] = attempt.stored(result)
         return result
 
 

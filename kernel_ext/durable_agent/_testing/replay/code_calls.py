@@ -1,15 +1,12 @@
 """Replay checks for calls of tools, tasks and undos: arguments, gates and child agents."""
 
-import queue
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 from ..._core import events as e
-from ..._core.actions import CallCheck
 from ..._core.state import Step
+from ..._features.calls.checks import check_call
 from ..._runtime.agents import AgentSource, registry
-from ..._runtime.call_checks import CallChecker
 from ..._tools.global_names import objects_named
 from ..._tools.interface import BadArguments, Tool
 from .comparison import same
@@ -17,23 +14,12 @@ from .comparison import same
 _FIT = "They fit."
 
 
-def _check_call(step: Step, tool: Tool) -> CallCheck:
-    """Check a call with the current tool. A lazy tool needs two rounds: the first imports it."""
-    ready: queue.SimpleQueue[list[Callable[[], None]]] = queue.SimpleQueue()
-    call_checker = CallChecker(lambda session, *jobs: ready.put([*jobs]), lambda session: False)
-    while (call_check := call_checker.get("", step, tool)) is None:
-        if not call_checker.start_check("", step, tool):
-            for job in ready.get():
-                job()
-    return call_check
-
-
 def admitted(step: Step, tool: Tool, event: e.Event, *, knows_gates: bool) -> None:
     """Compare the current argument check and approval policy with the recording.
 
     `event` is the first thing that happened to the call: its gate, its intent or its refusal.
     """
-    call_check = _check_call(step, tool)
+    call_check = check_call(step, tool)
     refusal = event.error if isinstance(event, e.StepEnded) else None
     if refusal and tool.delegate and not call_check.invalid:
         return  # the arguments were valid, but the subagent could not start
@@ -63,7 +49,7 @@ def defined_as(kind: str, name: str, caller: Tool | None) -> AgentSource | None:
     source = getattr(caller, "source", None)
     named: list[Any] = objects_named(source) if isinstance(source, FunctionType) else []
     for found in [*named, *(defined.agent for defined in reversed(registry.all()))]:
-        if getattr(type(found), "_kind", None) == kind and found.name == name:
+        if getattr(type(found), "__kind__", None) == kind and found.name == name:
             agent: AgentSource = found
             return agent
     return None

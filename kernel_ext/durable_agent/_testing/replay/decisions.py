@@ -3,13 +3,13 @@
 import dataclasses
 
 from ..._core import events as e
-from ..._core import hooks
-from ..._core.actions import RunHooks
 from ..._core.data import Json
+from ..._core.decisions import is_reviewable, point_after
 from ..._core.state import Step
-from ..._features.hooks import rewrites, runner
-from ..._runtime.engine import Engine
-from ..._runtime.plan_inputs import PlanInputsBuilder
+from ..._features.hooks import rewrites
+from ..._features.hooks.calling import decide, describe
+from ..._features.hooks.rules import RunHooks
+from ..._runtime.interfaces import Turn
 from .comparison import Differs, same
 from .stage import Stage
 
@@ -18,10 +18,10 @@ _NOTIFICATION_POINTS = ("gate_open", "session_end")
 
 
 class Decisions:
-    def __init__(self, stage: Stage, engine: Engine) -> None:
-        self._stage, self._engine = stage, engine
+    def __init__(self, stage: Stage, session: str) -> None:
+        self._stage, self._session = stage, session
 
-    def recorded(self, here: PlanInputsBuilder, event: e.HookDecided, answer: Json) -> None:
+    def recorded(self, here: Turn, event: e.HookDecided, answer: Json) -> None:
         """Check a recorded decision. Call this before the event is applied to the state."""
         if not event.about.startswith("end/"):
             self._stage.decisions += 1
@@ -29,27 +29,18 @@ class Decisions:
             self._compare(here, RunHooks(event.point, step, event.about, answer), event)
 
     def unasked(
-        self, here: PlanInputsBuilder, point: e.Point, step: Step | None = None, answer: Json = None
+        self, here: Turn, point: e.Point, step: Step | None = None, answer: Json = None
     ) -> None:
         """If no decision was recorded at this point, check that current hooks change nothing."""
         if not (step.decided(point) if step else here.run.decisions.get(point)):
             blank = e.HookDecided(point=point, run=here.run.id, step=step.number if step else None)
             self._compare(here, RunHooks(point, step, "", answer), blank)
 
-    def after(self, here: PlanInputsBuilder, step: Step) -> None:
-        has_result = step.status == "done" or (step.status == "failed" and step.kind != "model")
-        if (
-            has_result
-            and step.attempts
-            and step.kind in ("model", "tool", "task")
-            and not step.unreviewed
-        ):
-            self.unasked(here, hooks.point_after(step), step)
+    def after(self, here: Turn, step: Step) -> None:
+        if is_reviewable(step) and not step.unreviewed:
+            self.unasked(here, point_after(step), step)
 
-    def _compare(
-        self, here: PlanInputsBuilder, run_hooks: RunHooks, recorded: e.HookDecided
-    ) -> None:
-        assert here.agent is not None
+    def _compare(self, here: Turn, run_hooks: RunHooks, recorded: e.HookDecided) -> None:
         point, step, state = run_hooks.point, run_hooks.step, here.state
         now = e.HookDecided(point=point, run=here.run.id)
         current_hooks, request = here.agent.hooks.get(point), None
@@ -64,11 +55,10 @@ class Decisions:
         else:
             number = len(state.steps) + 1
         what = f"what the {point} hooks decide"
-        describe = self._engine.scheduler.hook_runner._describe
         if current_hooks or recorded.rewritten:
-            event, request = describe(state, here.run, here.agent, run_hooks)
+            event, request = describe(self._session, state, here.run, here.agent, run_hooks)
         if current_hooks:
-            decided = runner._decide(current_hooks, event, request, now, notify_only=False)
+            decided = decide(current_hooks, event, request, now, notify_only=False)
             if isinstance(decided, str):
                 raise Differs(number, what, "They answer.", decided)
             is_final = step and step.approved and point == "before_tool"

@@ -6,13 +6,15 @@ from ..._core import data
 from ..._core.data import Json
 from ..._core.documents import DocumentLog
 from ..._core.errors import DocumentError
-from ..._core.repeats import idempotency_key
 from ..._core.retries import Failure
 from ..._core.state import SessionState, Step
-from ..._runtime.calls import RunningAttempt, Success
+from ..._features.calls.attempt import ToolAttempt
+from ..._features.documents.documents import SessionDocuments
+from ..._features.services.interceptor import Services
+from ..._runtime import capture
+from ..._runtime.calls import Success
 from ..._runtime.commit_loop import result_of
 from ..._runtime.engine import Engine
-from ..._tools.context import ObservedContext
 from ..._tools.document import Document, dump, load, snapshot
 from ..._tools.interface import Tool
 from .comparison import Differs, same
@@ -44,6 +46,8 @@ class LiveCall:
         assert outcome is not None
         try:
             result = self._call()
+            documents = self._last.documents.values() if isinstance(result, Success) else ()
+            changed = {type(document): dump(document) for document in documents}
             kept = {kind: self._after(kind) for kind in self._tool.documents}
         except DocumentError as error:
             raise Differs(step.number, "a document", "It fits.", str(error)) from None
@@ -53,7 +57,7 @@ class LiveCall:
         if isinstance(result, Success) and not as_text:
             if step.shown and result.shown:
                 same(step.number, "the result", step.shown.text, result.shown.text)
-            for kind, value in result.documents.items():
+            for kind, value in changed.items():
                 same(step.number, f"the document {kind.__document_name__}", kept[kind], value)
 
     def _call(self) -> Success | Failure:
@@ -67,18 +71,12 @@ class LiveCall:
     def _attempt(self, attempt: int) -> Success | Failure:
         step, tool = self._step, self._tool
         ended: Future[Success | Failure] = Future()
-
-        def on_end(attempt: RunningAttempt, result: Success | Failure) -> None:
-            ended.set_result(result)
-
-        call = RunningAttempt(
-            self._state.id, step.id, step.number, attempt, on_end, lambda *_: None
-        )
-        call.engine, call.key = self._engine, idempotency_key(self._state, step)
-        call.is_task = step.kind == "task"
-        context = ObservedContext(call.key, attempt, call.given_up, self._read)
-        copies = {kind.__document_name__: self._read(kind) for kind in tool.documents}
-        call.call_tool(tool, step.input, context, copies)
+        call = self._last = ToolAttempt(self._engine, self._state, step, tool, attempt)
+        call.read_document = self._read
+        call.documents = {kind.__document_name__: self._read(kind) for kind in tool.documents}
+        call.scopes += filter(None, [self._engine.feature(Services).lease_for(call)])
+        capture.install()
+        call.launch(None, ended.set_result, lambda to_store: None)
         try:
             return result_of(ended, tool.spec.timeout)
         except TimeoutError:
@@ -90,7 +88,7 @@ class LiveCall:
     def _before(self, kind: type[Document]) -> DocumentLog:
         name = kind.__document_name__
         if kind.__document_scope__ != "journal":
-            return self._state.documents.get(name) or DocumentLog()
+            return SessionDocuments.of(self._state).logs.get(name) or DocumentLog()
         seq = self._outcome.shared.get(name) if self._outcome else None
         return self._stage.shared(name, at=self._state.at, upto=seq and seq - 1)
 

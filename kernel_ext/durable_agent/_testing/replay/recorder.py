@@ -4,11 +4,13 @@ import contextlib
 import re
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from ..._api.agent import Agent
+from ..._api.handles import Run, settled
 from ..._api.journal import Journal
-from ..._api.run import Run
+from ..._api.launcher import submit
 from ..._api.workflow import Workflow
 from ..._core import events as e
 from ..._core.data import Json, digest
@@ -55,9 +57,9 @@ class Recorder(contextlib.ExitStack):
         if isinstance(agent, Agent) and len(arguments) != 1:
             raise InvalidInput("recorded takes one prompt for an agent. Send others in then=.")
         text, items = (
-            agent._request(arguments[0])
+            agent.__launcher__.request(arguments[0])
             if isinstance(agent, Agent)
-            else (agent._dump(arguments, {}), [])
+            else (agent.__program__.dump(arguments, {}), [])
         )
         self._calls += 1
         suffix = f".{self._calls}" if self._calls > 1 else ""
@@ -80,9 +82,9 @@ class Recorder(contextlib.ExitStack):
         # Always load the session from the file, so that a test's first run sees the same as later
         # runs.
         session = self._journal().load(path)
-        last = session.runs[-1]
-        is_own = last._read(lambda _, run: run.agent == agent.name)
-        return Run(session._engine, session._id, last._id, agent if is_own else None)
+        last = session.runs[-1].__ref__
+        is_own = last.read(lambda _, run: run.agent == agent.name)
+        return Run(replace(last, agent=agent if is_own else None))
 
     def _journal(self) -> Journal:
         folder = self.enter_context(tempfile.TemporaryDirectory())
@@ -96,10 +98,10 @@ class Recorder(contextlib.ExitStack):
         path: Path,
     ) -> None:
         """Record a run. A failed run raises, so an outage or a wrong key is never recorded."""
-        run = agent._submit(self._journal()._engine, prompt)._settle()
+        run = settled(submit(self._journal().__ref__.client, prompt))
         if then:
             then(run)
-        run.session.runs[-1]._settle()
+        settled(run.session.runs[-1])
         path.parent.mkdir(parents=True, exist_ok=True)
         run.session.export(path)
 

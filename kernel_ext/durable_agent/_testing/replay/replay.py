@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..._api.agent import Agent
-from ..._api.session import Session
+from ..._api.handles import Session
 from ..._api.workflow import Workflow
 from ..._core.errors import InvalidInput
 from ..._runtime.agents import AgentSource
@@ -65,7 +65,7 @@ def check_arguments(agent: object, tools: object, hooks: object) -> None:
 
 def _bundle(session: object, *, every_document: bool) -> Bundle:
     if isinstance(session, Session):
-        return files.bundle_of(session._engine, session._id, every_document=every_document)
+        return session.__ref__.client.bundle_of(session.__ref__.id, every_document=every_document)
     if not isinstance(session, str | os.PathLike):
         raise InvalidInput(
             f"A replay takes a Session, such as run.session, or a file's path, not {session!r}."
@@ -75,7 +75,8 @@ def _bundle(session: object, *, every_document: bool) -> Bundle:
 
 def _nothing_for(bundle: Bundle, agent: AgentSource) -> InvalidInput:
     return InvalidInput(
-        f"The session {bundle.name(bundle.sessions[0])!r} has no step that any {agent._kind} made, "
+        f"The session {bundle.name(bundle.sessions[0])!r} has no step that any "
+        f"{agent.__kind__} made, "
         "so there is nothing to replay. Give a session in which one has run."
     )
 
@@ -109,13 +110,13 @@ def _agents_by_run(
     agent of the same kind. Other runs use the latest definition with their name.
     """
     runs = recording.state.runs.values()
-    names = [run.agent for run in runs if run.kind == agent._kind]
+    names = [run.agent for run in runs if run.kind == agent.__kind__]
     if not names:
         raise _nothing_for(stage.bundle, agent)
     own = agent.name if agent.name in names else names[-1]
     by_run = {}
     for run in runs:
-        is_own = (run.kind, run.agent) == (agent._kind, own)
+        is_own = (run.kind, run.agent) == (agent.__kind__, own)
         if found := agent if is_own else code_calls.defined_as(run.kind, run.agent, None):
             by_run[run.id] = found
         else:

@@ -31,19 +31,12 @@ class Difference:
         sides = self.recorded.split("\n"), self.now.split("\n")
         return "\n".join(difflib.unified_diff(*sides, "recorded", "now", lineterm=""))
 
-    def _headline(self) -> str:
-        label = self.kind if self.kind == self.name else f"{self.kind} {self.name}"
-        return visible(f"Step {self.step} of {self.session!r} ({label}) differs in {self.what}.")
-
-    def _shown(self) -> str:
-        return visible(both_ends(self.diff, MOST_SHOWN, "They are in first_difference.diff."))
-
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self._shown()}"
+        return f"{_headline(self)}\n{_shown(self)}"
 
     def _repr_html_(self) -> str:
         return html.render(
-            "replay_report.html", headline=self._headline(), diff=self._shown(), notes=[]
+            "replay_report.html", headline=_headline(self), diff=_shown(self), notes=[]
         )
 
 
@@ -81,7 +74,16 @@ class ReplayReport:
         found = self.first_difference
         return html.render(
             "replay_report.html",
-            headline=found._headline() if found else self._passed(),
-            diff=found._shown() if found else None,
+            headline=_headline(found) if found else self._passed(),
+            diff=_shown(found) if found else None,
             notes=self.notes,
         )
+
+
+def _headline(found: Difference) -> str:
+    label = found.kind if found.kind == found.name else f"{found.kind} {found.name}"
+    return visible(f"Step {found.step} of {found.session!r} ({label}) differs in {found.what}.")
+
+
+def _shown(found: Difference) -> str:
+    return visible(both_ends(found.diff, MOST_SHOWN, "They are in first_difference.diff."))

@@ -8,23 +8,25 @@ would have reached.
 from collections.abc import Mapping
 
 from ..._core import events as e
-from ..._core import rollback
 from ..._core.catalog import SessionEntry
 from ..._core.data import Json
+from ..._core.decisions import UNSEEN
 from ..._core.fold import apply
-from ..._core.hooks import UNSEEN
 from ..._core.state import Flow, Run, SessionState, Step
 from ..._core.step_kinds import CHILD_KINDS, CODE_KINDS
+from ..._features.built_in import PROJECTIONS
+from ..._features.compensation.features import undoing_of
+from ..._features.compensation.rules import is_of_a_child, plan_undos
 from ..._features.workflows import mailbox
-from ..._runtime.agents import AgentSource, Definition, registry
-from ..._runtime.plan_inputs import PlanInputsBuilder
+from ..._runtime.agents import AgentSource, Definition
+from ..._runtime.interfaces import Dispatch, Turn
 from ..._tools.interface import Tool
 from ..._transfer.chat import PROVIDER as IMPORTED
 from . import code_calls, live, model_turns, workflow_passes
 from .comparison import Differs, same
 from .decisions import Decisions
 from .report import Difference
-from .stage import Stage
+from .stage import RecordedWorkflows, Stage
 
 
 class Recording:
@@ -39,7 +41,7 @@ class Recording:
         self.start = 0
         """The `seq` at which a fork got a different agent. Earlier events are not checked."""
         for record in records:
-            apply(self.state, record)
+            apply(self.state, record, PROJECTIONS)
             match event := record.event:
                 case e.StepPlanned(kind="prompt", run=str(run)):
                     if flow := self.state.runs[run].flow:
@@ -57,10 +59,14 @@ class Walk:
         """`agents` has the current code for each run to replay, by run id."""
         self._stage, self._recording, self._final = stage, recording, recording.state
         self._name = stage.bundle.name(session)
-        self._agents: dict[str, Definition] = {run: a._definition() for run, a in agents.items()}
+        self._agents: dict[str, Definition] = {run: a.__definition__() for run, a in agents.items()}
         self._state, self._engine = SessionState(), stage.idle_engine()
-        self._decisions = Decisions(stage, self._engine)
-        self._passes: dict[str, workflow_passes.WorkflowPass] = {}
+        self._decisions = Decisions(stage, self._name)
+        self._dispatch, self._workflows = (
+            Dispatch(self._engine),
+            self._engine.feature(RecordedWorkflows),
+        )
+        self._passes = self._workflows.passes
         self._steps_seen: set[int] = set()
 
     def first_difference(self) -> tuple[float, Difference] | None:
@@ -82,13 +88,13 @@ class Walk:
         state, event = self._state, record.event
         run = self._run_of(event)
         agent = self._agents.get(run.id) if run else None
-        here = PlanInputsBuilder(self._engine, state, run, agent) if run and agent else None
+        here = Turn(self._dispatch, state, run, agent) if run and agent else None
         is_own = record.seq > self._recording.start
         if here and is_own:
             self._before(here, record)
-        apply(state, record)
+        apply(state, record, PROJECTIONS)
         if isinstance(event, e.SessionCreated):
-            self._engine.ledger.catalog.sessions[state.id] = SessionEntry(
+            self._engine.cache.catalog.sessions[state.id] = SessionEntry(
                 state.id, self._name, event
             )
         if here and isinstance(event, e.StepEnded) and state.step(event.step).kind == "prompt":
@@ -103,9 +109,9 @@ class Walk:
         step = state.step(number)
         return state.run_of(step) or (state.latest if step.kind == "summary" else None)
 
-    def _begin_pass(self, here: PlanInputsBuilder, number: int) -> None:
+    def _begin_pass(self, here: Turn, number: int) -> None:
         flow, run = self._recording.flows.get(number), self._final.runs.get(here.run.id)
-        if flow and run and here.agent and here.agent.program:
+        if flow and run and here.agent.program:
             has_children = any(step.kind in CHILD_KINDS for step in flow.steps.values())
             engine = self._stage.copy() if has_children else self._engine
             prompt = self._final.step(number)
@@ -115,7 +121,7 @@ class Walk:
 
     # Before an event.
 
-    def _before(self, here: PlanInputsBuilder, record: e.Record) -> None:
+    def _before(self, here: Turn, record: e.Record) -> None:
         state, run, final = here.state, here.run, self._final.runs.get(here.run.id)
         match event := record.event:
             case e.StepPlanned():
@@ -136,7 +142,9 @@ class Walk:
                     self._admit(here, step, event)
             case e.StepEnded(status="done") if state.step(event.step).kind == "signal":
                 step = state.step(event.step)
-                problem = mailbox.misfit(step, self._bound(run, step), event.output)
+                problem = mailbox.misfit(
+                    step, self._workflows.bound(state, run, step.key), event.output
+                )
                 same(step.number, "the type of the signal", "It fits.", problem or "It fits.")
             case e.RunPaused(cause="limit") if final and final.paused is event:
                 if not any(step.children for step in run.open.values()):
@@ -144,7 +152,7 @@ class Walk:
             case e.RunEnded():
                 self._ended(here, event, is_last=bool(final and final.ended is event))
 
-    def _planned(self, here: PlanInputsBuilder, event: e.StepPlanned) -> None:
+    def _planned(self, here: Turn, event: e.StepPlanned) -> None:
         run = here.run
         if event.kind == "prompt" and not run.steps:
             if not self._had_run_before(run):
@@ -162,10 +170,10 @@ class Walk:
     def _had_run_before(self, run: Run) -> bool:
         return self._state.welcomed or next(iter(self._state.runs.values())) is not run
 
-    def _admit(self, here: PlanInputsBuilder, step: Step, event: e.Event) -> None:
-        if rollback.is_of_a_child(step) or step.attempts:
+    def _admit(self, here: Turn, step: Step, event: e.Event) -> None:
+        if is_of_a_child(step) or step.attempts:
             return
-        tool = self._tool(here, step)
+        tool = here.tool(step)
         if tool is None:
             if _is_imported(here.run) or step.kind != "task":
                 raise Differs(step.number, f"the {step.kind}", f"calls {step.call}", "has none")
@@ -179,7 +187,7 @@ class Walk:
         elif step.edited is not None:
             code_calls.edited(step, tool)
 
-    def _ended(self, here: PlanInputsBuilder, event: e.RunEnded, *, is_last: bool) -> None:
+    def _ended(self, here: Turn, event: e.RunEnded, *, is_last: bool) -> None:
         run = here.run
         if event.status == "done":
             if not (run.flow or _is_imported(run)):
@@ -190,20 +198,18 @@ class Walk:
         elif is_last and event.error_code == "invalid_output" and run.steps and not run.open:
             model_turns.proposed(here, run.last.number, event)
 
-    def _nothing_left_to_undo(self, here: PlanInputsBuilder) -> None:
-        run = here.run
-        undone = {step.parent for step in run.steps if step.kind == "undo"}
-        for step in run.flow.steps.values() if run.flow else run.steps:
-            tool = self._tool(here, step) if step.status == "done" and step.attempts else None
-            if tool and tool.undo and step.number not in undone and not step.borrowed:
-                raise Differs(step.number, "the undo", "none", tool.undo.spec.name)
+    def _nothing_left_to_undo(self, here: Turn) -> None:
+        undoing = undoing_of(self._engine.cache, here.run, here)
+        for planned in plan_undos(here.state, here.run, undoing, again=False):
+            if not planned.again:
+                raise Differs(planned.parent or 0, "the undo", "none", planned.name)
 
-    def _answer(self, here: PlanInputsBuilder) -> Json:
+    def _answer(self, here: Turn) -> Json:
         return self._passes[here.run.id].output if here.run.flow else model_turns.answer(here)
 
     # After an event.
 
-    def _after(self, here: PlanInputsBuilder, record: e.Record) -> None:
+    def _after(self, here: Turn, record: e.Record) -> None:
         state, event, workflow_pass = here.state, record.event, self._passes.get(here.run.id)
         if workflow_pass and workflow_pass.difference and record.seq >= workflow_pass.due:
             raise workflow_pass.difference
@@ -213,20 +219,18 @@ class Walk:
             case e.StepStarted() if self._is_last_attempt(record, event):
                 self._started(here, state.step(event.step), event)
             case e.StepCalled():
-                self._add_child(
-                    event.child, event.child_run, self._tool(here, state.step(event.step))
-                )
+                self._add_child(event.child, event.child_run, here.tool(state.step(event.step)))
             case e.StepEnded(replaced=False):
                 self._decisions.after(here, state.step(event.step))
 
-    def _started(self, here: PlanInputsBuilder, step: Step, intent: e.StepStarted) -> None:
-        tool, ended = self._tool(here, step), self._final.step(step.number)
+    def _started(self, here: Turn, step: Step, intent: e.StepStarted) -> None:
+        tool, ended = here.tool(step), self._final.step(step.number)
         if step.kind == "tool" and tool and not _is_imported(here.run):
             recorded = "a subagent" if intent.child else "a function"
             now = "a subagent" if tool.delegate else "a function"
             same(step.number, "the tool", recorded, now)
         if intent.child and intent.child_run and step.kind != "undo":
-            agent = tool.delegate if tool else registry.current(self._bound(here.run, step))
+            agent = here.delegate(step)
             self._add_child(intent.child, intent.child_run, agent=agent)
         elif tool and self._stage.live_tools and tool.spec.replay == "safe" and not tool.delegate:
             # As after a crash, both the recording and the current tool must say that the call is
@@ -264,19 +268,6 @@ class Walk:
     def _is_last_attempt(self, record: e.Record, intent: e.StepStarted) -> bool:
         attempts = self._final.step(intent.step).attempts
         return bool(attempts) and attempts[-1].seq == record.seq
-
-    def _bound(self, run: Run, step: Step) -> Json:
-        workflow_pass = self._passes.get(run.id)
-        return workflow_pass.bound.get(step.key) if workflow_pass else None
-
-    def _tool(self, here: PlanInputsBuilder, step: Step) -> Tool | None:
-        if step.kind == "undo" and not rollback.is_of_a_child(step):
-            effect = self._tool(here, here.state.step(step.parent or 0))
-            return effect.undo.latest() if effect and effect.undo else None
-        if step.kind == "task" and here.agent and here.agent.program:
-            bound = self._bound(here.run, step)
-            return here.agent.program.current(bound) if bound else None
-        return here.tool(step)
 
 
 def _is_imported(run: Run) -> bool:

@@ -7,11 +7,19 @@ from typing import Any
 from ... import _threads
 from ..._core.data import Json, as_text, decode
 from ..._core.error_codes import WORKFLOW_RAISED
-from ..._core.progress import CarriedOn, Diverged, End, Missing, Progress, Raised, Returned
 from ..._core.state import Flow, Run, Step, call_in_words
 from ..._core.step_kinds import WAIT_KINDS
-from ..._core.workflow_driver import MOST_TASKS
 from ..._features.workflows.instance import WorkflowInstance
+from ..._features.workflows.progress import (
+    CarriedOn,
+    Diverged,
+    End,
+    Missing,
+    Progress,
+    Raised,
+    Returned,
+)
+from ..._features.workflows.rules import MOST_TASKS
 from ..._runtime.agents import Program
 from ..._runtime.commit_loop import result_of
 from ..._runtime.engine import Engine

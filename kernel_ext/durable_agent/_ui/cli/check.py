@@ -5,9 +5,8 @@ from pathlib import Path
 import click
 
 from ..._api.journal import Journal
+from ..._client import client_for, verification
 from ..._core.data import visible
-from ..._runtime import verification
-from ..._runtime.engine import engine_for
 from ..._storage.address import Address, Url
 
 MOST_SHOWN = 20
@@ -48,7 +47,7 @@ def check(path: Address, *, salvage: Path | None, accept: bool) -> bool:
 def _verify(path: Address, accept: bool) -> verification.JournalReport | None:
     if isinstance(path, Url):
         if accept:
-            verification.accept_restored(engine_for(path.remote()))
+            client_for(path.remote()).accept_restored()
         return verification.check_server(path)
     if not (isinstance(path, Path) and path.exists()):
         return None

@@ -5,10 +5,10 @@ import queue
 from pathlib import Path
 from typing import Any
 
+from ..._client import this_process
 from ..._core import errors
 from ..._core.data import Json
 from ..._records import kernels
-from ..._runtime.engine import Engine
 from ..._storage.address import Url, as_text
 from ..._storage.duckdb.lock import holder_of
 from ..notebook.finding import home_of
@@ -73,7 +73,7 @@ class Connection:
         self._line: KernelLine | None = None
         self._direct = Service(target.direct)
         if notebook := target.notebook:
-            Engine.find_home = lambda: home_of(notebook)
+            this_process.find_home = lambda: home_of(notebook)
 
     def line(self) -> KernelLine | None:
         """Connect to a kernel that uses the target's journals, if there is one.

@@ -6,15 +6,15 @@ from pathlib import Path
 import click
 
 from ..._api import host
+from ..._client import client_for
 from ..._core.data import visible
 from ..._core.errors import InvalidInput, listing
 from ..._core.figures import counted
 from ..._records.journal_places import SUFFIX, notebook_beside
 from ..._records.notebooks import NotebookRecord
-from ..._runtime.engine import engine_for
 from ..._storage.address import Address
 from ..._transfer.move_target import MoveOptions
-from ..._transfer.moving import Moved, move
+from ..._transfer.moving import Moved
 from ..._transfer.naming import Homes
 from ..notebook.finding import home_of
 from .target import Target
@@ -28,9 +28,8 @@ def copy(source: Target, target: Target, names: Sequence[str], rename: bool, wor
         joining=_home(source, source_journal) if target.url else None,
         leaving=_home(target, target_journal) if source.url else None,
     )
-    moved = move(
-        engine_for(source_journal),
-        engine_for(target_journal),
+    moved = client_for(source_journal).move_sessions(
+        target_journal,
         names,
         MoveOptions(homes, rename, workers),
     )

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from ..._api import host
+from ..._client import AgentSource, registry
 from ..._core.errors import InvalidInput, NotFound
-from ..._runtime.agents import AgentSource, registry
 from ..._secrets.masking import mask
 from ..._storage.address import Address
 from .tracebacks import failure
@@ -57,7 +57,7 @@ def load(source: str, journal: Address) -> list[AgentSource]:
         _run_file(_readable(path, source))
     here.loading = False
 
-    latest = {(found.agent._kind, found.agent.name): found.agent for found in registry.all()}
+    latest = {(found.agent.__kind__, found.agent.name): found.agent for found in registry.all()}
     if not latest:
         remedy = (
             "Tag the cells that build them durable-setup."

@@ -7,6 +7,7 @@ import signal
 import click
 
 from ..._api import host
+from ..._client import client_for
 from ..._core.data import visible
 from ..._core.errors import InvalidInput
 from ..._storage.address import FORM, Url
@@ -43,10 +44,10 @@ def worker(source: str, journal: str | None, concurrency: int, grace: float) -> 
         raise InvalidInput(f"A worker needs a journal on PostgreSQL: --journal {FORM}.")
     log_for(url)  # raises a clear error if the PostgreSQL extra is not installed
 
-    from ..._cluster.worker import Worker, log
     from .sources import load
 
-    running = Worker(url, concurrency)
+    running = client_for(url).worker(concurrency)
+    log = logging.getLogger("durable_agent.worker")
     agents = load(source, url)
     running.open(agents)
     if not (log.handlers or logging.getLogger().handlers):

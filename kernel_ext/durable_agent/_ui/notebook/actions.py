@@ -9,12 +9,12 @@ from IPython.display import display
 
 from ..._api import host
 from ..._api.agent import Agent
-from ..._api.journal import Journal
-from ..._api.run import Run
+from ..._api.handles import Run
+from ..._api.journal import Journal, shared_journal
+from ..._api.launcher import finished
 from ..._api.table import Table
+from ..._client import registry
 from ..._core.errors import DurableAgentError, InvalidInput, NotFound, listing
-from ..._features.sessions.branches import own_name
-from ..._runtime.agents import registry
 from ..._storage.address import Url
 from . import crashes
 from .host import KernelHost
@@ -28,7 +28,7 @@ def _host() -> KernelHost:
 
 
 def _journal() -> Journal:
-    return Journal._at(_host().journal())
+    return shared_journal(_host().journal())
 
 
 def _find_agent(name: str, namespace: dict[str, Any]) -> Agent:
@@ -64,18 +64,21 @@ def prompt(
     if to is not None and (not to.isidentifier() or keyword.iskeyword(to)):
         raise InvalidInput(f"--to takes the name of a variable, not {to!r}.")
     text = cell.strip() if raw else fill(cell.strip(), namespace)
-    conversation = own_name(agent._open(), agent.name) if session is None else session
-    run = agent._send(text, conversation, None, fresh, magic=True, rewinds=not append)
+    launcher = agent.__launcher__
+    conversation = launcher.client().own_name(agent.name) if session is None else session
+    run = launcher.launch(
+        launcher.request(text), conversation, None, fresh, magic=True, rewinds=not append
+    )
 
     def bind(run: Run) -> None:
         if to is not None:
             namespace[to] = run
 
     bind(run)
-    if board := _host().outputs.board_of(run._id):
+    if board := _host().outputs.board_of(run.__ref__.id):
         board.on_new_run = bind
     if not background:
-        run._settle()
+        finished(run)
 
 
 def list_sessions() -> None:
@@ -84,8 +87,8 @@ def list_sessions() -> None:
     rows = [
         (
             session.name,
-            session._status(),
-            *session._read(lambda state: (len(state.runs), len(state.steps))),
+            session.__ref__.status(),
+            *session.__ref__.read(lambda state: (len(state.runs), len(state.steps))),
             session.usage.input_tokens + session.usage.output_tokens,
             session.parent.name if session.parent else None,
         )

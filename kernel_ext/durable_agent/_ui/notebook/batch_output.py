@@ -9,11 +9,10 @@ from typing import Any
 from IPython.display import display, update_display
 
 from ..._api.batch import Batch
-from ..._api.batch_progress import BatchProgress
+from ..._client import BatchProgress, Notice, client_for
 from ..._core.data import shorten, visible
 from ..._core.errors import DurableAgentError
 from ..._display import html
-from ..._features.sessions.submissions import Notice
 from .cells import Execution
 from .output_identity import metadata_for, output_id
 from .redrawing import painter
@@ -30,16 +29,17 @@ class BatchOutput:
         self._closed = self._stale = False
         self._delay = EVERY
         self._controls: _Controls | None = None
-        self._metadata = metadata_for(batch._engine, batch._order.agent)
+        client = client_for(batch.__ref__.path)
+        self._metadata = metadata_for(client, batch.__ref__.order.agent)
         with painter.lock:
             self._shown = self._bundle()
             display(self._shown, raw=True, metadata=self._metadata, display_id=self._id)
             if not execution.unattended and len(batch):
                 model_id = output_id(execution, batch.name) if self.cell_id else None
                 self._controls = _Controls(batch, model_id)
-                self._controls.update(batch._progress())
+                self._controls.update(batch.__ref__.progress())
                 display(self._controls.box, exclude=["text/plain"])
-        self._stop_watching = batch._engine.watch(None, self._changed)
+        self._stop_watching = client.watch(None, self._changed)
         self._changed()
 
     def _changed(self) -> None:
@@ -47,7 +47,7 @@ class BatchOutput:
         painter.request(self.paint, self._delay)
 
     def _bundle(self) -> dict[str, str]:
-        progress = self._batch._progress()
+        progress = self._batch.__ref__.progress()
         notes = [*self._notes, *filter(None, [progress.why_paused])]
         if self._controls:
             self._controls.update(progress)
@@ -132,7 +132,7 @@ class _Controls:
         with painter.lock:
             needle, chosen = self._find.value.strip().lower(), self._items.value
             found: list[tuple[str, int | None]] = [("an item's timeline…", None)]
-            for place, item in enumerate(self._batch._order.items):
+            for place, item in enumerate(self._batch.__ref__.order.items):
                 status = self._statuses[place]
                 text = visible(f"{item.label or place}: {shorten(item.text, 60)}")
                 matches = needle in f"{status} {item.label} {item.text}".lower()

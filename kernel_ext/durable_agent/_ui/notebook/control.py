@@ -44,7 +44,7 @@ def _keep_status(kernel: Any) -> None:
         if publish and request.get("header", {}).get("msg_type") != REQUEST:
             publish(status, channel, *args, **kwargs)
 
-    kernel._publish_status = publish_unless_ours
+    kernel._publish_status = publish_unless_ours  # noqa: SLF001 (ipykernel has no hook for it)
 
 
 def announce(kernel: Any, content: models.Announcement) -> None:

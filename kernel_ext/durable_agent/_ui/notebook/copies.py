@@ -7,13 +7,11 @@ or cannot be reached, the user is told before any call is made.
 import shlex
 from pathlib import Path
 
-from ..._core import events as e
+from ..._client import Client, client_for
 from ..._core.errors import JournalError, NotFound
-from ..._features.sessions import branches
 from ..._records import journal_places
 from ..._records.journal_places import journal_beside, notebook_beside
 from ..._records.notebooks import NotebookRecord
-from ..._runtime.engine import Engine, engine_for
 from ..._storage.address import Address
 from ..._storage.duckdb import marks
 from ..setup.lookalikes import Offer, best_offer
@@ -51,8 +49,8 @@ class Copies:
         if isinstance(journal, Path):
             if not self._fork(record, journal) and self._is_new(record, journal):
                 self._ask(record, journal, text)
-        elif (engine := engine_for(journal)).ledger.server:
-            _fork_conversations(engine, record)
+        elif (client := client_for(journal)).has_workers:
+            _fork_conversations(client, record)
         self._settled.add(journal)
 
     def _is_new(self, record: NotebookRecord, journal: Path) -> bool:
@@ -72,7 +70,7 @@ class Copies:
             return False
         if original.parent == journal.parent and not notebook_beside(original).exists():
             return False  # its notebook was renamed, so the journal is offered to be moved
-        engine_for(journal).become_copy_of(original)
+        client_for(journal).become_copy_of(original)
         return True
 
     def _ask(self, record: NotebookRecord, journal: Path, text: str) -> None:
@@ -91,7 +89,7 @@ class Copies:
             problem = "it has been run before, with a journal that cannot be reached from here"
             fix = f"put that journal beside it, as {shlex.quote(journal.name)}"
             if running.unattended and not is_unsafe:
-                engine_for(journal).ledger.log.notice = f"This is a new journal, though {problem}."
+                client_for(journal).add_notice(f"This is a new journal, though {problem}.")
                 return
         if self._asked_in == running.source and running.repeats:
             record.set(declined=True)
@@ -114,9 +112,9 @@ class Copies:
         if not other.exists() or _has_history(own):
             raise NotFound(f"{name} has gone, or this notebook has a journal by now.")
         if notebook_beside(other.with_name(name)).exists():
-            engine_for(own).become_copy_of(other)
+            client_for(own).become_copy_of(other)
         else:
-            engine_for(own).loop.release_file()
+            client_for(own).release_file()
             own.unlink(missing_ok=True)
             self._place.move_journal(other, own)
         self._place.settle(record.notebook)
@@ -124,8 +122,8 @@ class Copies:
 
 
 def _has_history(journal: Address) -> bool:
-    engine = engine_for(journal)
-    return journal.exists() and engine.loop.read(lambda: bool(engine.ledger.catalog.processes))
+    client = client_for(journal)
+    return journal.exists() and client.read(lambda: bool(client.catalog.processes))
 
 
 def _counterparts(record: NotebookRecord, journal: Path) -> list[Path]:
@@ -158,28 +156,10 @@ def _lost_original(record: NotebookRecord) -> bool | None:
     return any(signs) if signs else None
 
 
-def _fork_conversations(engine: Engine, record: NotebookRecord) -> None:
-    """In a shared journal, branch the original's conversations for a copy of the notebook.
-
-    The copy's prompts may also be matched to the original's runs.
-    """
-    ledger, is_first = engine.ledger, not record.get("marks")
+def _fork_conversations(client: Client, record: NotebookRecord) -> None:
+    """In a shared journal, let a copy of a notebook continue the original's conversations."""
+    is_first = not record.get("marks")
     if is_first:
         originals = record.originals(finding.saved_cells(record.notebook).items())
         record.set(original=next(filter(None, (each.get("home") for each in originals)), None))
-    engine.claims.original = original = record.get("original")
-
-    def branch() -> None:
-        for name, entry in list(ledger.catalog.names.items()):
-            home, _, agent = name.partition("/")
-            own = branches.own_name(engine, agent)
-            is_conversation = not (entry.old_line_of or entry.created.owner)
-            is_conversation &= entry.created.cause in ("named", "edit")
-            if home == original and is_conversation and own not in ledger.catalog.names:
-                state = branches.branch(engine, entry, own, ledger.state_of(entry.id).seq)
-                reason = "This notebook is a copy. Run the cell to go on here too."
-                for run in list(state.unfinished.values()):
-                    ledger.write(state.id, e.RunPaused(run=run.id, cause="stop", reason=reason))
-
-    if is_first and original:
-        engine.loop.call(branch)
+    client.follow_original(record.get("original"), is_first=is_first)

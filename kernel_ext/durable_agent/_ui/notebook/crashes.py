@@ -1,19 +1,18 @@
 """`%agent crash`: arms, lists and clears the points at which the kernel is killed on purpose."""
 
+from ..._client import Client, arm_crash, armed_point, client_for
 from ..._core import events as e
 from ..._core.crash_points import Point
 from ..._core.matching import Cell
-from ..._runtime import failpoints
-from ..._runtime.engine import Engine, engine_for
 from .host import KernelHost
 
 
-def _engines(here: KernelHost) -> list[Engine]:
-    return [engine_for(path) for path in here.place.journals() if path.exists()]
+def _clients(here: KernelHost) -> list[Client]:
+    return [client_for(path) for path in here.place.journals() if path.exists()]
 
 
 def _fired(here: KernelHost) -> list[e.CrashFired]:
-    return [crash for engine in _engines(here) for crash in failpoints.fired_in(engine)]
+    return [crash for client in _clients(here) for crash in client.crashes()]
 
 
 def _is_of(crash: e.CrashFired, cell: Cell) -> bool:
@@ -27,22 +26,22 @@ def arm(here: KernelHost, *words: str) -> None:
     point, requester = Point(*words), here.requester()
     alike = [crash for crash in _fired(here) if crash.point == str(point)]
     if any(not isinstance(requester, Cell) or _is_of(crash, requester) for crash in alike):
-        failpoints.arm(None)
+        arm_crash(None)
         print(f"The crash {point} has fired, so it is not armed again.")
     else:
-        failpoints.arm(point, e.CrashFired(point=str(point), origin=requester.origin))
+        arm_crash(point, e.CrashFired(point=str(point), origin=requester.origin))
         print(f"Armed: the kernel will be killed {point}.")
 
 
 def describe(here: KernelHost) -> None:
-    print(f"Armed: {failpoints.armed}." if failpoints.armed else "No crash is armed.")
+    print(f"Armed: {armed_point()}." if armed_point() else "No crash is armed.")
     if fired := _fired(here):
         print(f"Fired: {'; '.join(crash.point for crash in fired)}.")
         print("After `%agent crash off`, their cells arm them again.")
 
 
 def turn_off(here: KernelHost) -> None:
-    failpoints.arm(None)
-    for engine in _engines(here):
-        failpoints.forget(engine)
+    arm_crash(None)
+    for client in _clients(here):
+        client.forget_crashes()
     print("No crash is armed, and those that have fired can be armed again.")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import psutil
 
+from ..._client import identity
 from ..._core.errors import JournalError, listing
 from ..._records.notebooks import NotebookRecord
-from ..._runtime import identity
 
 SESSION_VARIABLE = "JPY_SESSION_NAME"
 

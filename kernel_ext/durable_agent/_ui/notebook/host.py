@@ -8,21 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from ..._api.batch import Batch
-from ..._api.run import Run
-from ..._api.session import Session
+from ..._api.handles import Run, Session
 from ..._api.toolkit import Toolkit
+from ..._client import (
+    BatchRef,
+    Notice,
+    RunRef,
+    SubmitResult,
+    ThisScript,
+    capture,
+    clients,
+    current_call,
+    registry,
+    this_process,
+)
 from ..._core.errors import DurableAgentError
 from ..._core.matching import Cell, Click, RequestSource
 from ..._display import html
-from ..._features.sessions.submissions import Notice, SubmitResult
 from ..._inputs import tracking
 from ..._inputs.ownership import Project
-from ..._runtime import capture
-from ..._runtime.agents import registry
-from ..._runtime.attempts import Attempts
-from ..._runtime.calls import current_attempt
-from ..._runtime.engine import Engine, engines
-from ..._runtime.script import Script
 from ..._storage.address import Address, Url
 from ..views.picture import Panel
 from . import finding, restarts
@@ -44,7 +48,7 @@ class KernelHost:
         self._shell, self._cells = shell, cells
         self._announced: dict[Address, tuple[int, str | None]] = {}
         """For each journal, the execution and the cell whose output last named it."""
-        self._runs: dict[Run | Batch, None] = {}
+        self._runs: dict[RunRef | BatchRef, None] = {}
         """The runs and batches that the running cell has started or waited for."""
         self._recorder = RestartRecorder(cells, self.place)
         self._resumer = restarts.Resumer(cells, self.place, self._page, self._recorder)
@@ -54,9 +58,9 @@ class KernelHost:
         self._defined = registry.clock
         registry.is_kept = self._has_variable_for
         cells.on_start, cells.on_end = self._cell_started, self._cell_ended
-        Attempts.echo = Script.is_running = False
-        Engine.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
-        Engine.find_home = self.place.home
+        this_process.has_console = ThisScript.is_running = False
+        this_process.holder = "a Jupyter kernel" if cells.kernel else "an IPython session"
+        this_process.find_home = self.place.home
         if cells.kernel:
             restarts.leave_on_shutdown(cells.kernel, self._recorder)
             for name in ("raw_input", "getpass"):
@@ -81,7 +85,7 @@ class KernelHost:
 
     def requester(self, *, magic: bool = False) -> RequestSource:
         running = self._cells.calling
-        if running is None or current_attempt.get():
+        if running is None or current_call():
             return Click()
         notebook = self.place.notebook
         saved = finding.saved_cells(notebook) if notebook else {}
@@ -104,7 +108,7 @@ class KernelHost:
 
     def defining(self, agent: str) -> str | None:
         running = self._cells.calling
-        if running is None or current_attempt.get():
+        if running is None or current_call():
             return None
         self._cells.note_progress(agent)
         return running.cell_id
@@ -139,15 +143,15 @@ class KernelHost:
     def is_in_the_cell(self, text: str) -> bool:
         return bool(self._cells.calling and text in self._cells.calling.source)
 
-    def show(self, run: Run, submitted: SubmitResult | None) -> None:
-        if self._cells.calling is None or current_attempt.get():
+    def show(self, run: RunRef, submitted: SubmitResult | None) -> None:
+        if self._cells.calling is None or current_call():
             return
         self._runs[run] = None
-        if self._cells.calling.setting_up and run.status == "running":
+        if self._cells.calling.setting_up and run.status().status == "running":
             self._page.recovery.now_in_a_run()
         if self.waits_alone and not self._cells.calling.is_partial:
-            panel = Panel.for_submission(run._engine, submitted) if submitted else Panel.of(run)
-            panel.notices[:0] = self.announce(run._engine.path)
+            panel = Panel.for_submission(run.client, submitted) if submitted else Panel.of(run)
+            panel.notices[:0] = self.announce(run.client.path)
             self.outputs.show(panel)
 
     def announce(self, journal: Address) -> list[Notice]:
@@ -167,22 +171,23 @@ class KernelHost:
             notices.append(Notice(warning, "warning"))
         return notices
 
-    def waiting_for(self, run: Run) -> None:
+    def waiting_for(self, run: RunRef) -> None:
         if self._cells.calling:
             self._runs[run] = None
         # Runs resume when the kernel is idle, but a waiting kernel is busy. So resume this one now.
-        restarts.resume_now(run._engine, [run._session])
+        restarts.resume_now(run.client, [run.session])
 
-    def show_batch(self, batch: Batch) -> None:
-        if self._cells.calling is None or current_attempt.get():
+    def show_batch(self, batch: BatchRef, handle: object) -> None:
+        if self._cells.calling is None or current_call():
             return
         self._runs[batch] = None
         if self._cells.calling.setting_up:
             self._page.recovery.now_in_a_run()
         if self.waits_alone and not self._cells.calling.is_partial:
-            self.outputs.show_batch(batch, self.announce(batch._engine.path))
+            assert isinstance(handle, Batch)
+            self.outputs.show_batch(handle, self.announce(batch.path))
 
-    def waiting_for_batch(self, batch: Batch, *, over: bool) -> None:
+    def waiting_for_batch(self, batch: BatchRef, *, over: bool) -> None:
         if self._cells.calling:
             self._runs[batch] = None
 
@@ -191,8 +196,8 @@ class KernelHost:
             self.outputs.show_batch(handle, [])
             return
         assert isinstance(handle, Run | Session)
-        panel = Panel.of(handle)
-        panel.notices += self.announce(panel.engine.path)
+        panel = Panel.of(handle.__ref__)
+        panel.notices += self.announce(panel.client.path)
         self.outputs.show(panel, asked=True)
 
     def _has_variable_for(self, agent: object) -> bool:
@@ -217,14 +222,14 @@ class KernelHost:
         if self._defined != registry.clock:
             # A redefined agent replaces the old one in its variable only by the end of the cell.
             self._defined = registry.clock
-            for engine in engines():
-                engine.reconsider()
+            for client in clients():
+                client.reconsider()
         runs, self._runs = self._runs, {}
         # In a cell that awaits, the Stop button raises CancelledError.
         if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
             for run in runs:
                 with contextlib.suppress(DurableAgentError):
-                    run._stop()
+                    run.stop()
         self.outputs.cell_ended()
         self._resumer.when_idle()
         self._page.journal_changed()

@@ -6,13 +6,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..._api import host
+from ..._client import client_for, identity, registry, this_process
 from ..._core.errors import DurableAgentError
 from ..._records import kernels
 from ..._records.journal_places import journal_beside
 from ..._records.notebooks import NotebookRecord
-from ..._runtime import identity
-from ..._runtime.agents import registry
-from ..._runtime.engine import Engine, engine_for
 from ..._storage.address import Address, Url, as_text, from_text
 from . import finding
 from .cells import Cells
@@ -92,7 +90,7 @@ class NotebookLocation:
             used = [*map(from_text, record.journals)]
             self._remembered = [each for each in used if isinstance(each, Path)]
             self._untried = [each for each in used if isinstance(each, Url)]
-            Engine.holder = f"the kernel of {notebook.name}"
+            this_process.holder = f"the kernel of {notebook.name}"
 
     def tell(self, root: str, path: str) -> None:
         """Take the notebook's path from the page, because the kernel's own may be out of date."""
@@ -133,7 +131,7 @@ class NotebookLocation:
 
     def move_journal(self, source: Path, target: Path) -> None:
         with self._lock:
-            engine_for(source).move(target)
+            client_for(source).move_file(target)
             self._used = {target if path == source else path: None for path in self._used}
 
     def written_to(self) -> list[Address]:
@@ -149,7 +147,7 @@ class NotebookLocation:
         while self._untried:
             # This may fail: a later cell may set the password, or the network may be down.
             with contextlib.suppress(DurableAgentError, IndexError):
-                engine_for(url := self._untried.pop()).loop.read(lambda: None)
+                client_for(url := self._untried.pop()).read(lambda: None)
                 self._remembered.append(url)
         now = [*self.written_to(), self.journal()]
         # This kernel's cells decide whether a URL is remote, so their form of the URL is kept.

@@ -2,10 +2,9 @@
 
 import contextlib
 
+from ..._client import AgentSource, Client
 from ..._core.data import Json, digest
 from ..._core.errors import InvalidInput
-from ..._runtime.agents import AgentSource
-from ..._runtime.engine import Engine
 from .cells import Execution
 
 
@@ -14,10 +13,10 @@ def output_id(execution: Execution, *shown: Json) -> str:
     return digest([execution.cell_id or execution.source, execution.outputs, shown])[:16]
 
 
-def metadata_for(engine: Engine, agent: AgentSource | None) -> dict[str, Json]:
+def metadata_for(client: Client, agent: AgentSource | None) -> dict[str, Json]:
     """Metadata that lets a copy of the notebook find the journal, or see that it is missing."""
     is_unsafe = False
     with contextlib.suppress(InvalidInput):
-        tools = agent._definition().tools.values() if agent else ()
+        tools = agent.__definition__().tools.values() if agent else ()
         is_unsafe = any(tool.spec.replay != "safe" or tool.delegate for tool in tools)
-    return {"durable_agent": {"journal": engine.ledger.log.journal_id, "unsafe": is_unsafe}}
+    return {"durable_agent": {"journal": client.journal_id, "unsafe": is_unsafe}}

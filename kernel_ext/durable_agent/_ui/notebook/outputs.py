@@ -6,9 +6,9 @@ from typing import Any
 from IPython.display import display, update_display
 
 from ..._api.batch import Batch
-from ..._api.session import Session
+from ..._api.handles import Session
+from ..._client import Notice
 from ..._display import models
-from ..._features.sessions.submissions import Notice
 from ..views.board import Board
 from ..views.picture import Panel
 from ..views.saved import VERSION, bounded
@@ -38,8 +38,9 @@ class Output:
         self._id = output_id(execution, panel.session, panel.run)
         panel.id = self._id[:8]
         self._display_id = secrets.token_hex(8)
-        self._metadata = metadata_for(panel.engine, panel.asked.agent if panel.asked else None)
+        self._metadata = metadata_for(panel.client, panel.asked.agent if panel.asked else None)
         self._widget: Any = None
+        self._static_class = f"da-static-{self._id}"
         self._shown: dict[str, Any] = {}
         self._busy = self._closed = False
         self._page = page if page.is_attached and execution.cell_id else None
@@ -55,14 +56,14 @@ class Output:
             if not execution.unattended:
                 from .widget import Timeline
 
-                session = Session(panel.engine, panel.session)
+                session = Session(panel.client, panel.session)
                 self._widget = Timeline(
                     session,
                     _panel=panel,
-                    _fallback=f"da-static-{self._id}",
+                    _fallback=self._static_class,
                     model_id=self._id if self.cell_id else None,
                 )
-                self.board = self._widget._board
+                self.board = self._widget.__board__
                 self._still.panels = self.board.panels
                 display(self._widget)
             display(self._bundle(), raw=True, metadata=self._metadata, display_id=self._display_id)
@@ -73,7 +74,7 @@ class Output:
     def _bundle(self) -> dict[str, Any]:
         picture = bounded(self._still.draw())
         self._busy = is_busy(picture)
-        self._shown = {**as_stills(picture, self._widget._fallback if self._widget else "")}
+        self._shown = {**as_stills(picture, self._static_class if self._widget else "")}
         if not self._widget:
             saved: models.SavedTimeline = {"version": VERSION, "id": self._id, **picture}
             self._shown[models.MIME] = saved
@@ -157,7 +158,7 @@ class Outputs:
             painter.flush()
         if self._cells.kernel is None:
             for batch in batches:
-                print(batch._progress().text)
+                print(batch.__ref__.progress().text)
             for panel in panels:
                 drawn, rows = panel.draw()
                 print(as_plain_text({"panels": [drawn], "rows": rows}))

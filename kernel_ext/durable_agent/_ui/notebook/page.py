@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ..._client import Client, client_for, this_process
 from ..._core.data import Json
 from ..._core.errors import DurableAgentError
 from ..._display import models
-from ..._runtime import commands
-from ..._runtime.engine import Engine, engine_for
 from ..._storage.address import from_text
 from ..views import overview
 from ..views.service import Service
@@ -30,7 +29,7 @@ class Page:
         self.recovery = RestartRecovery(cells, place)
         self.copies = Copies(cells, place)
         self._shell, self._kernel, self._place = shell, cells.kernel, place
-        self._watching: dict[Engine, Callable[[], None]] = {}
+        self._watching: dict[Client, Callable[[], None]] = {}
         self._boards: set[str] = set()
         self._lately: dict[str, float] = {}
         self._journal = self._greeted = False
@@ -93,29 +92,29 @@ class Page:
     def _resume_unfinished(self, failed: bool, paused: bool) -> None:
         """Continue unfinished runs as an idle kernel does, and if asked, failed and paused ones."""
 
-        def continue_session(engine: Engine) -> None:
+        def continue_session(client: Client) -> None:
             def each() -> None:
-                for state, run in overview.own(engine):
+                for state, run in overview.own(client):
                     if (failed and run.ended) or (paused and run.paused):
-                        commands.resume(engine, state, run)
+                        client.resume(state, run)
                     else:
-                        commands.resume_by_itself(engine, state.id)
+                        client.resume_by_itself(state.id)
 
-            engine.loop.call(each)
+            client.call(each)
 
         self._place.note_use()
         for path in self._place.written_to():
-            continue_session(engine_for(path))
+            continue_session(client_for(path))
 
     # Announcing changes. The callbacks may be called under a journal's lock, so they take none.
 
     def _watch(self) -> None:
         with self.service.lock, contextlib.suppress(DurableAgentError):
-            wanted = {engine_for(path) for path in self._place.journals() if self._greeted}
-            for engine in self._watching.keys() - wanted:
-                self._watching.pop(engine)()
-            for engine in wanted - self._watching.keys():
-                self._watching[engine] = engine.watch(None, self.journal_changed)
+            wanted = {client_for(path) for path in self._place.journals() if self._greeted}
+            for client in self._watching.keys() - wanted:
+                self._watching.pop(client)()
+            for client in wanted - self._watching.keys():
+                self._watching[client] = client.watch(None, self.journal_changed)
 
     def journal_changed(self) -> None:
         if self._greeted:
@@ -140,5 +139,5 @@ class Page:
     def _announce(self) -> None:
         boards = [self._boards.pop() for _ in range(len(self._boards))]
         journal, self._journal = self._journal, False
-        if not Engine.leaving:
+        if not this_process.leaving:
             control.announce(self._kernel, {"boards": boards, "journal": journal})

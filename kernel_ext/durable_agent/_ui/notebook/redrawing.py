@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..._runtime.engine import engines
+from ..._client import clients
 
 FRAME = 0.08
 TOO_FAST = 3
@@ -62,7 +62,7 @@ class Redrawer:
 
 
 def _commits() -> int:
-    return sum(engine.ledger.commits for engine in engines())
+    return sum(client.commits for client in clients())
 
 
 painter = Redrawer()

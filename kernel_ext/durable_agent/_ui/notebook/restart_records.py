@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 
+from ..._client import Client, client_for, commit_observers, identity, this_process
 from ..._core import events as e
 from ..._core.errors import DurableAgentError
 from ..._core.inputs import ABSENT, Kind, kind_of, variable_of
@@ -22,8 +23,6 @@ from ..._inputs.reading import hash_of
 from ..._inputs.snapshots import Snapshots, folder_of, keyed
 from ..._inputs.values import is_handle
 from ..._records.executions import KernelRecord, KernelRecords, RanStatement, SavedValue
-from ..._runtime import identity, ledger
-from ..._runtime.engine import Engine, engine_for
 from ..._tools.function import FunctionTool
 from ..setup.choice import CodeCell
 from ..setup.names import names_of
@@ -55,26 +54,26 @@ def key_of(started: e.ProcessStarted) -> str:
     return f"{started.pid}-{started.born:.0f}"
 
 
-def needs_of(engine: Engine) -> Needs:
+def needs_of(client: Client) -> Needs:
     def look() -> Needs:
-        catalog = engine.ledger.catalog
-        needs = Needs(engine.ledger.log.journal_id, str(engine.path))
+        catalog = client.catalog
+        needs = Needs(client.journal_id, str(client.path))
         epochs: set[int] = set()
         entries = [each for each in catalog.sessions.values() if each.unfinished]
         live = [each.id for each in entries if not (each.archived or each.old_line_of)]
-        engine.ledger.load(live)
-        for state in map(engine.ledger.state_of, live):
+        client.load(live)
+        for state in map(client.state_of, live):
             for run in state.unfinished.values():
                 epoch = run.values_epoch if run.values else run.epoch
                 needs.all_kernels.add(key_of(catalog.processes[epoch].started))
-                if engine.coordinator.is_own(state, run) and not run.owner:
+                if client.is_own(state, run) and not run.owner:
                     epochs.add(epoch)
                     needs.agents.add(run.agent)
                     needs.variables |= _variables_of(run)
         needs.kernels = [key_of(catalog.processes[each].started) for each in sorted(epochs)[::-1]]
         return needs
 
-    return engine.loop.read(look)
+    return client.read(look)
 
 
 def _variables_of(run: Run) -> Iterator[tuple[str, str]]:
@@ -92,7 +91,7 @@ class RestartRecorder:
         self._working = threading.Lock()
         self._timers: dict[float, threading.Timer] = {}
         if cells.kernel:
-            ledger.observers.append(self._on_commit)
+            commit_observers.append(self._on_commit)
             atexit.register(self.before_exit)
 
     def _on_commit(self, _: object, records: list[e.Record]) -> None:
@@ -124,23 +123,23 @@ class RestartRecorder:
             return
         for path in self._place.written_to():
             with contextlib.suppress(DurableAgentError):
-                _sweep(needs_of(engine_for(path)), set())
+                _sweep(needs_of(client_for(path)), set())
 
     def _keep_all(self) -> None:
-        if Engine.leaving:
+        if this_process.leaving:
             return
         for path in self._place.written_to():
             try:
                 if path.exists():
-                    self._keep(engine_for(path))
+                    self._keep(client_for(path))
             except DurableAgentError:
                 continue
             except Exception:
                 logging.getLogger("durable_agent").exception("Snapshots could not be taken")
 
-    def _keep(self, engine: Engine) -> None:
-        needs = needs_of(engine)
-        own = key_of(identity.this_process(needs.journal))
+    def _keep(self, client: Client) -> None:
+        needs = needs_of(client)
+        own = key_of(identity.process_started(needs.journal))
         if needs.agents:
             record, values = self._record(needs)
             KernelRecords(folder_of(needs.journal)).save(own, record)

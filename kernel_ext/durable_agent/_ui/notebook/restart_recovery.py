@@ -4,12 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 
+from ..._client import Client, client_for
 from ..._core.data import digest, shorten
 from ..._display import models
 from ..._inputs.namespace import namespace
 from ..._records import sources
-from ..._runtime.engine import Engine, engine_for
-from ..._runtime.run_status import missing_code
 from ..._tools.caller import refuses_unsafe_calls
 from ..._tools.values import explain
 from ..setup.choice import CodeCell, set_up_cells
@@ -58,8 +57,8 @@ class RestartRecovery:
         known = {report["id"]: sources.look_up(report["source"]) for report in reports}
         cells = [_code_cell(report, known[report["id"]]) for report in reports]
         setup = set_up_cells(cells)
-        engines = [*map(engine_for, self._place.journals())]
-        steps = from_the_record(engines, cells) or from_the_page(setup)
+        journals = [*map(client_for, self._place.journals())]
+        steps = from_the_record(journals, cells) or from_the_page(setup)
         todo = [step for step in steps if not self._has_run(step)]
         more: dict[str, list[SetUpStep]] = {}
         unknown: dict[str, None] = {}
@@ -76,7 +75,7 @@ class RestartRecovery:
             under_way = self._under_way
             stopped = None if under_way else self._stopped(todo)
         runs, foreign = self._waiting() if todo and not self._cells.running else (0, False)
-        held = bool(runs) and any(map(_is_held, engines))
+        held = bool(runs) and any(map(_is_held, journals))
         own = {step.cell.source.strip() for step in steps if step.cell}
         untouched = not (self._done or own & self._cells.sources.keys())
         plan: models.SetUpPlan = {
@@ -84,7 +83,7 @@ class RestartRecovery:
             "todo": list(dict.fromkeys(step.cell.id for step in todo if step.cell)),
             "restores": [step.variable for step in todo if step.variable],
             "partly": any(not step.is_whole for step in todo),
-            "unfinished": any(map(_has_unfinished, engines)),
+            "unfinished": any(map(_has_unfinished, journals)),
             "runs": runs,
             "unasked": bool(runs and untouched)
             and not (under_way or stopped or more or unknown or foreign or held),
@@ -131,21 +130,19 @@ class RestartRecovery:
     def _waiting(self) -> tuple[int, bool]:
         """How many runs wait for set-up, and whether another user left any of them."""
 
-        def look(engine: Engine) -> list[bool]:
-            return engine.loop.read(
+        def look(client: Client) -> list[bool]:
+            return client.read(
                 lambda: [
                     bool(run.paused and run.paused.cause == "foreign")
-                    for state, run in overview.awaiting_set_up(engine)
+                    for state, run in overview.awaiting_set_up(client)
                     if not run.ended
                     and (
-                        self.holding
-                        or missing_code(engine, state, run)
-                        or engine.scheduler.inputs.is_unverified(run)
+                        self.holding or client.missing_code(state, run) or client.is_unverified(run)
                     )
                 ]
             )
 
-        found = [mark for path in self._place.journals() for mark in look(engine_for(path))]
+        found = [mark for path in self._place.journals() for mark in look(client_for(path))]
         return len(found), any(found)
 
     def begin(
@@ -233,17 +230,15 @@ def _is_alike(step: SetUpStep, other: SetUpStep) -> bool:
     return is_same_cell or step.code == other.code
 
 
-def _has_unfinished(engine: Engine) -> bool:
-    return engine.loop.read(lambda: bool(overview.awaiting_set_up(engine)))
+def _has_unfinished(client: Client) -> bool:
+    return client.read(lambda: bool(overview.awaiting_set_up(client)))
 
 
-def _is_held(engine: Engine) -> bool:
+def _is_held(client: Client) -> bool:
     def look() -> bool:
-        return any(
-            engine.ledger.catalog.holds_back(r.epoch) for _, r in overview.awaiting_set_up(engine)
-        )
+        return any(client.catalog.holds_back(r.epoch) for _, r in overview.awaiting_set_up(client))
 
-    return engine.loop.read(look)
+    return client.read(look)
 
 
 def _code_cell(report: models.CellReport, ran: sources.Ran | None) -> CodeCell:

@@ -7,14 +7,9 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..._api.journal import Journal
+from ..._api.journal import shared_journal
+from ..._client import Client, clients, close_all, registry, this_process
 from ..._core.errors import DurableAgentError, JournalBusy
-from ..._features.children import ownership
-from ..._features.inputs import input_records
-from ..._runtime import commands
-from ..._runtime.agents import registry
-from ..._runtime.engine import Engine, close_all, engines
-from ..._runtime.run_status import missing_code, standing
 from .cells import Cells
 from .location import NotebookLocation
 from .page import Page
@@ -33,16 +28,16 @@ def leave_on_shutdown(kernel: Any, recorder: RestartRecorder) -> None:
 
     `atexit` is not enough: it does not run while a thread of the user's is still alive.
     """
-    Engine.grace = GRACE
+    this_process.grace = GRACE
     shut_down = kernel.control_handlers["shutdown_request"]
 
     async def leave_first(*request: Any) -> None:
         now = time.monotonic()
-        Engine.leaving = True
-        for engine in engines():
-            engine.begin_closing()
+        this_process.leaving = True
+        for client in clients():
+            client.begin_closing()
             with contextlib.suppress(DurableAgentError):
-                commands.lift_restart_stops(engine, now)
+                client.lift_restart_stops(now)
         recorder.before_exit()
         close_all()
         result = shut_down(*request)
@@ -53,57 +48,39 @@ def leave_on_shutdown(kernel: Any, recorder: RestartRecorder) -> None:
 
 
 def resume_now(
-    engine: Engine,
+    client: Client,
     sessions: Iterable[str] | None = None,
     allowed: Callable[[], bool] = lambda: True,
     *,
     even_held: bool = True,
 ) -> list[str]:
     """Continue the runs whose code is defined. Return a message for each run newly continued."""
-    ledger, scheduler = engine.ledger, engine.scheduler
 
     def ready() -> list[str]:
-        entries = ledger.catalog.sessions
-        found = []
-        ledger.load(s for s in (entries if sessions is None else ()) if entries[s].unfinished)
-        for session in entries if sessions is None else sessions:
-            head = ledger.state_of(session).head if session in scheduler.driven else None
-            if session in scheduler.lacking or (head and head.paused and head.paused.changed):
-                found.append(session)
-            elif not scheduler.runs(session) and ledger.entry(session).unfinished:
-                state = ledger.state_of(session)
-                if any(ownership.owners(ledger, state)):
-                    continue  # a child run continues with its parent
-                if state.head and not engine.coordinator.may_take_up(state, state.head):
-                    continue
-                if state.head and not even_held and ledger.catalog.holds_back(state.head.epoch):
-                    continue
-                if state.head and not (entries[session].archived or state.head.ended):
-                    found += [] if missing_code(engine, state, state.head) else [session]
-        return found
+        return client.ready_to_resume(sessions, even_held)
 
     def resume() -> list[str]:
         if not allowed():
             return []
         taken = []
         for session in ready():
-            head = ledger.state_of(session).head
-            if session not in scheduler.driven and head and not head.paused:
+            head = client.state_of(session).head
+            if not client.is_driven(session) and head and not head.paused:
                 taken.append(session)
-            commands.resume_by_itself(engine, session)
+            client.resume_by_itself(session)
         return taken
 
     def report(session: str) -> str:
-        state, name = ledger.state_of(session), ledger.entry(session).name
-        now = standing(engine, state, state.head) if state.head else None
+        state, name = client.state_of(session), client.entry(session).name
+        now = client.status_of(state, state.head) if state.head else None
         if now and now.status in ("paused", "waiting"):
             return f"The unfinished run in {name!r} is {now.status}. {now.reason}"
         return f"Going on with the unfinished run in {name!r}."
 
-    taken = engine.loop.call(resume) if engine.loop.read(ready) else []
+    taken = client.call(resume) if client.read(ready) else []
     if taken:
-        engine.wait_for(None, lambda: not any(map(scheduler.jobs.outstanding, taken)), VERIFYING)
-    return engine.loop.read(lambda: [report(session) for session in taken])
+        client.wait_for(None, lambda: not any(map(client.has_jobs, taken)), VERIFYING)
+    return client.read(lambda: [report(session) for session in taken])
 
 
 class Resumer:
@@ -124,7 +101,7 @@ class Resumer:
     def _resume(self, count: int) -> None:
         def idle() -> bool:
             held = self._page.recovery.holding
-            return self._cells.count == count and not (held or Engine.leaving)
+            return self._cells.count == count and not (held or this_process.leaving)
 
         reports: list[str] = []
         asked = self._page.recovery.was_asked
@@ -135,10 +112,10 @@ class Resumer:
         for path in paths:
             try:
                 if path.exists():
-                    engine = Journal._at(path)._engine
-                    input_records.refresh(engine)
-                    reports += resume_now(engine, allowed=idle, even_held=asked)
-                    engine.refresh_watchers()
+                    client = shared_journal(path).__ref__.client
+                    client.refresh_inputs()
+                    reports += resume_now(client, allowed=idle, even_held=asked)
+                    client.refresh_watchers()
             except JournalBusy:
                 self._schedule(count, 2.0)
             except DurableAgentError:

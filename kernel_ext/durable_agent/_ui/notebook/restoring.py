@@ -4,12 +4,12 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..._client import Client
 from ..._core.errors import DurableAgentError
 from ..._inputs.namespace import namespace
 from ..._inputs.reading import Slot
 from ..._inputs.snapshots import Snapshots, folder_of
 from ..._records.executions import KernelRecords
-from ..._runtime.engine import Engine
 from ..setup.choice import CodeCell
 from ..setup.plain import more_than_set_up
 from ..setup.restoration import restoration
@@ -38,11 +38,13 @@ def from_the_page(setup: Sequence[CodeCell]) -> list[SetUpStep]:
     return [SetUpStep(c, c.source.strip(), True, doubt=not_plain.get(c.id)) for c in setup]
 
 
-def from_the_record(engines: Sequence[Engine], cells: Sequence[CodeCell]) -> list[SetUpStep] | None:
+def from_the_record(
+    journals: Sequence[Client], cells: Sequence[CodeCell]
+) -> list[SetUpStep] | None:
     """The steps from the record of the unfinished runs' last kernel. None if none is usable."""
     found: list[list[SetUpStep]] = []
-    for engine in engines:
-        if (needs := needs_of(engine)).agents:
+    for client in journals:
+        if (needs := needs_of(client)).agents:
             records = KernelRecords(folder_of(needs.journal))
             record = next(filter(None, map(records.load, needs.kernels)), None)
             if record is None:

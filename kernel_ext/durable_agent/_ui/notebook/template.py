@@ -7,8 +7,8 @@ from typing import Any
 from ..._core.data import shorten
 from ..._core.errors import InvalidInput
 from ..._tools.frames import is_frame
-from ..._tools.rich import Gallery, Presentation, is_rich
-from ..._tools.values import explain
+from ..._tools.rich import Gallery, is_rich
+from ..._tools.values import Presentation, explain
 
 
 def fill(text: str, namespace: dict[str, Any]) -> str | list[object]:

@@ -6,8 +6,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from ..._api.run import Run
-from ..._api.session import Session
+from ..._api.handles import Run, Session
 from ..._core.errors import DurableAgentError, InvalidInput
 from ..._display import models
 from ..views.board import Board
@@ -38,10 +37,12 @@ class Timeline(anywidget.AnyWidget):
                 f"Timeline takes a Session or a Run, not {session!r}. "
                 "Journal().session(name) gives a session by its name."
             )
-        self._board = Board([panel or Panel.of(session)], lambda: painter.request(self._paint))
+        self.__board__ = Board(
+            [panel or Panel.of(session.__ref__)], lambda: painter.request(self._paint)
+        )
         self._base_rows: dict[str, models.Row] = {}
         with painter.lock:
-            super().__init__(_frames=self._snapshot(self._board.draw(), 1), **kwargs)
+            super().__init__(_frames=self._snapshot(self.__board__.draw(), 1), **kwargs)
         self.on_msg(self._on_message)
 
     def _snapshot(self, picture: models.Picture, base: int) -> models.Frame:
@@ -51,7 +52,7 @@ class Timeline(anywidget.AnyWidget):
     def _paint(self) -> None:
         if self.comm is None:
             return
-        picture, base = self._board.draw(), self._frames["base"]
+        picture, base = self.__board__.draw(), self._frames["base"]
         changed = [row for row in picture["rows"] if self._base_rows.get(row["key"]) != row]
         sent = self._changes["rows"] if self._changes.get("base") == base else []
         current = {row["key"] for row in picture["rows"]}
@@ -70,25 +71,25 @@ class Timeline(anywidget.AnyWidget):
         refusal = None
         with painter.lock:
             try:
-                self._board.handle(message["command"])
+                self.__board__.handle(message["command"])
             except DurableAgentError as error:
                 refusal = str(error)
             self._paint()
             self.send(models.WidgetReply(id=message.get("id"), error=refusal))
 
     def close(self) -> None:
-        if hasattr(self, "_board"):
-            self._board.close()
+        if hasattr(self, "__board__"):
+            self.__board__.close()
         super().close()
 
     def __repr__(self) -> str:
-        panel = self._board.panels[0]
-        return f"Timeline({Session(panel.engine, panel.session)!r})"
+        panel = self.__board__.panels[0]
+        return f"Timeline({Session(panel.client, panel.session)!r})"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         bundle = super()._repr_mimebundle_(**kwargs)
         if bundle and self._fallback:
             bundle[0]["text/plain"] = ""  # the output that follows this one has it
         elif bundle:
-            bundle[0].update(as_stills(self._board.draw()))
+            bundle[0].update(as_stills(self.__board__.draw()))
         return bundle

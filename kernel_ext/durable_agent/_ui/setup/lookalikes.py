@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._client import this_process
 from ..._core.data import digest
 from ..._core.errors import DurableAgentError
 from ..._records.journal_places import SUFFIX, journal_beside, notebook_beside
-from ..._runtime.engine import Engine
 from ..._storage.duckdb.file_log import prompts_in
-from ..._storage.files import signature
+from ..._storage.duckdb.files import signature
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,6 @@ def _read_prompts(journal: Path, version: object) -> list[tuple[str, str]]:
 
     Prompts without a cell count once for each text. `version` is only a key for the cache.
     """
-    found = prompts_in(journal, Engine.holder)
+    found = prompts_in(journal, this_process.holder)
     by_cell = {p.origin.cell or p.digest: (p.digest, p.origin.source or "") for p in found}
     return list(by_cell.values())

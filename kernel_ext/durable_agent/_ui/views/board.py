@@ -4,14 +4,23 @@ It works the same for the widget and for the extension.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 
 from ..._api import host
 from ..._api.agent import Agent
+from ..._api.handles import UNCHANGED, Run, Session, Step, run_for
 from ..._api.replacements import as_result, kind_of_result
-from ..._api.run import Run
-from ..._api.session import UNCHANGED, Session
-from ..._api.step import Step
+from ..._client import (
+    AgentSource,
+    Client,
+    Fork,
+    Prompt,
+    RunRef,
+    SessionCommand,
+    registry,
+    require_agent,
+)
 from ..._core import state as core
 from ..._core.data import Json, decode, shorten
 from ..._core.errors import DurableAgentError, InvalidInput, NotFound
@@ -19,21 +28,16 @@ from ..._core.events import Origin
 from ..._core.matching import Click
 from ..._core.state import SessionState
 from ..._display import models
-from ..._features.children import ownership
-from ..._features.sessions import bulk_approvals, forks, prompts, session_commands
-from ..._features.sessions.branches import checked_prompt
-from ..._features.sessions.submissions import Prompt
-from ..._runtime import commands
-from ..._runtime.agents import AgentSource, registry
+from ..._secrets.checked import checked_prompt
 from . import asks
 from .picture import ROWS, Panel
 from .rows import editable
 
 _RUN_COMMANDS = {
-    "pause": commands.pause,
-    "continue": commands.resume,
-    "resume": commands.resume,
-    "cancel": commands.cancel,
+    "pause": Client.pause,
+    "continue": Client.resume,
+    "resume": Client.resume,
+    "cancel": Client.cancel,
 }
 
 
@@ -59,7 +63,7 @@ class Board:
     def _watch(self) -> None:
         for panel in self.panels:
             if panel.session not in self._watching:
-                stop = panel.engine.watch(panel.session, self._on_change, live=True)
+                stop = panel.client.watch(panel.session, self._on_change, live=True)
                 self._watching[panel.session] = stop
 
     def close(self) -> None:
@@ -74,7 +78,7 @@ class Board:
         panel = next((p for p in self.panels if p.id == command.get("panel")), None)
         if panel is None:
             raise NotFound("That part of the timeline is gone. Run its cell again.")
-        session = Session(panel.engine, panel.session)
+        session = Session(panel.client, panel.session)
         match command:
             case {"type": "approve", "step": step, "arguments": str() | None as text}:
                 arguments = None if text is None else _parse(text, "The arguments are")
@@ -93,12 +97,12 @@ class Board:
             case {"type": "revoke", "tool": str(tool)}:
                 session.revoke(tool)
             case {"type": "steer", "text": text}:
-                steer = session_commands.SessionCommand("steer", checked_prompt(text), Click())
-                session._call(lambda state: session_commands.steer(panel.engine, state, steer))
+                steer = SessionCommand("steer", checked_prompt(text), Click())
+                session.__ref__.call(lambda state: panel.client.steer(state, steer))
             case {"type": "follow_up", "text": text}:
-                session._call(lambda state: _follow_up(panel, state, checked_prompt(text)))
+                session.__ref__.call(lambda state: _follow_up(panel, state, checked_prompt(text)))
             case {"type": "withdraw", "id": str(item)}:
-                session._call(lambda state: session_commands.withdraw(panel.engine, state, item))
+                session.__ref__.call(lambda state: panel.client.withdraw(state, item))
             case {"type": "fork", "step": step, "output": str() | None as text}:
                 self._fork(panel, session, _step(session, step), text)
             case {"type": "expand", "step": str(step)}:
@@ -110,7 +114,8 @@ class Board:
             case {"type": "keep", "step": step}:
                 session.keep(_step(session, step))
             case {"type": str(action), "run": str(run)} if action in _RUN_COMMANDS:
-                Run(panel.engine, panel.session, run)._command(_RUN_COMMANDS[action])
+                act = functools.partial(_RUN_COMMANDS[action], panel.client)
+                RunRef(panel.client, panel.session, run).call(act)
             case _:
                 raise InvalidInput(f"This kernel does not know {shorten(repr(command))}.")
 
@@ -118,55 +123,55 @@ class Board:
         """Approve only the steps that were on screen. Others may have reached a gate since."""
 
         def approve(panel: Panel, seen: set[str]) -> None:
-            session = Session(panel.engine, panel.session)
-            session._call(lambda state: bulk_approvals.approve_all(panel.engine, state, seen))
+            session = Session(panel.client, panel.session)
+            session.__ref__.call(lambda state: panel.client.approve_all(state, seen))
 
         for panel in self.panels:
             if seen := {step["step"] for step in steps if step["panel"] == panel.id}:
                 approve(panel, seen)
 
     def _fork(self, panel: Panel, session: Session, step: Step, text: str | None) -> None:
-        shown, form = step._read(editable)
+        shown, form = step.__ref__.read(editable)
         output: Json = UNCHANGED
         if text is not None and text != shown:
             output = _parse(text, "The result is") if form == "json" else text
         replace = output is not UNCHANGED
-        kind = session._read(lambda state: kind_of_result(state, state.step(step.number)))
-        wanted = forks.Fork(
+        kind = session.__ref__.read(lambda state: kind_of_result(state, state.step(step.number)))
+        wanted = Fork(
             Click(), 0, replace=replace, output=as_result(kind, output) if replace else None
         )
-        made = session._call(
-            lambda state: forks.fork(panel.engine, state, state.step(step.number), wanted)
+        made = session.__ref__.call(
+            lambda state: panel.client.fork(state, state.step(step.number), wanted)
         )
         # A summary can finish during a later run than the one that started it.
-        run = step._read(lambda stored: None if stored.kind == "summary" else stored.run)
-        self.panels.append(Panel(panel.engine, made, run))
+        run = step.__ref__.read(lambda stored: None if stored.kind == "summary" else stored.run)
+        self.panels.append(Panel(panel.client, made, run))
 
     def _again(self, panel: Panel, run_id: str) -> None:
-        engine = panel.engine
+        client = panel.client
         here = host.current()
         place = (panel.session, run_id)
 
         def find() -> tuple[AgentSource, core.Run, Origin, bool]:
-            state, run = engine.locate(*place)
+            state, run = client.locate(*place)
             own = panel.asked.agent if panel.asked and run_id == panel.run else None
-            agent = registry.current(own) if own else engine.scheduler.agent_of(state, run)
+            agent = registry.current(own) if own else client.agent_of(state, run)
             if agent is None:
                 raise NotFound(f"The agent {run.agent!r} is not defined yet. Run its cell first.")
             if run.paused and run.paused.changed:
-                commands.cancel(engine, state, run, "It was started again, with other values.")
-            catalog = engine.ledger.catalog
+                client.cancel(state, run, "It was started again, with other values.")
+            catalog = client.catalog
             request = catalog.requests[run.request]
             is_alone = catalog.sessions[request.results[0][0]].created.cause == "run"
             return agent, run, request.origin, panel.asked.alone if panel.asked else is_alone
 
-        agent, run, origin, is_alone = engine.loop.call(find)
+        agent, run, origin, is_alone = client.call(find)
         rewinds = panel.asked.rewinds if panel.asked else origin.on_page
         cell, typed = (here.prompt_in(origin.cell) if rewinds else None) or (None, None)
         session = None if is_alone else panel.session
         text, items = run.prompt, run.attached or []
         if typed and isinstance(agent, Agent):
-            text, items = agent._request(typed)
+            text, items = agent.__launcher__.request(typed)
         asked = Prompt(
             agent,
             text,
@@ -177,31 +182,28 @@ class Board:
             items=items,
             cell=cell,
         )
-        review = prompts.review_for(engine, asked)
-        new = review.carry_out(
-            lambda: prompts.run_again(engine, asked, review, *engine.locate(*place))
-        )
-        self.panels[self.panels.index(panel)] = Panel.for_submission(engine, new)
-        self.on_new_run(Run._of_submission(engine, new))
+        new = client.run_again(asked, place)
+        self.panels[self.panels.index(panel)] = Panel.for_submission(client, new)
+        self.on_new_run(run_for(client, new))
 
 
 def _step(session: Session, step_id: object) -> Step:
     """Find a step by id, in the session or in a subagent that the session is waiting for."""
-    engine = session._engine
+    client = session.__ref__.client
 
     def find(state: SessionState) -> Step:
-        below = ownership.descendants(engine.ledger, state.head) if state.head else ()
+        below = client.descendants(state.head) if state.head else ()
         for home in [state, *(place.state for place in below)]:
             if found := next((step for step in home.steps if step.id == step_id), None):
-                return Step(engine, home.id, found)
+                return Step(client, home.id, found)
         raise NotFound("That step is no longer on this line. Run the cell again.")
 
-    return session._read(find)
+    return session.__ref__.read(find)
 
 
 def _signal(step: Step, values: dict[str, str]) -> None:
     """Send the form's signal once. Further clicks reach neither this wait nor a later one."""
-    value = step._read(lambda stored: asks.signal_from(stored.schema or {}, values))
+    value = step.__ref__.read(lambda stored: asks.signal_from(stored.schema or {}, values))
     if step.status == "waiting":
         step.session.signal(step.name, value, request_id=f"form/{step.id}")
     elif step.status != "done" or step.output != value:
@@ -210,29 +212,29 @@ def _signal(step: Step, values: dict[str, str]) -> None:
 
 def _allow(session: Session, step: Step) -> None:
     """Always allow the step's tool in the top session. A subagent's session lasts only one task."""
-    engine, tool = session._engine, step.name
+    client, tool = session.__ref__.client, step.name
 
     def allow(state: SessionState) -> None:
-        top = [state, *(owner.state for owner in ownership.owners(engine.ledger, state))][-1]
-        bulk_approvals.allow(engine, top, tool)
+        top = [state, *(owner.state for owner in client.owners(state))][-1]
+        client.allow(top, tool)
 
-    session._call(allow)
+    session.__ref__.call(allow)
 
 
 def _follow_up(panel: Panel, state: SessionState, text: str) -> None:
-    engine = panel.engine
+    client = panel.client
     # Prompts are queued by session name, and another session may have an archived one's name.
-    commands.require_live(engine, state)
-    session_commands.require_agent(state)
+    client.require_live(state)
+    require_agent(state)
     last = next(reversed(state.runs.values()), None)
     if last is None:
         raise NotFound("The session has had no run, so it has no agent. Send it a prompt.")
-    _, run = prompts.enqueue(engine, engine.ledger.entry(state.id).name, last.agent, text)
+    _, run = client.enqueue(client.entry(state.id).name, last.agent, text)
     # If several agents have that name, use the cell's own, unless it has been redefined.
     agent = panel.asked and panel.asked.agent
     if agent and agent.name == last.agent and (not registry.is_kept or registry.is_kept(agent)):
-        engine.scheduler.bind(state.id, run.id, agent, host.current().execution)
-        commands.continue_session(engine, state)
+        client.bind(state.id, run.id, agent, host.current().execution)
+        client.continue_session(state)
 
 
 def _parse(text: str, what: str) -> Json:

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
+from ..._client import Notice
 from ..._core.catalog import SessionEntry
-from ..._core.harness_steps import PROVIDER
 from ..._core.state import Run
-from ..._features.sessions.submissions import Notice
 
 
 def about(entry: SessionEntry, runs: Sequence[Run]) -> list[Notice]:
     agents = (run.configured.agent for run in runs if run.configured)
-    harnesses = {a.model.name: a.limits for a in agents if a.model.provider == PROVIDER}
+    harnesses = {a.model.name: a.limits for a in agents if a.has_harness}
     notices = [
         Notice(f"{name}: {' '.join(limits)}") for name, limits in harnesses.items() if limits
     ]

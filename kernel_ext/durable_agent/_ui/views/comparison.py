@@ -3,11 +3,11 @@
 import itertools
 from dataclasses import dataclass
 
+from ..._client import Client, SessionDocuments
 from ..._core.data import Json, as_text, encode, shorten
 from ..._core.figures import dollars
 from ..._core.state import SessionState, Step
 from ..._display import models
-from ..._runtime.engine import Engine
 from .overview import status_of, usage_of
 
 MOST_MARKED = 2000
@@ -22,15 +22,15 @@ class Side:
     facts: dict[str, str]
 
 
-def side(engine: Engine, state: SessionState) -> Side:
-    run, usage = next(reversed(state.runs.values()), None), usage_of(engine, state)
+def side(client: Client, state: SessionState) -> Side:
+    run, usage = next(reversed(state.runs.values()), None), usage_of(client, state)
     facts = {
-        "Session": engine.ledger.entry(state.id).name,
-        "Status": status_of(engine, state),
+        "Session": client.entry(state.id).name,
+        "Status": status_of(client, state),
         "Steps": f"{len(state.steps):,}",
         "Tokens spent": f"{usage.input_tokens:,} → {usage.output_tokens:,}",
         "Cost": "unknown" if usage.cost is None else dollars(usage.cost),
-        "Always allowed": ", ".join(engine.ledger.allowed(state)) or "none",
+        "Always allowed": ", ".join(client.allowed(state)) or "none",
     }
     if run and run.configured:
         agent = run.configured.agent
@@ -38,7 +38,10 @@ def side(engine: Engine, state: SessionState) -> Side:
         facts |= {"Model options": encode(agent.model.options), "Instructions": agent.instructions}
     if run and run.ended and run.ended.status == "done":
         facts["Last answer"] = as_text(run.output)
-    facts |= {f"Document {name}": encode(log.value) for name, log in state.documents.items()}
+    facts |= {
+        f"Document {name}": encode(log.value)
+        for name, log in SessionDocuments.of(state).logs.items()
+    }
     return Side(state.steps[:], facts)
 
 

@@ -6,17 +6,17 @@ Functions that take a session's state must be called through `loop.read`.
 import bisect
 from typing import Literal
 
+from ..._client import Client, SessionDocuments, rebuild_request
 from ..._core.data import Json, encode
 from ..._core.documents import DocumentLog
 from ..._core.errors import NotFound
 from ..._core.state import SessionState, Step
 from ..._core.step_kinds import MESSAGE_KINDS, WAIT_KINDS
+from ..._core.transcript import transcript_of
 from ..._display import models
 from ..._display.steps import draw_line
 from ..._integrations.models.interface import Request
 from ..._integrations.models.wire import sent_for
-from ..._runtime import model_requests
-from ..._runtime.engine import Engine
 from .overview import status_of, usage_of
 from .picture import origin_of
 from .rows import CLIP, clipped, describe_break, draw_attempt, draw_usage, is_orphan
@@ -24,25 +24,25 @@ from .rows import CLIP, clipped, describe_break, draw_attempt, draw_usage, is_or
 LONG_CLIP = 50_000
 
 
-def waterfall(engine: Engine, state: SessionState, start: int, count: int) -> models.Waterfall:
-    entry = engine.ledger.entry(state.id)
+def waterfall(client: Client, state: SessionState, start: int, count: int) -> models.Waterfall:
+    entry = client.entry(state.id)
     return {
         "name": entry.name,
-        "origin": origin_of(engine, entry),
-        "status": status_of(engine, state),
-        "usage": draw_usage(usage_of(engine, state)),
+        "origin": origin_of(client, entry),
+        "status": status_of(client, state),
+        "usage": draw_usage(usage_of(client, state)),
         "total": len(state.steps),
-        "rows": [_bar(engine, state, step) for step in state.steps[start : start + count]],
+        "rows": [_bar(client, state, step) for step in state.steps[start : start + count]],
     }
 
 
-def _bar(engine: Engine, state: SessionState, step: Step) -> models.Bar:
+def _bar(client: Client, state: SessionState, step: Step) -> models.Bar:
     def span(start: float, end: float | None, kind: models.SpanKind, label: str) -> models.Span:
         return {"start": start, "end": end, "kind": kind, "label": label}
 
-    orphan = is_orphan(engine, state, step)
+    orphan = is_orphan(client, state, step)
     spans = [
-        span(b.since, b.until, "outage", describe_break(engine, state, b)) for b in step.breaks
+        span(b.since, b.until, "outage", describe_break(client, state, b)) for b in step.breaks
     ]
     if step.opened_at:
         decided = step.approved_at if step.approved else step.ended_at
@@ -82,10 +82,10 @@ def _step(state: SessionState, number: int) -> Step:
 
 
 def moment(
-    engine: Engine, state: SessionState, number: int, messages: int, whole: bool
+    client: Client, state: SessionState, number: int, messages: int, whole: bool
 ) -> models.Moment:
     """The last `messages` messages when a step ended, or the documents if `messages` is 0."""
-    step, transcript = _step(state, number), engine.ledger.transcript(state)
+    step, transcript = _step(state, number), transcript_of(state)
     end = bisect.bisect_right(transcript.messages, number, key=lambda message: message.step)
     start = max(end - messages, 0)
     most = None if whole else CLIP
@@ -101,12 +101,12 @@ def moment(
         }
         for index, message in enumerate(transcript.messages[start:end], start)
     ]
-    documents = [] if messages else _documents(engine, state, step, None if whole else LONG_CLIP)
+    documents = [] if messages else _documents(client, state, step, None if whole else LONG_CLIP)
     return {"earlier": start, "rows": rows, "documents": documents}
 
 
 def _documents(
-    engine: Engine, state: SessionState, step: Step, most: int | None
+    client: Client, state: SessionState, step: Step, most: int | None
 ) -> list[models.DocumentValue]:
     changed = {change.name for change in step.changes}
     changed |= step.outcome.shared.keys() if step.outcome else set()
@@ -115,8 +115,10 @@ def _documents(
         shared |= earlier.outcome.shared if earlier.outcome else {}
     upto = step.ended_seq or state.seq
     logs: list[tuple[str, Literal["session", "journal"], DocumentLog]]
-    logs = [(name, "session", log.as_of(upto)) for name, log in state.documents.items()]
-    logs += [(n, "journal", engine.ledger.shared(n).as_of(seq)) for n, seq in shared.items()]
+    logs = [
+        (name, "session", log.as_of(upto)) for name, log in SessionDocuments.of(state).logs.items()
+    ]
+    logs += [(n, "journal", client.shared(n).as_of(seq)) for n, seq in shared.items()]
     return [
         {
             "name": name,
@@ -130,7 +132,7 @@ def _documents(
 
 
 def find_request(
-    engine: Engine, state: SessionState, number: int, attempt: int
+    client: Client, state: SessionState, number: int, attempt: int
 ) -> tuple[Request, models.RequestFacts, Json]:
     """Rebuild the model request of an attempt, where attempt 0 means the last one.
 
@@ -138,7 +140,7 @@ def find_request(
     """
     step = _step(state, number)
     made = step.attempts[min(attempt, len(step.attempts)) - 1] if step.attempts else None
-    found = model_requests.rebuild(engine.ledger, state, step, made) if made else None
+    found = rebuild_request(state, step, made) if made else None
     if found is None:
         why = "has not been sent yet" if step.kind == "model" else "is not a model call"
         raise NotFound(f"Step {number} {why}, so it has no request.")

@@ -2,34 +2,32 @@
 
 from typing import cast
 
+from ..._client import Client
 from ..._core.catalog import Catalog, SessionEntry
 from ..._core.state import Run, SessionState
 from ..._core.usage import Usage
 from ..._display import models
-from ..._features.children import ownership
-from ..._runtime.engine import Engine
-from ..._runtime.run_status import standing
 from .picture import origin_of
 from .rows import draw_row, draw_usage
 
 
-def status_of(engine: Engine, state: SessionState) -> models.SessionStatus:
-    return standing(engine, state, state.latest).status if state.latest else "empty"
+def status_of(client: Client, state: SessionState) -> models.SessionStatus:
+    return client.status_of(state, state.latest).status if state.latest else "empty"
 
 
-def usage_of(engine: Engine, state: SessionState) -> Usage:
-    return state.usage + ownership.in_progress(engine.ledger, state, state.head)
+def usage_of(client: Client, state: SessionState) -> Usage:
+    return state.usage + client.in_progress(state, state.head)
 
 
-def sessions(engine: Engine) -> list[models.SessionRow]:
-    catalog = engine.ledger.catalog
+def sessions(client: Client) -> list[models.SessionRow]:
+    catalog = client.catalog
     rows: list[models.SessionRow] = []
     for order, entry in enumerate(catalog.sessions.values()):
         if entry.archived:
             continue
-        seen = engine.ledger.state_or_totals(entry)
+        seen = client.state_or_totals(entry)
         if isinstance(seen, SessionState):
-            status, steps, usage = status_of(engine, seen), len(seen.steps), usage_of(engine, seen)
+            status, steps, usage = status_of(client, seen), len(seen.steps), usage_of(client, seen)
         else:
             status = cast(models.SessionStatus, seen.status)
             steps = max(seen.steps, entry.created.at_step or 0)
@@ -43,21 +41,21 @@ def sessions(engine: Engine) -> list[models.SessionRow]:
                 "name": entry.name,
                 "parent": parent.name if parent else None,
                 "under": _listed_under(catalog, entry),
-                "origin": origin_of(engine, entry),
+                "origin": origin_of(client, entry),
                 "status": status,
                 "steps": steps,
                 "usage": draw_usage(usage),
                 "subagent": entry.created.owner is not None,
-                "own": not isinstance(seen, SessionState) or _is_own(engine, seen),
+                "own": not isinstance(seen, SessionState) or _is_own(client, seen),
                 "order": order,
             }
         )
     return rows
 
 
-def _is_own(engine: Engine, state: SessionState) -> bool:
+def _is_own(client: Client, state: SessionState) -> bool:
     """Whether the session is idle, or its current run was sent by this notebook or script."""
-    return state.head is None or engine.coordinator.is_own(state, state.head)
+    return state.head is None or client.is_own(state, state.head)
 
 
 def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
@@ -88,52 +86,52 @@ def _listed_under(catalog: Catalog, entry: SessionEntry) -> str | None:
     return None
 
 
-def unfinished(engine: Engine) -> list[tuple[SessionState, Run]]:
+def unfinished(client: Client) -> list[tuple[SessionState, Run]]:
     """The first unfinished run of each session, except in old branches and forks never resumed."""
     found = []
-    entries = engine.ledger.catalog.sessions.values()
+    entries = client.catalog.sessions.values()
     sessions = [entry.id for entry in entries if entry.unfinished and not entry.archived]
-    engine.ledger.load(sessions)
-    for state in map(engine.ledger.state_of, sessions):
+    client.load(sessions)
+    for state in map(client.state_of, sessions):
         if state.head:
-            owners = [(owner.state, owner.run) for owner in ownership.owners(engine.ledger, state)]
-            if not any(_is_inactive(engine, *each) for each in [(state, state.head), *owners]):
+            owners = [(owner.state, owner.run) for owner in client.owners(state)]
+            if not any(_is_inactive(client, *each) for each in [(state, state.head), *owners]):
                 found.append((state, state.head))
     return found
 
 
-def own(engine: Engine) -> list[tuple[SessionState, Run]]:
+def own(client: Client) -> list[tuple[SessionState, Run]]:
     """The unfinished runs, except those of other notebooks and scripts in a shared journal."""
-    return [found for found in unfinished(engine) if engine.coordinator.is_own(*found)]
+    return [found for found in unfinished(client) if client.is_own(*found)]
 
 
-def awaiting_set_up(engine: Engine) -> list[tuple[SessionState, Run]]:
+def awaiting_set_up(client: Client) -> list[tuple[SessionState, Run]]:
     """The unfinished runs that this process may continue."""
-    return [found for found in unfinished(engine) if engine.coordinator.may_take_up(*found)]
+    return [found for found in unfinished(client) if client.may_take_up(*found)]
 
 
-def _is_inactive(engine: Engine, state: SessionState, run: Run) -> bool:
-    if state.id in engine.ledger.catalog.moves.gone:
+def _is_inactive(client: Client, state: SessionState, run: Run) -> bool:
+    if state.id in client.catalog.moves.gone:
         return True
     if run.paused and run.paused.rule.is_side_branch:
         return True
-    if run.ended and run.owner and not any(ownership.owners(engine.ledger, state, run)):
+    if run.ended and run.owner and not any(client.owners(state, run)):
         return True  # the parent run has already received the failure
-    return bool(engine.ledger.entry(state.id).old_line_of and (run.paused or run.ended))
+    return bool(client.entry(state.id).old_line_of and (run.paused or run.ended))
 
 
-def gates(engine: Engine, most: int) -> tuple[list[models.InboxGate], int]:
+def gates(client: Client, most: int) -> tuple[list[models.InboxGate], int]:
     """Rows for the first `most` gates, with ours first, and the number of further gates.
 
     A subagent's gate is listed only under the subagent's own session.
     """
-    waiting = [(state, step) for state, run in unfinished(engine) for step in run.pending]
-    waiting.sort(key=lambda found: not _is_own(engine, found[0]))
+    waiting = [(state, step) for state, run in unfinished(client) for step in run.pending]
+    waiting.sort(key=lambda found: not _is_own(client, found[0]))
     rows: list[models.InboxGate] = [
         {
-            **draw_row(engine, state, step, state.id),
-            "session": engine.ledger.entry(state.id).name,
-            "own": _is_own(engine, state),
+            **draw_row(client, state, step, state.id),
+            "session": client.entry(state.id).name,
+            "own": _is_own(client, state),
         }
         for state, step in waiting[:most]
     ]

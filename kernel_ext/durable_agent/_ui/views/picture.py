@@ -3,15 +3,11 @@
 import secrets
 from dataclasses import dataclass, field
 
-from ..._api.run import Run as RunHandle
-from ..._api.session import Session
+from ..._client import AgentSource, Client, Notice, RunRef, SessionRef, SubmitResult
 from ..._core.catalog import SessionEntry
 from ..._core.data import shorten, well_formed
 from ..._core.state import Run, SessionState, Step
 from ..._display import models, shown
-from ..._features.sessions.submissions import Notice, SubmitResult
-from ..._runtime.agents import AgentSource
-from ..._runtime.engine import Engine
 from . import caveats
 from .asks import is_in_doubt
 from .rows import draw_row
@@ -42,7 +38,7 @@ class Asked:
 class Panel:
     """One part of a timeline: a run and its follow-ups, or the whole session if `run` is None."""
 
-    engine: Engine
+    client: Client
     session: str
     run: str | None = None
     notices: list[Notice] = field(default_factory=list)
@@ -57,16 +53,16 @@ class Panel:
     _ended_rows: dict[tuple[object, ...], models.Row] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, handle: RunHandle | Session) -> "Panel":
-        if isinstance(handle, Session):
-            return cls(handle._engine, handle._id)
-        return cls(handle._engine, handle._session, handle._id)
+    def of(cls, ref: RunRef | SessionRef) -> "Panel":
+        if isinstance(ref, SessionRef):
+            return cls(ref.client, ref.id)
+        return cls(ref.client, ref.session, ref.id)
 
     @classmethod
-    def for_submission(cls, engine: Engine, submitted: SubmitResult) -> "Panel":
+    def for_submission(cls, client: Client, submitted: SubmitResult) -> "Panel":
         prompt = submitted.prompt
         asked = Asked(submitted.from_journal, prompt.rewinds, prompt.alone, prompt.agent)
-        return cls(engine, submitted.session, submitted.run, [*submitted.notices], asked)
+        return cls(client, submitted.session, submitted.run, [*submitted.notices], asked)
 
     @property
     def spec(self) -> models.Spec:
@@ -85,10 +81,10 @@ class Panel:
         return spec
 
     @classmethod
-    def from_spec(cls, engine: Engine, spec: models.Spec) -> "Panel":
+    def from_spec(cls, client: Client, spec: models.Spec) -> "Panel":
         asked = spec.get("asked")
         return cls(
-            engine,
+            client,
             spec["session"],
             spec.get("run"),
             [Notice(text, level) for text, level in spec.get("notices", ())],
@@ -99,13 +95,13 @@ class Panel:
         )
 
     def draw(self) -> tuple[models.Panel, list[models.Row]]:
-        return self.engine.loop.read(self._draw)
+        return self.client.read(self._draw)
 
     def _draw(self) -> tuple[models.Panel, list[models.Row]]:
         self._follow_conversation()
-        entry = self.engine.ledger.entry(self.session)
-        state = self.engine.ledger.state_of(self.session)
-        runs, after = follow_ups(self.engine, state, self.run) if self.run else ([], None)
+        entry = self.client.entry(self.session)
+        state = self.client.state_of(self.session)
+        runs, after = follow_ups(self.client, state, self.run) if self.run else ([], None)
         whole = _span(state, runs, after) if self.run else range(len(state.steps))
         window = self._window(state, whole)
         steps = state.steps[window.start : window.stop]
@@ -120,7 +116,7 @@ class Panel:
         panel: models.Panel = {
             "id": self.id,
             "session": entry.name,
-            "origin": origin_of(self.engine, entry),
+            "origin": origin_of(self.client, entry),
             "notices": [{"level": n.level, "text": well_formed(n.text)} for n in notices],
             "earlier": window.start - whole.start if self.first is None else 0,
             "later": 0 if self.only else whole.stop - window.stop,
@@ -145,10 +141,10 @@ class Panel:
                 step.late_result,
                 is_in_doubt(state, step),
             )
-            row = known.get(key) or draw_row(self.engine, state, step, self.id, whole=whole)
+            row = known.get(key) or draw_row(self.client, state, step, self.id, whole=whole)
             if step.outcome and not step.unreviewed:
                 self._ended_rows[key] = row
-            elif child := draw_child(self.engine, step, self.id):
+            elif child := draw_child(self.client, step, self.id):
                 row["child"] = child
             if "shown" in row and not whole:
                 if room > 0:
@@ -199,7 +195,7 @@ class Panel:
             panel["accepts"] = accepts
         if queued := draw_queue(state, runs, self.run):
             panel["queued"] = queued
-        if (at_head or is_last) and (allowed := self.engine.ledger.allowed(state)):
+        if (at_head or is_last) and (allowed := self.client.allowed(state)):
             panel["allowed"] = allowed
 
     def _follow_conversation(self) -> None:
@@ -207,18 +203,18 @@ class Panel:
 
         Editing a later cell creates a new branch, and this cell's run is still a part of it.
         """
-        ledger = self.engine.ledger
-        entry = ledger.entry(self.session)
-        current = ledger.catalog.names.get(entry.old_line_of or "")
+        client = self.client
+        entry = client.entry(self.session)
+        current = client.catalog.names.get(entry.old_line_of or "")
         if self.asked and current and current.created.family == entry.created.family:
-            run = ledger.state_of(current.id).runs.get(self.run or "")
-            if run and run.over and ledger.state_of(entry.id).runs[run.id].over:
+            run = client.state_of(current.id).runs.get(self.run or "")
+            if run and run.over and client.state_of(entry.id).runs[run.id].over:
                 self.session = current.id
 
     def _run(
         self, entry: SessionEntry, state: SessionState, run: Run, last_shown: int
     ) -> models.RunPicture:
-        drawn = draw_run(self.engine, state, run, last_shown)
+        drawn = draw_run(self.client, state, run, last_shown)
         if self.asked and run.id == self.run:
             drawn["from_journal"] = self.asked.from_journal or run.is_all_reused
             if run.ended_at and run.status == "done":
@@ -236,13 +232,13 @@ def _span(state: SessionState, runs: list[Run], after: Run | None) -> range:
     return range(start, after.steps[0].number - 1 if after and after.steps else len(state.steps))
 
 
-def origin_of(engine: Engine, entry: SessionEntry) -> str | None:
+def origin_of(client: Client, entry: SessionEntry) -> str | None:
     if entry.archived or entry.old_line_of:
         return "archived" if entry.archived else f"old line of {entry.old_line_of}"
     if entry.created.cause == "fork" and entry.created.parent:
-        parent = engine.ledger.entry(entry.created.parent).name
+        parent = client.entry(entry.created.parent).name
         return f"fork of {parent} at step {entry.created.at_step}"
     if entry.created.owner:
-        owner = engine.ledger.catalog.sessions.get(entry.created.owner)
+        owner = client.catalog.sessions.get(entry.created.owner)
         return f"child of {owner.name} at step {entry.created.owner_step}" if owner else "child"
     return None

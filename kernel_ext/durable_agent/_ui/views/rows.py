@@ -3,13 +3,12 @@
 from dataclasses import asdict
 from typing import cast
 
-from ..._cluster.wake_ups import is_handed
+from ..._client import UNASKED, Client, RunningAttempt
 from ..._core import inputs
 from ..._core.data import Json, as_text, encode, shorten, well_formed
 from ..._core.exact_values import readable_arguments
 from ..._core.figures import counted, dollars
 from ..._core.gates import is_routine
-from ..._core.harness_steps import UNASKED
 from ..._core.messages import Reply
 from ..._core.state import Attempt, Break, SessionState, Step
 from ..._core.step_kinds import (
@@ -19,8 +18,6 @@ from ..._core.step_kinds import (
 from ..._core.usage import Usage
 from ..._display import models, shown
 from ..._display.steps import draw_line
-from ..._runtime.calls import RunningAttempt
-from ..._runtime.engine import Engine
 from ..._secrets.masking import mask
 from . import asks, listings
 
@@ -37,14 +34,14 @@ def draw_usage(usage: Usage) -> models.Usage:
     return cast(models.Usage, asdict(usage))
 
 
-def is_orphan(engine: Engine, state: SessionState, step: Step) -> bool:
+def is_orphan(client: Client, state: SessionState, step: Step) -> bool:
     """Whether the step is stored as running but no process is making the call, after a crash."""
-    made = step.child is not None or step.id in engine.scheduler.attempts.running
-    return step.status == "running" and not (made or engine.coordinator.is_held_elsewhere(state.id))
+    made = step.child is not None or client.attempt_of(step) is not None
+    return step.status == "running" and not (made or client.is_held_elsewhere(state.id))
 
 
 def draw_row(
-    engine: Engine, state: SessionState, step: Step, panel: str, *, whole: bool = False
+    client: Client, state: SessionState, step: Step, panel: str, *, whole: bool = False
 ) -> models.Row:
     most = None if whole else CLIP
 
@@ -57,8 +54,8 @@ def draw_row(
             drawn["partial"] = clipped(made.partial, most)
         return drawn
 
-    running = engine.scheduler.attempts.running.get(step.id)
-    orphan = is_orphan(engine, state, step)
+    running = client.attempt_of(step)
+    orphan = is_orphan(client, state, step)
     unsafe = bool(step.attempts) and step.attempts[-1].intent.replay != "safe"
     run = state.run_of(step)
     ending = step.outcome or step.failure
@@ -67,9 +64,9 @@ def draw_row(
     if step.outcome:
         for name, seq in step.outcome.shared.items():
             # A salvaged journal may lack the change.
-            changes += filter(None, [engine.ledger.shared(name).changes.get(seq)])
+            changes += filter(None, [client.shared(name).changes.get(seq)])
     retrying = step.status == "planned" and step.failure and not step.failure.cut_off
-    borrowed = run.borrowed if run else engine.ledger.entry(state.id).created.cause == "fork"
+    borrowed = run.borrowed if run else client.entry(state.id).created.cause == "fork"
     line = draw_line(step)
     row: models.Row = {
         "number": line["number"],
@@ -84,11 +81,11 @@ def draw_row(
         "id": step.id,
         "outcome": step.outcome is not None,
         "inherited": step.inherited and borrowed,
-        "notes": _notes(engine, step),
+        "notes": _notes(client, step),
         "started_at": step.started_at,
         "ended_at": step.attempts[-1].ended_at if step.attempts else step.ended_at,
         "retry_at": step.failure.retry_at if retrying and step.failure else None,
-        "silent": bool(running and running.silent),
+        "silent": bool(running and running.is_silent(client.settings.limits.silence)),
         "usage": draw_usage(step.usage) if step.usage else None,
         "input": clip(_input(step)),
         "output": clip(output),
@@ -104,7 +101,7 @@ def draw_row(
         "streaming": _streaming(step, running, orphan) or None,
         "gate": _gate(step),
         "breaks": [
-            *(describe_break(engine, state, outage) for outage in step.breaks),
+            *(describe_break(client, state, outage) for outage in step.breaks),
             *(["The process ended during this call"] if orphan else []),
         ],
     }
@@ -173,7 +170,7 @@ def _code(step: Step) -> models.Listing | None:
     return None
 
 
-def _notes(engine: Engine, step: Step) -> list[str]:
+def _notes(client: Client, step: Step) -> list[str]:
     notes = []
     if step.again:
         notes.append(f"in place of step {step.again}")
@@ -211,7 +208,7 @@ def _notes(engine: Engine, step: Step) -> list[str]:
     noun = noun_for_child(step)
     if step.outcome:
         for session, _ in step.children[:3]:
-            child = engine.ledger.catalog.sessions.get(session)
+            child = client.catalog.sessions.get(session)
             notes.append(
                 f"{noun} {child.name}" if child else f"its {noun}'s session has been purged"
             )
@@ -281,11 +278,11 @@ def _saved(outage: Break) -> str | None:
     return f"Saved over starting again: {', '.join(parts)}{unknown}"
 
 
-def describe_break(engine: Engine, state: SessionState, outage: Break) -> str:
+def describe_break(client: Client, state: SessionState, outage: Break) -> str:
     event = outage.recovery
     # A run that now belongs to the workers may have been in a kernel when this happened.
     run = state.runs.get(event.run)
-    who = "process" if run and is_handed(engine.ledger, state, run) else "kernel"
+    who = "process" if run and client.is_handed(state, run) else "kernel"
     what = f"The {who} died" if event.died else f"The {who} was shut down"
     if not event.steps:
         return f"{what} while step {outage.waiting} waited" if outage.waiting else f"{what} here"

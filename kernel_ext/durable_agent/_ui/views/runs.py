@@ -2,27 +2,25 @@
 
 import itertools
 
+from ..._client import Client
 from ..._core.data import as_text, shorten
 from ..._core.figures import counted, dollars
 from ..._core.inputs import in_words
 from ..._core.state import Run, SessionState
 from ..._core.usage import Usage
 from ..._display import models
-from ..._features.children import ownership
-from ..._runtime.engine import Engine
-from ..._runtime.run_status import standing
 from .rows import draw_usage
 
 
-def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> models.RunPicture:
-    now = standing(engine, state, run)
+def draw_run(client: Client, state: SessionState, run: Run, last_shown: int) -> models.RunPicture:
+    now = client.status_of(state, run)
     agent = run.configured and run.configured.agent
     answer: models.Answer | None = None
     if run.ended and now.status == "done" and run.last.number <= last_shown:
         text = as_text(run.output, indent=2)
         answer = {"format": "markdown" if isinstance(run.output, str) else "json", "text": text}
     actions: list[models.RunAction] = [] if run.over else ["cancel"]
-    at_gate = ownership.asking(engine.ledger, state, run)
+    at_gate = client.asking(state, run)
     asleep = now.status == "waiting" and not (at_gate or now.obstacle)
     if now.status in ("running", "queued") or asleep:
         actions.insert(0, "pause")
@@ -30,7 +28,7 @@ def draw_run(engine: Engine, state: SessionState, run: Run, last_shown: int) -> 
         actions[:0] = ["continue", "restart"]
     elif not run.over and not (now.status == "waiting" and at_gate):
         actions.insert(0, "resume")
-    usage = ownership.usage_of(engine.ledger, state, run)
+    usage = client.usage_of(state, run)
     drawn: models.RunPicture = {
         "id": run.id,
         "agent": run.agent,
@@ -94,7 +92,7 @@ def _budgets(run: Run, spent: Usage) -> list[models.Budget]:
     return found
 
 
-def follow_ups(engine: Engine, state: SessionState, run: str) -> tuple[list[Run], Run | None]:
+def follow_ups(client: Client, state: SessionState, run: str) -> tuple[list[Run], Run | None]:
     """Return a run with its follow-ups, and the run after them, if there is one.
 
     Follow-ups are the next runs that no cell sent. They have no timeline of their own.
@@ -104,7 +102,7 @@ def follow_ups(engine: Engine, state: SessionState, run: str) -> tuple[list[Run]
         later = state.runs[ids[index]]
         if later.over and not later.steps:
             continue  # withdrawn
-        request = engine.ledger.catalog.requests.get(later.request)
+        request = client.catalog.requests.get(later.request)
         if not (request and request.origin.outside):
             return found, later
         found.append(later)

@@ -9,14 +9,12 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..._api.session import Session
+from ..._api.handles import Session
+from ..._client import Client, client_for
 from ..._core.data import Json
 from ..._core.errors import InvalidInput, NotFound, listing
 from ..._core.state import SessionState
 from ..._display import models
-from ..._features.sessions.branches import own_name
-from ..._runtime import commands
-from ..._runtime.engine import Engine, engine_for
 from ..._storage.address import Address, Url
 from . import comparison, inspection, overview, steering
 from .board import Board
@@ -85,36 +83,36 @@ class Service:
             answer = getattr(self, name)(**params)
             return answer if feed is None else self._feeds.increment(feed, seq, answer)
 
-    def _engines(self) -> list[Engine]:
-        """The journals' engines. If a URL is open both locally and as remote, use the local one."""
+    def _clients(self) -> list[Client]:
+        """The journals' clients. If a URL is open both locally and as remote, use the local one."""
         found = self._journals()
         twins = {each.remote() for each in found if isinstance(each, Url) and each.execute}
-        return [engine_for(each) for each in found if each not in twins]
+        return [client_for(each) for each in found if each not in twins]
 
-    def _from_each(self, question: Callable[[Engine], T]) -> list[tuple[Engine, T]]:
-        def ask(engine: Engine) -> tuple[Engine, T]:
-            return engine, engine.loop.read(lambda: question(engine))
+    def _from_each(self, question: Callable[[Client], T]) -> list[tuple[Client, T]]:
+        def ask(client: Client) -> tuple[Client, T]:
+            return client, client.read(lambda: question(client))
 
-        return [*map(ask, self._engines())]
+        return [*map(ask, self._clients())]
 
     def _session(self, session: str) -> Session:
         """Find a session by its id, in any of the journals."""
-        for engine, found in self._from_each(lambda e: session in e.ledger.catalog.sessions):
+        for client, found in self._from_each(lambda each: session in each.catalog.sessions):
             if found:
-                return Session(engine, session)
+                return Session(client, session)
         raise NotFound("This session is not in the notebook's journal.")
 
     def _named(self, name: str) -> Session:
-        found = self._from_each(lambda engine: dict(engine.ledger.catalog.names))
-        for engine, names in found:
-            if entry := names.get(own_name(engine, name)) or names.get(name):
-                return Session(engine, entry.id)
+        found = self._from_each(lambda client: dict(client.catalog.names))
+        for client, names in found:
+            if entry := names.get(client.own_name(name)) or names.get(name):
+                return Session(client, entry.id)
         known = listing(name for _, names in found for name in names)
         raise NotFound(f"There is no session named {name!r}. The sessions are: {known}.")
 
     def _read(self, session: str, question: Callable[..., T], *arguments: Any) -> T:
         handle = self._session(session)
-        return handle._read(lambda state: question(handle._engine, state, *arguments))
+        return handle.__ref__.read(lambda state: question(handle.__ref__.client, state, *arguments))
 
     # Timelines.
 
@@ -122,7 +120,7 @@ class Service:
         if board := self.boards.get(name):
             return board
         try:
-            panels = [Panel.from_spec(self._session(s["session"])._engine, s) for s in specs]
+            panels = [Panel.from_spec(self._session(s["session"]).__ref__.client, s) for s in specs]
             for panel in panels:
                 panel.draw()
         except NotFound:
@@ -158,7 +156,7 @@ class Service:
         tops = [row for row in rows if not row["subagent"]]
         statuses = [row["status"] for row in tops if row["own"]]
         return {
-            "journals": [engine.path.name for engine, some in found if some],
+            "journals": [client.path.name for client, some in found if some],
             "running": statuses.count("running"),
             "waiting": statuses.count("waiting"),
             "others_waiting": sum(row["status"] == "waiting" and not row["own"] for row in tops),
@@ -172,11 +170,10 @@ class Service:
 
     @method
     def search(self, text: str) -> list[models.Hit]:
-        def search(engine: Engine) -> dict[str, int]:
-            log = engine.ledger.log
-            return engine.loop.call(lambda: log.search(text) if log.attached else {}, reads=True)
+        def search(client: Client) -> dict[str, int]:
+            return client.call(lambda: client.search(text), reads=True)
 
-        found = [*map(search, self._engines())]
+        found = [*map(search, self._clients())]
         return [{"session": session, "step": n} for hits in found for session, n in hits.items()]
 
     @method
@@ -194,14 +191,14 @@ class Service:
         if action == "archive":
             handle.archive()
             return
-        actions = {"pause": commands.pause, "resume": commands.resume, "cancel": commands.cancel}
+        actions = {"pause": Client.pause, "resume": Client.resume, "cancel": Client.cancel}
         act = actions[action]
 
         def on_each_run(state: SessionState) -> None:
             for run in list(state.unfinished.values()):
-                act(handle._engine, state, run)
+                act(handle.__ref__.client, state, run)
 
-        handle._call(on_each_run)
+        handle.__ref__.call(on_each_run)
 
     # The inspector.
 
@@ -230,12 +227,14 @@ class Service:
     @method
     def timeline(self, name: str, first: int = 1) -> models.Picture:
         session = self._named(name)
-        panel, rows = Panel(session._engine, session._id, first=first, most_rows=2**62).draw()
+        panel, rows = Panel(
+            session.__ref__.client, session.__ref__.id, first=first, most_rows=2**62
+        ).draw()
         return {"panels": [panel], "rows": rows}
 
     @method
     def describe(self, name: str) -> dict[str, Json]:
-        return self._read(self._named(name)._id, steering.describe)
+        return self._read(self._named(name).__ref__.id, steering.describe)
 
     @method
     def export(self, name: str, path: str) -> None:
@@ -243,12 +242,10 @@ class Service:
 
     @method
     def load(self, path: str, name: str | None, agent: str | None) -> list[steering.Loaded]:
-        from ..._transfer import files
-
-        engine = engine_for(self._journals()[0])
-        sessions = [Session(engine, each) for each in files.load_all(engine, path, name, agent)]
+        client = client_for(self._journals()[0])
+        sessions = [Session(client, each) for each in client.import_all(path, name, agent)]
         return [
-            {"name": each.name, "status": each._status(), "steps": len(each.steps)}
+            {"name": each.name, "status": each.__ref__.status(), "steps": len(each.steps)}
             for each in sessions
         ]
 
@@ -259,40 +256,42 @@ class Service:
     @method
     def approve(self, name: str, code: str, arguments: Json = None) -> steering.Decided:
         self._named(name).approve(code, arguments)
-        return self._read(self._named(name)._id, steering.decided, code)
+        return self._read(self._named(name).__ref__.id, steering.decided, code)
 
     @method
     def deny(self, name: str, code: str, reason: str = "") -> steering.Decided:
         self._named(name).deny(code, reason)
-        return self._read(self._named(name)._id, steering.decided, code)
+        return self._read(self._named(name).__ref__.id, steering.decided, code)
 
     @method
     def keep(self, name: str, code: str) -> steering.Decided:
         self._named(name).keep(code)
-        return self._read(self._named(name)._id, steering.decided, code)
+        return self._read(self._named(name).__ref__.id, steering.decided, code)
 
     @method
     def resolve(self, name: str, code: str, output: list[Json]) -> steering.Decided:
         """Resolve an interrupted task with the one item in `output`, or if empty, run it again."""
         self._named(name).resolve(code, **({"output": output[0]} if output else {"rerun": True}))
-        return self._read(self._named(name)._id, steering.decided, code)
+        return self._read(self._named(name).__ref__.id, steering.decided, code)
 
     @method
     def signal(self, name: str, signal: str, value: Json, request_id: str | None) -> steering.Sent:
         session = self._named(name)
-        return session._call(
-            lambda state: steering.signal(session._engine, state, signal, value, request_id)
+        return session.__ref__.call(
+            lambda state: steering.signal(session.__ref__.client, state, signal, value, request_id)
         )
 
     @method
     def steer(self, name: str, text: str) -> steering.Steered:
         session = self._named(name)
-        return session._call(lambda state: steering.steer(session._engine, state, text))
+        return session.__ref__.call(
+            lambda state: steering.steer(session.__ref__.client, state, text)
+        )
 
     @method
     def send(self, name: str, text: str, agent: str | None = None) -> steering.Sent:
         try:
-            engine = self._named(name)._engine
+            client = self._named(name).__ref__.client
         except NotFound:
-            engine = engine_for(self._journals()[0])
-        return engine.loop.call(lambda: steering.send(engine, name, text, agent), create=True)
+            client = client_for(self._journals()[0])
+        return client.call(lambda: steering.send(client, name, text, agent), create=True)

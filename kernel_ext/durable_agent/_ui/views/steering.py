@@ -7,19 +7,21 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TypedDict
 
-from ..._api import finding
+from ..._client import (
+    Client,
+    SessionCommand,
+    SessionDocuments,
+    find_gated,
+    queued,
+    registry,
+    require_agent,
+)
 from ..._core.data import Json, encode
 from ..._core.errors import NotFound, listing
 from ..._core.matching import Click
 from ..._core.state import Run, SessionState, Step
 from ..._display import models
-from ..._features.children import ownership
-from ..._features.sessions import prompts, session_commands
-from ..._features.sessions.branches import checked_name, checked_prompt, own_name
-from ..._features.workflows import workflow_commands
-from ..._runtime.agents import registry
-from ..._runtime.engine import Engine
-from ..._runtime.run_status import has_settled, standing
+from ..._secrets.checked import checked_name, checked_prompt
 from . import overview
 from .asks import is_in_doubt
 
@@ -61,34 +63,35 @@ class Loaded(TypedDict):
     steps: int
 
 
-def describe(engine: Engine, state: SessionState) -> dict[str, Json]:
+def describe(client: Client, state: SessionState) -> dict[str, Json]:
     """The output of `show --json`. Its format is public."""
-    entry = engine.ledger.entry(state.id)
+    entry = client.entry(state.id)
     parent, owner = entry.created.parent, entry.created.owner
     return {
         "name": entry.name,
         "id": entry.id,
-        "parent": _name_of(engine, parent),
-        "owner": _name_of(engine, owner),
-        "status": overview.status_of(engine, state),
-        **asdict(overview.usage_of(engine, state)),
-        "allowed": engine.ledger.allowed(state),
-        "queued": [
-            {"kind": kind, "text": text} for _, kind, text in session_commands.queued(state)
-        ],
-        "runs": [_run(engine, state, run) for run in state.runs.values()],
-        "steps": [_step(engine, state, step) for step in state.steps],
-        "documents": {name: log.as_of(state.seq).value for name, log in state.documents.items()},
+        "parent": _name_of(client, parent),
+        "owner": _name_of(client, owner),
+        "status": overview.status_of(client, state),
+        **asdict(overview.usage_of(client, state)),
+        "allowed": client.allowed(state),
+        "queued": [{"kind": kind, "text": text} for _, kind, text in queued(state)],
+        "runs": [_run(client, state, run) for run in state.runs.values()],
+        "steps": [_step(client, state, step) for step in state.steps],
+        "documents": {
+            name: log.as_of(state.seq).value
+            for name, log in SessionDocuments.of(state).logs.items()
+        },
     }
 
 
-def _name_of(engine: Engine, session: str | None) -> str | None:
-    entry = engine.ledger.catalog.sessions.get(session or "")
+def _name_of(client: Client, session: str | None) -> str | None:
+    entry = client.catalog.sessions.get(session or "")
     return entry.name if entry else None
 
 
-def _run(engine: Engine, state: SessionState, run: Run) -> dict[str, Json]:
-    now = standing(engine, state, run)
+def _run(client: Client, state: SessionState, run: Run) -> dict[str, Json]:
+    now = client.status_of(state, run)
     return {
         "id": run.id,
         "agent": run.agent,
@@ -96,11 +99,11 @@ def _run(engine: Engine, state: SessionState, run: Run) -> dict[str, Json]:
         "status": now.status,
         "reason": now.reason,
         "output": run.output,
-        **asdict(ownership.usage_of(engine.ledger, state, run)),
+        **asdict(client.usage_of(state, run)),
     }
 
 
-def _step(engine: Engine, state: SessionState, step: Step) -> dict[str, Json]:
+def _step(client: Client, state: SessionState, step: Step) -> dict[str, Json]:
     def moment(seconds: float | None) -> str | None:
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
@@ -123,71 +126,66 @@ def _step(engine: Engine, state: SessionState, step: Step) -> dict[str, Json]:
         "cost": step.usage.cost if step.usage else None,
         "inherited": step.inherited,
         "decided_by": step.decided_by,
-        "child": _name_of(engine, step.children[-1][0] if step.children else None),
+        "child": _name_of(client, step.children[-1][0] if step.children else None),
     }
 
 
-def unfinished(engine: Engine) -> list[Unfinished]:
-    running = engine.scheduler.attempts.running
+def unfinished(client: Client) -> list[Unfinished]:
     return [
         {
-            "name": engine.ledger.entry(state.id).name,
-            "status": standing(engine, state, run).status,
+            "name": client.entry(state.id).name,
+            "status": client.status_of(state, run).status,
             "from_step": run.steps[0].number if run.steps else len(state.steps) + 1,
-            "own": engine.coordinator.is_own(state, run),
-            "at_rest": has_settled(engine, state, run)
-            and not any(step.id in running for step in _open_steps(engine, run)),
+            "own": client.is_own(state, run),
+            "at_rest": client.has_settled(state, run)
+            and not any(map(client.attempt_of, _open_steps(client, run))),
         }
-        for state, run in overview.unfinished(engine)
+        for state, run in overview.unfinished(client)
     ]
 
 
-def _open_steps(engine: Engine, run: Run) -> list[Step]:
-    runs = [run, *(child.run for child in ownership.descendants(engine.ledger, run))]
+def _open_steps(client: Client, run: Run) -> list[Step]:
+    runs = [run, *(child.run for child in client.descendants(run))]
     return [step for each in runs for step in each.open.values() if not step.called]
 
 
-def decided(engine: Engine, state: SessionState, code: str) -> Decided:
-    _, step = finding.gated(engine.ledger, state, code)
-    return {"call": step.call, "step": step.number, **_outlook(engine, state)}
+def decided(client: Client, state: SessionState, code: str) -> Decided:
+    _, step = find_gated(client, state, code)
+    return {"call": step.call, "step": step.number, **_outlook(client, state)}
 
 
-def _outlook(engine: Engine, state: SessionState) -> Outlook:
+def _outlook(client: Client, state: SessionState) -> Outlook:
     run = state.head
     pause_reason = run.paused.reason if run and run.paused else None
-    return {"goes_on": run is None or engine.scheduler.is_continuing(state), "held": pause_reason}
+    return {"goes_on": run is None or client.is_continuing(state), "held": pause_reason}
 
 
-def steer(engine: Engine, state: SessionState, text: str) -> Steered:
+def steer(client: Client, state: SessionState, text: str) -> Steered:
     busy = state.head is not None
     first = min(state.head.open if state.head else (), default=len(state.steps) + 1)
-    session_commands.steer(
-        engine, state, session_commands.SessionCommand("steer", checked_prompt(text), Click())
-    )
-    return {"from_step": first, "steered": busy, **_outlook(engine, state)}
+    client.steer(state, SessionCommand("steer", checked_prompt(text), Click()))
+    return {"from_step": first, "steered": busy, **_outlook(client, state)}
 
 
 def signal(
-    engine: Engine, state: SessionState, name: str, value: Json, request_id: str | None
+    client: Client, state: SessionState, name: str, value: Json, request_id: str | None
 ) -> Sent:
     first = min(state.head.open if state.head else (), default=len(state.steps) + 1)
     text = encode([checked_name(name, "A signal's name"), value])
     request_id = None if request_id is None else checked_name(request_id, "The request id")
-    workflow_commands.signal(
-        engine, state, session_commands.SessionCommand("signal", text, Click(), request_id)
-    )
-    return {"from_step": first, **_outlook(engine, state)}
+    client.signal(state, SessionCommand("signal", text, Click(), request_id))
+    return {"from_step": first, **_outlook(client, state)}
 
 
-def send(engine: Engine, name: str, text: str, agent: str | None) -> Sent:
-    catalog = engine.ledger.catalog
+def send(client: Client, name: str, text: str, agent: str | None) -> Sent:
+    catalog = client.catalog
     name = checked_name(name, "A session's name")
-    name = own if (own := own_name(engine, name)) in catalog.names else name
+    name = own if (own := client.own_name(name)) in catalog.names else name
     text = checked_prompt(text)
     known = {*catalog.agents, *(agent.name for agent in registry.agents())}
-    state = engine.ledger.state_of(catalog.names[name].id) if name in catalog.names else None
+    state = client.state_of(catalog.names[name].id) if name in catalog.names else None
     if agent is None and state and state.runs:
-        session_commands.require_agent(state)
+        require_agent(state)
         agent = next(reversed(state.runs.values())).agent
     if agent is None and name not in known:
         raise NotFound(
@@ -195,11 +193,11 @@ def send(engine: Engine, name: str, text: str, agent: str | None) -> Sent:
             f"agent with --agent. The sessions are: {listing(catalog.names)}."
         )
     agent = checked_name(agent or name, "An agent's name")
-    if known and agent not in known and not engine.ledger.server:  # a worker may define it
+    if known and agent not in known and not client.has_workers:  # a worker may define it
         raise NotFound(
             f"No agent named {agent!r} is defined, or has used this journal. Nothing was written. "
             f"The agents are: {listing(sorted(known))}."
         )
     first = len(state.steps) + 1 if state else 1
-    state, _ = prompts.enqueue(engine, name, agent, text)
-    return {"from_step": first, **_outlook(engine, state)}
+    state, _ = client.enqueue(name, agent, text)
+    return {"from_step": first, **_outlook(client, state)}

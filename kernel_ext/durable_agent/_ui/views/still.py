@@ -8,7 +8,7 @@ from ..._core.data import encode, visible
 from ..._core.figures import cost_in_words, counted, dollars
 from ..._display import html, models, shown
 from ..._display.steps import label_of, marks_of
-from ..._runtime.run_status import moment
+from ..._display.times import utc_time
 from .listings import text_of
 from .sections import sections
 
@@ -52,7 +52,7 @@ def _heading(panel: models.Panel, run: models.RunPicture) -> str:
         "scripted model" if run["scripted"] else run["model"],
         run["status"],
         "from the journal" if run["from_journal"] else "",
-        f"answered {moment(run['answered_at'])}" if "answered_at" in run else "",
+        f"answered {utc_time(run['answered_at'])}" if "answered_at" in run else "",
         cost_in_words(run["usage"].get("cost", 0)),
         *(budget["text"] for budget in run.get("budgets", ())),
     ]
@@ -79,7 +79,7 @@ def _asks(session: str, row: models.Row, how: How) -> list[str]:
     hint = f" ({fields})" if fields else ""
     lines = [visible(f"To send it{hint}: {how(session, 'signal', row['name'])}")]
     if "due" in row:
-        lines.append(f"It waits until {moment(row['due'])}.")
+        lines.append(f"It waits until {utc_time(row['due'])}.")
     return lines
 
 
@@ -90,7 +90,7 @@ def _gate(session: str, gate: models.Gate, how: How) -> list[str]:
         lines += [f"│ {line}" for line in text_of(gate["preview"]).removesuffix("\n").split("\n")]
     lines.append(gate["arguments"])
     if "deadline" in gate:
-        lines.append(f"Denied unless it is approved by {moment(gate['deadline'])}.")
+        lines.append(f"Denied unless it is approved by {utc_time(gate['deadline'])}.")
     lines += [f"To approve: {how(session, 'approve', gate['code'])}"] if how else []
     if how and gate.get("may_keep"):
         lines.append(f"To keep the earlier result: {how(session, 'keep', gate['code'])}")

@@ -1,32 +1,29 @@
 """Builds the summary of a subagent's progress and gates, shown under the step that waits for it."""
 
+from ..._client import Client
 from ..._core.state import Step
 from ..._display import models
 from ..._display.steps import label_of, summary_of
-from ..._features.children import ownership
-from ..._runtime.engine import Engine
-from ..._runtime.run_status import standing
 from .rows import draw_row, draw_usage, noun_for_child
 
 LATEST = 3
 
 
-def draw_child(engine: Engine, step: Step, panel: str) -> models.Child | None:
+def draw_child(client: Client, step: Step, panel: str) -> models.Child | None:
     """Summarise a step's child. None after the step ends, since its own row shows the result."""
-    ledger = engine.ledger
-    found = [] if step.outcome else ownership.children_of(ledger, step)
+    found = [] if step.outcome else client.children_of(step)
     if not found:
         return None
     child = next((each for each in found if not each.run.ended), found[-1])
-    now = standing(engine, child.state, child.run)
+    now = client.status_of(child.state, child.run)
     return {
-        "session": ledger.entry(child.state.id).name,
+        "session": client.entry(child.state.id).name,
         "noun": noun_for_child(step),
         "status": now.status,
         # Whatever blocks the child also blocks the parent run, which shows the reason.
         "reason": now.reason if now.status == "running" else None,
         "steps": len(child.state.steps),
-        "usage": draw_usage(ownership.usage_of(ledger, child.state, child.run)),
+        "usage": draw_usage(client.usage_of(child.state, child.run)),
         "latest": [
             {
                 "number": s.number,
@@ -38,8 +35,8 @@ def draw_child(engine: Engine, step: Step, panel: str) -> models.Child | None:
             if s.status != "waiting" or s.kind == "sleep"
         ],
         "gates": [
-            {**draw_row(engine, home, gated, panel), "session": ledger.entry(home.id).name}
+            {**draw_row(client, home, gated, panel), "session": client.entry(home.id).name}
             for each in found
-            for home, gated in ownership.asking(ledger, each.state, each.run)
+            for home, gated in client.asking(each.state, each.run)
         ],
     }

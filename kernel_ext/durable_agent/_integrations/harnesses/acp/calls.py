@@ -11,7 +11,7 @@ from typing import Any
 
 from acp.schema import ToolCallProgress, ToolCallStart, ToolCallUpdate
 
-from ...._core.diffs import unified
+from ...diffs import unified
 from ...models.harness import ToolResult, ToolUse
 
 SERVER = "notebook"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...._core.diffs import unified
+from ...diffs import unified
 from ...models.harness import ToolResult, ToolUse
 from .transcript import Json
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from ...._core.diffs import unified
+from ...diffs import unified
 from ...models.harness import ToolUse
 
 TOOLS: Mapping[str, Literal["read", "edit", "command"]] = {

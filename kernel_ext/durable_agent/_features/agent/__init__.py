@@ -1,0 +1,1 @@
+"""The agent loop, and its model calls, summaries and fallback models."""

@@ -1,0 +1,1 @@
+"""Gates: the facts that the approval rule needs, and the commands that decide a gate."""

@@ -1,0 +1,1 @@
+"""Limits on the turns, steps, tokens and cost of a run."""

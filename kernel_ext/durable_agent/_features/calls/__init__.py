@@ -1,0 +1,1 @@
+"""Calls of the user's code: checking their arguments, and making them."""

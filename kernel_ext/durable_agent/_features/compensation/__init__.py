@@ -1,0 +1,1 @@
+"""Rollbacks, which undo the effects of a run."""

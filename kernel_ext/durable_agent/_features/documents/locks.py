@@ -1,0 +1,50 @@
+"""Locks that allow one writer of a document at a time."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..._core.documents import Key
+
+
+@dataclass(eq=False)
+class Edit:
+    """The entry of a `with edit(...)` block in the queue for a document's lock."""
+
+    granted: threading.Event = field(default_factory=threading.Event)
+
+
+class DocumentLocks:
+    """A queue for each document that is in use. The first entry of a queue has the lock."""
+
+    def __init__(self) -> None:
+        self._queues: dict[Key, list[object]] = {}
+        self._keys: dict[object, list[Key]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def are_free(self, keys: Iterable[Key]) -> bool:
+        return not any(key in self._queues for key in keys)
+
+    def keys_of(self, holder: object) -> list[Key]:
+        return self._keys.get(holder, [])
+
+    def join(self, holder: object, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self._keys.setdefault(holder, []).append(key)
+            self._queues.setdefault(key, []).append(holder)
+            self._grant(key)
+
+    def leave(self, holder: object) -> list[Key]:
+        keys = self._keys.pop(holder, [])
+        for key in keys:
+            self._queues[key].remove(holder)
+            self._grant(key)
+        return keys
+
+    def _grant(self, key: Key) -> None:
+        if not self._queues[key]:
+            del self._queues[key]
+        elif isinstance(first := self._queues[key][0], Edit):
+            first.granted.set()

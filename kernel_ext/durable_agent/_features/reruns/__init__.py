@@ -1,0 +1,1 @@
+"""Forks that exist only to make one call again."""

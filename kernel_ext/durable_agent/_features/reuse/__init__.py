@@ -1,0 +1,1 @@
+"""Finding what is out of date in stored runs, and reusing the results that are not."""

@@ -1,0 +1,311 @@
+"""The state of a journal in memory: its catalog, and the sessions that are in use.
+
+The cache also has the events of the current transaction. No other thread sees those before their
+commit, because the commit loop holds its lock until then.
+"""
+
+import bisect
+import operator
+import threading
+from collections.abc import Container, Iterable
+
+from .._core import events as e
+from .._core.actions import Fate
+from .._core.catalog import CATALOG_EVENTS, Catalog, Process, SessionEntry
+from .._core.documents import DocumentLog, document_stream
+from .._core.effects import Effects
+from .._core.errors import NotFound, listing
+from .._core.fold import Projections, apply, fold
+from .._core.inputs import ChangeGraph
+from .._core.state import Run, SessionState
+from .._storage.address import Address
+from .._storage.duckdb.validation import damaged
+from .._storage.log import Log, Totals
+from . import identity, script
+from .settings import Limits
+
+_seq_of = operator.attrgetter("seq")
+
+
+class NotLoaded(Exception):
+    """The data is not in memory, and only the commit loop may read it from the file."""
+
+
+class EventCache:
+    def __init__(self, log: Log, projections: Projections, limits: Limits) -> None:
+        self.log, self._projections, self._limits = log, projections, limits
+        self.staged: list[e.Record] = []
+        """The records that are in the cache, and not committed yet."""
+        self.catalog = Catalog()
+        self.loaded = False
+        self.epoch: int | None = None
+        """This process's epoch, or None until its first write."""
+        self.owner: int | None = None
+        """The thread that may use the file."""
+        self.touched: set[str] = set()
+        """Streams that have changed since the watchers were told."""
+        self._streams: dict[str, list[e.Record]] = {}
+        """Complete streams, including staged events, in the order in which they were read."""
+        self._prefixes: dict[str, tuple[int, list[e.Record]]] = {}
+        """For streams that are not fully loaded: a `seq`, and the events up to it for forks."""
+        self._kept = 0
+        """The number of events in `_streams` and `_prefixes`."""
+        self._evict_at = 0
+        self._states: dict[str, SessionState] = {}
+        self._shared: dict[str, DocumentLog] = {}
+        self._effects: Effects | None = None
+        self._changes: ChangeGraph | None = None
+        self._seqs: dict[str, int] = {}
+        self._totals: dict[str, Totals] = {}
+        self.process: e.ProcessStarted | None = None
+        """The event that gave this process its epoch."""
+
+    @property
+    def path(self) -> Address:
+        return self.log.address
+
+    @property
+    def current(self) -> bool:
+        return self.loaded and not self.log.changed
+
+    def catch_up(self) -> bool:
+        """Read and fold what other processes have written. Returns whether anything was new."""
+        new_events = self.log.new_events() if self.loaded and not self.log.accepted else None
+        if new_events is None or any(isinstance(r.event, e.JournalPurged) for r in new_events):
+            self.forget()
+            if self.log.attached:
+                for record in self.log.index([kind.TYPE for kind in CATALOG_EVENTS]):
+                    self.catalog.apply(record)
+            ours = self.catalog.processes.get(self.epoch or 0)
+            if ours is None or ours.started != self.process:
+                self.epoch = None
+            self.loaded = True
+            return True
+        self._take_in(new_events)
+        return bool(new_events)
+
+    def _take_in(self, new_events: list[e.Record]) -> None:
+        for record in new_events:
+            self._fold(record)
+
+    def forget(self) -> None:
+        self.catalog, self.loaded = Catalog(), False
+        self._states, self._shared, self._seqs = {}, {}, {}
+        self._totals, self._streams, self._prefixes = {}, {}, {}
+        self._kept = 0
+        self._effects, self._changes = None, None
+
+    # Reading.
+
+    def entry(self, session: str) -> SessionEntry:
+        if session not in self.catalog.sessions:
+            raise NotFound(
+                f"That session is no longer in {self.path.name}: it was purged, or "
+                "the file was deleted or replaced. `journal.sessions` lists those that are."
+            )
+        return self.catalog.sessions[session]
+
+    def named(self, name: str) -> SessionEntry:
+        if name not in self.catalog.names:
+            raise NotFound(
+                f"There is no session named {name!r} in {self.path.name}. "
+                f"Its sessions are: {listing(self.catalog.names)}."
+            )
+        return self.catalog.names[name]
+
+    def state_of(self, session: str) -> SessionState:
+        if session not in self._states:
+            self._states[session] = fold(self.history(session), self._projections)
+        return self._states[session]
+
+    def locate(self, session: str, run: str) -> tuple[SessionState, Run]:
+        state = self.state_of(session)
+        return state, state.runs[run]
+
+    def load(self, sessions: Iterable[str]) -> None:
+        """Read several sessions with one query, before they are needed."""
+        self._read([session for session in sessions if session in self.catalog.sessions])
+
+    def history(self, session: str) -> list[e.Record]:
+        """All records of a session, including those that it inherits from its ancestors."""
+        entry = self.entry(session)
+        lineage, records = self.catalog.lineage(session), []
+        self._read([session])
+        self._read_prefixes({stream: upto for stream, upto in lineage if upto is not None})
+        for stream, upto in lineage:
+            own = self._streams[stream] if stream in self._streams else self._prefixes[stream][1]
+            records += own if upto is None else own[: bisect.bisect(own, upto, key=_seq_of)]
+        if records[-1].seq != len(records) and not entry.archived:
+            raise damaged(self.path, f"some events of the session {entry.name!r} are missing")
+        return records
+
+    def between(self, session: str, after: int, upto: int) -> list[e.Record]:
+        """A range of a session's history.
+
+        Reading the latest records is fast even in a long session.
+        """
+        inherited = self.entry(session).created.upto
+        if after < inherited:
+            return self.history(session)[after:upto]
+        self._read([session])
+        return self._streams[session][after - inherited : upto - inherited]
+
+    def state_or_totals(self, entry: SessionEntry) -> SessionState | Totals:
+        """The session's state if it is loaded or unfinished, and otherwise only its totals.
+
+        Listing sessions must not read the events of all of them.
+        """
+        if entry.unfinished or entry.id in self._states:
+            return self.state_of(entry.id)
+        if entry.id not in self._totals:
+            self._require_file()
+            self._totals = dict.fromkeys(self.catalog.sessions, Totals()) | self.log.totals()
+        return self._totals[entry.id]
+
+    def shared(self, name: str) -> DocumentLog:
+        """The log of a document that belongs to the whole journal, and not to one session."""
+        stream = document_stream(name)
+        if stream not in self._shared:
+            log = DocumentLog()
+            self._read([stream] if self.catalog.processes else [])
+            for record in self._streams.get(stream, ()):
+                if isinstance(record.event, e.DocumentChanged):
+                    log.apply(record.seq, record.event)
+            self._shared[stream] = log
+        return self._shared[stream]
+
+    def started_elsewhere(self, state: SessionState, run: Run, tool: str) -> str | None:
+        """The related branch, or the copy of the journal, that has already started this tool.
+
+        Effects can be many, so they are read only if the session may have relatives or copies.
+        """
+        family = self.entry(state.id).created.family
+        in_copies = self.log.effects_in_copies(tool, family, run.request)
+        if not (in_copies or self.catalog.may_have_relatives(state.id, run.request)):
+            return None
+        if self._effects is None:
+            self._require_file()
+            stored, self._effects = self.log.of_types([e.EffectBegun.TYPE]), Effects()
+            for record in stored + self.staged:
+                if isinstance(record.event, e.EffectBegun):
+                    self._effects.add(record.event)
+        found = self._effects.started_elsewhere(self.catalog, state, run, tool)
+        return found or self._effects.started_in_a_copy(in_copies)
+
+    def changes(self) -> ChangeGraph:
+        """The changes that calls have made to their inputs, in all sessions. Read on first use."""
+        if self._changes is None:
+            self._require_file()
+            stored, self._changes = self.log.of_types([e.InputsChanged.TYPE]), ChangeGraph()
+            for record in stored + self.staged:
+                if isinstance(record.event, e.InputsChanged):
+                    self._changes.add(record.event.changes)
+        return self._changes
+
+    def allowed(self, state: SessionState) -> list[str]:
+        """The tools that are always allowed. What another user allowed does not count."""
+        user, processes = identity.user_mark(self.log.journal_id), self.catalog.processes
+        return [tool for tool, by in state.allowed.items() if processes[by].started.user == user]
+
+    def is_here(self, epoch: int) -> bool:
+        """Whether an epoch is this process's.
+
+        A process gets a new one each time it opens a journal.
+        """
+        return epoch == self.epoch or identity.is_this(self.catalog.processes[epoch].started)
+
+    def fate(self, epoch: int) -> Fate:
+        return "alive" if epoch == self.epoch else identity.fate_of(self.catalog.processes[epoch])
+
+    def left_behind(self, home: str | None, *, by_anyone: bool = False) -> Iterable[str]:
+        """The requests from earlier executions of this script that did not end successfully."""
+
+        def is_own(process: Process) -> bool:
+            if home is not None:
+                return process.home == home
+            return by_anyone or script.is_own(self.path, process)
+
+        def fate(epoch: int) -> Fate:
+            found, started = self.fate(epoch), self.catalog.processes[epoch].started
+            return "died" if found == "exited" and script.died_after_closing(started) else found
+
+        return self.catalog.left_behind(is_own, fate)
+
+    def _require_file(self) -> None:
+        if threading.get_ident() != self.owner or not self.log.attached:
+            raise NotLoaded
+
+    def _read(self, streams: list[str]) -> None:
+        found: dict[str, list[e.Record]] = {s: [] for s in streams if s not in self._streams}
+        if not found:
+            return
+        self._require_file()
+        staged = [record for record in self.staged if record.stream in found]
+        for record in self.log.streams(list(found)) + staged:
+            found[record.stream].append(record)
+        self._streams |= found
+        self._kept += sum(map(len, found.values()))
+        self._seqs |= {stream: records[-1].seq for stream, records in found.items() if records}
+
+    def _read_prefixes(self, upto: dict[str, int]) -> None:
+        """Read each stream only up to a `seq`. An ancestor may have grown a lot since the fork."""
+        wanted = {
+            stream: seq
+            for stream, seq in upto.items()
+            if stream not in self._streams and self._prefixes.get(stream, (-1,))[0] < seq
+        }
+        if wanted:
+            self._require_file()
+            found: dict[str, list[e.Record]] = {stream: [] for stream in wanted}
+            for record in self.log.beginnings(wanted):
+                found[record.stream].append(record)
+                self._kept += 1
+            self._prefixes |= {stream: (seq, found[stream]) for stream, seq in wanted.items()}
+
+    def evict(self, in_use: Container[str | None]) -> None:
+        """Above the limit, drop finished sessions from memory, in the order they were read."""
+        if self._kept <= max(self._evict_at, self._limits.kept_events):
+            return
+        self._kept = sum(map(len, self._streams.values()))
+        self._prefixes = {}
+        for stream in list(self._streams):
+            entry = self.catalog.sessions.get(stream)
+            idle = entry and not (entry.unfinished or stream in in_use or stream in self.touched)
+            if idle and self._kept > self._limits.kept_events // 2:
+                self._kept -= len(self._streams.pop(stream))
+                self._states.pop(stream, None)
+        self._evict_at = self._kept + self._limits.kept_events // 2
+
+    # Changing.
+
+    def stage(self, record: e.Record) -> None:
+        """Fold a record that is about to be committed."""
+        self.staged.append(record)
+        if isinstance(record.event, e.SessionCreated):
+            self._streams[record.stream] = []
+        self._fold(record)
+
+    def last_seq(self, stream: str) -> int:
+        if stream not in self._seqs:
+            self._seqs[stream] = self.log.last_seq(stream)
+        return self._seqs[stream]
+
+    def _fold(self, record: e.Record) -> None:
+        stream, event = record.stream, record.event
+        self._seqs[stream] = record.seq
+        self.touched.add(stream)
+        self.touched.update(self.catalog.owners(stream))
+        self._totals.pop(stream, None)
+        if type(event) in CATALOG_EVENTS:
+            self.catalog.apply(record)
+        elif self._effects and isinstance(event, e.EffectBegun):
+            self._effects.add(event)
+        elif self._changes and isinstance(event, e.InputsChanged):
+            self._changes.add(event.changes)
+        if stream in self._streams:
+            self._streams[stream].append(record)
+            self._kept += 1
+        if stream in self._states:
+            apply(self._states[stream], record, self._projections)
+        elif stream in self._shared and isinstance(event, e.DocumentChanged):
+            self._shared[stream].apply(record.seq, event)
