@@ -235,7 +235,8 @@ def test_tools_of_each_kind_then_a_second_prompt_and_a_fork(stage, journal):
     assert not (stage.work / "note.txt").exists()
     if read:
         assert "one rusty spade" in stage.sent(1)
-        assert [s.status for s in run.steps if s.kind == "tool"] == ["done", "waiting"]
+        # The read may be in the same reply as the write, and then it ends after the gate opens.
+        until(lambda: [s.status for s in run.steps if s.kind == "tool"] == ["done", "waiting"])
     run.session.approve(step)
 
     for _ in range(2):
