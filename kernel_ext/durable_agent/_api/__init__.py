@@ -1,4 +1,4 @@
 """The classes that users call: `Agent`, `Workflow`, `Run`, `Step`, `Session`, `Journal`, `Batch`.
 
-They check their arguments and pass the work to the runtime.
+They check their arguments and pass the work to a journal's `Client`.
 """

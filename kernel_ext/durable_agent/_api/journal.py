@@ -22,7 +22,7 @@ D = TypeVar("D", bound=Document)
 
 
 class JournalRef:
-    """One user of a journal's client. The engine is closed when its last user is."""
+    """One user of a journal's client. Closing the last user closes the client."""
 
     _users: ClassVar[dict[Client, "WeakSet[JournalRef]"]] = {}
 

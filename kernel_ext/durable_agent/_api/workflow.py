@@ -89,12 +89,11 @@ class Workflow(Runnable):
 
     @property
     def max_steps(self) -> int:
-        """A run pauses after this many. Raising it lets such a run go on."""
+        """A run pauses after this many steps. Increase the limit to let such a run continue."""
         return self._max_steps
 
     @max_steps.setter
     def max_steps(self, value: int) -> None:
-        """A run pauses after this many steps. Increase the limit to let such a run continue."""
         if type(value) is not int or value < 1:
             raise InvalidInput(f"max_steps is a whole number from 1 up, not {value!r}.")
         self._max_steps = value

@@ -72,7 +72,7 @@ def _on_cache(
 
 @dataclass(frozen=True)
 class Client:
-    """Two clients of the same engine are equal."""
+    """The queries and commands of one engine. Two clients of the same engine are equal."""
 
     _engine: Engine
 

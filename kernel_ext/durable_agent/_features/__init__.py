@@ -1,1 +1,1 @@
-"""The runtime code of each feature, one folder per feature. The pure rules are in `_core`."""
+"""One folder for each feature, with its pure rules and its runtime part. See `built_in.py`."""

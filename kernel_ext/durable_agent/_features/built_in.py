@@ -28,7 +28,7 @@ FEATURES: tuple[type, ...] = (
     SingleCall,
     WorkflowRunner,
     AgentLoop,
-    # What a run and its steps pass, in this order. Each sees only its own kinds of step.
+    # Effects and interceptors, which are asked in this order. Each sees only its own kinds of step.
     ToolHooks,
     ModelCalls,
     ToolCalls,

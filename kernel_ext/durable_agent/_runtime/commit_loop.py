@@ -2,6 +2,9 @@
 
 Each turn runs every waiting job, lets the scheduler act on the result, and commits once. So
 sessions share commits, and an interrupt in the user's thread can never happen inside a commit.
+
+A job here is a command or a query that is queued for this thread. The jobs of `jobs.py` are
+different: they run the user's code on other threads.
 """
 
 import heapq

@@ -81,6 +81,9 @@ def finish(engine: Engine, state: SessionState, run: Run, ended: e.RunEnded, wha
 def announce(engine: Engine, records: Iterable[e.Record]) -> None:
     """Tell the features about each run that has ended, and each session that has been archived.
 
+    The scheduler calls this with the staged records, before their commit. On PostgreSQL, it is also
+    called with the records that other processes have committed.
+
     A session that another process has leased is skipped, because that process announces it.
     """
     for record in records:

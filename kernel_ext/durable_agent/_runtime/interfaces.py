@@ -42,6 +42,7 @@ class Planner(Feature):
 
     @staticmethod
     def while_running(here: Position, step: Step) -> Action | None:
+        """The action for a step that has an open attempt, or None to ask the next feature."""
         return None
 
     def gather(self, turn: "Turn") -> None:

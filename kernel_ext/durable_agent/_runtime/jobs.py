@@ -2,6 +2,8 @@
 
 Policies, validators, hooks and hashing are jobs. They run on other threads, so that they cannot
 delay a commit. Unlike a call, a job has no intent, and after a crash it is simply run again.
+
+These are not the commit loop's jobs (`commit_loop.Job`), which run on the loop's own thread.
 """
 
 import operator

@@ -1,6 +1,7 @@
 """Identifies the script that this process runs, and detects whether the script failed.
 
 The next execution of a failed script takes over its runs. A kernel runs no script.
+In a script, importing this module wraps `sys.exit`, `exit` and `quit` to record the exit status.
 """
 
 import builtins

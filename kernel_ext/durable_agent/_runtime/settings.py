@@ -51,7 +51,7 @@ class Settings:
 
 @dataclass
 class ThisProcess:
-    """What a kernel changes about the process that it is. The defaults are those of a script."""
+    """The settings of the whole process. The defaults suit a script, and a kernel changes them."""
 
     holder: str = f"the program {Path(sys.argv[0]).name or 'python'}"
     """The description that other processes see while this one has a journal's file."""

@@ -120,7 +120,8 @@ def stored_places(engine: Engine, order: Order) -> list[Place]:
 def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
     """Give each item a run.
 
-    A question to `review` can restart this job, so all such questions come before the first write.
+    This runs on the commit loop. A question to `review` can raise `NeedsWork`, after which this
+    function starts again. So all such questions come before the first write.
     """
     requests = _match(engine, order)
     stored = [_stored(engine, review, *pair) for pair in zip(order.items, requests, strict=True)]

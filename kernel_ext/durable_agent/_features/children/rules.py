@@ -1,4 +1,8 @@
-"""Decides what a step does while child runs work for it. No thread is blocked meanwhile."""
+"""Decides what a running step does while it has child runs.
+
+If one child does all the work (`step.child`), the step holds no thread and ends with that child.
+If a tool's own code started the children, the step ends when the tool's call does.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -46,7 +46,7 @@ def is_of_a_child(step: Step) -> bool:
 
 
 def amend(here: Position, proposal: Proposal) -> Proposal:
-    """Roll a workflow that has raised back, in place of failing it, if it has effects to undo."""
+    """If a workflow has raised and has effects to undo, roll it back instead of failing it."""
     state, run, _, facts = here
     progress, undoing = facts.get(Progress), facts.get(Undoing)
     if run.rollback or not (undoing and progress and isinstance(progress.end, Raised)):

@@ -1,4 +1,8 @@
-"""Locks that allow one writer of a document at a time."""
+"""Locks that allow one writer of a document at a time in this process.
+
+An `edit()` block waits in the document's queue. A call does not: it starts only when all its
+documents are free. The `Coordinator` keeps other processes out.
+"""
 
 import threading
 from collections.abc import Iterable

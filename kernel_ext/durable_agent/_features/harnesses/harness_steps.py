@@ -49,7 +49,7 @@ def is_own_tool(agent: AgentSpec, step: Step) -> bool:
 def at_gate(here: Position, step: Step) -> Action | None:
     """The gate of one of the harness's own tools.
 
-    It shows the harness's preview. An approval that an identical call could not use passes it.
+    It shows the harness's preview. An unused approval of an identical call also approves this one.
     """
     if not is_own_tool(here.agent, step):
         return None

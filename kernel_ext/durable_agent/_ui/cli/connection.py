@@ -23,7 +23,7 @@ class KernelGone(errors.DurableAgentError):
 
 
 class KernelLine:
-    """A client for one kernel's control channel."""
+    """A connection to one kernel's control channel."""
 
     def __init__(self, kernel: kernels.Kernel) -> None:
         from jupyter_client.blocking.client import BlockingKernelClient

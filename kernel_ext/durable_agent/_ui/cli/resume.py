@@ -148,7 +148,7 @@ def _set_up(client: Any, path: Path, channel: KernelLine, follower: Follower) ->
     what = "statements of cells" if any(step["code"] for step in steps) else "cells"
     click.echo(f"Running the set-up {what}: {', '.join(numbers)}.", err=True)
     client.reset_execution_trackers()
-    client.nb = copy.deepcopy(client.nb)  # the client stores each cell that it runs in its notebook
+    client.nb = copy.deepcopy(client.nb)  # nbclient stores each cell that it runs in its notebook
     for step in steps:
         index = int(step["cell"] or 0)
         cell = new_code_cell(step["code"]) if step["code"] else cells[index]

@@ -1,4 +1,4 @@
-"""Remembers what each client was last sent, so that the next answer holds only what has changed."""
+"""Remembers what each caller was last sent, so that the next answer holds only what has changed."""
 
 import itertools
 

@@ -1,6 +1,6 @@
 """The data that the inspector shows for one session.
 
-Functions that take a session's state must be called through `loop.read`.
+Functions that take a session's state must be called through `Client.read`.
 """
 
 import bisect

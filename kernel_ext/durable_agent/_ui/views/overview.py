@@ -1,4 +1,4 @@
-"""Lists a journal's sessions, unfinished runs and gates. Call these under the read lock."""
+"""Lists a journal's sessions, unfinished runs and gates. Call these through `Client.read`."""
 
 from typing import cast
 

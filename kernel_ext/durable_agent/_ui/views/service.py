@@ -1,7 +1,7 @@
 """The queries and commands of the extension and the command line, as methods on JSON data.
 
 A kernel serves these methods on its control channel. With no kernel, the command line calls them
-directly. Clients use the names of the methods and of their parameters.
+directly. Callers use the names of the methods and of their parameters.
 `_display/models.py` defines the shapes of the answers.
 """
 

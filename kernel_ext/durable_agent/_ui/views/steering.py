@@ -1,6 +1,6 @@
 """Describes sessions for the command line, and sends its prompts, steering messages and signals.
 
-Call `steer`, `signal` and `send` through `loop.call`, and the others through `loop.read`.
+Call `steer`, `signal` and `send` through `Client.call`, and the others through `Client.read`.
 """
 
 from dataclasses import asdict
