@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from durable_agent import Agent, Journal
+from durable_agent._client import SessionDocuments
 from support.command import cli
 from support.postgres import run_sql
 from support.waiting import until
@@ -77,7 +78,7 @@ def test_nothing_unsafe_is_repeated_and_nothing_is_lost(fleet, postgres, world, 
         attempts += sum(step.attempts for step in run.steps if step.kind == "model")
         sent = [step.input["item"] for step in steps[::2] if step.status == "done"]
         assert run.session.__ref__.read(
-            lambda line: getattr(line.documents.get("Case"), "value", None)
+            lambda line: getattr(SessionDocuments.of(line).logs.get("Case"), "value", None)
         ) == ({"paid": sent} if sent else None)
     unsafe = {(status, made) for name, status, made in outcomes if name == "send"}
     assert unsafe - {("interrupted", 0)} == {("done", 1), ("interrupted", 1)}

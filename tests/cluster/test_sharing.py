@@ -64,7 +64,7 @@ def test_call_in_flight_elsewhere_is_no_crash_and_is_not_made_again(desk, proces
     later = desk.agent(journal=other, instructions="Ben's.").start("hello", session="both")
     [seen, _] = other.session("both").runs
     assert (seen.status, seen.reason, later.status) == ("running", None, "queued")
-    assert other.session("both")._resume_unfinished() == later
+    assert other.session("both").__ref__.resume().id == later.__ref__.id
     hold.set()
     assert (run.wait(30).output, later.wait(30).output) == ("did send 1", "heard hello")
     assert desk.effects == ["send 1"]
@@ -165,7 +165,7 @@ def test_commands_from_everywhere_leave_every_session_sound(desk, process):
             head = next((r for r in run.session.runs if r.status in ("running", "waiting")), run)
             try:
                 dice.choice([head.cancel, head.pause, journal.session(name).approve_all])()
-                run.session._resume_unfinished()
+                run.session.__ref__.resume()
             except InvalidInput:
                 continue
 
@@ -173,7 +173,7 @@ def test_commands_from_everywhere_leave_every_session_sound(desk, process):
     [thread.start() for thread in threads], [thread.join(100) for thread in threads]
     for session in journals[0].sessions:
         session.allow("pay")
-        session._resume_unfinished()
+        session.__ref__.resume()
     for session in journals[0].sessions:
         steps = [step for run in session.runs for step in run.wait(60).steps]
         history = session.__ref__.read(lambda line: engine_of(journals[0]).cache.history(line.id))

@@ -169,7 +169,7 @@ def test_parents_that_share_a_child_session_leave_each_other_alone(desk, work, j
     soon(lambda: len(journal.session("desk").runs) == 2)
     second.pause()
     soon(lambda: first.pending)
-    second.session._resume_unfinished()
+    second.session.__ref__.resume()
     soon(lambda: is_idle(url))
     first.session.approve_all()
     assert (answer(first), answer(second)) == ("1 | did pay 2", "heard hello")
@@ -310,7 +310,7 @@ def test_conversations_and_their_children_leave_no_job_and_no_hold(
     run.session.reset("afresh")
     assert late.wait(PATIENCE).steps[2].status == "denied"
     soon(lambda: limited.status == "paused")
-    limited.session._resume_unfinished()
+    limited.session.__ref__.resume()
     assert answer(limited) == "did look 1"
     hold, doomed = desk.hold("send 9"), agent.start("use send 9\nuse send 10")
     busy = agent.start("use send 9\nuse send 11")

@@ -189,7 +189,7 @@ def test_client_steers_pauses_forks_and_cancels_a_worker_s_run(fleet, client, wo
     world.release("look 1")
     until(lambda: statuses(run)[2] == "done" and not jobs(fleet.url))
     assert (run.status, world.effects) == ("paused", ["look 1"])
-    run.session._resume_unfinished()
+    run.session.__ref__.resume()
     world.reached("send 2")
     run.cancel()
     assert statuses(run)[-1] == "interrupted"

@@ -172,14 +172,14 @@ class Machine(RuleBasedStateMachine):
         session, request = self.pick([None, *self.journal.sessions], index), str(len(self.requests))
         self.requests[request] = (
             text,
-            self.agent.start(text, session=session, request_id=request)._id,
+            self.agent.start(text, session=session, request_id=request).__ref__.id,
         )
 
     @rule(index=any_index)
     def repeat_request(self, index):
         request = self.pick(list(self.requests), index)
         text, first = self.requests[request]
-        assert self.agent.start(text, request_id=request)._id == first, "guarantee 6"
+        assert self.agent.start(text, request_id=request).__ref__.id == first, "guarantee 6"
 
     @precondition(lambda self: self.open_calls)
     @rule(index=any_index, fault=st.sampled_from([None, None, None, "lost", "stored"]))
@@ -215,7 +215,7 @@ class Machine(RuleBasedStateMachine):
     def fork_at_a_call_in_flight(self, index):
         stream, _, number = self.pick(self.open_calls, index).step.partition(".")
         [session] = [session for session in self.journal.sessions if session.__ref__.id == stream]
-        session.fork(int(number))._resume_unfinished()
+        session.fork(int(number)).__ref__.resume()
 
     @precondition(lambda self: self.gates)
     @rule(index=any_index)
@@ -227,7 +227,7 @@ class Machine(RuleBasedStateMachine):
     @rule(index=any_index, at=any_index)
     def fork(self, index, at):
         session = self.pick([s for s in self.journal.sessions if s.steps], index)
-        session.fork(self.pick(session.steps, at))._resume_unfinished()
+        session.fork(self.pick(session.steps, at)).__ref__.resume()
 
     @precondition(lambda self: self.unfinished)
     @rule(index=any_index, action=st.sampled_from(["pause", "resume", "resume", "cancel"]))
@@ -235,7 +235,7 @@ class Machine(RuleBasedStateMachine):
         run = self.pick(self.unfinished, index)
         if action == "resume":
             self.resumes[run.__ref__.session] += 1
-            run.session._resume_unfinished()
+            run.session.__ref__.resume()
         else:
             getattr(run, action)()
 
