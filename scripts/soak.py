@@ -108,7 +108,7 @@ def drive(runs: list[Run]) -> None:
         time.sleep(0.01)
 
 
-def in_a_child(action: Any, lifetime: float | None = None) -> int:
+def in_a_child(action: Any, lifetime: float | None = None, after_progress: bool = False) -> int:
     """The parent opens no journal, so that it has no threads to lose in a fork."""
     if (child := os.fork()) == 0:
         try:
@@ -119,6 +119,12 @@ def in_a_child(action: Any, lifetime: float | None = None) -> int:
             os._exit(1)
         os._exit(0)
     if lifetime is not None:
+        # Half of the lives are timed from their first record, so that a slow machine gets that far.
+        size, deadline = Path("record").stat().st_size, time.monotonic() + 30
+        while (
+            after_progress and Path("record").stat().st_size == size and time.monotonic() < deadline
+        ):
+            time.sleep(0.002)
         time.sleep(lifetime)
         os.kill(child, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -190,8 +196,11 @@ def main(kills: int, seed: int) -> None:
             os.chdir(folder)
             os.environ["XDG_DATA_HOME"] = folder
             Path("round").touch()
+            Path("record").touch()
             for _ in range(min(KILLS_A_JOURNAL, kills - totals["kills"])):
-                status = in_a_child(lambda: live(last=False), chance.random() * LONGEST_LIFE)
+                after_progress = totals["kills"] % 2 == 0
+                lifetime = chance.random() ** (3 if after_progress else 1) * LONGEST_LIFE
+                status = in_a_child(lambda: live(last=False), lifetime, after_progress)
                 if status != -signal.SIGKILL:
                     sys.exit("A life ended by itself, with the error above.")
                 totals["kills"] += 1

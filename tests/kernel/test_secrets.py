@@ -48,8 +48,9 @@ def go(route: str):
     if route == "error":
         raise RuntimeError(leak(route))
     if route == "print":
-        for character in leak(route):
-            print(end=character, flush=True)
+        mark, _, text = leak(route).partition(" ")
+        for part in [f"{mark} ", *text]:  # the mark is whole, whichever commit it lands in
+            print(end=part, flush=True)
         raise RuntimeError("It printed.")
     if route == "frame":
         return pd.DataFrame({"line": leak(route).splitlines()})

@@ -185,7 +185,7 @@ def test_guarantee_8_run_waits_for_its_agent_and_then_for_its_tool(desk, world):
     assert "agent 'support' is not defined" in run.reason
 
     desk.agent(desk.tools[0])
-    until(lambda: "has no tool 'pay'" in run.reason)
+    until(lambda: "has no tool 'pay'" in (run.reason or ""))
     desk.agent()
     assert run.wait().output == "did pay 1"
     assert (desk.effects, world.effects) == (["pay 1"], [])
