@@ -27,7 +27,7 @@ class Table:
 
     def __init__(self):
         self.numbers, self.throws, self.is_open = [4, 2, 5], [], True
-        self.held = {}
+        self.held, self.has_referee = {}, True
 
 
 @dataclass
@@ -105,6 +105,7 @@ def referee_of(table):
             return closed and e.RunPaused(run=here.run.id, cause="user", reason=closed.reason)
 
         def around(self, turn, step, attempt):
+            assert table.has_referee, "The referee has gone home."
             return Watch()
 
     return Referee
@@ -164,6 +165,13 @@ def test_interceptor_acts_before_a_step_and_around_its_call(dice, journal, table
     events = [(each.type, each.data.get("text")) for each in run.resume().session.events()]
     watched = events.index(("step.printed", "Watched on its thread."))
     assert events[watched + 1] == ("step.ended", None)
+
+
+def test_call_is_not_made_if_an_interceptor_fails_to_surround_it(dice, table):
+    table.has_referee = False
+    run = dice.start("Play.")
+    until(lambda: len(run.steps) > 1 and run.steps[1].status == "failed")
+    assert (run.status, table.throws) == ("failed", [])
 
 
 def test_interceptor_also_sees_the_built_in_kinds(journal, table):

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, TypeVar
 
 from .._core import events as e
 from .._core.actions import Action, PlanInputs, Position, Proposal, RuntimeAction
+from .._core.errors import FatalError
 from .._core.plan import Rules
 from .._core.settings import AgentSpec
 from .._core.state import Run, SessionState, Step
@@ -165,10 +166,20 @@ class Dispatch:
         }
 
 
+class _Refusal(CallScope):
+    """Keeps a call from being made without the scopes that an error has left out."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def enter(self) -> None:
+        raise FatalError(f"The call could not be prepared, so it was not made: {self._error!r}")
+
+
 class Turn:
     """One round of planning for one run: its facts are gathered, and its actions carried out."""
 
-    __slots__ = ("_dispatch", "_known", "agent", "engine", "run", "running", "state")
+    __slots__ = ("_dispatch", "_known", "agent", "engine", "run", "running", "state", "waiting")
 
     def __init__(
         self, dispatch: Dispatch, state: SessionState, run: Run, agent: Definition
@@ -176,6 +187,8 @@ class Turn:
         self.engine, self.state, self.run, self.agent = dispatch.engine, state, run, agent
         self.running: list[Step] = []
         """The run's steps that have an open attempt."""
+        self.waiting: list[Step] = []
+        """Its other open steps that its driver may propose."""
         self._dispatch = dispatch
         self._known: dict[tuple[type, int | None], Any] = {}
 
@@ -184,12 +197,11 @@ class Turn:
     def gather(self) -> Mapping[tuple[type, int | None], Any]:
         dispatch, run = self._dispatch, self.run
         driver = next(each for each in dispatch.drivers if each.drives(self.state, run))
-        others: list[Step] = []
         for step in () if run.paused else itertools.islice(run.open.values(), driver.at_once):
-            (self.running if step.status == "running" else others).append(step)
+            (self.running if step.status == "running" else self.waiting).append(step)
         for gather in dispatch.gather:
             gather(self)
-        for step in others:
+        for step in self.waiting:
             for gather_about in dispatch.gather_about.get(step.kind, ()):
                 gather_about(self, step)
         return self._known
@@ -229,9 +241,13 @@ class Turn:
         attempt.echo = engine.settings.echo and this_process.has_console
         context = engine.bindings.context_of(self.state, self.run)
         engine.attempts.begin(attempt, context, functools.partial(endings.settle, engine, attempt))
-        for interceptor in self._dispatch.interceptors[step.kind]:
-            if scope := interceptor.around(self, step, attempt):
-                attempt.scopes.append(scope)
+        try:
+            for interceptor in self._dispatch.interceptors[step.kind]:
+                if scope := interceptor.around(self, step, attempt):
+                    attempt.scopes.append(scope)
+        except BaseException as error:
+            attempt.scopes.append(_Refusal(error))
+            raise
 
 
 def turn_of(engine: Engine, state: SessionState, run: Run) -> Turn | None:

@@ -69,6 +69,9 @@ class Jobs:
         jobs = self._jobs.get(session)
         return bool(jobs and any(job.writes for job in jobs.values()))
 
+    def has(self, session: str, key: JobKey) -> bool:
+        return key in self._jobs.get(session, ())
+
     def latest(self, session: str, key: JobKey) -> Any:
         job = self._jobs.get(session, {}).get(key)
         return job and job.answer
@@ -114,7 +117,10 @@ class Jobs:
             self._jobs.setdefault(session, {})[key] = job
 
         def remove() -> None:
-            self._keep(session, lambda _, other: other is not job)
+            if (jobs := self._jobs.get(session, {})).get(key) is job:
+                del jobs[key]
+                if not jobs:
+                    del self._jobs[session]
 
         def take(answer: Callable[[], Any]) -> None:
             if self._jobs.get(session, {}).get(key) is not job:

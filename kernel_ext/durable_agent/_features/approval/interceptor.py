@@ -17,6 +17,12 @@ from ..._runtime.run_tree import RunLocation
 from ..calls.attempt import ToolAttempt
 
 
+@dataclass
+class _StartedElsewhere:
+    places: dict[str, str | None]
+    """By the name of an effect."""
+
+
 class Approval(Interceptor):
     kinds = CODE_KINDS
     before_step = staticmethod(gate)
@@ -29,7 +35,12 @@ class Approval(Interceptor):
         places = [RunLocation(state, run, step), *run_tree.owners(cache, state, run)]
         is_redone = any(place.run.redone for place in places)
         may_repeat = tool.replay != "safe" or is_redone
-        elsewhere = _started_elsewhere(cache, state, run, step) if may_repeat else None
+        elsewhere = None
+        if may_repeat:  # the answer may need a folder to be listed, so a turn asks once for a tool
+            turn.note(known := turn.get(_StartedElsewhere) or _StartedElsewhere({}))
+            if (name := effect_name(state, step)) not in known.places:
+                known.places[name] = _started_elsewhere(cache, state, run, step)
+            elsewhere = known.places[name]
         homes = (place.state for place in places if step.name in place.state.allowed)
         is_allowed = any(step.name in cache.allowed(home) for home in homes)
         turn.note(GateFacts(elsewhere, is_redone, is_allowed), step)

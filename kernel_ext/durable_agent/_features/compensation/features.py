@@ -53,7 +53,11 @@ class RollbackOnError(Interceptor):
 
     def gather(self, turn: Turn) -> None:
         progress = turn.get(Progress)
-        if progress and isinstance(progress.end, Raised) and not turn.run.rollback:
+        if not (progress and isinstance(progress.end, Raised)) or turn.run.rollback:
+            return
+        # The workflow fails only when its calls have ended, so nothing is undone until then.
+        running = self.engine.attempts.running
+        if not any(step.id in running and not step.called for step in turn.run.open.values()):
             turn.note(undoing_of(self.engine.cache, turn.run, turn))
 
 

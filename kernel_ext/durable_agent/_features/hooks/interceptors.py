@@ -65,6 +65,9 @@ class Hooks(Interceptor):
         """Run the hooks of these points in order, in one job."""
         engine, first = self.engine, actions[0]
         number = first.step.number if first.step else None
+        key = ((run.id, first.point, first.about), number)
+        if engine.jobs.has(state.id, key):
+            return
         name = engine.cache.entry(state.id).name
         shown = [(each, *describe(name, state, run, agent, each)) for each in actions]
 
@@ -85,7 +88,6 @@ class Hooks(Interceptor):
         def work() -> Callable[[], None]:
             return functools.partial(store, [ask(*each) for each in shown])
 
-        key = ((run.id, first.point, first.about), number)
         engine.jobs.start(state, run, key, None, work, writes=True)
 
     def _store(self, session: str, run_id: str, decided: _Decision, is_over: bool) -> None:

@@ -35,7 +35,7 @@ class Verification:
 
 
 class Earlier(NamedTuple):
-    """In a run that is being redone, the precedents of each open step, by its number."""
+    """In a run that is being redone, the precedents of the steps it may propose, by number."""
 
     precedents: Mapping[int, Sequence[Precedent]]
 
@@ -89,7 +89,9 @@ def in_earlier_order(here: Position, proposal: Proposal) -> Proposal:
     if (found := here.facts.get(Earlier)) is None or here.run.rollback:
         return proposal
     steps = (each for each in proposal if isinstance(each, Step) and not each.gate)
-    known = [(s, precedents[0].step) for s in steps if (precedents := found.precedents[s.number])]
+    known = [
+        (s, precedents[0].step) for s in steps if (precedents := found.precedents.get(s.number))
+    ]
     delayed, first_end = set[int](), math.inf
     for step, earlier in sorted(known, key=lambda pair: pair[1].ended_seq or 0):
         began = earlier.attempts[0].seq if earlier.attempts else earlier.planned_seq
@@ -105,7 +107,7 @@ def in_earlier_order(here: Position, proposal: Proposal) -> Proposal:
 def reuse(here: Position, step: Step) -> Action | None:
     """Reuse an earlier result if its inputs are unchanged. None if the call must be made."""
     earlier = here.facts.get(Earlier)
-    if step.attempts or step.gate or not (earlier and earlier.precedents[step.number]):
+    if step.attempts or step.gate or not (earlier and earlier.precedents.get(step.number)):
         return None
     if step.kind == "model":
         return _reuse_reply(here, step, earlier.precedents[step.number])
