@@ -19,6 +19,7 @@ from .hook_events import ModelSwitched as ModelSwitched
 from .hook_events import Point as Point
 from .input_events import CallInputsRead as CallInputsRead
 from .input_events import Change as Change
+from .input_events import InputsAccepted as InputsAccepted
 from .input_events import InputsChanged as InputsChanged
 from .input_events import RunInputsRead as RunInputsRead
 from .input_events import RunRedone as RunRedone
@@ -43,6 +44,9 @@ from .sharing_events import HoldsReleased as HoldsReleased
 from .sharing_events import HoldsTaken as HoldsTaken
 from .sharing_events import ProcessLost as ProcessLost
 from .sharing_events import RunHandedOver as RunHandedOver
+from .snapshot_events import ChunksListed as ChunksListed
+from .snapshot_events import ChunksStored as ChunksStored
+from .snapshot_events import SnapshotTaken as SnapshotTaken
 from .step_events import AttemptFailed as AttemptFailed
 from .step_events import DocumentChanged as DocumentChanged
 from .step_events import GateApproved as GateApproved

@@ -57,6 +57,14 @@ class InputsChanged(Event):
 
 
 @event
+class InputsAccepted(Event):
+    """The session's own results were written to its inputs, which leaves its runs up to date."""
+
+    TYPE = "inputs.accepted"
+    changes: list[Change] = field(default_factory=list)
+
+
+@event
 class RunRedone(Event):
     """The run reuses the results of earlier runs for as long as it makes the same calls."""
 
@@ -81,7 +89,7 @@ def without_hashes(stored: Event) -> Event:
             return replace(stored, hashes={})
         case RunInputsRead():
             return replace(stored, hashes={})
-        case InputsChanged():
+        case InputsChanged() | InputsAccepted():
             return replace(stored, changes=[])
         case GateOpened() if stored.inputs:
             return replace(stored, inputs={})

@@ -1,0 +1,1 @@
+"""The program inside a sandbox. It is never run outside one."""
