@@ -5,7 +5,7 @@ import sys
 
 from environment import PYTHON, prepare, run
 
-prepare("course,lab,pandas")
+prepare("course,lab,pandas,sandbox")
 is_root = hasattr(os, "geteuid") and os.geteuid() == 0
 run(
     *(PYTHON, "-m", "jupyterlab", "--LabApp.default_url=/lab/tree/notebooks/quickstart.ipynb"),

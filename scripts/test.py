@@ -86,7 +86,7 @@ def check_build() -> None:
 
 
 def install_program(package: str, program: str, debian_folder: str) -> None:
-    """The tests start servers of their own, so they need only the programs."""
+    """The tests start servers and sandboxes of their own, so they need only the programs."""
     if shutil.which(program) or any(Path("/").glob(f"{debian_folder}/{program}")):
         return
     if shutil.which("apt-get") is None:
@@ -133,6 +133,8 @@ def prepare_and_check() -> None:
     servers.result()
     install_program("postgresql", "initdb", "usr/lib/postgresql/*/bin")
     install_program("pgbouncer", "pgbouncer", "usr/sbin")
+    if sys.platform == "linux":
+        install_program("bubblewrap", "bwrap", "usr/bin")
     if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
         run(PYTHON, "-m", "playwright", "install", "--with-deps", "chromium")
     harnesses.result()

@@ -1,7 +1,10 @@
 """Ready-made tools for working on a notebook's data. An agent has only those that it is given.
 
-The unsafe ones can do whatever you can. The gate is the protection: there is no sandbox.
+`Sandbox` confines the model's code. The other tools run in your own process: the unsafe ones can do
+whatever you can, and the gate is the only protection.
 """
+
+from typing import TYPE_CHECKING
 
 from ._api.search import search_history
 from ._integrations.tools.python import run_python
@@ -11,7 +14,20 @@ from ._integrations.tools.sql import query_frames
 from ._integrations.tools.variables import describe_variable, list_variables
 from ._integrations.tools.writing import write_files
 
+if TYPE_CHECKING:
+    from ._integrations.tools.sandbox import Sandbox
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "Sandbox":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._integrations.tools.sandbox import Sandbox
+
+        return Sandbox
+
+
 __all__ = [
+    "Sandbox",
     "describe_variable",
     "list_variables",
     "query_frames",

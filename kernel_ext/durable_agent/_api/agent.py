@@ -11,7 +11,7 @@ from .._client import Definition, HarnessModel, tools_of
 from .._core.data import well_formed
 from .._core.errors import InvalidInput
 from .._core.settings import AgentSpec, ModelSpec, ToolSpec
-from .._integrations.models.harness import Harness
+from .._integrations.models.harness import Harness, HasWorkspace
 from .._integrations.models.interface import Model
 from .._integrations.models.openai_model import OpenAIModel
 from .._secrets import known as secrets
@@ -213,6 +213,8 @@ class Agent(Runnable):
                 )
                 if self.harness and toolkit.given and not self.harness.takes_tools:
                     raise refuse(f"must be empty, since {self.harness.name} takes none")
+                if self.harness and any(isinstance(x, HasWorkspace) for x in toolkit.given):
+                    raise refuse("has no Sandbox beside a harness, which takes one as cwd=")
                 self._toolkit = toolkit
                 return self._toolkit.given
             case "output_type":

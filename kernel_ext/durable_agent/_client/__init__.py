@@ -9,6 +9,7 @@ from .._features.harnesses.harness_steps import OTHER, UNASKED
 from .._features.harnesses.runs import HarnessModel
 from .._features.harnesses.tools import tools_of
 from .._features.hooks.rewrites import as_messages
+from .._features.sandboxes.snapshots import SessionSnapshots, snapshot_of
 from .._features.sessions.forks import Fork
 from .._features.sessions.session_commands import SessionCommand, queued, require_agent
 from .._features.sessions.submissions import Notice, Prompt, SubmitResult
@@ -50,6 +51,7 @@ __all__ = [
     "SessionCommand",
     "SessionDocuments",
     "SessionRef",
+    "SessionSnapshots",
     "StepRef",
     "StepRequest",
     "SubmitResult",
@@ -73,6 +75,7 @@ __all__ = [
     "registry",
     "require_agent",
     "rollback",
+    "snapshot_of",
     "this_process",
     "tools_of",
 ]

@@ -43,6 +43,7 @@ from .batches import BatchRef
 
 if TYPE_CHECKING:
     from .._cluster.worker import Worker
+    from .._features.sandboxes.queries import Workspaces
     from .._transfer.bundle import Bundle
     from .._transfer.move_target import MoveOptions
     from .._transfer.moving import Moved
@@ -356,6 +357,12 @@ class Client:
         from .._transfer.moving import move
 
         return move(self._engine, engines.engine_for(target), names, options)
+
+    @property
+    def workspaces(self) -> "Workspaces":
+        from .._features.sandboxes.queries import Workspaces
+
+        return Workspaces(self._engine)
 
     def worker(self, concurrency: int) -> "Worker":
         from .._cluster.worker import Worker

@@ -1,5 +1,6 @@
 """Verifies a journal, and saves the readable part of a damaged one."""
 
+import itertools
 import secrets
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from .._core.audit import audit
 from .._core.documents import DocumentLog
 from .._core.errors import InvalidInput, JournalError
 from .._core.fold import fold
+from .._core.snapshot_events import PACK_STREAM
 from .._features.built_in import PROJECTIONS
 from .._runtime import quarantine
 from .._runtime.engine import Engine
@@ -76,14 +78,37 @@ def _build_report(reading: Reading, path: Address) -> JournalReport:
 
     histories: dict[str, list[e.Record]] = {}
     kept = {e.JOURNAL_STREAM: streams.pop(e.JOURNAL_STREAM, [])}
+    stored = {s: streams.pop(s) for s in list(streams) if s.startswith(PACK_STREAM)}
     for stream, records in streams.items():
         kept[stream] = _intact_part(stream, records, histories, found)
+    if stored or any(row.type == e.SnapshotTaken.TYPE for row in rows):
+        kept |= _intact_packs(stored, kept, found)
     places = {(record.stream, record.seq) for records in kept.values() for record in records}
     intact = [row for row in rows if (row.stream, row.seq) in places]
     hashes = {row.hash for row in intact}
     shared = [row for row in rows if row.type == "value" and row.hash in hashes]
     found.rows = [*shared, *_unknown_processes(kept, found), *intact]
     return found
+
+
+def _intact_packs(
+    stored: dict[str, list[e.Record]], others: dict[str, list[e.Record]], found: JournalReport
+) -> dict[str, list[e.Record]]:
+    """Check each chunk against its hash, and that each snapshot has all its chunks."""
+    from .._sandbox import packs
+    from .._sandbox.entries import Malformed
+
+    intact, chunks = {}, dict[str, bytes]()
+    for stream, records in stored.items():
+        try:
+            chunks |= packs.unpacked(records)
+            intact[stream] = records
+        except Malformed as error:
+            found.problems.append(f"The stream {stream} is damaged: {error}.")
+    for record in packs.incomplete(itertools.chain(*others.values()), chunks):
+        name, step = found.sessions.get(record.stream), getattr(record.event, "step", 0)
+        found.problems.append(f"{name!r} lacks a part of its sandbox, from step {step} on.")
+    return intact
 
 
 def _intact_part(

@@ -24,7 +24,11 @@ def audit(records: Sequence[e.Record]) -> list[str]:
         if record.seq != index + 1:
             return [*problems, f"Events {index + 1} to {record.seq - 1} are missing."]
         problems += _check_event(record.event, steps)
-        if isinstance(event := record.event, e.DocumentChanged) and event.step is not None:
+        if isinstance(event := record.event, e.SnapshotTaken):
+            outcome = records[index + 1].event if index + 1 < len(records) else None
+            if not (isinstance(outcome, e.StepEnded | e.StepShown) and outcome.step == event.step):
+                problems.append(f"Guarantee 12: step {event.step} has a snapshot and no outcome.")
+        elif isinstance(event, e.DocumentChanged) and event.step is not None:
             rest = (records[i].event for i in range(index + 1, len(records)))
             outcome = next((x for x in rest if not isinstance(x, e.DocumentChanged)), None)
             belongs = isinstance(outcome, e.StepEnded) and outcome.step == event.step

@@ -9,7 +9,7 @@ from .state import Step
 
 _OF_AN_OUTCOME = (
     *(e.StepPrinted, e.ReplyStreamed, e.StepShown, e.DocumentChanged, e.AddressAnswered),
-    *(e.CallInputsRead, e.InputsChanged),
+    *(e.CallInputsRead, e.InputsChanged, e.SnapshotTaken, e.ChunksListed, e.ChunksStored),
 )
 
 

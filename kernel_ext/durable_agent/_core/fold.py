@@ -131,6 +131,8 @@ def _apply_to_core(state: SessionState, record: e.Record) -> None:
             run.values, run.values_epoch = event.hashes or None, record.epoch
         case e.InputsChanged():
             _apply_input_changes(state, event)
+        case e.InputsAccepted():
+            state.accepted += tuple(event.changes)
         case e.RunRedone():
             state.runs[event.run].redone = event
             state.runs[event.run].epoch = record.epoch

@@ -416,6 +416,8 @@ class SessionState:
     """Whether the `session_start` hooks have allowed the session to begin."""
     reused: set[str] = field(default_factory=set)
     """The ids of the steps whose results this session's steps have reused."""
+    accepted: tuple[Change, ...] = ()
+    """The changes to inputs that make none of the session's runs out of date."""
     only: int | None = None
     """The step to repeat, if this fork exists only to repeat one call."""
     characters_a_token: float = 3

@@ -17,6 +17,8 @@ from .hooks.interceptors import Hooks, ModelHooks, ToolHooks
 from .inputs.interceptor import Inputs
 from .reruns.driver import SingleCall
 from .reuse.interceptor import Reuses
+from .sandboxes.interceptor import Sandboxes
+from .sandboxes.snapshots import SessionSnapshots
 from .services.interceptor import Services
 from .workflows.effects import ChildRuns, TaskCalls, Waits
 from .workflows.mailbox import Mailbox
@@ -47,12 +49,14 @@ FEATURES: tuple[type, ...] = (
     Inputs,
     Services,
     Documents,
+    Sandboxes,
     Approval,
     # What relates a run to other runs.
     Children,
     Batches,
     # The state that features keep in a session.
     SessionDocuments,
+    SessionSnapshots,
     Mailbox,
     Mirrors,
 )

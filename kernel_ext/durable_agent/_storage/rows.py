@@ -45,6 +45,10 @@ def encode_row(stream: str, seq: int, micros: int, epoch: int, event: Event) -> 
     Also returns the record that decoding the row would give.
     """
     fields = _pydantic(event.TYPE).serializer.to_python(event, exclude_defaults=True)
+    if isinstance(event, e.ChunksListed | e.ChunksStored):  # checked for secrets before encoding
+        text = f'"{fields.pop("data")}"' if event.VALUE else None
+        row = Row(stream, seq, micros, epoch, event.TYPE, event.VERSION, encode(fields), text)
+        return Record(stream, seq, micros / 1e6, epoch, event), row
     value, stored_value = None, None
     if event.VALUE in fields:
         value = encode(fields.pop(event.VALUE))

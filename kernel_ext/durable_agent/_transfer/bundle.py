@@ -1,6 +1,6 @@
 """Collects a session with everything that it needs to be used outside its journal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._core import events as e
 from .._core.documents import document_stream
@@ -13,6 +13,8 @@ class Bundle:
     """The session, then its children. Other sessions in `streams` only supply inherited events."""
     streams: dict[str, list[e.Record]]
     """The records of each stream. A session comes after its parent."""
+    chunks: dict[str, bytes] = field(default_factory=dict)
+    """The chunks of the sandboxes' snapshots, by hash. Only an export's file has them."""
 
     def created(self, stream: str) -> e.SessionCreated | None:
         """Return the stream's `SessionCreated` event, or None if the stream is not a session."""

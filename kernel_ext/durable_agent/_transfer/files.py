@@ -7,7 +7,9 @@ from pathlib import Path
 
 from .._core.errors import InvalidInput
 from .._core.input_events import without_hashes
+from .._features.sandboxes.upkeep import chunks_for
 from .._runtime.engine import Engine
+from .._sandbox.source import holds_secret
 from .._secrets.checked import checked_name
 from .._secrets.known import learn_folder
 from .._storage.rows import encode_row
@@ -38,8 +40,20 @@ def export(engine: Engine, session: str, given: object) -> Path:
         )
     bundle = _without_secrets(bundle_of(engine, session))
     is_page = path.suffix.lower() in (".html", ".htm")
-    _replace(path, [page.write(bundle)] if is_page else json_lines.write(bundle))
+    _replace(
+        path, [page.write(bundle)] if is_page else json_lines.write(_with_chunks(engine, bundle))
+    )
     return path
+
+
+def _with_chunks(engine: Engine, bundle: Bundle) -> Bundle:
+    chunks = dict(chunks_for(engine, (r for records in bundle.streams.values() for r in records)))
+    if any(map(holds_secret, chunks.values())):
+        raise InvalidInput(
+            "A file or a variable of the session's sandbox holds what is now known to be a secret. "
+            "Nothing was written. Export to .html, which leaves them out."
+        )
+    return Bundle(bundle.sessions, bundle.streams, chunks)
 
 
 def _without_secrets(bundle: Bundle) -> Bundle:

@@ -15,6 +15,7 @@ from .._core.state import SessionState, Step
 from .._core.step_kinds import CODE_KINDS
 from .._features.built_in import PROJECTIONS
 from .._features.compensation.rules import is_of_a_child
+from .._features.sandboxes.upkeep import receive
 from .._runtime.agents import registry
 from .._runtime.engine import Engine
 from .._runtime.event_cache import EventCache
@@ -37,6 +38,7 @@ def adopt(engine: Engine, bundle: Bundle, name: str | None = None) -> str:
             _Import(cache, copy, existing, name).write()
         found.append(copy.sessions[0])
 
+    receive(engine, bundle.chunks.items())
     between_commits(engine, write)
     return found[0]
 

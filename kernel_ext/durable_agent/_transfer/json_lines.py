@@ -9,6 +9,9 @@ from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationErr
 
 from .._core import events as e
 from .._core.data import Json, encode
+from .._core.snapshot_events import PACK_STREAM
+from .._sandbox import packs
+from .._sandbox.entries import Malformed
 from .._storage.rows import as_data, is_known
 from .._tools.values import explain
 from . import validation
@@ -35,7 +38,8 @@ class Entry(BaseModel):
     """Any other line."""
 
     stream: str = Field(
-        pattern=f"^({ID}|document:.+|journal)$", description="A session's id, or a shared stream."
+        pattern=f"^({ID}|document:.+|pack:{ID}|journal)$",
+        description="A session's id, or a shared stream.",
     )
     seq: int = Field(ge=1, description="Its place in the stream. A fork goes on from its parent's.")
     at: AwareDatetime
@@ -51,6 +55,9 @@ def adapter(event_type: str) -> TypeAdapter[e.Event]:
 
 def write(bundle: Bundle) -> Iterator[str]:
     records = [record for stream in bundle.streams.values() for record in stream]
+    for number, pack in enumerate(packs.in_packs(bundle.chunks.items())):
+        stream, at = f"{PACK_STREAM}{number:016x}", records[0].at
+        records += [e.Record(stream, seq, at, 0, x) for seq, x in enumerate(packs.packed(pack), 1)]
     header = {"format": FORMAT, "version": VERSION, "sessions": bundle.sessions}
     yield _line(header | {"events": len(records)})
     for stream, seq, at, _, event in records:
@@ -85,7 +92,13 @@ def read(source: Source, values: list[Value]) -> Bundle:
         raise source.refusal(values[-1].line, f"{what}. Copy or export it again")
     if missing := [session for session in header.sessions if session not in streams]:
         raise source.refusal(first.line, f"the file has no events of the session {missing[0]}")
-    bundle = Bundle(list(dict.fromkeys(header.sessions)), streams)
+    chunks: dict[str, bytes] = {}
+    for stream in [stream for stream in streams if stream.startswith(PACK_STREAM)]:
+        try:
+            chunks |= packs.unpacked(streams.pop(stream))
+        except Malformed as error:
+            raise source.refusal(lines[stream, 1], f"{error}. Copy or export it again") from None
+    bundle = Bundle(list(dict.fromkeys(header.sessions)), streams, chunks)
     if fault := validation.first_fault(bundle):
         raise source.refusal(lines[fault.record.stream, fault.record.seq], fault.what)
     return bundle

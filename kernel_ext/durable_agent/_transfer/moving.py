@@ -13,6 +13,7 @@ from typing import TypeVar
 from .._cluster.shared_state import server_of
 from .._core import events as e
 from .._core.errors import DurableAgentError, InvalidInput, NotFound
+from .._features.sandboxes.upkeep import chunks_for, receive
 from .._runtime.engine import Engine
 from .._storage.sharing import Conflict
 from . import move_source
@@ -73,6 +74,7 @@ class _Move:
             self._seal(cargo)
             cargo = self._load([*cargo.entries])
         self.has_begun = True
+        receive(target, chunks_for(source, cargo.records))
         written = _with_retries(lambda: self._write_to_target(cargo))
         ended = e.MoveEnded(sessions=cargo.counts)
         _with_retries(lambda: source.loop.call(lambda: source.write(e.JOURNAL_STREAM, ended)))
@@ -139,6 +141,7 @@ class _Move:
         source, target = self._source, self._target
         # Run the target's checks first, while the sessions can still continue in the source.
         target.loop.call(lambda: MoveTarget(target.cache, cargo, self._options), reads=True)
+        receive(target, chunks_for(source, cargo.records))
         to, journal = str(target.path), target.cache.log.journal_id
 
         def seal() -> None:

@@ -21,6 +21,7 @@ from .._display.steps import draw_line
 from .._display.times import utc_time
 from .._features.built_in import PROJECTIONS
 from .._features.documents.documents import SessionDocuments
+from .._features.sandboxes.snapshots import SessionSnapshots
 from .bundle import Bundle
 
 
@@ -70,6 +71,11 @@ class _Page:
         self._bundle = bundle
         self._states = {
             session: fold(bundle.history(session), PROJECTIONS) for session in bundle.sessions
+        }
+        self._snapshots = {
+            state.step(number).id: event
+            for state in self._states.values()
+            for number, event in SessionSnapshots.of(state).by_step.items()
         }
 
     def render(self, session: str) -> str:
@@ -172,6 +178,11 @@ class _Page:
         yield _value("It ended later, with", step.late_result)
         for change in (*step.changes, *self._shared_changes(step)):
             yield _value(f"Change to {change.name}", change.patch)
+        if taken := self._snapshots.get(step.id):
+            for each in taken.differences:
+                title = f"{each.change.capitalize()} {each.kind} {each.name}"
+                yield _value(title, f"{each.about}\n{each.diff}".rstrip())
+            yield _facts(counted(taken.more, "more change")) if taken.more else None
 
     def _shared_changes(self, step: Step) -> Iterator[e.DocumentChanged]:
         if not step.outcome:

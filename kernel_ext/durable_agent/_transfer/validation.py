@@ -2,6 +2,7 @@
 
 import bisect
 import graphlib
+import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from .._core.audit import audit
 from .._core.documents import DocumentLog, document_stream
 from .._core.fold import apply
 from .._core.messages import Reply
+from .._core.snapshot_events import PACK_STREAM
 from .._core.state import SessionState
 from .._core.step_kinds import MESSAGE_KINDS
 from .._core.transcript import Transcript
 from .._features.built_in import PROJECTIONS
+from .._sandbox.packs import incomplete
 from .._tools.values import explain
 from .bundle import Bundle
 
@@ -33,6 +36,8 @@ def out_of_place(record: e.Record, before: Mapping[str, list[e.Record]]) -> str 
         fits = isinstance(event, e.EffectBegun)
     elif stream.startswith(document_stream("")):
         fits = isinstance(event, e.DocumentChanged) and stream == document_stream(event.name)
+    elif stream.startswith(PACK_STREAM) or isinstance(event, e.ChunksListed | e.ChunksStored):
+        fits = stream.startswith(PACK_STREAM)
     elif stream not in before and not isinstance(event, e.SessionCreated):
         return f"the session {stream} has no session.created before this"
     else:
@@ -74,6 +79,8 @@ def first_fault(bundle: Bundle) -> Fault | None:
                 return Fault(record, f"{what} ({explain(error)})")
         if stream in states and (fault := _broken_guarantee(records)):
             return fault
+    if lacking := incomplete(itertools.chain(*bundle.streams.values()), bundle.chunks):
+        return Fault(lacking[0], "a part of this snapshot is missing from the file, or damaged")
     return _ownership_cycle(bundle, states)
 
 

@@ -12,6 +12,8 @@ import pytest
 
 from durable_agent import Agent, harnesses, tool
 from durable_agent._features.harnesses.programs import SUPERVISOR
+from durable_agent._records.folder import place
+from durable_agent.tools import Sandbox
 from support.notebook import Notebook
 from support.waiting import until
 
@@ -281,3 +283,29 @@ def test_tools_of_each_kind_then_a_second_prompt_and_a_fork(stage, journal):
     stored = repr([events, *journal.sql("FROM events")])
     assert keys, "The rig's dummy key was not found. Give it 8 characters or more."
     assert [key for key in keys if key in stored] == []
+
+
+def test_in_a_sandbox_a_fork_rewinds_its_files_and_the_users_stay_untouched(stage, tmp_path):
+    def to_the_end(run):
+        while until(lambda: run.pending or run.status in ("done", "failed")) is not True:
+            run.session.approve(run.pending[0])
+        assert run.status == "done", run.reason
+        return (box.files(run.session) / "effects").read_text().split()
+
+    (stage.work / "effects").write_text("given\n")
+    box = Sandbox(files="work")
+    harness = getattr(harnesses, stage.rig.CLASS)(cwd=box, **stage.new_home())
+    coder = Agent("coder", harness=harness, journal=tmp_path / "shed.duckdb")
+    failing = stage.rig.command("echo two >> effects; exit 1")
+    stage.replies += [stage.effect("one"), failing, "Tidy."]
+    run = coder.run("Tidy the shed.")
+    assert run.pending and to_the_end(run) == ["given", "one", "two"]
+
+    stage.replies += [stage.effect("other"), "Tidy too."]
+    fork = run.session.fork(next(step for step in run.steps if step.kind == "tool"))
+    assert to_the_end(fork.resume()) == ["given", "one", "other"]
+    assert len(set(re.findall(r"durable-agent-workspace-\w+", stage.sent(-1)))) <= 1
+    assert stage.effects == ["given"]
+    box.apply(fork)
+    assert stage.effects == ["given", "one", "other"]
+    until(lambda: not [*place("workspaces").iterdir()], what="the folders to be removed")

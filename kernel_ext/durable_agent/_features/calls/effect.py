@@ -29,7 +29,9 @@ class ToolCalls(Effect):
 
     def tool(self, turn: Turn, step: Step) -> Tool | None:
         tool = turn.agent.tools.get(step.name)
-        return tool and self.engine.bindings.version_of(turn.state, turn.run, tool)
+        tool = tool and self.engine.bindings.version_of(turn.state, turn.run, tool)
+        for_session = getattr(tool, "for_session", None)
+        return for_session(self.engine, turn.state.id) if for_session else tool
 
     def delegate(self, turn: Turn, step: Step) -> AgentSource | None:
         tool = self.tool(turn, step)

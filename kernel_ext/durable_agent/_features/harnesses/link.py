@@ -6,12 +6,13 @@ of this runs on the harnesses' event loop, except the part marked for the commit
 
 import asyncio
 import contextlib
+import copy
 import secrets
 from asyncio.subprocess import Process
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._core.data import Json, decode, encode
 from ..._core.errors import DurableAgentError, InvalidInput, NotFound
@@ -26,6 +27,9 @@ from ..._tools.interface import Interrupted
 from ..._tools.values import explain
 from .harness_steps import OTHER, UNASKED, News
 from .programs import EXIT_TIMEOUT, Programs
+
+if TYPE_CHECKING:
+    from ..sandboxes.harness_folders import HarnessFolder
 
 LOOP = "harnesses"
 GATHER = 0.03
@@ -54,8 +58,15 @@ class _Open:
 
 class HarnessLink:
     def __init__(
-        self, harness: Harness, request: Request, history: dict[str, str], store: Store
+        self,
+        harness: Harness,
+        request: Request,
+        history: dict[str, str],
+        store: Store,
+        folder: "HarnessFolder | None" = None,
     ) -> None:
+        self.folder = folder
+        """Where the harness works, if it has a sandbox."""
         self.instructions, self.history = request.system, history
         self.tools = [tool.offered for tool in request.agent.tools.values()]
         self.after: HarnessLink | None = None
@@ -168,6 +179,10 @@ class HarnessLink:
             if self.after:
                 await self.after.wait_closed()
             self.after = None
+            notes: list[str] = []
+            if self.folder:
+                harness = copy.copy(harness)
+                harness.cwd, notes = self.folder.path, await on_daemon_thread(self.folder.open)
             if not harness.cwd.is_dir():
                 raise NotFound(f"{harness.name} is to work in {harness.cwd}, which is no folder.")
             await on_daemon_thread(harness.check)
@@ -175,7 +190,7 @@ class HarnessLink:
             self._programs = Programs(harness.cwd)
             async with asyncio.timeout(None) as exit_timeout, harness.start(self) as send:
                 try:
-                    answer = await send(new_events.prompt(self._delivered))
+                    answer = await send("\n\n".join([*notes, new_events.prompt(self._delivered)]))
                     if not isinstance(answer, str):
                         raise InvalidInput(f"A harness's send() returns text, not {answer!r}.")
                     self._end(answer)
@@ -186,6 +201,9 @@ class HarnessLink:
         finally:
             if self._programs:
                 await self._programs.close()
+            if self.folder:
+                with contextlib.suppress(DurableAgentError):  # a step that needs it reports that
+                    await on_daemon_thread(self.folder.close)
 
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):

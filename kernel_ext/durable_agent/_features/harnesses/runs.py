@@ -16,12 +16,13 @@ from ..._core.settings import HARNESS, ModelSpec
 from ..._core.state import Run, SessionState, Step
 from ..._integrations.models.harness import Harness, ToolResult
 from ..._integrations.models.interface import Completion, ModelError, Request
-from ..._runtime.calls import RunningAttempt
+from ..._runtime.calls import CallScope, RunningAttempt
 from ..._runtime.engine import Ending, Engine
 from ..._runtime.interfaces import Interceptor, Turn
 from ..._threads import event_loop
 from ..._tools.interface import Interrupted
 from ..agent.attempt import ModelAttempt
+from ..sandboxes.interceptor import Sandboxes
 from . import harness_steps
 from .harness_steps import UNASKED, News
 from .link import LOOP, HarnessLink, Stopped
@@ -89,9 +90,13 @@ class Harnesses(Interceptor):
         turn.write(harness_steps.not_made(step))
         return False
 
-    def around(self, turn: Turn, step: Step, attempt: RunningAttempt) -> None:
+    def around(self, turn: Turn, step: Step, attempt: RunningAttempt) -> CallScope | None:
         if isinstance(attempt, ModelAttempt) and isinstance(model := attempt.model, HarnessModel):
             attempt.use(self._turn(turn.state, turn.run, step, model, attempt.request))
+        if turn.agent.spec.has_harness and (found := self._links.get(turn.state.id)):
+            is_its_own = step.kind == "model" or harness_steps.is_own_tool(turn.agent.spec, step)
+            return found[1].folder.scope(step.number) if found[1].folder and is_its_own else None
+        return None
 
     def _turn(
         self, state: SessionState, run: Run, step: Step, model: HarnessModel, request: Request
@@ -128,7 +133,15 @@ class Harnesses(Interceptor):
             self.engine.transaction.after_commit(lambda: stored.set_result(is_current))
 
         history = {name: "".join(texts) for name, texts in mirror.parts.items()}
-        link = HarnessLink(harness, request, history, store)
+        folder = None
+        if harness.__workspace__:
+            from ..sandboxes.harness_folders import HarnessFolder
+
+            folder = HarnessFolder(
+                self.engine.feature(Sandboxes).chunks, harness.__workspace__, state
+            )
+            history = {name: folder.with_own_path(text) for name, text in history.items()}
+        link = HarnessLink(harness, request, history, store, folder)
         return link
 
     async def make(self, session: str, number: int) -> ToolResult:

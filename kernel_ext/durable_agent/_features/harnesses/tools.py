@@ -1,8 +1,9 @@
 """Proxies for a harness's own tools. Calling a proxy lets the program make the real call."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..._core.errors import FatalError
 from ..._core.settings import ToolSpec
 from ..._inputs.reading import Dependencies
 from ..._integrations.models.harness import Harness
+from ..._runtime.engine import Engine
 from ..._secrets.known import is_env_file
 from ..._tools.context import Context
 from ..._tools.document import Document
@@ -32,6 +34,7 @@ class ToolError(FatalError):
 class HarnessTool:
     spec: ToolSpec
     folder: Path
+    workspace: Any = None
     documents: tuple[type[Document], ...] = ()
     is_async = True
     preview = delegate = undo = None
@@ -68,10 +71,25 @@ class HarnessTool:
         return to_data(value)
 
     def dependencies(self, arguments: Json = None) -> Dependencies:
-        return Dependencies()
+        found: Dependencies = self.workspace.dependencies() if self.workspace else Dependencies()
+        return found
+
+    def for_session(self, engine: Engine, session: str) -> "HarnessTool":
+        """With a sandbox, the folder that may be read unasked is the session's own."""
+        if self.workspace is None:
+            return self
+        from ..sandboxes.harness_folders import folder_of
+
+        return _in_folder(self, folder_of(engine, session))
 
     def latest(self) -> "HarnessTool":
         return self
+
+
+@functools.lru_cache(maxsize=4096)
+def _in_folder(tool: HarnessTool, folder: Path) -> HarnessTool:
+    """The same object each time, because a call is checked again when its tool changes."""
+    return replace(tool, folder=folder)
 
 
 def _paths_in(value: Json, names: re.Pattern[str], name: str = "") -> Iterator[str]:
@@ -98,6 +116,7 @@ def tools_of(harness: Harness) -> list[HarnessTool]:
                 timeout=None,
             ),
             harness.cwd,
+            harness.__workspace__,
         )
         for name, kind in kinds.items()
     ]

@@ -165,6 +165,7 @@ class Comparer:
         if agent and (trace.status == "done" or self._is_batch):
             found.changed = _changes_to_agent(trace, agent)
         own = [*trace.changes, *(change for call in trace.calls for change in call.changes)]
+        own += trace.accepted
         if agent and trace.values:
             reading = self._definition(agent)
             if trace.status == "done":
@@ -232,15 +233,13 @@ class Comparer:
             return source.__definition__() if source else None
         return None
 
-    def state_differences(
-        self, values: Mapping[str, Mapping[str, str]], readings: Readings
-    ) -> tuple[list[str], list[str]]:
+    def state_differences(self, trace: Trace, readings: Readings) -> tuple[list[str], list[str]]:
         """Return the labels of a run's values that now differ, and of those that are missing."""
         changed, missing = list[str](), list[str]()
-        for source, recorded in values.items():
+        for source, recorded in (trace.values or {}).items():
             reading = readings.get(source, Reading())
             had = {n: d for n, d in recorded.items() if kind_of(n) in STATE and d != ABSENT}
-            for name in self.differing(had, reading):
+            for name in self.differing(had, reading, trace.accepted):
                 if name in had:
                     is_missing = self.present(name, reading) == ABSENT
                     (missing if is_missing else changed).append(name)

@@ -25,7 +25,7 @@ from ..documents.documents import SessionDocuments
 from ..inputs.input_records import as_record, keyed_hashes, read_values
 from . import rules
 from .comparing import Comparer, restorable_of
-from .precedents import Precedents, changed_documents, events_to_reuse
+from .precedents import Precedents, changed_documents, events_to_reuse, has_other_sandbox
 from .rules import Verification
 from .traces import CallTrace, Trace, call_trace, trace_of
 
@@ -66,7 +66,8 @@ class Reuses(Interceptor):
         if is_unverified or run.paused:
             turn.note(self._jobs.answer(state.id, _VERIFY, self._moment(state, run)))
         if history := self.history(state, run):
-            turn.note(rules.Earlier({n: history.of(step) for n, step in run.open.items()}))
+            steps = (step for step in (*turn.running, *turn.waiting) if not step.gate)
+            turn.note(rules.Earlier({step.number: history.of(step) for step in steps}))
 
     def gather_about(self, turn: Turn, step: Step) -> None:
         key = ("compare", step.number)
@@ -130,7 +131,7 @@ class Reuses(Interceptor):
             return None
         known = self._histories.get(state.id)
         if known is None or known.run is not run:
-            known = self._histories[state.id] = Precedents(run)
+            known = self._histories[state.id] = Precedents(state, run)
             sources = (run_tree.find(self._cache, *place) for place in run.redone.sources)
             for source in filter(None, sources):
                 source_config = source[1].configured
@@ -151,7 +152,7 @@ class Reuses(Interceptor):
         """Start a job that compares a call's inputs with those at its gate or of earlier calls."""
         history = None if step.gate else self.history(state, run)
         earlier = [
-            (each, call_trace(self._cache, each.step), self._documents(state, each, tool))
+            (each, call_trace(self._cache, each.step), self._changed_state(state, each, tool))
             for each in (history.of(step) if history else ())
         ]
         gate, arguments, is_approved = step.gate, step.input, step.approved
@@ -205,11 +206,14 @@ class Reuses(Interceptor):
         return Comparison(hashes | found.hashes, labels_of(names))
 
     @staticmethod
-    def _documents(state: SessionState, precedent: Precedent, tool: Tool | None) -> list[str]:
+    def _changed_state(state: SessionState, precedent: Precedent, tool: Tool | None) -> list[str]:
         names = {kind.__document_name__ for kind in tool.documents} if tool else set()
         if getattr(tool, "takes_context", False):  # the tool can read any document
             names = {name for s in (state, precedent.state) for name in SessionDocuments.of(s).logs}
-        return [f"the document `{name}`" for name in changed_documents(state, precedent, names)]
+        changed = [f"the document `{name}`" for name in changed_documents(state, precedent, names)]
+        if getattr(tool, "is_in_sandbox", False) and has_other_sandbox(state, precedent):
+            changed.append("the sandbox")
+        return changed
 
     # Runs after a restart.
 
@@ -245,7 +249,7 @@ class Reuses(Interceptor):
             comparer.catch_up(values or {}, read_values(definition))
             comparer.restore(comparer.finding(trace, definition).restorable)
             readings = read_values(definition)
-            differences = Comparer(self.engine).state_differences(values or {}, readings)
+            differences = Comparer(self.engine).state_differences(trace, readings)
 
             def take() -> Verification:
                 if agent is not agents[0]:
@@ -264,7 +268,7 @@ class Reuses(Interceptor):
             with contextlib.suppress(DurableAgentError):
                 readings = read_values(agent.__definition__())
                 comparer = Comparer(self.engine, is_batch=True)
-                if not any(comparer.state_differences(trace.values or {}, readings)):
+                if not any(comparer.state_differences(trace, readings)):
                     return agent
         return agents[0]
 

@@ -11,6 +11,7 @@ from ..._core.state import Run, SessionState, Step
 from ..._core.step_kinds import KINDS_WITHOUT_INTENT
 from ..._core.usage import NOTHING
 from ..documents.documents import SessionDocuments
+from ..sandboxes.snapshots import SessionSnapshots, snapshot_of
 
 _Key = tuple[int, str]
 
@@ -55,11 +56,14 @@ class _Source:
 class Precedents:
     """Finds precedents for one redone run. The cost per step does not grow with the run."""
 
+    state: SessionState
     run: Run
     _sources: list[_Source] = field(default_factory=list)
     _keys: dict[int, _Key] = field(default_factory=dict)
     _unchecked: list[Step] = field(default_factory=list)
     _lap: int = 0
+    _seq: int = -1
+    """The last event that has been taken into account."""
 
     def add(self, state: SessionState, run: Run) -> None:
         self._sources.append(_Source(state, run, dict(_keyed(run.steps))))
@@ -82,6 +86,9 @@ class Precedents:
         return {key: step for (lap, key), step in steps if lap == self._lap}
 
     def _catch_up(self) -> None:
+        if self._seq == self.state.seq:
+            return
+        self._seq = self.state.seq
         for key, step in _keyed(self.run.steps[len(self._keys) :], self._lap):
             self._keys[step.number], self._lap = key, key[0]
             self._unchecked.append(step)
@@ -136,12 +143,21 @@ def events_to_reuse(
         events.append(e.InputsChanged(run=step.run or "", step=number, changes=changes))
     if earlier.printed:
         events.append(e.StepPrinted(step=number, text="".join(earlier.printed)))
+    if taken := SessionSnapshots.of(precedent.state).by_step.get(earlier.number):
+        events.append(replace(taken, step=number))
     if earlier.shown:
         events.append(replace(earlier.shown, step=number))
     events += [replace(change, step=number) for change in earlier.changes]
     ended = replace(outcome, step=number, shared={}, replaced=False, owed=False)
     usage = NOTHING if step.kind == "model" else None
     return [*events, replace(ended, usage=usage, delegated=NOTHING if earlier.children else None)]
+
+
+def has_other_sandbox(state: SessionState, precedent: Precedent) -> bool:
+    """Whether the sandbox differs from the one that the earlier call began with."""
+    attempts = precedent.step.attempts
+    then = SessionSnapshots.of(precedent.state)
+    return bool(attempts) and then.as_of(attempts[-1].seq) != snapshot_of(state)
 
 
 def changed_documents(state: SessionState, precedent: Precedent, names: Iterable[str]) -> list[str]:

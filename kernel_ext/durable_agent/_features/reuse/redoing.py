@@ -11,8 +11,9 @@ from ..._runtime.continuing import cancel_run, continue_session
 from ..._runtime.engine import Engine
 from ..._runtime.run_tree import Place
 from ..approval.commands import require_open_gate
+from ..sandboxes.snapshots import SessionSnapshots
 from .comparing import Finding
-from .precedents import changed_documents, events_to_reuse
+from .precedents import changed_documents, events_to_reuse, has_other_sandbox
 
 MOST_SOURCES = 32
 
@@ -81,6 +82,11 @@ def keep(engine: Engine, state: SessionState, step: Step) -> None:
     if changed_documents(state, precedent, {change.name for change in earlier.changes}):
         raise InvalidInput(
             f"The earlier result of step {step.number} changed a document that is different now, "
+            "so it cannot be kept. Nothing was changed. Approve the call or deny it."
+        )
+    if earlier.number in SessionSnapshots.of(home).by_step and has_other_sandbox(state, precedent):
+        raise InvalidInput(
+            f"The earlier result of step {step.number} came from a sandbox that is different now, "
             "so it cannot be kept. Nothing was changed. Approve the call or deny it."
         )
     for event in events_to_reuse(state, step, precedent, kept=gate.inputs):

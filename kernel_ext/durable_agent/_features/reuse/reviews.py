@@ -74,8 +74,8 @@ class Review:
 
     def _compare_values(self, places: Sequence[Place]) -> None:
         for place in places:
-            values = self._findings[place].trace.values or {}
-            self._differences[place] = self._comparer.state_differences(values, self.read_values())
+            trace = self._findings[place].trace
+            self._differences[place] = self._comparer.state_differences(trace, self.read_values())
 
     # On the commit loop.
 

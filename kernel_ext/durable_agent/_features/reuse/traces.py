@@ -43,6 +43,8 @@ class Trace(NamedTuple):
     """The text that the answer was parsed from, if nothing else is known about its validators."""
     is_remote: bool
     """Whether workers execute the run."""
+    accepted: list[e.Change]
+    """The session's accepted changes, reversed: they lead from today's hashes to recorded ones."""
 
 
 def trace_of(cache: EventCache, state: SessionState, run: Run) -> Trace:
@@ -68,6 +70,7 @@ def trace_of(cache: EventCache, state: SessionState, run: Run) -> Trace:
         tuple(run.own_changes),
         last.output["text"] if last and last.kind == "model" and last.status == "done" else None,
         is_handed(cache, state, run),
+        [e.Change(name=c.name, before=c.after, after=c.before) for c in reversed(state.accepted)],
     )
 
 

@@ -1,6 +1,7 @@
 """Erases archived sessions, except the events that other sessions still inherit."""
 
 from ..._core import events as e
+from ..._core.catalog import Catalog
 from ..._core.errors import InvalidInput, JournalBusy, listing
 from ..._inputs.snapshots import Snapshots
 from ..._runtime.engine import Engine
@@ -8,7 +9,10 @@ from ..._runtime.engine import Engine
 
 def purge(engine: Engine) -> None:
     """Commit an event that tells other processes to read the file again, then rewrite the file."""
+    from ..sandboxes import upkeep
+
     if engine.loop.call(lambda: _announce(engine)):
+        upkeep.repack(engine, engine.loop.read(lambda: _inherited(engine.cache.catalog)))
         engine.loop.alone(lambda: _erase(engine))
         log = engine.cache.log
         stored = engine.loop.call(lambda: log.of_types([e.InputsChanged.TYPE]), reads=True)
@@ -37,8 +41,8 @@ def _announce(engine: Engine) -> bool:
     return bool(archived_ids)
 
 
-def _erase(engine: Engine) -> None:
-    catalog = engine.cache.catalog
+def _inherited(catalog: Catalog) -> dict[str, int]:
+    """For each archived session, the last `seq` that other sessions still inherit."""
     keep = {entry.id: 0 for entry in catalog.sessions.values() if entry.archived}
     live = [entry for entry in catalog.sessions.values() if not entry.archived]
     for entry in live:
@@ -47,7 +51,15 @@ def _erase(engine: Engine) -> None:
                 # Always keep the first event, because it names the session's own parent.
                 first = catalog.sessions[stream].created.upto + 1
                 keep[stream] = max(keep[stream], upto or 0, first)
+    return keep
 
+
+def _erase(engine: Engine) -> None:
+    from ..sandboxes import upkeep
+
+    catalog = engine.cache.catalog
+    keep = _inherited(catalog)
+    live = [entry for entry in catalog.sessions.values() if not entry.archived]
     # The record that a tool was started is kept, without its arguments, for as long as a related
     # branch could repeat the call.
     families = {entry.created.family for entry in live}
@@ -62,4 +74,4 @@ def _erase(engine: Engine) -> None:
         for session in keep
         if catalog.sessions[session].created.family not in families and session not in related
     ]
-    engine.cache.log.erase(keep, unrelated)
+    engine.cache.log.erase(keep | dict.fromkeys(upkeep.needless_packs(engine, keep), 0), unrelated)

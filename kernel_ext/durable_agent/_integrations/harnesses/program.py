@@ -4,13 +4,11 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..._core.errors import InvalidInput, NotFound
 from ..._secrets.known import learn_settings
-from ..models.harness import Harness
-
-Place: TypeAlias = str | os.PathLike[str]
+from ..models.harness import Harness, HasWorkspace, Place
 
 
 def extra(name: str) -> str:
@@ -21,7 +19,7 @@ class Program(Harness):
     """A harness that runs an outside program, with the user's settings and login.
 
     Args:
-        cwd: The folder that the program works in.
+        cwd: The folder that the program works in, or a `Sandbox`.
         model: The program's name for a model. By default, the program chooses.
         env: Variables to add to the program's environment. They are not stored.
         command: The program's path, if it is not in the usual place.
@@ -31,7 +29,7 @@ class Program(Harness):
 
     def __init__(
         self,
-        cwd: Place = ".",
+        cwd: Place | HasWorkspace = ".",
         *,
         model: str | None = None,
         env: Mapping[str, str] | None = None,

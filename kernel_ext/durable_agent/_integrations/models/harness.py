@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 from ..._core.errors import InvalidInput
 from ..._core.usage import Usage
@@ -110,11 +110,22 @@ class Link(Protocol):
         """
 
 
+Place: TypeAlias = str | os.PathLike[str]
+
+
+@runtime_checkable
+class HasWorkspace(Protocol):
+    """A `Sandbox`."""
+
+    __workspace__: Any
+
+
 class Harness(ABC):
     """A coding agent, for `Agent(name, harness=...)`. docs/own-harness.md shows how to write one.
 
     Args:
-        cwd: The folder that the coding agent works in.
+        cwd: The folder that the coding agent works in. With a `Sandbox`, each session works in a
+            copy of its files, which is saved with every step. The program is not confined.
     """
 
     name: str = "harness"
@@ -129,7 +140,13 @@ class Harness(ABC):
     takes_tools: bool = False
     """Whether the harness offers `link.tools` to its model."""
 
-    def __init__(self, cwd: str | os.PathLike[str] = ".") -> None:
+    __workspace__: Any = None
+
+    def __init__(self, cwd: Place | HasWorkspace = ".") -> None:
+        if isinstance(cwd, HasWorkspace):
+            # Each start gets a copy of the harness, whose `cwd` is its session's own folder.
+            self.__workspace__, source = cwd.__workspace__, cwd.__workspace__.source
+            cwd = source.path if source else "."
         if not isinstance(cwd, str | os.PathLike) or not str(cwd) or "\0" in str(cwd):
             raise InvalidInput(f"cwd= is the path of a folder, not {cwd!r}.")
         self.cwd = Path(cwd).expanduser().resolve()

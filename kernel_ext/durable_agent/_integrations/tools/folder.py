@@ -52,12 +52,12 @@ class Folder:
         # This covers .env, .git and .ssh, and the locks and safety copies beside a journal.
         if any(part.startswith(".") for part in found.relative_to(self.root).parts):
             return "is hidden, and hidden files often hold keys. Use a name with no leading dot"
-        if found != self.root and _belongs_to_a_journal(found):
+        if found != self.root and belongs_to_a_journal(found):
             return "is a journal or another database, which this tool never opens. Use another file"
         return None
 
 
-def _belongs_to_a_journal(path: Path) -> bool:
+def belongs_to_a_journal(path: Path) -> bool:
     """Decide without opening the file, because closing a journal's file can release its lock."""
     database = path.with_suffix("") if path.suffix.lower() == ".wal" else path
     if database.suffix.lower() == ".duckdb" or os.path.lexists(folder_of(database)):

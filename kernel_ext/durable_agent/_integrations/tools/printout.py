@@ -32,6 +32,9 @@ class Printout:
         so_far = self._unsettled or self._tail or self._head
         self.write(("\n" if so_far and not so_far.endswith("\n") else "") + text + "\n")
 
+    def end_with_status(self, status: int) -> None:
+        self.paragraph(f"[Exit status {status}]" if status >= 0 else f"[Ended by signal {-status}]")
+
     def __str__(self) -> str:
         self._keep(mask(self._unsettled))
         self._unsettled = ""

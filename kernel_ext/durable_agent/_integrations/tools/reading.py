@@ -48,17 +48,14 @@ def read_files(
         """
         found = inside.find(path)
         if found.is_dir():
-            return _page(_entries(inside, found), line) or "[The folder is empty]"
+            return page_of(_entries(inside, found), line) or "[The folder is empty]"
         if not found.is_file():  # reading a pipe or a device might never end
             raise NotFound(f"There is no file {path!r}. List its folder to see what there is.")
         with found.open("rb") as opened:
             start = opened.read(4096)
             if images.media_type(start):
-                return _image(start + opened.read(images.BYTES), found.stat().st_size)
-        file = text_of(found, path)
-        page = _page(_lines(mask(file.text)), line) or "[The file is empty]"
-        is_usual = file.encoding_name == "UTF-8"
-        return page if is_usual else f"[The file's encoding is {file.encoding_name}]\n{page}"
+                return as_image(start + opened.read(images.BYTES), found.stat().st_size)
+        return as_page(text_of(found, path), line)
 
     return BuiltIn(read_file, name=name, replay="safe", settings={"folder": inside.root})
 
@@ -73,7 +70,7 @@ def _entries(inside: Folder, folder: Path) -> Iterator[str]:
             yield f"{entry.name} ({entry.stat().st_size:,} bytes)\n"
 
 
-def _image(data: bytes, size: int) -> Presentation:
+def as_image(data: bytes, size: int) -> Presentation:
     try:
         images.require_small(size)
     except images.NoImage as why:
@@ -82,11 +79,21 @@ def _image(data: bytes, size: int) -> Presentation:
     return Presentation(gallery.add(data), gallery.items)
 
 
-def text_of(file: Path, name: str) -> TextFile:
-    if (size := file.stat().st_size) > LARGEST:
+def as_page(file: TextFile, line: int) -> str:
+    page = page_of(_lines(mask(file.text)), line) or "[The file is empty]"
+    is_usual = file.encoding_name == "UTF-8"
+    return page if is_usual else f"[The file's encoding is {file.encoding_name}]\n{page}"
+
+
+def require_readable(size: int, name: str) -> None:
+    if size > LARGEST:
         raise InvalidInput(
             f"{name!r} has {size:,} bytes, and the limit is {LARGEST:,}. Split it, or use code."
         )
+
+
+def text_of(file: Path, name: str) -> TextFile:
+    require_readable(file.stat().st_size, name)
     if known.is_env_file(file.name):
         known.learn_file(file)
     return decode(file.read_bytes(), repr(name))
@@ -98,7 +105,7 @@ def _lines(text: str) -> Iterator[str]:
     return iter(lambda: lines.readline(PAGE), "")
 
 
-def _page(lines: Iterator[str], first: int) -> str:
+def page_of(lines: Iterator[str], first: int) -> str:
     text = ""
     for number, line in enumerate(itertools.islice(lines, first - 1, None), first):
         if len(text) + len(line) > PAGE:

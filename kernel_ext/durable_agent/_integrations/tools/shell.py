@@ -110,8 +110,7 @@ def _run(command: str, folder: Path | None, context: Context) -> str:
             _end_all(process)
         if process.stdin:
             process.stdin.close()
-    status = process.wait()
-    printout.paragraph(f"[Exit status {status}]" if status >= 0 else f"[Ended by signal {-status}]")
+    printout.end_with_status(process.wait())
     return str(printout)
 
 

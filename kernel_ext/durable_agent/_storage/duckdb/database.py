@@ -24,6 +24,7 @@ VIEWS_VERSION = "_views_2"
 """The name of the last view in the schema. It must change whenever any other view changes."""
 SMALL_FILE = 64 * 2**20
 """Up to this size a journal is checkpointed whenever it is released."""
+LARGE_SNAPSHOTS = 4 * 2**20
 LARGE_WAL = 64 * 2**20
 MANY_COMMITS = 1024
 """Checkpoint after this many commits, because opening replays the WAL one commit at a time."""
@@ -290,6 +291,7 @@ class Database:
             with files.safety_copy(self.path):
                 if not self.attached:
                     self._attach()
+                _choose_compression(self.connection, "journal")
                 self.connection.execute("CHECKPOINT journal")
                 self._detach()
                 trailer.erase(self.path)
@@ -316,6 +318,7 @@ class Database:
         self._checkpoint()
         self._attach()
         marks.write(self.path, Mark(self.journal_id, 0, 0, 0, ""), remember=True)
+        _choose_compression(self.connection, "journal")
         self._build(fill)
         self._attach_journal(time.monotonic())
         marks.write(self.path, self._head, remember=True)
@@ -412,8 +415,20 @@ def build(
     connection.execute("INSERT INTO durable_agent VALUES (?, ?)", [validation.FORMAT, journal_id])
     connection.execute("COMMIT")
     fill()
+    _choose_compression(connection, "draft")
     connection.execute("CHECKPOINT draft")
     instance.detach(connection, "draft")
+
+
+def _choose_compression(connection: duckdb.DuckDBPyConnection, alias: str) -> None:
+    """Turn zstd off for a journal with large snapshots, which are compressed already.
+
+    To read one value, DuckDB would decompress those of all the 2,048 rows around it.
+    """
+    sizes = f"SELECT sum((data ->> 'size')::BIGINT) FROM {alias}.log WHERE type = 'chunks.stored'"
+    [(size,)] = connection.execute(sizes).fetchall()
+    methods = "zstd" if (size or 0) > LARGE_SNAPSHOTS else ""
+    connection.execute(f"SET disabled_compression_methods = '{methods}'")
 
 
 def _is_read_only(path: Path) -> bool:

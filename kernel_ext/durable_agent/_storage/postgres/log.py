@@ -298,7 +298,7 @@ class PostgresLog(Log):
     def append(self, rows: Sequence[Row], conditions: CommitConditions | None = None) -> None:
         """Without `conditions`, any unseen event from another process makes the commit fail."""
         topics = conditions.topics if conditions else [["*"]] * len(rows)
-        huge = {row.hash: row.value for row in rows if row.value and len(row.value) > HUGE}
+        huge = {row.hash: row.value for row in rows if row.hash and len(row.value or "") > HUGE}
         rows = [row._replace(value=None) if row.hash in huge else row for row in rows]
         batch = [(*row, " ".join(each) or None) for row, each in zip(rows, topics, strict=True)]
         last = rows[-1]

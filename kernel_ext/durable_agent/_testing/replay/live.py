@@ -25,6 +25,8 @@ def why_not(step: Step, tool: Tool) -> str | None:
     """The reason why a safe call must not be run again, or None if it may be."""
     if step.gate or tool.undo or step.kind == "undo":
         return "it has a gate or an undo, and so an effect"
+    if getattr(tool, "is_in_sandbox", False):
+        return "it works in its session's sandbox"
     return "it starts runs of its own" if step.called else None
 
 

@@ -17,7 +17,7 @@ _BUILDERS = re.compile(
     | (durable_agent\.)?(task|workflow|hook|service|Skills|LazyTools)
     | durable_agent\.harnesses\.(ACP|ClaudeCode|Codex|OpenCode|Pi)
     | durable_agent\.course\.Lesson
-    | durable_agent\.tools\.(read_files|write_files|shell)
+    | durable_agent\.tools\.(Sandbox|read_files|write_files|shell)
     | bool|bytes|dict|enumerate|float|frozenset|int|isinstance|len|list|max|min|object|print|range
     | repr|round|set|sorted|str|sum|super|tuple|zip|classmethod|property|staticmethod
     | (collections|dataclasses|datetime|decimal|enum|fractions|functools|itertools|math|operator

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...._core.errors import InvalidInput, NotFound
-from ...models.harness import Link, Send
-from ..program import Place, Program, extra
+from ...models.harness import HasWorkspace, Link, Place, Send
+from ..program import Program, extra
 
 
 class ACP(Program):
@@ -19,7 +19,7 @@ class ACP(Program):
 
     Args:
         command: The program and its arguments, such as `["opencode", "acp"]`.
-        cwd: The folder that the agent works in.
+        cwd: The folder that the agent works in, or a `Sandbox`.
         model: One of the models that the agent offers. By default, the agent chooses.
         env: Variables to add to the agent's environment. They are not stored.
     """
@@ -53,7 +53,7 @@ class ACP(Program):
         self,
         command: Sequence[Place],
         *,
-        cwd: Place = ".",
+        cwd: Place | HasWorkspace = ".",
         model: str | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:

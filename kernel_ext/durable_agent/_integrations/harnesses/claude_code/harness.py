@@ -15,7 +15,7 @@ class ClaudeCode(Program):
     """Claude Code, with your own settings and login. It needs the `claude` extra.
 
     Args:
-        cwd: The folder that Claude Code works in.
+        cwd: The folder that Claude Code works in, or a `Sandbox`.
         model: A name or an alias, as for `claude --model`. By default, Claude Code chooses.
         env: Variables to add to Claude Code's environment. They are not stored.
         command: The program's path. By default, the one that comes with `claude-agent-sdk`.

@@ -34,7 +34,7 @@ class Codex(Program):
     """OpenAI's Codex, with your own settings and login.
 
     Args:
-        cwd: The folder that Codex works in.
+        cwd: The folder that Codex works in, or a `Sandbox`.
         model: The model's name. By default, the model in Codex's settings.
         env: Variables to add to Codex's environment. They are not stored.
         command: The program's path. By default, that of the `codex` extra, or else `codex` on PATH.

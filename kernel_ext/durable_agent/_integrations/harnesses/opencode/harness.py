@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from ...._core.errors import InvalidInput
-from ...models.harness import Link, Send
-from ..program import Place, Program
+from ...models.harness import HasWorkspace, Link, Place, Send
+from ..program import Program
 from .calls import TOOLS
 from .server import ARGUMENTS, Server
 from .turn import Turn
@@ -16,7 +16,7 @@ class OpenCode(Program):
     """OpenCode, with its user's settings and login. Install it with `npm install -g opencode-ai`.
 
     Args:
-        cwd: The folder that OpenCode works in.
+        cwd: The folder that OpenCode works in, or a `Sandbox`.
         model: The model, as `provider/model`. By default, OpenCode chooses.
         env: Variables to add to OpenCode's environment. They are not stored.
         command: The program's path, if it is not `opencode` on PATH.
@@ -34,7 +34,7 @@ class OpenCode(Program):
 
     def __init__(
         self,
-        cwd: Place = ".",
+        cwd: Place | HasWorkspace = ".",
         *,
         model: str | None = None,
         env: Mapping[str, str] | None = None,

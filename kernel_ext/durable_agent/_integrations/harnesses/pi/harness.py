@@ -17,7 +17,7 @@ class Pi(Program):
     """The Pi coding agent, with the user's own settings, extensions and login.
 
     Args:
-        cwd: The folder that Pi works in.
+        cwd: The folder that Pi works in, or a `Sandbox`.
         model: As for `pi --model`, such as `"provider/id"`. By default, Pi's own choice.
         env: Variables to add to Pi's environment. They are not stored.
         command: The path of the program. By default, `pi` on PATH.

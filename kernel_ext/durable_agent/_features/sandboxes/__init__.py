@@ -1,0 +1,1 @@
+"""A sandbox's files and variables, which are committed together with the step that changed them."""
