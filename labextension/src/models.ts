@@ -138,6 +138,22 @@ export interface DocumentChange {
   patch: Clip;
 }
 
+/** How one file or variable of a sandbox has changed. */
+export interface Difference {
+  kind: "file" | "variable";
+  name: string;
+  change: "added" | "changed" | "removed";
+  /** Its size or its description, before and after. */
+  about: string;
+  diff?: Listing;
+}
+
+export interface Differences {
+  listed: Difference[];
+  /** How many are not listed. */
+  more: number;
+}
+
 /** Something that a call depended on. */
 export interface Input {
   /** Names in it are between backticks. */
@@ -226,6 +242,8 @@ export interface Row extends StepLine {
   /** The Python code that the call runs, which can become a cell. It is never truncated. */
   code?: Listing;
   inputs?: Input[];
+  /** What the call changed in the session's sandbox. */
+  sandbox?: Differences;
   shown?: Shown[];
   child?: Child;
 }
@@ -556,6 +574,40 @@ export interface Moment {
   rows: Message[];
 }
 
+export interface WorkspaceEntry {
+  key: string;
+  name: string;
+  about: string;
+  /** Whether this step changed it. */
+  changed: boolean;
+}
+
+/** The sandbox of a session, at the end of a step. */
+export interface Workspace {
+  exists: boolean;
+  /** The user's folder that it began as a copy of. Empty if there is none. */
+  folder: string;
+  variables: WorkspaceEntry[];
+  /** The files whose paths contain the text that was asked for. */
+  rows: WorkspaceEntry[];
+  more: number;
+}
+
+/** Neither is set for a file that cannot be shown. */
+export interface FileContent {
+  text: Clip | null;
+  image: Image | null;
+}
+
+/** What copying a session's files into the user's folder would do. */
+export interface ApplyPlan {
+  differences: Differences;
+  conflicts: string[];
+  skipped: string[];
+  /** The argument for `apply`, which then writes only if the plan is still this one. */
+  mark: string;
+}
+
 export interface RequestFacts {
   attempts: number;
   address: string | null;
@@ -581,6 +633,8 @@ export interface Comparison {
   part: number;
   differing: number[];
   rows: ComparedFact[];
+  /** How the right session's sandbox differs from the left one's, if either has one. */
+  sandbox: Differences | null;
 }
 
 export interface CellReport {

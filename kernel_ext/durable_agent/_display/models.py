@@ -142,6 +142,23 @@ class DocumentChange(TypedDict):
     patch: Clip
 
 
+class Difference(TypedDict):
+    """How one file or variable of a sandbox has changed."""
+
+    kind: Literal["file", "variable"]
+    name: str
+    change: Literal["added", "changed", "removed"]
+    about: str
+    """Its size or its description, before and after."""
+    diff: NotRequired[Listing]
+
+
+class Differences(TypedDict):
+    listed: list[Difference]
+    more: int
+    """How many are not listed."""
+
+
 class Input(TypedDict):
     """Something that a call depended on."""
 
@@ -234,6 +251,8 @@ class Row(StepLine):
     code: NotRequired[Listing]
     """The Python code that the call runs, which can become a cell. It is never truncated."""
     inputs: NotRequired[list[Input]]
+    sandbox: NotRequired[Differences]
+    """What the call changed in the session's sandbox."""
     shown: NotRequired[list[Shown]]
     child: NotRequired[Child]
 
@@ -591,6 +610,43 @@ class Moment(TypedDict):
     rows: list[Message]
 
 
+class WorkspaceEntry(TypedDict):
+    key: str
+    name: str
+    about: str
+    changed: bool
+    """Whether this step changed it."""
+
+
+class Workspace(TypedDict):
+    """The sandbox of a session, at the end of a step."""
+
+    exists: bool
+    folder: str
+    """The user's folder that it began as a copy of. Empty if there is none."""
+    variables: list[WorkspaceEntry]
+    rows: list[WorkspaceEntry]
+    """The files whose paths contain the text that was asked for."""
+    more: int
+
+
+class FileContent(TypedDict):
+    """Neither is set for a file that cannot be shown."""
+
+    text: Clip | None
+    image: Image | None
+
+
+class ApplyPlan(TypedDict):
+    """What copying a session's files into the user's folder would do."""
+
+    differences: Differences
+    conflicts: list[str]
+    skipped: list[str]
+    mark: str
+    """The argument for `apply`, which then writes only if the plan is still this one."""
+
+
 class RequestFacts(TypedDict):
     attempts: int
     address: str | None
@@ -616,6 +672,8 @@ class Comparison(TypedDict):
     """The number of the first step that the sessions do not share."""
     differing: list[int]
     rows: list[ComparedFact]
+    sandbox: Differences | None
+    """How the right session's sandbox differs from the left one's, if either has one."""
 
 
 # Set-up after a restart.

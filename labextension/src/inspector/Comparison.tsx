@@ -5,6 +5,7 @@ import { useMemo } from 'preact/hooks';
 import { useFeed } from '../kernel/hooks';
 import type { Link } from '../kernel/link';
 import type { Comparison as Picture } from '../models';
+import { Differences } from '../view/Differences';
 import { count } from '../view/format';
 import { Notice } from '../view/Notice';
 import { Differing } from '../view/StepRow';
@@ -40,6 +41,16 @@ export function Comparison({ link, left, right }: { link: Link; left: string; ri
           ))}
         </tbody>
       </table>
+      {value.sandbox && (
+        <section aria-label="Sandboxes">
+          <h3>
+            {value.sandbox.listed.length
+              ? `Files and variables, from ${names?.left} to ${names?.right}`
+              : 'Their files and variables are the same.'}
+          </h3>
+          <Differences found={value.sandbox} />
+        </section>
+      )}
       <Differing.Provider value={differing}>
         <div class="da-sides">
           {[left, right].map((session) => (

@@ -8,6 +8,7 @@ import { OpenRows } from '../view/StepRow';
 import { BoardView } from './BoardView';
 import { Documents, Transcript } from './Moment';
 import { Request } from './Request';
+import { Workspace } from './Workspace';
 
 export interface Place {
   link: Link;
@@ -15,7 +16,7 @@ export interface Place {
   step: number;
 }
 
-const TABS = { Step, Transcript, Documents, Request };
+const TABS = { Step, Transcript, Documents, Workspace, Request };
 const NAMES = Object.keys(TABS) as (keyof typeof TABS)[];
 const SCRUBBING_MS = 60;
 

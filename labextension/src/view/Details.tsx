@@ -2,6 +2,7 @@ import type { Attempt, Clip, Row } from '../models';
 import { CommandButton } from './Button';
 import { Code } from './Code';
 import { useSender } from './commands';
+import { Differences } from './Differences';
 import { escapeInvisible } from './ExactJson';
 import { Feedback } from './Feedback';
 import { count, duration } from './format';
@@ -50,6 +51,14 @@ export function Details({ row, hidden }: { row: Row; hidden: boolean }) {
         {row.changes.map(({ document, patch }) => (
           <Field key={document} row={row} label={`Changes to ${document}`} clip={patch} />
         ))}
+        {row.sandbox && (
+          <div>
+            <dt>Changes in the sandbox</dt>
+            <dd>
+              <Differences found={row.sandbox} />
+            </dd>
+          </div>
+        )}
         {row.inputs && <Inputs inputs={row.inputs} />}
         {row.attempts.map(({ number, partial = null }) => (
           <Field key={number} row={row} label={`Partial reply of attempt ${number}`} clip={partial} />

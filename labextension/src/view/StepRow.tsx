@@ -7,6 +7,7 @@ import { CommandButton } from './Button';
 import { TakeCode } from './Code';
 import { useSender } from './commands';
 import { Details } from './Details';
+import { DifferencesLine } from './Differences';
 import { Feedback } from './Feedback';
 import { spending, tokens } from './format';
 import { Gate } from './Gate';
@@ -77,6 +78,7 @@ export function StepRow({ row }: { row: Row }) {
         </CommandButton>
       </div>
       <Remarks row={row} titleId={titleId} />
+      {row.sandbox && !open && <DifferencesLine found={row.sandbox} />}
       {row.told?.map((text) => (
         <p key={text} class="da-told da-quiet">
           The model was told: <bdi>{text}</bdi>

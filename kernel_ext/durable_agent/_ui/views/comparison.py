@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from ..._client import Client, SessionDocuments
+from ..._client import Client, SessionDocuments, snapshot_of
 from ..._core.data import Json, as_text, encode, shorten
 from ..._core.figures import dollars
 from ..._core.state import SessionState, Step
@@ -20,6 +20,7 @@ class Side:
 
     steps: list[Step]
     facts: dict[str, str]
+    snapshot: tuple[Client, str | None]
 
 
 def side(client: Client, state: SessionState) -> Side:
@@ -42,7 +43,7 @@ def side(client: Client, state: SessionState) -> Side:
         f"Document {name}": encode(log.value)
         for name, log in SessionDocuments.of(state).logs.items()
     }
-    return Side(state.steps[:], facts)
+    return Side(state.steps[:], facts, (client, snapshot_of(state)))
 
 
 def compare(left: Side, right: Side) -> models.Comparison:
@@ -58,7 +59,12 @@ def compare(left: Side, right: Side) -> models.Comparison:
         if a != b or name in ALWAYS_SHOWN:
             a, b = _where_they_differ(a, b)
             rows.append({"key": name, "order": order, "left": a, "right": b})
-    return {"part": part, "differing": differing, "rows": rows}
+    sandbox = None
+    if left.snapshot[1] or right.snapshot[1]:
+        from . import workspaces
+
+        sandbox = workspaces.compare(left.snapshot, right.snapshot)
+    return {"part": part, "differing": differing, "rows": rows, "sandbox": sandbox}
 
 
 def _gist(step: Step) -> Json:

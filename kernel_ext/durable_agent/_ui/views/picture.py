@@ -112,7 +112,7 @@ class Panel:
             ids += [run.id for run in runs if not run.over] if self.run else state.unfinished
         runs = [state.runs[run] for run in dict.fromkeys(ids) if run]
         last = steps[-1].number if steps else 0
-        notices = [*self.notices, *caveats.about(entry, runs)]
+        notices = [*self.notices, *caveats.about(entry, state, runs)]
         panel: models.Panel = {
             "id": self.id,
             "session": entry.name,

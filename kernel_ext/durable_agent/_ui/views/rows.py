@@ -3,13 +3,14 @@
 from dataclasses import asdict
 from typing import cast
 
-from ..._client import UNASKED, Client, RunningAttempt
+from ..._client import UNASKED, Client, RunningAttempt, SessionSnapshots
 from ..._core import inputs
 from ..._core.data import Json, as_text, encode, shorten, well_formed
 from ..._core.exact_values import readable_arguments
 from ..._core.figures import counted, dollars
 from ..._core.gates import is_routine
 from ..._core.messages import Reply
+from ..._core.snapshot_events import Difference
 from ..._core.state import Attempt, Break, SessionState, Step
 from ..._core.step_kinds import (
     CHILD_KINDS,
@@ -118,12 +119,25 @@ def _add_optional_fields(row: models.Row, state: SessionState, step: Step) -> No
         row["code"] = code
     if depended_on := _inputs(step):
         row["inputs"] = depended_on
+    if (taken := SessionSnapshots.of(state).by_step.get(step.number)) and taken.differences:
+        row["sandbox"] = draw_differences(taken.differences, taken.more)
     if ask := asks.draw(state, step):
         row["ask"] = ask
     if step.due and step.outcome is None:
         row["due"] = step.due
     if step.shown and step.shown.items:
         row["shown"] = shown.checked(step.shown.items)
+
+
+def draw_differences(listed: list[Difference], more: int) -> models.Differences:
+    drawn: list[models.Difference] = []
+    for each in listed:
+        drawn.append(
+            {"kind": each.kind, "name": each.name, "change": each.change, "about": each.about}
+        )
+        if each.diff:
+            drawn[-1]["diff"] = listings.listing("diff", each.diff)
+    return {"listed": drawn, "more": more}
 
 
 def _streaming(step: Step, attempt: RunningAttempt | None, orphan: bool) -> str | None:

@@ -121,6 +121,8 @@ def _row(row: models.Row, most: int) -> models.Row:
     # Code that is too long is dropped, because a part of a program is no use as a cell.
     if "code" in row and len(encode(row["code"])) > 8 * most:
         del smaller["code"]
+    if "sandbox" in row:
+        smaller["sandbox"] = _differences(row["sandbox"], most)
     if "told" in row:
         smaller["told"] = [_cut(text, most) for text in row["told"][:3]]
     if "shown" in row:
@@ -133,6 +135,17 @@ def _row(row: models.Row, most: int) -> models.Row:
         reason = child["reason"] and _cut(child["reason"], most)
         smaller["child"] = child | {"gates": gates, "reason": reason}
     return smaller
+
+
+def _differences(found: models.Differences, most: int) -> models.Differences:
+    listed = [
+        each | {"name": _cut(each["name"], 100), "about": _cut(each["about"], 100)}
+        for each in found["listed"][: max(most // 150, 1)]
+    ]
+    for each in listed:
+        if len(encode(each.get("diff"))) > most:
+            each.pop("diff", None)
+    return {"listed": listed, "more": found["more"] + len(found["listed"]) - len(listed)}
 
 
 def _gate(gate: models.Gate, most: int) -> models.Gate:

@@ -165,7 +165,9 @@ class Service:
 
     @method
     def inbox(self) -> models.Inbox:
-        found = [gates for _, gates in self._from_each(lambda e: overview.gates(e, MOST_GATES))]
+        found = [
+            gates for _, gates in self._from_each(lambda each: overview.gates(each, MOST_GATES))
+        ]
         return {"rows": [r for rows, _ in found for r in rows], "more": sum(n for _, n in found)}
 
     @method
@@ -221,6 +223,32 @@ class Service:
     @method
     def comparison(self, left: str, right: str) -> models.Comparison:
         return comparison.compare(*(self._read(side, comparison.side) for side in (left, right)))
+
+    # Sandboxes. Their module is imported on first use.
+
+    @method
+    def workspace(self, session: str, step: int, text: str = "") -> models.Workspace:
+        from . import workspaces
+
+        return workspaces.workspace(self._session(session).__ref__, step, text)
+
+    @method
+    def file_content(self, session: str, step: int, key: str) -> models.FileContent:
+        from . import workspaces
+
+        return workspaces.file_content(self._session(session).__ref__, step, key)
+
+    @method
+    def apply_plan(self, session: str) -> models.ApplyPlan:
+        from . import workspaces
+
+        return workspaces.apply_plan(self._session(session).__ref__)
+
+    @method
+    def apply(self, session: str, mark: str) -> None:
+        from . import workspaces
+
+        workspaces.apply(self._session(session).__ref__, mark)
 
     # The command line, which knows sessions by name.
 
