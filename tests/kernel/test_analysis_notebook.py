@@ -1,5 +1,6 @@
 """The worked analysis, run from the top with nobody there."""
 
+import ast
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from support.unattended import execute, shown
 pytestmark = pytest.mark.slow
 
 ANALYSIS = ROOT / "notebooks" / "analysis.ipynb"
-PROMPT, FIRST_ANSWER, FORK, SECOND_ANSWER = 3, 4, 5, 6
+PROMPT, FORK, SIZES, FILE = 3, 4, 5, 6
 
 
 def test_it_inspects_plots_and_forks_and_then_comes_from_the_journal(tmp_path):
@@ -27,21 +28,20 @@ def test_it_inspects_plots_and_forks_and_then_comes_from_the_journal(tmp_path):
             )
 
     first, made = execute(notebook), calls()
-    assert "**West** has the largest" in first[FIRST_ANSWER]
-    assert "**North** has the largest" in first[SECOND_ANSWER]
+    assert "**West** has the largest" in first[PROMPT]
+    assert "**North** has the largest" in first[FORK]
+    sizes = ast.literal_eval(first[SIZES])
+    assert (sizes["yours"], sizes["second"]) == (1200, 1195) and sizes["first"] < 1195
+    assert first[FILE].split()[1].startswith("West,")
     assert [call[:4] for call in made if call[1] != "scripted"] == [
-        ("means", "list_variables", "done", 1),
-        ("means", "describe_variable", "done", 1),
-        ("means", "run_python", "done", 1),
-        ("medians", "query_frames", "done", 1),
-        ("medians", "run_python", "done", 1),
+        (session, "run_python", "done", 1) for session in ["first"] * 3 + ["second"] * 2
     ]
     outputs = [out for cell in nbformat.read(notebook, 4).cells for out in cell.get("outputs", ())]
     assert not any("image/png" in out.get("data", ()) for out in outputs), "a plot left its step"
 
     second = execute(notebook)
     assert list(calls()) == list(made)
-    for answer in (FIRST_ANSWER, SECOND_ANSWER):
+    for answer in (SIZES, FILE):
         assert second[answer] == first[answer]
     for timeline in (PROMPT, FORK):
         assert first[timeline].endswith(second[timeline])
