@@ -123,11 +123,11 @@ def test_follower_sits_out_another_process_that_holds_the_file(desk, runtime):
     desk.journal.close()
     holding = desk.journal.path.with_name("holding")
 
-    def release_once_refused(open_file, log, holder, patience, **options):
+    def release_once_refused(open_file, log, holder, timeout, **options):
         try:
-            return open_file(holder, patience, **options)
+            return open_file(holder, timeout, **options)
         except JournalBusy:
-            if patience:  # background work does not wait for the file, so this is the follower
+            if timeout:  # background work does not wait for the file, so this is the follower
                 holding.unlink(missing_ok=True)
             raise
 

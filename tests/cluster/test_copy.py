@@ -151,7 +151,7 @@ def test_notebook_finds_its_runs_on_either_side_and_no_other_does(url, server, t
     notebook.run("where", f"%agent journal {url}")
     notebook.run_each("first", "second").run("first", "%%agent support\nhelo")  # the old line
     assert len(server.requests) == asked
-    home = notebook.value("support.__launcher__.client()._engine.claims.home")
+    home = notebook.value("support.__launcher__.client()._engine.matcher.home")
     catalog = engine_of(Journal(url)).cache.catalog
     assert {*catalog.names} == {f"{home}/support", f"{home}/support~2", "support-1"}
     assert {each.home for each in catalog.requests.values()} == {home}

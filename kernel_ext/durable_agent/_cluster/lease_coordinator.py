@@ -58,7 +58,7 @@ class LeaseCoordinator(Coordinator):
     def set_home(self, find: Callable[[], str]) -> None:
         # Until its first write, a kernel may still find out more exactly which notebook it runs.
         if self._cache.epoch is None:
-            self._transaction.home = self._engine.claims.home = find()
+            self._transaction.home = self._engine.matcher.home = find()
 
     def holder(self, key: str) -> int | None:
         """The epoch of the process that has this lease, if any."""
@@ -70,7 +70,7 @@ class LeaseCoordinator(Coordinator):
 
     # Who runs what.
 
-    def claims(self, session: str, asked_for: Run | None) -> bool:
+    def takes(self, session: str, asked_for: Run | None) -> bool:
         cache, state = self._cache, self._cache.state_of(session)
         if (run := asked_for or state.subject) is None:
             return False
@@ -109,8 +109,8 @@ class LeaseCoordinator(Coordinator):
         state, run = root_of(self._cache, state, run)
         if is_handed(self._cache, state, run):
             asked = state.id if run.borrowed and state.id in catalog.requests else run.request
-            return self._engine.claims.is_at_home(catalog.requests[asked])
-        return catalog.processes[run.epoch].home in (None, self._engine.claims.home)
+            return self._engine.matcher.is_at_home(catalog.requests[asked])
+        return catalog.processes[run.epoch].home in (None, self._engine.matcher.home)
 
     def may_take_up(self, state: SessionState, run: Run) -> bool:
         is_free = self.log.address.execute and self.log.may_write and not self.is_elsewhere(state)

@@ -34,7 +34,7 @@ class SharedLoop(CommitLoop):
     @property
     def outage(self) -> JournalError | None:
         """The current storage error, if it has lasted longer than a server restart may take."""
-        lasts = time.monotonic() - self._troubled_since > self._log.patience
+        lasts = time.monotonic() - self._troubled_since > self._log.timeout
         return super().outage if lasts else None
 
     def _on_commit(self, urgent: bool) -> None:

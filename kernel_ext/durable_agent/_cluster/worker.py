@@ -56,12 +56,12 @@ class Worker:
             registry.define(agent, self._url, 0)  # whatever journal the agent's own code names
         self._engine.loop.call(self._engine.transaction.register_process, create=True)
         self._engine.loop.call(self._coordinator.wake_the_lacking)
-        self._log.patience = float("inf")
+        self._log.timeout = float("inf")
 
     def stop(self, grace: float) -> None:
         """Start no more work, and give running calls `grace` seconds. Safe in a signal handler."""
         self._deadline = min(self._deadline or float("inf"), time.monotonic() + grace)
-        self._log.patience = min(grace, RESTART)
+        self._log.timeout = min(grace, RESTART)
 
     def _on_lost(self, presence: e.Presence) -> None:
         log.warning("A process has died or fallen silent. Its runs are being taken over.")

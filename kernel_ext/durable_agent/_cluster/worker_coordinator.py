@@ -61,12 +61,12 @@ class WorkerCoordinator(LeaseCoordinator):
                 if run := state.subject:
                     self.hand_over(state, run)
 
-    def claims(self, session: str, asked_for: Run | None) -> bool:
+    def takes(self, session: str, asked_for: Run | None) -> bool:
         state = self._cache.state_of(session)
         if (run := asked_for or state.subject) is None:
             return False
         if run.owner and root_of(self._cache, state, run)[1] is not run:
-            return super().claims(session, asked_for)
+            return super().takes(session, asked_for)
         if asked_for:
             self.hand_over(state, run)
         return self.keeps(state)

@@ -18,7 +18,7 @@ def new_id() -> str:
 
 def own_name(engine: Engine, agent: str) -> str:
     """Return the name of the default session with an agent, which no two notebooks share."""
-    return f"{engine.claims.home}/{agent}" if engine.claims.home else agent
+    return f"{engine.matcher.home}/{agent}" if engine.matcher.home else agent
 
 
 def called(engine: Engine, name: str) -> SessionState | None:

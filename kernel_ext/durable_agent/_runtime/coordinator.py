@@ -27,7 +27,7 @@ class Coordinator:
 
     # Who runs what.
 
-    def claims(self, session: str, asked_for: Run | None) -> bool:
+    def takes(self, session: str, asked_for: Run | None) -> bool:
         """Whether to drive a session. `asked_for` is a run that a person wants to continue."""
         return not self._cache.log.is_read_only
 

@@ -96,7 +96,7 @@ class Feature:
     def clear(self) -> None:
         """Called when this process stops driving all sessions."""
 
-    def close(self, patience: float) -> None:
+    def close(self, timeout: float) -> None:
         """Release what outlives runs, within this many seconds. Called on the closing thread."""
 
 
@@ -120,7 +120,7 @@ class Engine:
         self.bindings = Bindings(self.cache, self.agenda.lacking)
         self.jobs = Jobs(transaction, loop, self.agenda, self.bindings)
         self.attempts = Attempts(transaction, loop, self.watchers.on_activity)
-        self.claims = RequestMatcher()
+        self.matcher = RequestMatcher()
         self.stops: dict[tuple[str, str], float] = {}
         """When Stop paused each run, by session and run."""
         self.features = [each(self) for each in settings.features if issubclass(each, Feature)]
@@ -161,7 +161,7 @@ class Engine:
         such as an approval.
         """
         is_gone = session in self.cache.catalog.moves.gone
-        if is_gone or not self.coordinator.claims(session, asked_for):
+        if is_gone or not self.coordinator.takes(session, asked_for):
             self._unbind(session)
             return
         self.agenda.driven.add(session)
@@ -226,7 +226,7 @@ class Engine:
         """Whether this process or another one is running the session."""
         return self.agenda.runs(state.id) or self.coordinator.is_elsewhere(state)
 
-    def lacks(self, state: SessionState) -> str | None:
+    def missing_code(self, state: SessionState) -> str | None:
         """The code that the session waits for, here or in a worker."""
         if self.coordinator.is_held_elsewhere(state.id):
             return None
@@ -258,9 +258,9 @@ class Engine:
         self.loop.shut(why)
         self.loop.lock, self._closing = threading.RLock(), threading.RLock()
 
-    def close_features(self, patience: float) -> None:
+    def close_features(self, timeout: float) -> None:
         for feature in self.features:
-            feature.close(patience)
+            feature.close(timeout)
 
     def begin_closing(self) -> None:
         with self.loop.lock:
@@ -289,12 +289,12 @@ class Engine:
         self.loop.release_file(closing=True)
         with self.loop.lock:
             # A script that opens the journal again counts as a new script. Cells keep their runs.
-            by_cells = {r: who for r, who in self.claims.taken.items() if isinstance(who, Cell)}
-            self.claims = RequestMatcher(
+            by_cells = {r: who for r, who in self.matcher.taken.items() if isinstance(who, Cell)}
+            self.matcher = RequestMatcher(
                 {**by_cells},
-                {p: n for p, n in self.claims.given.items() if n},
-                home=self.claims.home,
-                original=self.claims.original,
+                {p: n for p, n in self.matcher.given.items() if n},
+                home=self.matcher.home,
+                original=self.matcher.original,
             )
             self.cache.epoch = None
             self.watchers.end_waits(JournalError(f"{self.path.name} was closed during the wait."))

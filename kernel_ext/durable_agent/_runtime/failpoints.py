@@ -14,7 +14,7 @@ from .._core.crash_points import Point
 from .engine import Engine
 from .transaction import Transaction, failpoints_armed
 
-LAST_WORDS = 0.2
+STDERR_TAIL = 0.2
 """Seconds to wait before the kill, so that the cell's output reaches the browser."""
 
 _armed: Point | None = None
@@ -52,7 +52,7 @@ def fire(engine: Engine, fired: e.CrashFired) -> NoReturn:
 
 
 def _die() -> NoReturn:
-    time.sleep(LAST_WORDS)
+    time.sleep(STDERR_TAIL)
     psutil.Process().kill()
     raise AssertionError("A process outlived its kill.")
 

@@ -109,7 +109,7 @@ def _halt(engine: Engine, state: SessionState, run: Run) -> str | None:
 def _obstacle(engine: Engine, state: SessionState, run: Run) -> str | None:
     """Why no process is advancing the run, such as missing code, or None."""
     if engine.is_continuing(state):
-        return engine.lacks(state)
+        return engine.missing_code(state)
     if not engine.coordinator.is_own(state, run):
         return "It waits for the notebook or script that sent it, which is not running it now."
     at_gate = run_tree.asking(engine.cache, state, run)
@@ -173,7 +173,7 @@ def is_busy(engine: Engine, state: SessionState, run: Run, within: float | None 
     if (
         run.ended
         or run.paused
-        or engine.lacks(state)
+        or engine.missing_code(state)
         or not (runs_elsewhere or engine.agenda.runs(state.id))
     ):
         return engine.has_calls(run)

@@ -79,8 +79,8 @@ class Log(ABC):
         """Whether another process may have written since this process last read the log."""
 
     @abstractmethod
-    def open(self, holder: str, patience: float, *, create: bool) -> bool:
-        """Open the journal, waiting up to `patience` seconds for it to become available.
+    def open(self, holder: str, timeout: float, *, create: bool) -> bool:
+        """Open the journal, waiting up to `timeout` seconds for it to become available.
 
         Returns False if the journal does not exist and `create` is false.
         """

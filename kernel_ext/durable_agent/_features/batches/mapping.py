@@ -26,7 +26,7 @@ from ..reuse.comparing import Finding
 from ..reuse.interceptor import Reuses
 from ..reuse.reviews import Review
 from ..sessions import commands
-from ..sessions.prompts import claim, open_claims
+from ..sessions.prompts import claim, prepare_matcher
 from .limiter import Batches
 
 OnChange = Literal["rerun", "keep"] | None
@@ -80,7 +80,7 @@ def _match(engine: Engine, order: Order) -> list[Request | None]:
     """Find each item's stored request: by key and content, or else by content alone."""
     catalog, owner = engine.cache.catalog, f"agent:{order.agent.name}"
     exact = (catalog.named.get((owner, item.request_id)) for item in order.items)
-    open_claims(engine, order.requester)
+    prepare_matcher(engine, order.requester)
     found = [
         request if request and _may_take(engine, order, request) else None for request in exact
     ]
@@ -102,13 +102,13 @@ def _match(engine: Engine, order: Order) -> list[Request | None]:
 
 
 def _may_take(engine: Engine, order: Order, request: Request) -> bool:
-    claims, catalog = engine.claims, engine.cache.catalog
+    matcher, catalog = engine.matcher, engine.cache.catalog
     if not (results := catalog.visible(request)):
         return False
     if order.is_named or not isinstance(order.requester, Script):
         return True
     session, run = results[-1]
-    is_own = request.id in claims.taken or request.id in (claims.left_behind or ())
+    is_own = request.id in matcher.taken or request.id in (matcher.left_behind or ())
     return is_own or run in catalog.sessions[session].unfinished
 
 
@@ -157,10 +157,10 @@ def submit(engine: Engine, order: Order, review: Review) -> list[Placed]:
         else:
             is_lost = bool(review.lost.get(place))
             placed.append(Placed(place, found.trace.status == "done", bool(found.changed), is_lost))
-        if found and isinstance(order.requester, Script) and request.id not in engine.claims.taken:
+        if found and isinstance(order.requester, Script) and request.id not in engine.matcher.taken:
             claim(engine, order.requester, request)
         if not isinstance(order.requester, Click):
-            engine.claims.taken[request.id] = order.requester
+            engine.matcher.taken[request.id] = order.requester
     places = [each.place for each in placed]
     _pause_dropped_items(engine, order)
     _configure(engine, order, places, order.agent.__definition__().spec.fingerprint)
@@ -251,7 +251,7 @@ def _pause_dropped_items(engine: Engine, order: Order) -> None:
         return
     for (owner, request_id), request in engine.cache.catalog.named.items():
         ours = owner == f"agent:{order.agent.name}" and request_id.startswith(order.prefix)
-        if not (ours and engine.claims.is_own(request, requester)):
+        if not (ours and engine.matcher.is_own(request, requester)):
             continue
         for state, run in unfinished(engine, request.results):
             if not (run.ended or run.paused):

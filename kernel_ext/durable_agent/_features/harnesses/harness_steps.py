@@ -90,7 +90,7 @@ def owed_approval(state: SessionState, run: Run, step: Step) -> e.GateApproved |
 
 
 @dataclass
-class News:
+class Updates:
     """What has happened in the session since the harness last replied."""
 
     results: dict[str, tuple[str, bool]] = field(default_factory=dict)
@@ -112,8 +112,8 @@ def has_words_for(state: SessionState, step: Step) -> bool:
     return bool(step.proposed or step.notes) or state.step(step.number - 1).kind != "tool"
 
 
-def news_for(state: SessionState, step: Step, harness: str) -> News:
-    news = News()
+def updates_for(state: SessionState, step: Step, harness: str) -> Updates:
+    updates = Updates()
     mirror = Mirrors.of(state).by_harness.get(harness)
     steps = []
     for earlier in (state.step(number) for number in range(step.number - 1, 0, -1)):
@@ -126,22 +126,22 @@ def news_for(state: SessionState, step: Step, harness: str) -> News:
     is_own = True
     for each in reversed(steps):
         if each.kind in MESSAGE_KINDS:
-            news.parts.append((None, each.output))
+            updates.parts.append((None, each.output))
         elif each.kind == "model" and each.status == "done":
             # This reply is from another agent, or the harness has no record of it.
             is_own = each.output.get("provider") == f"{HARNESS}:{harness}"
             if text := each.output["text"]:
-                news.parts.append(("", f"[The assistant replied: {text}]"))
+                updates.parts.append(("", f"[The assistant replied: {text}]"))
         elif each.kind == "tool":
             call = (call_of(state, each).get("id") or "") if is_own else ""
             result = result_for_model(each)
-            news.results[call] = (result, each.status != "done")
+            updates.results[call] = (result, each.status != "done")
             what = f"{each.name} {shorten(as_text(each.proposed), 2000)}"
-            news.parts.append((call, f"[The call {what} has ended so: {result}]"))
+            updates.parts.append((call, f"[The call {what} has ended so: {result}]"))
         elif each.kind == "undo" and each.status == "done":
-            news.parts.append((None, f"[This call has been undone: {each.proposed['undoes']}]"))
-    news.results.pop("", None)
+            updates.parts.append((None, f"[This call has been undone: {each.proposed['undoes']}]"))
+    updates.results.pop("", None)
     said = [*step.notes, *([step.proposed["correction"]] if step.proposed else [])]
-    news.parts += [(None, text) for text in said]
-    news.was_cut_off = bool(mirror and mirror.seq > step.planned_seq)
-    return news
+    updates.parts += [(None, text) for text in said]
+    updates.was_cut_off = bool(mirror and mirror.seq > step.planned_seq)
+    return updates

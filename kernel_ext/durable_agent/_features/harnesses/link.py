@@ -25,7 +25,7 @@ from ..._secrets.masking import mask
 from ..._threads import event_loop, on_daemon_thread
 from ..._tools.interface import Interrupted
 from ..._tools.values import explain
-from .harness_steps import OTHER, UNASKED, News
+from .harness_steps import OTHER, UNASKED, Updates
 from .programs import EXIT_TIMEOUT, Programs
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class HarnessLink:
         self._task: asyncio.Task[None] | None = None
         self._programs: Programs | None = None
         self._ending: str | Exception | None = None
-        self._news, self._delivered = News(), set[str]()
+        self._updates, self._delivered = Updates(), set[str]()
         self._open: dict[str, _Open] = {}
         self._calls: list[Call] = []
         self._text: list[str] = []
@@ -114,17 +114,17 @@ class HarnessLink:
 
     # For the steps.
 
-    async def turn(self, new_events: News, on_text: Callable[[str], None]) -> Completion:
+    async def turn(self, updates: Updates, on_text: Callable[[str], None]) -> Completion:
         """Let the program continue until it asks for a tool or gives its answer."""
         self._on_text = on_text
         on_text("".join(self._text))
         if self._task is None:
-            self._news, self._task = new_events, asyncio.create_task(self._run(new_events))
+            self._updates, self._task = updates, asyncio.create_task(self._run(updates))
         for call, waiting in list(self._open.items()):
-            if waiting.is_a_step and call in new_events.results:
+            if waiting.is_a_step and call in updates.results:
                 del self._open[call]
                 if not waiting.call_check.done():
-                    waiting.call_check.set_result(ToolResult(*new_events.results[call]))
+                    waiting.call_check.set_result(ToolResult(*updates.results[call]))
         self._may_continue.set()
         try:
             while not self._calls and self._ending is None:
@@ -172,7 +172,7 @@ class HarnessLink:
         if self._task:
             await asyncio.wait([self._task])
 
-    async def _run(self, new_events: News) -> None:
+    async def _run(self, updates: Updates) -> None:
         """Start the harness, send it the prompt, and clean up when it has answered or failed."""
         harness = self._harness
         try:
@@ -190,7 +190,7 @@ class HarnessLink:
             self._programs = Programs(harness.cwd)
             async with asyncio.timeout(None) as exit_timeout, harness.start(self) as send:
                 try:
-                    answer = await send("\n\n".join([*notes, new_events.prompt(self._delivered)]))
+                    answer = await send("\n\n".join([*notes, updates.prompt(self._delivered)]))
                     if not isinstance(answer, str):
                         raise InvalidInput(f"A harness's send() returns text, not {answer!r}.")
                     self._end(answer)
@@ -248,10 +248,10 @@ class HarnessLink:
         return await self._programs.launch(command, env)
 
     def result_of(self, call: str) -> ToolResult | None:
-        if call not in self._news.results:
+        if call not in self._updates.results:
             return None
         self._delivered.add(call)
-        return ToolResult(*self._news.results[call])
+        return ToolResult(*self._updates.results[call])
 
     def say(self, text: str) -> None:
         self._text.append(text)

@@ -17,7 +17,7 @@ from ..._secrets import known
 
 SUPERVISOR = Path(__file__).with_name("process_supervisor.py")
 EXIT_TIMEOUT = 5.0
-LAST_WORDS = 2000
+STDERR_TAIL = 2000
 
 
 class Programs:
@@ -56,7 +56,7 @@ class Programs:
     def stderr_tail(self) -> str:
         """Return the end of what the processes have written to stderr."""
         with contextlib.suppress(OSError), self._stderr.open("rb") as stderr:
-            stderr.seek(max(self._stderr.stat().st_size - LAST_WORDS, 0))
+            stderr.seek(max(self._stderr.stat().st_size - STDERR_TAIL, 0))
             return stderr.read().decode(errors="replace").strip()
         return ""
 

@@ -24,7 +24,7 @@ from ..._tools.interface import Interrupted
 from ..agent.attempt import ModelAttempt
 from ..sandboxes.interceptor import Sandboxes
 from . import harness_steps
-from .harness_steps import UNASKED, News
+from .harness_steps import UNASKED, Updates
 from .link import LOOP, HarnessLink, Stopped
 from .mirrors import Mirror, Mirrors
 
@@ -56,10 +56,10 @@ class _Turn:
 
     spec: ModelSpec
     link: HarnessLink
-    news: News
+    updates: Updates
 
     async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
-        return await _on_its_loop(self.link.turn(self.news, on_text))
+        return await _on_its_loop(self.link.turn(self.updates, on_text))
 
 
 async def _on_its_loop(work: Coroutine[Any, Any, T]) -> T:
@@ -103,7 +103,7 @@ class Harnesses(Interceptor):
     ) -> _Turn:
         """Prepare a model step, with the running program if possible, or else with a new start."""
         harness = model.harness
-        news = harness_steps.news_for(state, step, harness.name)
+        updates = harness_steps.updates_for(state, step, harness.name)
         served, link = self._links.get(state.id, (None, None))
         is_at_work = link is not None and link.is_continuing and served == run.id
         if link is None or not is_at_work or harness_steps.has_words_for(state, step):
@@ -111,7 +111,7 @@ class Harnesses(Interceptor):
             before, link = link, self._new_link(state, harness, request)
             self._links[state.id] = (run.id, link)
             link.after = before
-        return _Turn(model.spec, link, news)
+        return _Turn(model.spec, link, updates)
 
     def _new_link(self, state: SessionState, harness: Harness, request: Request) -> HarnessLink:
         session, mirror = state.id, Mirrors.of(state).by_harness.get(harness.name) or Mirror()

@@ -35,8 +35,8 @@ class Services(Interceptor):
         if ending.ends_session:
             self.pool.end_session(ending.state.id)
 
-    def close(self, patience: float) -> None:
-        self.pool.close(patience)
+    def close(self, timeout: float) -> None:
+        self.pool.close(timeout)
 
 
 class _Lease(CallScope):

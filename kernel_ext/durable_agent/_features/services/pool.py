@@ -108,11 +108,11 @@ class ServicePool:
         if self._mark_for_stop(lambda running: running.session == session):
             _threads.spawn(self._sweep)
 
-    def close(self, patience: float) -> None:
+    def close(self, timeout: float) -> None:
         if self._mark_for_stop(lambda running: True):
             _threads.spawn(self._sweep)
             with self._changed:
-                self._changed.wait_for(lambda: not self._running, patience)
+                self._changed.wait_for(lambda: not self._running, timeout)
 
     def _mark_for_stop(self, matches: Callable[[_Running], bool]) -> bool:
         """Mark the matching services, and the services that need them, for stopping.

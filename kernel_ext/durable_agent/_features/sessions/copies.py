@@ -34,7 +34,7 @@ def follow_original(engine: Engine, original: str | None, *, is_first: bool) -> 
 
     At the copy's first use, the original's conversations are branched for it.
     """
-    cache, engine.claims.original = engine.cache, original
+    cache, engine.matcher.original = engine.cache, original
 
     def branch() -> None:
         for name, entry in list(cache.catalog.names.items()):

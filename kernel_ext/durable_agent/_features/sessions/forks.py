@@ -11,7 +11,7 @@ from ..._core.state import SessionState, Step
 from ..._runtime import branches
 from ..._runtime.agents import AgentSource
 from ..._runtime.engine import Engine
-from .prompts import claim, open_claims
+from .prompts import claim, prepare_matcher
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Fork:
 def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
     """Return the id of the fork. A repeated request gets the fork that is already stored."""
     engine.cache.catalog.require_here(parent.id)
-    open_claims(engine, wanted.requester)
+    prepare_matcher(engine, wanted.requester)
     if wanted.agent and (run := parent.run_of(step)) and run.kind != wanted.agent.__kind__:
         raise InvalidInput(f"Only another {run.kind} can go on with this run. Nothing was written.")
     if (wanted.again or (wanted.replace and step.kind == "model")) and _is_harness_step(step):
@@ -50,7 +50,7 @@ def fork(engine: Engine, parent: SessionState, step: Step, wanted: Fork) -> str:
     else:
         session = _create(engine, parent, step, key, wanted)
         if not isinstance(wanted.requester, Click):
-            engine.claims.taken[session] = wanted.requester
+            engine.matcher.taken[session] = wanted.requester
     if wanted.agent and (head := engine.cache.state_of(session).head):
         engine.bindings.bind(session, head.id, wanted.agent, wanted.execution, pinned=True)
     return session
@@ -81,7 +81,7 @@ def _stored(engine: Engine, parent: SessionState, key: str, wanted: Fork) -> Req
         return request
     alike = [r for o in owners for r in catalog.alike.get((o, key), []) if catalog.visible(r)]
     if wanted.name is None:
-        return engine.claims.pick(wanted.requester, alike)
+        return engine.matcher.pick(wanted.requester, alike)
     # Only one fork can have this name, so any requester gets that fork.
     if alike and catalog.sessions[alike[-1].id].name != wanted.name:
         _free_name(engine, wanted)
@@ -99,7 +99,7 @@ def _free_name(engine: Engine, wanted: Fork) -> None:
     if holder is None:
         return
     request = catalog.requests.get(holder.id)
-    if not (request and isinstance(requester, Cell) and engine.claims.is_own(request, requester)):
+    if not (request and isinstance(requester, Cell) and engine.matcher.is_own(request, requester)):
         raise InvalidInput(
             f"There is already a session named {wanted.name!r}. Nothing was written. "
             "Choose another name, or archive that session."

@@ -94,7 +94,7 @@ def enqueue(engine: Engine, name: str, agent: str, text: str) -> tuple[SessionSt
 def claim(engine: Engine, requester: RequestSource, request: Request) -> None:
     """Record that a stored request has been asked for again, and by which cell or script."""
     if isinstance(requester, Cell | Script):
-        engine.claims.taken[request.id] = requester
+        engine.matcher.taken[request.id] = requester
     moved = (
         isinstance(requester, Cell)
         and requester.id is not None
@@ -105,10 +105,10 @@ def claim(engine: Engine, requester: RequestSource, request: Request) -> None:
         engine.write(e.JOURNAL_STREAM, e.RequestTaken(request=request.id, origin=origin))
 
 
-def open_claims(engine: Engine, requester: RequestSource) -> None:
+def prepare_matcher(engine: Engine, requester: RequestSource) -> None:
     """At a script's first request, find the requests of its earlier attempts that it may take."""
-    if isinstance(requester, Script) and engine.claims.left_behind is None:
-        engine.claims.left_behind = set(engine.cache.left_behind(engine.claims.home))
+    if isinstance(requester, Script) and engine.matcher.left_behind is None:
+        engine.matcher.left_behind = set(engine.cache.left_behind(engine.matcher.home))
 
 
 class _Submission:
@@ -130,7 +130,7 @@ class _Submission:
 
     def submit(self) -> SubmitResult:
         prompt = self.prompt
-        open_claims(self.engine, prompt.requester)
+        prepare_matcher(self.engine, prompt.requester)
         state = self._conversation()
         if prompt.owner:
             self._check_owner(prompt.owner, state)
@@ -149,7 +149,7 @@ class _Submission:
             return self.in_conversation(state, run, run, self.catalog.requests[run.request])
         runs, edited = self.runs_of(state), None
         if prompt.rewinds and isinstance(prompt.requester, Cell):
-            edited = self.engine.claims.edited(
+            edited = self.engine.matcher.edited(
                 prompt.requester, [self.catalog.requests[r] for r in runs]
             )
         return self.in_conversation(state, None, runs[edited.id] if edited else None, None)
@@ -189,7 +189,7 @@ class _Submission:
             return None
         before = _runs_before(self.runs_of(state), place)
         requests = [self.catalog.requests[run.request] for run in before]
-        found = self.engine.claims.misplaced(cell, requests)
+        found = self.engine.matcher.misplaced(cell, requests)
         return next(run for run in before if run.request == found.id) if found else None
 
     def _check_owner(self, owner: tuple[str, int], state: SessionState | None) -> None:
@@ -244,7 +244,7 @@ class _Submission:
     def _by_text(self, state: SessionState) -> tuple[SessionState, Run] | None:
         runs = self.runs_of(state)
         alike = [self.catalog.requests[r.request] for r in runs.values() if self._asks_the_same(r)]
-        request = self.engine.claims.pick(
+        request = self.engine.matcher.pick(
             self.prompt.requester, alike, self.prompt.text, lambda r: _is_stalled(runs[r.id])
         )
         return (state, runs[request.id]) if request else None
@@ -255,10 +255,10 @@ class _Submission:
         A loop over models or customers sends the same text many times, and its order may change. So
         a run whose inputs match the current ones is preferred.
         """
-        requester, claims = self.prompt.requester, self.engine.claims
+        requester, matcher = self.prompt.requester, self.engine.matcher
         alike = self.catalog.alike.get((f"agent:{self.prompt.agent.name}", self.digest), [])
         alike = [request for request in alike if self._not_given([request])]
-        request = claims.pick(
+        request = matcher.pick(
             requester,
             alike,
             self.prompt.text,
@@ -271,7 +271,7 @@ class _Submission:
         if self.prompt.fresh or (own and self._is_current(*own[0], with_values=True)):
             return next(iter(own), None)
         others = self._not_given(
-            [r for r in alike if r is not request and claims.may_share(requester, r)]
+            [r for r in alike if r is not request and matcher.may_share(requester, r)]
         )
         runs = [*own[1:], *(self.engine.cache.locate(*place) for place in others)]
         usable = [pair for pair in runs if pair[1].status == "done" or not pair[1].over]
@@ -285,7 +285,7 @@ class _Submission:
         places = (
             place for request in requests for place in reversed(self.catalog.visible(request))
         )
-        return [p for p in places if not self.engine.claims.has_given(self.prompt.requester, p)]
+        return [p for p in places if not self.engine.matcher.has_given(self.prompt.requester, p)]
 
     # Runs that are out of date.
 
@@ -318,15 +318,15 @@ class _Submission:
 
     def _others_since(self, state: SessionState, run: Run) -> bool:
         """Whether a branch at this run would leave out prompts that someone else has sent."""
-        claims, run_ids = self.engine.claims, list(state.runs)
+        matcher, run_ids = self.engine.matcher, list(state.runs)
         later = run_ids[run_ids.index(run.id) + 1 :]
         for request in (self.catalog.requests[state.runs[each].request] for each in later):
             if self.prompt.rewinds:
-                is_ours = request.origin.outside or claims.is_at_home(request)
+                is_ours = request.origin.outside or matcher.is_at_home(request)
             elif isinstance(self.prompt.requester, Script):
-                is_ours = request.id in (claims.left_behind or ())
+                is_ours = request.id in (matcher.left_behind or ())
             else:
-                is_ours = bool(request.origin.source) and claims.is_at_home(request)
+                is_ours = bool(request.origin.source) and matcher.is_at_home(request)
             if not is_ours:
                 return True
         return False
@@ -388,7 +388,7 @@ class _Submission:
         """
         runs = list(state.runs.values())
         later = (self.catalog.requests[other.request] for other in runs[runs.index(run) :])
-        if all(r.origin.outside or self.engine.claims.is_at_home(r) for r in later):
+        if all(r.origin.outside or self.engine.matcher.is_at_home(r) for r in later):
             return True
         text = "Another notebook has added to this conversation since, so this goes at its end."
         if not self.submitted.notices:
@@ -444,7 +444,7 @@ class _Submission:
             Notice(f"{what} {text}".strip(), "warning" if effects else "info")
         )
         for request in self.runs_of(old).keys() - self.runs_of(new).keys():
-            self.engine.claims.taken.pop(request, None)
+            self.engine.matcher.taken.pop(request, None)
 
     # Continuing a stored run, or starting a new one.
 
@@ -552,7 +552,7 @@ class _Submission:
         run = branches.add_run(self.engine, state, asked)
         redoing.note_sources(self.engine, state, run, sources, changed)
         if isinstance(prompt.requester, Cell | Script):
-            self.engine.claims.taken[run.request] = prompt.requester
+            self.engine.matcher.taken[run.request] = prompt.requester
         return self._hand_over(state, run)
 
     def _bind(self, state: SessionState, run: Run) -> None:
@@ -561,7 +561,7 @@ class _Submission:
 
     def _note_given(self, state: SessionState, run: Run) -> None:
         if isinstance(requester := self.prompt.requester, Cell | Script):
-            self.engine.claims.given[state.id, run.id] = getattr(requester, "execution", None)
+            self.engine.matcher.given[state.id, run.id] = getattr(requester, "execution", None)
 
     def _hand_over(self, state: SessionState, run: Run) -> SubmitResult:
         """Pass the run to the scheduler if it is unfinished, and complete the result."""

@@ -134,7 +134,7 @@ def stored(engine: Engine, state: SessionState, command: SessionCommand) -> e.Re
     require_live(engine, state)
     if command.kind != "signal":
         require_agent(state)
-    prompts.open_claims(engine, command.requester)
+    prompts.prepare_matcher(engine, command.requester)
     requests, wanted = engine.cache.catalog.requests, digest(command.text)
     alike = [
         m
@@ -143,7 +143,7 @@ def stored(engine: Engine, state: SessionState, command: SessionCommand) -> e.Re
     ]
     if command.request_id is None:
         same = [requests[made.request] for made in alike if made.digest == wanted]
-        request = engine.claims.pick(command.requester, [r for r in same if not r.origin.outside])
+        request = engine.matcher.pick(command.requester, [r for r in same if not r.origin.outside])
     elif alike and alike[-1].digest != wanted:
         raise InvalidInput(
             f"request_id {command.request_id!r} already names another {command.kind} of this "
@@ -175,4 +175,4 @@ def record(
         summary=summary,
     )
     engine.write(state.id, made)
-    engine.claims.taken[made.request] = command.requester
+    engine.matcher.taken[made.request] = command.requester

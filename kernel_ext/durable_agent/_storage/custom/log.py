@@ -78,8 +78,8 @@ class StoreLog(Log):
 
     # Opening and releasing.
 
-    def open(self, holder: str, patience: float, *, create: bool) -> bool:
-        deadline = time.monotonic() + patience
+    def open(self, holder: str, timeout: float, *, create: bool) -> bool:
+        deadline = time.monotonic() + timeout
         while not self.held:
             with self._using("lock") as store:
                 self._locked = store if store.acquire() else None

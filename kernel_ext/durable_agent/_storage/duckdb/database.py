@@ -85,7 +85,7 @@ class Database:
 
     # Opening.
 
-    def open(self, holder: str, patience: float, *, create: bool) -> bool:
+    def open(self, holder: str, timeout: float, *, create: bool) -> bool:
         """Lock and attach the file. Returns False if it does not exist and `create` is false."""
         if self.journal_id and not self.path.parent.exists():
             # Unlike a deleted file, the folder may only have been renamed. So results must wait to
@@ -97,12 +97,12 @@ class Database:
             return False
         if self._refusal and self._refusal[0] == self._state() and not self._log.accepting:
             raise JournalDamaged(*self._refusal[1].args)
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         with self.reporting("open"):
             if not self.held:
                 self._log.is_read_only = _is_read_only(self.path)
                 if not self._log.is_read_only:
-                    self._lock.acquire(holder, patience)
+                    self._lock.acquire(holder, timeout)
             try:
                 self._attach_journal(deadline)
             except BaseException as error:
@@ -324,16 +324,16 @@ class Database:
         marks.write(self.path, self._head, remember=True)
         files.erase_leftovers(self.path)
 
-    def move(self, target: Path, holder: str, patience: float) -> None:
+    def move(self, target: Path, holder: str, timeout: float) -> None:
         """Move the file to `target`. If it has already moved with its folder, only update paths."""
         if target == self.path:
             return  # the path was already updated
         lock = JournalLock(target)
         if self.path.exists():
             if not self.attached:
-                self.open(holder, patience, create=False)
+                self.open(holder, timeout, create=False)
             with self.reporting("move"):
-                lock.acquire(holder, patience)
+                lock.acquire(holder, timeout)
                 try:
                     if target.exists():
                         raise JournalError(f"{target} exists, so {self.path} was left where it is.")
@@ -352,13 +352,13 @@ class Database:
             self._lock.release(remove=True)
         self.path, self._lock = target, lock
 
-    def become_copy_of(self, original: Path, holder: str, patience: float) -> None:
+    def become_copy_of(self, original: Path, holder: str, timeout: float) -> None:
         """Copy `original` to this path, where the journal is empty or does not exist yet."""
         self.abandon()
         with self.reporting("create"):
             if not self._lock.held:
-                self._lock.acquire(holder, patience)
-            if not files.copy_while_in_use(original, self.path, patience):
+                self._lock.acquire(holder, timeout)
+            if not files.copy_while_in_use(original, self.path, timeout):
                 raise busy(original, "its own notebook, which keeps writing to it")
             marks.erase(self.path)
 

@@ -101,8 +101,8 @@ class FileLog(Log):
     def overdue(self) -> bool:
         return self.database.overdue
 
-    def open(self, holder: str, patience: float, *, create: bool) -> bool:
-        return self.database.open(holder, patience, create=create)
+    def open(self, holder: str, timeout: float, *, create: bool) -> bool:
+        return self.database.open(holder, timeout, create=create)
 
     def abandon(self, *, unlock: bool = False) -> None:
         self.database.abandon()

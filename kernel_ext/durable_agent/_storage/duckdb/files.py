@@ -118,12 +118,12 @@ def copy_as_it_would_open(journal: Path, target: Path) -> None:
         shutil.copyfile(wal, wal_of(target))
 
 
-def copy_while_in_use(journal: Path, target: Path, patience: float) -> bool:
+def copy_while_in_use(journal: Path, target: Path, timeout: float) -> bool:
     """Copy a journal without taking its lock, which a running call may keep for a long time.
 
-    Returns False if the journal kept changing for `patience` seconds.
+    Returns False if the journal kept changing for `timeout` seconds.
     """
-    draft, deadline = sidecar(target, "draft"), time.monotonic() + patience
+    draft, deadline = sidecar(target, "draft"), time.monotonic() + timeout
     while time.monotonic() < deadline:
         before = signature(journal)
         wal_of(draft).unlink(missing_ok=True)

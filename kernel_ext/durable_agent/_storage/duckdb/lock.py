@@ -31,21 +31,21 @@ def sidecar(journal: Path, name: str) -> Path:
     return folder_of(journal) / name
 
 
-def make_folder(journal: Path, patience: float = 0) -> None:
+def make_folder(journal: Path, timeout: float = 0) -> None:
     """Create the hidden folder. Raises `JournalBusy` if an earlier release has the lock."""
     folder = folder_of(journal)
     while not folder.is_dir():
         if folder.exists():
-            _take_from_earlier_release(journal, patience)
+            _take_from_earlier_release(journal, timeout)
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
     if not (ignore := folder / ".gitignore").exists():
         ignore.write_text("*\n")
 
 
-def _take_from_earlier_release(journal: Path, patience: float) -> None:
+def _take_from_earlier_release(journal: Path, timeout: float) -> None:
     try:
-        lock = FileLock(folder_of(journal), timeout=patience, poll_interval=0.02)
+        lock = FileLock(folder_of(journal), timeout=timeout, poll_interval=0.02)
         with lock, contextlib.suppress(PermissionError):  # Windows deletes it on release
             folder_of(journal).unlink(missing_ok=True)
     except Timeout:
@@ -96,10 +96,10 @@ class JournalLock:
     def held(self) -> bool:
         return bool(self._lock.is_locked)
 
-    def acquire(self, holder: str, patience: float) -> None:
-        make_folder(self._journal, patience)
+    def acquire(self, holder: str, timeout: float) -> None:
+        make_folder(self._journal, timeout)
         try:
-            self._lock.acquire(timeout=patience)
+            self._lock.acquire(timeout=timeout)
         except Timeout:
             raise busy(self._journal, _holder_in(self._holder)) from None
         _gather_earlier_files(self._journal)

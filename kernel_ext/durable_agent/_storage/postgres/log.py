@@ -56,7 +56,7 @@ class PostgresLog(Log):
     def __init__(self, url: Url) -> None:
         super().__init__()
         self.heartbeat = Heartbeat(url, _heartbeat())
-        self.patience = RESTART
+        self.timeout = RESTART
         self.loaded: Container[str] = ()
         """The streams whose new events `new_events` returns in full.
 
@@ -104,10 +104,10 @@ class PostgresLog(Log):
 
     # The connection.
 
-    def open(self, holder: str, patience: float, *, create: bool) -> bool:
+    def open(self, holder: str, timeout: float, *, create: bool) -> bool:
         if self.attached:
             return True
-        deadline = time.monotonic() + (min(self.patience, RESTART) if patience and self._id else 0)
+        deadline = time.monotonic() + (min(self.timeout, RESTART) if timeout and self._id else 0)
         while True:
             try:
                 return self._connect(create)
@@ -166,7 +166,7 @@ class PostgresLog(Log):
                     self._disconnect()
                     raise failure from None
             except Unreachable:
-                if time.monotonic() - began >= self.patience:
+                if time.monotonic() - began >= self.timeout:
                     raise
                 time.sleep(0.05)
 
@@ -383,8 +383,8 @@ class PostgresLog(Log):
             failure = self._failure(error, self._connection)
             self._disconnect()
             raise failure from None
-        patience, self.patience = self.patience, 0  # never retry the row without the deletes
+        timeout, self.timeout = self.timeout, 0  # never retry the row without the deletes
         try:
             self.append([row])
         finally:
-            self.patience = patience
+            self.timeout = timeout
