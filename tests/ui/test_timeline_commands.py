@@ -164,3 +164,9 @@ def test_board_knows_every_command_that_the_view_can_send(desk, model):
             screen.press(kind, **fields)
         except DurableAgentError as error:
             assert "does not know" not in str(error)
+
+
+@pytest.mark.parametrize("action", ["resume", "again"])
+def test_command_for_a_run_that_the_session_lacks_says_so(desk, action):
+    with pytest.raises(DurableAgentError, match="not in this session"):
+        Screen(desk.agent().run("one")).press(action, run="0" * 16)

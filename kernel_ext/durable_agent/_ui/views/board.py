@@ -79,6 +79,9 @@ class Board:
         if panel is None:
             raise NotFound("That part of the timeline is gone. Run its cell again.")
         session = Session(panel.client, panel.session)
+        named = command.get("run")
+        if named and not session.__ref__.read(lambda state: str(named) in state.runs):
+            raise NotFound("That run is not in this session. Run its cell again.")
         match command:
             case {"type": "approve", "step": step, "arguments": str() | None as text}:
                 arguments = None if text is None else _parse(text, "The arguments are")
