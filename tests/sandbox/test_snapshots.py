@@ -45,9 +45,10 @@ def test_one_change_in_a_large_tree_stores_little():
     assert sum(map(len, store.values())) - before < 10_000
 
 
-def test_forged_tree_cannot_repeat_its_nodes():
+@pytest.mark.parametrize("leaf", [{"a": Entry("folder")}, {}])
+def test_forged_tree_cannot_repeat_its_nodes(leaf):
     store = Memory()
-    node = Tree("", store.__getitem__).updated({"a": Entry("folder")}, store.put).id
+    node = Tree("", store.__getitem__).updated(leaf, store.put).id
     for _ in range(7):
         children = ",".join(f'"{digit:x}":["{node}",1,0]' for digit in range(16))
         node = store.put(f'{{"children":{{{children}}}}}'.encode())

@@ -106,8 +106,9 @@ def _intact_packs(
         except Malformed as error:
             found.problems.append(f"The stream {stream} is damaged: {error}.")
     for record in packs.incomplete(itertools.chain(*others.values()), chunks):
-        name, step = found.sessions.get(record.stream), getattr(record.event, "step", 0)
-        found.problems.append(f"{name!r} lacks a part of its sandbox, from step {step} on.")
+        name, step = found.sessions.get(record.stream), getattr(record.event, "step", None)
+        when = f", from step {step} on" if step else ""
+        found.problems.append(f"{name!r} lacks a part of its sandbox{when}.")
     return intact
 
 

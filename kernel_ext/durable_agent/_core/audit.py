@@ -24,7 +24,7 @@ def audit(records: Sequence[e.Record]) -> list[str]:
         if record.seq != index + 1:
             return [*problems, f"Events {index + 1} to {record.seq - 1} are missing."]
         problems += _check_event(record.event, steps)
-        if isinstance(event := record.event, e.SnapshotTaken):
+        if isinstance(event := record.event, e.SnapshotTaken) and event.step is not None:
             outcome = records[index + 1].event if index + 1 < len(records) else None
             if not (isinstance(outcome, e.StepEnded | e.StepShown) and outcome.step == event.step):
                 problems.append(f"Guarantee 12: step {event.step} has a snapshot and no outcome.")

@@ -26,7 +26,8 @@ class SnapshotTaken(Event):
 
     TYPE = "step.snapshot"
     VALUE = "differences"
-    step: int
+    step: int | None = None
+    """None after `apply`, which changes only the record of what the user's folder has."""
     snapshot: str
     """The SHA-256 of the chunk that describes the snapshot."""
     differences: list[Difference] = field(default_factory=list)

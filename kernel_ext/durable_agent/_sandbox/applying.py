@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._core.data import MASK, digest
 from .._core.errors import InvalidInput
 from .._secrets.restoring import restore
-from .entries import Changes, Entry, chunks_of, id_of, is_plain_path, parents_of, store_file
+from .entries import Changes, Entry, Put, chunks_of, id_of, is_plain_path, parents_of, store_file
+from .folders import blocks_of
 from .snapshot import Snapshot
 from .source import Listing, Source, digest_of, without_secrets
 from .staging import Staging
@@ -21,7 +22,9 @@ class Plan:
     conflicts: list[str] = field(default_factory=list)
     """The paths that the user has changed too."""
     skipped: list[str] = field(default_factory=list)
-    """Links, hidden files and journals, which are never written."""
+    """Links, hidden files and databases, and the removals that would lose data without them."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """For each file with secrets that has been moved, its old path by its new one."""
 
     @property
     def mark(self) -> str:
@@ -40,9 +43,11 @@ def as_listed(entry: Entry | None, snapshot: Snapshot) -> Entry | None:
 def plan_for(source: Source, snapshot: Snapshot) -> Plan:
     plan = Plan(source.listing(again=True))
     present = plan.listing.entries
-    for path, old, new in sorted(
-        snapshot.base.differences(snapshot.files), key=lambda each: each[0]
-    ):
+    # What has been applied is applied again, if the user has put the earlier file back.
+    again = snapshot.unapplied.differences(snapshot.base)
+    found = {p: (old, snapshot.files.get(p)) for p, old, _ in again if present.get(p) == old}
+    found = {p: (old, new) for p, old, new in snapshot.base.differences(snapshot.files)} | found
+    for path, (old, new) in sorted(found.items()):
         here = present.get(path)
         if here == new or (here and here != old and here == as_listed(new, snapshot)):
             continue
@@ -60,6 +65,7 @@ def plan_for(source: Source, snapshot: Snapshot) -> Plan:
             plan.conflicts.append(path)
         else:
             plan.writes[path] = new
+    _keep_what_would_be_lost(plan, source, snapshot)
     for path in sorted(plan.writes, reverse=True):  # a folder goes only if it is left empty
         if present.get(path, Entry("")).kind != "folder":
             continue
@@ -67,6 +73,32 @@ def plan_for(source: Source, snapshot: Snapshot) -> Plan:
         if not all(each in plan.writes for each in inside) and plan.writes.pop(path):
             plan.conflicts.append(path)
     return plan
+
+
+def _keep_what_would_be_lost(plan: Plan, source: Source, snapshot: Snapshot) -> None:
+    """Skip each removal whose data has gone to a place that is not written, or was masked."""
+    present = plan.listing.entries
+    unwritten = {each.data for each in map(snapshot.files.get, plan.skipped) if each}
+    has_database = any(source.is_private(source.path / path) for path in plan.skipped)
+    arriving = {new.data: path for path, new in plan.writes.items() if new and new.is_file}
+    for path, new in list(plan.writes.items()):
+        if not ((old := present.get(path)) and old.is_file) or (new and new.is_file):
+            continue
+        is_masked = store_file(blocks_of(f"{source.root}/{path}"), id_of).data != old.data
+        if is_masked and old.data in arriving:
+            plan.moved[arriving.pop(old.data)] = path
+        elif is_masked or has_database or old.data in unwritten:
+            del plan.writes[path]
+            (plan.conflicts if new else plan.skipped).append(path)
+
+
+def after(plan: Plan, snapshot: Snapshot, put: Put) -> Snapshot:
+    """The snapshot, with the record of the user's folder as the plan has left it."""
+    found, skipped = snapshot.base.differences(snapshot.files), set(plan.skipped)
+    applied = {path: new for path, _, new in found if path not in skipped}
+    if not applied:
+        return snapshot
+    return replace(snapshot, base=snapshot.base.updated(applied, put), folder_digest="")
 
 
 def _has_folders(path: str, plan: Plan) -> bool:
@@ -87,6 +119,8 @@ def carry_out(
         for path, new in sorted(plan.writes.items()):
             if new and new.is_file:
                 blocks = _with_secrets(path, new, present.get(path), source, snapshot)
+                if path in plan.moved:
+                    blocks = blocks_of(f"{source.root}/{plan.moved[path]}")
                 staging.add_file(path, blocks, is_program=new.kind == "program")
             elif new:
                 staging.add(path, "folder")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._inputs.libraries import is_a
+from . import pandas_parts
 from .entries import Bytes, Malformed
 
 _CONTAINERS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
@@ -16,9 +17,9 @@ _FROM_TEXT: dict[str, Callable[[str], object]] = {
     "complex": complex,
     "date": datetime.date.fromisoformat,
     "datetime": datetime.datetime.fromisoformat,
+    "dtype": lambda text: importlib.import_module("numpy").dtype(text),
     "Decimal": decimal.Decimal,
     "time": datetime.time.fromisoformat,
-    "Timestamp": lambda text: importlib.import_module("pandas").Timestamp(text),
 }
 
 
@@ -59,13 +60,11 @@ def encode(value: Any, tables: list[Bytes]) -> object:
         return ["arrow", table(value)]
     import pyarrow as pa
 
-    if is_a(value, "pandas.DataFrame"):
-        # Arrow would turn the columns' labels into text, and refuses repeated ones.
-        body = value.set_axis([f"column {n}" for n in range(value.shape[1])], axis=1)
-        labels = value.iloc[:0].T
-        return ["pandas", *(table(pa.Table.from_pandas(each)) for each in (body, labels))]
-    if is_a(value, "pandas.Series"):
-        return ["series", encode(value.to_frame(0), tables), encode(value.name, tables)]
+    if is_a(value, *pandas_parts.TYPES):
+        name, *parts = pandas_parts.take_apart(value)
+        return ["pandas", name, encode(parts, tables)]
+    if is_a(value, "numpy.dtype"):
+        return ["dtype", str(value)]
     if is_a(value, "numpy.ndarray") and kind.__name__ == "ndarray":
         if value.dtype.hasobject or value.dtype.names:
             return ["objects", value.shape, encode(value.ravel().tolist(), tables)]
@@ -100,12 +99,8 @@ def decode(data: Any, tables: Sequence[Bytes]) -> Any:
         case ["polars" | "polars series" as kind, int(number)]:
             frame = importlib.import_module("polars").from_arrow(table(number))
             return frame if kind == "polars" else frame.to_series()
-        case ["pandas", int(body), int(labels)]:
-            return table(body).to_pandas().set_axis(table(labels).to_pandas().index, axis=1).copy()
-        case ["series", frame, name]:
-            series = decode(frame, tables).iloc[:, 0]
-            series.name = decode(name, tables)
-            return series
+        case ["pandas", str(name), parts]:
+            return pandas_parts.put_together(name, decode(parts, tables))
         case ["objects", list(shape), items]:
             return (
                 importlib.import_module("numpy")

@@ -134,7 +134,12 @@ def write(
     if unusable := next((path for path in changes if not is_plain_path(path)), None):
         raise Malformed(f"the path {unusable[:100]!r} leaves its folder")
     for path in sorted((path for path in changes if path in existing), reverse=True):
-        remove(f"{root}/{path}")
+        facts, new = os.lstat(f"{root}/{path}"), changes[path]
+        # A file is rewritten in place, because code may still have it open.
+        if new and new.is_file and stat.S_ISREG(facts.st_mode) and facts.st_nlink == 1:
+            os.chmod(f"{root}/{path}", _mode_of(new))
+        else:
+            remove(f"{root}/{path}")
     kept = {path: entry for path, entry in changes.items() if entry}
     folders = {path.rpartition("/")[0] for path in kept} - {""}
     folders |= {path for path, entry in kept.items() if entry.kind == "folder"}
@@ -142,13 +147,17 @@ def write(
         with contextlib.suppress(FileExistsError):
             os.mkdir(f"{root}/{folder}")
     for path, entry in files_in(changes):
-        mode = 0o755 if entry.kind == "program" else 0o644
-        file = os.open(f"{root}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        file = os.open(f"{root}/{path}", flags, _mode_of(entry))
         with open(file, "wb", CHUNK) as opened:
             opened.writelines(read(entry))
     for path, entry in kept.items():
         if entry.kind == "link":
             os.symlink(entry.note, f"{root}/{path}")
+
+
+def _mode_of(entry: Entry) -> int:
+    return 0o755 if entry.kind == "program" else 0o644
 
 
 def remove(path: str) -> None:

@@ -37,7 +37,8 @@ class Store(Protocol):
 
     def put(self, chunk: Bytes) -> str: ...
 
-    def has(self, name: str) -> bool: ...
+    def size_of(self, name: str) -> int | None:
+        """None if there is no such chunk."""
 
 
 class Kernel:
@@ -74,7 +75,7 @@ class Kernel:
         changes = {path: new for path, old, new in found}
         chunks = (c for _, entry in files_in(changes) for c in chunks_of(entry, files.get_chunk))
         if changes or not self._files:
-            self._load({"do": "load_files", "changes": changes}, chunks)
+            self._load({"do": "load_files", "changes": changes}, filter(None, chunks))
         self._files = files.id
 
     def load_variables(self, variables: Tree, only: str | None = None) -> dict[str, str]:
@@ -188,9 +189,9 @@ def _checked_changes(given: object, kinds: Sequence[str], store: Store) -> Chang
     for entry in filter(None, changes.values()):
         if entry.kind not in kinds or bool(entry.data) != (entry.is_file or entry.kind == "value"):
             raise Malformed("an entry is of the wrong kind")
-        if entry.data and not (
-            store.has(entry.data)
-            and all(store.has(c) for p in parts_of(entry, store.get) for c in p)
-        ):
+        if entry.data and store.size_of(entry.data) is None:
             raise Malformed("an entry refers to a chunk that was never sent")
+        sizes = [store.size_of(each) for part in parts_of(entry, store.get) for each in part]
+        if None in sizes or sum(filter(None, sizes)) != entry.size:
+            raise Malformed("an entry's size differs from that of its chunks")
     return changes

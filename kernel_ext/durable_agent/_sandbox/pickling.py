@@ -1,6 +1,7 @@
 """Serialises variables. The host does this too, but only a sandbox ever loads the result."""
 
 import contextlib
+import functools
 import importlib
 import io
 import pickle
@@ -13,9 +14,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from .._inputs.libraries import is_a
+from .entries import Bytes
 
 SMALLEST_PART = 4096
 """A smaller buffer stays inside the pickle. A larger one is a part of its own, uncopied."""
+_GLOBAL_GENERATORS = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 _OF_A_FUNCTION = (
     *("__name__", "__qualname__", "__module__", "__doc__", "__dict__"),
     *("__defaults__", "__kwdefaults__", "__annotations__"),
@@ -45,23 +48,32 @@ def dump(value: object, namespace: dict[str, Any] | None = None) -> Pickled:
         return len(raw) < SMALLEST_PART
 
     pickler = _Pickler(file, protocol=5, buffer_callback=keep_inside)
-    pickler.namespace = namespace
+    pickler.namespace, pickler.root = namespace, value
     pickler.dump(value)
     return Pickled([memoryview(file.getvalue()), *buffers], pickler)
 
 
-def load(parts: Sequence[bytearray]) -> Any:
+def load(parts: Sequence[Bytes]) -> Any:
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     namespace: dict[str, Any] | None
+    root: object
 
     def reducer_override(self, each: Any) -> Any:
         kind = type(each)
         if kind is FunctionType and each.__globals__ is self.namespace:
             state = {name: getattr(each, name) for name in _OF_A_FUNCTION}
             return _function, (each.__code__, each.__closure__), state, None, None, _set_attributes
+        if each is not self.root and is_a(each, "pandas.NDFrame"):
+            # Frames share arrays until one is written to. A pickle loses pandas' record of that.
+            return load, ([*map(pickle.PickleBuffer, dump(each, self.namespace).parts)],)
+        if is_a(each, "functools._lru_cache_wrapper") and each.__module__ == "__main__":
+            return _cached, (each.__wrapped__, each.cache_parameters())
+        for module, name in _GLOBAL_GENERATORS:  # as after `from random import shuffle`
+            if each is getattr(sys.modules.get(module), name, self):
+                return getattr, (sys.modules[module], name)
         if kind is CellType:  # by identity, so that closures still share it
             with contextlib.suppress(ValueError):
                 state = {"cell_contents": each.cell_contents}
@@ -80,6 +92,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _function(code: Any, closure: tuple[CellType, ...] | None) -> FunctionType:
     return FunctionType(code, vars(sys.modules["__main__"]), closure=closure)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _cell() -> CellType:

@@ -23,7 +23,9 @@ class Snapshot:
     files: Tree
     variables: Tree
     base: Tree
-    """The user's files as they were copied in. `apply` writes what differs from these."""
+    """The user's files as they were copied in or applied. `apply` writes what differs from them."""
+    unapplied: Tree
+    """`base` as it was before `apply`. If the user puts that back, the changes apply again."""
     given: Tree
     """The user's variables as they were copied in."""
     folder: str = ""
@@ -36,7 +38,7 @@ class Snapshot:
     @staticmethod
     def load(snapshot: str | None, get: Get) -> "Snapshot":
         if snapshot is None:
-            return Snapshot(empty := Tree("", get), empty, empty, empty)
+            return Snapshot(empty := Tree("", get), empty, empty, empty, empty)
         match parsed(get(snapshot)):
             case {
                 "files": str(files),
@@ -44,10 +46,12 @@ class Snapshot:
                 "base": str(base),
                 "folder": str(folder),
                 "folder_digest": str(digest),
+                "unapplied": str(unapplied),
                 "given": str(given),
             }:
-                trees = Tree(files, get), Tree(variables, get), Tree(base, get), Tree(given, get)
-                return Snapshot(*trees, folder, digest)
+                own = Tree(files, get), Tree(variables, get)
+                users = Tree(base, get), Tree(unapplied, get), Tree(given, get)
+                return Snapshot(*own, *users, folder, digest)
         raise Malformed("a snapshot has other fields than expected")
 
     def store(self, put: Put) -> str:
@@ -91,6 +95,6 @@ def chunks_needed(snapshots: Iterable[str], get: Get) -> dict[str, str]:
             loaded = Snapshot.load(snapshot, get)
         except MissingSnapshot:
             continue
-        for tree in (loaded.files, loaded.variables, loaded.base, loaded.given):
+        for tree in (loaded.files, loaded.variables, loaded.base, loaded.unapplied, loaded.given):
             walk(tree, snapshot)
     return needed

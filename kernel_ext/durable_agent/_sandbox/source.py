@@ -131,6 +131,12 @@ class Source(Scanner):
         known.learn_folder(self.path)
         try:
             staging.finish(self.path)
+        except OSError as error:
+            raise InvalidInput(
+                f"An earlier apply cannot be finished: {error.filename2 or error.filename}: "
+                f"{error.strerror}. Fix that, or delete {self.path / staging.NAME} to give it up."
+            ) from None
+        try:
             while True:  # the scan may find a `.env` file, and so learn more secrets
                 if self._secrets is not (secrets := known.current()):
                     self._secrets = secrets

@@ -5,6 +5,7 @@ user's folder makes the moves that remain.
 """
 
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -29,6 +30,12 @@ class Staging:
 
     def add(self, path: str, action: str) -> None:
         """`action` is "remove" or "folder"."""
+        target = self._root / path
+        above = next(each for each in target.parents if each.is_dir())
+        if not os.access(above, os.W_OK | os.X_OK):
+            raise OSError(errno.EACCES, "its folder is read-only", str(target))
+        if above.stat().st_dev != self._folder.stat().st_dev:
+            raise OSError(errno.EXDEV, "it is on another disk than the rest", str(target))
         self._moves.append((path, action, _version(self._root / path)))
 
     def add_file(self, path: str, blocks: Iterable[bytes], *, is_program: bool) -> None:

@@ -46,8 +46,8 @@ def _parse(chunk: bytes) -> _Node:
 
 def _is_child(item: tuple[str, object]) -> bool:
     match item:
-        case digit, [str(), int(), int()]:
-            return len(digit) == 1
+        case digit, [str(child), int(), int()]:
+            return len(digit) == 1 and bool(child)
     return False
 
 

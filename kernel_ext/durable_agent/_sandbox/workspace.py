@@ -87,7 +87,8 @@ class Workspace:
         updated = replace(
             snapshot,
             files=snapshot.files.updated(copied, put),
-            base=snapshot.base.updated(for_base, put),
+            base=(new_base := snapshot.base.updated(for_base, put)),
+            unapplied=new_base,
             folder=source.label,
             folder_digest=listing.digest,
         )
@@ -100,10 +101,11 @@ class Workspace:
             for name, digest in given.items()
             if (snapshot.given.get(name) or Entry("")).mark != digest
         ]
-        entries = {name: self.stored(name, put)._replace(mark=given[name]) for name in names}
+        entries: Changes = dict.fromkeys(snapshot.given.entries().keys() - given.keys())
+        entries |= {name: self.stored(name, put)._replace(mark=given[name]) for name in names}
         variables = snapshot.variables.updated(entries, put)
         updated = replace(snapshot, variables=variables, given=snapshot.given.updated(entries, put))
-        note = _note("The user has given new values to", [] if is_first else names)
+        note = _note("The user has replaced or removed", [] if is_first else sorted(entries))
         return Updated(updated, [note] if note else [])
 
     def stored(self, name: str, put: Put) -> Entry:

@@ -51,7 +51,7 @@ export function Apply({ link, session, folder }: { link: Link; session: string; 
         />
       )}
       {skipped.length > 0 && (
-        <Notice level="info" text={`Links and hidden files are left out: ${skipped.join(', ')}`} />
+        <Notice level="info" text={`These are left as they are: ${skipped.join(', ')}`} />
       )}
       <div class="da-controls">
         <Action onPress={() => setPlan(null)}>Close</Action>

@@ -160,6 +160,7 @@ server._files.save = lambda put: {changes}
         "{'l': ['link', 0, '', '/tmp', ''], 'l/x': ['file', 1, put(b'x'), '', '']}",
         "{'x': ['file', 1, 'f' * 64, '', '']}",
         "{'x': ['file', 2**50, put(b'[[]]'), '', '']}",
+        "{'x': ['file', 5, put(b'x'), '', '']}",
         "{'x': 'file'}",
     ],
 )
@@ -213,6 +214,19 @@ def test_background_processes_end_with_their_call_and_all_with_a_cancel(do, box,
     until(lambda: len(sandbox_processes()) >= 5)
     run.cancel()
     until(lambda: not sandbox_processes(), 20)
+
+
+def test_apply_writes_all_or_nothing_if_one_folder_is_read_only(do, box, data):
+    (data / "raw").mkdir(0o555)
+    session = do(sh("echo new > a.txt; echo z > raw/z.txt")).session
+    if os.geteuid() == 0:  # root can write anywhere
+        assert box.apply(session).added == ["raw/z.txt"]
+        return
+    with pytest.raises(
+        InvalidInput, match=r"raw/z\.txt cannot be written: its folder is read-only"
+    ):
+        box.apply(session)
+    assert files_of(data) == {"a.txt": "one\ntwo\n"}
 
 
 @pytest.mark.parametrize(

@@ -107,18 +107,23 @@ def test_storage_grows_with_the_changes(do, journal, data):
 def test_new_prompt_gets_what_the_user_has_changed_since(do, data):
     for name in ("both", "removed"):
         (data / name).write_text("old")
-    do("x += 1", sh("echo mine > both"), box=Sandbox("data", {"x": 1, "y": 1}), session="talk")
+    do(
+        "x += 1",
+        sh("echo mine > both"),
+        box=Sandbox("data", {"x": 1, "y": 1, "z": 1}),
+        session="talk",
+    )
     (data / "removed").unlink()
     (data / "sub").mkdir()
     for name in ("a.txt", "both", "sub/new"):
         (data / name).write_text("theirs")
     box = Sandbox("data", {"x": 1, "y": 5})
-    run = do("x, y", box=box, session="talk")
+    run = do("x, y, 'z' in dir()", box=box, session="talk")
     assert run.output.split("\n") == [
         "[The user has changed, and the workspace now has: removed, a.txt, sub and sub/new]",
         "[The user has changed their own copy of what you changed. Yours is kept: both]",
-        "[The user has given new values to: y]",
-        "(2, 5)",
+        "[The user has replaced or removed: y and z]",
+        "(2, 5, False)",
     ]
     assert files_of(box.files(run.session)) == {
         "a.txt": "theirs",
@@ -159,3 +164,80 @@ def test_subagent_has_a_copy_of_its_own(box, journal):
     boss = Agent("boss", model=ScriptedModel(follow), tools=[box, helper], journal=journal)
     run = boss.run(prompt("n = 1", ["helper", {"prompt": prompt("n = 2")}], "n"))
     assert (run.output, box.variable(calls(run)[1].child, "n")) == ("1", 2)
+
+
+LIBRARIES = """
+import functools, os, pandas as pd, numpy as np
+from random import shuffle, seed
+from numpy.random import rand
+raw = pd.DataFrame({'day': pd.to_datetime(['2026-01-01']), 'n': pd.array([1])})
+clean, column = raw.rename(columns=str.upper), raw['n']
+same = clean
+@functools.cache
+def rate(n): return n * 2
+os.mkdir('out'); os.chdir('out')
+"""
+CHANGE = """
+clean.loc[0, 'DAY'] = pd.NaT; column[0] = 9
+seed(1); np.random.seed(1); order = [*range(9)]; shuffle(order)
+raw.day.isna().any(), raw.n[0], same is clean, rate(2), os.getcwd(), order, rand()
+"""
+
+
+def test_libraries_behave_after_a_restart_as_they_do_without_one(do):
+    do(LIBRARIES, session="talk")
+    restarted = do(CHANGE, session="talk").output
+    assert restarted == do(LIBRARIES, CHANGE).output
+    assert restarted.startswith("(np.False_,\n np.int64(1),\n True,\n 4,\n '/workspace/out',")
+
+
+def test_value_that_cannot_be_loaded_takes_no_other_along(do):
+    do(
+        "import pandas as pd\nclass Bad:\n    def __reduce__(self): return int, ('x',)\n"
+        "sales, config = pd.DataFrame({'a': [1]}), [pd.DataFrame({'b': [2]}), Bad()]",
+        session="talk",
+    )
+    note, answer = do("len(sales)", session="talk").output.split("\n")
+    assert ("`config` (ValueError" in note, "sales" in note, answer) == (True, False, "1")
+
+
+def test_open_file_and_pool_do_not_fail_silently_in_the_next_call(do):
+    run = do(
+        "import multiprocessing\nlog, pool = open('a.txt', 'a'), multiprocessing.Pool(2)",
+        ["edit_file", {"path": "a.txt", "old": "one", "new": "1"}],
+        "log.write('three'); pool.map(abs, [1])",
+        ["read_file", {"path": "a.txt"}],
+    )
+    assert results(run)[2].endswith("ValueError: Pool not running")
+    assert run.output == "1\ntwo\nthree"
+
+
+def test_after_apply_the_users_edits_come_in_and_a_restored_folder_gets_it_again(do, box, data):
+    session = do(sh("echo v1 > a.txt; echo b > b.txt"), session="talk").session
+    box.apply(session)
+    (data / "a.txt").write_text("one\ntwo\n")
+    assert box.apply(session).changed == ["a.txt"]
+    (data / "a.txt").write_text("v2\n")
+    assert repr(box.apply(session)) == "No file differs."
+    (data / "b.txt").unlink()
+    assert do(sh("cat *.txt; echo c > c.txt"), session="talk").output.split("\n")[1:-1] == ["v2"]
+    box.apply(session)
+    assert files_of(data) == {"a.txt": "v2\n", "c.txt": "c\n"}
+
+
+def test_apply_loses_nothing_to_a_move(do, data):
+    settings = "url = postgresql://app:dummyPass55@db.example.com/shop\n"
+    given = {"moved.ini": settings, "merged.ini": f"{settings}a = 1\n"}
+    for name, text in given.items():
+        (data / name).write_text(text)
+    box = Sandbox(files="data")
+    moves = "mkdir old .bak; mv moved.ini old; mv a.txt .bak; rm merged.ini"
+    changes = box.apply(do(sh(moves), box=box).session)
+    assert {"a.txt", "merged.ini"} < {*changes.skipped}
+    assert files_of(data) == {
+        "old/moved.ini": settings,
+        "merged.ini": given["merged.ini"],
+        "a.txt": "one\ntwo\n",
+    }
+    box.apply(do(sh("cat a.txt > all.duckdb; echo >> all.duckdb; rm a.txt"), box=box).session)
+    assert (data / "a.txt").exists()

@@ -165,3 +165,30 @@ def test_misuse_is_explained(do, box, journal):
         box.files(run)
     with pytest.raises(NotFound, match="has not used a sandbox"):
         box.files(run.session)
+
+
+def test_usual_results_of_pandas_come_out_as_they_are(do):
+    sales = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["2026-01-05", "2026-02-01", None]),
+            "city": ["Köln", None, "Oslo"],
+            "amount": [1.5, 20, 7],
+        }
+    )
+    code = """[
+        sales.groupby(sales.day.dt.to_period('M')).amount.agg(['sum', 'mean']),
+        sales.assign(size=pd.cut(sales.amount, 2)).set_index(['size', 'city']),
+        sales.describe(include='all'), sales.iloc[:0], sales.iloc[:, :0],
+        sales.iloc[0], sales.dtypes.astype(str), sales.day.diff(), sales.city.value_counts(),
+        [*sales.dtypes], [*sales.city.dropna().unique()], [sales.day.diff()[1], sales.day.min()],
+    ]"""
+    box = Sandbox(variables={"sales": sales})
+    session = do(f"import pandas as pd\nall, missing = {code}, [pd.NaT, pd.NA]", box=box).session
+    for out, expected in zip(box.variable(session, "all"), eval(code), strict=True):
+        if isinstance(expected, list):
+            assert out == expected
+        elif isinstance(expected, pd.Series):
+            pd.testing.assert_series_equal(out, expected)
+        else:
+            pd.testing.assert_frame_equal(out, expected)
+    assert [*map(id, box.variable(session, "missing"))] == [id(pd.NaT), id(pd.NA)]

@@ -52,6 +52,9 @@ class Chunks:
     def has(self, name: str) -> bool:
         return name in self._homes
 
+    def size_of(self, name: str) -> int | None:
+        return self.packs.get(self._homes.get(name, ""), {}).get(name)
+
     def get(self, name: str) -> bytes:
         with self._lock:
             found = self._recent.get(name) if self._catalog is self._cache.catalog else None
@@ -118,10 +121,11 @@ class Draft:
         self._waiting, self._size = dict[str, bytes](), 0
         self._last: tuple[e.ChunksListed, e.ChunksStored] | None = None
 
-    def has(self, name: str) -> bool:
-        if found := name in self._waiting or self._chunks.has(name):
+    def size_of(self, name: str) -> int | None:
+        size = len(self._waiting[name]) if name in self._waiting else self._chunks.size_of(name)
+        if size is not None:
             self._used.add(name)
-        return found
+        return size
 
     def get(self, name: str) -> bytes:
         found = self._waiting.get(name)
@@ -129,7 +133,7 @@ class Draft:
 
     def put(self, chunk: Bytes) -> str:
         """Raises `HoldsSecret`, because a chunk cannot be masked as events are."""
-        if not self.has(name := id_of(chunk)):
+        if self.size_of(name := id_of(chunk)) is None:
             if holds_secret(chunk := bytes(chunk)):
                 raise HoldsSecret
             self._waiting[name] = chunk

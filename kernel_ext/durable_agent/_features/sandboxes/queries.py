@@ -1,6 +1,7 @@
 """`Workspaces`: what users and views can ask about a session's sandbox, and `apply`."""
 
 import atexit
+import functools
 import shutil
 import tempfile
 from dataclasses import replace
@@ -16,14 +17,16 @@ from ..._inputs.reading import hash_of
 from ..._inputs.snapshots import keyed
 from ..._runtime.engine import Engine
 from ..._sandbox import applying, differences, folders, staging
-from ..._sandbox.entries import Malformed, chunks_of
+from ..._sandbox.entries import Malformed, chunks_of, id_of
 from ..._sandbox.kernel import Kernel
 from ..._sandbox.process import Stopped
 from ..._sandbox.snapshot import Snapshot
 from ..._sandbox.source import Source
 from ..._sandbox.workspace import Workspace
 from .calls import private_folders
+from .chunks import Draft
 from .interceptor import Sandboxes
+from .snapshots import snapshot_of
 
 
 class Workspaces:
@@ -56,16 +59,20 @@ class Workspaces:
             kernel.process.stop()
             kernel.process.wait(5)
 
-    def files(self, snapshot: Snapshot) -> Path:
+    def files(self, workspace: Workspace, snapshot: Snapshot) -> Path:
         """Write a snapshot's files to a new folder, which is removed when this process ends."""
         root = Path(tempfile.mkdtemp(prefix="durable-agent-files-")).resolve()
         atexit.register(shutil.rmtree, root, ignore_errors=True)
         try:
             entries = snapshot.files.entries()
+            size = sum(entry.size for entry in entries.values())
+            folders.require_within(len(entries), size, workspace.limits.disk_mb * 2**20)
             folders.write(str(root), entries, lambda entry: chunks_of(entry, self._get))
             folders.remove_links_that_leave(str(root), entries)
         except BaseException as error:
             shutil.rmtree(root, ignore_errors=True)
+            if isinstance(error, folders.TooMuch):
+                raise InvalidInput(f"The session's sandbox {error}. Raise disk_mb.") from None
             if isinstance(error, Malformed | OSError | ValueError):
                 raise JournalError(f"The sandbox's files cannot be written out: {error}.") from None
             raise
@@ -98,23 +105,36 @@ class Workspaces:
                 )
             if mark not in (None, plan.mark):
                 raise InvalidInput("Nothing was applied: the changes are no longer those shown.")
-            if not plan.writes:
-                return plan
             name = f"{Kind.VALUE}:{workspace.digest_name()}"
+            accept = functools.partial(self._accept, session, name, plan.listing.digest)
             try:
-                applying.carry_out(
-                    plan,
-                    source,
-                    snapshot,
-                    lambda now: self._accept(session, name, plan.listing.digest, now),
-                )
+                if plan.writes:
+                    applying.carry_out(plan, source, snapshot, accept)
             except OSError as error:
+                file = error.filename2 or error.filename
                 raise InvalidInput(
-                    f"{error.filename} cannot be written: {error.strerror}. Fix it, and try again."
+                    f"{file} cannot be written: {error.strerror}. Fix that, and apply again."
                 ) from None
             finally:
                 large_values.forget()
+        self._note_applied(session, plan, snapshot)
         return plan
+
+    def _note_applied(self, session: str, plan: applying.Plan, snapshot: Snapshot) -> None:
+        """From now on, a change to an applied file is the user's alone."""
+        engine = self._engine
+        draft = Draft(engine.feature(Sandboxes).chunks)
+        old = snapshot.store(id_of)
+        new = applying.after(plan, Snapshot.load(old, draft.get), draft.put).store(draft.put)
+        draft.close()
+
+        def write() -> None:
+            if snapshot_of(engine.cache.state_of(session)) == old and draft.is_stored():
+                draft.commit()
+                engine.write(session, e.SnapshotTaken(snapshot=new))
+
+        if new != old:
+            engine.loop.call(write)
 
     def _accept(self, session: str, name: str, before: str, after: str) -> None:
         """Record that a change makes neither this session nor its origins out of date."""

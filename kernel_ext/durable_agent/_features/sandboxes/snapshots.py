@@ -17,7 +17,9 @@ class SessionSnapshots(Projection):
 
     def apply(self, state: SessionState, record: e.Record) -> None:
         if isinstance(taken := record.event, e.SnapshotTaken):
-            self.by_seq[record.seq] = self.by_step[taken.step] = taken
+            self.by_seq[record.seq] = taken
+            if taken.step is not None:
+                self.by_step[taken.step] = taken
 
     @property
     def first(self) -> str | None:

@@ -97,7 +97,7 @@ class Sandbox:
         Links that lead out of it are left out. Changing it changes nothing in the session.
         """
         snapshot = self._snapshot(session, at)
-        return session.__ref__.client.workspaces.files(snapshot)
+        return session.__ref__.client.workspaces.files(self.__workspace__, snapshot)
 
     def diff(self, session: Session) -> "Changes":
         """What `apply` would change now. Nothing is written."""
@@ -161,7 +161,7 @@ class Changes:
         self.conflicts = plan.conflicts
         """The files that you have changed too. While there is one, `apply` writes nothing."""
         self.skipped = plan.skipped
-        """Links, hidden files and journals, which are never written."""
+        """Links, hidden files and databases, and the removals that would lose data without them."""
         self._differences, self._count = differences, len(files)
 
     def __repr__(self) -> str:
@@ -170,7 +170,7 @@ class Changes:
             parts.append(f"… and {more:,} more files")
         for label, paths in (
             ("Changed by you too", self.conflicts),
-            ("Never written", self.skipped),
+            ("Left as it is", self.skipped),
         ):
             parts += [f"{label}: {listing(map(shown_name, paths))}"] if paths else []
         return "\n\n".join(parts) or "No file differs."

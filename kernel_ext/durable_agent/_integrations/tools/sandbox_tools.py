@@ -108,7 +108,7 @@ def run_python(code: str) -> Presentation:
     """Run a cell in the sandbox's IPython. Variables, functions and imports stay for later calls.
 
     You get what it prints, the value of its last expression, its error if any, and the tables
-    and matplotlib figures that it shows.
+    and matplotlib figures that it shows. Processes that it starts, such as a pool's, end with it.
 
     Args:
         code: The cell.

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import gc
 import importlib
 import os
 import queue
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,8 +91,11 @@ class Server:
         return known
 
     def load_files(self, changes: dict[str, Any]) -> dict[str, Any]:
-        def receive(entry: Entry) -> Any:
-            return (self._wire.receive_chunk() for _ in range(max(-(-entry.size // CHUNK), 1)))
+        def receive(entry: Entry) -> Iterator[bytes]:
+            left = entry.size
+            while left > 0:
+                yield (chunk := self._wire.receive_chunk())
+                left -= len(chunk)
 
         self._files.load({path: each and Entry(*each) for path, each in changes.items()}, receive)
         return {}
@@ -133,7 +138,6 @@ class Server:
         return part
 
     def python(self, code: str) -> dict[str, Any]:
-        os.chdir(self._root)
         self._variables.before(code)
         items = self._shell.execute(code)
         if os.getpid() != 2:  # the code has forked
@@ -166,9 +170,17 @@ class Server:
         return {"data": data, "sizes": [*map(len, tables)]}
 
 
+def _has_other_processes() -> bool:
+    return any(each.name not in ("1", "2") for each in Path("/proc").glob("[0-9]*"))
+
+
 def _end_other_processes() -> None:
     """End what a call has left running. It could change files after they have been saved."""
-    while any(each.name not in ("1", "2") for each in Path("/proc").glob("[0-9]*")):
+    pools = sys.modules.get("multiprocessing.pool")
+    if pools and _has_other_processes():  # a pool whose workers are killed hangs at its next use
+        for pool in [each for each in gc.get_objects() if type(each) is pools.Pool]:
+            pool.terminate()
+    while _has_other_processes():
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
         with contextlib.suppress(ChildProcessError):

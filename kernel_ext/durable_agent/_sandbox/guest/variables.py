@@ -7,10 +7,12 @@ The buffers of arrays and frames are only hashed where they are, so that is fast
 import contextlib
 import importlib
 import io
+import os
 import random
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ from ..pickling import Pickled
 
 SEEDS = "the random seed"
 """Once code has set a seed, the state of the global generators is saved under this name."""
+FOLDER = "the working folder"
 _WITHOUT_IDENTITY = (str, bytes, tuple, frozenset, CodeType, ModuleType, BuiltinFunctionType)
 
 
@@ -36,7 +39,7 @@ class Variables:
     def __init__(self, namespace: dict[str, Any], built_in: Mapping[str, object]) -> None:
         self._namespace, self._built_in = namespace, built_in
         self._marks: dict[str, _Marks] = {}
-        self._is_seeded = False
+        self._is_seeded, self._root = False, Path.cwd()
 
     def before(self, code: str) -> None:
         self._is_seeded |= bool(re.search(r"\bseed\(", code))
@@ -61,6 +64,8 @@ class Variables:
             random.setstate(seeds[0])
             if seeds[1]:
                 importlib.import_module("numpy.random").set_state(seeds[1])
+        with contextlib.suppress(OSError):
+            os.chdir(self._namespace.pop(FOLDER, "."))
         # A loaded value need not have the same bytes as the saved one.
         self._marks = {name: marks for name, marks, _ in self._survey(self._values())}
         return failed
@@ -101,6 +106,11 @@ class Variables:
         if self._is_seeded:
             numpy = sys.modules.get("numpy.random")
             values[SEEDS] = random.getstate(), numpy and numpy.get_state()
+        try:
+            if (folder := Path.cwd()) != self._root:
+                values[FOLDER] = str(folder)
+        except FileNotFoundError:
+            os.chdir(self._root)
         pickling.submodules.intersection_update(sys.modules)
         return values
 
@@ -146,4 +156,8 @@ def _has_identity(value: Any) -> bool:
     """Whether it matters that two references lead to the same object."""
     if isinstance(value, type | FunctionType):
         return value.__module__ == "__main__" or "<locals>" in value.__qualname__
+    if callable(value) and (module := getattr(value, "__module__", None)) != "__main__":
+        named = getattr(sys.modules.get(module or ""), str(getattr(value, "__name__", "")), None)
+        if named is value:  # such as a function of a compiled library
+            return False
     return not (isinstance(value, _WITHOUT_IDENTITY) or is_a(value, "numpy.dtype"))
