@@ -48,8 +48,8 @@ def test_exports():
         "ACP ClaudeCode Codex Harness Link OpenCode Pi ToolResult ToolUse"
     )
     assert " ".join(tools.__all__) == (
-        "describe_variable list_variables query_frames read_files run_python search_history "
-        "shell write_files"
+        "Sandbox describe_variable list_variables query_frames read_files run_python "
+        "search_history shell write_files"
     )
 
 

@@ -12,9 +12,11 @@ from durable_agent import Agent, AgentChanged, Block, InvalidInput, Journal, hoo
 from durable_agent._client.verification import check, check_server
 from durable_agent._core.events import EVENT_TYPES
 from durable_agent._storage.duckdb.validation import FORMAT
+from durable_agent.tools import Sandbox
 from support import dumps, till
 from support.play_harness import Play
 from support.samples import COLUMNS, seen_through_the_api
+from support.sandboxes import analyst, prompt, results
 
 ON_POSTGRES = [path.name.split(".")[0] for path in sorted(Path(__file__).parent.glob("*.sql.gz"))]
 
@@ -81,6 +83,17 @@ def test_sample_with_inputs_still_knows_what_is_up_to_date(tmp_path, monkeypatch
         agent.map([till.PROMPT], name=agent.name)
 
 
+@pytest.mark.slow
+def test_sandbox_sample_still_has_its_files_and_variables(tmp_path):
+    (path := tmp_path / "sample.duckdb").write_bytes(sample("sandbox-1", "duckdb"))
+    assert check(path).problems == []
+    agent = analyst(Sandbox(variables={"n": 21}), Journal(path))
+    code = "json.dumps([same is items, open('99.txt').read(), len(open('large').read())])"
+    found = results(agent.run(prompt(code, "double()"), session="boxed"))
+    assert found[0].endswith("""'[true, "99", 300000]'""")
+    assert found[1] == "42" if sys.version_info[:2] == (3, 11) else "`double`" in found[0]
+
+
 def go_on(desk, journal):
     desk.agent(journal=journal)
     waiting = journal.session("crashed").resume()
@@ -91,7 +104,7 @@ def go_on(desk, journal):
 
 def test_samples_hold_every_kind_of_event(tmp_path):
     kinds = {"skipped"}  # it is never stored
-    for number in (*range(1, FORMAT + 1), "harness-1", "inputs-1"):
+    for number in (*range(1, FORMAT + 1), "harness-1", "inputs-1", "sandbox-1"):
         (path := tmp_path / f"{number}.duckdb").write_bytes(sample(number, "duckdb"))
         kinds |= {kind for (kind,) in Journal(path).sql("SELECT DISTINCT type FROM events")}
     for name in ON_POSTGRES:

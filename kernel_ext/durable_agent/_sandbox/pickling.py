@@ -1,4 +1,7 @@
-"""Serialises variables. The host does this too, but only a sandbox ever loads the result."""
+"""Serialises variables. The host does this too, but only a sandbox ever loads the result.
+
+Stored pickles refer to this module's functions by name, so those must never move.
+"""
 
 import contextlib
 import functools
@@ -65,7 +68,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(each)
         if kind is FunctionType and each.__globals__ is self.namespace:
             state = {name: getattr(each, name) for name in _OF_A_FUNCTION}
-            return _function, (each.__code__, each.__closure__), state, None, None, _set_attributes
+            made_from = sys.implementation.cache_tag, each.__code__, each.__closure__
+            return _function, made_from, state, None, None, _set_attributes
         if each is not self.root and is_a(each, "pandas.NDFrame"):
             # Frames share arrays until one is written to. A pickle loses pandas' record of that.
             return load, ([*map(pickle.PickleBuffer, dump(each, self.namespace).parts)],)
@@ -90,7 +94,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(each)
 
 
-def _function(code: Any, closure: tuple[CellType, ...] | None) -> FunctionType:
+def _function(python: str, code: Any, closure: tuple[CellType, ...] | None) -> FunctionType:
+    if python != sys.implementation.cache_tag:
+        raise pickle.UnpicklingError(f"it was compiled by {python}")
     return FunctionType(code, vars(sys.modules["__main__"]), closure=closure)
 
 

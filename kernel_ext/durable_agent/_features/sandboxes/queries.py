@@ -129,7 +129,10 @@ class Workspaces:
         draft.close()
 
         def write() -> None:
-            if snapshot_of(engine.cache.state_of(session)) == old and draft.is_stored():
+            cache = engine.cache
+            if cache.entry(session).archived or session in cache.catalog.moves.gone:
+                return
+            if snapshot_of(cache.state_of(session)) == old and draft.is_stored():
                 draft.commit()
                 engine.write(session, e.SnapshotTaken(snapshot=new))
 
