@@ -74,19 +74,25 @@ class Backend(Protocol):
         """
 
 
+def python() -> str:
+    """This interpreter's path. It has `..` in it if it was started by a relative path."""
+    return os.path.normpath(sys.executable)
+
+
 def package_folders() -> list[str]:
     """The folders that this process imports installed packages from."""
-    return [each for each in sys.path if Path(each).name in ("site-packages", "dist-packages")]
+    found = (each for each in sys.path if Path(each).name in ("site-packages", "dist-packages"))
+    return [os.path.normpath(Path(each).absolute()) for each in found]
 
 
 def view_of(limits: Limits, private: Sequence[Path]) -> View:
     prefixes = ["/", "/usr", "/usr/local", sys.base_prefix, sys.prefix]
-    paths = [Path(prefix, part) for prefix in prefixes for part in _OF_A_PREFIX]
+    paths = [Path(os.path.normpath(prefix), part) for prefix in prefixes for part in _OF_A_PREFIX]
     paths += map(Path, [*_OF_THE_SYSTEM, *package_folders(), str(PACKAGE)])
     if limits.network:
         paths += [*map(Path, _FOR_THE_NETWORK), Path(sys.prefix, "ssl")]
     visible = {each for path in paths if path.exists() for each in (path, path.resolve())}
-    visible |= {hop for hop in _hops(sys.executable) if visible.isdisjoint(hop.parents)}
+    visible |= {hop for hop in _hops(python()) if visible.isdisjoint(hop.parents)}
     hidden = {path.resolve() for path in (Path.home(), Path.cwd(), place().parent, *private)}
     # A private folder also shows through a visible link, such as /lib for /usr/lib.
     hidden = {
@@ -108,7 +114,7 @@ def _hops(program: str) -> Iterator[Path]:
 def environment() -> dict[str, str]:
     """The whole environment of a sandbox. Nothing is inherited."""
     return {
-        "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
+        "PATH": f"{Path(python()).parent}:/usr/local/bin:/usr/bin:/bin",
         "HOME": "/tmp",
         "USER": "sandbox",
         "LANG": "C.UTF-8",

@@ -5,7 +5,6 @@ import contextlib
 import math
 import os
 import select
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +13,7 @@ from typing import Any
 
 from .._inputs.ownership import PACKAGE
 from . import bubblewrap
-from .confinement import Confined, Limits, environment, package_folders, view_of
+from .confinement import Confined, Limits, environment, package_folders, python, view_of
 from .entries import Bytes, Malformed
 from .wire import Wire
 
@@ -119,7 +118,7 @@ class SandboxProcess:
                 self._on_text = _ignore
 
     def _run(self, pipes: tuple[int, int, int]) -> None:
-        command = [sys.executable, "-P", "-c", _START, str(PACKAGE.parent), *package_folders()]
+        command = [python(), "-P", "-c", _START, str(PACKAGE.parent), *package_folders()]
         try:
             try:
                 confined = self._backend(command, environment(), self._view, self.limits, pipes)

@@ -50,6 +50,12 @@ def test_private_folder_inside_a_visible_one_is_hidden(do, tmp_path, monkeypatch
     assert do(code).output == "[]"
 
 
+def test_python_that_was_started_by_a_relative_path_works(do, monkeypatch):
+    program = Path(sys.executable)
+    monkeypatch.setattr(sys, "executable", f"{Path.cwd()}/{os.path.relpath(program)}")
+    assert do("import sys; print(sys.executable)").output == str(program)
+
+
 def test_only_its_own_folders_can_be_written(do, tmp_path, monkeypatch):
     (packages := tmp_path / "site-packages").mkdir()
     monkeypatch.syspath_prepend(packages)
