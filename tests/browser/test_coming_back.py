@@ -1,6 +1,7 @@
 """After a restart or a crash, the run comes back by itself."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -79,6 +80,29 @@ def test_gate_survives_a_refresh_a_restart_and_a_server_restart(lab, page, serve
     expect(still.locator(".da-answer")).to_have_text("did pay a")
     expect(still).to_contain_text("No kernel is connected, so the controls are disabled.")
     expect(row(still, 3).locator("button", has_text="Fork")).to_be_disabled()
+
+
+def test_connection_whose_control_channel_is_broken_by_a_restart_is_replaced(lab, page, server):
+    """The fault is a race between the server's sockets, so the test drops the requests itself."""
+    connections = []
+
+    def relay(browser):
+        connections.append(jupyter := browser.connect_to_server())
+        is_broken = len(connections) == 2
+
+        def send(frame):
+            if not (is_broken and b"durable_agent_request" in frame):
+                jupyter.send(frame)
+
+        browser.on_message(send)
+
+    page.route_web_socket(re.compile("/api/kernels/"), relay)
+    notebook = desk(lab, page, "use pay a")
+    notebook.run(3)
+    del connections[1:]
+    lab.kill_kernel()
+    waits_at_its_gate_again(notebook, 1)
+    assert len(connections) == 3
 
 
 def test_two_tabs_run_the_set_up_once_and_see_each_others_decisions(lab, page, server, world):

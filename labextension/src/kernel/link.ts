@@ -142,11 +142,25 @@ export class Link {
         const answers = (content.status === 'ok' ? content.user_expressions : {}) as {
           attached?: { status: string };
         };
-        if (answers.attached?.status === 'ok') void this.hello();
+        if (answers.attached?.status === 'ok') void this.helloOrReconnect(generation);
         else this.enter(content.status.startsWith('abort') ? 'unknown' : 'absent');
       },
       () => clearTimeout(queued),
     );
+  }
+
+  /**
+   * An attached kernel always answers, unless this connection's control channel is broken.
+   *
+   * A restart can break it if the notebook has two connections. The server's old socket lingers
+   * with our unsent requests, reaches the new kernel last, and takes over the identity that it
+   * shares with the new socket. Replies are then lost until the server makes another socket.
+   */
+  private async helloOrReconnect(generation: number): Promise<void> {
+    await this.hello();
+    const isUnanswered = generation === this.generation && !this.live;
+    if (!isUnanswered || this.kernel?.status === 'busy') return;
+    await this.kernel?.reconnect().catch(() => null);
   }
 
   /**
