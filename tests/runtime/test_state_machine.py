@@ -66,7 +66,7 @@ class Machine(RuleBasedStateMachine):
         """The type and the step's id, for each row that has reached the disk."""
         self.approved, self.requests, self.resumes = {}, {}, Counter()
         self.next_commit = None
-        self.given = Given()
+        self.given, self.patch = Given(), pytest.MonkeyPatch()
         self.given.limits.linger, self.given.limits.retry = 60, 0.01
         self.given.append = self.append
         self.start()
@@ -139,6 +139,7 @@ class Machine(RuleBasedStateMachine):
         self.engine.abandon()
         for call in self.calls:
             call.finish.set()
+        self.patch.undo()
         self.folder.cleanup()
 
     @property
