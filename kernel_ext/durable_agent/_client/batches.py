@@ -25,6 +25,7 @@ from .._runtime.run_status import has_settled, status_of
 from .._runtime.run_tree import Place
 from .._storage.address import Address
 from .batch_progress import BatchProgress
+from .interrupts import on_interrupt
 
 T = TypeVar("T")
 
@@ -178,10 +179,5 @@ class BatchRef:
     def stop(self) -> None:
         self._on_each(commands.stop)
 
-    @contextlib.contextmanager
-    def stoppable(self) -> Iterator[None]:
-        try:
-            yield
-        except KeyboardInterrupt:
-            self.stop()
-            raise
+    def stoppable(self) -> contextlib.AbstractContextManager[None]:
+        return on_interrupt(self.stop)

@@ -40,6 +40,7 @@ from .._storage.log import Query
 from .._tools.document import Document, require_document
 from . import engines, verification
 from .batches import BatchRef
+from .interrupts import on_interrupt
 
 if TYPE_CHECKING:
     from .._cluster.worker import Worker
@@ -221,13 +222,10 @@ class Client:
             for submitted in results:
                 self.stop(*self.locate(submitted.session, submitted.run))
 
-        try:
+        with on_interrupt(lambda: self.call(stop)):  # jobs run in order, so after the submit
             review = None if prompt.owner else prompts.review_for(engine, prompt)
             self.call(lambda: results.append(prompts.submit(engine, prompt, review)), create=True)
             on_stored(results[0])
-        except KeyboardInterrupt:
-            self.call(stop)  # jobs run in order, so this runs after the submit
-            raise
         return results[0]
 
     def run_again(self, prompt: Prompt, place: Place) -> SubmitResult:

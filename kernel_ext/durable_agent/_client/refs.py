@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ from .._runtime.quarantine import why_in_doubt
 from .._runtime.run_status import LiveStatus
 from .._threads import callers_context
 from .client import Client
+from .interrupts import on_interrupt
 
 T = TypeVar("T")
 
@@ -91,13 +92,8 @@ class RunRef:
     def stop(self) -> None:
         self.call(self.client.stop)
 
-    @contextlib.contextmanager
-    def stoppable(self) -> Iterator[None]:
-        try:
-            yield
-        except KeyboardInterrupt:
-            self.stop()
-            raise
+    def stoppable(self) -> contextlib.AbstractContextManager[None]:
+        return on_interrupt(self.stop)
 
     # Waiting.
 

@@ -8,7 +8,7 @@ from .._core.data import visible, well_formed
 from .._core.errors import InvalidInput
 from .._core.figures import counted
 from .._core.snapshot_events import Difference
-from .._integrations.diffs import unified
+from .._integrations.diffs import lines_of, unified
 from .._secrets.masking import mask
 from .._text import decode
 from .entries import Entry, Get, chunks_of
@@ -84,7 +84,7 @@ def text_of(data: bytes) -> str | None:
 
 def _diff(name: str, before: str | None, after: str) -> str:
     """A diff in bounded time. That of two long texts can take minutes, so it covers their start."""
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before or "", after))
+    old, new = lines_of(before or ""), lines_of(after)
     if before is None or max(len(old), len(new)) <= MOST_LINES:
         return unified(name, before, after)
     start = max(_lines_in_common(old, new) - 3, 0)

@@ -25,6 +25,7 @@ from ..._tools.values import Presentation
 from .built_in import BuiltIn
 from .printout import Printout
 from .reading import as_image, as_page, page_of, require_readable
+from .writing import encoded_like
 
 LONGEST_NAME = 255
 
@@ -227,13 +228,7 @@ def _write(call: SandboxCall, path: str, like: TextFile, text: str) -> int:
         raise InvalidInput(
             f"Nothing was written: a folder, a link or a file is in the way of {path!r}."
         )
-    try:
-        data = like.encode(text)
-    except UnicodeEncodeError as error:
-        raise InvalidInput(
-            f"Nothing was written: the file's encoding is {like.encoding_name}, which has no "
-            f"{error.object[error.start]!r}. Leave that out, or write a new file."
-        ) from None
+    data = encoded_like(like, text)
     entry = store_file([data], call.draft.put, old.kind if old else "file")
     call.change_files({**dict.fromkeys(parents_of(name), FOLDER), name: entry})
     return entry.size

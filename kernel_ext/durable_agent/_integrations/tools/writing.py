@@ -120,8 +120,13 @@ def _text_of(target: Path) -> TextFile | None:
 def _as_bytes(content: str, old: TextFile | None) -> bytes:
     """Encode new content in the file's encoding, and restore the secrets masked on reading."""
     old = old or NEW
+    return encoded_like(old, restore(content, old.text))
+
+
+def encoded_like(old: TextFile, text: str) -> bytes:
+    """Encode text as a file is encoded, or tell the model which character does not fit."""
     try:
-        return old.encode(restore(content, old.text))
+        return old.encode(text)
     except UnicodeEncodeError as error:
         raise InvalidInput(
             f"Nothing was written: the file's encoding is {old.encoding_name}, which has no "
