@@ -241,3 +241,10 @@ def test_apply_loses_nothing_to_a_move(do, data):
     }
     box.apply(do(sh("cat a.txt > all.duckdb; echo >> all.duckdb; rm a.txt"), box=box).session)
     assert (data / "a.txt").exists()
+
+
+def test_environment_variables_survive_restarts(do):
+    do("import os; os.environ['REGION'] = 'north'; del os.environ['USER']", session="talk")
+    do("1", session="talk")
+    run = do("os.environ.get('REGION'), 'USER' in os.environ", session="talk")
+    assert run.output == "('north', False)"

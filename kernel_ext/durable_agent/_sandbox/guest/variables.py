@@ -26,6 +26,8 @@ from ..pickling import Pickled
 SEEDS = "the random seed"
 """Once code has set a seed, the state of the global generators is saved under this name."""
 FOLDER = "the working folder"
+ENVIRONMENT = "the environment"
+"""The environment variables that code has set, and None for those that it has removed."""
 _WITHOUT_IDENTITY = (str, bytes, tuple, frozenset, CodeType, ModuleType, BuiltinFunctionType)
 
 
@@ -40,6 +42,7 @@ class Variables:
         self._namespace, self._built_in = namespace, built_in
         self._marks: dict[str, _Marks] = {}
         self._is_seeded, self._root = False, Path.cwd()
+        self._environment = dict(os.environ)
 
     def before(self, code: str) -> None:
         self._is_seeded |= bool(re.search(r"\bseed\(", code))
@@ -66,6 +69,9 @@ class Variables:
                 importlib.import_module("numpy.random").set_state(seeds[1])
         with contextlib.suppress(OSError):
             os.chdir(self._namespace.pop(FOLDER, "."))
+        for name, value in self._namespace.pop(ENVIRONMENT, {}).items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
         # A loaded value need not have the same bytes as the saved one.
         self._marks = {name: marks for name, marks, _ in self._survey(self._values())}
         return failed
@@ -111,6 +117,8 @@ class Variables:
                 values[FOLDER] = str(folder)
         except FileNotFoundError:
             os.chdir(self._root)
+        if differing := self._environment.items() ^ dict(os.environ).items():
+            values[ENVIRONMENT] = {name: os.environ.get(name) for name, _ in sorted(differing)}
         pickling.submodules.intersection_update(sys.modules)
         return values
 
